@@ -1,0 +1,1 @@
+"""chipqa: decides from its test scores whether a microchip passes QA."""

@@ -1,0 +1,24 @@
+"""The `chipqa` command. Commands import their work when run, so that each loads only its own."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from service.errors import InputError
+
+app = typer.Typer(
+    help="Learn from past microchips' test scores which ones to accept.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="chipqa")
+    except (InputError, OSError) as error:
+        print(f"chipqa: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""From scores to decisions. Knows nothing of HTTP, files or SQL."""

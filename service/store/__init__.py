@@ -1,0 +1,1 @@
+"""The artifact file, its versions and the live pointer."""

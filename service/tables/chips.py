@@ -1,0 +1,37 @@
+"""What reading files gives."""
+
+from dataclasses import dataclass, field
+
+from service.model.arrays import Flags, Floats
+from service.store.artifact import Source
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A test, as the file describes it."""
+
+    name: str
+    unit: str | None = None
+    low_limit: float | None = None
+    high_limit: float | None = None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    cause: str
+    good: int
+    bad: int
+
+
+@dataclass(frozen=True)
+class TrainingChips:
+    """Labelled chips of both classes, with a finite score for every test."""
+
+    tests: list[Measure]
+    scores: Floats
+    good: Flags
+    label: str  # the column that gave `good`
+    accept: str  # its value that means good
+    sources: list[Source] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # choices made for the user, as sentences

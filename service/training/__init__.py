@@ -1,0 +1,1 @@
+"""From labelled chips to a model and an account of its risk."""
