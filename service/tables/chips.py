@@ -1,5 +1,6 @@
 """What reading files gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from service.model.arrays import Flags, Floats
@@ -35,3 +36,11 @@ class TrainingChips:
     sources: list[Source] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # choices made for the user, as sentences
+
+
+@dataclass(frozen=True)
+class ScoringChips:
+    """Every chip in the files, in order."""
+
+    ids: Sequence[str]
+    scores: Floats  # NaN for missing
