@@ -15,6 +15,7 @@ class Measure:
     unit: str | None = None
     low_limit: float | None = None
     high_limit: float | None = None
+    title: str | None = None  # what an STDF file calls the test, whose name is its number
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,20 @@ class TrainingChips:
 
 
 @dataclass(frozen=True)
+class Labels:
+    """What the files say of each chip. An unlabelled chip is neither good nor bad."""
+
+    column: str
+    accept: str
+    good: Flags
+    bad: Flags
+
+
+@dataclass(frozen=True)
 class ScoringChips:
     """Every chip in the files, in order."""
 
     ids: Sequence[str]
     scores: Floats  # NaN for missing
+    labels: Labels | None = None  # None where the files have no clear label
+    notes: list[str] = field(default_factory=list)

@@ -1,22 +1,15 @@
-"""Files to chips."""
+"""Files to chips: the two ways in."""
 
-import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from service.store.artifact import Source
-from service.tables.chips import Measure, ScoringChips, TrainingChips
-
-
-def _table(path: Path) -> pa.Table:
-    with path.open() as file:
-        first = file.readline().split(",")
-    names = None if first[0][0].isalpha() else [f"test{n + 1}" for n in range(len(first))]
-    return pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(column_names=names))
+from service.tables.chips import ScoringChips, TrainingChips
+from service.tables.files import read_tables
+from service.tables.scoring_set import scoring_set
+from service.tables.training_set import training_set
 
 
 def read_training_chips(
@@ -26,19 +19,14 @@ def read_training_chips(
     accept: str | None = None,
     tests: Sequence[str] | None = None,
 ) -> TrainingChips:
-    table = pa.concat_tables(map(_table, paths))
-    label = label or table.column_names[-1]
-    tests = tests or [name for name in table.column_names if name not in (label, "chip_id")]
-    values = table[label].cast(pa.string()).to_numpy()
-    accept = accept or ("pass" if "pass" in values else "1")
-    return TrainingChips(
-        [Measure(name) for name in tests],
-        np.column_stack([table[name].to_numpy().astype(float) for name in tests]),
-        values == accept,
-        label,
-        accept,
-        [Source(name=p.name, sha256=hashlib.sha256(p.read_bytes()).hexdigest()) for p in paths],
-    )
+    """The files as one set, matched by column name."""
+    tables, sources = read_tables(paths)
+    chips = training_set(tables, label, accept, tests)
+    del tables
+    pa.default_memory_pool().release_unused()  # the fit needs the room
+    if len({source.sha256 for source in sources}) < len(sources):
+        chips.notes.append("Some of the files are identical, so their chips count more than once.")
+    return replace(chips, sources=sources)
 
 
 def read_chips_to_score(
@@ -47,7 +35,13 @@ def read_chips_to_score(
     *,
     label: str | None = None,
     accept: str | None = None,
+    units: Sequence[str | None] | None = None,
+    trained_on: tuple[str, str] | None = None,
 ) -> ScoringChips:
-    table = pa.concat_tables(map(_table, paths))
-    scores = np.column_stack([table[name].to_numpy().astype(float) for name in tests])
-    return ScoringChips([str(n + 1) for n in range(len(scores))], scores)
+    """Every chip's scores for these tests.
+
+    `units` are the model's, one for each test: a file that states another is refused.
+    `trained_on` is the model's label and its good value, which hold in a file that has both.
+    """
+    tables, _ = read_tables(paths)
+    return scoring_set(tables, tests, units or [None] * len(tests), label, accept, trained_on)

@@ -1,0 +1,130 @@
+"""Delimited text. Arrow reads a regular table at speed; any other is read row by row."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import charset_normalizer
+
+from service.errors import InputError
+from service.tables import limits
+from service.tables.aligned import Alignment
+from service.tables.cells import PADDING, decimal_mark, is_number
+from service.tables.grid import Grid
+from service.tables.layout import find_layout
+from service.tables.regular import read_regular
+from service.tables.rows import Row, first_rows, is_footer
+from service.tables.table import Table
+
+_DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
+
+
+def read_delimited(origin: str, content: bytes) -> Table:
+    content = _as_utf8(origin, content)
+    sample = [line for line in islice(_lines(origin, content), 1_000) if re.search(r"\d", line)]
+    last_lines = [line for line in sample[-60:] if not is_footer(re.split("[\t;|,]", line))][-20:]
+    delimiter = _find_delimiter(last_lines)
+    if delimiter:
+        rows = _delimited_rows(origin, _lines(origin, content), delimiter)
+    else:
+        rows = _aligned_rows(_lines(origin, content), Alignment(last_lines))
+    head = first_rows(rows)
+    layout = find_layout(head)
+    if layout is None or layout.start == len(head):
+        raise InputError(
+            f"{origin} has no chips: no row of scores is among its first 1,000. It should be a "
+            "table with a row for each chip and a column for each test"
+        )
+    grid = Grid(origin, "line", head, layout, _decimal_marks(head[layout.start :], delimiter))
+    limits.check_shape(origin, _most_rows(content, grid.width), grid.width)
+    return (read_regular(content, grid, delimiter) if delimiter else None) or grid.read(rows)
+
+
+def _as_utf8(origin: str, content: bytes) -> bytes:
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(
+            f"{origin} is not xlsx, Parquet, STDF, or text in UTF-8, UTF-16 or Windows-1252; "
+            "save it as CSV in UTF-8"
+        )
+    return content if text.encoding == "utf_8" else str(text).encode()
+
+
+def _lines(origin: str, content: bytes) -> Iterator[str]:
+    with io.TextIOWrapper(io.BytesIO(content), "utf-8-sig") as text:
+        while line := text.readline(limits.MAX_LINE_CHARACTERS + 1):
+            if len(line) > limits.MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{origin} has a line longer than the limit of "
+                    f"{limits.MAX_LINE_CHARACTERS:,} characters; it should have one for each chip"
+                )
+            yield line
+
+
+def _most_rows(content: bytes, width: int) -> int:
+    """The count of lines, unless the file is too small for that to reach a limit."""
+    if len(content) <= min(limits.MAX_CHIPS * width, limits.MAX_CELLS):
+        return 0
+    return (content.count(b"\n") or content.count(b"\r")) - 1_000  # less any preamble
+
+
+def _find_delimiter(lines: Sequence[str]) -> str | None:
+    """The first that sets numbers apart in these lines. None stands for spaces."""
+    for delimiter in _DELIMITERS:
+        rows = [[cell.strip(PADDING + '"') for cell in line.split(delimiter)] for line in lines]
+        splits = [len(cells) > 1 and any(map(is_number, cells)) for cells in rows]
+        if splits and (splits[-1] or 2 * sum(splits) > len(splits)):
+            spaced = [line.split() for line in lines]
+            # In `1,19 331,5` the commas are decimal, and in `1 2<tab>3` the tab is just a gap.
+            if delimiter in ",\t" and all(map(_has_spaced_numbers, rows[-3:], spaced[-3:])):
+                return None
+            return delimiter
+    return None
+
+
+def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:
+    joined = any(" " in cell and all(map(is_number, cell.split())) for cell in cells)
+    return joined and sum(map(is_number, spaced)) > 1
+
+
+def _delimited_rows(origin: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    unclosed = "a quotation mark is not closed; close or remove it"
+    try:
+        for cells in reader:
+            spans_lines = reader.line_num > line
+            if spans_lines and any(_swallows_a_row(cell, delimiter, len(cells)) for cell in cells):
+                raise InputError(f"{origin}, line {line}: {unclosed}")
+            cells = [cell.strip(PADDING) for cell in cells]
+            if any(cells) and not (len(cells) == 1 and _is_rule(cells[0])):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{origin}, line {line}: {unclosed} ({error})") from error
+
+
+def _swallows_a_row(cell: str, delimiter: str, length: int) -> bool:
+    return "\n" in cell and cell.count(delimiter) >= max(1, length - 1)
+
+
+def _aligned_rows(lines: Iterable[str], alignment: Alignment) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.strip(PADDING) and not _is_rule(line):
+            cells = alignment.split(line.removeprefix("# ") if number == 1 else line)
+            if any(cells):
+                yield Row(number, cells)
+
+
+def _is_rule(line: str) -> bool:
+    """A line drawn across the page."""
+    return not line.strip("-=_+|*" + PADDING) and re.search(r"\S{4}", line) is not None
+
+
+def _decimal_marks(chips: Sequence[Row], delimiter: str | None) -> str:
+    proven = {mark for row in chips[:100] for mark in map(decimal_mark, row.cells) if mark}
+    if proven:
+        return proven.pop() if len(proven) == 1 else ""
+    return ".," if delimiter == ";" else "."

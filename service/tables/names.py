@@ -1,0 +1,137 @@
+"""What a column's name says about its role."""
+
+import re
+import unicodedata
+from enum import StrEnum
+from functools import lru_cache
+
+from service.tables.cells import fold
+
+
+class Role(StrEnum):
+    label = "a label"
+    bin = "a bin"
+    time = "a time"
+    coordinate = "a coordinate"
+    site = "a site"
+    identifier = "an identifier"
+
+
+def _any_of(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+def _built_on(core: str, others: str) -> re.Pattern[str]:
+    """A name, less its gaps, made of a core word and nothing but these others around it."""
+    around = _any_of(others) + "{0,3}"
+    return re.compile(around + _any_of(core) + around)
+
+
+_CHIP = "chip die part dut device unit sample ic module board item bauteil teil"
+_NUMBERED = "id no nr num number nummer index idx name code #"
+_GOOD = "pass(?:ed|es)? good ok accept(?:ed|ance)? go gut bestanden"
+_BAD = "fail(?:ed|ures?|s)? defect(?:ive|s)? reject(?:ed|s)? bad ng nok nogo scrap(?:ped)? faulty"
+
+# Whole names only: `test_time` is bookkeeping, but `rise_time` and `die_temp` are tests.
+_WHOLE_NAMES = {
+    Role.label: _built_on(
+        f"{_GOOD} {_BAD} results? label status outcome verdict pf class target decision grade "
+        "disposition judge(?:ment)? judgment quality ergebnis ausschuss resultat 结果 判定",
+        f"{_GOOD} {_BAD} {_CHIP} is has not or final test overall total qa qc flag flg fg pruf",
+    ),
+    Role.bin: _built_on(
+        "[hs]?bin(?:s|ning)? hb sb", f"{_NUMBERED} {_CHIP} hard soft ware hw sw final result"
+    ),
+    Role.time: _built_on(
+        "time date timestamp datetime duration elapsed epoch zeit datum uhrzeit zeitstempel "
+        "ttime testt tt (?:tested|created|measured)(?:at|on) day week month year hour shift",
+        "time date test start end stop finish total index touchdown insertion log unix utc local "
+        "probe handler run exec stamp of code work pruf mess s ms sec",
+    ),
+    Role.coordinate: _built_on(
+        "x y xy row col column",
+        f"{_CHIP} wafer map probe reticle coord(?:inate)?s? pos(?:ition)? loc(?:ation)? "
+        "adr addr(?:ess)? index idx no num koordinate mm um",
+    ),
+    Role.site: _built_on(
+        "site socket head station tester handler prober slot touchdown loadboard probecard "
+        "operator machine fixture nest cavity tray platz",
+        f"{_NUMBERED} {_CHIP} test",
+    ),
+    Role.identifier: _built_on(
+        f"{_CHIP} {_NUMBERED} serial serien sn uid uuid ecid pid barcode (?:sub)?lot batch "
+        "chargen wafer seq(?:uence)? record run order retest rev(?:ision)? version program",
+        f"{_CHIP} {_NUMBERED} test tests lfd count",
+    ),
+}
+_LAST_WORDS = {
+    Role.bin: {"bin"},
+    Role.time: {"date", "timestamp"},
+    Role.coordinate: {"coord", "coordinate"},
+    Role.site: {"site", "socket"},
+    Role.identifier: {"id", "no", "nr", "number", "serial", "sn", "lot", "wafer", "#"},
+}
+_OTHER_NAMES = {
+    Role.identifier: re.compile(r"unnamed\d*|indexlevel\d+|n|serial\d|(?:chip|ec|u)id\d"),
+    Role.bin: re.compile(
+        r"[hs]?bin\d+|(?:first)?(?:fail(?:ed|ing|ure)?|error|reject)"
+        r"(?:tests?|item|step|code|count|cnt|mode|reason)(?:no|num|number|id)?"
+        r"|firstfail|tests?(?:count|run|executed)"
+    ),
+}
+_CHIP_IDS = [
+    re.compile(pattern)
+    for pattern in (
+        "chipid",
+        f"{_any_of(_CHIP)}{_any_of(_NUMBERED + ' serial sn')}",
+        f"{_any_of(_CHIP)}?(?:serial|serien|sn|uid|uuid|ecid|pid|barcode){_any_of(_NUMBERED)}?",
+        f"id|{_any_of(_CHIP)}",
+        "(?:lfd)?(?:no|nr|number|nummer|index|name|#)",
+    )
+]
+_FAILURE = re.compile(
+    r"fail|defe[ck]t|defaut|reject|rejet|scrap|(?<!de)fault|error|fehl|ausschuss|broken|anomal"
+    r"|abnormal|outlier|invalid|discard|不良|不合格|(?<![a-z])(?:is)?(?:bad|dead|not)"
+    r"|\b(?:ng|nok|nio|nogo|no|non|nicht|err|rej|rma|oos|out|returned)\b"
+)
+
+
+def key(name: str) -> str:
+    """Names with the same key are the same column."""
+    return re.sub(r"[\s_]+", " ", fold(name)).strip()
+
+
+def words(name: str) -> list[str]:
+    """`PrüfDatum` is `pruf`, `datum`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(spaced)))
+    return re.findall(r"[^\W_]+|#", plain)
+
+
+@lru_cache(maxsize=2**16)
+def role_of(name: str) -> Role | None:
+    """None for a name that could be a test's."""
+    parts = words(name)
+    if not parts or len(name) > 60:
+        return None
+    for patterns in (_OTHER_NAMES, _WHOLE_NAMES):
+        for role, pattern in patterns.items():
+            if pattern.fullmatch("".join(parts)):
+                return role
+    return next((role for role, ends in _LAST_WORDS.items() if parts[-1] in ends), None)
+
+
+def chip_id_rank(name: str) -> int | None:
+    """Lowest for the name that most surely identifies one chip."""
+    squashed = "".join(words(name))
+    return next((n for n, pattern in enumerate(_CHIP_IDS) if pattern.fullmatch(squashed)), None)
+
+
+def speaks_of_failure(name: str) -> bool:
+    return _FAILURE.search(" ".join(words(name))) is not None
+
+
+def speaks_of_both(name: str) -> bool:
+    """As `pass/fail` and `OK/NG` do."""
+    good, bad = _any_of(_GOOD), _any_of(_BAD)
+    return re.search(f"{good}(?:or)?{bad}|{bad}(?:or)?{good}", "".join(words(name))) is not None

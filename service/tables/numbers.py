@@ -1,0 +1,103 @@
+"""A column's cells as numbers. What is not plainly a number is an error, never a guess."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from service.errors import InputError
+from service.model.arrays import Floats
+from service.tables import cells
+from service.tables.table import Column, Table
+from service.tables.units import UNIT
+
+# `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
+_READING = rf"[<>~]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[*!]| ?\(.*\))?"
+
+
+def numbers(table: Table, column: Column) -> Floats:
+    """NaN where a cell is empty or says that it is missing."""
+    if pa.types.is_floating(column.cells.type):
+        return _to_numpy(column.cells)
+    if "." in table.decimal_marks:
+        with suppress(pa.ArrowInvalid):
+            return _to_numpy(column.cells)
+    text = _ungrouped(_folded(column.cells))
+    wrong = pc.index(_matches(text, cells.PLAIN_NUMBER), False).as_py()
+    if wrong >= 0:
+        raise InputError(
+            f"{table.place(wrong, column)}: {column.cells[wrong].as_py()[:40]!r} is not a number; "
+            "correct it, or empty the cell if the chip was not measured"
+        )
+    _check_marks(table, column, text)
+    return _to_numpy(pc.replace_substring(text, ",", "."))
+
+
+def joined_numbers(tables: Sequence[Table], name: str) -> Floats:
+    parts = [numbers(table, table.column(name)) for table in tables]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def holds_numbers(column: Column) -> bool:
+    """Whether this is a column of numbers, perhaps with words among them, and not one of text."""
+    if pa.types.is_floating(column.cells.type):
+        return True
+    with suppress(pa.ArrowInvalid):
+        column.cells.cast(pa.float64())
+        return True
+    counts = pc.value_counts(column.cells)
+    readings = _matches(_ungrouped(_folded(counts.field("values"))), _READING)
+    of_numbers = counts.field("counts").filter(readings).to_numpy()
+    of_words = counts.field("counts").filter(pc.invert(readings)).to_numpy()
+    return bool(of_numbers.sum() >= of_words.sum() or len(of_numbers) > len(of_words))
+
+
+def widened(values: pa.Array) -> pa.Array:
+    """Single precision as double, by its shortest decimal: a limit of 0.9 stays 0.9."""
+    return values.cast(pa.string()).cast(pa.float64())
+
+
+def _to_numpy(values: pa.ChunkedArray) -> Floats:
+    return np.asarray(values.cast(pa.float64()).to_numpy(), dtype=np.float64)
+
+
+def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`cells.fold` for a whole column, with null for a missing value."""
+    text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(text, "NFKC"), cells.PADDING))
+    text = pc.replace_substring(text, "\u2212", "-")
+    return pc.if_else(pc.is_in(text, pa.array(cells.MISSING)), None, text)
+
+
+def _ungrouped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the thousands separators that cannot be anything else."""
+    for pattern, separator in (
+        (cells.GROUPED_BY_COMMAS, ","),
+        (cells.GROUPED_BY_POINTS, r"\."),
+        (cells.GROUPED_BY_GAPS, "[ ']"),
+    ):
+        grouped = _matches(text, pattern)
+        if pc.any(grouped).as_py():
+            text = pc.if_else(grouped, pc.replace_substring_regex(text, separator, ""), text)
+    return text
+
+
+def _check_marks(table: Table, column: Column, text: pa.ChunkedArray) -> None:
+    doubtful = _matches(text, cells.DOUBTFUL_NUMBER)
+    clear = text.filter(pc.invert(doubtful))
+    proven = [mark for mark in ".," if pc.any(pc.match_substring(clear, mark)).as_py()]
+    for mark in ".,":
+        if proven == [mark] or (not proven and mark in table.decimal_marks):
+            continue
+        first = pc.index(pc.and_(doubtful, pc.match_substring(text, mark)), True).as_py()
+        if first >= 0:
+            raise InputError(
+                f"{table.place(first, column)}: the {mark!r} in {text[first].as_py()!r} could mark "
+                "decimals or thousands; save the file with one decimal mark and without "
+                "thousands separators"
+            )

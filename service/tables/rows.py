@@ -1,0 +1,63 @@
+"""Rows of text cells, and the words that mark those which are not chips."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from service.tables.cells import fold
+from service.tables.names import words
+from service.tables.units import split_unit
+
+_LIMIT = "(?:test|spec|specification)?(?:limits?|lim|spec|l|grenze|grenzwert)?"
+_TAGS = {
+    "unit": re.compile("(?:test)?units?|uom|einheit(?:en)?|单位"),
+    "low": re.compile(
+        f"{_LIMIT}(?:lo|low|lower|min|minimum|untere?){_LIMIT}|limitl|llimit|l[st]?l|ugw?|下限"
+    ),
+    "high": re.compile(
+        f"{_LIMIT}(?:hi|high|up|upper|max|maximum|obere?){_LIMIT}|limit[uh]|[uh]limit|[uh][st]?l"
+        "|ogw?|上限"
+    ),
+    "other": re.compile(
+        r"tests?(?:#|no|num|number|id)|patterns?|pins?|bias\d*|nominal|typ(?:ical)?|target|soll"
+        "|conditions?|description|mean|average|median|std(?:dev)?|stdev|sigma|cpk?|count"
+    ),
+}
+_SUMMARY = re.compile(
+    r"(?:grand )?(?:totals?|sum|summary|summe|gesamt|mean|average|avg|mittelwert|median|min|max"
+    r"|minimum|maximum|std|std ?dev|stdev|sigma|cpk?|count|yield|tested|end|eof)"
+    r"(?: [^\W\d]+)*(?: ?[:=].*)?"
+)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # stripped, and not all empty
+
+
+def is_footer(cells: Sequence[str]) -> bool:
+    """Whether a row, if no chip follows it, is a summary or a closing remark."""
+    filled = [fold(cell) for cell in cells if cell]
+    remark = len(filled) == 1 and re.match(r"```|(?:#|//)\s|[^\W\d]+(?: [^\W\d]+)*: ", filled[0])
+    return bool(remark or _SUMMARY.fullmatch(filled[0].strip("*-=# ")))
+
+
+def filled_width(cells: Sequence[str]) -> int:
+    return max((n + 1 for n, cell in enumerate(cells) if cell), default=0)
+
+
+def tag_of(cell: str) -> str | None:
+    squashed = "".join(words(split_unit(cell)[0]))
+    return next((tag for tag, pattern in _TAGS.items() if pattern.fullmatch(squashed)), None)
+
+
+def first_rows(rows: Iterator[Row]) -> list[Row]:
+    """Enough rows to reach past any preamble: 1,000, or fewer where they are very wide."""
+    head, cells = [], 0
+    for row in islice(rows, 1_000):
+        head.append(row)
+        cells += len(row.cells)
+        if cells > 20_000 and len(head) >= 30:
+            break
+    return head

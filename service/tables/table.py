@@ -1,0 +1,89 @@
+"""One file's table, whatever its format, before its columns have roles."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from service.errors import InputError
+from service.tables.chips import Measure
+from service.tables.names import key
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    measure: Measure
+    cells: pa.ChunkedArray  # text or float64
+
+    @property
+    def name(self) -> str:
+        return self.measure.name
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    origin: str  # the file, as messages name it
+    columns: list[Column]
+    lines: range | NDArray[np.int64]  # where each chip stands in the file
+    line_word: str = "line"
+    headed: bool = True
+    decimal_marks: str = "."  # those believed where a column's own numbers leave it open
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, chip: int, column: Column) -> str:
+        return f"{self.origin}, {self.line_word} {self.lines[chip]}, column {column.name!r}"
+
+    def find(self, name: str) -> Column | None:
+        found = self._by_key.get(key(name), [])
+        if len(found) > 1:
+            found = [column for column in found if column.name == name] or found
+        if len(found) > 1:
+            raise InputError(
+                f"{self.origin} has {len(found)} columns named {name!r}; give each its own name"
+            )
+        return found[0] if found else None
+
+    def column(self, name: str) -> Column:
+        if found := self.find(name):
+            return found
+        names = listed(column.name for column in self.columns)
+        if self.headed:
+            raise InputError(f"{self.origin} has no column {name!r}; its columns are {names}")
+        raise InputError(
+            f"{self.origin} has no header, so no column {name!r}; its columns were named {names}. "
+            "Add a header line"
+        )
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Column]]:
+        by_key: dict[str, list[Column]] = {}
+        for column in self.columns:
+            name, unit, title = column.name, column.measure.unit, column.measure.title
+            aliases = [f"{name} [{unit}]", f"{name} ({unit})"] if unit else []
+            for alias in {key(alias) for alias in (name, title or name, *aliases)}:
+                by_key.setdefault(alias, []).append(column)
+        return by_key
+
+
+def unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def is_unnamed(name: str) -> bool:
+    return name.startswith("column ") and name[7:].isdigit()
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    every: Sequence[str] = list(names)
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
