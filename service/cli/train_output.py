@@ -1,0 +1,100 @@
+"""What `chipqa train` prints."""
+
+import shlex
+import textwrap
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from service.cli.options import MODELS_DIR, NAME
+from service.store.shelf import Shelf
+from service.tables.chips import TrainingChips
+from service.training.summary import facts, printable, remarks, risks
+from service.training.trainer import Outcome
+
+
+@dataclass(frozen=True)
+class Saved:
+    shelf: Shelf
+    chips: TrainingChips
+    outcome: Outcome
+    live: bool
+
+    @property
+    def path(self) -> Path:
+        return self.shelf.path(self.outcome.artifact.version)
+
+
+def as_object(saved: Saved) -> dict[str, Any]:
+    outcome, artifact = saved.outcome, saved.outcome.artifact
+    training, wild_good = artifact.training, int((outcome.wild & saved.chips.good).sum())
+    return {
+        "model": saved.shelf.name,
+        "version": artifact.version,
+        "path": str(saved.path),
+        "report": str(saved.path.with_suffix(".html")),
+        "live": saved.live,
+        "objection": outcome.objection,
+        "chips": training.chips,
+        "good": training.good,
+        "bad": training.chips - training.good,
+        "label": training.label,
+        "accept": training.accept,
+        "tests": artifact.feature_map.tests,
+        "left_out": [asdict(group) for group in saved.chips.left_out],
+        "wild": {"good": wild_good, "bad": int(outcome.wild.sum()) - wild_good},
+        "held_out": outcome.held_out,
+        "degree": artifact.feature_map.degree,
+        "lambda": training.regularization,
+        "blended": outcome.selection.blended,
+        "cost": training.cost,
+        "iterations": len(outcome.selection.fit.history) - 1,
+        "training_accuracy": training.accuracy,
+        "threshold": artifact.threshold,
+        "retest_band": artifact.retest_band,
+        "evaluation": artifact.evaluation and artifact.evaluation.model_dump(),
+        "notes": remarks(outcome),
+    }
+
+
+def as_text(saved: Saved) -> str:
+    outcome, evaluation = saved.outcome, saved.outcome.artifact.evaluation
+    lines = [_row(*fact) for fact in facts(saved.chips, outcome)]
+    if evaluation:
+        lines += ["", f"On unseen chips ({evaluation.method}):"]
+        lines += [
+            _row(f"  {risk.name}", f"{risk.value:<7} {risk.detail}") for risk in risks(outcome)
+        ]
+    lines += ["", *(_row("Note", remark) for remark in remarks(outcome))]
+    lines += [
+        printable(f"{'Saved':<14}{saved.path}"),
+        printable(f"{'Report':<14}{saved.path.with_suffix('.html')}"),
+        *_standing(saved),
+    ]
+    return "\n".join(lines)
+
+
+def _standing(saved: Saved) -> list[str]:
+    shelf, version, objection = saved.shelf, saved.outcome.artifact.version, saved.outcome.objection
+    if saved.live:
+        warning = [_row("Warning", f"It is live, but {objection}.")] if objection else []
+        return [_row("Live", f"Version {version} now decides for {shelf.name!r}."), *warning]
+    command = ["chipqa", "models", "promote", version]
+    command += ["--models", str(shelf.folder.parent)] * (shelf.folder.parent != MODELS_DIR)
+    command += ["--name", shelf.name] * (shelf.name != NAME)
+    why = f"Held back because {objection}" if objection else "Another version stays live"
+    return [
+        _row("Not live", f"{why}. To put this one on the line{' anyway' * bool(objection)}:"),
+        " " * 14 + printable(shlex.join(command)),
+    ]
+
+
+def _row(name: str, text: str) -> str:
+    return textwrap.fill(
+        printable(text),
+        width=100,
+        initial_indent=f"{name:<14}",
+        subsequent_indent=" " * 14,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,90 @@
+"""What the user asks of training. Checking it needs no data, so mistakes are refused at once."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Literal
+
+from service.errors import InputError
+from service.model.features import MAX_TERMS, term_count
+
+MAX_DEGREE = 30  # beyond it, powers of one test cannot be told apart in double precision
+DEFAULT_ITERS = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    degree: int | None = None  # None asks for a search
+    regularization: float | None = None  # lambda; None asks for a search
+    l1_ratio: float = 0.0
+    scale: Literal["auto", "none"] = "auto"
+    solver: Literal["newton", "gd"] = "newton"
+    alpha: float | None = None
+    iters: int | None = None
+    threshold: float | None = None
+    escape_cost: float | None = None
+    max_escape_rate: float | None = None
+    retest_band: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._check_ranges()
+        if self.solver != "gd" and (self.alpha, self.iters) != (None, None):
+            raise InputError("--alpha and --iters steer gradient descent; add --solver gd")
+        if [self.threshold, self.escape_cost, self.max_escape_rate].count(None) < 2:
+            raise InputError(
+                "--threshold, --escape-cost and --max-escape-rate each set the threshold; "
+                "give only one"
+            )
+        if self.max_escape_rate is None:
+            self.check_room_above(self.stated_threshold)
+
+    @property
+    def leaves_all_open(self) -> bool:
+        """Whether nothing ties the model to one plain fit, so that it may be a blend."""
+        asked = self.degree, self.regularization, self.l1_ratio, self.scale, self.solver
+        return asked == (None, None, 0.0, "auto", "newton")
+
+    @property
+    def stated_threshold(self) -> float:
+        if self.escape_cost is not None:
+            # Accepting risks (1 - p) R, and rejecting risks p: they are equal at this p.
+            return self.escape_cost / (1 + self.escape_cost)
+        return 0.5 if self.threshold is None else self.threshold
+
+    def check_room_above(self, threshold: float) -> None:
+        if threshold + self.retest_band >= 1:
+            mend = "narrow the --retest-band or " if self.retest_band else ""
+            raise InputError(
+                f"no chip could be accepted at the threshold {threshold:.6g} with a retest band "
+                f"of {self.retest_band:g}; {mend}ask for a lower threshold"
+            )
+
+    def check_term_count(self, tests: int) -> None:
+        degree = self.degree or 1
+        if (terms := term_count(tests, degree)) > MAX_TERMS:
+            mend = "a lower --degree (or auto), or " if degree > 1 else ""
+            raise InputError(
+                f"{tests:,} tests at degree {degree} make {terms:,} terms, and the limit is "
+                f"{MAX_TERMS:,}; use {mend}fewer --tests"
+            )
+
+    def _check_ranges(self) -> None:
+        # Each rule is written so that NaN breaks it.
+        rules = (
+            ("degree", self.degree, lambda x: 1 <= x <= MAX_DEGREE, f"from 1 to {MAX_DEGREE}"),
+            ("lambda", self.regularization, lambda x: 0 <= x <= 1e100, "from 0 to 1e100"),
+            ("l1-ratio", self.l1_ratio, lambda x: 0 <= x <= 1, "from 0 to 1"),
+            ("alpha", self.alpha, lambda x: 0 < x < inf, "a number above 0"),
+            ("iters", self.iters, lambda x: 1 <= x <= 10**7, "from 1 to 10,000,000"),
+            ("threshold", self.threshold, lambda x: 0 < x < 1, "above 0 and below 1"),
+            ("escape-cost", self.escape_cost, lambda x: 0 < x < inf, "a number above 0"),
+            (
+                "max-escape-rate",
+                self.max_escape_rate,
+                lambda x: 1e-9 <= x < 1,
+                "a share above 0 and below 1, such as 0.05 for 5%",
+            ),
+            ("retest-band", self.retest_band, lambda x: 0 <= x < 1, "at least 0 and below 1"),
+        )
+        for name, value, holds, wanted in rules:
+            if value is not None and not holds(value):  # type: ignore[no-untyped-call]
+                raise InputError(f"--{name} must be {wanted}, not {value}")

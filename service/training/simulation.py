@@ -1,0 +1,30 @@
+"""Simulated chips for the demo: two tests, a curved region of good chips, and some noise."""
+
+import numpy as np
+
+from service.model.arrays import Floats
+from service.model.decision import sigmoid
+from service.tables.chips import Measure, TrainingChips
+
+
+def true_probability(scores: Floats) -> Floats:
+    """The chance that a chip is good: high inside a tilted, bent oval."""
+    x, y = scores.T
+    along, across = 0.8 * x - 0.6 * y + 0.05, 0.6 * x + 0.8 * y - 0.2
+    probability: Floats = sigmoid(
+        7 * (1 - (along / 0.85) ** 2 - ((across + 0.45 * along**2 - 0.05) / 0.6) ** 2)
+    )
+    return probability
+
+
+def simulated_chips(count: int = 600, seed: int = 0) -> TrainingChips:
+    random = np.random.default_rng(seed)
+    scores = 2.3 * random.beta(2.2, 2.2, size=(count, 2)) - 1.15
+    return TrainingChips(
+        tests=[Measure("test1"), Measure("test2")],
+        scores=scores,
+        good=random.random(count) < true_probability(scores),
+        label="result",
+        accept="pass",
+        notes=["These chips are simulated."],
+    )
