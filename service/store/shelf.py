@@ -3,7 +3,6 @@
 import fcntl
 import os
 import re
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from service.errors import InputError
 from service.store import codec
 from service.store.artifact import Artifact
+from service.store.atomic import write_atomically
 from service.store.codec import ArtifactError
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
@@ -36,24 +36,6 @@ def model_names(models_dir: Path) -> list[str]:
     """The names that have a live version."""
     names = (pointer.parent.name for pointer in models_dir.glob("*/live"))
     return sorted(filter(NAME.fullmatch, names))
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers, and a crash at any moment, find the old file or the whole new one."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 class Shelf:
@@ -87,9 +69,18 @@ class Shelf:
             raise ArtifactError(f"{self._pointer} does not name a version; promote one to mend it")
         return version
 
+    def fingerprint(self) -> tuple[object, ...]:
+        """Changes whenever the pointer or the file that it names does."""
+        try:
+            pointer = self._pointer.stat()
+            file = self.path(str(self.live_version())).stat()
+        except (OSError, ArtifactError) as error:
+            return (str(error),)
+        return pointer.st_ino, pointer.st_ctime_ns, file.st_ino, file.st_ctime_ns, file.st_size
+
     def load(self, version: str | None = None) -> Artifact:
         """The given version, or else the live one."""
-        version = version or self.live_version()
+        version = self.live_version() if version is None else version
         if version is None:
             raise UnknownVersionError(self.no_live_version())
         if not (VERSION.fullmatch(version) and os.path.exists(self.path(version))):  # noqa: PTH110
@@ -131,7 +122,7 @@ class Shelf:
         """Make a version live, once it is shown to load. Returns whether it is live."""
         self.load(version)
         with self._locked():
-            live = self._readable_live_version()
+            live = self.readable_live_version()
             if live != version:
                 if only_if_first and self._pointer.exists():
                     return False
@@ -143,7 +134,7 @@ class Shelf:
         if not self._pointer.exists():
             raise InputError(self.no_live_version())
         with self._locked():
-            live = self._readable_live_version()
+            live = self.readable_live_version()
             earlier: list[str] = []
             for promotion in self.promotions():
                 if promotion.action == "promote" and promotion.previous:
@@ -159,7 +150,7 @@ class Shelf:
             self._point("rollback", target, live)
         return target
 
-    def _readable_live_version(self) -> str | None:
+    def readable_live_version(self) -> str | None:
         try:
             return self.live_version()
         except ArtifactError:

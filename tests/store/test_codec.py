@@ -1,0 +1,96 @@
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+
+from service.store import codec
+from service.store.codec import ArtifactError
+from service.store.shelf import Shelf
+from tests.artifacts import artifact_of, disc_model
+
+ARTIFACT = artifact_of(disc_model())
+RAW = codec.encode(ARTIFACT)
+
+
+def test_joblib_reads_plain_values_and_chipqa_reads_the_same_artifact(tmp_path):
+    (tmp_path / "m.joblib").write_bytes(RAW)
+    content = joblib.load(tmp_path / "m.joblib")
+    assert (content["format"], content["theta"]) == (1, [2, 0, 0, -4, 0, -4])
+    assert content["feature_map"]["tests"] == ["test1", "test2"]
+    assert codec.read(tmp_path / "m.joblib").model_dump() == ARTIFACT.model_dump()
+
+
+def test_every_flipped_bit_is_refused():
+    for byte in range(len(RAW)):
+        for bit in range(8):
+            flipped = bytearray(RAW)
+            flipped[byte] ^= 1 << bit
+            with pytest.raises(ArtifactError):
+                codec.decode(bytes(flipped))
+
+
+def test_every_truncation_is_refused():
+    for size in range(len(RAW)):
+        with pytest.raises(ArtifactError, match="corrupt"):
+            codec.decode(RAW[:size])
+
+
+def test_a_pickle_that_would_run_code_is_refused_unrun(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    with pytest.raises(ArtifactError, match="more than plain data"):
+        codec.decode(pickle.dumps({"format": 1, "theta": MakesAFolder()}, 4))
+    assert not (tmp_path / "ran").exists()
+
+
+SHARED = [0.0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ({"format": 2}, "newer format 2"),
+        ({"format": 1}, "checksum"),
+        ({"weights": [1.0]}, "not a chipqa model"),
+        ([1, 2], "not a chipqa model"),
+        ({"format": 1, "theta": np.ones(3)}, "more than plain data"),
+        ({"format": 1, "theta": [SHARED, SHARED]}, "expands"),
+        ({"format": 1, "theta": ["x" * 2**20] * 200}, "expands"),
+    ],
+)
+def test_other_files_are_refused_by_name(tmp_path, content, cause):
+    joblib.dump(content, tmp_path / "other.joblib", protocol=4)
+    with pytest.raises(ArtifactError, match=rf"other\.joblib.*{cause}"):
+        codec.read(tmp_path / "other.joblib")
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.joblib").open("wb") as file:
+        file.truncate(codec.MAX_BYTES + 1)
+    with pytest.raises(ArtifactError, match="limit of 128 MiB"):
+        codec.read(tmp_path / "huge.joblib")
+
+
+@pytest.mark.parametrize(
+    "change", [{"theta": [1.0]}, {"theta": [np.nan] * 6}, {"threshold": 0.0}, {"covariance": b""}]
+)
+def test_a_whole_file_of_a_senseless_model_is_refused(change):
+    with pytest.raises(ArtifactError, match="not a valid model"):
+        codec.decode(codec.encode(ARTIFACT.model_copy(update=change)))
+
+
+def test_format_1_still_opens(tmp_path):
+    shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "default")
+    shelf = Shelf(tmp_path, "default")
+    artifact = shelf.load()
+    stored = joblib.load(shelf.path(artifact.version))
+    del stored["checksum"]
+    assert artifact.model_dump() == stored
+    assert [promotion.version for promotion in shelf.promotions()] == [artifact.version]
+    assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(0.0))
