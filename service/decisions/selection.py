@@ -1,0 +1,35 @@
+"""Which decisions a reader asks for."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from service.decisions.record import SEARCHABLE, to_nanoseconds
+
+MAX_DECISIONS = 5_000_000  # in one summary or replay, which remember every chip that they meet
+
+
+@dataclass(frozen=True)
+class Selection:
+    start: int = 0  # nanoseconds, included
+    end: int = 2**63 - 1  # left out
+    model: str | None = None
+    lot: str | None = None
+    chip_id: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        since: datetime | None,
+        until: datetime | None,
+        model: str | None,
+        lot: str | None,
+        chip_id: str | None = None,
+    ) -> "Selection":
+        start = to_nanoseconds(since) if since else cls.start
+        return cls(start, to_nanoseconds(until) if until else cls.end, model, lot, chip_id)
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        """The identity to match, rarest field first."""
+        values = {field: getattr(self, field) for field in SEARCHABLE}
+        return {field: value for field, value in values.items() if value is not None}

@@ -1,0 +1,89 @@
+from contextlib import closing
+from tempfile import TemporaryDirectory
+from zlib import crc32
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from service.decisions.database import Database
+from service.decisions.search import find, page
+from service.decisions.selection import Selection
+from tests.decisions.logs import DECIDER, chip, record_of
+
+
+def all_pages(database, selection, limit):
+    rows, cursor = page(database, selection, limit, None)
+    while cursor:
+        assert len(rows) % limit == 0
+        more, cursor = page(database, selection, limit, cursor)
+        assert more
+        rows += more
+    return rows
+
+
+NAMES = st.sampled_from([None, "a", "A", "7", 7, "", "\0", "µ'%"])
+COMMITS = st.lists(
+    st.tuples(st.lists(st.tuples(NAMES, NAMES), min_size=1, max_size=5), st.booleans()), max_size=25
+)
+
+
+@given(COMMITS, NAMES, NAMES, st.integers(1, 7))
+def test_pages_hold_what_a_plain_list_would(commits, chip_id, lot, limit):
+    def text(value):
+        return None if value is None else str(value)
+
+    written = []
+    with TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/log")) as database:
+        for names, then_sort in commits:
+            chips = [chip(chip_id=c, lot=t, x=len(written) + n) for n, (c, t) in enumerate(names)]
+            written += chips
+            database.append([record_of(chips)])
+            if then_sort:
+                database.sort_index()
+        selection = Selection(chip_id=text(chip_id), lot=text(lot))
+        newest_first = [row["x"] for row in all_pages(database, selection, limit)]
+        found = find(database, selection, newest_first=False)
+        oldest_first = [row["x"] for record, positions in found for row in record.rows(positions)]
+
+    expected = [
+        each["x"]
+        for each in written
+        if text(chip_id) in (None, text(each["chip_id"])) and text(lot) in (None, text(each["lot"]))
+    ]
+    assert oldest_first == newest_first[::-1] == expected
+
+
+def test_a_chip_is_found_in_every_kind_of_bucket(database):
+    for size in (20_000, 10, 20_000):
+        database.append([record_of([chip(chip_id=f"c{n}", x=size) for n in range(size)])])
+        database.sort_index()
+    database.append([record_of([chip(chip_id="c3", x=1)])])
+    rows = all_pages(database, Selection(chip_id="c3"), 10)
+    assert [row["x"] for row in rows] == [1, 20_000, 10, 20_000]
+
+
+def test_ids_with_the_same_hash_are_told_apart(database):
+    assert crc32(b"plumless") == crc32(b"buckeroo")
+    database.append([record_of([chip(chip_id=name)]) for name in ("plumless", "buckeroo")])
+    assert [r["chip_id"] for r in all_pages(database, Selection(chip_id="buckeroo"), 9)] == [
+        "buckeroo"
+    ]
+
+
+def test_two_writers_that_choose_the_same_nanosecond_lose_nothing(database, log_url, monkeypatch):
+    monkeypatch.setattr("service.decisions.database.time.time_ns", lambda: 10**18)
+    with closing(Database(log_url)) as other:
+        database.append([record_of([chip(chip_id="a")])])
+        other.append([record_of([chip(chip_id="b")])])
+    assert [row["chip_id"] for row in all_pages(database, Selection(), 9)] == ["b", "a"]
+
+
+@pytest.mark.parametrize(("model", "kept"), [(None, ["default"]), ("other", ["default"] * 2)])
+def test_pruning_deletes_only_what_is_asked(database, model, kept):
+    for decider in (DECIDER, DECIDER._replace(model="other"), DECIDER):
+        database.append([record_of([chip(chip_id="a"), chip()], decider)])
+        database.sort_index()
+    newest, _ = next(find(database, Selection(), newest_first=True))
+    assert database.prune(newest.time, model) == 6 - 2 * len(kept)
+    assert [row["model"] for row in all_pages(database, Selection(chip_id="a"), 9)] == kept
