@@ -1,7 +1,13 @@
+import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
+
+from tests.artifacts import disc_model, publish
+from tests.postgres import Postgres, find_programs
+from tests.serving import in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -18,3 +24,63 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skips for want of a program on a laptop, but fails in CI."""
+
+    def check(found, what):
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+        return found
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def postgres(require):
+    with TemporaryDirectory() as folder:
+        server = Postgres(require(find_programs(), "PostgreSQL"), folder)
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def log_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/var/decisions.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def models_dir(tmp_path):
+    """Holds `disc_model` as the live default."""
+    publish(tmp_path / "model_artifacts", disc_model())
+    return tmp_path / "model_artifacts"
+
+
+@pytest.fixture
+async def client(models_dir):
+    async with in_process(models_dir) as client:
+        yield client
+
+
+@pytest.fixture
+async def logging_client(models_dir, log_url):
+    async with in_process(models_dir, decision_log=log_url) as client:
+        yield client
+
+
+@pytest.fixture
+def chipqa(capsys):
+    """Runs a command in this process, and returns its exit code, output and errors."""
+    from service.cli.main import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

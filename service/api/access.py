@@ -1,0 +1,99 @@
+"""Who may ask: keys, and the checks that keep strangers and web pages off a keyless server."""
+
+import re
+from functools import lru_cache
+from hashlib import sha256
+from hmac import compare_digest
+from ipaddress import ip_address
+
+from starlette.types import Scope
+
+from service.api.refusal import RefusalError
+from service.api.settings import Settings
+
+Headers = dict[bytes, bytes]
+
+_HEALTH_ROUTE = re.compile(
+    r"/health|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready"
+)
+# They hold no data, and a browser must load them before it can ask for a key.
+_PAGE = re.compile(r"/|/docs|/openapi\.json|/(console|docs-assets)/[\w.-]+")
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        # Digests, so that the time of a comparison does not tell a key's length either.
+        self._keys = [sha256(key.encode()).digest() for key in settings.api_keys]
+        self._anonymous = settings.allow_anonymous
+        self._hosts = settings.allowed_hosts
+
+    def check(self, scope: Scope, path: str, headers: Headers) -> None:
+        refusal = self.refusal(scope, headers)
+        if refusal and not _HEALTH_ROUTE.fullmatch(path):
+            if refusal.status == 401 and _PAGE.fullmatch(path):
+                return
+            raise refusal
+
+    def refusal(self, scope: Scope, headers: Headers) -> RefusalError | None:
+        if b"origin" in headers and not self._is_own_origin(scope, headers):
+            return RefusalError(
+                403, "requests from another site's pages are refused (the Origin header)"
+            )
+        if self._keys:
+            if self._has_key(headers):
+                return None
+            return RefusalError(401, "send a valid key, as Authorization: Bearer or X-API-Key")
+        if not self._anonymous and not _is_local(scope, headers):
+            return RefusalError(
+                403, "this server has no keys, so it serves only loopback; set CHIPQA_API_KEYS"
+            )
+        if (self._hosts or not self._anonymous) and not self._is_own_host(scope, headers):
+            return RefusalError(
+                403,
+                "this server has no keys, so it refuses a foreign Host header; "
+                "call it as localhost, or set CHIPQA_ALLOWED_HOSTS",
+            )
+        return None
+
+    def _has_key(self, headers: Headers) -> bool:
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        offers = token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key")
+        found = False
+        for offer in offers:
+            if offer:
+                digest = sha256(offer).digest()
+                for key in self._keys:
+                    found |= compare_digest(digest, key)
+        return found
+
+    def _is_own_host(self, scope: Scope, headers: Headers) -> bool:
+        """A page can point its own name at this machine (DNS rebinding), but not hide the name."""
+        host = _host_name(headers.get(b"host", b"localhost"))
+        return _is_loopback(host) or host in self._hosts or host == (scope["server"] or [None])[0]
+
+    def _is_own_origin(self, scope: Scope, headers: Headers) -> bool:
+        site = headers[b"origin"].partition(b"://")[2]
+        if site and site == headers.get(b"host"):
+            return bool(self._keys) or self._is_own_host(scope, headers)
+        # A gateway may have rewritten Host. Other ports of this machine are other sites.
+        return _host_name(site) in self._hosts and not _is_loopback(_host_name(site))
+
+
+def _is_local(scope: Scope, headers: Headers) -> bool:
+    # A proxy on this machine connects from loopback on behalf of anyone.
+    if b"x-forwarded-for" in headers or b"forwarded" in headers or b"x-real-ip" in headers:
+        return False
+    return bool(scope["client"]) and _is_loopback(scope["client"][0])
+
+
+@lru_cache(maxsize=256)
+def _host_name(authority: bytes) -> str:
+    return re.sub(r":\d*$", "", authority.decode("latin-1")).strip("[]").lower()
+
+
+@lru_cache(maxsize=256)
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host == "localhost"

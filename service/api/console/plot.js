@@ -1,0 +1,50 @@
+// Axes and marks. Each kind of chip has its own shape, so colour is never the only sign.
+
+import { svg } from "./dom.js";
+
+const SHAPES = {
+  "trained-good": "m-2.6 0a2.6 2.6 0 1 0 5.2 0a2.6 2.6 0 1 0-5.2 0",
+  "trained-bad": "m-2.6-2.6l5.2 5.2m0-5.2l-5.2 5.2",
+  accepted: "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+  rejected: "m0 5.5l5.5-9.5h-11z",
+  trial: "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0m-4 0h4m10 0h4m-9-9v4m0 10v4",
+};
+
+export function mark(kind, x, y, title) {
+  const tooltip = title ? [svg("title", {}, title)] : [];
+  return svg("path", { class: `mark ${kind}`, d: `M${x} ${y}${SHAPES[kind]}` }, ...tooltip);
+}
+
+function scale(low, high, start, end) {
+  const toPixel = (value) => start + ((value - low) / (high - low)) * (end - start);
+  const toValue = (pixel) => low + ((pixel - start) / (end - start)) * (high - low);
+  return Object.assign(toPixel, { toValue, low, high });
+}
+
+export function roundTicks({ low, high }, wanted) {
+  const rough = (high - low) / wanted;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.ceil(low / step);
+  const length = Math.floor(high / step + 1e-9) - first + 1;
+  return Array.from({ length }, (_, n) => Number(((first + n) * step).toPrecision(12)));
+}
+
+// Scales for a plot that fills `element`, less margins for the labels.
+export function frame(element, xRange, yRange, { left = 62, bottom = 42 } = {}) {
+  const { width, height } = element.getBoundingClientRect();
+  const box = { x: left, y: 6, width: width - left - 8, height: height - bottom - 6 };
+  const x = scale(...xRange, box.x, box.x + box.width);
+  const y = scale(...yRange, box.y + box.height, box.y);
+  const labels = (xTicks, yTicks) => [
+    svg("rect", { class: "frame", ...box }),
+    ...xTicks.map(([value, text]) =>
+      svg("text", { x: x(value), y: box.y + box.height + 16, "text-anchor": "middle" }, text),
+    ),
+    ...yTicks.map(([value, text]) =>
+      svg("text", { x: box.x - 6, y: y(value) + 4, "text-anchor": "end" }, text),
+    ),
+  ];
+  const line = (points) => points.map(([a, b]) => `${x(a)},${y(b)}`).join(" ");
+  return { box, x, y, labels, line };
+}

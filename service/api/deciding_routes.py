@@ -1,0 +1,111 @@
+"""The routes that decide. Each answers only once the log holds its decisions."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel, ValidationError
+from starlette.types import Scope
+
+from service.api.access import Headers
+from service.api.catalog import Served
+from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
+from service.api.line import Line
+from service.api.predict import BulkAnswer, answer_batch, answer_chip, parse
+from service.api.refusal import from_validation, invalid
+from service.api.schemas import ModelChoice, PredictQuery
+from service.api.v2.inference import answer_inference
+
+JSON = [(b"content-type", b"application/json")]
+_JSON_LENGTH = b"inference-header-content-length"
+_INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
+_INLINE_BYTES = 256 * 2**10  # a few milliseconds of work; larger bodies go to the sidecar
+
+Reply = tuple[bytes, Sequence[tuple[bytes, bytes]]]
+
+
+class Route(NamedTuple):
+    path: str
+    answer: Callable[[Line, Scope, Headers, bytes], Awaitable[Reply]]
+    max_body: int
+
+
+async def predict(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Reply:
+    query = _query(PredictQuery, scope["query_string"])
+    served = await line.catalog.choose(query.model, query.version)
+    reply, decision = answer_chip(served, parse(served.requests.chip, body), query.explain)
+    if line.log:
+        await line.log.write(decision)
+    line.metrics.decisions(served.decider.model)[decision.reason].inc()
+    return reply, JSON
+
+
+async def trial(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Reply:
+    """A what-if. It takes no identity, so it cannot pass for a chip, and is not logged."""
+    query = _query(ModelChoice, scope["query_string"])
+    served = await line.catalog.choose(query.model, query.version)
+    return answer_chip(served, parse(served.requests.trial, body), explained=True)[0], JSON
+
+
+async def predict_batch(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Reply:
+    query = _query(ModelChoice, scope["query_string"])
+    served = await line.catalog.choose(query.model, query.version)
+    return await _decide_many(line, served, answer_batch, body)
+
+
+async def infer(line: Line, scope: Scope, headers: Headers, body: bytes) -> Reply:
+    if scope["query_string"]:
+        raise invalid("the path alone chooses the model and version", "query")
+    name, version = _INFER_PATH.findall(scope["path"])[0]
+    served = await line.catalog.choose(name, version or None)
+    json_length = None
+    if stated := headers.get(_JSON_LENGTH):
+        if not (stated.isdigit() and len(stated) < 20 and int(stated) <= len(body)):
+            raise invalid("it must be a length within the body", "Inference-Header-Content-Length")
+        json_length = int(stated)
+    return await _decide_many(line, served, partial(answer_inference, json_length), body)
+
+
+async def _decide_many(
+    line: Line, served: Served, work: Callable[..., BulkAnswer], body: bytes
+) -> Reply:
+    arguments = served.decider, served.model, line.log is not None, body
+    if len(body) <= _INLINE_BYTES:
+        answer = work(*arguments)
+    else:
+        answer = await line.batch_sidecar.run(work, *arguments)
+    if line.log and answer.record:
+        await line.log.write(answer.record)
+    line.metrics.count_decisions(served.decider.model, answer.reasons)
+    if answer.json_length is None:
+        return answer.body, JSON
+    binary = (b"content-type", b"application/octet-stream")
+    return answer.body, [binary, (_JSON_LENGTH, b"%d" % answer.json_length)]
+
+
+@lru_cache(maxsize=256)
+def _query(schema: type[BaseModel], raw: bytes) -> Any:
+    pairs = parse_qsl(raw.decode(errors="replace"), keep_blank_values=True)
+    if len(dict(pairs)) < len(pairs):
+        raise invalid("a parameter is given twice", "query")
+    try:
+        return schema.model_validate(dict(pairs))
+    except ValidationError as error:
+        raise from_validation(error, "query") from None
+
+
+_INFER = Route("/v2/models/{name}/infer", infer, MAX_BATCH_BODY)
+_BY_PATH = {
+    route.path: route
+    for route in (
+        Route("/predict", predict, MAX_CHIP_BODY),
+        Route("/predict/batch", predict_batch, MAX_BATCH_BODY),
+        Route("/trial", trial, MAX_CHIP_BODY),
+    )
+}
+
+
+def find_route(path: str) -> Route | None:
+    return _BY_PATH.get(path.rstrip("/")) or (_INFER if _INFER_PATH.fullmatch(path) else None)

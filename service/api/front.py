@@ -1,0 +1,74 @@
+"""What every request meets first: access, metrics, and a short way to the deciding routes.
+
+Those skip FastAPI's routing and dependency injection, which would more than halve their rate.
+"""
+
+import logging
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.api.bodies import Bodies
+from service.api.deciding_routes import JSON, Reply, find_route
+from service.api.line import Line
+from service.api.refusal import RefusalError
+from service.decisions.errors import LogUnavailableError
+
+logger = logging.getLogger(__name__)
+
+
+class Front:
+    def __init__(self, app: ASGIApp, line: Line) -> None:
+        self._app = app
+        self._line = line
+        self._bodies = Bodies()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, line, status = perf_counter(), self._line, 500
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        route, headers = find_route(path), dict(scope["headers"])
+        try:
+            try:
+                line.access.check(scope, path, headers)
+                if route is None:
+                    status = await self._pass_on(scope, receive, send)
+                    return
+                if scope["method"] != "POST":
+                    raise RefusalError(405, "this route takes POST")
+                body = await self._bodies.read(receive, headers, route.max_body)
+                try:
+                    status, (content, fields) = 200, await route.answer(line, scope, headers, body)
+                finally:
+                    self._bodies.release(body)
+            except RefusalError as refusal:
+                status, (content, fields) = _refuse(scope, path, refusal)
+            except LogUnavailableError as error:
+                status, (content, fields) = _refuse(scope, path, RefusalError(503, str(error)))
+            fields = [*fields, (b"content-length", b"%d" % len(content))]
+            await send({"type": "http.response.start", "status": status, "headers": fields})
+            await send({"type": "http.response.body", "body": content})
+        finally:
+            label = getattr(route or scope.get("route"), "path", "other")
+            line.metrics.count_request(label, status, perf_counter() - started)
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> int:
+        status = 500
+
+        async def send_noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        await self._app(scope, receive, send_noting_status)
+        return status
+
+
+def _refuse(scope: Scope, path: str, refusal: RefusalError) -> tuple[int, Reply]:
+    status, body, headers = refusal.reply(path)
+    if status != 503:  # its cause is logged once, where it arises
+        where = {"status": status, "path": path[:200], "client": (scope["client"] or [None])[0]}
+        logger.warning("refused: %.500s", refusal, extra=where)
+    return status, (body, [*JSON, *((k.encode(), v.encode()) for k, v in headers.items())])

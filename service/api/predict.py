@@ -1,0 +1,84 @@
+"""From a request's bytes to its answer's, for single chips and batches. No input or output here."""
+
+from codecs import BOM_UTF8
+from math import isnan, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from service.api.catalog import Served
+from service.api.refusal import from_validation
+from service.api.schemas import requests_for
+from service.decisions.record import ChipDecision, Decider, Record, pack_chips, scores_of
+from service.model.decision import REASONS, VERDICTS, Model
+from service.model.explanation import explain
+
+
+class BulkAnswer(NamedTuple):
+    body: bytes
+    reasons: bytes
+    record: Record | None
+    json_length: int | None = None  # where V2 binary tensors follow the JSON
+
+
+def parse(schema: TypeAdapter[Any], body: bytes) -> Any:
+    try:
+        return schema.validator.validate_json(body.removeprefix(BOM_UTF8))
+    except ValidationError as error:
+        raise from_validation(error, "body") from None
+
+
+def answer_chip(served: Served, chip: Any, explained: bool) -> tuple[bytes, ChipDecision]:
+    decider, sent = served.decider, chip["scores"]
+    scores = [nan if (score := sent[test]) is None else score for test in decider.tests]
+    reason, probability = served.model.decide_one(scores)
+    answer = {
+        "decision": VERDICTS[reason],
+        "probability": probability,  # orjson writes NaN as null
+        "reason": REASONS[reason],
+        "threshold": decider.threshold,
+        "model": decider.model,
+        "version": decider.version,
+        "chip_id": chip.get("chip_id"),
+    }
+    if explained:
+        answer |= _explanation(served, scores, probability)
+    return orjson.dumps(answer), ChipDecision(decider, chip, reason, probability)
+
+
+def _explanation(served: Served, scores: list[float], probability: float) -> dict[str, Any]:
+    artifact, guard = served.artifact, served.model.guard
+    if isnan(probability):
+        ranges = zip(served.decider.tests, scores, guard.low, guard.high, strict=True)
+        offending = [test for test, score, low, high in ranges if not low <= score <= high]
+        return {"interval": None, "contributions": None, "offending_tests": offending}
+    why = explain(
+        served.model, artifact.theta_covariance, artifact.typical_scores, np.array(scores)
+    )
+    return {"interval": why.interval, "contributions": why.contributions, "offending_tests": []}
+
+
+def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> BulkAnswer:
+    chips = parse(requests_for(decider.tests).batch, body)["chips"]
+    scores = scores_of(chips, decider.tests)
+    decisions = model.decide(scores)
+    reasons, threshold = decisions.reasons.tobytes(), decider.threshold
+    results = [
+        {
+            "decision": VERDICTS[reason],
+            "probability": probability,
+            "reason": REASONS[reason],
+            "threshold": threshold,
+            "chip_id": chip.get("chip_id"),
+        }
+        for chip, reason, probability in zip(
+            chips, reasons, decisions.probabilities.tolist(), strict=True
+        )
+    ]
+    return BulkAnswer(
+        orjson.dumps({"model": decider.model, "version": decider.version, "results": results}),
+        reasons,
+        pack_chips(decider, chips, scores, decisions) if logged and chips else None,
+    )

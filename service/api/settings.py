@@ -1,0 +1,44 @@
+"""The service's settings, from the environment."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from service.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    models_dir: Path = Path("model_artifacts")
+    model: str = "default"
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    allow_anonymous: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    decision_log: str | None = field(default="sqlite:///var/decisions.db", repr=False)
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        """A variable that is empty counts as unset, as compose files leave them so."""
+        log = _read("DECISION_LOG") or str(cls.decision_log)
+        try:
+            anonymous = TypeAdapter(bool).validate_python(_read("ALLOW_ANONYMOUS") or False)
+        except ValidationError:
+            raise InputError("CHIPQA_ALLOW_ANONYMOUS must be true or false") from None
+        return cls(
+            models_dir=Path(_read("MODELS_DIR") or cls.models_dir),
+            model=_read("MODEL") or cls.model,
+            api_keys=_split(_read("API_KEYS")),
+            allow_anonymous=anonymous,
+            allowed_hosts=_split(_read("ALLOWED_HOSTS").lower()),
+            decision_log=None if log.lower() == "off" else log,
+        )
+
+
+def _read(name: str) -> str:
+    return os.environ.get(f"CHIPQA_{name}", "").strip()
+
+
+def _split(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))

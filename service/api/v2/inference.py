@@ -1,0 +1,132 @@
+"""From an inference request's bytes to its answer's. No input or output here."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from service.api.predict import BulkAnswer, parse
+from service.api.refusal import from_validation, invalid
+from service.api.schemas import Identity
+from service.api.v2.schemas import INFERENCE_REQUEST
+from service.api.v2.tensors import Values, read_values, write_values
+from service.decisions.record import Decider, pack
+from service.model.arrays import Floats
+from service.model.decision import Decisions, Model
+
+OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}
+_ALL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
+_IDENTITY: dict[str, TypeAdapter[Any]] = {
+    name: TypeAdapter(Annotated[list[kind], Field(fail_fast=True)], config=ConfigDict(strict=True))  # type: ignore[arg-type, valid-type]
+    for name, kind in Identity.__annotations__.items()
+}
+
+Inputs = dict[str, tuple[Any, Values]]
+
+
+def answer_inference(
+    json_length: int | None, decider: Decider, model: Model, logged: bool, body: bytes
+) -> BulkAnswer:
+    split = len(body) if json_length is None else json_length
+    request = parse(INFERENCE_REQUEST, body[:split])
+    tensors = request["inputs"]
+    values = read_values(tensors, memoryview(body)[split:])
+    inputs: Inputs = {t["name"]: (t, v) for t, v in zip(tensors, values, strict=True)}
+    if len(inputs) < len(tensors):
+        raise invalid("two inputs have the same name", "inputs")
+
+    scores = _take_scores(inputs, decider.tests)
+    identity, others = {}, {}
+    for name in inputs:
+        column = _column(inputs, name, len(scores))
+        sent = column if isinstance(column, list) else column.tolist()
+        if name in _IDENTITY:
+            identity[name] = _checked_identity(name, sent)
+        else:
+            others[name] = sent
+    decisions = model.decide(scores)
+    record = None
+    if logged and len(scores):
+        record = pack(decider, scores, decisions, identity, others or None)
+    reply, length = _reply(request, decider, decisions)
+    return BulkAnswer(reply, decisions.reasons.tobytes(), record, length)
+
+
+def _take_scores(inputs: Inputs, tests: tuple[str, ...]) -> Floats:
+    """Removes from `inputs` the model's tests, or else the one tensor that holds them all."""
+    unknown = [name for name in inputs if name not in _IDENTITY]
+    if len(unknown) == 1 and not any(test in inputs for test in tests):
+        return _take_matrix(inputs, unknown[0], tests)
+    if missing := [test for test in tests if test not in inputs]:
+        raise invalid(f"there is no input for {', '.join(missing)}", "inputs")
+    chips = inputs[tests[0]][0]["shape"][0]
+    scores = np.empty((len(tests), chips))
+    for row, test in zip(scores, tests, strict=True):
+        _require_numbers(inputs, test)
+        row[:] = _column(inputs, test, chips)
+        del inputs[test]
+    return scores.T
+
+
+def _take_matrix(inputs: Inputs, name: str, tests: tuple[str, ...]) -> Floats:
+    _require_numbers(inputs, name)
+    tensor, values = inputs.pop(name)
+    # With one test, a column of some other test has the right shape too.
+    is_another_test = len(tests) == 1 and not name.lower().startswith(("scores", "input"))
+    if tensor["shape"][1:] != [len(tests)] or is_another_test:
+        raise invalid(
+            f"send one input for each of {', '.join(tests)}, "
+            f"or one named `scores` with the shape [chips, {len(tests)}]",
+            *("inputs", name),
+        )
+    return np.asarray(values, np.float64).reshape(-1, len(tests))
+
+
+def _require_numbers(inputs: Inputs, name: str) -> None:
+    if (datatype := inputs[name][0]["datatype"]) in ("BYTES", "BOOL"):
+        raise invalid(f"scores must be numbers, not {datatype}", "inputs", name)
+
+
+def _column(inputs: Inputs, name: str, chips: int) -> Values:
+    tensor, values = inputs[name]
+    if tensor["shape"] not in ([chips], [chips, 1]):
+        raise invalid(f"the shape must be [{chips}], one value a chip", "inputs", name)
+    return values
+
+
+def _checked_identity(name: str, values: list[Any]) -> Any:
+    try:
+        return _IDENTITY[name].validate_python(values)
+    except ValidationError as error:
+        raise from_validation(error, "inputs", name) from None
+
+
+def _reply(request: Any, decider: Decider, decisions: Decisions) -> tuple[bytes, int | None]:
+    results = {
+        "accept": decisions.accepted,
+        "probability": decisions.probabilities,
+        "reason": decisions.reasons,
+    }
+    all_binary = (request.get("parameters") or {}).get("binary_data_output", False)
+    outputs, tail = [], []
+    for wanted in request.get("outputs") or _ALL_OUTPUTS:
+        name = wanted["name"]
+        binary = (wanted.get("parameters") or {}).get("binary_data", all_binary)
+        data = write_values(OUTPUTS[name], results[name], binary)
+        content = {"parameters": {"binary_data_size": len(data)}} if binary else {"data": data}
+        outputs.append(
+            {"name": name, "datatype": OUTPUTS[name], "shape": [len(results[name])], **content}
+        )
+        if binary:
+            tail.append(data)
+    head = orjson.dumps(
+        {
+            "model_name": decider.model,
+            "model_version": decider.version,
+            "id": request.get("id") or "",
+            "outputs": outputs,
+        },
+        option=orjson.OPT_SERIALIZE_NUMPY,
+    )
+    return b"".join([head, *tail]), len(head) if tail else None

@@ -1,0 +1,70 @@
+"""Health and metadata. Inference itself is among the deciding routes."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from service import __version__
+from service.api.catalog import Served
+from service.api.line import LineOf
+from service.api.v2.inference import OUTPUTS
+from service.api.v2.schemas import InferenceError
+from service.decisions.record import IDENTITY
+
+router = APIRouter(
+    prefix="/v2",
+    tags=["Open Inference Protocol"],
+    responses={status: {"model": InferenceError} for status in ("4XX", 503)},
+)
+
+
+@router.get("")
+async def server_metadata() -> dict[str, Any]:
+    return {"name": "chipqa", "version": __version__, "extensions": ["binary_tensor_data"]}
+
+
+@router.get("/health/live")
+async def server_live() -> dict[str, bool]:
+    return {"live": True, "ready": True}  # clients differ on which of the two they read
+
+
+@router.get("/health/ready")
+async def server_ready(line: LineOf) -> dict[str, bool]:
+    """Ready when any model can decide."""
+    await line.ready(next(iter(line.catalog.live), None), None)
+    return {"live": True, "ready": True}
+
+
+@router.get("/models/{name}/ready")
+async def model_ready(line: LineOf, name: str) -> dict[str, Any]:
+    await line.ready(name, None)
+    return {"name": name, "ready": True}
+
+
+@router.get("/models/{name}/versions/{version}/ready")
+async def version_ready(line: LineOf, name: str, version: str) -> dict[str, Any]:
+    await line.ready(name, version)
+    return {"name": name, "ready": True}
+
+
+@router.get("/models/{name}")
+async def model_metadata(line: LineOf, name: str) -> dict[str, Any]:
+    return _metadata(await line.catalog.choose(name, None))
+
+
+@router.get("/models/{name}/versions/{version}")
+async def version_metadata(line: LineOf, name: str, version: str) -> dict[str, Any]:
+    return _metadata(await line.catalog.choose(name, version))
+
+
+def _metadata(served: Served) -> dict[str, Any]:
+    decider = served.decider
+    return {
+        "name": decider.model,
+        "versions": [decider.version],
+        "platform": "chipqa",
+        "inputs": [{"name": test, "datatype": "FP64", "shape": [-1]} for test in decider.tests],
+        "outputs": [{"name": n, "datatype": kind, "shape": [-1]} for n, kind in OUTPUTS.items()],
+        # Not among `inputs`, all of which a generic client would take to be required.
+        "parameters": {"optional_inputs": ",".join(IDENTITY)},
+    }

@@ -1,0 +1,100 @@
+"""Tensors of the Open Inference Protocol, in JSON and in its binary extension."""
+
+import struct
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.api.limits import MAX_CHIPS, MAX_TENSOR_VALUES
+from service.api.refusal import RefusalError, invalid
+from service.model.decision import REASONS
+
+_DTYPES = {
+    "BOOL": np.dtype("?"),
+    **{f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    **{f"INT{bits}": np.dtype(f"<i{bits // 8}") for bits in (8, 16, 32, 64)},
+    **{f"UINT{bits}": np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32, 64)},
+}
+_LENGTH = struct.Struct("<I")
+
+Values = list[Any] | NDArray[Any]  # flat, in row order
+
+
+def read_values(inputs: list[Any], binary: memoryview) -> list[Values]:
+    """Each input's values, from its `data` or from its turn of the bytes after the JSON."""
+    if sum(prod(tensor["shape"]) for tensor in inputs) > MAX_TENSOR_VALUES:
+        raise RefusalError(413, f"the inputs hold over the limit of {MAX_TENSOR_VALUES:,} values")
+    found: list[Values] = []
+    for tensor in inputs:
+        name, shape = tensor["name"], tensor["shape"]
+        if shape[0] > MAX_CHIPS:
+            raise invalid(f"it holds over the limit of {MAX_CHIPS:,} chips", "inputs", name)
+        size = (tensor.get("parameters") or {}).get("binary_data_size")
+        if size is None:
+            values: Values = _from_json(tensor)
+        elif size > len(binary) or tensor.get("data"):
+            raise invalid(
+                "binary_data_size needs that many bytes after the JSON, the "
+                "Inference-Header-Content-Length header, and no `data`",
+                *("inputs", name),
+            )
+        else:
+            values, binary = _from_binary(tensor, binary[:size]), binary[size:]
+        if len(values) != prod(shape):
+            raise invalid(f"{len(values):,} values do not fill the shape {shape}", "inputs", name)
+        found.append(values)
+    if binary:
+        raise invalid(f"{len(binary):,} bytes after the JSON belong to no input", "inputs")
+    return found
+
+
+def _from_json(tensor: Any) -> list[Any]:
+    data: list[Any] = tensor.get("data") or []
+    if not data or not isinstance(data[0], list):
+        return data
+    if [len(data), *set(map(len, data))] != tensor["shape"]:
+        raise invalid(f"the rows do not have the shape {tensor['shape']}", "inputs", tensor["name"])
+    return [value for row in data for value in row]
+
+
+def _from_binary(tensor: Any, raw: memoryview) -> Values:
+    try:
+        if tensor["datatype"] == "BYTES":
+            return _texts(bytes(raw), prod(tensor["shape"]))
+        return np.frombuffer(raw, _DTYPES[tensor["datatype"]])
+    except UnicodeDecodeError:
+        raise invalid("the text is not UTF-8", "inputs", tensor["name"]) from None
+    except (ValueError, struct.error):
+        raise invalid(
+            "the bytes do not fit its datatype and shape", "inputs", tensor["name"]
+        ) from None
+
+
+def _texts(raw: bytes, count: int) -> list[str]:
+    """Each is a four-byte length, and then as many bytes."""
+    texts, end, length_at = [], 0, _LENGTH.unpack_from
+    for _ in range(count):
+        start = end + 4
+        end = start + length_at(raw, end)[0]
+        texts.append(raw[start:end].decode())
+    if end != len(raw):
+        raise ValueError
+    return texts
+
+
+# Padded to one width with a byte that UTF-8 never uses, so that NumPy can look them up.
+_ENCODED = [_LENGTH.pack(len(reason)) + reason.encode() for reason in REASONS]
+_WIDTH = max(map(len, _ENCODED))
+_BINARY_REASONS = np.array([reason.ljust(_WIDTH, b"\xff") for reason in _ENCODED], f"V{_WIDTH}")
+_JSON_REASONS = np.array(REASONS, object)
+
+
+def write_values(datatype: str, values: NDArray[Any], binary: bool) -> Any:
+    """An output's bytes, or its `data`. The only BYTES output is the reasons, given as codes."""
+    if datatype != "BYTES":
+        return values.astype(_DTYPES[datatype], copy=False).tobytes() if binary else values
+    if binary:
+        return _BINARY_REASONS.take(values).tobytes().replace(b"\xff", b"")
+    return _JSON_REASONS.take(values).tolist()
