@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from service.cli import decisions, models, score, serve, train
 from service.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +15,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(train.train)
+app.command()(score.score)
+app.command()(serve.serve)
+app.command()(serve.demo)
+app.add_typer(models.app, name="models")
+app.add_typer(decisions.app, name="decisions")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,0 +1,60 @@
+"""`chipqa serve` and `chipqa demo`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from service.cli.options import MODELS_DIR, NAME, ModelsDir, Name
+
+Host = Annotated[str, Option(help="The address to listen on.")]
+Port = Annotated[int, Option(min=0, max=65_535, help="The port to listen on.")]
+Workers = Annotated[int, Option(min=1, max=256, help="Processes; one for each core.")]
+
+
+def serve(
+    models: ModelsDir = MODELS_DIR,
+    name: Name = NAME,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Workers = 1,
+) -> None:
+    """Serve every live model over HTTP; NAME answers when a request names none."""
+    from service.api import server
+
+    _prepare(models, name, host, port)
+    server.run(host, port, workers)
+
+
+def demo(
+    models: ModelsDir = MODELS_DIR,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Workers = 1,
+    serving: Annotated[bool, Option("--serve/--no-serve", help="Serve it once trained.")] = True,
+) -> None:
+    """Train the model `demo` on simulated chips, and serve it."""
+    from service.api import server
+    from service.cli.train import train_demo
+
+    if serving:
+        _prepare(models, "demo", host, port)
+    train_demo(models)
+    if serving:
+        print(f"\nThe console is at http://{host}:{port}/ and the API's docs at /docs", flush=True)
+        server.run(host, port, workers)
+
+
+def _prepare(models: Path, name: str, host: str, port: int) -> None:
+    """Hand the options to the workers, and find mistakes while they can be told in one line."""
+    from service.api.server import check_address
+    from service.api.settings import Settings
+    from service.store.shelf import Shelf
+
+    os.environ.update(CHIPQA_MODELS_DIR=str(models), CHIPQA_MODEL=Shelf(models, name).name)
+    if url := Settings.from_environment().decision_log:
+        from service.decisions.database import Database
+
+        Database(url).close()
+    check_address(host, port)

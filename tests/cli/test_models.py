@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+from service.decisions.database import Database
+from service.store.shelf import Shelf
+from tests.artifacts import disc_model, model_of, publish
+from tests.decisions.logs import chip, record_of
+
+
+@pytest.fixture(autouse=True)
+def _in_the_servers_folder(models_dir, monkeypatch):
+    monkeypatch.chdir(models_dir.parent)
+
+
+def test_list_promote_and_rollback(chipqa, models_dir):
+    first = Shelf(models_dir, "default").live_version()
+    second, corrupt = (publish(models_dir, disc_model(n), live=False) for n in (1, 3))
+    Shelf(models_dir, "default").path(corrupt).write_bytes(b"")
+
+    assert chipqa("models", "promote", second)[0] == 0
+    assert f"live {second}" in chipqa("models", "list")[1]
+    assert chipqa("models", "rollback")[1] == f"default {first} is live again.\n"
+    (listing,) = json.loads(chipqa("models", "list", "--json")[1])["models"]
+    assert [(p["action"], p["version"]) for p in listing["promotions"]] == [
+        *(("promote", first), ("promote", second), ("rollback", first))
+    ]
+    assert [row["version"] for row in listing["versions"] if "problem" in row] == [corrupt]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["promote", "0123456789ab"], "no version"),
+        (["promote", "0123456789ab", "--name", "other"], "no version"),
+        (["rollback"], "no earlier version"),
+        (["rollback", "--name", "other"], "no live version"),
+        (["list", "--name", "other"], "it holds: default"),
+        (["compare", "live", "live"], "no decision log"),
+    ],
+)
+def test_mistakes_exit_2_and_change_nothing(chipqa, tmp_path, arguments, cause):
+    before = sorted(tmp_path.rglob("*"))
+    code, _, errors = chipqa("models", *arguments)
+    assert (code, cause in errors, sorted(tmp_path.rglob("*"))) == (2, True, before)
+
+
+def test_compare_on_a_file_and_on_logged_chips(chipqa, models_dir, tmp_path):
+    # The candidate accepts by a test that the live model ignores.
+    candidate = publish(models_dir, model_of([0, 1], ["vdd"], 1), live=False)
+    rows = [("kept", 0, 1), ("lost", 0, -1), ("won", 1, 1), ("still_bad", 1, -1), ("won2", 9, 1)]
+    lines = [f"{name},{test1},0,{vdd}" for name, test1, vdd in rows]
+    (tmp_path / "chips.csv").write_text("\n".join(["chip_id,test1,test2,vdd", *lines]))
+    chips = [{"chip_id": c, "scores": {"test1": a, "test2": 0, "vdd": v}} for c, a, v in rows]
+    database = Database("sqlite:///var/decisions.db")
+    database.append([record_of([chip(chip_id="kept")]), record_of(chips)])
+    database.close()
+
+    for source in (["--data", "chips.csv"], []):
+        result = json.loads(chipqa("models", "compare", "live", candidate, "--json", *source)[1])
+        assert (result["chips"], result["accept_to_reject"], result["reject_to_accept"]) == (
+            5,
+            1,
+            2,
+        )
+        assert sorted(change["chip_id"] for change in result["changes"]) == ["lost", "won", "won2"]
+    text = chipqa("models", "compare", "live", candidate)[1]
+    assert "won2: reject (out_of_range) -> accept (0.731)" in text
+    assert "3 of 5 chips change decision" in text
