@@ -29,9 +29,11 @@ class Alignment:
         line = line.rstrip("\r\n").expandtabs()
         found = list(_CELL.finditer(line))
         cells = [cell[0].strip('"') for cell in found]
+        phrases = re.split(r"\s{2,}", line.strip())
+        if len(cells) > len(phrases) == self._count:
+            return phrases
         if len(cells) == self._count or not self._spans:
-            phrases = re.split(r"\s{2,}", line.strip())
-            return phrases if len(cells) > len(phrases) == self._count else cells
+            return cells
         # A line that ends before a column has no blank there: it is cut short.
         placed = ["" for start, _ in self._spans if start < len(line)]
         for cell, text in zip(found, cells, strict=True):

@@ -69,6 +69,11 @@ def is_verdict(cell: str) -> bool:
     return is_word(cell) and label_value(cell) in _MEANINGS
 
 
+def tidy(text: str) -> str:
+    """A name or a unit, on one line and in one Unicode form."""
+    return printable(unicodedata.normalize("NFC", " ".join(text.strip(PADDING).split())))
+
+
 def printable(text: str) -> str:
     """Text with the characters that would steer a terminal written as escapes."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

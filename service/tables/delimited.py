@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import charset_normalizer
 
@@ -23,8 +23,10 @@ _DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
 
 def read_delimited(origin: str, content: bytes) -> Table:
     content = _as_utf8(origin, content)
-    sample = [line for line in islice(_lines(origin, content), 1_000) if re.search(r"\d", line)]
-    last_lines = [line for line in sample[-60:] if not is_footer(re.split("[\t;|,]", line))][-20:]
+    sample = [line for line in islice(_lines(origin, content), 1_000) if line.strip(PADDING)]
+    sample = [line for line in sample if re.search(r"\d", line)] or sample
+    last_lines = [line for line in sample[-60:] if not is_footer(re.split("[\t;|,]", line))]
+    last_lines = (last_lines or sample)[-20:]
     delimiter = _find_delimiter(last_lines)
     if delimiter:
         rows = _delimited_rows(origin, _lines(origin, content), delimiter)
@@ -32,14 +34,15 @@ def read_delimited(origin: str, content: bytes) -> Table:
         rows = _aligned_rows(_lines(origin, content), Alignment(last_lines))
     head = first_rows(rows)
     layout = find_layout(head)
-    if layout is None or layout.start == len(head):
+    if layout is None:
         raise InputError(
             f"{origin} has no chips: no row of scores is among its first 1,000. It should be a "
             "table with a row for each chip and a column for each test"
         )
     grid = Grid(origin, "line", head, layout, _decimal_marks(head[layout.start :], delimiter))
     limits.check_shape(origin, _most_rows(content, grid.width), grid.width)
-    return (read_regular(content, grid, delimiter) if delimiter else None) or grid.read(rows)
+    regular = read_regular(content, grid, delimiter) if delimiter else None
+    return regular or grid.read(chain(head[layout.start :], rows))
 
 
 def _as_utf8(origin: str, content: bytes) -> bytes:
@@ -81,7 +84,9 @@ def _find_delimiter(lines: Sequence[str]) -> str | None:
             if delimiter in ",\t" and all(map(_has_spaced_numbers, rows[-3:], spaced[-3:])):
                 return None
             return delimiter
-    return None
+    if not lines or any(map(is_number, lines[-1].split())):
+        return None
+    return next((delimiter for delimiter in _DELIMITERS if delimiter in lines[-1]), None)
 
 
 def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:

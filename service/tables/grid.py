@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from math import isfinite
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import InputError
-from service.tables.cells import is_missing, is_number, printable
+from service.tables.cells import is_missing, is_number, is_word, tidy
 from service.tables.chips import Measure
 from service.tables.layout import Layout
 from service.tables.limits import check_shape
@@ -38,10 +38,10 @@ class Grid:
             return filled_width(self.layout.header.cells)
         return max(filled_width(row.cells[: self.layout.length]) for row in self.head)
 
-    def read(self, rest: Iterable[Row]) -> Table:
-        """The table in the first rows and the rest."""
+    def read(self, rows: Iterable[Row]) -> Table:
+        """The table in the rows from the first chip on."""
         footer: list[Row] = []
-        chips = self._chips(chain(self.head[self.layout.start :], rest), footer)
+        chips = self._chips(rows, footer)
         lines = array("q")
         chunks: list[list[pa.Array]] = [[] for _ in range(self.width)]
         while batch := list(islice(chips, max(100, _BATCH_CELLS // self.width))):
@@ -67,18 +67,25 @@ class Grid:
     def _chips(self, rows: Iterable[Row], footer: list[Row]) -> Iterator[Row]:
         """Leaves out repeats of the heading, and puts the closing rows in `footer`."""
         heading = {tuple(row.cells) for row in self.head[: self.layout.start]}
+        of_chips: set[str] = set()  # an operator called Max is no summary
         for row in rows:
-            first = row.cells[0]
-            if first[-1:].isdigit() and first[:1].isalnum() and " " not in first and not footer:
-                yield row  # most rows start with a number or an id, and need no closer look
-            elif tuple(row.cells) in heading:
+            if tuple(row.cells) in heading:
                 continue
-            elif is_footer(row.cells):
+            if self._closes(row, footer) and row.cells[0] not in of_chips:
                 footer.append(row)
-            else:
+                continue
+            if footer:
+                of_chips.update(earlier.cells[0] for earlier in footer)
                 yield from footer
                 footer.clear()
-                yield row
+            yield row
+
+    def _closes(self, row: Row, footer: Sequence[Row]) -> bool:
+        first = row.cells[0]
+        if first[:1].isdigit() or (first and any(first == other.cells[0] for other in footer[:99])):
+            return False
+        narrow = bool(footer) and filled_width(row.cells) < self.width
+        return is_footer(row.cells) or (narrow and not any(map(str.isdigit, first)))
 
     def _whole(self, row: Row) -> list[str]:
         cells, width = row.cells, self.width
@@ -100,30 +107,37 @@ class Grid:
         )
 
     def _measure(self, position: int) -> Measure:
-        header, described = self.layout.header, self.layout.described
-        heading = printable(" ".join(header.cells[position].split())) if header else ""
+        heading = tidy(self.layout.header.cells[position]) if self.layout.header else ""
         name, unit = split_unit(heading.removeprefix("# ") or unnamed(position))
-        stated = printable(unbracketed(_cell(described.get("unit"), position)))
-        if stated == "nA" or not (is_missing(stated) or tag_of(stated) == "unit"):
+        for _, cell in self._stated("unit", position):
+            stated = tidy(unbracketed(cell))
             if unit and not same_unit(unit, stated):
                 raise InputError(
                     f"{self.origin} gives column {name!r} two units, {unit} and {stated}; keep one"
                 )
-            unit = stated
+            unit = stated or unit
         measure = Measure(name, unit)
-        low, high = (self._limit(described.get(tag), position, measure) for tag in ("low", "high"))
+        low = max(self._limits("low", position, measure), default=None)
+        high = min(self._limits("high", position, measure), default=None)
         return replace(measure, low_limit=low, high_limit=high)
 
-    def _limit(self, row: Row | None, position: int, measure: Measure) -> float | None:
-        cell = _cell(row, position).removesuffix(measure.unit or "").strip()
-        if row is None or tag_of(cell) or not (is_number(cell) or position in self.layout.numeric):
-            return None
-        column = Column(measure, pa.chunked_array([[cell]]))
-        lines = range(row.line, row.line + 1)
-        table = Table(self.origin, [column], lines, self.line_word, True, self.decimal_marks)
-        limit = float(numbers(table, column)[0])
-        return limit if isfinite(limit) else None
+    def _limits(self, tag: str, position: int, measure: Measure) -> Iterator[float]:
+        for line, cell in self._stated(tag, position):
+            cell = cell.removesuffix(measure.unit or "").strip()
+            if is_number(cell) or position in self.layout.numeric:
+                column = Column(measure, pa.chunked_array([[cell]]))
+                lines = range(line, line + 1)
+                alone = Table(self.origin, [], lines, self.line_word, True, self.decimal_marks)
+                yield from filter(isfinite, numbers(alone, column).tolist())
+
+    def _stated(self, tag: str, position: int) -> Iterator[tuple[int, str]]:
+        """What the rows with this tag say of a column, and on which lines."""
+        for line, cells in self.layout.described.get(tag, ()):
+            cell = cells[position] if position < len(cells) else ""
+            if cell == "nA" or not (is_missing(unbracketed(cell)) or _is_tag(cell, cells)):
+                yield line, cell
 
 
-def _cell(row: Row | None, position: int) -> str:
-    return row.cells[position] if row and position < len(row.cells) else ""
+def _is_tag(cell: str, cells: Sequence[str]) -> bool:
+    """`min` heads a row of limits, but further along a row of units it is minutes."""
+    return cell in (next(filter(is_word, cells), ""), cells[-1]) and tag_of(cell) is not None

@@ -33,7 +33,8 @@ def labelled(
     if table.headed:
         if label is not None:
             return table, Label(table, table.column(label))
-        return table, _likeliest(table, accept, {table.find(test) for test in tests})
+        named = {table.find(test) for test in tests if role_of(test) is not Role.label}
+        return table, _likeliest(table, accept, named)
     if label is not None and key(label) != "label":
         column = table.column(f"column {label}" if label.isdigit() else label)
     else:
@@ -72,9 +73,10 @@ def _sign(label: Label, accept: str | None) -> _Sign | None:
     if key(column.name) == "y" and not table.find("x"):
         role = None  # a statistician's label, not a die's coordinate
     measured = role is None and (column.measure.unit or column.name[0].isdigit())
-    if role not in (Role.label, Role.bin, None) or measured or not _has_few_values(column):
+    if role not in (Role.label, Role.bin, None) or measured:
         return None
-    if not label.values:
+    most = 200 if role or column is table.columns[-1] else 12
+    if not _has_few_values(column, most) or label.has_too_many_values or not label.values:
         return None
     if role is Role.label or label.meanings <= {"pass", "fail"}:
         if len(label.meanings) == 1:
@@ -98,10 +100,10 @@ def _hints_at_a_label(name: str) -> bool:
     return speaks_of_failure(name) or any(role_of(word) is Role.label for word in words(name))
 
 
-def _has_few_values(column: Column) -> bool:
-    """Words or whole numbers, and no more of them than a list of bins has."""
+def _has_few_values(column: Column, most: int) -> bool:
+    """Whether its first chips have only a few different words or whole numbers."""
     first = column.cells[:5_000].unique().drop_null()
-    if len(first) > 200:
+    if len(first) > most:
         return False
     values = map(label_value, first.cast(pa.string()).to_pylist())
     return not any(is_number(value) and not value.lstrip("-").isdigit() for value in values)

@@ -3,6 +3,7 @@
 A wrong guess ships exactly the bad chips, so whatever is not plain is refused.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from service.tables.chips import Labels
 from service.tables.names import Role, role_of, speaks_of_both, speaks_of_failure
 from service.tables.table import Column, Table, listed
 
-MOST_VALUES = 1_000  # more than any list of bins
+_MOST_VALUES = 1_000  # more than any list of bins
 _PLAIN_PAIRS = (("pass", "fail"), ("true", "false"))
 
 
@@ -40,6 +41,10 @@ class Label:
         return set(map(meaning, self.values))
 
     @property
+    def has_too_many_values(self) -> bool:
+        return len(self._encoded.dictionary) > _MOST_VALUES
+
+    @property
     def is_bin(self) -> bool:
         return role_of(self.column.name) is Role.bin
 
@@ -48,13 +53,15 @@ class Label:
 
     def plain_accept(self) -> str:
         """The value that means good, where there can be no doubt."""
-        name, values = self.column.name, listed(map(repr, self.values), 6)
+        name = f"{self.column.name} {self.column.measure.unit or ''}"
+        values = listed(map(repr, self.values), 6)
         mend = "say which value means good with --accept VALUE"
         if self.is_bin and not self.meanings <= {"pass", "fail"}:
             raise InputError(f"{self._name} holds bins ({values}); {mend}")
-        if speaks_of_failure(name) and not (
-            speaks_of_both(name) and self.meanings <= {"pass", "fail"}
-        ):
+        worded = self.meanings <= {"pass", "fail"}
+        if not worded and re.search(r"[01] ?[=:]|[=:] ?[01]", name):
+            raise InputError(f"{self._name} has a code of its own for {values}; {mend}")
+        if speaks_of_failure(name) and not (worded and speaks_of_both(name)):
             raise InputError(
                 f"{self._name} speaks of failures, so its values ({values}) could be read "
                 f"either way; {mend}"
@@ -89,7 +96,7 @@ class Label:
     @cached_property
     def _spellings(self) -> list[str]:
         cells = self._encoded.dictionary
-        if len(cells) > MOST_VALUES:
+        if self.has_too_many_values:
             raise InputError(
                 f"{self._name} has {len(cells):,} different values; name the column that says "
                 "which chips were good with --label COLUMN"

@@ -91,6 +91,7 @@ _CHIP_IDS = [
 ]
 _FAILURE = re.compile(
     r"fail|defe[ck]t|defaut|reject|rejet|scrap|(?<!de)fault|error|fehl|ausschuss|broken|anomal"
+    r"|alarm|violat|damage|crack|rework|suspect|quarantin|nonconf|loss"
     r"|abnormal|outlier|invalid|discard|不良|不合格|(?<![a-z])(?:is)?(?:bad|dead|not)"
     r"|\b(?:ng|nok|nio|nogo|no|non|nicht|err|rej|rma|oos|out|returned)\b"
 )

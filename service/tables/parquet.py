@@ -5,7 +5,7 @@ import pyarrow.parquet
 
 from service.errors import InputError
 from service.tables import limits
-from service.tables.cells import printable
+from service.tables.cells import printable, tidy
 from service.tables.chips import Measure
 from service.tables.numbers import widened
 from service.tables.table import Column, Table, unnamed
@@ -25,7 +25,7 @@ def read_parquet(origin: str, content: bytes) -> Table:
             f"{origin} is not a whole Parquet file ({printable(str(error))}); export it again"
         ) from error
     columns = [
-        Column(Measure(*split_unit(printable(name.strip()) or unnamed(n))), _plain(cells))
+        Column(Measure(*split_unit(tidy(name) or unnamed(n))), _plain(cells))
         for n, (name, cells) in enumerate(zip(arrow.column_names, arrow.columns, strict=True))
     ]
     return Table(origin, columns, range(1, len(arrow) + 1), "row")

@@ -32,13 +32,13 @@ def sort_columns(table: Table, label: Column, labels: Labels) -> dict[Column, st
     return found
 
 
-def with_names(table: Table, label: Column | None, at_least: int = 0) -> Table:
+def with_names(table: Table, label: Column | None, test_count: int) -> Table:
     """A table that had no header, with its columns named `test1`, `test2`, ... and `label`."""
     others = [column for column in table.columns if column is not label]
     numeric = [column for column in others if holds_numbers(column)]
-    # With more columns than the model has tests, even a few chips' 1, 2, 3 is their numbering.
-    fewest = 1 if 0 < at_least < len(numeric) else 5
-    tests = [c for c in numeric if not _counts_chips(_sample(table, c), fewest)]
+    # With one column more than the model has tests, even a few chips' 1, 2, 3 is their numbering.
+    spare = numeric[0] if 0 < test_count == len(numeric) - 1 else None
+    tests = [c for c in numeric if not _counts_chips(_sample(table, c), 1 if c is spare else 5)]
     names = {column: f"test{n}" for n, column in enumerate(tests, 1)}
     if others and others[0] not in names and _all_differ(others[0]):
         names[others[0]] = "chip_id"
@@ -75,7 +75,7 @@ def _why_not_a_test(table: Table, column: Column, labels: Labels) -> str | None:
 
 def _is_measured(table: Table, column: Column, role: Role) -> bool:
     """`Id` is also a drain current, and `result` a reading."""
-    if role is Role.identifier and words(column.name)[-1] not in ("id", "sn", "index"):
+    if role is Role.identifier and words(column.name)[-1] not in ("id", "ic", "sn", "n", "index"):
         return False
     if not holds_numbers(replace(column, cells=column.cells[:_SAMPLE_CHIPS])):
         return False

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from service.tables.cells import fold
+from service.tables.cells import fold, is_verdict
 from service.tables.names import words
 from service.tables.units import split_unit
 
 _LIMIT = "(?:test|spec|specification)?(?:limits?|lim|spec|l|grenze|grenzwert)?"
 _TAGS = {
+    "min": re.compile("min(?:imum)?"),
+    "max": re.compile("max(?:imum)?"),
+    "statistic": re.compile("mean|average|avg|median|std(?:dev)?|stdev|sigma|cpk?|count"),
     "unit": re.compile("(?:test)?units?|uom|einheit(?:en)?|单位"),
     "low": re.compile(
         f"{_LIMIT}(?:lo|low|lower|min|minimum|untere?){_LIMIT}|limitl|llimit|l[st]?l|ugw?|下限"
@@ -21,7 +24,7 @@ _TAGS = {
     ),
     "other": re.compile(
         r"tests?(?:#|no|num|number|id)|patterns?|pins?|bias\d*|nominal|typ(?:ical)?|target|soll"
-        "|conditions?|description|mean|average|median|std(?:dev)?|stdev|sigma|cpk?|count"
+        "|conditions?|description"
     ),
 }
 _SUMMARY = re.compile(
@@ -38,9 +41,11 @@ class Row(NamedTuple):
 
 def is_footer(cells: Sequence[str]) -> bool:
     """Whether a row, if no chip follows it, is a summary or a closing remark."""
-    filled = [fold(cell) for cell in cells if cell]
-    remark = len(filled) == 1 and re.match(r"```|(?:#|//)\s|[^\W\d]+(?: [^\W\d]+)*: ", filled[0])
-    return bool(remark or _SUMMARY.fullmatch(filled[0].strip("*-=# ")))
+    filled = [cell for cell in cells if cell]
+    first = fold(filled[0]) if filled else ""
+    if len(filled) == 1 and re.match(r"```|(?:#|//)\s|[^\W\d]+(?: [^\W\d]+)*: ", first):
+        return True
+    return bool(_SUMMARY.fullmatch(first.strip("*-=# "))) and not any(map(is_verdict, filled))
 
 
 def filled_width(cells: Sequence[str]) -> int:

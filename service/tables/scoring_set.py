@@ -31,6 +31,11 @@ def scoring_set(
     for table in filter(len, tables):
         table, its_labels = _labels(table, tests, label, accept, trained_on, notes)
         _check_tests(table, tests, units)
+        if not table.headed and table.find(f"test{len(tests) + 1}"):
+            notes.append(
+                f"{table.origin} has no header, and more columns of scores than the model has "
+                "tests; they were read as test1, test2, ... from the left."
+            )
         named.append(table)
         labels.append(its_labels)
 

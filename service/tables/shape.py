@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
-from service.tables.cells import fold, is_missing, is_number, is_verdict, is_word
+from service.tables.cells import is_missing, is_number, is_verdict, is_word
 from service.tables.names import role_of
-from service.tables.rows import Row, filled_width, tag_of
+from service.tables.rows import Row, filled_width, is_footer, tag_of
 from service.tables.units import is_unit, split_unit, unbracketed
 
 
@@ -16,10 +17,25 @@ def _known_names(cells: Sequence[str]) -> int:
     return sum(role_of(name) is not None for name in names if not is_verdict(name))
 
 
-class Shape:
-    """The shape of the chips' rows, learnt from those farthest from any preamble."""
+def _likely_chips(rows: Sequence[Row]) -> list[list[str]]:
+    """The rows with numbers that stand farthest from any preamble."""
+    found: list[list[str]] = []
+    widest = 0
+    for _, cells in rows:
+        if any(map(is_number, cells)):
+            found.append(cells)
+        elif filled_width(cells) > widest and _known_names(cells):
+            found.clear()  # a header, and wider than all that came before
+        widest = max(widest, filled_width(cells))
+    found = [cells for cells in found if not is_footer(cells)] or found or [rows[-1].cells]
+    return found[len(found) // 2 :][-40:]
 
-    def __init__(self, rows: list[list[str]]) -> None:
+
+class Shape:
+    """The shape of the chips' rows."""
+
+    def __init__(self, head: Sequence[Row]) -> None:
+        rows = _likely_chips(head)
         # Weighted by their numbers, a few chips outvote a longer preamble.
         lengths: Counter[int] = Counter()
         for cells in rows:
@@ -35,6 +51,7 @@ class Shape:
             if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
         ]
         self._texts = {n: set(columns[n]) for n in set(self.used) - set(self.numeric)}
+        self._repeated = {a.cells[0] for a, b in pairwise(head) if a.cells[0] == b.cells[0]}
 
     def starts_at(self, rows: Sequence[Row], position: int) -> bool:
         """Whether this row is so surely a chip that no later row can be the header."""
@@ -52,17 +69,17 @@ class Shape:
         if self._names_numbered_tests(cells):
             return True
         names = [cell for cell in cells if is_word(cell)]
-        if len(names) < min(2, len(self.used)) or self._has_chip_text(cells):
+        if len(set(names)) < min(2, len(self.used)):
             return False
-        if self.describes(cells) and not self._names_everything(cells):
-            return False
+        if self.describes(cells) or self._has_chip_text(cells):
+            return self._names_everything(cells)
         if len(names) < len(self.used) and any(re.search(r":(\s|$)", name) for name in names):
             return False
-        return 2 * sum(map(is_word, self._scores(cells))) > len(self.numeric) or (
-            _known_names(cells) > 0 and not any(map(is_number, cells))
-        )
+        if 2 * sum(map(is_word, self._scores(cells))) > len(self.numeric):
+            return True
+        return (_known_names(cells) > 0 or not self.numeric) and not any(map(is_number, cells))
 
-    def likelihood(self, cells: Sequence[str]) -> tuple[bool, bool, bool, int]:
+    def likelihood(self, cells: Sequence[str]) -> tuple[bool, bool, bool, bool, int]:
         """Greatest for the likeliest header."""
         covered = sum(bool(cells[n]) for n in self.used if n < len(cells))
         distinct = len(set(filter(None, cells)))
@@ -70,6 +87,7 @@ class Shape:
             filled_width(cells) >= self.width and covered >= len(self.used) - 1,
             not self.describes(cells),
             _known_names(cells) > 0,
+            not self._has_chip_text(cells),
             min(covered, distinct),
         )
 
@@ -84,16 +102,17 @@ class Shape:
 
     def lines_up(self, cells: Sequence[str]) -> bool:
         """Whether a row above the header speaks of the columns, and not of the lot."""
-        return len(cells) >= self.width and filled_width(cells) > max(2, self.numeric[-1] - 1)
+        tag = tag_of(cells[0])
+        units = tag == "unit" and not any(map(is_number, cells))
+        return len(cells) >= self.width and (units or tag in ("low", "high"))
 
     def describes(self, cells: Sequence[str]) -> str | None:
         """What a row says of the tests, if it is one of units, limits or the like."""
         if self._has_chip_text(cells):
             return None
         first_word = next((cell for cell in cells if is_word(cell)), "")
-        for cell in (first_word, cells[-1]):
-            if tag := tag_of(cell):
-                return tag
+        if first_word not in self._repeated and (tag := tag_of(first_word)):
+            return tag
         if any(is_number(cell) for cell in cells):
             return None
         others = [cell for n, cell in enumerate(cells) if n not in self.numeric]
@@ -117,13 +136,13 @@ class Shape:
 
     def _has_chip_text(self, cells: Sequence[str]) -> bool:
         return any(
-            is_verdict(cells[n]) and not (fold(cells[n]) == "pass" and _known_names(cells))
+            is_verdict(cells[n])
             for n in self._texts
             if n < len(cells) and any(map(is_verdict, self._texts[n]))
         )
 
     def _names_everything(self, cells: Sequence[str]) -> bool:
-        """Columns may be called `unit`, `min` or `a`, if no better header is about."""
+        """Columns may be called `unit`, `a` or `pass`, if no better header is about."""
         names = [cells[n] for n in self.used if n < len(cells)]
         return len(set(filter(is_word, names))) == len(self.used)
 
@@ -136,5 +155,5 @@ class Shape:
             and len(set(numbers)) == len(numbers) > 0
             and all(re.fullmatch(r"\d+", number) for number in numbers)
             and not self.describes(cells)
-            and _known_names(unseen) > 0
+            and (_known_names(unseen) > 0 or any(map(is_verdict, self._scores(cells))))
         )

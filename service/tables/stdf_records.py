@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from service.errors import InputError
-from service.tables.cells import PADDING, printable
+from service.tables.cells import printable, tidy
 from service.tables.chips import Measure
 from service.tables.numbers import widened
 from service.tables.units import same_unit
@@ -105,7 +105,7 @@ def _describe(origin: str, batch: pa.RecordBatch, measures: dict[int, Measure]) 
     distinct = pa.table(batch).group_by(_DESCRIPTION).aggregate([("sequence_number", "min")])
     for record in distinct.sort_by("sequence_number_min").to_pylist():
         number = record["TEST_NUM"]
-        title, unit = (_tidy(record[name]) for name in ("TEST_TXT", "UNITS"))
+        title, unit = (tidy(record[name] or "") or None for name in ("TEST_TXT", "UNITS"))
         low = _limit(record, "LO_LIMIT", _NO_LOW_LIMIT, "LO_SPEC", _NO_LOW_SPEC)
         high = _limit(record, "HI_LIMIT", _NO_HIGH_LIMIT, "HI_SPEC", _NO_HIGH_SPEC)
         known = measures.setdefault(number, Measure(str(number), unit, low, high, title))
@@ -115,10 +115,6 @@ def _describe(origin: str, batch: pa.RecordBatch, measures: dict[int, Measure]) 
                 "give each test its own number in the test program"
             )
         measures[number] = replace(known, unit=known.unit or unit, title=known.title or title)
-
-
-def _tidy(text: str | None) -> str | None:
-    return printable(" ".join((text or "").strip(PADDING).split())) or None
 
 
 def _limit(

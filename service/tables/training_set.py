@@ -99,15 +99,15 @@ def _named_tests(found: Sequence[Label], tests: Sequence[str]) -> list[str]:
 def _found_tests(found: Sequence[Label], labels: Sequence[Labels], notes: list[str]) -> list[str]:
     """The columns that are tests in every table."""
     names: dict[str, str] = {}
-    roles: dict[str, list[str | None]] = {}
+    roles: dict[str, list[tuple[int, str | None]]] = {}
     for label, its_labels in zip(found, labels, strict=True):
         for column, role in sort_columns(label.table, label.column, its_labels).items():
             name = names.setdefault(key(column.name), column.name)
-            roles.setdefault(name, []).append(role)
+            roles.setdefault(name, []).append((len(label.table), role))
     tests, others = [], {}
     for name, seen in roles.items():
-        # Text in one file and numbers in another is a test with words in it, and fails as one.
-        role = next((role for role in seen if role and (role != TEXT or None not in seen)), None)
+        # The largest table decides. Text in one and numbers in another is a test with words in it.
+        _, role = max(seen, key=lambda each: (each[1] not in (TEXT, EMPTY), each[0]))
         if role is None and len(seen) >= len(found):
             tests.append(name)
         elif role != EMPTY:

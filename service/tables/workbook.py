@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from python_calamine import (
@@ -35,7 +35,7 @@ def read_workbook(origin: str, content: bytes) -> list[Table]:
         _check_size(origin, content)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = [
-            workbook.get_sheet_by_name(sheet.name)
+            workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in workbook.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
@@ -50,9 +50,7 @@ def read_workbook(origin: str, content: bytes) -> list[Table]:
         raise InputError(f"{origin} has no chips: no visible sheet has a row of scores")
     main = max(found, key=lambda sheet: sheet.height * len(found[sheet].layout.numeric))
     chosen = [sheet for sheet in found if _alike(found[sheet], found[main])]
-    tables = [
-        found[sheet].read(islice(_rows(sheet), len(found[sheet].head), None)) for sheet in chosen
-    ]
+    tables = [found[sheet].read(_chip_rows(sheet, found[sheet])) for sheet in chosen]
     if len(found) > 1:
         read = listed(repr(sheet.name) for sheet in chosen)
         skipped = listed(repr(sheet.name) for sheet in found if sheet not in chosen)
@@ -83,7 +81,7 @@ def _check_size(origin: str, content: bytes) -> None:
 def _grid(origin: str, sheet: CalamineSheet) -> Grid | None:
     head = first_rows(_rows(sheet))
     layout = find_layout(head)
-    if layout is None or layout.start == len(head):
+    if layout is None or not layout.numeric:
         return None
     return Grid(f"{origin}, sheet {sheet.name!r}", "row", head, layout, ".")
 
@@ -91,11 +89,18 @@ def _grid(origin: str, sheet: CalamineSheet) -> Grid | None:
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     if sheet.start is None:
         return
-    rows = sheet.iter_rows(preserve_errors=True)
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     for number, values in enumerate(rows, 1):
         cells = list(map(_text, values))
         if any(cells):
             yield Row(number, cells)
+
+
+def _chip_rows(sheet: CalamineSheet, grid: Grid) -> Iterator[Row]:
+    """Less any remarks beside the table: in a sheet they cannot be cells that slipped."""
+    for number, cells in islice(_rows(sheet), grid.layout.start, None):
+        if any(cells[: grid.width]):
+            yield Row(number, cells[: grid.width] + [""] * (len(cells) - grid.width))
 
 
 def _text(value: object) -> str:

@@ -1,0 +1,92 @@
+import pytest
+
+from service.errors import InputError
+from tests.tables.samples import BODY, ROWS, assert_reference, lines, read
+
+
+def labelled(header, good, bad):
+    rows = (f"{good if row[3] == 'pass' else bad},{row[1]},{row[2]}\n" for row in ROWS)
+    return f"{header},vref,idd\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("result", "PASSED", "failed"),
+        ("P/F", "P", "F"),
+        ("Pass/Fail", "Pass", "Fail"),
+        ("judge", "OK", "NG"),
+        ("anything", "good", "bad"),
+        ("accepted", "yes", "no"),
+        ("is_good", "TRUE", "FALSE"),
+        ("ok", "T", "F"),
+        ("label", "1.0", "0.0"),
+        ("Ergebnis", "i.O.", "n.i.O."),
+    ],
+)
+def test_plain_labels(tmp_path, header, good, bad):
+    assert_reference(read(tmp_path, labelled(header, good, bad)))
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        *((name, "0", "1") for name in ["FAILED", "is_defective", "Reject", "NG", "isBad"]),
+        *((name, "0", "1") for name in ["not_ok", "scrap", "has_error", "Ausschuss", "fail_flag"]),
+        ("pass_fail", "0", "1"),
+        ("result (0=pass)", "0", "1"),
+        ("result [0 = good]", "0", "1"),
+        ("defect", "false", "true"),
+        ("rejected", "no", "yes"),
+        ("failure", "pass", "fail"),
+        ("label", "-1", "1"),
+        ("class", "1", "2"),
+        ("grade", "A", "B"),
+        ("result", "ship", "fail"),
+        ("hard_bin", "0", "1"),
+    ],
+)
+def test_doubtful_labels_wait_for_accept(tmp_path, header, good, bad):
+    text = labelled(header, good, bad)
+    with pytest.raises(InputError, match="--accept"):
+        read(tmp_path, text)
+    assert_reference(read(tmp_path, text, accept=good))
+
+
+def test_every_other_bin_is_bad(tmp_path):
+    text = "hbin,vref,idd,sbin\n" + lines("{bin},{vref},{idd},{bin}")
+    chips = read(tmp_path, text, accept="1")
+    assert_reference(chips)
+    assert "Every other hbin counts as bad: '4', '2', '3'." in chips.notes
+
+
+def test_the_overall_result_wins_over_a_tests_own(tmp_path):
+    text = "status,vref_pf,vref,idd,result\n" + lines("done,pass,{vref},{idd},{result}")
+    assert read(tmp_path, text).label == "result"
+
+
+def test_labels_that_disagree_need_choosing(tmp_path):
+    text = "label,vref,idd,result\n" + lines("{bad},{vref},{idd},{result}")
+    with pytest.raises(InputError, match="--label"):
+        read(tmp_path, text)
+    assert_reference(read(tmp_path, text, label="RESULT"))
+
+
+def test_a_headerless_label_goes_by_position(tmp_path):
+    assert_reference(read(tmp_path, lines("{vref},{bin},{idd}"), label="2", accept="1"))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("vref,idd,site\n" + lines("{vref},{idd},{good}"), {}, "--label"),
+        ("vref,x,y\n" + lines("{vref},{site},{good}"), {}, "--label"),
+        ("id,vref,idd,result\n" + BODY.replace("fail", "pass"), {}, "no chip is bad"),
+        ("id,vref,idd,result\n" + BODY, {"accept": "pas"}, "no chip is good.*'pass', 'fail'"),
+        ("id,vref,idd,result\n" + BODY, {"label": "verdict"}, "no column 'verdict'"),
+    ],
+    ids=range(5),
+)
+def test_no_usable_label(tmp_path, text, options, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text, **options)

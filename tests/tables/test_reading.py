@@ -1,0 +1,124 @@
+import hashlib
+
+import numpy as np
+import pytest
+
+from service.errors import InputError
+from service.tables.chips import LeftOut, Measure
+from service.tables.reading import read_chips_to_score, read_training_chips
+from tests.tables.samples import BODY, CLEAN, INPUTS, SCORES, assert_reference, lines, names, save
+
+
+@pytest.mark.parametrize(
+    ("name", "accept", "tests"),
+    [
+        ("clean.csv", None, [Measure("vref"), Measure("idd")]),
+        (
+            "tester_export.csv",
+            None,
+            [Measure("vref", "V", 1.1, 1.3), Measure("idd", "uA", 100, 520)],
+        ),
+        ("german_excel.csv", None, [Measure("Vref", "V"), Measure("Idd", "µA")]),
+        ("unicode_text.txt", None, [Measure("vref"), Measure("idd")]),
+        ("headerless_bom.csv", None, [Measure("test1"), Measure("test2")]),
+        ("failure_flag.csv", "0", [Measure("vref"), Measure("idd")]),
+        ("plus_minus_one.csv", "-1", [Measure("vref"), Measure("idd")]),
+    ],
+)
+def test_every_form_gives_the_same_chips(name, accept, tests):
+    chips = read_training_chips([INPUTS / name], accept=accept)
+    assert_reference(chips)
+    assert chips.tests == tests
+    assert chips.sources[0].sha256 == hashlib.sha256((INPUTS / name).read_bytes()).hexdigest()
+    np.testing.assert_array_equal(read_chips_to_score([INPUTS / name], names(chips)).scores, SCORES)
+
+
+@pytest.mark.parametrize(
+    ("name", "tests", "message"),
+    [
+        ("failure_flag.csv", None, "speaks of failures.*--accept"),
+        ("plus_minus_one.csv", None, "--accept=-1"),
+        ("ragged.csv", None, "line 42"),
+        ("stop_on_fail.csv", ["vref", "idd"], "27 bad chips has a score for idd,"),
+        ("clean.csv", ["vref", "vdd"], "no column 'vdd'"),
+        ("clean.csv", ["vref", "VREF"], "twice"),
+        ("clean.csv", ["vref", "result"], "is the label"),
+    ],
+)
+def test_refusals(name, tests, message):
+    with pytest.raises(InputError, match=message):
+        read_training_chips([INPUTS / name], tests=tests)
+
+
+def test_a_wild_score_is_passed_on():
+    assert read_training_chips([INPUTS / "overrange.csv"]).scores[-1].tolist() == [1.2002, 9.91e37]
+
+
+def test_a_test_that_no_bad_chip_reached_is_left_out():
+    chips = read_training_chips([INPUTS / "stop_on_fail.csv"])
+    np.testing.assert_array_equal(chips.scores, SCORES[:, :1])
+    assert any("idd: no bad chip has a score" in note for note in chips.notes)
+
+
+def test_a_few_missing_scores_cost_chips_and_not_tests(tmp_path):
+    extra = "81,,300,pass\n82,1.2,N/A,fail\n83,1.2,inf,fail\n84,1.2,300,\n"
+    chips = read_training_chips([save(tmp_path, CLEAN + extra)])
+    np.testing.assert_array_equal(chips.scores, SCORES)
+    assert chips.left_out == [LeftOut("no score for vref", 1, 0), LeftOut("no score for idd", 0, 2)]
+    assert any("1 chip with no result" in note for note in chips.notes)
+
+
+def test_tests_that_no_bad_chip_has_together(tmp_path):
+    text = "a,b,result\n.1,.2,pass\n.3,.4,pass\n.5,,fail\n,.6,fail\n"
+    assert names(read_training_chips([save(tmp_path, text)])) == ["a"]
+    with pytest.raises(InputError, match="all of a, b"):
+        read_training_chips([save(tmp_path, text)], tests=["a", "b"])
+
+
+def test_files_are_matched_by_column_name(tmp_path):
+    first = save(
+        tmp_path, "chip_id,vref,idd,result\n" + "".join(BODY.splitlines(True)[:4]), "a.csv"
+    )
+    rest = lines("{good};{idd_de};{n},5;{vref_de}").splitlines(True)[4:]
+    second = save(tmp_path, "Passed;IDD [uA];temp;Vref\n" + "".join(rest), "b.csv")
+    chips = read_training_chips([first, second])
+    assert_reference(chips)
+    assert chips.tests == [Measure("vref"), Measure("idd", "uA")]
+    assert any("temp (not in every file)" in note for note in chips.notes)
+
+
+def test_files_must_agree_on_units(tmp_path):
+    same = read_training_chips([INPUTS / "tester_export.csv", INPUTS / "german_excel.csv"])
+    assert len(same.good) == 160
+    other = save(tmp_path, CLEAN.replace("vref", "vref [mV]"))
+    with pytest.raises(InputError, match=r"vref is in V in tester_export\.csv but in mV"):
+        read_training_chips([INPUTS / "tester_export.csv", other])
+
+
+def test_the_tightest_limits_stand(tmp_path):
+    other = save(tmp_path, "chip_id,vref,idd,result\nLSL,1.0,0,\nUSL,1.29,0,\n" + BODY)
+    chips = read_training_chips([INPUTS / "tester_export.csv", other])
+    assert chips.tests == [Measure("vref", "V", 1.1, 1.29), Measure("idd", "uA", 100, 520)]
+
+
+def test_one_accept_does_not_serve_two_labels():
+    with pytest.raises(InputError, match="different labels"):
+        read_training_chips([INPUTS / "failure_flag.csv", INPUTS / "clean.csv"], accept="0")
+
+
+@pytest.mark.parametrize(
+    ("name", "tests", "label", "layout"),
+    [
+        ("ex2data1.txt", ["test1", "test2"], "label", {"delimiter": ","}),
+        ("ex2data2.txt", ["test1", "test2"], "label", {"delimiter": ","}),
+        ("synth.tr", ["xs", "ys"], "yc", {"skiprows": 1}),
+        ("synth.te", ["xs", "ys"], "yc", {"skiprows": 1}),
+        ("esl_mixture.txt", ["x1", "x2"], "y", {"delimiter": ",", "skiprows": 1}),
+        ("banknote_authentication.csv", [f"test{n}" for n in "1234"], "label", {"delimiter": ","}),
+    ],
+)
+def test_public_files(public_data, name, tests, label, layout):
+    expected = np.loadtxt(public_data / name, **layout)
+    chips = read_training_chips([public_data / name])
+    assert (names(chips), chips.label) == (tests, label)
+    np.testing.assert_array_equal(np.column_stack([chips.scores, chips.good]), expected)
