@@ -14,6 +14,7 @@ from service.training.objective import pointwise
 
 _HELD_NUMBERS = 2**22  # a design matrix up to this size is built once and kept
 _MANY_CHIPS = 8_192
+_RIM = 0.03  # of the chips
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,16 @@ class LogLoss:
 
     def every(self, step: int) -> Self:
         return replace(self, scores=self.scores[::step].copy(), good=self.good[::step].copy())
+
+    @cached_property
+    def rim(self) -> Self:
+        """The chips farthest from the middle."""
+        distances, step = np.zeros(self.chips, np.float32), 1 + self.chips // 10_000
+        for column in self.scores.T:
+            offsets = (column - column[::step].mean()) / (column[::step].std() or 1.0)
+            distances += np.square(offsets.clip(-1e9, 1e9, out=offsets), out=offsets)
+        far = np.flatnonzero(distances >= np.quantile(distances[::step], 1 - _RIM))
+        return replace(self, scores=self.scores[far], good=self.good[far])
 
     def base_rate_theta(self) -> Floats:
         """The best theta that ignores the scores."""

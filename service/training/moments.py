@@ -1,7 +1,7 @@
 """The log loss for two tests, with no design matrix at all.
 
-Every entry of the gradient and the Hessian is a weighted sum of x^a y^b. One small product of
-two tables of powers gives them all: 13 x 13 at degree 6, where the terms would need 28 x 28.
+Every entry of the gradient and the Hessian is a weighted sum of x^a y^b, and many entries are
+the same sum. At degree 6 the Hessian takes 91 dot products, where its terms would take 406.
 """
 
 from itertools import pairwise
@@ -12,7 +12,7 @@ from service.model.arrays import Flags, Floats
 from service.model.features import FeatureMap
 from service.training.objective import pointwise
 
-_BLOCK_CHIPS = 4_096  # keeps both tables in the processor's cache
+_BLOCK_CHIPS = 8_192  # few enough for the processor's cache
 
 
 class PairMoments:
@@ -24,31 +24,31 @@ class PairMoments:
     def sums(self, theta: Floats, with_hessian: bool) -> tuple[float, Floats, Floats]:
         """The loss, the gradient and the Hessian (zeros unless asked for), summed over chips."""
         a, b, low = self._a, self._b, self._features.degree + 1
-        high = 2 * low - 1
         coefficients = np.zeros((low, low))
         coefficients[a, b] = theta
-        loss, first, second = 0.0, np.zeros((low, low)), np.zeros((high, high))
-        tables = np.empty((2, high, _BLOCK_CHIPS))
+        loss, first, second = 0.0, np.zeros((low, low)), np.zeros((2 * low - 1,) * 2)
+        table = np.ones((low + (len(second) if with_hessian else low), _BLOCK_CHIPS))
         for start in range(0, len(self._good), _BLOCK_CHIPS):
             block = slice(start, start + _BLOCK_CHIPS)
             x, y = self._features.scaled(list(self._scores[block].T))
-            xs, ys = tables[:, :, : len(x)]
-            _powers(1.0, y, out=ys if with_hessian else ys[:low])
-            by_power_of_x = np.matmul(coefficients, ys[:low], out=xs[:low])
+            by_power_of_x, powers_of_y = table[:low, : len(x)], table[low:, : len(x)]
+            for lower, higher in pairwise(powers_of_y):
+                np.multiply(lower, y, out=higher)
+            np.matmul(coefficients, powers_of_y[:low], out=by_power_of_x)
             chips = pointwise(_horner(by_power_of_x, x), self._good[block])
             loss += chips.loss
-            first += _powers(chips.residuals, x, out=xs[:low]) @ ys[:low].T
+            _add_moments(first, chips.residuals, x, powers_of_y)
             if with_hessian:
-                second += _powers(chips.curvatures, x, out=xs) @ ys.T
+                _add_moments(second, chips.curvatures, x, powers_of_y)
         return loss, first[a, b], second[np.add.outer(a, a), np.add.outer(b, b)]
 
 
-def _powers(weight: Floats | float, x: Floats, out: Floats) -> Floats:
-    """Row k becomes weight x^k."""
-    out[0] = weight
-    for lower, higher in pairwise(out):
-        np.multiply(lower, x, out=higher)
-    return out
+def _add_moments(moments: Floats, weights: Floats, x: Floats, powers_of_y: Floats) -> None:
+    """Add sum(weights x^a y^b) to moments[a, b], above the antidiagonal. Spends `weights`."""
+    for a, row in enumerate(moments):
+        if a:
+            weights *= x
+        row[: len(row) - a] += np.vecdot(powers_of_y[: len(row) - a], weights)
 
 
 def _horner(coefficients: Floats, x: Floats) -> Floats:

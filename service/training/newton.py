@@ -1,5 +1,6 @@
 """Damped Newton's method, proximal when there is an L1 penalty."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from service.model.arrays import Floats
 from service.training.loss import Expansion, LogLoss
 from service.training.objective import FitError, Penalty
 from service.training.quadratic import Curvature, lasso_minimum
+from service.training.rim import RimModel
 
 _MAX_STEPS = 300
 _LARGE = 30_000  # chips, from which a pass over them costs more than all else
@@ -45,8 +47,13 @@ def newton(
             if not penalty and tolerance < 1e-9 and loss.largest_logit(target - here.theta) > 0.5:
                 raise _separable()
             return Solution(target, cost - gain, here, [*history, cost - gain])
+        near = here
+        if large and penalty:  # with no penalty, the rim alone might be separable
+            target, near = _refined(RimModel(loss, here), penalty, here, gain * gain / cost)
         reuse_hessian = large and gain < min(1e-5 * cost, last_gain / 100)
-        here = _line_search(loss, penalty, here, target, gain, reuse_hessian)
+        here = _line_search(
+            loss, penalty, here, target, gain, near.hessian if reuse_hessian else None
+        )
         last_gain = gain
     raise _not_converged()
 
@@ -77,19 +84,37 @@ def _first_guess(loss: LogLoss, penalty: Penalty) -> Expansion:
     # The floor keeps the few from being separable when the many are not.
     steadied = Penalty(max(penalty.l2, 1e-4 / few.chips), penalty.l1)
     try:
-        return loss.expand(newton(few, steadied, tolerance=1e-4).theta)
+        return loss.expand(newton(few, steadied, tolerance=few.size / few.chips).theta)
     except FitError:
         return loss.expand(theta)
 
 
+def _refined(
+    model: RimModel, penalty: Penalty, here: Expansion, enough: float
+) -> tuple[Floats, Expansion]:
+    """The model's minimum, and its expansion one small step from there."""
+    with suppress(FitError):
+        for _ in range(20):
+            target, gain = newton_step(here, penalty)
+            if gain <= max(enough, _ROUNDING):
+                return target, here
+            here = _line_search(model, penalty, here, target, gain)
+    return here.theta, here
+
+
 def _line_search(
-    loss: LogLoss, penalty: Penalty, here: Expansion, target: Floats, gain: float, reuse: bool
+    loss: LogLoss | RimModel,
+    penalty: Penalty,
+    here: Expansion,
+    target: Floats,
+    gain: float,
+    hessian: Floats | None = None,
 ) -> Expansion:
+    """Go as far towards `target` as pays. A full step keeps the `hessian`, if one is given."""
     cost = here.loss + penalty.value(here.theta)
     share, theta = 1.0, target
     for _ in range(60):
-        fresh = share == 1 and not reuse  # a full step nearly always stands
-        there = loss.expand(theta, None if fresh else here.hessian)
+        there = loss.expand(theta, hessian if share == 1 else here.hessian)
         if there.loss + penalty.value(theta) <= cost + _ROUNDING - 1e-4 * share * gain:
             return there if share == 1 else loss.expand(theta)
         share /= 3

@@ -1,0 +1,123 @@
+"""Training time against scikit-learn and glum, and how time and memory grow.
+
+python -m benchmarks.training_speed peers [PROCESS]
+python -m benchmarks.training_speed growth
+python -m benchmarks.training_speed wide
+"""
+
+import resource
+import subprocess
+import sys
+from time import perf_counter
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.training_processes import PROCESSES, as_chips, draw
+from service.training.options import Options
+from service.training.selection import select
+from service.training.trainer import train
+
+FIXED = Options(degree=6, regularization=1.0)
+
+
+def many_chips(process, count):
+    """Drawn in parts, so that drawing them does not set the peak memory."""
+    random, scores, good = np.random.default_rng(0), np.empty((count, 2)), np.empty(count, bool)
+    for start in range(0, count, 100_000):
+        part = slice(start, start + 100_000)
+        scores[part], truth = PROCESSES[process](random, 100_000)
+        good[part] = random.random(100_000) < truth
+    return as_chips(scores, good)
+
+
+def best_time(work, repeats=3):
+    times = []
+    for _ in range(repeats):
+        started = perf_counter()
+        result = work()
+        times.append(perf_counter() - started)
+    return min(times), result
+
+
+def ours(chips, options):
+    with threadpool_limits(1):  # as in `train`; the peers may use every core
+        return select(["test1", "test2"], chips.scores, chips.good, options).fit.theta
+
+
+def peers(process="oval"):
+    from glum import GeneralizedLinearRegressor
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import PolynomialFeatures
+
+    chips = many_chips(process, 1_000_000)
+    scores, good = chips.scores, chips.good
+
+    def terms():
+        scaled = (scores - scores.mean(axis=0)) / (2 * scores.std(axis=0))
+        return PolynomialFeatures(6, include_bias=False, order="F").fit_transform(scaled)
+
+    def cost(theta):
+        logits = theta[0] + terms() @ theta[1:]
+        losses = np.logaddexp(0, np.where(good, -logits, logits))
+        return (losses.sum() + theta[1:] @ theta[1:] / 2) / len(good)
+
+    def theirs(learner):
+        learner.fit(terms(), good * 1.0)
+        return np.append(learner.intercept_, learner.coef_)
+
+    seconds, theta = best_time(lambda: ours(chips, FIXED), 5)
+    least = cost(theta)
+    print(f"chipqa: {seconds:.3f} s, cost {least:.12f}")
+    learners = {
+        "scikit-learn": lambda tol: LogisticRegression(solver="newton-cholesky", tol=tol),
+        "glum": lambda tol: GeneralizedLinearRegressor(
+            family="binomial", alpha=1 / len(good), l1_ratio=0, gradient_tol=tol
+        ),
+    }
+    for name, learner in learners.items():
+        # Each peer gets the loosest tolerance at which it reaches the same cost.
+        for tol in 10.0 ** -np.arange(3, 13):
+            if (excess := cost(theirs(learner(tol))) - least) < 1e-10:
+                break
+        taken, _ = best_time(lambda: theirs(learner(tol)))  # noqa: B023
+        print(f"{name}: {taken:.2f} s, {taken / seconds:.1f} x; tol {tol:g}, cost {excess:+.1e}")
+    print(f"chipqa, the whole search: {best_time(lambda: ours(chips, Options()))[0]:.2f} s")
+    print(
+        f"  with guard and cross-validation: {best_time(lambda: train(chips, Options()))[0]:.2f} s"
+    )
+
+
+def size(count):
+    chips = many_chips("oval", int(count))
+    times = (
+        best_time(lambda: ours(chips, FIXED))[0],
+        best_time(lambda: train(chips, FIXED), 2)[0],
+        best_time(lambda: train(chips, Options()), 1)[0],
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"{int(count):,}: fit %.2f s, all %.2f s, all with search %.2f s" % times, f"{peak:.2f} GB"
+    )
+
+
+def growth():
+    for count in ("1000000", "10000000"):  # each in its own process, for its own peak memory
+        subprocess.run([sys.executable, "-m", __spec__.name, "size", count], check=True)
+
+
+def wide():
+    for process, count in (
+        ("oval", 600),
+        ("window, 3 of 30 tests", 500),
+        ("line, 5 of 200 tests", 1_500),
+        ("window, 3 of 8 tests", 5_000),
+        ("window, 3 of 30 tests", 50_000),
+    ):
+        chips = draw(process, 0, count)[0]
+        seconds, outcome = best_time(lambda: train(chips, Options()), 1)  # noqa: B023
+        print(f"{process}, {count:,} chips: {seconds:.1f} s; {outcome.artifact.evaluation.method}")
+
+
+if __name__ == "__main__":
+    {"peers": peers, "growth": growth, "size": size, "wide": wide}[sys.argv[1]](*sys.argv[2:])

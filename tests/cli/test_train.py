@@ -1,0 +1,145 @@
+import json
+import re
+from base64 import b64decode
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from service.cli.main import main
+from service.cli.progress import progress_lines
+from service.cli.train import train_demo
+from service.store.shelf import Shelf
+from tests.training.chips import ring
+
+QUICK = "--degree", "2", "--lambda", "0.1"
+
+
+@pytest.fixture
+def models(tmp_path):
+    return tmp_path / "models"
+
+
+@pytest.fixture
+def run(models, capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["train", *map(str, arguments), "--models", str(models)])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def write(path, scores, good, header="vref,idd,result"):
+    rows = (f"{x},{y},{'pass' if ok else 'fail'}" for (x, y), ok in zip(scores, good, strict=True))
+    path.write_text("\n".join([header, *rows]), encoding="utf-8")
+    return path
+
+
+@pytest.fixture
+def lot(tmp_path):
+    return write(tmp_path / "lot.csv", *ring(150)[:2])
+
+
+def test_the_course_example(run, models, public_data):
+    options = "--degree", 6, "--lambda", 1, "--scale", "none", "--json"
+    code, out, _ = run(public_data / "ex2data2.txt", *options)
+    result, shelf = json.loads(out), Shelf(models, "default")
+    expected = {"live": True, "chips": 118, "degree": 6, "lambda": 1, "threshold": 0.5}
+    assert (code, result | expected) == (0, result)
+    assert result["path"] == str(shelf.path(result["version"]))
+    assert result["cost"] == pytest.approx(0.5290027297, abs=1e-9)
+    assert shelf.load().model.decide_one([0.25, 0.5]) == (0, pytest.approx(0.773644, abs=1e-6))
+
+
+def test_only_the_first_version_goes_live_unasked(run, models, lot):
+    shelf = Shelf(models, "default")
+    first = json.loads(run(lot, *QUICK, "--json")[1])["version"]
+    out = run(lot, *QUICK, "--threshold", 0.7)[1]
+    assert shelf.live_version() == first
+    second = re.search(r"chipqa models promote (\w+) --models", out)[1]
+    run(lot, *QUICK, "--threshold", 0.7, "--promote")
+    assert shelf.live_version() == second != first
+
+
+def test_a_model_without_skill_is_saved_but_not_live(run, models, tmp_path):
+    noise = write(tmp_path / "noise.csv", ring(200)[0], np.arange(200) % 3)
+    code, out, _ = run(noise, *QUICK)
+    shelf = Shelf(models, "default")
+    assert (code, len(shelf.versions()), shelf.live_version()) == (0, 1, None)
+    assert "no skill" in out
+    assert "Warning" in run(noise, *QUICK, "--promote")[1]
+    assert shelf.live_version()
+
+
+def test_the_summary_states_roles_wild_chips_and_risk(run, tmp_path):
+    scores, good, _ = ring(150)
+    file = write(tmp_path / "lot.csv", [*scores, (0, 9.91e37)], [*good, False])
+    out = run(file, *QUICK)[1]
+    for words in ("result, where pass means good", "vref, idd", "1 wild chip (0 good, 1 bad)"):
+        assert words in out
+    assert out.count("95% interval") == 3
+    assert "accuracy" not in out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--degree 0",
+        "--degree 2.5",
+        "--degree 31",
+        "--lambda -1",
+        "--lambda nan",
+        "--lambda inf",
+        "--l1-ratio 1.5",
+        "--alpha 1",
+        "--alpha nan --solver gd",
+        "--iters 0 --solver gd",
+        "--threshold 1",
+        "--threshold nan",
+        "--escape-cost 0",
+        "--max-escape-rate 5",
+        "--threshold 0.6 --escape-cost 3",
+        "--retest-band -0.1",
+        "--retest-band 0.2 --threshold 0.9",
+        "--tests a,,b",
+    ],
+)
+def test_option_mistakes_are_named_before_any_file_is_read(run, models, options):
+    code, out, err = run("absent.csv", *options.split())
+    assert (code, out) == (2, "")
+    assert options.split()[0] in err
+    assert not models.exists()
+
+
+@pytest.mark.parametrize("options", ["--max-escape-rate 0.01", "--solver gd --iters 3"])
+def test_a_refusal_changes_nothing_on_disk(run, models, lot, options):
+    assert run(lot, *QUICK, *options.split())[:2] == (2, "")
+    assert not models.exists()
+
+
+def test_names_stay_text(run, models, tmp_path):
+    header = "<b>$\\oops$</b>,電圧\x1b[2J&,result"
+    code, out, _ = run(write(tmp_path / "<i>.csv", *ring(100)[:2], header), *QUICK)
+    page = next(models.glob("*/*.html")).read_text("utf-8")
+    assert code == 0
+    assert "\x1b" not in out + page
+    assert "&lt;b&gt;$\\oops$&lt;/b&gt;" in page
+    assert "<i>" not in page
+    picture = ElementTree.fromstring(b64decode(re.search(r'base64,([^"]+)', page)[1]))
+    assert "<b>$\\oops$</b>" in picture.itertext()
+
+
+def test_the_demo_is_live_simulated_and_alone(models, capsys):
+    train_demo(models)
+    model = Shelf(models, "demo").load().model
+    assert model.decide(np.array([[0.25, 0.5], [0.9, -0.7]])).accepted.tolist() == [True, False]
+    assert "simulated" in capsys.readouterr().out
+    assert [folder.name for folder in models.iterdir()] == ["demo"]
+
+
+def test_progress_shows_only_on_long_runs_and_only_on_standard_error(capsys):
+    progress_lines(quiet_seconds=600)("hidden")
+    progress_lines(quiet_seconds=0)("shown")
+    out, err = capsys.readouterr()
+    assert (out, err.split("] ")[1:]) == ("", ["shown\n"])
