@@ -46,6 +46,8 @@ def read_delimited(origin: str, content: bytes) -> Table:
 
 
 def _as_utf8(origin: str, content: bytes) -> bytes:
+    if content.isascii():  # spares a large file two copies of itself
+        return content
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
         raise InputError(

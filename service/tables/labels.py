@@ -42,7 +42,7 @@ class Label:
 
     @property
     def has_too_many_values(self) -> bool:
-        return len(self._encoded.dictionary) > _MOST_VALUES
+        return len(self._encoded.chunk(0).dictionary) > _MOST_VALUES
 
     @property
     def is_bin(self) -> bool:
@@ -90,12 +90,13 @@ class Label:
         return f"the label {self.column.name!r} of {self.table.origin}"
 
     @cached_property
-    def _encoded(self) -> pa.DictionaryArray:
-        return self.column.cells.dictionary_encode("encode").combine_chunks()
+    def _encoded(self) -> pa.ChunkedArray:
+        """In chunks that share one dictionary."""
+        return self.column.cells.dictionary_encode("encode")
 
     @cached_property
     def _spellings(self) -> list[str]:
-        cells = self._encoded.dictionary
+        cells = self._encoded.chunk(0).dictionary
         if self.has_too_many_values:
             raise InputError(
                 f"{self._name} has {len(cells):,} different values; name the column that says "
@@ -107,7 +108,7 @@ class Label:
         chosen = np.array([spelling in values for spelling in self._spellings], np.bool_)
         if not chosen.any():
             return np.zeros(len(self.table), np.bool_)
-        return chosen.take(np.asarray(self._encoded.indices))
+        return np.concatenate([chosen.take(chunk.indices) for chunk in self._encoded.chunks])
 
 
 def joined_labels(parts: Sequence[Labels]) -> Labels:

@@ -51,6 +51,7 @@ class Shape:
             if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
         ]
         self._texts = {n: set(columns[n]) for n in set(self.used) - set(self.numeric)}
+        self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
         self._repeated = {a.cells[0] for a, b in pairwise(head) if a.cells[0] == b.cells[0]}
 
     def starts_at(self, rows: Sequence[Row], position: int) -> bool:
@@ -132,14 +133,12 @@ class Shape:
     def _fits(self, cells: Sequence[str]) -> bool:
         scores = self._scores(cells)
         whole = len(cells) >= self.width and any(map(is_number, scores))
-        return whole and not any(map(is_word, scores)) and not _known_names(cells[:1])
+        if not whole or any(map(is_word, scores)) or _known_names(cells[:1]):
+            return False
+        return all(is_verdict(cells[n]) or not is_word(cells[n]) for n in self._verdicts)
 
     def _has_chip_text(self, cells: Sequence[str]) -> bool:
-        return any(
-            is_verdict(cells[n])
-            for n in self._texts
-            if n < len(cells) and any(map(is_verdict, self._texts[n]))
-        )
+        return any(is_verdict(cells[n]) for n in self._verdicts if n < len(cells))
 
     def _names_everything(self, cells: Sequence[str]) -> bool:
         """Columns may be called `unit`, `a` or `pass`, if no better header is about."""
