@@ -1,6 +1,7 @@
 """Whether training keeps its promises, on simulated processes whose truth is known.
 
-python -m benchmarks.training_promises guarantee | risk | interval | guard | corners | skill
+python -m benchmarks.training_promises guarantee fewest | many | ties | search
+python -m benchmarks.training_promises risk | interval | guard | corners | skill
 """
 
 import sys
@@ -13,6 +14,7 @@ from benchmarks.training_processes import as_chips, draw
 from service.model.explanation import explain
 from service.training.options import Options
 from service.training.region import fit_guard
+from service.training.simulation import true_probability
 from service.training.trainer import train
 from service.training.wild import find_wild
 
@@ -22,28 +24,25 @@ def true_rates(model, fresh, truth):
     return np.average(accepted, weights=1 - truth), np.average(~accepted, weights=truth)
 
 
-def guarantee():
+def guarantee(case):
     """How often the saved model's true escape rate is above the one promised."""
     quick = Options(degree=3, regularization=0.1)
-    for name, count, rate, options, runs, step in (
-        ("fixed model", 140, 0.1, quick, 1_000, 0),
-        ("fixed model", 1_500, 0.05, quick, 1_000, 0),
-        ("fixed model, tied scores", 600, 0.1, quick, 1_000, 0.25),
-        ("full search", 250, 0.1, Options(), 100, 0),
-    ):
-        escapes = []
-        for seed in range(runs):
-            chips, fresh, truth = draw("oval", seed, count, fresh=60_000)
-            if step:
-                chips = replace(chips, scores=(chips.scores / step).round() * step)
-                fresh = (fresh / step).round() * step
-            model = train(chips, replace(options, max_escape_rate=rate)).artifact.model
-            escapes.append(true_rates(model, fresh, truth)[0])
-        broken = np.mean(np.greater(escapes, rate))
-        print(
-            f"{name}, {count:,} chips, at most {rate:.0%}: broken in {broken:.1%} of {runs:,}, "
-            f"mean escape rate {np.mean(escapes):.1%}"
-        )
+    count, rate, options, runs, step = {
+        "fewest": (140, 0.1, quick, 1_000, 0),
+        "many": (1_500, 0.05, quick, 1_000, 0),
+        "ties": (600, 0.1, quick, 1_000, 0.25),
+        "search": (400, 0.1, Options(), 200, 0),
+    }[case]
+    escapes = []
+    for seed in range(runs):
+        chips, fresh, truth = draw("oval", seed, count, fresh=60_000)
+        if step:
+            chips = replace(chips, scores=(chips.scores / step).round() * step)
+            fresh = (fresh / step).round() * step
+        model = train(chips, replace(options, max_escape_rate=rate)).artifact.model
+        escapes.append(true_rates(model, fresh, truth)[0])
+    broken = np.mean(np.greater(escapes, rate))
+    print(f"{case}: broken in {broken:.1%} of {runs:,}, mean escape rate {np.mean(escapes):.1%}")
 
 
 def risk():
@@ -117,8 +116,6 @@ def guard():
 
 def corners():
     """The share of the accepted area in which a chip is almost surely bad."""
-    from service.training.simulation import true_probability
-
     grid = np.random.default_rng(0).uniform(-3, 3, size=(200_000, 2))
     for count in (100, 400, 2_000):
         shares = []
@@ -138,4 +135,4 @@ def skill():
 if __name__ == "__main__":
     checks = guarantee, risk, interval, guard, corners, skill
     with threadpool_limits(1):
-        {check.__name__: check for check in checks}[sys.argv[1]]()
+        {check.__name__: check for check in checks}[sys.argv[1]](*sys.argv[2:])

@@ -4,6 +4,7 @@ This is the Neyman-Pearson umbrella method of Tong, Feng and Li. Bad chips that 
 never seen are scored, and the threshold is put just above one of their order statistics.
 """
 
+from dataclasses import replace
 from math import ceil, log, log1p
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import bdtr
 
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
+from service.model.decision import Model
 
 _DOUBT = 0.05
 _TO_FIT = 10  # bad chips, at the least
@@ -37,12 +39,22 @@ def hold_out(good: Flags, rate: float) -> Flags:
     return flags
 
 
+def guaranteed(model: Model, rate: float, scores: Floats, good: Flags, held: Flags) -> Model:
+    """The model, fitted without the `held` chips, with the threshold that keeps the promise."""
+    # Holding out only bad chips multiplied the odds of a good one by a known factor.
+    intercept = model.theta[0] - log(np.count_nonzero(~good) / np.count_nonzero(~good & ~held))
+    model = replace(model, theta=(intercept, *model.theta[1:]))
+    probabilities = model.decide(scores).probabilities
+    lowest_good = float(np.fmin.reduce(probabilities[good], initial=1.0))
+    return replace(model, threshold=guaranteed_threshold(probabilities[held], rate, lowest_good))
+
+
 def guaranteed_threshold(held_out: Floats, rate: float, lowest_good: float) -> float:
     """From the held-out chips' probabilities, NaN for those that the guard stops."""
     ranked = np.sort(np.nan_to_num(held_out, nan=0.0))[::-1]
     # If the escape rate were `rate`, how likely is it that no more than k chips would escape?
     chances = bdtr(np.arange(len(ranked)), len(ranked), rate)
-    escapes = np.flatnonzero(chances <= _DOUBT)[-1]
+    escapes = np.flatnonzero(chances <= _DOUBT + 1e-12)[-1]
     # Strictly above, so that chips tied with this one are stopped too.
     threshold = float(np.nextafter(ranked[escapes], 2.0))
     if threshold >= 1:

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.model.arrays import Floats
+from service.training.line_search import ROUNDING, line_search
 from service.training.loss import Expansion, LogLoss
 from service.training.objective import FitError, Penalty
 from service.training.quadratic import Curvature, lasso_minimum
 from service.training.rim import RimModel
 
 _MAX_STEPS = 300
+_IDLE_STEPS = 50  # in a row, each with a gain that the cost can hardly show
 _LARGE = 30_000  # chips, from which a pass over them costs more than all else
 _THINNING = 7  # a prime, so as not to fall in step with a tester's sites
-_ROUNDING = 1e-14  # what a cost may rise by without being worse
 
 
 @dataclass(frozen=True)
@@ -28,34 +29,37 @@ class Solution:
 def newton(
     loss: LogLoss, penalty: Penalty, start: Expansion | None = None, tolerance: float | None = None
 ) -> Solution:
-    """Step until the next step would lower the cost by under `tolerance` of it, and take that."""
-    large = loss.chips >= _LARGE
-    if tolerance is None:
-        tolerance = 1e-10 if large else 1e-17
+    """Find the minimum exactly, or given a `tolerance`, to within about that share of its cost."""
+    large, exact = loss.chips >= _LARGE, tolerance is None
+    # The more chips, the nearer to exact is the last step, and the dearer is another.
+    tolerance = tolerance or float(np.clip(1e-22 * loss.chips**2, 1e-17, 1e-10))
     here = start or _first_guess(loss, penalty)
     history: list[float] = []
-    last_gain = np.inf
+    last_gain, idle_steps = np.inf, 0
     for _ in range(_MAX_STEPS):
-        cost = here.loss + penalty.value(here.theta)
-        history.append(cost)
+        history.append(cost := here.loss + penalty.value(here.theta))
         if not penalty and here.loss * loss.chips < np.log(2):  # no chip is on the wrong side
             raise _separable()
         target, gain = newton_step(here, penalty)
-        at_rounding_floor = last_gain <= gain <= 1e-11 * cost
-        if gain <= tolerance * cost or at_rounding_floor:
+        # A gain that shrinks slowly is not the end: one far chip may be holding theta back.
+        creeping = exact and penalty and max(last_gain / 20, 1e-28) < gain
+        idle_steps = idle_steps + 1 if gain <= 1e-11 * cost else 0
+        if (gain <= tolerance * cost and not creeping) or idle_steps > _IDLE_STEPS:
             # Where only some chips separate, the cost settles while their logits march on.
-            if not penalty and tolerance < 1e-9 and loss.largest_logit(target - here.theta) > 0.5:
+            if exact and not penalty and loss.largest_logit(target - here.theta) > 0.5:
                 raise _separable()
             return Solution(target, cost - gain, here, [*history, cost - gain])
-        near = here
+        there = None
         if large and penalty:  # with no penalty, the rim alone might be separable
-            target, near = _refined(RimModel(loss, here), penalty, here, gain * gain / cost)
-        reuse_hessian = large and gain < min(1e-5 * cost, last_gain / 100)
-        here = _line_search(
-            loss, penalty, here, target, gain, near.hessian if reuse_hessian else None
-        )
-        last_gain = gain
-    raise _not_converged()
+            there = _rim_step(loss, penalty, here, gain, gain < min(1e-5 * cost, last_gain / 100))
+        if not (there := there or line_search(loss, penalty, here, target, gain)):
+            if idle_steps:  # as low as rounding lets it go
+                return Solution(here.theta, cost, here, history)
+            break
+        here, last_gain = there, gain
+    raise FitError(
+        "the fit did not converge; use --scale auto, a lower --degree or a larger --lambda"
+    )
 
 
 def newton_step(here: Expansion, penalty: Penalty) -> tuple[Floats, float]:
@@ -89,42 +93,24 @@ def _first_guess(loss: LogLoss, penalty: Penalty) -> Expansion:
         return loss.expand(theta)
 
 
-def _refined(
-    model: RimModel, penalty: Penalty, here: Expansion, enough: float
-) -> tuple[Floats, Expansion]:
-    """The model's minimum, and its expansion one small step from there."""
-    with suppress(FitError):
-        for _ in range(20):
-            target, gain = newton_step(here, penalty)
-            if gain <= max(enough, _ROUNDING):
-                return target, here
-            here = _line_search(model, penalty, here, target, gain)
-    return here.theta, here
-
-
-def _line_search(
-    loss: LogLoss | RimModel,
-    penalty: Penalty,
-    here: Expansion,
-    target: Floats,
-    gain: float,
-    hessian: Floats | None = None,
-) -> Expansion:
-    """Go as far towards `target` as pays. A full step keeps the `hessian`, if one is given."""
+def _rim_step(
+    loss: LogLoss, penalty: Penalty, here: Expansion, gain: float, reuse_hessian: bool
+) -> Expansion | None:
+    """Step to the minimum of the rim model, which takes no pass over all chips to find."""
+    model, ahead = RimModel(loss, here), here
     cost = here.loss + penalty.value(here.theta)
-    share, theta = 1.0, target
-    for _ in range(60):
-        there = loss.expand(theta, hessian if share == 1 else here.hessian)
-        if there.loss + penalty.value(theta) <= cost + _ROUNDING - 1e-4 * share * gain:
-            return there if share == 1 else loss.expand(theta)
-        share /= 3
-        theta = here.theta + share * (target - here.theta)
-    raise _not_converged()
-
-
-def _not_converged() -> FitError:
-    return FitError(
-        "the fit did not converge; use --scale auto, a lower --degree or a larger --lambda"
+    enough = max(min(gain / cost, 0.01) * gain, ROUNDING)
+    with suppress(FitError):  # the point reached so far is still a gain
+        for _ in range(30):
+            target, gain = newton_step(ahead, penalty)
+            there = line_search(model, penalty, ahead, target, gain)
+            ahead = there or ahead
+            if there is None or gain <= enough:
+                break
+    promised = cost - ahead.loss - penalty.value(ahead.theta)
+    hessian = ahead.hessian if reuse_hessian else None
+    return (
+        line_search(loss, penalty, here, ahead.theta, promised, hessian) if promised > 0 else None
     )
 
 

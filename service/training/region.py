@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from service.model.arrays import Flags, Floats
 from service.model.guard import Guard
@@ -49,7 +50,7 @@ def _enclose(passed: Floats, failed: Floats) -> Guard:
     chips = np.asfortranarray(np.concatenate([passed, failed]))
     low, high, median = chips.min(axis=0), chips.max(axis=0), np.median(passed, axis=0)
     # The second part lets a constant test through a change of number format.
-    margin = _MARGIN * (high - low) + 1e-7 * np.abs(median) * (low == high)
+    margin = (_MARGIN + 2 / len(passed)) * (high - low) + 1e-7 * np.abs(median) * (low == high)
     tails = 2 * len(median)
     low = np.minimum(low - margin, median - _reach(median - passed, tails))
     high = np.maximum(high + margin, median + _reach(passed - median, tails))
@@ -81,6 +82,8 @@ def _reach(offsets: Floats, tails: int) -> Floats:
         weight = np.nan_to_num(np.log(np.maximum(top, base) / base).mean(axis=0))
     most = 1 + (2 + np.log(tails)) * min(1, chips / 400)
     stretch = np.exp(np.minimum(weight * (1 + np.log(tails)), np.log(most)))
+    # Few chips say little of a tail, so allow it at least a bell curve's.
+    stretch = np.maximum(stretch, ndtri(1 / 300 / tails) / ndtri(1 / (chips + 2)))
     # A count or a code, known by its ties, may be one step past the last one seen.
     step = last - np.where(offsets < last, offsets, 0).max(axis=0).clip(0)
     tied = (top[1:] == top[:-1]).any(axis=0)
@@ -92,7 +95,8 @@ def _ellipsoid(chips: Floats) -> tuple[Floats, Floats]:
     """A centre, and a whitening along the principal axes of the tests' correlation."""
     centre = chips.mean(axis=0)
     # A constant test is left to the box.
-    per_spread = 1 / np.where(np.ptp(chips, axis=0) > 0, chips.std(axis=0), np.inf)
+    spread = (chips - chips[0]).std(axis=0)
+    per_spread = 1 / np.where(spread > 0, spread, np.inf)
     standard = (chips - centre) * per_spread
     variances, axes = np.linalg.eigh(standard.T @ standard / len(chips))
     # By extent and not by variance, lest one heavy tail set the radius for every axis.

@@ -18,7 +18,7 @@ Progress = Callable[[str], None]
 _LAMBDAS = [float(f"{digit}e{power}") for power in range(-6, 4) for digit in (1, 3)]
 _HOPELESS = 7.0  # nats below a path's best
 _TOLERANCE = 1e-5
-_DEAR = 1e8  # chips x terms^2
+_DEAR = 1e7  # chips x terms^2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Search:
         for family in ladder:
             dear = len(self._good) * len(family.features.monomials) ** 2 / _DEAR
             # An odd degree adds nothing to a symmetric boundary, so one miss proves little.
-            if dear > 1 and misses >= (1 if dear > 300 else 2):
+            if dear > 1 and misses >= (1 if dear > 3_000 else 2):
                 return
             reached = self.add(family)
             best, misses = max(best, reached), 0 if reached > best else misses + 1

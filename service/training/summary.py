@@ -73,7 +73,7 @@ def remarks(outcome: Outcome) -> list[str]:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:.2g}%"
+    return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:#.2g}%"
 
 
 def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: str) -> Risk:

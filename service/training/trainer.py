@@ -8,13 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
-from service.model.decision import Decisions, Model
+from service.model.decision import Model
 from service.store.artifact import Artifact, Evaluation, Training, model_sections, pack
 from service.tables.chips import TrainingChips
 from service.training.descent import gradient_descent
 from service.training.evaluation import evaluate
 from service.training.fitness import objection
-from service.training.guarantee import guaranteed_threshold, hold_out
+from service.training.guarantee import guaranteed, hold_out
 from service.training.loss import LogLoss
 from service.training.objective import Penalty
 from service.training.options import DEFAULT_ITERS, Options
@@ -33,7 +33,7 @@ class Outcome:
     selection: Selection
     wild: Flags
     held_out: int  # bad chips kept for --max-escape-rate
-    unseen: tuple[Decisions, Flags] | None  # what the evaluation was made from, with the labels
+    unseen: Unseen | None  # what the evaluation was made from
     objection: str | None  # why it should not go live unasked
 
 
@@ -47,40 +47,36 @@ def train(chips: TrainingChips, options: Options, progress: Progress = lambda _:
 def _train(chips: TrainingChips, options: Options, progress: Progress) -> Outcome:
     rate = options.max_escape_rate
     held = np.zeros_like(chips.good) if rate is None else hold_out(chips.good, rate)
-    wild, wild_tests = find_wild(chips.scores, chips.good, judges=~held)
+    wild, notes = _wild_chips(chips, held)
     fitted = ~(held | wild)
-    scores, good = _rows(chips.scores, fitted), chips.good[fitted]
-    wild_names = ", ".join(chips.tests[test].name for test in np.flatnonzero(wild_tests))
-    if good.all() or not good.any():
-        raise InputError(
-            f"every {'bad' if good.any() else 'good'} chip has a wild score, or no reading, in "
-            f"{wild_names}; choose other --tests"
-        )
+    scores, good = _among(chips, fitted)
 
     selection = select([test.name for test in chips.tests], scores, good, options, progress)
     if options.solver == "gd":
         progress("descending the gradient")
         selection = _by_descent(selection, scores, good, options)
-    fit = selection.fit
-    theta = fit.theta.copy()
-    # Holding out only bad chips multiplied the odds of a good one by a known factor.
-    theta[0] -= np.log1p(np.count_nonzero(held) / np.count_nonzero(~chips.good & ~held))
-    guard = fit_guard(scores, good, chips.tests)
+    fit, guard = selection.fit, fit_guard(scores, good, chips.tests)
     model = Model(
-        fit.features, tuple(theta.tolist()), guard, options.stated_threshold, options.retest_band
+        fit.features,
+        tuple(fit.theta.tolist()),
+        guard,
+        options.stated_threshold,
+        options.retest_band,
     )
     if rate is not None:
-        model = _with_guarantee(model, options, rate, chips.scores[held], scores[good])
+        model = guaranteed(model, rate, chips.scores, chips.good, held)
+        options.check_room_above(model.threshold)
 
     decisions = model.decide(chips.scores)
-    checked = cross_validate(chips.tests, scores, good, options, selection, model, progress)
-    evaluation, unseen, tame_unseen = _evaluate(checked, decisions, chips.good, fitted, held, wild)
-    tame_scores, tame_good = (scores, good) if rate is None else _tame(chips, wild)
+    unseen = cross_validate(chips.tests, scores, good, options, selection, model, progress)
+    unseen = unseen and unseen.with_unfitted(fitted, decisions, chips.good)
+    if held.any():
+        scores, good = _among(chips, ~wild)
     artifact = Artifact(
         **model_sections(model),
         covariance=pack(fit.covariance),
-        profiles=profiles(chips.tests, tame_scores, tame_good),
-        evaluation=evaluation,
+        profiles=profiles(chips.tests, scores, good),
+        evaluation=_evaluation(unseen, held) if unseen else None,
         training=Training(
             sources=chips.sources,
             options=_as_named(options),
@@ -91,20 +87,35 @@ def _train(chips: TrainingChips, options: Options, progress: Progress) -> Outcom
             regularization=fit.regularization,
             cost=fit.cost,
             accuracy=float((decisions.accepted == chips.good).mean()),
-            notes=[*chips.notes, *_wild_note(wild, chips.good, wild_names)],
+            notes=[*chips.notes, *notes],
         ),
-        sample=sample(tame_scores, tame_good),
+        sample=sample(scores, good),
     )
-    reason = objection(model, options, tame_unseen, decisions.accepted[~wild], tame_good)
+    tame_unseen = unseen.among(~wild) if unseen else None
+    reason = objection(model, options, tame_unseen, decisions.accepted[~wild], good)
     return Outcome(artifact, options, selection, wild, int(held.sum()), unseen, reason)
 
 
-def _rows(scores: Floats, among: Flags) -> Floats:
-    return scores if among.all() else scores[among]
+def _wild_chips(chips: TrainingChips, held: Flags) -> tuple[Flags, list[str]]:
+    """Which chips are wild, and a note of them."""
+    wild, in_tests = find_wild(chips.scores, chips.good, judges=~held)
+    tests = ", ".join(chips.tests[test].name for test in np.flatnonzero(in_tests))
+    left = chips.good[~(wild | held)]
+    if left.all() or not left.any():
+        raise InputError(
+            f"every {'bad' if left.any() else 'good'} chip has a wild score, or no reading, in "
+            f"{tests}; choose other --tests"
+        )
+    count, passed = int(wild.sum()), int((wild & chips.good).sum())
+    note = (
+        f"{count:,} wild chip{'s' * (count > 1)} ({passed:,} good, {count - passed:,} bad), with a "
+        f"score far from all others in {tests}, took no part in the scaling, the fit or the guard."
+    )
+    return wild, [note] if count else []
 
 
-def _tame(chips: TrainingChips, wild: Flags) -> tuple[Floats, Flags]:
-    return _rows(chips.scores, ~wild), chips.good[~wild]
+def _among(chips: TrainingChips, rows: Flags) -> tuple[Floats, Flags]:
+    return chips.scores if rows.all() else chips.scores[rows], chips.good[rows]
 
 
 def _by_descent(selection: Selection, scores: Floats, good: Flags, options: Options) -> Selection:
@@ -120,45 +131,14 @@ def _by_descent(selection: Selection, scores: Floats, good: Flags, options: Opti
     return replace(selection, fit=fit)
 
 
-def _with_guarantee(
-    model: Model, options: Options, rate: float, held_out: Floats, passed: Floats
-) -> Model:
-    lowest_good = np.fmin.reduce(model.decide(passed).probabilities, initial=1.0)
-    threshold = guaranteed_threshold(model.decide(held_out).probabilities, rate, float(lowest_good))
-    options.check_room_above(threshold)
-    return replace(model, threshold=threshold)
-
-
-def _evaluate(
-    checked: Unseen | None, own: Decisions, good: Flags, fitted: Flags, held: Flags, wild: Flags
-) -> tuple[Evaluation | None, tuple[Decisions, Flags] | None, tuple[Decisions, Flags] | None]:
-    """Chips that were never fitted are unseen by the model itself, so its `own` decisions count."""
-    if checked is None:
-        return None, None, None
-    # Where the folds stopped early, take the same share of the others.
-    rows = np.random.default_rng(0).random(len(good), np.float32) < checked.rows.mean()
-    rows[fitted] = checked.rows
-    merged = Decisions(own.reasons.copy(), own.probabilities.copy())
-    merged.reasons[fitted], merged.probabilities[fitted] = checked.decisions
-
-    def among(flags: Flags) -> tuple[Decisions, Flags]:
-        return Decisions(merged.reasons[flags], merged.probabilities[flags]), good[flags]
-
-    method = checked.method + ("; escapes on the held-out bad chips" if held.any() else "")
-    witnesses = held if held.any() else ~good
-    return evaluate(method, *among(rows), witnesses[rows]), among(rows), among(rows & ~wild)
+def _evaluation(unseen: Unseen, held: Flags) -> Evaluation:
+    if not held.any():
+        return evaluate(unseen.method, *unseen.among(), ~unseen.good[unseen.rows])
+    method = f"{unseen.method}; escapes on the held-out bad chips"
+    return evaluate(method, *unseen.among(), held[unseen.rows])
 
 
 def _as_named(options: Options) -> dict[str, JsonValue]:
     named = {name: value for name, value in asdict(options).items() if name != "regularization"}
     searched = {"degree": options.degree, "lambda": options.regularization}
     return named | {name: "auto" if value is None else value for name, value in searched.items()}
-
-
-def _wild_note(wild: Flags, good: Flags, tests: str) -> list[str]:
-    count, passed = int(wild.sum()), int((wild & good).sum())
-    note = (
-        f"{count:,} wild chip{'s' * (count > 1)} ({passed:,} good, {count - passed:,} bad), with a "
-        f"score far from all others in {tests}, took no part in the scaling, the fit or the guard."
-    )
-    return [note] if count else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +25,21 @@ class Unseen:
     method: str
     rows: Flags  # the chips that were decided
     decisions: Decisions  # for all chips; meaningful in `rows`
+    good: Flags
+
+    def among(self, chips: Flags | bool = True) -> tuple[Decisions, Flags]:
+        """Decisions and labels."""
+        rows, (reasons, probabilities) = self.rows & chips, self.decisions
+        return Decisions(reasons[rows], probabilities[rows]), self.good[rows]
+
+    def with_unfitted(self, fitted: Flags, own: Decisions, good: Flags) -> Self:
+        """Add wild and held-out chips. The model never saw them, so its `own` decisions count."""
+        # Where the folds stopped early, take the same share of these.
+        rows = np.random.default_rng(0).random(len(good), np.float32) < self.rows.mean()
+        rows[fitted] = self.rows
+        merged = Decisions(own.reasons.copy(), own.probabilities.copy())
+        merged.reasons[fitted], merged.probabilities[fitted] = self.decisions
+        return replace(self, rows=rows, decisions=merged, good=good)
 
 
 def cross_validate(
@@ -68,7 +84,7 @@ def cross_validate(
     method = f"{count}-fold cross-validation" + (f", first {done} only" if done < count else "")
     if selection.paths:
         method += ", search " + ("repeated in each fold" if searched else "not repeated in folds")
-    return Unseen(method, folds < done, decisions)
+    return Unseen(method, folds < done, decisions, good)
 
 
 def _stratified_folds(good: Flags, count: int) -> np.ndarray:

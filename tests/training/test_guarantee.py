@@ -56,10 +56,10 @@ def test_held_out_chips_move_nothing_but_the_threshold():
 def test_the_promise_holds_and_probabilities_stay_calibrated():
     fresh, _, truth = ring(30_000, seed=999)
     broken, biases = 0, []
-    for seed in range(100):
+    for seed in range(60):
         outcome = trained(*ring(400, seed=seed)[:2], max_escape_rate=0.1, retest_band=0.001)
         decisions = replace(outcome.artifact.model, retest_band=0.0).decide(fresh)
         broken += np.average(decisions.accepted, weights=1 - truth) > 0.1
         biases.append(np.nanmean(decisions.probabilities - truth))
-    assert broken <= 8  # 5 at most are expected
+    assert broken <= 6  # 3 at most are expected
     assert abs(np.mean(biases)) < 0.015

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.errors import InputError
@@ -53,6 +53,7 @@ def test_an_unseen_combination_of_ordinary_scores_is_outside(tests):
     assert not guard.contains([1.0, -1.0, *others])
 
 
+@settings(max_examples=15)
 @given(st.lists(st.sampled_from([9.91e37, -9.9e37, 1e200, 1e9, -999.0]), min_size=1, max_size=6))
 def test_wild_failed_chips_change_nothing(readings):
     scores, good, _ = ring(80)

@@ -121,10 +121,21 @@ def test_constant_and_duplicated_tests_change_no_probability_at_lambda_0(scale):
     scores, good, _ = ring()
     padded = np.column_stack([scores, scores[:, 0], np.full(len(good), 0.1)])
     plain, other = (
-        trained(x, good, regularization=0.0, scale=scale).artifact.model.decide(x).probabilities
-        for x in (scores, padded)
+        trained(x, good, regularization=0.0, scale=scale).artifact.model for x in (scores, padded)
     )
-    np.testing.assert_allclose(other, plain, atol=1e-7)
+    logits = other.features.terms(padded) @ other.theta
+    np.testing.assert_allclose(logits, plain.features.terms(scores) @ plain.theta, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [3_000, 40_000])
+def test_heavy_tails_at_a_high_degree_still_reach_the_minimum(count):
+    random = np.random.default_rng(0)
+    scores = random.standard_t(3, (count, 2))
+    good = (scores**2).sum(axis=1) + random.logistic(size=count) < 4
+    fit = fitted(scores, good, 8, 0.01)
+    terms = fit.features.terms(scores)
+    slope = (np.exp(-np.logaddexp(0, -terms @ fit.theta)) - good) @ terms
+    assert np.abs(slope[1:] + 0.01 * fit.theta[1:]).max() < 1e-3
 
 
 def test_unscaled_scores_that_overflow_are_an_error():

@@ -63,7 +63,7 @@ def _risks(outcome: Outcome) -> Iterator[Picture]:
         yield Picture(
             "Escapes against overkill",
             "On unseen chips. A higher threshold moves down and to the right.",
-            as_svg(curves.tradeoff_figure(artifact, evaluation, *outcome.unseen)),
+            as_svg(curves.tradeoff_figure(artifact, evaluation, *outcome.unseen.among())),
         )
         yield Picture(
             "Calibration",
