@@ -60,7 +60,8 @@ def widened(values: pa.Array) -> pa.Array:
 
 
 def _to_numpy(values: pa.ChunkedArray) -> Floats:
-    return np.asarray(values.cast(pa.float64()).to_numpy(), dtype=np.float64)
+    chunks = values.cast(pa.float64()).chunks
+    return np.concatenate([np.empty(0), *(c.to_numpy(zero_copy_only=False) for c in chunks)])
 
 
 def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:

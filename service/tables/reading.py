@@ -11,6 +11,9 @@ from service.tables.files import read_tables
 from service.tables.scoring_set import scoring_set
 from service.tables.training_set import training_set
 
+# Arrow's own allocator asks for huge pages, and clearing them took as long as parsing the file.
+pa.set_memory_pool(pa.system_memory_pool())
+
 
 def read_training_chips(
     paths: Sequence[Path],
