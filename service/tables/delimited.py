@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import charset_normalizer
@@ -28,8 +29,9 @@ def read_delimited(origin: str, content: bytes) -> Table:
     last_lines = [line for line in sample[-60:] if not is_footer(re.split("[\t;|,]", line))]
     last_lines = (last_lines or sample)[-20:]
     delimiter = _find_delimiter(last_lines)
+    empty_rows: list[int] = []
     if delimiter:
-        rows = _delimited_rows(origin, _lines(origin, content), delimiter)
+        rows = _delimited_rows(origin, _lines(origin, content), delimiter, empty_rows)
     else:
         rows = _aligned_rows(_lines(origin, content), Alignment(last_lines))
     head = first_rows(rows)
@@ -42,11 +44,15 @@ def read_delimited(origin: str, content: bytes) -> Table:
     grid = Grid(origin, "line", head, layout, _decimal_marks(head[layout.start :], delimiter))
     limits.check_shape(origin, _most_rows(content, grid.width), grid.width)
     regular = read_regular(content, grid, delimiter) if delimiter else None
-    return regular or grid.read(chain(head[layout.start :], rows))
+    table = regular or grid.read(chain(head[layout.start :], rows))
+    first = head[layout.start - 1].line if layout.start else 0
+    last = table.lines[-1] if table else 0
+    return replace(table, empty_rows=[line for line in empty_rows if first < line < last])
 
 
 def _as_utf8(origin: str, content: bytes) -> bytes:
-    if content.isascii():  # spares a large file two copies of itself
+    # ASCII needs no decoding, which would copy a large file twice. UTF-16 has zeros in it.
+    if content.isascii() and b"\0" not in content[:2]:
         return content
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
@@ -96,7 +102,9 @@ def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:
     return joined and sum(map(is_number, spaced)) > 1
 
 
-def _delimited_rows(origin: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def _delimited_rows(
+    origin: str, lines: Iterable[str], delimiter: str, empty_rows: list[int]
+) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
     unclosed = "a quotation mark is not closed; close or remove it"
@@ -108,6 +116,8 @@ def _delimited_rows(origin: str, lines: Iterable[str], delimiter: str) -> Iterat
             cells = [cell.strip(PADDING) for cell in cells]
             if any(cells) and not (len(cells) == 1 and _is_rule(cells[0])):
                 yield Row(line, cells)
+            elif len(cells) > 1:
+                empty_rows.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{origin}, line {line}: {unclosed} ({error})") from error

@@ -12,7 +12,7 @@ class Layout:
     header: Row | None
     start: int  # the position, among the rows, of the first chip
     length: int  # how many cells a chip's row usually has
-    numeric: list[int]  # the columns that hold numbers
+    numeric: set[int]  # the columns that hold numbers
     described: dict[str, list[Row]]  # by tag: "unit", "low", "high" and others
 
 

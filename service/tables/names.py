@@ -44,7 +44,7 @@ _WHOLE_NAMES = {
     ),
     Role.time: _built_on(
         "time date timestamp datetime duration elapsed epoch zeit datum uhrzeit zeitstempel "
-        "ttime testt tt (?:tested|created|measured)(?:at|on) day week month year hour shift",
+        "tstamp ttime testt tt (?:tested|created|measured)(?:at|on) day week month year hour shift",
         "time date test start end stop finish total index touchdown insertion log unix utc local "
         "probe handler run exec stamp of code work pruf mess s ms sec",
     ),
@@ -90,10 +90,11 @@ _CHIP_IDS = [
     )
 ]
 _FAILURE = re.compile(
-    r"fail|defe[ck]t|defaut|reject|rejet|scrap|(?<!de)fault|error|fehl|ausschuss|broken|anomal"
-    r"|alarm|violat|damage|crack|rework|suspect|quarantin|nonconf|loss"
-    r"|abnormal|outlier|invalid|discard|不良|不合格|(?<![a-z])(?:is)?(?:bad|dead|not)"
-    r"|\b(?:ng|nok|nio|nogo|no|non|nicht|err|rej|rma|oos|out|returned)\b"
+    r"fail|defe[ck]t|reject|scrap|(?<!de)fault|error|broken|damage|crack|alarm|violat|anomal"
+    r"|abnormal|outlier|invalid|discard|rework|suspect|quarantin|loss|fall[oa]|falha|defaut|echec"
+    r"|rejet|rebut|rechaz|scart|fehl|ausschuss|ausfall|schlecht|不良|不合格"
+    r"|\b(?:is)?(?:bad|dead|no[nt]|un(?:accept|fit|usable|ok|qual|success))"
+    r"|\b(?:ng|ko|nok|nio|nogo|nopass|no|nicht|err|rej|rma|oos|out|returned)\b"
 )
 
 

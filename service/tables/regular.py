@@ -66,7 +66,7 @@ def _ends_oddly(tail: bytes, delimiter: str) -> bool:
     return not any(cells) or is_footer(cells) or line.count('"') % 2 == 1
 
 
-def _has_only_chips(columns: Sequence[pa.ChunkedArray], numeric: Sequence[int]) -> bool:
+def _has_only_chips(columns: Sequence[pa.ChunkedArray], numeric: set[int]) -> bool:
     """A blank row or a repeat of the header has no number where the chips have theirs."""
     floats = [column for column in columns if column.type == pa.float64()]
     if any(column.null_count == 0 for column in floats):

@@ -9,17 +9,17 @@ from service.tables.cells import fold, is_verdict
 from service.tables.names import words
 from service.tables.units import split_unit
 
-_LIMIT = "(?:test|spec|specification)?(?:limits?|lim|spec|l|grenze|grenzwert)?"
+_LIMIT = "(?:test|spec|specification)?(?:limit[es]?|lim|spec|l|grenze|grenzwert)?"
 _TAGS = {
     "min": re.compile("min(?:imum)?"),
     "max": re.compile("max(?:imum)?"),
     "statistic": re.compile("mean|average|avg|median|std(?:dev)?|stdev|sigma|cpk?|count"),
-    "unit": re.compile("(?:test)?units?|uom|einheit(?:en)?|单位"),
+    "unit": re.compile("(?:test)?unit(?:s|es?)?|uom|(?:mass)?einheit(?:en)?|单位"),
     "low": re.compile(
-        f"{_LIMIT}(?:lo|low|lower|min|minimum|untere?){_LIMIT}|limitl|llimit|l[st]?l|ugw?|下限"
+        f"{_LIMIT}(?:lo|low|lower|basse|inf|min|minimum|untere?){_LIMIT}|limitl|llimit|l[st]?l|ugw?|下限"
     ),
     "high": re.compile(
-        f"{_LIMIT}(?:hi|high|up|upper|max|maximum|obere?){_LIMIT}|limit[uh]|[uh]limit|[uh][st]?l"
+        f"{_LIMIT}(?:hi|high|up|upper|haute|sup|max|maximum|obere?){_LIMIT}|limit[uh]|[uh]limit|[uh][st]?l"
         "|ogw?|上限"
     ),
     "other": re.compile(

@@ -1,6 +1,7 @@
 """Tables to chips for a model to decide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,8 @@ def scoring_set(
     notes = [note for table in tables for note in table.notes]
     named, labels = [], []
     for table in filter(len, tables):
+        if table.empty_rows and len(table.columns) == len(tests):
+            table = _with_empty_rows(table)
         table, its_labels = _labels(table, tests, label, accept, trained_on, notes)
         _check_tests(table, tests, units)
         if not table.headed and table.find(f"test{len(tests) + 1}"):
@@ -47,6 +50,15 @@ def scoring_set(
         ids += _ids(table, tests, len(ids) + 1)
     joined = joined_labels(labels)
     return ScoringChips(ids, scores, joined if (joined.good | joined.bad).any() else None, notes)
+
+
+def _with_empty_rows(table: Table) -> Table:
+    """Where rows hold only scores, an empty one is an unmeasured chip, and counts in the order."""
+    lines = np.concatenate([table.lines, table.empty_rows])
+    order = np.argsort(lines)
+    chips = pa.array(order, mask=order >= len(table))
+    columns = [replace(column, cells=column.cells.take(chips)) for column in table.columns]
+    return replace(table, columns=columns, lines=lines[order], empty_rows=())
 
 
 def _labels(

@@ -45,12 +45,12 @@ class Shape:
         columns = list(zip(*rows, strict=True))
         self.width = max(map(filled_width, rows))
         self.used = [n for n, cells in enumerate(columns) if any(cells)]
-        self.numeric = [
+        self.numeric = {
             n
             for n in self.used
             if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
-        ]
-        self._texts = {n: set(columns[n]) for n in set(self.used) - set(self.numeric)}
+        }
+        self._texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
         self._repeated = {a.cells[0] for a, b in pairwise(head) if a.cells[0] == b.cells[0]}
 
@@ -112,7 +112,8 @@ class Shape:
         if self._has_chip_text(cells):
             return None
         first_word = next((cell for cell in cells if is_word(cell)), "")
-        if first_word not in self._repeated and (tag := tag_of(first_word)):
+        tag = None if first_word in self._repeated else tag_of(first_word)
+        if tag and not (tag == "unit" and all(map(is_number, self._scores(cells)))):
             return tag
         if any(is_number(cell) for cell in cells):
             return None
@@ -122,7 +123,7 @@ class Shape:
         scores = self._scores(cells)
         stated = [cell for cell in scores if cell == "nA" or not is_missing(cell)]
         units = sum(is_unit(cell) or unbracketed(cell) != cell for cell in stated)
-        if stated and 2 * units >= len(stated) and (units == len(stated) or not all(cells)):
+        if stated and 2 * units >= len(stated):
             return "unit"
         unidentified = not cells[0] and not any(others) and not _known_names(cells)
         return "unit" if unidentified and others and (stated or "-" in scores) else None

@@ -31,13 +31,15 @@ class Table:
     line_word: str = "line"
     headed: bool = True
     decimal_marks: str = "."  # those believed where a column's own numbers leave it open
+    empty_rows: Sequence[int] = ()  # the lines, among the chips', that hold only separators
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def place(self, chip: int, column: Column) -> str:
-        return f"{self.origin}, {self.line_word} {self.lines[chip]}, column {column.name!r}"
+        name = column.name if is_unnamed(column.name) else f"column {column.name!r}"
+        return f"{self.origin}, {self.line_word} {self.lines[chip]}, {name}"
 
     def find(self, name: str) -> Column | None:
         found = self._by_key.get(key(name), [])

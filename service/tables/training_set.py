@@ -43,6 +43,8 @@ def training_set(
         raise InputError(f"every chip has the same {listed(constant)}; leave that out of --tests")
 
     measures = [joined_measure(tables, name, notes) for name in scores]
+    if titles := [f"{test.name} is {test.title!r}" for test in measures if test.title]:
+        notes.append(f"Test {listed(titles, 100)}.")
     matrix = np.empty((np.count_nonzero(kept), len(scores)))
     for position, values in enumerate(scores.values()):
         matrix[:, position] = values if len(matrix) == len(values) else values[kept]

@@ -63,6 +63,12 @@ def test_a_headerless_id_is_no_score(score, text):
     assert [row[:2] for row in score(text)[1][1:]] == [["7", "accept"], ["8", "reject"]]
 
 
+def test_an_empty_row_of_scores_keeps_its_place(score):
+    rows = score("test1,test2\n,\n0,0\n\n,\n1,1\n,\n")[1]
+    reasons = ["no_measurement", "above_threshold", "no_measurement", "below_threshold"]
+    assert [row[3] for row in rows[1:]] == reasons
+
+
 def test_chips_with_no_scores_at_all_are_rejected(score):
     status, rows, _ = score("chip_id,test1,test2\nA,,\nB,,\n")
     assert (status, [row[3] for row in rows[1:]]) == (0, ["no_measurement"] * 2)

@@ -33,7 +33,7 @@ def test_plain_labels(tmp_path, header, good, bad):
     [
         *((name, "0", "1") for name in ["FAILED", "is_defective", "Reject", "NG", "isBad"]),
         *((name, "0", "1") for name in ["not_ok", "scrap", "has_error", "Ausschuss", "fail_flag"]),
-        ("pass_fail", "0", "1"),
+        *((name, "0", "1") for name in ["KO", "unacceptable", "nonpass", "pass_fail"]),
         ("result (0=pass)", "0", "1"),
         ("result [0 = good]", "0", "1"),
         ("defect", "false", "true"),

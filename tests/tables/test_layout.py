@@ -85,6 +85,11 @@ def test_a_lots_extremes_are_not_limits(tmp_path):
     assert chips.tests == [Measure("vref"), Measure("idd")]
 
 
+def test_a_full_row_of_units_is_not_the_header(tmp_path):
+    chips = read(tmp_path, HEADER + "#,mV/K,cycles,P/F\n" + BODY)
+    assert chips.tests == [Measure("vref", "mV/K"), Measure("idd", "cycles")]
+
+
 def test_nanoamperes_are_not_a_missing_unit(tmp_path):
     assert read(tmp_path, HEADER + ",V,nA,\n" + BODY).tests[1].unit == "nA"
 

@@ -87,6 +87,7 @@ def test_results_join_their_parts_by_head_and_site(tmp_path, order, pack):
     ]
     assert chips.scores.tolist() == [[1.25, 4e-4], [1.1, 6e-4], [1.2, 3e-4]]
     assert chips.good.tolist() == [True, False, True]
+    assert "Test 10 is 'Vref', 20 is 'Idd'." in chips.notes
     assert chips.left_out == [LeftOut("no score for 20", 0, 1)]
 
 
