@@ -51,16 +51,17 @@ def read_delimited(origin: str, content: bytes) -> Table:
 
 
 def _as_utf8(origin: str, content: bytes) -> bytes:
-    # ASCII needs no decoding, which would copy a large file twice. UTF-16 has zeros in it.
-    if content.isascii() and b"\0" not in content[:2]:
+    if not content.isascii():  # decoding would copy a large file twice
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        text = charset_normalizer.from_bytes(content, cp_isolation=encodings).best()
+        if text is not None:
+            return content if text.encoding == "utf_8" else str(text).encode()
+    elif b"\0" not in content[:2]:
         return content
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(
-            f"{origin} is not xlsx, Parquet, STDF, or text in UTF-8, UTF-16 or Windows-1252; "
-            "save it as CSV in UTF-8"
-        )
-    return content if text.encoding == "utf_8" else str(text).encode()
+    raise InputError(
+        f"{origin} is not xlsx, Parquet, STDF, or text in UTF-8, Windows-1252 or UTF-16 with "
+        "a byte-order mark; save it as CSV in UTF-8"
+    )
 
 
 def _lines(origin: str, content: bytes) -> Iterator[str]:

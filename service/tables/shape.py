@@ -86,7 +86,7 @@ class Shape:
         distinct = len(set(filter(None, cells)))
         return (
             filled_width(cells) >= self.width and covered >= len(self.used) - 1,
-            not self.describes(cells),
+            not self.describes(cells) and not any(len(c) > 1 and is_unit(c) for c in cells),
             _known_names(cells) > 0,
             not self._has_chip_text(cells),
             min(covered, distinct),

@@ -7,7 +7,7 @@ from service.tables.cells import fold
 
 UNIT = (
     r"(?:[fpnuμmkg]?(?:v|a|w|s|f|h|hz|ohms?|ω|m|volts?|amps?|sec|vpp|vrms|bps)"
-    r"|db[mcv]?|dbfs|%|ppm|lsb|°[cf]?|deg ?[cf]?|c|k|bits?|counts?|codes?|ui)"
+    r"|db[mcv]?|dbfs|%|ppm|lsb|°[cf]?|deg ?[cf]?|c|k|bits?|counts?|codes?|cycles?|ui|#)"
 )
 _KNOWN = re.compile(f"{UNIT}(?:/{UNIT})?")
 _BRACKETED = re.compile(r"(.*?)( ?)(?:\[([^\[\]]*)\]|\(([^()]*)\))")

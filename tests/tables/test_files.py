@@ -96,9 +96,10 @@ def zipped():
         (parquet()[:-20], "not a whole Parquet"),
         (parquet(pd.DataFrame(CELLS, columns=HEADER)[:0]), "no chips"),
         (np.random.default_rng(0).bytes(5_000), "is not xlsx, Parquet, STDF, or text"),
+        (CLEAN.encode("utf-16-le"), "byte-order mark"),
         (b"1," * 2**20, "line longer"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_broken_files(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
