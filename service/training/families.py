@@ -83,7 +83,7 @@ def sparse_ladders(linear: FeatureMap, scores: Floats, good: Flags) -> Iterator[
     for used in dict.fromkeys([tuple(range(tests)), *_telling_tests(linear, scores, good)]):
         # Picking tests by the labels flatters them by about the log of the ways to pick.
         log_prior = -log(comb(tests, len(used)))
-        some = [f"{len(used)} of the tests"] if len(used) < tests else []
+        some = [f"on {len(used)} of the tests"] if len(used) < tests else []
         for crossed in (True, False):
             kind = ", ".join(some if crossed else [*some, "no cross terms"])
             if not kind or not (crossed or len(used) > 1):

@@ -26,7 +26,8 @@ def fit_guard(scores: Floats, good: Flags, tests: Sequence[Measure]) -> Guard:
     passed, failed = _thinned(scores, good), _thinned(scores, ~good)
     guard, joined = _enclose(passed, failed[:0]), np.zeros(len(failed), dtype=bool)
     for _ in range(_ROUNDS):
-        reached = joined | guard.contains(list(failed.T))
+        within_reach = replace(guard, radius=(1 + 2 * _MARGIN) * guard.radius)
+        reached = joined | within_reach.contains(list(failed.T))
         if (reached == joined).all():
             break
         guard, joined = _enclose(passed, failed[reached]), reached
@@ -57,9 +58,12 @@ def _enclose(passed: Floats, failed: Floats) -> Guard:
 
     centre, whitening = _ellipsoid(chips)
     distances = _distances(chips, centre, whitening)
+    of_passed = distances[: len(passed), None]
     radius = max(
-        float(_reach(distances[: len(passed), None], tails)[0]) * _optimism(chips),
-        (1 + 2 * _MARGIN) * float(distances.max()),
+        float(_reach(of_passed, tails)[0]) * _optimism(chips),
+        (1 + 2 * _MARGIN) * float(of_passed.max()),
+        # No margin past failed chips: that is where a polynomial turns back up, and accepts.
+        1.01 * float(distances.max()),
         1e-9,
     )
     return Guard(
