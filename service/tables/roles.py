@@ -10,7 +10,7 @@ from service.tables.chips import Labels
 from service.tables.names import Role, key, role_of, words
 from service.tables.numbers import holds_numbers, numbers
 from service.tables.table import Column, Table, is_unnamed
-from service.tables.units import is_unit
+from service.tables.units import is_current
 
 TEXT, EMPTY = "text", "empty"
 
@@ -62,13 +62,13 @@ def _why_not_a_test(table: Table, column: Column, labels: Labels) -> str | None:
     if is_unnamed(column.name):
         return "unnamed" if len(_sample(table, column)) else EMPTY
     sample, measure = _sample(table, column), column.measure
-    if measure.unit or measure.title or {measure.low_limit, measure.high_limit} != {None}:
+    if measure.title or {measure.low_limit, measure.high_limit} != {None}:
         return None
     if _counts_chips(sample, 5):
         return "a count of chips or sites"
     if _is_a_clock(column.name, sample):
         return str(Role.time)
-    if _whole(sample) and _gives_away(numbers(table, column), labels):
+    if not measure.unit and _whole(sample) and _gives_away(numbers(table, column), labels):
         return "a restatement of the label"
     return None
 
@@ -80,7 +80,7 @@ def _is_measured(table: Table, column: Column, role: Role) -> bool:
     if not holds_numbers(replace(column, cells=column.cells[:_SAMPLE_CHIPS])):
         return False
     try:
-        return is_unit(column.measure.unit or "") or not _whole(_sample(table, column))
+        return is_current(column.measure.unit or "") or not _whole(_sample(table, column))
     except InputError:
         return False
 

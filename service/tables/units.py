@@ -18,6 +18,10 @@ def is_unit(text: str) -> bool:
     return _KNOWN.fullmatch(fold(text)) is not None
 
 
+def is_current(unit: str) -> bool:
+    return is_unit(unit) and fold(unit).endswith("a")
+
+
 def unbracketed(cell: str) -> str:
     match = _BRACKETED.fullmatch(cell)
     return (match[3] or match[4] or "").strip() if match and not match[1] else cell
