@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from hashlib import sha256
 from hmac import compare_digest
 from ipaddress import ip_address
 
@@ -22,8 +21,7 @@ _PAGE = re.compile(r"/|/docs|/openapi\.json|/(console|docs-assets)/[\w.-]+")
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        # Digests, so that the time of a comparison does not tell a key's length either.
-        self._keys = [sha256(key.encode()).digest() for key in settings.api_keys]
+        self._keys = [key.encode() for key in settings.api_keys]
         self._anonymous = settings.allow_anonymous
         self._hosts = settings.allowed_hosts
 
@@ -61,9 +59,8 @@ class Access:
         found = False
         for offer in offers:
             if offer:
-                digest = sha256(offer).digest()
                 for key in self._keys:
-                    found |= compare_digest(digest, key)
+                    found |= compare_digest(key, offer)  # its time follows the second's length
         return found
 
     def _is_own_host(self, scope: Scope, headers: Headers) -> bool:

@@ -8,21 +8,36 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from service import __version__
 from service.api import boundary_route, log_routes, metrics_route, model_routes
-from service.api.front import Front
+from service.api.front import Front, refuse
 from service.api.line import Line
 from service.api.pages import add_pages
 from service.api.refusal import RefusalError, from_faults
 from service.api.schemas import Error
 from service.api.settings import Settings
 from service.api.v2 import routes as v2_routes
+from service.decisions.errors import LogUnavailableError
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is at fault"},
     503: {"model": Error, "description": "The model or the decision log is unavailable"},
 }
+_REFUSED = RefusalError, LogUnavailableError, RequestValidationError, HTTPException
+
+
+class _App(FastAPI):
+    """As middleware, the front would sit behind three layers that every chip would pay for."""
+
+    def __init__(self, line: Line, **options: Any) -> None:
+        super().__init__(**options)
+        self.state.line = line
+        self._front = Front(line, super().__call__)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._front.handle(scope, receive, send)
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -34,17 +49,16 @@ def create_app(settings: Settings) -> FastAPI:
             gc.freeze()  # or every full collection walks all of start-up's objects, mid-request
             yield
 
-    app = FastAPI(
+    app = _App(
+        line,
         title="chipqa",
         version=__version__,
         description="Decides from its test scores whether a microchip passes QA.",
         lifespan=lifespan,
         openapi_url=None,
-        exception_handlers={RequestValidationError: _on_invalid, HTTPException: _on_http_error},
+        exception_handlers=dict.fromkeys(_REFUSED, _on_refusal),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.line = line
-    app.add_middleware(Front, line=line)
     for module in (model_routes, boundary_route, log_routes, metrics_route):
         app.include_router(module.router, responses=_REFUSALS)
     app.include_router(v2_routes.router)
@@ -52,10 +66,13 @@ def create_app(settings: Settings) -> FastAPI:
     return app
 
 
-async def _on_invalid(_request: Request, error: RequestValidationError) -> Response:
-    raise from_faults(error.errors())
-
-
-async def _on_http_error(request: Request, error: HTTPException) -> Response:
-    status, body, _ = RefusalError(error.status_code, error.detail).reply(request.scope["path"])
-    return Response(body, status, error.headers, "application/json")
+async def _on_refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = from_faults(error.errors())
+    extra = None
+    if isinstance(error, HTTPException):
+        extra = error.headers
+        error = RefusalError(error.status_code, error.detail)
+    status, body, fields = refuse(request.scope, error)
+    headers = {name.decode(): value.decode() for name, value in fields}
+    return Response(body, status, headers | dict(extra or {}))

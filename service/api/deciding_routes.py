@@ -1,7 +1,7 @@
 """The routes that decide. Each answers only once the log holds its decisions."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -14,16 +14,15 @@ from service.api.catalog import Served
 from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.line import Line
 from service.api.predict import BulkAnswer, answer_batch, answer_chip, parse
-from service.api.refusal import from_validation, invalid
+from service.api.refusal import JSON, Fields, from_validation, invalid
 from service.api.schemas import ModelChoice, PredictQuery
 from service.api.v2.inference import answer_inference
 
-JSON = [(b"content-type", b"application/json")]
 _JSON_LENGTH = b"inference-header-content-length"
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _INLINE_BYTES = 256 * 2**10  # a few milliseconds of work; larger bodies go to the sidecar
 
-Reply = tuple[bytes, Sequence[tuple[bytes, bytes]]]
+Reply = tuple[bytes, Fields]
 
 
 class Route(NamedTuple):

@@ -9,26 +9,26 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api.bodies import Bodies
-from service.api.deciding_routes import JSON, Reply, find_route
+from service.api.deciding_routes import find_route
 from service.api.line import Line
-from service.api.refusal import RefusalError
+from service.api.refusal import Fields, RefusalError
 from service.decisions.errors import LogUnavailableError
 
 logger = logging.getLogger(__name__)
 
 
 class Front:
-    def __init__(self, app: ASGIApp, line: Line) -> None:
-        self._app = app
+    def __init__(self, line: Line, other_routes: ASGIApp) -> None:
         self._line = line
+        self._other_routes = other_routes
         self._bodies = Bodies()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
+            await self._other_routes(scope, receive, send)
             return
         started, line, status = perf_counter(), self._line, 500
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        path = _path(scope)
         route, headers = find_route(path), dict(scope["headers"])
         try:
             try:
@@ -37,19 +37,19 @@ class Front:
                     status = await self._pass_on(scope, receive, send)
                     return
                 if scope["method"] != "POST":
-                    raise RefusalError(405, "this route takes POST")
+                    raise RefusalError(405, "this route takes POST", (b"allow", b"POST"))
                 body = await self._bodies.read(receive, headers, route.max_body)
                 try:
                     status, (content, fields) = 200, await route.answer(line, scope, headers, body)
                 finally:
                     self._bodies.release(body)
-            except RefusalError as refusal:
-                status, (content, fields) = _refuse(scope, path, refusal)
-            except LogUnavailableError as error:
-                status, (content, fields) = _refuse(scope, path, RefusalError(503, str(error)))
-            fields = [*fields, (b"content-length", b"%d" % len(content))]
-            await send({"type": "http.response.start", "status": status, "headers": fields})
-            await send({"type": "http.response.body", "body": content})
+            except (RefusalError, LogUnavailableError) as error:
+                status, content, fields = refuse(scope, error)
+            at_once = scope.get("respond_at_once")  # on `chipqa serve`'s own protocol
+            if not (at_once and at_once(scope, status, fields, content)):
+                fields = [*fields, (b"content-length", b"%d" % len(content))]
+                await send({"type": "http.response.start", "status": status, "headers": fields})
+                await send({"type": "http.response.body", "body": content})
         finally:
             label = getattr(route or scope.get("route"), "path", "other")
             line.metrics.count_request(label, status, perf_counter() - started)
@@ -62,13 +62,20 @@ class Front:
             status = message.get("status", status)
             await send(message)
 
-        await self._app(scope, receive, send_noting_status)
+        await self._other_routes(scope, receive, send_noting_status)
         return status
 
 
-def _refuse(scope: Scope, path: str, refusal: RefusalError) -> tuple[int, Reply]:
-    status, body, headers = refusal.reply(path)
+def refuse(scope: Scope, error: Exception) -> tuple[int, bytes, Fields]:
+    """Any error but a RefusalError is the log's."""
+    refusal = error if isinstance(error, RefusalError) else RefusalError(503, str(error))
+    status, body, fields = refusal.reply(_path(scope))
     if status != 503:  # its cause is logged once, where it arises
-        where = {"status": status, "path": path[:200], "client": (scope["client"] or [None])[0]}
+        where = {"status": status, "path": _path(scope)[:200], "client": scope["client"]}
         logger.warning("refused: %.500s", refusal, extra=where)
-    return status, (body, [*JSON, *((k.encode(), v.encode()) for k, v in headers.items())])
+    return status, body, fields
+
+
+def _path(scope: Scope) -> str:
+    path: str = scope["path"].removeprefix(scope.get("root_path", ""))
+    return path

@@ -1,33 +1,39 @@
 """Every answer that is not a success."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import orjson
 from pydantic import ValidationError
 
 _MAX_FAULTS = 20
-_HEADERS = {401: {"www-authenticate": "Bearer"}, 405: {"allow": "POST"}, 503: {"retry-after": "1"}}
+_EXTRA_FIELDS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+
+Fields = Sequence[tuple[bytes, bytes]]  # a response's headers
+JSON: Fields = [(b"content-type", b"application/json")]
 
 
 class RefusalError(Exception):
-    def __init__(self, status: int, detail: str | list[dict[str, Any]]) -> None:
-        super().__init__(status, detail)
+    def __init__(
+        self, status: int, detail: str | list[dict[str, Any]], *fields: tuple[bytes, bytes]
+    ) -> None:
+        super().__init__(status, detail, *fields)
         self.status = status
         self.detail = detail
+        self._fields = fields
 
     def __str__(self) -> str:
         if isinstance(self.detail, str):
             return self.detail
         return "; ".join(f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in self.detail)
 
-    def reply(self, path: str) -> tuple[int, bytes, dict[str, str]]:
+    def reply(self, path: str) -> tuple[int, bytes, Fields]:
         """Status, body and headers. The V2 protocol has its own shape, and calls 422 400."""
-        headers = _HEADERS.get(self.status, {})
+        fields = [*JSON, *self._fields, *_EXTRA_FIELDS.get(self.status, ())]
         if path == "/v2" or path.startswith("/v2/"):
             status = 400 if self.status == 422 else self.status
-            return status, orjson.dumps({"error": str(self)}), headers
-        return self.status, orjson.dumps({"detail": self.detail}), headers
+            return status, orjson.dumps({"error": str(self)}), fields
+        return self.status, orjson.dumps({"detail": self.detail}), fields
 
 
 def invalid(message: str, *place: str | int) -> RefusalError:

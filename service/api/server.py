@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 import orjson
 import uvicorn
 
-from service.api.limits import IDLE_SECONDS
 from service.errors import InputError
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
@@ -68,6 +67,5 @@ def run(host: str, port: int, workers: int) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=25,
         )

@@ -15,6 +15,7 @@ from service.decisions.selection import MAX_DECISIONS, Selection
 from service.errors import InputError
 from service.model.arrays import Floats
 from service.model.decision import REASONS, VERDICTS, Decisions, Model
+from service.store.artifact import Artifact
 from service.store.shelf import Shelf
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
@@ -40,7 +41,7 @@ def compare(
     """Show the chips whose decision changes from version A to version B."""
     shelf = Shelf(models, name)
     old, new = (shelf.load(None if version == "live" else version) for version in (a, b))
-    units = {p.name: p.unit for artifact in (old, new) for p in artifact.profiles}
+    units = _shared_units(old, new)
     tests = list(units)
     if not data:
         selection = Selection.of(parse_time(since), parse_time(until), name, lot)
@@ -50,7 +51,7 @@ def compare(
     else:
         from service.tables.reading import read_chips_to_score
 
-        chips = read_chips_to_score(data, tests)
+        chips = read_chips_to_score(data, tests, units=list(units.values()))
         blocks = [(chips.ids, chips.scores)]
 
     count, changes = 0, list[dict[str, Any]]()
@@ -69,6 +70,21 @@ def compare(
         "changes": changes,
     }
     print(json.dumps(result) if as_json else _as_text(result))
+
+
+def _shared_units(old: Artifact, new: Artifact) -> dict[str, str | None]:
+    from service.tables.units import same_unit
+
+    units = {profile.name: profile.unit for profile in old.profiles}
+    for profile in new.profiles:
+        unit = units.get(profile.name)
+        if unit and profile.unit and not same_unit(unit, profile.unit):
+            raise InputError(
+                f"the versions take {profile.name} in {unit} and in {profile.unit}, "
+                "so the same scores cannot serve both"
+            )
+        units[profile.name] = unit or profile.unit
+    return units
 
 
 def _logged_chips(selection: Selection, last: int | None, tests: list[str]) -> Iterator[Block]:

@@ -27,5 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="chipqa")
     except (InputError, OSError) as error:
-        print(f"chipqa: {error}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        _fail(f"this needs {error.name}; use the training image, or install chipqa in full")
+
+
+def _fail(message: str) -> None:
+    print(f"chipqa: {message}", file=sys.stderr)
+    sys.exit(2)

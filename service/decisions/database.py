@@ -49,7 +49,7 @@ class Database:
                     self._file.parent.mkdir(parents=True, exist_ok=True)
                 with self._engine.begin() as connection:
                     migrate(connection)
-                self._inode = self._file and self._file.stat().st_ino
+                self._inode = self._file.stat().st_ino if self._file else None
                 self._migrated = True
             with self._engine.begin() as connection:
                 yield connection

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 import orjson
 
 from service.decisions.record import IDENTITY, Found
-from service.errors import InputError
 from service.tables.spreadsheet import as_text
 
 COLUMNS = (
@@ -40,13 +39,8 @@ def write_csv(found: Iterable[Found], file: BinaryIO) -> int:
 
 def write_parquet(found: Iterable[Found], file: BinaryIO) -> int:
     """Returns the number of decisions."""
-    try:
-        import pyarrow as arrow
-        import pyarrow.parquet as parquet
-    except ImportError:
-        raise InputError(
-            "Parquet needs pyarrow, which the training image has; or use CSV"
-        ) from None
+    import pyarrow as arrow  # here, so that the serving image, which lacks it, can export CSV
+    import pyarrow.parquet as parquet
 
     types = dict.fromkeys(COLUMNS, arrow.string())
     types |= {"time": arrow.timestamp("us", "UTC"), "x": arrow.int32(), "y": arrow.int32()}

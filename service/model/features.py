@@ -62,7 +62,9 @@ class FeatureMap:
         scaled = self.scaled(columns)
         sums: list[Any] = list(theta)
         for term, parent, test in self._horner_steps:
-            sums[parent] += sums[term] * scaled[test]
-            sums[term] = None
+            part, sums[term] = sums[term], None
+            part *= scaled[test]  # in place, once it is an array
+            part += sums[parent]
+            sums[parent] = part
         total: Column = sums[0]
         return total

@@ -110,7 +110,7 @@ function draw() {
   plot.replaceChildren(
     svg("rect", { ...box, fill: "url(#hatch)" }),
     svg("image", { ...box, href: shown.shading, preserveAspectRatio: "none" }),
-    ...axes.labels(ticks(x, box.width / 90), grid.y.test ? ticks(y, 7) : []),
+    ...axes.labels(ticks(x, box.width / 65), grid.y.test ? ticks(y, 7) : []),
     title(grid.x.test, { x: box.x + box.width / 2, y: box.y + box.height + 36 }),
     grid.y.test ? title(grid.y.test, { transform: `translate(10 ${box.y + box.height / 2}) rotate(-90)` }) : "",
     ...sample.scores.flatMap((scores, n) =>

@@ -14,7 +14,13 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.001 ? 3 : 1)}%`;
+// Only a true 0 or 1 reads as 0% or 100%.
+export function percent(share) {
+  const margin = Math.min(share, 1 - share);
+  if (margin > 0 && margin < 1e-5) return share < 0.5 ? "<0.001%" : ">99.999%";
+  return `${(100 * share).toFixed(margin > 0 && margin < 0.001 ? 3 : 1)}%`;
+}
+
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const rounded = (number, digits = 5) => String(Number(number.toPrecision(digits)));
 export const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(2)}`;
