@@ -1,0 +1,146 @@
+"""Starting the servers of the serving benchmark, and loading them. Linux only."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+HERE = Path(__file__).resolve().parent
+KEY = "benchmark"
+SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
+PEER_PACKAGES = {
+    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools"],
+    "fastapi": ["fastapi", "uvicorn", "uvloop", "httptools", "onnxruntime", "skl2onnx"],
+}
+UVICORN = ["-m", "uvicorn", "--app-dir", HERE / "peers", "--no-access-log", "--no-proxy-headers"]
+UVICORN += ["--no-server-header", "--host", "127.0.0.1", "--http", "httptools", "--loop", "uvloop"]
+
+
+@dataclass(frozen=True)
+class Work:
+    path: str
+    bodies: list[bytes]  # sent in turn; an empty one is a GET
+    json_length: int | None = None
+
+    @property
+    def headers(self):
+        if self.json_length is None:
+            return {"Content-Type": "application/json", "X-API-Key": KEY}
+        return {"Inference-Header-Content-Length": str(self.json_length), "X-API-Key": KEY}
+
+
+def peer_program(peer, program="python"):
+    return HERE / ".peers" / peer / "bin" / program
+
+
+def install_peers(folder):
+    """Each in its own environment, with the model that theta.json in `folder` holds."""
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    for peer, packages in PEER_PACKAGES.items():
+        python = peer_program(peer)
+        if not python.exists():
+            subprocess.run([*uv, "venv", "-p", sys.executable, python.parents[1]], check=True)
+        subprocess.run([*uv, "pip", "install", "--compile", "-p", python, *packages], check=True)
+        subprocess.run([python, HERE / "peers" / "export.py", peer], cwd=folder, check=True)
+    (folder / "mlserver").mkdir()
+    model = {"name": "default", "implementation": "mlserver_sklearn.SKLearnModel"}
+    model["parameters"] = {"uri": str(folder / "mlserver.joblib")}
+    (folder / "mlserver" / "model-settings.json").write_text(json.dumps(model))
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def _command(name, port, folder):
+    if name.startswith("chipqa"):
+        log = f"sqlite:///{folder}/var/decisions.db" if name == "chipqa, log on" else "off"
+        command = [Path(sys.executable).with_name("chipqa"), "serve", "--port", port]
+        return command, {"CHIPQA_API_KEYS": KEY, "CHIPQA_DECISION_LOG": log}
+    if name == "MLServer":
+        settings = {"host": "127.0.0.1", "http_port": int(port), "grpc_port": _free_port()}
+        settings |= {"parallel_workers": 0, "debug": False, "gzip_enabled": False}
+        settings |= {"metrics_endpoint": None}
+        (folder / "mlserver" / "settings.json").write_text(json.dumps(settings))
+        return [peer_program("mlserver", "mlserver"), "start", folder / "mlserver"], {}
+    if name == "bare ASGI":
+        return [sys.executable, *UVICORN, "--port", port, "--lifespan", "off", "bare:app"], {}
+    command = [peer_program("fastapi"), *UVICORN, "--port", port, "fastapi_peer:app"]
+    return command, {"RUNTIME": "onnx" if "onnx" in name else "sklearn"}
+
+
+class Server:
+    def __init__(self, name, folder):
+        self._folder, port = folder, str(_free_port())
+        self.url = f"http://127.0.0.1:{port}"
+        self.client = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+        command, settings = _command(name, port, folder)
+        self._started = time.perf_counter()
+        with (folder / f"{name}.log").open("w") as output:
+            self._process = subprocess.Popen(
+                ["taskset", "-c", SERVER_CORE, *command],
+                cwd=folder,
+                env=os.environ | settings | {"OTEL_SDK_DISABLED": "true"},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def ask(self, work):
+        body = work.bodies[0]
+        return self.client.request(
+            "POST" if body else "GET", work.path, content=body, headers=work.headers
+        )
+
+    def seconds_to_first_answer(self, work):
+        while time.perf_counter() < self._started + 90:
+            try:
+                if self.ask(work).is_success:
+                    return time.perf_counter() - self._started
+            except httpx.TransportError:
+                pass
+            time.sleep(0.01)
+        raise TimeoutError(f"no answer from {self._process.args}")
+
+    def megabytes(self):
+        """Resident, its child processes included."""
+        listing = ["ps", "-o", "rss=", "--sid", str(self._process.pid)]
+        return sum(map(int, subprocess.check_output(listing).split())) / 1024
+
+    def start_load(self, work, connections, seconds):
+        file = self._folder / f"bodies-{id(work)}"
+        file.write_bytes(b"".join(b"%d\n%s" % (len(body), body) for body in work.bodies))
+        command = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s"]
+        command += ["--timeout", "30s", "-s", HERE / "peers" / "load.lua", self.url + work.path]
+        command += ["--", file, *(part for header in work.headers.items() for part in header)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+    def stop(self):
+        self.client.close()
+        os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+def result_of(load):
+    result = json.loads(load.communicate()[0].splitlines()[-1])
+    if result["errors"]:
+        raise RuntimeError(f"{result['errors']} requests failed in {load.args}")
+    return result
+
+
+@contextmanager
+def serving(name, folder):
+    server = Server(name, folder)
+    try:
+        yield server
+    finally:
+        server.stop()
