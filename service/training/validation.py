@@ -89,7 +89,7 @@ def cross_validate(
 
 def _stratified_folds(good: Flags, count: int) -> np.ndarray:
     """Chips are dealt round, the bad ones first, so that every fold has its share of each class."""
-    turns = np.resize(np.arange(count, dtype=np.uint8), len(good))
+    turns = (np.arange(len(good), dtype=np.uint32) % count).astype(np.uint8)
     folds, random, bad = np.empty_like(turns), np.random.default_rng(0), np.count_nonzero(~good)
     folds[~good], folds[good] = random.permutation(turns[:bad]), random.permutation(turns[bad:])
     return folds

@@ -7,22 +7,32 @@ from service.model.arrays import Flags, Floats
 _NO_READING = 9e37  # instruments write 9.9e37 for overload and 9.91e37 for no reading
 _GAP = 2.0  # in spans of the scores nearer in
 _FEW_FAILED = 3
+_CROWD = 200_000
 
 
 def find_wild(scores: Floats, good: Flags, judges: Flags) -> tuple[Flags, Flags]:
     """Which chips are wild, and in which tests. Only the `judges` set what counts as far."""
     unread = (scores >= _NO_READING) | (scores <= -_NO_READING)
-    wild = unread.copy()
+    wild = unread.copy(order="F")
     for test, column in enumerate(scores.T):
-        read = judges & ~unread[:, test]
+        read = judges & ~unread[:, test] & _telling(column)
         low, high = _tame_range(np.sort(column[read & good]), np.sort(column[read & ~good]))
         span = high - low  # as slack, for chips that are not judges
         wild[:, test] |= (column < low - span) | (column > high + span)
     # Where failed chips only ever lie far out, they are what there is to learn from.
-    failed_wild = np.asarray(wild[judges & ~good].any(axis=1))
+    failed_wild = np.asarray(wild.any(axis=1))[judges & ~good]
     if np.count_nonzero(~failed_wild) < min(_FEW_FAILED, len(failed_wild) / 2):
         wild[~good] = unread[~good]
     return np.asarray(wild.any(axis=1)), np.asarray(wild.any(axis=0))
+
+
+def _telling(column: Floats) -> Flags:
+    """Of very many scores, both tails and a sample of the crowd between, to save sorting all."""
+    step = 1 + len(column) // _CROWD
+    low, high = np.quantile(column[::step], [0.01, 0.99], method="nearest")
+    telling: Flags = (column < low) | (column > high)
+    telling[::step] = True
+    return telling
 
 
 def _tame_range(good: Floats, bad: Floats) -> tuple[float, float]:

@@ -76,6 +76,13 @@ def test_good_chips_in_the_wrong_unit_are_wild():
     assert outcome.artifact.guard.high[0] < 1.3
 
 
+def test_wild_chips_are_found_among_very_many():
+    scores, good, _ = ring(450_000)
+    scores[[1, 200_002], 1], good[[1, 200_002]] = (-80, 1e4), (False, True)
+    wild, tests = find_wild(scores, good, np.ones_like(good))
+    assert (np.flatnonzero(wild).tolist(), tests.tolist()) == ([1, 200_002], [False, True])
+
+
 def test_a_pair_of_wild_chips_cannot_hide_each_other():
     scores, good, _ = ring(60)
     pair = np.flatnonzero(good)[:2]
