@@ -17,12 +17,12 @@ from service.tables.grid import Grid
 from service.tables.layout import find_layout
 from service.tables.regular import read_regular
 from service.tables.rows import Row, first_rows, is_footer
-from service.tables.table import Table
+from service.tables.table import Table, Unwanted
 
 _DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
 
 
-def read_delimited(origin: str, content: bytes) -> Table:
+def read_delimited(origin: str, content: bytes, unwanted: Unwanted) -> Table:
     content = _as_utf8(origin, content)
     sample = [line for line in islice(_lines(origin, content), 1_000) if line.strip(PADDING)]
     sample = [line for line in sample if re.search(r"\d", line)] or sample
@@ -43,7 +43,7 @@ def read_delimited(origin: str, content: bytes) -> Table:
         )
     grid = Grid(origin, "line", head, layout, _decimal_marks(head[layout.start :], delimiter))
     limits.check_shape(origin, _most_rows(content, grid.width), grid.width)
-    regular = read_regular(content, grid, delimiter) if delimiter else None
+    regular = read_regular(content, grid, delimiter, unwanted) if delimiter else None
     table = regular or grid.read(chain(head[layout.start :], rows))
     first = head[layout.start - 1].line if layout.start else 0
     last = table.lines[-1] if table else 0

@@ -15,13 +15,15 @@ from service.tables.cells import printable
 from service.tables.delimited import read_delimited
 from service.tables.parquet import read_parquet
 from service.tables.stdf import Datalog, is_stdf, read_stdf, without_retests
-from service.tables.table import Table
+from service.tables.table import Table, Unwanted
 from service.tables.workbook import read_workbook
 
 _BLOCK_BYTES = 2**24
 
 
-def read_tables(paths: Sequence[Path]) -> tuple[list[Table], list[Source]]:
+def read_tables(
+    paths: Sequence[Path], unwanted: Unwanted = lambda _: False
+) -> tuple[list[Table], list[Source]]:
     if not paths:
         raise InputError("no file was given; name at least one")
     found: list[Table | Datalog] = []
@@ -32,7 +34,7 @@ def read_tables(paths: Sequence[Path]) -> tuple[list[Table], list[Source]]:
             origin = printable(path.name if names.count(path.name) == 1 else str(path))
             content = _content(path, origin)
             digest = background.submit(hashlib.sha256, content)
-            found += _read(origin, content)
+            found += _read(origin, content, unwanted)
             sources.append(Source(name=printable(path.name), sha256=digest.result().hexdigest()))
     merged = iter(without_retests([item for item in found if isinstance(item, Datalog)]))
     tables = [next(merged) if isinstance(item, Datalog) else item for item in found]
@@ -73,7 +75,7 @@ def _gunzipped(origin: str, content: bytes) -> bytes:
         raise InputError(f"{origin} is a damaged gzip file ({error}); copy it again") from error
 
 
-def _read(origin: str, content: bytes) -> Sequence[Table | Datalog]:
+def _read(origin: str, content: bytes, unwanted: Unwanted) -> Sequence[Table | Datalog]:
     if content.startswith(b"\x1f\x8b"):
         content = _gunzipped(origin, content)
     if is_stdf(content):
@@ -84,4 +86,4 @@ def _read(origin: str, content: bytes) -> Sequence[Table | Datalog]:
         return read_workbook(origin, content)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
-    return [read_delimited(origin, content)]
+    return [read_delimited(origin, content, unwanted)]

@@ -60,7 +60,7 @@ class Grid:
         return table
 
     def table(self, cells: Sequence[pa.ChunkedArray], lines: range | NDArray[np.int64]) -> Table:
-        columns = [Column(self._measure(n), column) for n, column in enumerate(cells)]
+        columns = [Column(self.measure(n), column) for n, column in enumerate(cells)]
         headed = self.layout.header is not None
         return Table(self.origin, columns, lines, self.line_word, headed, self.decimal_marks)
 
@@ -98,7 +98,7 @@ class Grid:
             found = filled_width(cells)
         else:
             return cells
-        column = self._measure(found).name if found < width else None
+        column = self.measure(found).name if found < width else None
         raise InputError(
             f"{self.origin}, {self.line_word} {row.line}: {counted(found, 'value')} where the "
             f"table has {counted(width, 'column')}"
@@ -106,7 +106,7 @@ class Grid:
             + "; mend or remove that row"
         )
 
-    def _measure(self, position: int) -> Measure:
+    def measure(self, position: int) -> Measure:
         heading = tidy(self.layout.header.cells[position]) if self.layout.header else ""
         name, unit = split_unit(heading.removeprefix("# ") or unnamed(position))
         for _, cell in self._stated("unit", position):

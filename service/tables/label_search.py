@@ -102,7 +102,10 @@ def _hints_at_a_label(name: str) -> bool:
 
 def _has_few_values(column: Column, most: int) -> bool:
     """Whether its first chips have only a few different words or whole numbers."""
-    first = column.cells[:5_000].unique().drop_null()
+    first = column.cells[:5_000]
+    if pa.types.is_dictionary(first.type):
+        first = first.cast(pa.string())
+    first = first.unique().drop_null()
     if len(first) > most:
         return False
     values = map(label_value, first.cast(pa.string()).to_pylist())

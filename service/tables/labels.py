@@ -92,7 +92,7 @@ class Label:
     @cached_property
     def _encoded(self) -> pa.ChunkedArray:
         """In chunks that share one dictionary."""
-        return self.column.cells.dictionary_encode("encode")
+        return self.column.cells.dictionary_encode("encode").unify_dictionaries()
 
     @cached_property
     def _spellings(self) -> list[str]:

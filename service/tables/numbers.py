@@ -24,7 +24,7 @@ def numbers(table: Table, column: Column) -> Floats:
     if "." in table.decimal_marks:
         with suppress(pa.ArrowInvalid):
             return _to_numpy(column.cells)
-    text = _ungrouped(_folded(column.cells))
+    text = _ungrouped(_folded(column.cells.cast(pa.string())))
     wrong = pc.index(_matches(text, cells.PLAIN_NUMBER), False).as_py()
     if wrong >= 0:
         raise InputError(
@@ -40,6 +40,17 @@ def joined_numbers(tables: Sequence[Table], name: str) -> Floats:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+def side_by_side(columns: Sequence[Floats]) -> Floats:
+    """`np.column_stack`, by blocks that stay in the processor's cache."""
+    matrix = np.empty((len(columns[0]), len(columns)))
+    step = max(256, 2**16 // len(columns))
+    for start in range(0, len(matrix), step):
+        block = matrix[start : start + step]
+        for position, values in enumerate(columns):
+            block[:, position] = values[start : start + step]
+    return matrix
+
+
 def holds_numbers(column: Column) -> bool:
     """Whether this is a column of numbers, perhaps with words among them, and not one of text."""
     if pa.types.is_floating(column.cells.type):
@@ -47,7 +58,7 @@ def holds_numbers(column: Column) -> bool:
     with suppress(pa.ArrowInvalid):
         column.cells.cast(pa.float64())
         return True
-    counts = pc.value_counts(column.cells)
+    counts = pc.value_counts(column.cells.cast(pa.string()))
     readings = _matches(_ungrouped(_folded(counts.field("values"))), _READING)
     of_numbers = counts.field("counts").filter(readings).to_numpy()
     of_words = counts.field("counts").filter(pc.invert(readings)).to_numpy()

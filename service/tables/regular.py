@@ -7,17 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from service.tables.cells import MISSING, PADDING
+from service.tables.cells import MISSING, PADDING, is_number
 from service.tables.grid import Grid
 from service.tables.limits import MAX_LINE_CHARACTERS, check_shape
-from service.tables.names import role_of
+from service.tables.names import Role, role_of
 from service.tables.rows import Row, is_footer
-from service.tables.table import Table
+from service.tables.table import Table, Unwanted
 
 _ARROW_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())]
 
 
-def read_regular(content: bytes, grid: Grid, delimiter: str) -> Table | None:
+def read_regular(content: bytes, grid: Grid, delimiter: str, unwanted: Unwanted) -> Table | None:
     """What `grid.read` would give, or None if any row needs its closer look."""
     chips = grid.head[grid.layout.start :]
     mark = "," if grid.decimal_marks == "," else "."
@@ -26,6 +26,7 @@ def read_regular(content: bytes, grid: Grid, delimiter: str) -> Table | None:
         for n in range(max(grid.width, grid.layout.length))
     }
     quoted = b'"' in content
+    skipped = set() if quoted else _skippable(grid, chips[:100], unwanted)
     tail = content[-MAX_LINE_CHARACTERS:]
     end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
     if _ends_oddly(tail, delimiter) or (quoted and b' "' in content):
@@ -38,16 +39,41 @@ def read_regular(content: bytes, grid: Grid, delimiter: str) -> Table | None:
                 delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=types, null_values=_ARROW_MISSING, decimal_point=mark, check_utf8=False
+                column_types=types,
+                include_columns=[n for n in types if int(n) not in skipped],
+                null_values=_ARROW_MISSING,
+                decimal_point=mark,
+                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:
         return None
-    columns = arrow.columns[: grid.width]
+    nothing = pa.chunked_array([pa.nulls(len(arrow))])
+    columns = [nothing if n in skipped else arrow[str(n)] for n in range(grid.width)]
     if not _has_only_chips(columns, grid.layout.numeric) or (quoted and _has_line_breaks(columns)):
         return None
     check_shape(grid.origin, len(arrow), grid.width)
     return grid.table(columns, range(chips[0].line, chips[0].line + len(arrow)))
+
+
+def _skippable(grid: Grid, chips: Sequence[Row], unwanted: Unwanted) -> set[int]:
+    """Unwanted columns, unless a unit or fractions may yet show them to be tests."""
+    names = grid.layout.header.cells[: grid.width] if grid.layout.header else []
+    return {
+        position
+        for position, name in enumerate(names)
+        if unwanted(name)
+        and not grid.measure(position).unit
+        and not any(map(_is_fraction, _cells(chips, position)))
+    }
+
+
+def _cells(chips: Sequence[Row], position: int) -> list[str]:
+    return [row.cells[position] for row in chips if position < len(row.cells)]
+
+
+def _is_fraction(cell: str) -> bool:
+    return not cell.isdigit() and is_number(cell)
 
 
 def _arrow_type(grid: Grid, chips: Sequence[Row], position: int, mark: str) -> pa.DataType:
@@ -55,7 +81,9 @@ def _arrow_type(grid: Grid, chips: Sequence[Row], position: int, mark: str) -> p
     if position >= grid.width:
         return pa.null()
     name = grid.layout.header.cells[position] if grid.layout.header else ""
-    fractional = any(mark in cell for row in chips for cell in row.cells[position : position + 1])
+    if role_of(name) is Role.label and position not in grid.layout.numeric:
+        return pa.dictionary(pa.int32(), pa.string())
+    fractional = any(mark in cell for cell in _cells(chips, position))
     scores = position in grid.layout.numeric and fractional and not role_of(name)
     return pa.float64() if scores and mark in grid.decimal_marks else pa.string()
 
@@ -79,5 +107,5 @@ def _has_only_chips(columns: Sequence[pa.ChunkedArray], numeric: set[int]) -> bo
 
 
 def _has_line_breaks(columns: Sequence[pa.ChunkedArray]) -> bool:
-    texts = (column for column in columns if column.type == pa.string())
+    texts = (column.cast(pa.string()) for column in columns if column.type != pa.float64())
     return any(pc.any(pc.match_substring_regex(text, "[\r\n]")).as_py() for text in texts)

@@ -1,6 +1,6 @@
 """One file's table, whatever its format, before its columns have roles."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,11 +12,14 @@ from service.errors import InputError
 from service.tables.chips import Measure
 from service.tables.names import key
 
+# Says by a column's name that its cells will not be looked at, so a reader may leave them null.
+Unwanted = Callable[[str], bool]
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
     measure: Measure
-    cells: pa.ChunkedArray  # text or float64
+    cells: pa.ChunkedArray  # float64, or text, which may be dictionary-encoded
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from service.tables.labels import Label, joined_labels
 from service.tables.measures import joined_measure
 from service.tables.missing import choose_tests, complete_chips
 from service.tables.names import key
-from service.tables.numbers import joined_numbers
+from service.tables.numbers import joined_numbers, side_by_side
 from service.tables.roles import EMPTY, TEXT, sort_columns
 from service.tables.table import Table, counted, listed
 
@@ -45,12 +45,11 @@ def training_set(
     measures = [joined_measure(tables, name, notes) for name in scores]
     if titles := [f"{test.name} is {test.title!r}" for test in measures if test.title]:
         notes.append(f"Test {listed(titles, 100)}.")
-    matrix = np.empty((np.count_nonzero(kept), len(scores)))
-    for position, values in enumerate(scores.values()):
-        matrix[:, position] = values if len(matrix) == len(values) else values[kept]
-    return TrainingChips(
-        measures, matrix, labels.good[kept], labels.column, labels.accept, [], left_out, notes
-    )
+    matrix, good = side_by_side(list(scores.values())), labels.good
+    if not kept.all():
+        scores.clear()
+        matrix, good = matrix[kept], good[kept]
+    return TrainingChips(measures, matrix, good, labels.column, labels.accept, [], left_out, notes)
 
 
 def _label_of(table: Table, label: str | None, accept: str | None, tests: Sequence[str]) -> Label:
