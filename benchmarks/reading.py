@@ -5,7 +5,6 @@ Each figure comes from a fresh process, on a file of simulated chips that is in 
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -52,14 +51,14 @@ def measure_here(reader, path, warm_up):
 
 
 def compare(path, warm_up, runs):
-    """Medians for each reader, run in turn."""
+    """The best of each reader's runs, made in turn: other load only ever adds time."""
     results = {reader: [] for reader in READERS}
     for _ in range(runs):
         for reader, figures in results.items():
             command = [sys.executable, __file__, "--one", reader, path, warm_up]
             figures.append(json.loads(subprocess.check_output(command)))
     return [
-        {name: statistics.median(run[name] for run in figures) for name in figures[0]}
+        {name: min(run[name] for run in figures) for name in figures[0]}
         for figures in results.values()
     ]
 
@@ -70,8 +69,8 @@ def main(runs):
         "1,000,000 chips": {"chips": 1_000_000},
         "10,000,000 chips": {"chips": 10_000_000},
         "1,000,000 chips, 15 decimals": {"chips": 1_000_000, "decimals": 15},
-        "1,000,000 chips, 20 tests": {"chips": 1_000_000, "tests": 20},
-        "1,000,000 chips, a totals row": {"chips": 1_000_000, "after": b"Total,1,1,\n"},
+        "200,000 chips, 20 tests": {"chips": 200_000, "tests": 20},
+        "100,000 chips, a totals row": {"chips": 100_000, "after": b"Total,1,1,\n"},
     }
     print(
         "| File | chipqa, s | pandas, s | Ratio | Ratio of CPU time | chipqa, MiB | pandas, MiB |"
@@ -83,8 +82,7 @@ def main(runs):
         simulate(warm_up, 100)
         for case, options in cases.items():
             simulate(path, **options)
-            slow = options["chips"] > 1_000_000 or "after" in options or "tests" in options
-            ours, theirs = compare(path, warm_up, min(runs, 3) if slow else runs)
+            ours, theirs = compare(path, warm_up, runs)
             results.append(ours)
             print(
                 f"| {case} | {ours['seconds']:.3f} | {theirs['seconds']:.3f} "
@@ -101,7 +99,7 @@ def main(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
