@@ -7,7 +7,8 @@ from statistics import median, quantiles
 
 import numpy as np
 
-from service.decisions.record import Decider, StoredRecord, pack
+from service.decisions.record import Decider, pack_columns
+from service.decisions.stored import StoredRecord
 from service.decisions.summary import ALARM_DECISIONS, summarize
 from service.tables.chips import Measure, TrainingChips
 from service.training.options import Options
@@ -32,9 +33,8 @@ def trained(random, chips, tests, radius):
 
 def alarms(artifact, scores):
     scores, model = scores[-ALARM_DECISIONS:], artifact.model
-    record = pack(
-        Decider("", "", 0.5, model.features.tests), scores, model.decide(scores), {}, None
-    )
+    decider = Decider("", "", 0.5, model.features.tests)
+    (record,) = pack_columns(decider, scores, model.decide(scores), {}, {})
     found = [(StoredRecord(0, *record[:-1]), range(len(scores))[::-1])]
     return {alarm.kind for alarm in summarize("", artifact, found).alarms}
 

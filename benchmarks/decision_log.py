@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from service.decisions.database import Database
-from service.decisions.record import Decider, pack
+from service.decisions.record import Decider, pack_columns
 from service.decisions.search import page
 from service.decisions.selection import Selection
 from service.model.decision import Decisions
@@ -33,7 +33,9 @@ def fill(database, start, end, per_commit):
             "lot": [f"L{first // 25_000}"] * per_commit,
         }
         decisions = Decisions(np.zeros(per_commit, np.uint8), random.random(per_commit))
-        database.append([pack(DECIDER, random.random((per_commit, 2)), decisions, identity, None)])
+        database.append(
+            pack_columns(DECIDER, random.random((per_commit, 2)), decisions, identity, {})
+        )
         if database.needs_sorting:
             database.sort_index()
 

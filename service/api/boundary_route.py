@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -55,7 +55,9 @@ class Grid(TypedDict):
 
 
 @router.get("/boundary", response_model=Grid)
-async def decision_boundary(line: LineOf, query: Annotated[BoundaryQuery, Query()]) -> Response:
+async def decision_boundary(
+    line: LineOf, request: Request, query: Annotated[BoundaryQuery, Query()]
+) -> Response:
     """A model of one test gives a single row, and `y.test` is null."""
     served = await line.catalog.choose(query.model, query.version)
     artifact, tests = served.artifact, served.decider.tests
@@ -77,7 +79,7 @@ async def decision_boundary(line: LineOf, query: Annotated[BoundaryQuery, Query(
     if xs.size * ys.size * len(artifact.theta) <= _INLINE_PRODUCTS:
         body = render(*arguments)
     else:
-        body = await line.query_sidecar.run(render, *arguments)
+        body = await line.query_sidecar.run_for(request, render, *arguments)
     return Response(body, media_type="application/json")
 
 

@@ -13,7 +13,7 @@ from service.api.access import Headers
 from service.api.catalog import Served
 from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.line import Line
-from service.api.predict import BulkAnswer, answer_batch, answer_chip, parse
+from service.api.predict import BulkAnswer, answer_batch, answer_chip, parse_chip
 from service.api.refusal import JSON, Fields, from_validation, invalid
 from service.api.schemas import ModelChoice, PredictQuery
 from service.api.v2.inference import answer_inference
@@ -34,7 +34,7 @@ class Route(NamedTuple):
 async def predict(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = _query(PredictQuery, scope["query_string"])
     served = await line.catalog.choose(query.model, query.version)
-    reply, decision = answer_chip(served, parse(served.requests.chip, body), query.explain)
+    reply, decision = answer_chip(served, parse_chip(served.requests.chip, body), query.explain)
     if line.log:
         await line.log.write(decision)
     line.metrics.decisions(served.decider.model)[decision.reason].inc()
@@ -45,7 +45,7 @@ async def trial(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Rep
     """A what-if. It takes no identity, so it cannot pass for a chip, and is not logged."""
     query = _query(ModelChoice, scope["query_string"])
     served = await line.catalog.choose(query.model, query.version)
-    return answer_chip(served, parse(served.requests.trial, body), explained=True)[0], JSON
+    return answer_chip(served, parse_chip(served.requests.trial, body), explained=True)[0], JSON
 
 
 async def predict_batch(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Reply:
@@ -75,8 +75,8 @@ async def _decide_many(
         answer = work(*arguments)
     else:
         answer = await line.batch_sidecar.run(work, *arguments)
-    if line.log and answer.record:
-        await line.log.write(answer.record)
+    if line.log and answer.records:
+        await line.log.write(answer.records)
     line.metrics.count_decisions(served.decider.model, answer.reasons)
     if answer.json_length is None:
         return answer.body, JSON

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
@@ -95,7 +95,9 @@ def decisions(line: LineOf, query: Annotated[DecisionsQuery, Query()]) -> Page:
 
 
 @router.get("/summary", response_model=Summary)
-async def summary(line: LineOf, query: Annotated[SummaryQuery, Query()]) -> Response:
+async def summary(
+    line: LineOf, request: Request, query: Annotated[SummaryQuery, Query()]
+) -> Response:
     """One model's yield, rejects, drift and alarms. A chip counts once, by its last decision."""
     database, name = _database(line), query.model
     if name is None and query.lot is not None:
@@ -104,8 +106,8 @@ async def summary(line: LineOf, query: Annotated[SummaryQuery, Query()]) -> Resp
     selection = Selection.of(query.since, query.until, served.decider.model, query.lot)
     is_filtered = query.lot is not None or query.since or query.until
     last = query.last or (None if is_filtered else _LAST_BY_DEFAULT)
-    url = line.settings.decision_log
-    body = await line.query_sidecar.run(render_summary, url, served.artifact, selection, last)
+    arguments = line.settings.decision_log, served.artifact, selection, last
+    body = await line.query_sidecar.run_for(request, render_summary, *arguments)
     return Response(body, media_type="application/json")
 
 

@@ -49,6 +49,7 @@ class Models(BaseModel):
     problems: dict[str, str]
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health", response_model=Health, responses={503: {"model": Health}})
 async def health(
     line: LineOf, model: Annotated[str | None, Query(max_length=64)] = None

@@ -1,7 +1,10 @@
 """From a request's bytes to its answer's, for single chips and batches. No input or output here."""
 
+import json
 from codecs import BOM_UTF8
+from collections import Counter
 from math import isnan, nan
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +12,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from service.api.catalog import Served
-from service.api.refusal import from_validation
+from service.api.refusal import from_validation, invalid
 from service.api.schemas import requests_for
 from service.decisions.record import ChipDecision, Decider, Record, pack_chips, scores_of
 from service.model.decision import REASONS, VERDICTS, Model
@@ -19,7 +22,7 @@ from service.model.explanation import explain
 class BulkAnswer(NamedTuple):
     body: bytes
     reasons: bytes
-    record: Record | None
+    records: list[Record]
     json_length: int | None = None  # where V2 binary tensors follow the JSON
 
 
@@ -28,6 +31,25 @@ def parse(schema: TypeAdapter[Any], body: bytes) -> Any:
         return schema.validator.validate_json(body.removeprefix(BOM_UTF8))
     except ValidationError as error:
         raise from_validation(error, "body") from None
+
+
+def parse_chip(schema: TypeAdapter[Any], body: bytes) -> Any:
+    chip = parse(schema, body)
+    _refuse_repeats(body, len(chip) + len(chip["scores"]))
+    return chip
+
+
+def _refuse_repeats(body: bytes, keys_read: int) -> None:
+    """Parsers keep the last of two scores with one name, though the first may be what failed."""
+    if body.count(b'":') != keys_read:  # a cheap sign, which odd spacing or text also gives
+        json.loads(body, object_pairs_hook=_check_keys, parse_int=len, parse_float=len)
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise invalid(
+            "it is given twice", "body", Counter(k for k, _ in pairs).most_common(1)[0][0]
+        )
 
 
 def answer_chip(served: Served, chip: Any, explained: bool) -> tuple[bytes, ChipDecision]:
@@ -62,6 +84,9 @@ def _explanation(served: Served, scores: list[float], probability: float) -> dic
 
 def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> BulkAnswer:
     chips = parse(requests_for(decider.tests).batch, body)["chips"]
+    _refuse_repeats(
+        body, 1 + sum(map(len, chips)) + sum(map(len, map(itemgetter("scores"), chips)))
+    )
     scores = scores_of(chips, decider.tests)
     decisions = model.decide(scores)
     reasons, threshold = decisions.reasons.tobytes(), decider.threshold
@@ -80,5 +105,5 @@ def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> B
     return BulkAnswer(
         orjson.dumps({"model": decider.model, "version": decider.version, "results": results}),
         reasons,
-        pack_chips(decider, chips, scores, decisions) if logged and chips else None,
+        pack_chips(decider, chips, scores, decisions) if logged else [],
     )

@@ -29,6 +29,13 @@ class FactoryProtocol(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client may shut its side once it has sent, and still await the answer."""
+        if self._in_request or self.cycle is None or self.cycle.response_complete:
+            return False
+        self.cycle.keep_alive = False
+        return True
+
     def data_received(self, data: bytes) -> None:
         self._heard = self.loop.time()
         try:
@@ -76,6 +83,8 @@ class FactoryProtocol(HttpToolsProtocol):
     def _respond_at_once(self, scope: object, status: int, fields: Fields, body: bytes) -> bool:
         """One system call where ASGI's two messages make two. False leaves it to those."""
         cycle = self.cycle  # a later request's, if the client pipelines
+        if cycle.waiting_for_100_continue:  # refused unread: its body may or may not follow
+            cycle.keep_alive = False
         is_plain = cycle.scope is scope and cycle.keep_alive and cycle.scope["method"] == "POST"
         if not is_plain or cycle.disconnected or self.flow.write_paused:
             return False

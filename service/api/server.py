@@ -1,40 +1,16 @@
-"""Runs the app on uvicorn, with the settings that a factory needs and logs in JSON."""
+"""Runs the app on uvicorn, with the settings that a factory needs."""
 
-import logging
 import os
 import signal
 import socket
 import sys
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from tempfile import TemporaryDirectory
 
-import orjson
 import uvicorn
 
+from service.api.json_logs import LOGGING
 from service.errors import InputError
-
-_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"json": {"()": f"{__name__}.JsonFormatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
-    "root": {"handlers": ["stderr"], "level": "INFO"},
-}
-
-
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC),
-            "level": record.levelname.lower(),
-            "message": record.getMessage().encode(errors="backslashreplace").decode(),
-            **{key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS},
-        }
-        if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
-        return orjson.dumps(entry, default=str).decode()
 
 
 def check_address(host: str, port: int) -> None:
@@ -63,7 +39,7 @@ def run(host: str, port: int, workers: int) -> None:
             http="service.api.protocol:FactoryProtocol",
             ws="none",
             lifespan="on",
-            log_config=_LOGGING,
+            log_config=LOGGING,
             access_log=False,
             proxy_headers=False,
             server_header=False,

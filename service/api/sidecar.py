@@ -3,12 +3,15 @@
 import asyncio
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
+
+from starlette.requests import Request
 
 from service.api.refusal import RefusalError
 
@@ -20,6 +23,7 @@ class Sidecar:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "sidecar")
+        self._turn = asyncio.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
     async def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
@@ -30,6 +34,13 @@ class Sidecar:
         if isinstance(result, Exception):
             raise result
         return result
+
+    async def run_for(self, caller: Request, job: Callable[..., Result], *arguments: Any) -> Result:
+        """Skips the job if its caller has given up by the time its turn comes."""
+        async with self._turn:
+            if await caller.is_disconnected():
+                raise RefusalError(408, "the caller stopped waiting")
+            return await self.run(job, *arguments)
 
     def _exchange(self, call: Any) -> Any:
         if self._process is None or self._process.poll() is not None:
@@ -59,6 +70,7 @@ class Sidecar:
 
 
 def _work() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to all; the server ends this
     os.nice(5)  # single chips go first, where the two share a core
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:

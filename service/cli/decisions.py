@@ -11,8 +11,8 @@ import typer
 from typer import Option
 
 from service.api.settings import Settings
-from service.decisions.record import to_nanoseconds
 from service.decisions.selection import Selection
+from service.decisions.stored import to_nanoseconds
 from service.errors import InputError
 from service.store.atomic import replacing
 
@@ -74,6 +74,8 @@ def prune(
 ) -> None:
     """Delete the decisions made before a date. Servers may run meanwhile."""
     moment = parse_time(before) or datetime.min
+    if moment > datetime.now(UTC) and sys.stdin.isatty():
+        typer.confirm(f"{before} is in the future. Delete every decision?", abort=True)
     with open_log() as database:
         count = database.prune(to_nanoseconds(moment), name)
     print(f"Deleted {count:,} decisions made before {moment.isoformat()}.")

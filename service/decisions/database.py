@@ -3,8 +3,9 @@
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
@@ -44,6 +45,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
         try:
+            self._check_file()
             if not self._migrated:
                 if self._file:
                     self._file.parent.mkdir(parents=True, exist_ok=True)
@@ -53,13 +55,17 @@ class Database:
                 self._migrated = True
             with self._engine.begin() as connection:
                 yield connection
-            # SQLite would write on into a file that was deleted or replaced.
-            if self._file and self._file.stat().st_ino != self._inode:
-                raise OSError(f"{self._file} was replaced")
+            self._check_file()
         except (SQLAlchemyError, OSError) as error:
             # The driver's own words: SQLAlchemy's would add the statement and its values.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
             raise LogUnavailableError(f"the decision log is unavailable: {cause}") from error
+
+    def _check_file(self) -> None:
+        """SQLite would write on into a file that is gone, or start another and drop its journal."""
+        file, inode = self._file, self._inode
+        if file and inode and not (file.exists() and file.stat().st_ino == inode):
+            raise OSError(f"{file} was moved or replaced; put it back, or restart the server")
 
     def append(self, new: Sequence[Record]) -> None:
         """Durable on return."""
@@ -100,11 +106,20 @@ class Database:
 
     def check(self) -> None:
         """Raise unless the log is still there."""
+        self._checkpoint()
         with self.transaction() as connection:
             connection.execute(sql.select(sql.func.max(records.c.time)))
 
+    def _checkpoint(self) -> None:
+        """Bring SQLite's file up to date with its journal, for whoever copies or moves it."""
+        pool: Any = self._engine.pool
+        if self._file and pool.checkedin():
+            with suppress(SQLAlchemyError), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint").all()
+
     def reopen(self) -> None:
         """Start afresh, and raise unless a write the size of a batch goes through."""
+        self._checkpoint()
         self.close()
         self._migrated = False
         trial = Record("", "", 0.0, b"", bytes(65_536), b"", b"")._asdict()
@@ -146,18 +161,19 @@ class Database:
 
 
 def _engine(text: str) -> sql.Engine:
+    """The pool has no cap, so that readers never keep the writer waiting for a connection."""
     try:
         url = sql.make_url(text)
     except (ArgumentError, ValueError):
         url = sql.URL.create("")
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
-        engine = sql.create_engine(url, connect_args={"timeout": 10})
+        engine = sql.create_engine(url, connect_args={"timeout": 10}, max_overflow=-1)
         sql.event.listen(engine, "connect", _make_durable)
         return engine
     if url.get_backend_name() in ("postgresql", "postgres"):
         url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_OPTIONS, **url.query})
         try:
-            return sql.create_engine(url, pool_pre_ping=True)
+            return sql.create_engine(url, pool_pre_ping=True, max_overflow=-1)
         except ImportError as error:
             raise InputError(
                 'a PostgreSQL log needs its driver: run `pip install ".[postgres]"` in a clone'

@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from service.decisions.record import IDENTITY, Found
+from service.decisions.record import IDENTITY
+from service.decisions.stored import Found
 from service.tables.spreadsheet import as_text
 
 COLUMNS = (

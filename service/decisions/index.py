@@ -55,12 +55,12 @@ def sort(connection: sql.Connection) -> None:
     connection.execute(_INSERT, rows)
 
 
-def search(connection: sql.Connection, wanted: int) -> list[int]:
-    """Ascending keys of the records that may hold a value with this hash."""
+def search(connection: sql.Connection, wanted: int) -> set[int]:
+    """The keys of the records that may hold a value with this hash."""
     places = [_UNSORTED, wanted % _SHARED_BUCKETS - _SHARED_BUCKETS, wanted]
     rows = connection.scalars(sql.select(buckets.c.entries).where(buckets.c.bucket.in_(places)))
     entries = np.frombuffer(b"".join(rows.all()), _ENTRY)
-    return sorted(set(entries["time"][entries["hash"] == wanted].tolist()))
+    return set(entries["time"][entries["hash"] == wanted].tolist())
 
 
 def prune(connection: sql.Connection) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from service.decisions.database import Database
-from service.decisions.record import Found, StoredRecord
 from service.decisions.search import find, holds_more_than
 from service.decisions.selection import MAX_DECISIONS, Selection
+from service.decisions.stored import Found, StoredRecord
 from service.errors import InputError
 
 _NO_COORDINATE = (None, -32768)  # the second is STDF's

@@ -1,45 +1,40 @@
 """Reading decisions back, by chip, lot, model and time."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, chain, islice, repeat
 from typing import Any
 
 import sqlalchemy as sql
 
 from service.decisions import index
 from service.decisions.database import Database
-from service.decisions.record import Found, StoredRecord, search_hashes
+from service.decisions.record import search_hashes
 from service.decisions.schema import records
 from service.decisions.selection import Selection
+from service.decisions.stored import Found, StoredRecord
 
-_MAX_RECORDS_AT_ONCE = 2_048
-_CHIPS_AT_ONCE = 100_000
+_RECORDS_AT_ONCE = 128
 
 
 def find(database: Database, selection: Selection, *, newest_first: bool) -> Iterator[Found]:
     """Streams in short transactions, so that a slow reader holds nothing up."""
     wanted = selection.wanted
-    for times in _times(database, selection, newest_first):
-        query = sql.select(records).where(records.c.time.in_([time for time, _ in times]))
-        with database.transaction() as connection:
-            rows = sorted(connection.execute(query).all(), reverse=newest_first)
-        for row in rows:
-            record = StoredRecord(*row)
-            positions: Sequence[int] = range(len(record.reasons))
-            for field, value in wanted.items():
-                values = record.identity(field)
-                positions = [at for at in positions if values[at] == value]
-            if positions:
-                yield record, positions[::-1] if newest_first else positions
+    for row in _rows(database, selection, sql.select(records), newest_first):
+        record = StoredRecord(*row)
+        positions: Sequence[int] = range(len(record.reasons))
+        for field, value in wanted.items():
+            values = record.identity(field)
+            positions = [at for at in positions if values[at] == value]
+        if positions:
+            yield record, positions[::-1] if newest_first else positions
 
 
 def holds_more_than(database: Database, selection: Selection, chips: int) -> bool:
     """Whether `find` would have to go through more chips than this. Reads none of them."""
-    for times in _times(database, selection, newest_first=True):
-        if (chips := chips - sum(size for _, size in times)) < 0:
-            return True
-    return False
+    query = sql.select(records.c.time, sql.func.length(records.c.reasons))
+    sizes = (size for _, size in _rows(database, selection, query, newest_first=True))
+    return any(total > chips for total in accumulate(sizes))
 
 
 def page(
@@ -59,54 +54,32 @@ def page(
     return rows, None
 
 
-def _times(
-    database: Database, selection: Selection, newest_first: bool
-) -> Iterator[list[tuple[int, int]]]:
-    """Keys and sizes of the candidate records, in groups that grow to a bounded number of chips."""
+def _rows(
+    database: Database, selection: Selection, query: Any, newest_first: bool
+) -> Iterator[Any]:
+    """Of the records that may match. Fetches grow, as most readers want only the first few."""
     time, start, end = records.c.time, selection.start, selection.end
-    sizes = sql.select(time, sql.func.length(records.c.reasons))
-    sizes = sizes.order_by(time.desc() if newest_first else time)
+    query = query.order_by(time.desc() if newest_first else time)
     if selection.model is not None:
-        sizes = sizes.where(records.c.model == selection.model)
-    candidates = _candidates(database, selection)
-    count = 8
-    while start < end:
-        query = sizes.where(time >= start, time < end).limit(count)
-        if candidates is not None:
-            low, high = bisect_left(candidates, start), bisect_left(candidates, end)
-            if low == high:
-                return
-            low, high = (
-                (max(low, high - count), high) if newest_first else (low, min(high, low + count))
-            )
-            some = candidates[low:high]
-            query, reached = sizes.where(time.in_(some)), some[0 if newest_first else -1]
+        query = query.where(records.c.model == selection.model)
+    counts = chain((4, 16), repeat(_RECORDS_AT_ONCE))
+
+    def fetch(some: Any) -> Sequence[Any]:
         with database.transaction() as connection:
-            found = connection.execute(query).all()
-        if candidates is None:
-            if not found:
-                return
-            reached = found[-1].time
-        yield from _groups(found)
-        start, end = (start, reached) if newest_first else (reached + 1, end)
-        count = min(4 * count, _MAX_RECORDS_AT_ONCE)
+            return connection.execute(some).all()
+
+    if selection.wanted:
+        keys = (key for key in _indexed(database, selection) if start <= key < end)
+        ordered = iter(sorted(keys, reverse=newest_first))
+        while some := list(islice(ordered, next(counts))):
+            yield from fetch(query.where(time.in_(some)))
+    else:
+        while rows := fetch(query.where(time >= start, time < end).limit(next(counts))):
+            yield from rows
+            start, end = (start, rows[-1].time) if newest_first else (rows[-1].time + 1, end)
 
 
-def _candidates(database: Database, selection: Selection) -> list[int] | None:
-    """From the index, by the rarest field given; None when every record is a candidate."""
-    for field, value in selection.wanted.items():
-        with database.transaction() as connection:
-            return index.search(connection, *search_hashes(field, [value]))
-    return None
-
-
-def _groups(found: Sequence[Any]) -> Iterator[list[tuple[int, int]]]:
-    group: list[tuple[int, int]] = []
-    chips = 0
-    for time, size in found:
-        group.append((time, size))
-        if (chips := chips + size) >= _CHIPS_AT_ONCE:
-            yield group
-            group, chips = [], 0
-    if group:
-        yield group
+def _indexed(database: Database, selection: Selection) -> set[int]:
+    hashes = [search_hashes(field, [value])[0] for field, value in selection.wanted.items()]
+    with database.transaction() as connection:
+        return set.intersection(*(index.search(connection, wanted) for wanted in hashes))

@@ -1,5 +1,6 @@
 """Yield, rejects, drift and alarms over a run of chips."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from math import ceil
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from service.decisions.control import drift_limit, expected_rejects, reject_limits
-from service.decisions.record import Found, to_datetime
+from service.decisions.stored import Found, to_datetime
 from service.model.arrays import Codes, Floats
 from service.model.decision import REASONS
 from service.store.artifact import Artifact
@@ -49,7 +50,8 @@ class Alarm(BaseModel):
 
 class Summary(BaseModel):
     model: str
-    version: str
+    version: str = Field(description="The live one, whose training data is the yardstick.")
+    chips_by_version: dict[str, int]
     start: datetime | None
     end: datetime | None
     chips: int
@@ -90,13 +92,14 @@ def summarize(name: str, artifact: Artifact, newest_first: Iterable[Found]) -> S
     whole, recent = _Means(artifact), _Means(artifact)
     codes, record_times, sizes = bytearray(), [], []
     pending: list[Floats] = []  # NumPy's cost for each call is spread over many small records
-    added = 0
+    added, versions = 0, Counter[str]()
     for record, positions in newest_first:
         scores = record.scores_for(artifact.feature_map.tests).take(positions, axis=0)
         if len(codes) < RECENT_CHIPS:
             recent.add(scores[: RECENT_CHIPS - len(codes)])
         codes.extend(map(record.reasons.__getitem__, positions))
         record_times.append(record.time)
+        versions[record.version] += len(positions)
         sizes.append(len(positions))
         pending.append(scores)
         if len(codes) - added >= 4_096:
@@ -114,6 +117,7 @@ def summarize(name: str, artifact: Artifact, newest_first: Iterable[Found]) -> S
     return Summary(
         model=name,
         version=artifact.version,
+        chips_by_version=versions,
         start=to_datetime(record_times[-1]) if codes else None,
         end=to_datetime(record_times[0]) if codes else None,
         chips=len(reasons),

@@ -18,25 +18,27 @@ MAX_WAITING_CHIPS = 1_000_000
 _CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 
+Entry = ChipDecision | list[Record]  # one request's
+
 
 class Writer:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.failure: str | None = "the decision log is not open yet"
         self._thread = ThreadPoolExecutor(1, "decision-log")
-        self._entries: list[ChipDecision | Record] = []
+        self._entries: list[Entry] = []
         self._waiters: list[asyncio.Future[None]] = []
         self._committing: list[asyncio.Future[None]] = []
         self._waiting_chips = 0
         self._wake = asyncio.Event()
 
-    def write(self, entry: ChipDecision | Record) -> asyncio.Future[None]:
+    def write(self, entry: Entry) -> asyncio.Future[None]:
         """Resolves once the entry is durable, or raises LogUnavailableError."""
         if self.failure:
             raise LogUnavailableError(self.failure)
         if self._waiting_chips >= MAX_WAITING_CHIPS:
             raise LogUnavailableError("the decision log cannot keep up; send the chips again")
-        self._waiting_chips += len(entry.reasons) if type(entry) is Record else 1
+        self._waiting_chips += sum(len(r.reasons) for r in entry) if type(entry) is list else 1
         self._entries.append(entry)
         self._waiters.append(waiter := self._loop.create_future())
         self._wake.set()
@@ -110,12 +112,12 @@ class Writer:
         self._entries, self._waiters, self._committing, self._waiting_chips = [], [], [], 0
 
 
-def _records(entries: list[ChipDecision | Record]) -> list[Record]:
+def _records(entries: list[Entry]) -> list[Record]:
     records: list[Record] = []
     singles: dict[Decider, list[ChipDecision]] = defaultdict(list)
     for entry in entries:
-        if isinstance(entry, Record):
-            records.append(entry)
+        if isinstance(entry, list):
+            records += entry
         else:
             singles[entry.decider].append(entry)
-    return records + [pack_singles(group) for group in singles.values()]
+    return records + [record for group in singles.values() for record in pack_singles(group)]

@@ -129,6 +129,14 @@ async def test_a_batch_is_answered_in_order(client, pairs):
     assert found == list(enumerate(["accept", "reject"] * pairs))
 
 
+@pytest.mark.parametrize("colon", [":", " : "])
+async def test_a_test_given_twice_is_refused(client, colon):
+    chip = '{"chip_id":"a\\":b", "scores":{"test1":9, "test2":0, "test1":0}}'.replace(":", colon)
+    for path, body in (("/predict", chip), ("/predict/batch", f'{{"chips": [{chip}]}}')):
+        assert (await client.post(path, content=body)).json()["detail"][0]["loc"][-1] == "test1"
+        assert (await client.post(path, content=body.replace("test1", "x", 1))).status_code == 200
+
+
 async def test_too_many_chips(client):
     response = await client.post("/predict/batch", json={"chips": [GOOD] * (limits.MAX_CHIPS + 1)})
     assert response.status_code == 422

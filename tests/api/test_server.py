@@ -1,6 +1,7 @@
 """Against real processes: odd clients, signals, logs and workers."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -48,6 +49,14 @@ def test_an_offer_of_http2_is_declined_and_the_body_kept(server, rest, piece):
                 connection.sendall(request[start : start + piece])
                 time.sleep(0.001)
             assert answer(connection)[1]["decision"] == "accept"
+
+
+def test_pipelined_requests_are_answered_in_order_though_the_client_has_shut_its_side(server):
+    bad = json.dumps(BAD).encode()
+    with server.connect() as connection, connection.makefile("rb") as answers:
+        connection.sendall(HEAD + SIZED + HEAD + b"Content-Length: %d\r\n\r\n%s" % (len(bad), bad))
+        connection.shutdown(socket.SHUT_WR)
+        assert re.findall(rb'"decision":"(\w+)"', answers.read()) == [b"accept", b"reject"]
 
 
 def test_a_connection_outlives_uvicorns_five_idle_seconds(server):

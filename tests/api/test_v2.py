@@ -112,6 +112,8 @@ async def test_nested_rows_whole_numbers_and_kserves_extra_field(client):
         ([tensor("scores", [], shape=[100_001, 2])], "100,000 chips"),
         ([tensor("scores", [], shape=[9, 10**20])], "8,000,000 values"),
         ([*TESTS, tensor("chip_id", ["x" * 129], "BYTES")], "chip_id"),
+        ([*TESTS, tensor("serial", ["a"], "BYTES")], "serial: the identity inputs are"),
+        ([*TESTS, tensor("ChipID", [1], "INT64")], "ChipID: the identity inputs are"),
         ([*TESTS, tensor("chip_id", ["a", "b"], "BYTES")], "chip_id"),
     ],
 )
@@ -145,7 +147,7 @@ async def test_bad_binary(client, datatype, size, tail, cause):
 async def test_another_tests_column_does_not_pass_for_a_one_test_models_matrix(tmp_path):
     publish(tmp_path, model_of([0, 1], ["vref"], 1))
     async with in_process(tmp_path) as client:
-        for name, status in (("idd", 400), ("scores", 200), ("vref", 200)):
+        for name, status in (("input_leakage", 400), ("scores", 200), ("vref", 200)):
             body = {"inputs": [tensor(name, [1], shape=[1, 1])]}
             assert (await client.post(INFER, json=body)).status_code == status
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as parquet
 import pytest
 
 from service.decisions.database import Database
-from tests.decisions.logs import chip, record_of
+from tests.decisions.logs import chip, records_of
 
 IDS = ["=1+1", 'a,"b"\nµ', "plain"]
 
@@ -17,7 +17,7 @@ def _logged_chips(log_url, monkeypatch):
     monkeypatch.setenv("CHIPQA_DECISION_LOG", log_url)
     with closing(Database(log_url)) as database:
         database.append(
-            [record_of([chip(n, chip_id=name, lot=n % 2, x=-n) for n, name in enumerate(IDS)])]
+            records_of([chip(n, chip_id=name, lot=n % 2, x=-n) for n, name in enumerate(IDS)])
         )
 
 

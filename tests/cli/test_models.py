@@ -5,7 +5,7 @@ import pytest
 from service.decisions.database import Database
 from service.store.shelf import Shelf
 from tests.artifacts import disc_model, model_of, publish
-from tests.decisions.logs import chip, record_of
+from tests.decisions.logs import chip, records_of
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,7 @@ def test_compare_on_a_file_and_on_logged_chips(chipqa, models_dir, tmp_path):
     (tmp_path / "chips.csv").write_text("\n".join(["chip_id,test1,test2,vdd", *lines]))
     chips = [{"chip_id": c, "scores": {"test1": a, "test2": 0, "vdd": v}} for c, a, v in rows]
     database = Database("sqlite:///var/decisions.db")
-    database.append([record_of([chip(chip_id="kept")]), record_of(chips)])
+    database.append(records_of([chip(chip_id="kept")]) + records_of(chips))
     database.close()
 
     for source in (["--data", "chips.csv"], []):

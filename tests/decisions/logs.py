@@ -13,6 +13,6 @@ def chip(test1=0.0, test2=0.0, **identity):
     return {"scores": {"test1": test1, "test2": test2}, **identity}
 
 
-def record_of(chips, decider=DECIDER):
+def records_of(chips, decider=DECIDER):
     scores = scores_of(chips, decider.tests)
     return pack_chips(decider, chips, scores, MODEL.decide(np.asarray(scores)))

@@ -113,10 +113,16 @@ def test_the_disk_fills_and_is_cleared(models_dir, tmp_path, no_room):
     assert_all_answered_are_logged(seen, f"sqlite:///{tmp_path}/var/decisions.db")
 
 
-def test_a_log_that_is_deleted_is_not_written_into_the_void(models_dir, tmp_path):
-    with Server(tmp_path) as server:
-        server.http.post("/predict", json=GOOD)
-        shutil.rmtree(tmp_path / "var")
-        with stations(server.url) as seen:
-            wait_for_statuses(seen, 200)
-    assert_all_answered_are_logged(seen, f"sqlite:///{tmp_path}/var/decisions.db")
+def test_a_log_that_is_moved_away_stops_decisions_and_loses_none(models_dir, tmp_path):
+    log, archive = tmp_path / "var" / "decisions.db", tmp_path / "archive.db"
+    with Server(tmp_path) as server, stations(server.url) as seen:
+        wait_for_statuses(seen, 200)
+        log.rename(archive)
+        wait_for_statuses(seen, 503)
+        assert "put it back" in server.http.get("/health").text
+        time.sleep(0.5)
+        shutil.copy(archive, tmp_path / "copy.db")
+        assert_all_answered_are_logged(seen, f"sqlite:///{tmp_path}/copy.db")
+        archive.rename(log)
+        wait_for_statuses(seen, 200)
+    assert_all_answered_are_logged(seen, f"sqlite:///{log}")

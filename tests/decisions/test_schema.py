@@ -13,7 +13,7 @@ from service.decisions.database import Database
 from service.decisions.errors import LogUnavailableError
 from service.decisions.search import page
 from service.decisions.selection import Selection
-from tests.decisions.logs import chip, record_of
+from tests.decisions.logs import chip, records_of
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -41,7 +41,7 @@ def test_replicas_that_start_together_migrate_once(log_url):
 
 
 def test_a_later_step_is_all_or_nothing_and_shuts_out_older_code(database, log_url, monkeypatch):
-    database.append([record_of([chip(chip_id="a")])])
+    database.append(records_of([chip(chip_id="a")]))
 
     def add_column(connection):
         connection.exec_driver_sql("ALTER TABLE chipqa_records ADD COLUMN note TEXT")

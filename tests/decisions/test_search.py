@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from service.decisions.database import Database
 from service.decisions.search import find, page
 from service.decisions.selection import Selection
-from tests.decisions.logs import DECIDER, chip, record_of
+from tests.decisions.logs import DECIDER, chip, records_of
 
 
 def all_pages(database, selection, limit):
@@ -38,7 +38,7 @@ def test_pages_hold_what_a_plain_list_would(commits, chip_id, lot, limit):
         for names, then_sort in commits:
             chips = [chip(chip_id=c, lot=t, x=len(written) + n) for n, (c, t) in enumerate(names)]
             written += chips
-            database.append([record_of(chips)])
+            database.append(records_of(chips))
             if then_sort:
                 database.sort_index()
         selection = Selection(chip_id=text(chip_id), lot=text(lot))
@@ -56,16 +56,26 @@ def test_pages_hold_what_a_plain_list_would(commits, chip_id, lot, limit):
 
 def test_a_chip_is_found_in_every_kind_of_bucket(database):
     for size in (20_000, 10, 20_000):
-        database.append([record_of([chip(chip_id=f"c{n}", x=size) for n in range(size)])])
+        database.append(records_of([chip(chip_id=f"c{n}", x=size) for n in range(size)]))
         database.sort_index()
-    database.append([record_of([chip(chip_id="c3", x=1)])])
+    database.append(records_of([chip(chip_id="c3", x=1)]))
     rows = all_pages(database, Selection(chip_id="c3"), 10)
     assert [row["x"] for row in rows] == [1, 20_000, 10, 20_000]
 
 
+def test_a_wide_wafer_is_split_so_that_a_search_reads_little(database):
+    chips = [chip(n / 1_000, chip_id=n, lot=n // 500) for n in range(1_000)]
+    for number, each in enumerate(chips):
+        each["scores"] |= {f"unused{test}": number for test in range(200)}
+    database.append(records_of(chips))
+    ((record, positions),) = find(database, Selection(chip_id="777", lot="1"), newest_first=True)
+    assert len(record.reasons) < 100
+    assert next(record.rows(positions))["scores"] == chips[777]["scores"]
+
+
 def test_ids_with_the_same_hash_are_told_apart(database):
     assert crc32(b"plumless") == crc32(b"buckeroo")
-    database.append([record_of([chip(chip_id=name)]) for name in ("plumless", "buckeroo")])
+    database.append(records_of([chip(chip_id="plumless")]) + records_of([chip(chip_id="buckeroo")]))
     assert [r["chip_id"] for r in all_pages(database, Selection(chip_id="buckeroo"), 9)] == [
         "buckeroo"
     ]
@@ -74,15 +84,15 @@ def test_ids_with_the_same_hash_are_told_apart(database):
 def test_two_writers_that_choose_the_same_nanosecond_lose_nothing(database, log_url, monkeypatch):
     monkeypatch.setattr("service.decisions.database.time.time_ns", lambda: 10**18)
     with closing(Database(log_url)) as other:
-        database.append([record_of([chip(chip_id="a")])])
-        other.append([record_of([chip(chip_id="b")])])
+        database.append(records_of([chip(chip_id="a")]))
+        other.append(records_of([chip(chip_id="b")]))
     assert [row["chip_id"] for row in all_pages(database, Selection(), 9)] == ["b", "a"]
 
 
 @pytest.mark.parametrize(("model", "kept"), [(None, ["default"]), ("other", ["default"] * 2)])
 def test_pruning_deletes_only_what_is_asked(database, model, kept):
     for decider in (DECIDER, DECIDER._replace(model="other"), DECIDER):
-        database.append([record_of([chip(chip_id="a"), chip()], decider)])
+        database.append(records_of([chip(chip_id="a"), chip()], decider))
         database.sort_index()
     newest, _ = next(find(database, Selection(), newest_first=True))
     assert database.prune(newest.time, model) == 6 - 2 * len(kept)

@@ -7,7 +7,7 @@ from service.decisions import writer
 from service.decisions.errors import LogUnavailableError
 from service.decisions.search import page
 from service.decisions.selection import Selection
-from tests.decisions.logs import chip, record_of
+from tests.decisions.logs import chip, records_of
 
 pytestmark = pytest.mark.anyio
 
@@ -20,11 +20,11 @@ async def test_a_hung_database_fails_callers_promptly_and_the_queue_is_bounded(
     log, append, released = writer.Writer(database), database.append, threading.Event()
     monkeypatch.setattr(database, "append", lambda new: released.wait(30) and append(new))
     async with log.running():
-        waiting = [log.write(record_of([chip(chip_id="late")]))]
+        waiting = [log.write(records_of([chip(chip_id="late")]))]
         await asyncio.sleep(0.3)
-        waiting += [log.write(record_of([chip(), chip()])) for _ in range(2)]
+        waiting += [log.write(records_of([chip(), chip()])) for _ in range(2)]
         with pytest.raises(LogUnavailableError, match="cannot keep up"):
-            log.write(record_of([chip()]))
+            log.write(records_of([chip()]))
         for waiter in waiting:
             with pytest.raises(LogUnavailableError, match="no answer in 1 s"):
                 await waiter
@@ -33,5 +33,5 @@ async def test_a_hung_database_fails_callers_promptly_and_the_queue_is_bounded(
         async with asyncio.timeout(10):
             while log.failure:
                 await asyncio.sleep(0.05)
-        await log.write(record_of([chip(chip_id="next")]))
+        await log.write(records_of([chip(chip_id="next")]))
         assert page(database, Selection(), 1, None)[0][0]["chip_id"] == "next"

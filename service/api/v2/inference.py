@@ -1,5 +1,6 @@
 """From an inference request's bytes to its answer's. No input or output here."""
 
+import re
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from service.api.refusal import from_validation, invalid
 from service.api.schemas import Identity
 from service.api.v2.schemas import INFERENCE_REQUEST
 from service.api.v2.tensors import Values, read_values, write_values
-from service.decisions.record import Decider, pack
+from service.decisions.record import Decider, pack_columns
 from service.model.arrays import Floats
 from service.model.decision import Decisions, Model
 
@@ -21,6 +22,8 @@ _IDENTITY: dict[str, TypeAdapter[Any]] = {
     name: TypeAdapter(Annotated[list[kind], Field(fail_fast=True)], config=ConfigDict(strict=True))  # type: ignore[arg-type, valid-type]
     for name, kind in Identity.__annotations__.items()
 }
+_MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
+_LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
 
 Inputs = dict[str, tuple[Any, Values]]
 
@@ -36,6 +39,7 @@ def answer_inference(
     if len(inputs) < len(tensors):
         raise invalid("two inputs have the same name", "inputs")
 
+    _refuse_stray_identity(tensors, decider.tests)
     scores = _take_scores(inputs, decider.tests)
     identity, others = {}, {}
     for name in inputs:
@@ -46,11 +50,18 @@ def answer_inference(
         else:
             others[name] = sent
     decisions = model.decide(scores)
-    record = None
-    if logged and len(scores):
-        record = pack(decider, scores, decisions, identity, others or None)
+    records = pack_columns(decider, scores, decisions, identity, others) if logged else []
     reply, length = _reply(request, decider, decisions)
-    return BulkAnswer(reply, decisions.reasons.tobytes(), record, length)
+    return BulkAnswer(reply, decisions.reasons.tobytes(), records, length)
+
+
+def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
+    """Taken for an unused test, a misspelt id would leave its chips untraceable."""
+    for tensor in tensors:
+        name = tensor["name"]
+        looks_like_one = tensor["datatype"] == "BYTES" or _LIKE_IDENTITY.fullmatch(name)
+        if looks_like_one and name not in _IDENTITY and name not in tests:
+            raise invalid(f"the identity inputs are {', '.join(_IDENTITY)}", "inputs", name)
 
 
 def _take_scores(inputs: Inputs, tests: tuple[str, ...]) -> Floats:
@@ -73,7 +84,7 @@ def _take_matrix(inputs: Inputs, name: str, tests: tuple[str, ...]) -> Floats:
     _require_numbers(inputs, name)
     tensor, values = inputs.pop(name)
     # With one test, a column of some other test has the right shape too.
-    is_another_test = len(tests) == 1 and not name.lower().startswith(("scores", "input"))
+    is_another_test = len(tests) == 1 and not _MATRIX_NAME.fullmatch(name)
     if tensor["shape"][1:] != [len(tests)] or is_another_test:
         raise invalid(
             f"send one input for each of {', '.join(tests)}, "
