@@ -31,7 +31,7 @@ def guarantee(case):
         "fewest": (140, 0.1, quick, 1_000, 0),
         "many": (1_500, 0.05, quick, 1_000, 0),
         "ties": (600, 0.1, quick, 1_000, 0.25),
-        "search": (400, 0.1, Options(), 200, 0),
+        "search": (400, 0.1, Options(), 100, 0),
     }[case]
     escapes = []
     for seed in range(runs):

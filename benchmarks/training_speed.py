@@ -8,6 +8,7 @@ python -m benchmarks.training_speed wide
 import resource
 import subprocess
 import sys
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -66,9 +67,11 @@ def peers(process="oval"):
         learner.fit(terms(), good * 1.0)
         return np.append(learner.intercept_, learner.coef_)
 
-    seconds, theta = best_time(lambda: ours(chips, FIXED), 5)
-    least = cost(theta)
-    print(f"chipqa: {seconds:.3f} s, cost {least:.12f}")
+    least = cost(ours(chips, FIXED))
+    runs = {
+        "chipqa": partial(ours, chips, FIXED),
+        "chipqa, the whole search": partial(ours, chips, Options()),
+    }
     learners = {
         "scikit-learn": lambda tol: LogisticRegression(solver="newton-cholesky", tol=tol),
         "glum": lambda tol: GeneralizedLinearRegressor(
@@ -80,12 +83,14 @@ def peers(process="oval"):
         for tol in 10.0 ** -np.arange(3, 13):
             if (excess := cost(theirs(learner(tol))) - least) < 1e-10:
                 break
-        taken, _ = best_time(lambda: theirs(learner(tol)))  # noqa: B023
-        print(f"{name}: {taken:.2f} s, {taken / seconds:.1f} x; tol {tol:g}, cost {excess:+.1e}")
-    print(f"chipqa, the whole search: {best_time(lambda: ours(chips, Options()))[0]:.2f} s")
-    print(
-        f"  with guard and cross-validation: {best_time(lambda: train(chips, Options()))[0]:.2f} s"
-    )
+        runs[f"{name}, tol {tol:g}, cost {excess:+.1e}"] = partial(theirs, learner(tol))
+    # In turns, so that all meet the same noise.
+    times = np.array([[best_time(run, 1)[0] for run in runs.values()] for _ in range(5)])
+    best, median = times.min(axis=0), np.median(times, axis=0)
+    for name, b, m in zip(runs, best, median, strict=True):
+        print(
+            f"{name}: best {b:.2f} s, {b / best[0]:.1f} x; median {m:.2f} s, {m / median[0]:.1f} x"
+        )
 
 
 def size(count):

@@ -29,8 +29,9 @@ def linear_features(tests: Sequence[str], scores: Floats, scaled: bool = True) -
     centres, scales = [0.0] * len(tests), [1.0] * len(tests)
     for test, column in enumerate(scores.T if scaled else ()):
         offsets = column - column[0]  # exactly 0 for a constant test, which its mean may not give
-        centres[test] = float(column[0] + offsets.mean())
-        scales[test] = 2 * float(offsets.std()) or 1.0
+        offsets -= (mean := offsets.mean())
+        centres[test] = float(column[0] + mean)
+        scales[test] = 2 * float(offsets @ offsets / len(offsets)) ** 0.5 or 1.0
     return FeatureMap(tuple(tests), 1, tuple(centres), tuple(scales))
 
 

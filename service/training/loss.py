@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,11 +48,17 @@ class LogLoss:
     @cached_property
     def rim(self) -> Self:
         """The chips farthest from the middle."""
-        distances, step = np.zeros(self.chips, np.float32), 1 + self.chips // 10_000
-        for column in self.scores.T:
-            offsets = (column - column[::step].mean()) / (column[::step].std() or 1.0)
-            distances += np.square(offsets.clip(-1e9, 1e9, out=offsets), out=offsets)
-        far = np.flatnonzero(distances >= np.quantile(distances[::step], 1 - _RIM))
+        few = self.scores[:: 1 + self.chips // 10_000]
+        middle, spread = few.mean(axis=0), few.std(axis=0).clip(1e-100)
+
+        def distances(scores: Floats) -> Any:
+            return sum(
+                ((x - m) * (1 / s)) ** 2 for x, m, s in zip(scores.T, middle, spread, strict=True)
+            )
+
+        edge, blocks = np.quantile(distances(few), 1 - _RIM), 1 + self.chips // _MANY_CHIPS
+        beyond = [distances(block) >= edge for block in np.array_split(self.scores, blocks)]
+        far = np.flatnonzero(np.concatenate(beyond))
         return replace(self, scores=self.scores[far], good=self.good[far])
 
     def base_rate_theta(self) -> Floats:

@@ -17,20 +17,22 @@ _BLOCK_CHIPS = 8_192  # few enough for the processor's cache
 
 class PairMoments:
     def __init__(self, features: FeatureMap, scores: Floats, good: Flags) -> None:
-        self._features, self._scores, self._good = features, scores, good
+        self._degree, self._good = features.degree, good
+        self._scaled = np.subtract(scores.T, np.array(features.centres)[:, None], order="C")
+        self._scaled /= np.array(features.scales)[:, None]
         self._a = np.array([monomial.count(0) for monomial in features.monomials])
         self._b = np.array([monomial.count(1) for monomial in features.monomials])
 
     def sums(self, theta: Floats, with_hessian: bool) -> tuple[float, Floats, Floats]:
         """The loss, the gradient and the Hessian (zeros unless asked for), summed over chips."""
-        a, b, low = self._a, self._b, self._features.degree + 1
+        a, b, low = self._a, self._b, self._degree + 1
         coefficients = np.zeros((low, low))
         coefficients[a, b] = theta
         loss, first, second = 0.0, np.zeros((low, low)), np.zeros((2 * low - 1,) * 2)
         table = np.ones((low + (len(second) if with_hessian else low), _BLOCK_CHIPS))
         for start in range(0, len(self._good), _BLOCK_CHIPS):
             block = slice(start, start + _BLOCK_CHIPS)
-            x, y = self._features.scaled(list(self._scores[block].T))
+            x, y = self._scaled[:, block]
             by_power_of_x, powers_of_y = table[:low, : len(x)], table[low:, : len(x)]
             for lower, higher in pairwise(powers_of_y):
                 np.multiply(lower, y, out=higher)
