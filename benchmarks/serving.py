@@ -23,6 +23,7 @@ from service.store.shelf import Shelf
 OURS, LOGGED, MLSERVER = "chipqa", "chipqa, log on", "MLServer"
 SKLEARN, ONNX, BARE = "FastAPI, scikit-learn", "FastAPI, onnxruntime", "bare ASGI"
 ONE, V2, BINARY, BATCH = "one chip", "V2 JSON", "V2 binary", "/predict/batch"
+PROBABILITIES = "V2 binary, probabilities only"
 V2_IDS, BINARY_IDS = "V2 JSON with ids", "V2 binary with ids"
 INFER = "/v2/models/default/infer"
 
@@ -32,6 +33,7 @@ TARGETS = [  # ours, a peer's, and the ratio wanted
     ((OURS, ONE), (BARE, ONE), 0.3),
     ((OURS, V2), (MLSERVER, V2), 3),
     ((OURS, BINARY), (MLSERVER, V2), 10),
+    ((OURS, PROBABILITIES), (MLSERVER, V2), 10),
     ((OURS, BATCH), (SKLEARN, BATCH), 10),
     ((LOGGED, ONE), (MLSERVER, ONE), 6),
     ((LOGGED, ONE), (ONNX, ONE), 1.5),
@@ -72,7 +74,7 @@ def inference(scores, *, with_ids=False, **options):
 
 
 def plan():
-    """chipqa gives all three of its outputs; MLServer is asked for the probabilities alone."""
+    """MLServer is asked for the probabilities alone; chipqa, unless it says so, for all three."""
     one = Work("/predict", [dumps(chip(number)) for number in range(50_000)])
     batch = Work("/predict/batch", [dumps({"chips": [chip(number) for number in range(1_000)]})])
     proba = {"outputs": [{"name": "predict_proba"}], "parameters": {}}
@@ -81,6 +83,7 @@ def plan():
             ONE: one,
             V2: inference(SCORES),
             BINARY: inference(SCORES, binary=True),
+            PROBABILITIES: inference(SCORES, binary=True, outputs=[{"name": "probability"}]),
             BATCH: batch,
         },
         MLSERVER: {ONE: inference(SCORES[:1], **proba), V2: inference(SCORES, **proba)},
@@ -97,7 +100,8 @@ def plan():
 
 def probabilities(response):
     if length := int(response.headers.get("inference-header-content-length", 0)):
-        return np.frombuffer(response.content, "<f8", len(SCORES), offset=length + len(SCORES))
+        accepts = len(SCORES) * (b'"accept"' in response.content[:length])
+        return np.frombuffer(response.content, "<f8", len(SCORES), offset=length + accepts)
     answer = response.raise_for_status().json()
     if "outputs" not in answer:
         return [result["probability"] for result in answer.get("results", [answer])]
@@ -182,8 +186,8 @@ def report_stalls(one, folder, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
     # Not in /tmp, which may be memory: the log must pay for a real disk.
     (HERE / ".peers").mkdir(exist_ok=True)

@@ -46,7 +46,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         async with line.running():
-            gc.freeze()  # or every full collection walks all of start-up's objects, mid-request
+            _settle_memory()
             yield
 
     app = _App(
@@ -64,6 +64,13 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(v2_routes.router)
     add_pages(app)
     return app
+
+
+def _settle_memory() -> None:
+    gc.freeze()  # or every full collection walks all of start-up's objects, mid-request
+    gc.set_threshold(20_000)  # a batch makes thousands of dicts, and no cycles
+    # Once it has freed a block this large, glibc stops handing pages back between requests.
+    bytes(8 * 2**20)
 
 
 async def _on_refusal(request: Request, error: Exception) -> Response:

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from service.api.pooling import Pool
 from service.api.refusal import RefusalError
 from service.api.schemas import requests_for
 from service.decisions.record import Decider
@@ -28,6 +29,7 @@ class Served:
         self.artifact = artifact
         self.model = model = artifact.model
         self.decider = Decider(name, artifact.version, model.threshold, model.features.tests)
+        self.pool = Pool(model)
         self.requests = requests_for(self.decider.tests)
         model.decide_one(artifact.typical_scores.tolist())  # fills the model's caches
 

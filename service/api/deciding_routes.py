@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -10,13 +10,14 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Scope
 
 from service.api.access import Headers
+from service.api.batch import answer_batch
 from service.api.catalog import Served
 from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.line import Line
-from service.api.predict import BulkAnswer, answer_batch, answer_chip, parse_chip
+from service.api.predict import BulkAnswer, answer_chip, parse_chip
 from service.api.refusal import JSON, Fields, from_validation, invalid
 from service.api.schemas import ModelChoice, PredictQuery
-from service.api.v2.inference import answer_inference
+from service.api.v2.inference import answer_inference, read_inference
 
 _JSON_LENGTH = b"inference-header-content-length"
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
@@ -51,7 +52,12 @@ async def trial(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Rep
 async def predict_batch(line: Line, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = _query(ModelChoice, scope["query_string"])
     served = await line.catalog.choose(query.model, query.version)
-    return await _decide_many(line, served, answer_batch, body)
+    arguments = served.decider, served.model, line.log is not None, body
+    if len(body) > _INLINE_BYTES:
+        answer = await line.batch_sidecar.run(answer_batch, *arguments)
+    else:
+        answer = answer_batch(*arguments)
+    return await _record(line, served, answer)
 
 
 async def infer(line: Line, scope: Scope, headers: Headers, body: bytes) -> Reply:
@@ -64,17 +70,17 @@ async def infer(line: Line, scope: Scope, headers: Headers, body: bytes) -> Repl
         if not (stated.isdigit() and len(stated) < 20 and int(stated) <= len(body)):
             raise invalid("it must be a length within the body", "Inference-Header-Content-Length")
         json_length = int(stated)
-    return await _decide_many(line, served, partial(answer_inference, json_length), body)
-
-
-async def _decide_many(
-    line: Line, served: Served, work: Callable[..., BulkAnswer], body: bytes
-) -> Reply:
-    arguments = served.decider, served.model, line.log is not None, body
-    if len(body) <= _INLINE_BYTES:
-        answer = work(*arguments)
+    decider, logged = served.decider, line.log is not None
+    if len(body) > _INLINE_BYTES:
+        arguments = json_length, decider, served.model, logged, body
+        answer = await line.batch_sidecar.run(answer_inference, *arguments)
     else:
-        answer = await line.batch_sidecar.run(work, *arguments)
+        inference = read_inference(json_length, decider.tests, body)
+        answer = inference.answer(decider, await served.pool.decide(inference.scores), logged)
+    return await _record(line, served, answer)
+
+
+async def _record(line: Line, served: Served, answer: BulkAnswer) -> Reply:
     if line.log and answer.records:
         await line.log.write(answer.records)
     line.metrics.count_decisions(served.decider.model, answer.reasons)

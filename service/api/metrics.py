@@ -52,8 +52,8 @@ class Metrics:
 
     def count_decisions(self, model: str, reasons: bytes) -> None:
         for code, series in enumerate(self.decisions(model)):
-            if count := reasons.count(code):
-                series.inc(count)
+            if code in reasons:
+                series.inc(reasons.count(code))
 
     def render(self, gauges: Iterable[Metric]) -> bytes:
         shared = SHARED_FOLDER in os.environ

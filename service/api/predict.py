@@ -1,10 +1,9 @@
-"""From a request's bytes to its answer's, for single chips and batches. No input or output here."""
+"""From one chip's bytes to its answer's. No input or output here."""
 
 import json
 from codecs import BOM_UTF8
 from collections import Counter
 from math import isnan, nan
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from service.api.catalog import Served
 from service.api.refusal import from_validation, invalid
-from service.api.schemas import requests_for
-from service.decisions.record import ChipDecision, Decider, Record, pack_chips, scores_of
-from service.model.decision import REASONS, VERDICTS, Model
+from service.decisions.record import ChipDecision, Record
+from service.model.decision import REASONS, VERDICTS
 from service.model.explanation import explain
 
 
@@ -35,13 +33,14 @@ def parse(schema: TypeAdapter[Any], body: bytes) -> Any:
 
 def parse_chip(schema: TypeAdapter[Any], body: bytes) -> Any:
     chip = parse(schema, body)
-    _refuse_repeats(body, len(chip) + len(chip["scores"]))
+    refuse_repeats(body, len(chip) + len(chip["scores"]))
     return chip
 
 
-def _refuse_repeats(body: bytes, keys_read: int) -> None:
+def refuse_repeats(body: bytes, keys_read: int) -> None:
     """Parsers keep the last of two scores with one name, though the first may be what failed."""
-    if body.count(b'":') != keys_read:  # a cheap sign, which odd spacing or text also gives
+    # Counting colons is a cheap sign; text that holds one, or odd spacing, gives it too.
+    if body.count(b":") != keys_read and body.count(b'":') != keys_read:
         json.loads(body, object_pairs_hook=_check_keys, parse_int=len, parse_float=len)
 
 
@@ -80,30 +79,3 @@ def _explanation(served: Served, scores: list[float], probability: float) -> dic
         served.model, artifact.theta_covariance, artifact.typical_scores, np.array(scores)
     )
     return {"interval": why.interval, "contributions": why.contributions, "offending_tests": []}
-
-
-def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> BulkAnswer:
-    chips = parse(requests_for(decider.tests).batch, body)["chips"]
-    _refuse_repeats(
-        body, 1 + sum(map(len, chips)) + sum(map(len, map(itemgetter("scores"), chips)))
-    )
-    scores = scores_of(chips, decider.tests)
-    decisions = model.decide(scores)
-    reasons, threshold = decisions.reasons.tobytes(), decider.threshold
-    results = [
-        {
-            "decision": VERDICTS[reason],
-            "probability": probability,
-            "reason": REASONS[reason],
-            "threshold": threshold,
-            "chip_id": chip.get("chip_id"),
-        }
-        for chip, reason, probability in zip(
-            chips, reasons, decisions.probabilities.tolist(), strict=True
-        )
-    ]
-    return BulkAnswer(
-        orjson.dumps({"model": decider.model, "version": decider.version, "results": results}),
-        reasons,
-        pack_chips(decider, chips, scores, decisions) if logged else [],
-    )

@@ -30,6 +30,7 @@ Identifier = Annotated[
     Annotated[str, Field(max_length=MAX_IDENTIFIER)] | Annotated[int, Field(ge=-(2**63), lt=2**63)],
     or_else(f"Input should be text of at most {MAX_IDENTIFIER} characters, or a whole number"),
 ]
+Score = float | None
 Coordinate = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 UnusedScore = Annotated[float | str | bool | None, or_else("Input should be a single value")]
 
@@ -45,6 +46,15 @@ class Identity(TypedDict, total=False):
     y: Coordinate | None
     site: Identifier | None
     station: Identifier | None
+
+
+def _column_of(kind: Any) -> TypeAdapter[Any]:
+    column: Any = Annotated[list[kind], Field(fail_fast=True)]
+    return TypeAdapter(column, config=ConfigDict(strict=True))
+
+
+SCORE_COLUMN = _column_of(Score)
+IDENTITY_COLUMNS = {name: _column_of(kind) for name, kind in Identity.__annotations__.items()}
 
 
 class Requests(NamedTuple):
@@ -64,7 +74,7 @@ def _typed_dict(name: str, fields: dict[str, Any], **options: Any) -> Any:
 @lru_cache(maxsize=64)
 def requests_for(tests: tuple[str, ...]) -> Requests:
     """The request bodies of a model with these tests."""
-    scores = _typed_dict("Scores", dict.fromkeys(tests, float | None), extra_items=UnusedScore)
+    scores = _typed_dict("Scores", dict.fromkeys(tests, Score), extra_items=UnusedScore)
     identity = {name: NotRequired[kind] for name, kind in Identity.__annotations__.items()}
     chip = _typed_dict("Chip", {"scores": scores, **identity})
     chips = Annotated[list[chip], Field(fail_fast=True, max_length=MAX_CHIPS)]  # type: ignore[valid-type]

@@ -186,6 +186,7 @@ def _engine(text: str) -> sql.Engine:
 
 
 def _make_durable(connection: sqlite3.Connection, _record: object) -> None:
+    connection.execute("PRAGMA page_size = 16384")  # fewer system calls for a batch
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # macOS: a plain fsync stops at the disk's cache

@@ -1,10 +1,13 @@
 """A record: decisions made together by one model version, packed by column."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from service.model.arrays import Floats
@@ -12,6 +15,7 @@ from service.model.decision import Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
 SEARCHABLE = ("chip_id", "lot")
+_POWERS = np.full(128, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 _MAX_CHIPS, _MAX_SCORES = 1_024, 16_384  # in one record
 
 Chip = Mapping[str, Any]  # {"scores": {...}} as sent, and any of IDENTITY
@@ -46,9 +50,12 @@ class Record(NamedTuple):
     hashes: bytes  # of its chip ids and lots, for the index
 
 
-def search_hashes(field: str, values: Iterable[str | int]) -> list[int]:
-    seed = crc32(field.encode())
-    return [crc32(str(value).encode(), seed) for value in values]
+def search_hashes(field: str, values: Sequence[str | int]) -> NDArray[np.uint32]:
+    """The top half of a 64-bit polynomial in the characters, which NumPy takes all at once."""
+    characters = np.array(values, str).reshape(-1, 1).view(np.uint32)[:, : len(_POWERS)]
+    sums = np.einsum("vc,c", characters, _POWERS[: characters.shape[1]])
+    hashes: NDArray[np.uint32] = (sums >> 32).astype("<u4") ^ crc32(field.encode())
+    return hashes
 
 
 def _parts(chips: int, widest: int) -> list[slice]:
@@ -66,11 +73,12 @@ def _record(
     others: OtherScores,
 ) -> Record:
     details = {"tests": decider.tests, "identity": identity, "other_scores": others}
-    hashes: list[int] = []
+    hashes = b""
     for field in SEARCHABLE:
         values: set[Any] = set(identity.get(field, ()))
         values.discard(None)
-        hashes += search_hashes(field, values)
+        if values:
+            hashes += search_hashes(field, list(values)).tobytes()
     numbers = decisions.probabilities[part], scores[part].ravel()
     return Record(
         decider.model,
@@ -79,7 +87,7 @@ def _record(
         decisions.reasons[part].tobytes(),
         np.concatenate(numbers, dtype="<f8").tobytes(),
         to_json(details, inf_nan_mode="strings"),
-        np.array(hashes, "<u4").tobytes(),
+        hashes,
     )
 
 
@@ -97,8 +105,9 @@ def pack_columns(
 
 def scores_of(chips: Sequence[Chip], tests: Sequence[str]) -> Floats:
     """(chips, tests), with NaN for null."""
-    sent = [chip["scores"] for chip in chips]
-    return np.array([[scores[test] for scores in sent] for test in tests], np.float64).T
+    sent = list(map(itemgetter("scores"), chips))
+    columns = chain.from_iterable(map(itemgetter(test), sent) for test in tests)
+    return np.fromiter(columns, np.float64, len(tests) * len(sent)).reshape(len(tests), -1).T
 
 
 def pack_chips(

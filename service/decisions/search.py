@@ -80,6 +80,6 @@ def _rows(
 
 
 def _indexed(database: Database, selection: Selection) -> set[int]:
-    hashes = [search_hashes(field, [value])[0] for field, value in selection.wanted.items()]
+    hashes = [search_hashes(field, [value]).item() for field, value in selection.wanted.items()]
     with database.transaction() as connection:
         return set.intersection(*(index.search(connection, wanted) for wanted in hashes))

@@ -35,7 +35,7 @@ class Decisions(NamedTuple):
 
     @property
     def accepted(self) -> Flags:
-        return np.equal(self.reasons, Reason.above_threshold.value)
+        return np.logical_not(self.reasons)
 
 
 def sigmoid(logit: Column) -> Any:

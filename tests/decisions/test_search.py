@@ -1,12 +1,12 @@
 from contextlib import closing
 from tempfile import TemporaryDirectory
-from zlib import crc32
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from service.decisions.database import Database
+from service.decisions.record import search_hashes
 from service.decisions.search import find, page
 from service.decisions.selection import Selection
 from tests.decisions.logs import DECIDER, chip, records_of
@@ -74,10 +74,12 @@ def test_a_wide_wafer_is_split_so_that_a_search_reads_little(database):
 
 
 def test_ids_with_the_same_hash_are_told_apart(database):
-    assert crc32(b"plumless") == crc32(b"buckeroo")
-    database.append(records_of([chip(chip_id="plumless")]) + records_of([chip(chip_id="buckeroo")]))
-    assert [r["chip_id"] for r in all_pages(database, Selection(chip_id="buckeroo"), 9)] == [
-        "buckeroo"
+    assert len(set(search_hashes("chip_id", ["c88de5d076", "16a3e9f12b"]))) == 1
+    database.append(
+        records_of([chip(chip_id="c88de5d076")]) + records_of([chip(chip_id="16a3e9f12b")])
+    )
+    assert [r["chip_id"] for r in all_pages(database, Selection(chip_id="16a3e9f12b"), 9)] == [
+        "16a3e9f12b"
     ]
 
 

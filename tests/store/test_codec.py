@@ -6,6 +6,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from service.store import codec
 from service.store.codec import ArtifactError
@@ -93,4 +94,7 @@ def test_format_1_still_opens(tmp_path):
     del stored["checksum"]
     assert artifact.model_dump() == stored
     assert [promotion.version for promotion in shelf.promotions()] == [artifact.version]
-    assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(0.0))
+    features = stored["feature_map"]
+    a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
+    expected = expit(np.dot(stored["theta"], [1, a, b, a * a, a * b, b * b]))
+    assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(expected))

@@ -1,58 +1,69 @@
 """From an inference request's bytes to its answer's. No input or output here."""
 
 import re
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from service.api.predict import BulkAnswer, parse
 from service.api.refusal import from_validation, invalid
-from service.api.schemas import Identity
+from service.api.schemas import IDENTITY_COLUMNS
 from service.api.v2.schemas import INFERENCE_REQUEST
 from service.api.v2.tensors import Values, read_values, write_values
-from service.decisions.record import Decider, pack_columns
+from service.decisions.record import Columns, Decider, pack_columns
 from service.model.arrays import Floats
 from service.model.decision import Decisions, Model
 
 OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}
 _ALL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
-_IDENTITY: dict[str, TypeAdapter[Any]] = {
-    name: TypeAdapter(Annotated[list[kind], Field(fail_fast=True)], config=ConfigDict(strict=True))  # type: ignore[arg-type, valid-type]
-    for name, kind in Identity.__annotations__.items()
-}
 _MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
 _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
 
 Inputs = dict[str, tuple[Any, Values]]
 
 
+class Inference(NamedTuple):
+    request: Any
+    scores: Floats
+    identity: Columns
+    others: Columns
+
+    def answer(self, decider: Decider, decisions: Decisions, logged: bool) -> BulkAnswer:
+        request, scores, identity, others = self
+        records = pack_columns(decider, scores, decisions, identity, others) if logged else []
+        reply, json_length = _reply(request, decider, decisions)
+        return BulkAnswer(reply, decisions.reasons.tobytes(), records, json_length)
+
+
 def answer_inference(
     json_length: int | None, decider: Decider, model: Model, logged: bool, body: bytes
 ) -> BulkAnswer:
+    inference = read_inference(json_length, decider.tests, body)
+    return inference.answer(decider, model.decide(inference.scores), logged)
+
+
+def read_inference(json_length: int | None, tests: tuple[str, ...], body: bytes) -> Inference:
     split = len(body) if json_length is None else json_length
     request = parse(INFERENCE_REQUEST, body[:split])
-    tensors = request["inputs"]
+    tensors = request.pop("inputs")  # freed while they are still in the processor's cache
     values = read_values(tensors, memoryview(body)[split:])
     inputs: Inputs = {t["name"]: (t, v) for t, v in zip(tensors, values, strict=True)}
     if len(inputs) < len(tensors):
         raise invalid("two inputs have the same name", "inputs")
 
-    _refuse_stray_identity(tensors, decider.tests)
-    scores = _take_scores(inputs, decider.tests)
+    _refuse_stray_identity(tensors, tests)
+    scores = _take_scores(inputs, tests)
     identity, others = {}, {}
     for name in inputs:
         column = _column(inputs, name, len(scores))
         sent = column if isinstance(column, list) else column.tolist()
-        if name in _IDENTITY:
+        if name in IDENTITY_COLUMNS:
             identity[name] = _checked_identity(name, sent)
         else:
             others[name] = sent
-    decisions = model.decide(scores)
-    records = pack_columns(decider, scores, decisions, identity, others) if logged else []
-    reply, length = _reply(request, decider, decisions)
-    return BulkAnswer(reply, decisions.reasons.tobytes(), records, length)
+    return Inference(request, scores, identity, others)
 
 
 def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
@@ -60,13 +71,13 @@ def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
     for tensor in tensors:
         name = tensor["name"]
         looks_like_one = tensor["datatype"] == "BYTES" or _LIKE_IDENTITY.fullmatch(name)
-        if looks_like_one and name not in _IDENTITY and name not in tests:
-            raise invalid(f"the identity inputs are {', '.join(_IDENTITY)}", "inputs", name)
+        if looks_like_one and name not in IDENTITY_COLUMNS and name not in tests:
+            raise invalid(f"the identity inputs are {', '.join(IDENTITY_COLUMNS)}", "inputs", name)
 
 
 def _take_scores(inputs: Inputs, tests: tuple[str, ...]) -> Floats:
     """Removes from `inputs` the model's tests, or else the one tensor that holds them all."""
-    unknown = [name for name in inputs if name not in _IDENTITY]
+    unknown = [name for name in inputs if name not in IDENTITY_COLUMNS]
     if len(unknown) == 1 and not any(test in inputs for test in tests):
         return _take_matrix(inputs, unknown[0], tests)
     if missing := [test for test in tests if test not in inputs]:
@@ -108,7 +119,7 @@ def _column(inputs: Inputs, name: str, chips: int) -> Values:
 
 def _checked_identity(name: str, values: list[Any]) -> Any:
     try:
-        return _IDENTITY[name].validate_python(values)
+        return IDENTITY_COLUMNS[name].validate_python(values)
     except ValidationError as error:
         raise from_validation(error, "inputs", name) from None
 

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from service.api.limits import MAX_IDENTIFIER, MAX_TENSORS
 from service.api.schemas import or_else
 
-_strict = with_config(ConfigDict(strict=True))
+_strict = with_config(ConfigDict(strict=True, cache_strings="keys"))
 
 
 def _flat_or_nested(item: Any, what: str) -> Any:

@@ -1,0 +1,39 @@
+"""Decides together the requests that arrive together.
+
+NumPy's cost for each call outweighs its arithmetic on a thousand chips, let alone on one. Pooling
+waits for nothing, and changes no result, as a chip's decision does not depend on its batch.
+"""
+
+import asyncio
+
+import numpy as np
+
+from service.model.arrays import Floats
+from service.model.decision import Decisions, Model
+
+
+class Pool:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._waiting: list[tuple[Floats, asyncio.Future[Decisions]]] = []
+
+    def decide(self, scores: Floats) -> asyncio.Future[Decisions]:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._decide_waiting)
+        self._waiting.append((scores, waiter := loop.create_future()))
+        return waiter
+
+    def _decide_waiting(self) -> None:
+        waiting = [(scores, waiter) for scores, waiter in self._waiting if not waiter.cancelled()]
+        self._waiting = []
+        try:
+            reasons, probabilities = self._model.decide(np.hstack([s.T for s, _ in waiting]).T)
+        except Exception as error:
+            for _, waiter in waiting:
+                waiter.set_exception(error)
+            return
+        end = 0
+        for scores, waiter in waiting:
+            part = slice(end, end := end + len(scores))
+            waiter.set_result(Decisions(reasons[part], probabilities[part]))
