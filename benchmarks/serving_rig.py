@@ -14,9 +14,11 @@ from pathlib import Path
 import httpx
 
 HERE = Path(__file__).resolve().parent
+SERVING_PINS = HERE.parent / "requirements" / "serve.txt"
 KEY = "benchmark"
 SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
-PEER_PACKAGES = {
+PACKAGES = {
+    "chipqa": ["--no-deps", "--reinstall-package=chipqa", HERE.parent, f"-r{SERVING_PINS}"],
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools"],
     "fastapi": ["fastapi", "uvicorn", "uvloop", "httptools", "onnxruntime", "skl2onnx"],
 }
@@ -42,13 +44,15 @@ def peer_program(peer, program="python"):
 
 
 def install_peers(folder):
-    """Each in its own environment, with the model that theta.json in `folder` holds."""
+    """Each server in its own environment, byte-compiled, with the model that theta.json in `folder` holds."""
     uv = [sys.executable, "-m", "uv", "--quiet"]
-    for peer, packages in PEER_PACKAGES.items():
+    for peer, packages in PACKAGES.items():
         python = peer_program(peer)
         if not python.exists():
             subprocess.run([*uv, "venv", "-p", sys.executable, python.parents[1]], check=True)
         subprocess.run([*uv, "pip", "install", "--compile", "-p", python, *packages], check=True)
+    for peer in ("mlserver", "fastapi"):
+        python = peer_program(peer)
         subprocess.run([python, HERE / "peers" / "export.py", peer], cwd=folder, check=True)
     (folder / "mlserver").mkdir()
     model = {"name": "default", "implementation": "mlserver_sklearn.SKLearnModel"}
@@ -64,7 +68,7 @@ def _free_port():
 def _command(name, port, folder):
     if name.startswith("chipqa"):
         log = f"sqlite:///{folder}/var/decisions.db" if name == "chipqa, log on" else "off"
-        command = [Path(sys.executable).with_name("chipqa"), "serve", "--port", port]
+        command = [peer_program("chipqa", "chipqa"), "serve", "--port", port]
         return command, {"CHIPQA_API_KEYS": KEY, "CHIPQA_DECISION_LOG": log}
     if name == "MLServer":
         settings = {"host": "127.0.0.1", "http_port": int(port), "grpc_port": _free_port()}
@@ -73,7 +77,15 @@ def _command(name, port, folder):
         (folder / "mlserver" / "settings.json").write_text(json.dumps(settings))
         return [peer_program("mlserver", "mlserver"), "start", folder / "mlserver"], {}
     if name == "bare ASGI":
-        return [sys.executable, *UVICORN, "--port", port, "--lifespan", "off", "bare:app"], {}
+        return [
+            peer_program("chipqa"),
+            *UVICORN,
+            "--port",
+            port,
+            "--lifespan",
+            "off",
+            "bare:app",
+        ], {}
     command = [peer_program("fastapi"), *UVICORN, "--port", port, "fastapi_peer:app"]
     return command, {"RUNTIME": "onnx" if "onnx" in name else "sklearn"}
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from itertools import chain, repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -17,14 +17,20 @@ from service.model.decision import REASONS, VERDICTS, Decisions, Model
 
 _SCORES = itemgetter("scores")
 
-Batch = tuple[list[Any], Floats, int]  # the chips, their scores, and how many were sent in all
+
+class Batch(NamedTuple):
+    chips: list[Any]
+    ids: list[Any]
+    scores: Floats
+    scores_sent: int  # with those of unused tests
 
 
 def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> BulkAnswer:
-    chips, scores, sent = read_by_column(decider.tests, body) or read_by_chip(decider.tests, body)
-    refuse_repeats(body, 1 + sum(map(len, chips)) + sent)
+    batch = read_by_column(decider.tests, body) or read_by_chip(decider.tests, body)
+    chips, ids, scores, scores_sent = batch
+    refuse_repeats(body, 1 + sum(map(len, chips)) + scores_sent)
     decisions = model.decide(scores)
-    results = _results(decider.threshold, decisions, _column(chips, "chip_id")) if chips else b"[]"
+    results = _results(decider.threshold, decisions, ids) if chips else b"[]"
     answer = {"model": decider.model, "version": decider.version}
     return BulkAnswer(
         orjson.dumps(answer | {"results": orjson.Fragment(results)}),
@@ -35,7 +41,8 @@ def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> B
 
 def read_by_chip(tests: tuple[str, ...], body: bytes) -> Batch:
     chips = parse(requests_for(tests).batch, body)["chips"]
-    return chips, scores_of(chips, tests), sum(map(len, map(_SCORES, chips)))
+    scores_sent = sum(map(len, map(_SCORES, chips)))
+    return Batch(chips, _column(chips, "chip_id"), scores_of(chips, tests), scores_sent)
 
 
 def read_by_column(tests: tuple[str, ...], body: bytes) -> Batch | None:
@@ -49,9 +56,11 @@ def read_by_column(tests: tuple[str, ...], body: bytes) -> Batch | None:
         used = SCORE_COLUMN.validate_python([*chain(*(map(itemgetter(t), sent) for t in tests))])
         if (count := sum(map(len, sent))) > len(used):
             SCORE_COLUMN.validate_python([*chain.from_iterable(map(dict.values, sent))])
-        for field in set[str]().union(*chips) - {"scores"}:
+        ids = IDENTITY_COLUMNS["chip_id"].validate_python(_column(chips, "chip_id"))
+        for field in set[str]().union(*chips) - {"scores", "chip_id"}:
             IDENTITY_COLUMNS[field].validate_python(_column(chips, field))
-        return chips, np.fromiter(used, np.float64, len(used)).reshape(len(tests), -1).T, count
+        scores = np.fromiter(used, np.float64, len(used)).reshape(len(tests), -1).T
+        return Batch(chips, ids, scores, count)
     return None
 
 

@@ -146,8 +146,8 @@ class Artifact(_Section):
 
     @cached_property
     def version(self) -> str:
-        """A hash of all but the training files' names and bytes, which do not make the model."""
-        content = self.model_dump(exclude={"training": {"sources"}})
+        """A hash of all but the training files' names, bytes and notes: those make no model."""
+        content = self.model_dump(exclude={"training": {"sources", "notes"}})
         return hashlib.sha256(orjson.dumps(content, default=_digest)).hexdigest()[:12]
 
     @cached_property

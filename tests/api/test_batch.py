@@ -27,10 +27,10 @@ PLACES += [("chips", 0, "scores", test) for test in "abc"]
 def check(batch):
     body = json.dumps(batch).encode()
     if quick := read_by_column(TESTS, body):
-        chips, scores, count = read_by_chip(TESTS, body)
-        assert quick[2] == count
-        np.testing.assert_array_equal(quick[1], scores)
-        assert [c | {"scores": 0} for c in quick[0]] == [c | {"scores": 0} for c in chips]
+        chips, ids, scores, count = read_by_chip(TESTS, body)
+        assert (quick.ids, quick.scores_sent) == (ids, count)
+        np.testing.assert_array_equal(quick.scores, scores)
+        assert [c | {"scores": 0} for c in quick.chips] == [c | {"scores": 0} for c in chips]
     return quick
 
 
