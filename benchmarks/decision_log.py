@@ -61,7 +61,7 @@ def size(database):
 def main():
     print("| Chips a commit | Decisions | Bytes a chip | Search by id, median ms | p99 ms |")
     print("| --- | --- | --- | --- | --- |")
-    runs = {1_000: (10**6, 10**7), 20: (10**6, 10**7), 1: (10**4, 10**5)}
+    runs = {1_000: (10**6, 10**7), 20: (10**6,), 1: (20_000,)}
     for per_commit, totals in list(runs.items())[: 1 if sys.argv[1:] else None]:
         with TemporaryDirectory(dir=Path(__file__).parent) as folder:
             database = Database(sys.argv[1] if sys.argv[1:] else f"sqlite:///{folder}/log")

@@ -44,7 +44,7 @@ def peer_program(peer, program="python"):
 
 
 def install_peers(folder):
-    """Each server in its own environment, byte-compiled, with the model that theta.json in `folder` holds."""
+    """Each server in its own environment, byte-compiled, with the model in `folder`/theta.json."""
     uv = [sys.executable, "-m", "uv", "--quiet"]
     for peer, packages in PACKAGES.items():
         python = peer_program(peer)

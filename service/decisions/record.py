@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
@@ -14,7 +15,6 @@ from service.model.arrays import Floats
 from service.model.decision import Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
-SEARCHABLE = ("chip_id", "lot")
 _POWERS = np.full(128, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 _MAX_CHIPS, _MAX_SCORES = 1_024, 16_384  # in one record
 
@@ -72,13 +72,14 @@ def _record(
     identity: Columns,
     others: OtherScores,
 ) -> Record:
-    details = {"tests": decider.tests, "identity": identity, "other_scores": others}
+    other_scores = orjson.Fragment(to_json(others, inf_nan_mode="strings"))  # orjson drops inf
+    details = {"tests": decider.tests, "identity": identity, "other_scores": other_scores}
+    # A lot repeats, and needs one entry; ids seldom do.
+    searchable = {"chip_id": identity.get("chip_id", []), "lot": set(identity.get("lot", []))}
     hashes = b""
-    for field in SEARCHABLE:
-        values: set[Any] = set(identity.get(field, ()))
-        values.discard(None)
-        if values:
-            hashes += search_hashes(field, list(values)).tobytes()
+    for field, values in searchable.items():
+        if given := [value for value in values if value is not None]:
+            hashes += search_hashes(field, given).tobytes()
     numbers = decisions.probabilities[part], scores[part].ravel()
     return Record(
         decider.model,
@@ -86,7 +87,7 @@ def _record(
         decider.threshold,
         decisions.reasons[part].tobytes(),
         np.concatenate(numbers, dtype="<f8").tobytes(),
-        to_json(details, inf_nan_mode="strings"),
+        orjson.dumps(details),
         hashes,
     )
 

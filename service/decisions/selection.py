@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from service.decisions.record import SEARCHABLE
 from service.decisions.stored import to_nanoseconds
 
 MAX_DECISIONS = 5_000_000  # in one summary or replay, which remember every chip that they meet
@@ -32,5 +31,5 @@ class Selection:
     @property
     def wanted(self) -> dict[str, str]:
         """The identity to match."""
-        values = {field: getattr(self, field) for field in SEARCHABLE}
+        values = {"chip_id": self.chip_id, "lot": self.lot}
         return {field: value for field, value in values.items() if value is not None}

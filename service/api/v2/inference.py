@@ -102,6 +102,8 @@ def _take_matrix(inputs: Inputs, name: str, tests: tuple[str, ...]) -> Floats:
             f"or one named `scores` with the shape [chips, {len(tests)}]",
             *("inputs", name),
         )
+    if isinstance(values, list):
+        values = np.fromiter(values, np.float64, len(values))  # the quickest way from a list
     return np.asarray(values, np.float64).reshape(-1, len(tests))
 
 
