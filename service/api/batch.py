@@ -1,7 +1,7 @@
 """From a batch's bytes to its answer's. No input or output here."""
 
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import orjson
 from service.api.limits import MAX_CHIPS
 from service.api.predict import BulkAnswer, parse, refuse_repeats
 from service.api.schemas import IDENTITY_COLUMNS, SCORE_COLUMN, requests_for
-from service.decisions.record import Decider, pack_chips, scores_of
+from service.decisions.record import Decider, column_of, pack_chips, scores_of
 from service.model.arrays import Floats
 from service.model.decision import REASONS, VERDICTS, Decisions, Model
 
@@ -42,7 +42,7 @@ def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> B
 def read_by_chip(tests: tuple[str, ...], body: bytes) -> Batch:
     chips = parse(requests_for(tests).batch, body)["chips"]
     scores_sent = sum(map(len, map(_SCORES, chips)))
-    return Batch(chips, _column(chips, "chip_id"), scores_of(chips, tests), scores_sent)
+    return Batch(chips, column_of(chips, "chip_id"), scores_of(chips, tests), scores_sent)
 
 
 def read_by_column(tests: tuple[str, ...], body: bytes) -> Batch | None:
@@ -56,16 +56,12 @@ def read_by_column(tests: tuple[str, ...], body: bytes) -> Batch | None:
         used = SCORE_COLUMN.validate_python([*chain(*(map(itemgetter(t), sent) for t in tests))])
         if (count := sum(map(len, sent))) > len(used):
             SCORE_COLUMN.validate_python([*chain.from_iterable(map(dict.values, sent))])
-        ids = IDENTITY_COLUMNS["chip_id"].validate_python(_column(chips, "chip_id"))
+        ids = IDENTITY_COLUMNS["chip_id"].validate_python(column_of(chips, "chip_id"))
         for field in set[str]().union(*chips) - {"scores", "chip_id"}:
-            IDENTITY_COLUMNS[field].validate_python(_column(chips, field))
+            IDENTITY_COLUMNS[field].validate_python(column_of(chips, field))
         scores = np.fromiter(used, np.float64, len(used)).reshape(len(tests), -1).T
         return Batch(chips, ids, scores, count)
     return None
-
-
-def _column(chips: list[Any], field: str) -> list[Any]:
-    return list(map(dict.get, chips, repeat(field)))
 
 
 def _results(threshold: float, decisions: Decisions, ids: list[Any]) -> bytes:

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-MODELS_DIR = Path("model_artifacts")
-NAME = "default"
+from service.api.settings import Settings
+
+MODELS_DIR = Settings.models_dir
+NAME = Settings.model
 
 ModelsDir = Annotated[
     Path, Option("--models", envvar="CHIPQA_MODELS_DIR", metavar="DIR", help="Folder of models.")

@@ -85,8 +85,8 @@ class Database:
             return connection.scalar(query) is not None
 
     def _insert(self, by_time: dict[int, Record]) -> None:
-        rows = [{"time": key, **record._asdict()} for key, record in by_time.items()]
-        hashes = {row["time"]: row.pop("hashes") for row in rows}
+        rows = [_row(key, record) for key, record in by_time.items()]
+        hashes = {key: record.hashes for key, record in by_time.items()}
         with self.transaction() as connection:
             connection.execute(_INSERT, rows)
             self._unsorted_entries += index.add(connection, hashes)
@@ -122,11 +122,10 @@ class Database:
         self._checkpoint()
         self.close()
         self._migrated = False
-        trial = Record("", "", 0.0, b"", bytes(65_536), b"", b"")._asdict()
-        del trial["hashes"]
+        trial = Record("", "", 0.0, b"", bytes(65_536), b"", b"")
         key = -time.time_ns()
         with self.transaction() as connection:
-            connection.execute(_INSERT, {"time": key, **trial})
+            connection.execute(_INSERT, _row(key, trial))
             connection.execute(records.delete().where(records.c.time == key))
 
     def prune(self, before: int, model: str | None = None) -> int:
@@ -158,6 +157,12 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _row(key: int, record: Record) -> dict[str, Any]:
+    row = {"time": key, **record._asdict()}
+    del row["hashes"]  # they go into the index
+    return row
 
 
 def _engine(text: str) -> sql.Engine:

@@ -1,7 +1,7 @@
 """A record: decisions made together by one model version, packed by column."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -104,6 +104,11 @@ def pack_columns(
     ]
 
 
+def column_of(chips: Sequence[Any], field: str) -> list[Any]:
+    """One field of every chip, with None where it is absent."""
+    return list(map(dict.get, chips, repeat(field)))
+
+
 def scores_of(chips: Sequence[Chip], tests: Sequence[str]) -> Floats:
     """(chips, tests), with NaN for null."""
     sent = list(map(itemgetter("scores"), chips))
@@ -119,7 +124,7 @@ def pack_chips(
     for part in _parts(len(chips), widest):
         some, others = chips[part], None
         given = set[str]().union(*some)
-        identity = {name: [chip.get(name) for chip in some] for name in IDENTITY if name in given}
+        identity = {name: column_of(some, name) for name in IDENTITY if name in given}
         if widest > len(used):
             others = [{k: v for k, v in chip["scores"].items() if k not in used} for chip in some]
         records.append(_record(decider, scores, decisions, part, identity, others))
