@@ -41,7 +41,10 @@ def refuse_repeats(body: bytes, keys_read: int) -> None:
     """Parsers keep the last of two scores with one name, though the first may be what failed."""
     # Counting colons is a cheap sign; text that holds one, or odd spacing, gives it too.
     if body.count(b":") != keys_read and body.count(b'":') != keys_read:
-        json.loads(body, object_pairs_hook=_check_keys, parse_int=len, parse_float=len)
+        try:
+            json.loads(body, object_pairs_hook=_check_keys, parse_int=len, parse_float=len)
+        except RecursionError:  # in a value that its repeat hid from validation
+            raise invalid("it is nested too deeply", "body") from None
 
 
 def _check_keys(pairs: list[tuple[str, Any]]) -> None:

@@ -137,6 +137,11 @@ async def test_a_test_given_twice_is_refused(client, colon):
         assert (await client.post(path, content=body.replace("test1", "x", 1))).status_code == 200
 
 
+async def test_a_deeply_nested_value_behind_its_repeat_is_refused(client):
+    body = b'{"chips":%s%s,"chips":[]}' % (b"[" * 1_010, b"]" * 1_010)
+    assert (await client.post("/predict/batch", content=body)).status_code == 422
+
+
 async def test_too_many_chips(client):
     response = await client.post("/predict/batch", json={"chips": [GOOD] * (limits.MAX_CHIPS + 1)})
     assert response.status_code == 422
