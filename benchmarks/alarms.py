@@ -10,7 +10,7 @@ import numpy as np
 from service.decisions.record import Decider, pack_columns
 from service.decisions.stored import StoredRecord
 from service.decisions.summary import ALARM_DECISIONS, summarize
-from service.tables.chips import Measure, TrainingChips
+from service.tables.chips import TestSpec, TrainingChips
 from service.training.options import Options
 from service.training.trainer import train
 
@@ -27,7 +27,7 @@ def draw(random, chips, tests):
 def trained(random, chips, tests, radius):
     scores = draw(random, chips, tests)
     good = np.hypot(scores[:, 0], np.log(scores[:, -1])) + random.normal(0, 0.1, chips) < radius
-    measures = [Measure(f"test{number}") for number in range(tests)]
+    measures = [TestSpec(f"test{number}") for number in range(tests)]
     return train(TrainingChips(measures, scores, good, "result", "pass"), Options()).artifact
 
 

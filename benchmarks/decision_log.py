@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from service.decisions.database import Database
+from service.decisions.query import DecisionQuery
 from service.decisions.record import Decider, pack_columns
 from service.decisions.search import page
-from service.decisions.selection import Selection
 from service.model.decision import Decisions
 
 DECIDER = Decider("default", "3f9c1a7be204", 0.5, ("test1", "test2"))
@@ -44,7 +44,7 @@ def search_milliseconds(database, chips):
     found = []
     for number in random.integers(chips, size=500).tolist():
         started = time.perf_counter()
-        rows, _ = page(database, Selection(chip_id=chip_id(number)), 100, None)
+        rows, _ = page(database, DecisionQuery(chip_id=chip_id(number)), 100, None)
         found.append(1e3 * (time.perf_counter() - started))
         assert len(rows) == 1
     return median(found), quantiles(found, n=100)[-1]

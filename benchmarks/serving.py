@@ -18,7 +18,7 @@ import numpy as np
 from serving_rig import HERE, Work, install_peers, result_of, serving
 
 from service.api import limits
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 
 OURS, LOGGED, MLSERVER = "chipqa", "chipqa, log on", "MLServer"
 SKLEARN, ONNX, BARE = "FastAPI, scikit-learn", "FastAPI, onnxruntime", "bare ASGI"
@@ -118,7 +118,7 @@ def train(folder):
     options = ["chips.csv", "--degree", "6", "--lambda", "1", "--scale", "none"]
     command = [Path(sys.executable).with_name("chipqa"), "train", *options]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    artifact = Shelf(folder / "model_artifacts", "default").load()
+    artifact = Repository(folder / "model_artifacts", "default").load()
     (folder / "theta.json").write_text(json.dumps(artifact.theta))
     return artifact.model.decide(SCORES).probabilities
 

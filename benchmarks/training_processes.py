@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from service.tables.chips import Measure, TrainingChips
+from service.tables.chips import TestSpec, TrainingChips
 from service.training.simulation import simulated_chips, true_probability
 
 
@@ -65,7 +65,7 @@ PROCESSES = {
 
 
 def as_chips(scores, good):
-    tests = [Measure(f"test{n + 1}") for n in range(scores.shape[1])]
+    tests = [TestSpec(f"test{n + 1}") for n in range(scores.shape[1])]
     return TrainingChips(tests, scores, good, "result", "pass")
 
 

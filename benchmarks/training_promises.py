@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.training_processes import as_chips, draw
 from service.model.explanation import explain
 from service.training.options import Options
-from service.training.region import fit_guard
+from service.training.screening.guard_fitting import fit_guard
+from service.training.screening.outliers import find_outliers
 from service.training.simulation import true_probability
 from service.training.trainer import train
-from service.training.wild import find_wild
 
 
 def true_rates(model, fresh, truth):
@@ -105,7 +105,7 @@ def guard():
             outside = []
             for random in map(np.random.default_rng, range(10)):
                 chips = as_chips(scores_of(random, (1_000, tests)), random.random(1_000) < 0.7)
-                tame = ~find_wild(chips.scores, chips.good, np.ones(1_000, bool))[0]
+                tame = ~find_outliers(chips.scores, chips.good, np.ones(1_000, bool))[0]
                 region = fit_guard(chips.scores[tame], chips.good[tame], chips.tests)
                 outside.append(
                     1 - region.contains(list(scores_of(random, (10_000, tests)).T)).mean()

@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.training_processes import as_chips, draw
 from service.training.options import Options
-from service.training.region import fit_guard
-from service.training.selection import select
+from service.training.screening.guard_fitting import fit_guard
+from service.training.selection.choice import select
 
 SIMULATED = [
     *((name, chips) for name in ("line", "oval", "wave", "clusters") for chips in (100, 400)),

@@ -6,7 +6,7 @@ from service.model.decision import Model
 from service.model.features import FeatureMap, term_count
 from service.model.guard import Guard
 from service.store.artifact import Artifact, Profile, Sample, Training, model_sections, pack
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 
 
 def model_of(theta, tests=("test1", "test2"), degree=2, **settings):
@@ -54,8 +54,8 @@ def artifact_of(model):
 
 def publish(models_dir, model, name="default", live=True):
     """Save a model, and return its version."""
-    artifact, shelf = artifact_of(model), Shelf(models_dir, name)
-    shelf.save(artifact)
+    artifact, repository = artifact_of(model), Repository(models_dir, name)
+    repository.save(artifact)
     if live:
-        shelf.promote(artifact.version)
+        repository.promote(artifact.version)
     return artifact.version

@@ -29,7 +29,7 @@ async def in_process(models_dir, peer="127.0.0.1", decision_log=None, **settings
         app.router.lifespan_context(app),
         httpx.AsyncClient(transport=transport, base_url="http://localhost") as client,
     ):
-        client.line = app.state.line
+        client.state = app.state.chipqa
         yield client
 
 

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 from starlette.types import Scope
 
-from service.api.refusal import RefusalError
+from service.api.errors import ApiError
 from service.api.settings import Settings
 
 Headers = dict[bytes, bytes]
@@ -32,21 +32,21 @@ class Access:
                 return
             raise refusal
 
-    def refusal(self, scope: Scope, headers: Headers) -> RefusalError | None:
+    def refusal(self, scope: Scope, headers: Headers) -> ApiError | None:
         if b"origin" in headers and not self._is_own_origin(scope, headers):
-            return RefusalError(
+            return ApiError(
                 403, "requests from another site's pages are refused (the Origin header)"
             )
         if self._keys:
             if self._has_key(headers):
                 return None
-            return RefusalError(401, "send a valid key, as Authorization: Bearer or X-API-Key")
+            return ApiError(401, "send a valid key, as Authorization: Bearer or X-API-Key")
         if not self._anonymous and not _is_local(scope, headers):
-            return RefusalError(
+            return ApiError(
                 403, "this server has no keys, so it serves only loopback; set CHIPQA_API_KEYS"
             )
         if (self._hosts or not self._anonymous) and not self._is_own_host(scope, headers):
-            return RefusalError(
+            return ApiError(
                 403,
                 "this server has no keys, so it refuses a foreign Host header; "
                 "call it as localhost, or set CHIPQA_ALLOWED_HOSTS",

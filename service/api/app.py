@@ -11,13 +11,13 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from service import __version__
-from service.api import boundary_route, log_routes, metrics_route, model_routes
-from service.api.front import Front, refuse
-from service.api.line import Line
-from service.api.pages import add_pages
-from service.api.refusal import RefusalError, from_faults
+from service.api.dispatch import Dispatcher, refuse
+from service.api.errors import ApiError, from_faults
+from service.api.routes import boundary, decisions, metrics, models
+from service.api.routes.pages import add_pages
 from service.api.schemas import Error
 from service.api.settings import Settings
+from service.api.state import State
 from service.api.v2 import routes as v2_routes
 from service.decisions.errors import LogUnavailableError
 
@@ -25,32 +25,32 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is at fault"},
     503: {"model": Error, "description": "The model or the decision log is unavailable"},
 }
-_REFUSED = RefusalError, LogUnavailableError, RequestValidationError, HTTPException
+_REFUSED = ApiError, LogUnavailableError, RequestValidationError, HTTPException
 
 
 class _App(FastAPI):
     """As middleware, the front would sit behind three layers that every chip would pay for."""
 
-    def __init__(self, line: Line, **options: Any) -> None:
+    def __init__(self, state: State, **options: Any) -> None:
         super().__init__(**options)
-        self.state.line = line
-        self._front = Front(line, super().__call__)
+        self.state.chipqa = state
+        self._dispatcher = Dispatcher(state, super().__call__)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._front.handle(scope, receive, send)
+        await self._dispatcher.handle(scope, receive, send)
 
 
 def create_app(settings: Settings) -> FastAPI:
-    line = Line(settings)
+    state = State(settings)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        async with line.running():
+        async with state.running():
             _settle_memory()
             yield
 
     app = _App(
-        line,
+        state,
         title="chipqa",
         version=__version__,
         description="Decides from its test scores whether a microchip passes QA.",
@@ -59,7 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers=dict.fromkeys(_REFUSED, _on_refusal),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for module in (model_routes, boundary_route, log_routes, metrics_route):
+    for module in (models, boundary, decisions, metrics):
         app.include_router(module.router, responses=_REFUSALS)
     app.include_router(v2_routes.router)
     add_pages(app)
@@ -79,7 +79,7 @@ async def _on_refusal(request: Request, error: Exception) -> Response:
     extra = None
     if isinstance(error, HTTPException):
         extra = error.headers
-        error = RefusalError(error.status_code, error.detail)
+        error = ApiError(error.status_code, error.detail)
     status, body, fields = refuse(request.scope, error)
     headers = {name.decode(): value.decode() for name, value in fields}
     return Response(body, status, headers | dict(extra or {}))

@@ -6,8 +6,8 @@ import zlib
 from starlette.types import Receive
 
 from service.api.access import Headers
+from service.api.errors import ApiError
 from service.api.limits import MAX_BUFFERED_BODIES
-from service.api.refusal import RefusalError
 
 
 class Bodies:
@@ -24,7 +24,7 @@ class Bodies:
             while True:
                 message = await receive()
                 if message["type"] != "http.request":
-                    raise RefusalError(408, "the request did not arrive whole")
+                    raise ApiError(408, "the request did not arrive whole")
                 chunks.append(chunk := message.get("body", b""))
                 size += len(chunk)
                 self._held += len(chunk)
@@ -47,7 +47,7 @@ class Bodies:
 
     def _check_room(self, size: int) -> None:
         if self._held > MAX_BUFFERED_BODIES and size > 2**16:
-            raise RefusalError(503, "too many large requests are waiting; send it again")
+            raise ApiError(503, "too many large requests are waiting; send it again")
 
 
 async def _decoded(body: bytes, encoding: bytes, limit: int) -> bytes:
@@ -55,18 +55,18 @@ async def _decoded(body: bytes, encoding: bytes, limit: int) -> bytes:
     if encoding in (b"", b"identity", b"utf-8", b"utf8"):
         return body
     if encoding not in (b"gzip", b"deflate"):
-        raise RefusalError(415, "Content-Encoding must be gzip or deflate")
+        raise ApiError(415, "Content-Encoding must be gzip or deflate")
     stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
     try:
         body = await asyncio.to_thread(stream.decompress, body, limit + 1)
     except zlib.error:
-        raise RefusalError(400, "the body is not compressed as Content-Encoding says") from None
+        raise ApiError(400, "the body is not compressed as Content-Encoding says") from None
     if len(body) > limit:
         raise _too_large(limit)
     if not stream.eof or stream.unused_data:
-        raise RefusalError(400, "the body is not one whole compressed stream")
+        raise ApiError(400, "the body is not one whole compressed stream")
     return body
 
 
-def _too_large(limit: int) -> RefusalError:
-    return RefusalError(413, f"the body is over the limit of {limit >> 20} MiB")
+def _too_large(limit: int) -> ApiError:
+    return ApiError(413, f"the body is over the limit of {limit >> 20} MiB")

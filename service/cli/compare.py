@@ -11,12 +11,12 @@ from typer import Argument, Option
 
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import MODELS_DIR, NAME, Json, ModelsDir, Name
-from service.decisions.selection import MAX_DECISIONS, Selection
+from service.decisions.query import MAX_DECISIONS, DecisionQuery
 from service.errors import InputError
 from service.model.arrays import Floats
 from service.model.decision import REASONS, VERDICTS, Decisions, Model
 from service.store.artifact import Artifact
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
 Block = tuple[Sequence[str], Floats]  # chip ids, and scores of both versions' tests
@@ -39,12 +39,12 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Show the chips whose decision changes from version A to version B."""
-    shelf = Shelf(models, name)
-    old, new = (shelf.load(None if version == "live" else version) for version in (a, b))
+    repository = Repository(models, name)
+    old, new = (repository.load(None if version == "live" else version) for version in (a, b))
     units = _shared_units(old, new)
     tests = list(units)
     if not data:
-        selection = Selection.of(parse_time(since), parse_time(until), name, lot)
+        selection = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
         blocks: Iterable[Block] = _logged_chips(selection, last, tests)
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
@@ -87,7 +87,7 @@ def _shared_units(old: Artifact, new: Artifact) -> dict[str, str | None]:
     return units
 
 
-def _logged_chips(selection: Selection, last: int | None, tests: list[str]) -> Iterator[Block]:
+def _logged_chips(selection: DecisionQuery, last: int | None, tests: list[str]) -> Iterator[Block]:
     from service.decisions.latest import latest_decisions
 
     ids: list[str] = []

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from service.api.settings import Settings
-from service.decisions.selection import Selection
+from service.decisions.query import DecisionQuery
 from service.decisions.stored import to_nanoseconds
 from service.errors import InputError
 from service.store.atomic import replacing
@@ -52,7 +52,7 @@ def export(
     from service.decisions.export import write_csv, write_parquet
     from service.decisions.search import find
 
-    selection = Selection.of(parse_time(since), parse_time(until), name, lot, chip_id)
+    selection = DecisionQuery.of(parse_time(since), parse_time(until), name, lot, chip_id)
     is_parquet = (file_format or (output and output.suffix[1:].lower())) in ("parquet", "pq")
     if output is None and is_parquet:
         raise InputError("Parquet needs a file; add --output FILE")

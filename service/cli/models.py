@@ -8,8 +8,8 @@ import typer
 from service.cli.compare import compare
 from service.cli.options import MODELS_DIR, NAME, Json, ModelsDir, Name
 from service.errors import InputError
-from service.store.shelf import NAME as NAME_PATTERN
-from service.store.shelf import Shelf
+from service.store.repository import NAME as NAME_PATTERN
+from service.store.repository import Repository
 
 app = typer.Typer(help="List, promote, roll back and compare versions.", no_args_is_help=True)
 
@@ -27,7 +27,7 @@ def list_versions(
         raise InputError(
             f"{models} holds no model {name!r}; it holds: {', '.join(names) or 'none'}"
         )
-    listings = [_listing(Shelf(models, each)) for each in ([name] if name else names)]
+    listings = [_listing(Repository(models, each)) for each in ([name] if name else names)]
     if as_json:
         print(json.dumps({"models": listings}))
     else:
@@ -37,31 +37,31 @@ def list_versions(
 @app.command()
 def promote(version: str, models: ModelsDir = MODELS_DIR, name: Name = NAME) -> None:
     """Make a version live. Running servers follow."""
-    Shelf(models, name).promote(version)
+    Repository(models, name).promote(version)
     print(f"{name} {version} is live.")
 
 
 @app.command()
 def rollback(models: ModelsDir = MODELS_DIR, name: Name = NAME) -> None:
     """Undo the last promotion. Again, to go further back."""
-    print(f"{name} {Shelf(models, name).rollback()} is live again.")
+    print(f"{name} {Repository(models, name).rollback()} is live again.")
 
 
 app.command()(compare)
 
 
-def _listing(shelf: Shelf) -> dict[str, Any]:
+def _listing(repository: Repository) -> dict[str, Any]:
     return {
-        "model": shelf.name,
-        "live": shelf.readable_live_version(),
-        "versions": [_version(shelf, version) for version in shelf.versions()],
-        "promotions": [promotion.model_dump(mode="json") for promotion in shelf.promotions()],
+        "model": repository.name,
+        "live": repository.readable_live_version(),
+        "versions": [_version(repository, version) for version in repository.versions()],
+        "promotions": [promotion.model_dump(mode="json") for promotion in repository.promotions()],
     }
 
 
-def _version(shelf: Shelf, version: str) -> dict[str, Any]:
+def _version(repository: Repository, version: str) -> dict[str, Any]:
     try:
-        artifact = shelf.load(version)
+        artifact = repository.load(version)
     except InputError as error:
         return {"version": version, "problem": str(error)}
     risk = artifact.evaluation

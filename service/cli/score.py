@@ -13,7 +13,7 @@ from typer import Argument, Option
 from service.cli.options import MODELS_DIR, NAME, Accept, Label, ModelsDir, Name
 from service.model.arrays import Flags
 from service.model.decision import REASONS, VERDICTS, Decisions
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 from service.tables.cells import printable
 from service.tables.chips import Labels
 from service.tables.spreadsheet import as_text
@@ -36,7 +36,7 @@ def score(
     """Decide every chip in the files, and write CSV to standard output."""
     from service.tables.reading import read_chips_to_score
 
-    artifact = Shelf(models, name).load(version)
+    artifact = Repository(models, name).load(version)
     chips = read_chips_to_score(
         files,
         artifact.feature_map.tests,

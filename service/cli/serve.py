@@ -21,7 +21,7 @@ def serve(
     workers: Workers = 1,
 ) -> None:
     """Serve every live model over HTTP; NAME answers when a request names none."""
-    from service.api import server
+    from service.api.server import run as server
 
     _prepare(models, name, host, port)
     server.run(host, port, workers)
@@ -35,7 +35,7 @@ def demo(
     serving: Annotated[bool, Option("--serve/--no-serve", help="Serve it once trained.")] = True,
 ) -> None:
     """Train the model `demo` on simulated chips, and serve it."""
-    from service.api import server
+    from service.api.server import run as server
     from service.cli.train import train_demo
 
     if serving:
@@ -48,11 +48,11 @@ def demo(
 
 def _prepare(models: Path, name: str, host: str, port: int) -> None:
     """Hand the options to the workers, and find mistakes while they can be told in one line."""
-    from service.api.server import check_address
+    from service.api.server.run import check_address
     from service.api.settings import Settings
-    from service.store.shelf import Shelf
+    from service.store.repository import Repository
 
-    os.environ.update(CHIPQA_MODELS_DIR=str(models), CHIPQA_MODEL=Shelf(models, name).name)
+    os.environ.update(CHIPQA_MODELS_DIR=str(models), CHIPQA_MODEL=Repository(models, name).name)
     if url := Settings.from_environment().decision_log:
         from service.decisions.database import Database
 

@@ -10,12 +10,12 @@ from typer import Argument, Option
 from service.cli.options import MODELS_DIR, NAME, Accept, Json, Label, ModelsDir, Name
 from service.errors import InputError
 from service.store.atomic import write_atomically
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 
 if TYPE_CHECKING:
     from service.tables.chips import TrainingChips
     from service.training.options import Options
-    from service.training.search import Progress
+    from service.training.selection.search import Progress
 
 Number = TypeVar("Number", int, float)
 
@@ -63,7 +63,7 @@ def train(
     from service.cli.progress import progress_lines
     from service.training.options import Options
 
-    shelf = Shelf(models, name)
+    repository = Repository(models, name)
     options = Options(
         degree=_auto_or(int, "--degree", degree),
         regularization=_auto_or(float, "--lambda", regularization),
@@ -85,7 +85,7 @@ def train(
 
     progress = progress_lines()
     chips = read_training_chips(files, label=label, accept=accept, tests=names)
-    _train_and_save(chips, options, shelf, progress, promote=promote, as_json=as_json)
+    _train_and_save(chips, options, repository, progress, promote=promote, as_json=as_json)
 
 
 def train_demo(models_dir: Path) -> None:
@@ -93,14 +93,14 @@ def train_demo(models_dir: Path) -> None:
     from service.training.options import Options
     from service.training.simulation import simulated_chips
 
-    shelf = Shelf(models_dir, "demo")
-    _train_and_save(simulated_chips(), Options(), shelf, lambda _: None, promote=True)
+    repository = Repository(models_dir, "demo")
+    _train_and_save(simulated_chips(), Options(), repository, lambda _: None, promote=True)
 
 
 def _train_and_save(
     chips: "TrainingChips",
     options: "Options",
-    shelf: Shelf,
+    repository: Repository,
     progress: "Progress",
     *,
     promote: bool,
@@ -108,18 +108,18 @@ def _train_and_save(
 ) -> None:
     from service.cli.train_output import Saved, as_object, as_text
     from service.training import trainer
-    from service.training.report import report
+    from service.training.report.page import report
 
-    outcome = trainer.train(chips, options, progress)
+    run = trainer.train(chips, options, progress)
     progress("drawing the report")
-    page, version = report(shelf.name, chips, outcome), outcome.artifact.version
-    path = shelf.save(outcome.artifact)
+    page, version = report(repository.name, chips, run), run.artifact.version
+    path = repository.save(run.artifact)
     write_atomically(path.with_suffix(".html"), page.encode(errors="replace"))
-    if promote or outcome.objection is None:
-        live = shelf.promote(version, only_if_first=not promote)
+    if promote or run.objection is None:
+        live = repository.promote(version, only_if_first=not promote)
     else:
-        live = shelf.live_version() == version
-    saved = Saved(shelf, chips, outcome, live)
+        live = repository.live_version() == version
+    saved = Saved(repository, chips, run, live)
     print(json.dumps(as_object(saved)) if as_json else as_text(saved))
 
 

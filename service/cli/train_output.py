@@ -7,34 +7,34 @@ from pathlib import Path
 from typing import Any
 
 from service.cli.options import MODELS_DIR, NAME
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 from service.tables.chips import TrainingChips
-from service.training.summary import facts, printable, remarks, risks
-from service.training.trainer import Outcome
+from service.training.report.summary import facts, printable, remarks, risks
+from service.training.trainer import TrainingRun
 
 
 @dataclass(frozen=True)
 class Saved:
-    shelf: Shelf
+    repository: Repository
     chips: TrainingChips
-    outcome: Outcome
+    run: TrainingRun
     live: bool
 
     @property
     def path(self) -> Path:
-        return self.shelf.path(self.outcome.artifact.version)
+        return self.repository.path(self.run.artifact.version)
 
 
 def as_object(saved: Saved) -> dict[str, Any]:
-    outcome, artifact = saved.outcome, saved.outcome.artifact
-    training, wild_good = artifact.training, int((outcome.wild & saved.chips.good).sum())
+    run, artifact = saved.run, saved.run.artifact
+    training, wild_good = artifact.training, int((run.wild & saved.chips.good).sum())
     return {
-        "model": saved.shelf.name,
+        "model": saved.repository.name,
         "version": artifact.version,
         "path": str(saved.path),
         "report": str(saved.path.with_suffix(".html")),
         "live": saved.live,
-        "objection": outcome.objection,
+        "objection": run.objection,
         "chips": training.chips,
         "good": training.good,
         "bad": training.chips - training.good,
@@ -42,30 +42,28 @@ def as_object(saved: Saved) -> dict[str, Any]:
         "accept": training.accept,
         "tests": artifact.feature_map.tests,
         "left_out": [asdict(group) for group in saved.chips.left_out],
-        "wild": {"good": wild_good, "bad": int(outcome.wild.sum()) - wild_good},
-        "held_out": outcome.held_out,
+        "wild": {"good": wild_good, "bad": int(run.wild.sum()) - wild_good},
+        "held_out": run.held_out,
         "degree": artifact.feature_map.degree,
         "lambda": training.regularization,
-        "blended": outcome.selection.blended,
+        "blended": run.selection.blended,
         "cost": training.cost,
-        "iterations": len(outcome.selection.fit.history) - 1,
+        "iterations": len(run.selection.fit.history) - 1,
         "training_accuracy": training.accuracy,
         "threshold": artifact.threshold,
         "retest_band": artifact.retest_band,
         "evaluation": artifact.evaluation and artifact.evaluation.model_dump(),
-        "notes": remarks(outcome),
+        "notes": remarks(run),
     }
 
 
 def as_text(saved: Saved) -> str:
-    outcome, evaluation = saved.outcome, saved.outcome.artifact.evaluation
-    lines = [_row(*fact) for fact in facts(saved.chips, outcome)]
+    run, evaluation = saved.run, saved.run.artifact.evaluation
+    lines = [_row(*fact) for fact in facts(saved.chips, run)]
     if evaluation:
         lines += ["", f"On unseen chips ({evaluation.method}):"]
-        lines += [
-            _row(f"  {risk.name}", f"{risk.value:<7} {risk.detail}") for risk in risks(outcome)
-        ]
-    lines += ["", *(_row("Note", remark) for remark in remarks(outcome))]
+        lines += [_row(f"  {risk.name}", f"{risk.value:<7} {risk.detail}") for risk in risks(run)]
+    lines += ["", *(_row("Note", remark) for remark in remarks(run))]
     lines += [
         printable(f"{'Saved':<14}{saved.path}"),
         printable(f"{'Report':<14}{saved.path.with_suffix('.html')}"),
@@ -75,13 +73,19 @@ def as_text(saved: Saved) -> str:
 
 
 def _standing(saved: Saved) -> list[str]:
-    shelf, version, objection = saved.shelf, saved.outcome.artifact.version, saved.outcome.objection
+    repository, version, objection = (
+        saved.repository,
+        saved.run.artifact.version,
+        saved.run.objection,
+    )
     if saved.live:
         warning = [_row("Warning", f"It is live, but {objection}.")] if objection else []
-        return [_row("Live", f"Version {version} now decides for {shelf.name!r}."), *warning]
+        return [_row("Live", f"Version {version} now decides for {repository.name!r}."), *warning]
     command = ["chipqa", "models", "promote", version]
-    command += ["--models", str(shelf.folder.parent)] * (shelf.folder.parent != MODELS_DIR)
-    command += ["--name", shelf.name] * (shelf.name != NAME)
+    command += ["--models", str(repository.folder.parent)] * (
+        repository.folder.parent != MODELS_DIR
+    )
+    command += ["--name", repository.name] * (repository.name != NAME)
     why = f"Held back because {objection}" if objection else "Another version stays live"
     return [
         _row("Not live", f"{why}. To put this one on the line{' anyway' * bool(objection)}:"),

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from service.decisions.database import Database
+from service.decisions.query import MAX_DECISIONS, DecisionQuery
 from service.decisions.search import find, holds_more_than
-from service.decisions.selection import MAX_DECISIONS, Selection
 from service.decisions.stored import Found, StoredRecord
 from service.errors import InputError
 
 _NO_COORDINATE = (None, -32768)  # the second is STDF's
 
 
-def latest_decisions(database: Database, selection: Selection, last: int | None) -> Iterator[Found]:
+def latest_decisions(
+    database: Database, selection: DecisionQuery, last: int | None
+) -> Iterator[Found]:
     """Newest first, from the `last` so many decisions of the selection, or else from all."""
     if last is None and holds_more_than(database, selection, MAX_DECISIONS):
         raise InputError(

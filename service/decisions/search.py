@@ -9,15 +9,15 @@ import sqlalchemy as sql
 
 from service.decisions import index
 from service.decisions.database import Database
+from service.decisions.query import DecisionQuery
 from service.decisions.record import search_hashes
 from service.decisions.schema import records
-from service.decisions.selection import Selection
 from service.decisions.stored import Found, StoredRecord
 
 _RECORDS_AT_ONCE = 128
 
 
-def find(database: Database, selection: Selection, *, newest_first: bool) -> Iterator[Found]:
+def find(database: Database, selection: DecisionQuery, *, newest_first: bool) -> Iterator[Found]:
     """Streams in short transactions, so that a slow reader holds nothing up."""
     wanted = selection.wanted
     for row in _rows(database, selection, sql.select(records), newest_first):
@@ -30,7 +30,7 @@ def find(database: Database, selection: Selection, *, newest_first: bool) -> Ite
             yield record, positions[::-1] if newest_first else positions
 
 
-def holds_more_than(database: Database, selection: Selection, chips: int) -> bool:
+def holds_more_than(database: Database, selection: DecisionQuery, chips: int) -> bool:
     """Whether `find` would have to go through more chips than this. Reads none of them."""
     query = sql.select(records.c.time, sql.func.length(records.c.reasons))
     sizes = (size for _, size in _rows(database, selection, query, newest_first=True))
@@ -38,7 +38,7 @@ def holds_more_than(database: Database, selection: Selection, chips: int) -> boo
 
 
 def page(
-    database: Database, selection: Selection, limit: int, cursor: str | None
+    database: Database, selection: DecisionQuery, limit: int, cursor: str | None
 ) -> tuple[list[dict[str, Any]], str | None]:
     """Decisions, newest first, and the cursor of the next page: "RECORD-POSITION" of its first."""
     first_time, first_position = map(int, cursor.split("-")) if cursor else (selection.end, 0)
@@ -55,7 +55,7 @@ def page(
 
 
 def _rows(
-    database: Database, selection: Selection, query: Any, newest_first: bool
+    database: Database, selection: DecisionQuery, query: Any, newest_first: bool
 ) -> Iterator[Any]:
     """Of the records that may match. Fetches grow, as most readers want only the first few."""
     time, start, end = records.c.time, selection.start, selection.end
@@ -79,7 +79,7 @@ def _rows(
             start, end = (start, rows[-1].time) if newest_first else (rows[-1].time + 1, end)
 
 
-def _indexed(database: Database, selection: Selection) -> set[int]:
+def _indexed(database: Database, selection: DecisionQuery) -> set[int]:
     hashes = [search_hashes(field, [value]).item() for field, value in selection.wanted.items()]
     with database.transaction() as connection:
         return set.intersection(*(index.search(connection, wanted) for wanted in hashes))

@@ -8,8 +8,10 @@ from service.store.artifact import Source
 
 
 @dataclass(frozen=True)
-class Measure:
+class TestSpec:
     """A test, as the file describes it."""
+
+    __test__ = False  # pytest would take it for a class of tests
 
     name: str
     unit: str | None = None
@@ -29,7 +31,7 @@ class LeftOut:
 class TrainingChips:
     """Labelled chips of both classes, with a finite score for every test."""
 
-    tests: list[Measure]
+    tests: list[TestSpec]
     scores: Floats
     good: Flags
     label: str  # the column that gave `good`

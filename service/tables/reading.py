@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from service.tables.chips import ScoringChips, TrainingChips
-from service.tables.files import read_tables
+from service.tables.datasets.scoring_set import scoring_set
+from service.tables.datasets.training_set import training_set
+from service.tables.formats.files import read_tables
 from service.tables.names import Role, key, role_of
-from service.tables.scoring_set import scoring_set
-from service.tables.training_set import training_set
 from service.tables.units import split_unit
 
 _BOOKKEEPING = (Role.identifier, Role.site)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import InputError
-from service.tables.chips import Measure
+from service.tables.chips import TestSpec
 from service.tables.names import key
 
 # Says by a column's name that its cells will not be looked at, so a reader may leave them null.
@@ -18,12 +18,12 @@ Unwanted = Callable[[str], bool]
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    measure: Measure
+    spec: TestSpec
     cells: pa.ChunkedArray  # float64, or text, which may be dictionary-encoded
 
     @property
     def name(self) -> str:
-        return self.measure.name
+        return self.spec.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Table:
     def _by_key(self) -> dict[str, list[Column]]:
         by_key: dict[str, list[Column]] = {}
         for column in self.columns:
-            name, unit, title = column.name, column.measure.unit, column.measure.title
+            name, unit, title = column.name, column.spec.unit, column.spec.title
             aliases = [f"{name} [{unit}]", f"{name} ({unit})"] if unit else []
             for alias in {key(alias) for alias in (name, title or name, *aliases)}:
                 by_key.setdefault(alias, []).append(column)

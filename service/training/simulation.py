@@ -4,7 +4,7 @@ import numpy as np
 
 from service.model.arrays import Floats
 from service.model.decision import sigmoid
-from service.tables.chips import Measure, TrainingChips
+from service.tables.chips import TestSpec, TrainingChips
 
 
 def true_probability(scores: Floats) -> Floats:
@@ -21,7 +21,7 @@ def simulated_chips(count: int = 600, seed: int = 0) -> TrainingChips:
     random = np.random.default_rng(seed)
     scores = 2.3 * random.beta(2.2, 2.2, size=(count, 2)) - 1.15
     return TrainingChips(
-        tests=[Measure("test1"), Measure("test2")],
+        tests=[TestSpec("test1"), TestSpec("test2")],
         scores=scores,
         good=random.random(count) < true_probability(scores),
         label="result",

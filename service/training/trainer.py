@@ -11,23 +11,23 @@ from service.model.arrays import Flags, Floats
 from service.model.decision import Model
 from service.store.artifact import Artifact, Evaluation, Training, model_sections, pack
 from service.tables.chips import TrainingChips
-from service.training.descent import gradient_descent
-from service.training.evaluation import evaluate
-from service.training.fitness import objection
-from service.training.guarantee import guaranteed, hold_out
-from service.training.loss import LogLoss
-from service.training.objective import Penalty
+from service.training.evaluation.cross_validation import Unseen, cross_validate
+from service.training.evaluation.guarantee import guaranteed, hold_out
+from service.training.evaluation.profiles import profiles, sample
+from service.training.evaluation.promotion_checks import objection
+from service.training.evaluation.risk import evaluate
 from service.training.options import DEFAULT_ITERS, Options
-from service.training.portrait import profiles, sample
-from service.training.region import fit_guard
-from service.training.search import Progress
-from service.training.selection import Selection, select
-from service.training.validation import Unseen, cross_validate
-from service.training.wild import find_wild
+from service.training.screening.guard_fitting import fit_guard
+from service.training.screening.outliers import find_outliers
+from service.training.selection.choice import Selection, select
+from service.training.selection.search import Progress
+from service.training.solvers.descent import gradient_descent
+from service.training.solvers.loss import LogLoss
+from service.training.solvers.objective import Penalty
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingRun:
     artifact: Artifact
     options: Options
     selection: Selection
@@ -37,14 +37,16 @@ class Outcome:
     objection: str | None  # why it should not go live unasked
 
 
-def train(chips: TrainingChips, options: Options, progress: Progress = lambda _: None) -> Outcome:
+def train(
+    chips: TrainingChips, options: Options, progress: Progress = lambda _: None
+) -> TrainingRun:
     options.check_term_count(len(chips.tests))
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):
         return _train(chips, options, progress)
 
 
-def _train(chips: TrainingChips, options: Options, progress: Progress) -> Outcome:
+def _train(chips: TrainingChips, options: Options, progress: Progress) -> TrainingRun:
     rate = options.max_escape_rate
     held = np.zeros_like(chips.good) if rate is None else hold_out(chips.good, rate)
     wild, notes = _wild_chips(chips, held)
@@ -93,12 +95,12 @@ def _train(chips: TrainingChips, options: Options, progress: Progress) -> Outcom
     )
     tame_unseen = unseen.among(~wild) if unseen else None
     reason = objection(model, options, tame_unseen, decisions.accepted[~wild], good)
-    return Outcome(artifact, options, selection, wild, int(held.sum()), unseen, reason)
+    return TrainingRun(artifact, options, selection, wild, int(held.sum()), unseen, reason)
 
 
 def _wild_chips(chips: TrainingChips, held: Flags) -> tuple[Flags, list[str]]:
     """Which chips are wild, and a note of them."""
-    wild, in_tests = find_wild(chips.scores, chips.good, judges=~held)
+    wild, in_tests = find_outliers(chips.scores, chips.good, judges=~held)
     tests = ", ".join(chips.tests[test].name for test in np.flatnonzero(in_tests))
     left = chips.good[~(wild | held)]
     if left.all() or not left.any():

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from service.decisions.database import Database
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 from tests.artifacts import disc_model, model_of, publish
 from tests.decisions.logs import chip, records_of
 
@@ -14,9 +14,9 @@ def _in_the_servers_folder(models_dir, monkeypatch):
 
 
 def test_list_promote_and_rollback(chipqa, models_dir):
-    first = Shelf(models_dir, "default").live_version()
+    first = Repository(models_dir, "default").live_version()
     second, corrupt = (publish(models_dir, disc_model(n), live=False) for n in (1, 3))
-    Shelf(models_dir, "default").path(corrupt).write_bytes(b"")
+    Repository(models_dir, "default").path(corrupt).write_bytes(b"")
 
     assert chipqa("models", "promote", second)[0] == 0
     assert f"live {second}" in chipqa("models", "list")[1]

@@ -9,7 +9,7 @@ import pytest
 from service.cli.main import main
 from service.cli.progress import progress_lines
 from service.cli.train import train_demo
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 from tests.training.chips import ring
 
 QUICK = "--degree", "2", "--lambda", "0.1"
@@ -44,32 +44,32 @@ def lot(tmp_path):
 def test_the_course_example(run, models, public_data):
     options = "--degree", 6, "--lambda", 1, "--scale", "none", "--json"
     code, out, _ = run(public_data / "ex2data2.txt", *options)
-    result, shelf = json.loads(out), Shelf(models, "default")
+    result, repository = json.loads(out), Repository(models, "default")
     expected = {"live": True, "chips": 118, "degree": 6, "lambda": 1, "threshold": 0.5}
     assert (code, result | expected) == (0, result)
-    assert result["path"] == str(shelf.path(result["version"]))
+    assert result["path"] == str(repository.path(result["version"]))
     assert result["cost"] == pytest.approx(0.5290027297, abs=1e-9)
-    assert shelf.load().model.decide_one([0.25, 0.5]) == (0, pytest.approx(0.773644, abs=1e-6))
+    assert repository.load().model.decide_one([0.25, 0.5]) == (0, pytest.approx(0.773644, abs=1e-6))
 
 
 def test_only_the_first_version_goes_live_unasked(run, models, lot):
-    shelf = Shelf(models, "default")
+    repository = Repository(models, "default")
     first = json.loads(run(lot, *QUICK, "--json")[1])["version"]
     out = run(lot, *QUICK, "--threshold", 0.7)[1]
-    assert shelf.live_version() == first
+    assert repository.live_version() == first
     second = re.search(r"chipqa models promote (\w+) --models", out)[1]
     run(lot, *QUICK, "--threshold", 0.7, "--promote")
-    assert shelf.live_version() == second != first
+    assert repository.live_version() == second != first
 
 
 def test_a_model_without_skill_is_saved_but_not_live(run, models, tmp_path):
     noise = write(tmp_path / "noise.csv", ring(200)[0], np.arange(200) % 3)
     code, out, _ = run(noise, *QUICK)
-    shelf = Shelf(models, "default")
-    assert (code, len(shelf.versions()), shelf.live_version()) == (0, 1, None)
+    repository = Repository(models, "default")
+    assert (code, len(repository.versions()), repository.live_version()) == (0, 1, None)
     assert "no skill" in out
     assert "Warning" in run(noise, *QUICK, "--promote")[1]
-    assert shelf.live_version()
+    assert repository.live_version()
 
 
 def test_the_summary_states_roles_wild_chips_and_risk(run, tmp_path):
@@ -132,7 +132,7 @@ def test_names_stay_text(run, models, tmp_path):
 
 def test_the_demo_is_live_simulated_and_alone(models, capsys):
     train_demo(models)
-    model = Shelf(models, "demo").load().model
+    model = Repository(models, "demo").load().model
     assert model.decide(np.array([[0.25, 0.5], [0.9, -0.7]])).accepted.tolist() == [True, False]
     assert "simulated" in capsys.readouterr().out
     assert [folder.name for folder in models.iterdir()] == ["demo"]

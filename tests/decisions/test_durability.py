@@ -10,20 +10,20 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from service.decisions.database import Database
+from service.decisions.query import DecisionQuery
 from service.decisions.search import find
-from service.decisions.selection import Selection
 from tests.serving import GOOD, Server, metric, stations, wait_until
 
 
 def assert_all_answered_are_logged(seen, url):
     answered = [chip_id for status, ids, _ in seen if status == 200 for chip_id in ids]
     with closing(Database(url)) as database:
-        found = find(database, Selection(), newest_first=False)
+        found = find(database, DecisionQuery(), newest_first=False)
         logged = {chip_id for record, _ in found for chip_id in record.identity("chip_id")}
         assert answered
         assert logged >= set(answered)
         for chip_id in answered[-30:] + answered[:: len(answered) // 30 + 1]:
-            assert next(find(database, Selection(chip_id=chip_id), newest_first=True))
+            assert next(find(database, DecisionQuery(chip_id=chip_id), newest_first=True))
 
 
 def wait_for_statuses(seen, status):

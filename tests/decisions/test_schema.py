@@ -11,8 +11,8 @@ import sqlalchemy as sql
 from service.decisions import schema
 from service.decisions.database import Database
 from service.decisions.errors import LogUnavailableError
+from service.decisions.query import DecisionQuery
 from service.decisions.search import page
-from service.decisions.selection import Selection
 from tests.decisions.logs import chip, records_of
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -20,7 +20,7 @@ FORMAT_1 = Path(__file__).parent / "format_1"
 
 def reopened(url):
     with closing(Database(url)) as database:
-        return page(database, Selection(), 99, None)[0]
+        return page(database, DecisionQuery(), 99, None)[0]
 
 
 def test_format_1_still_opens_whole(tmp_path):
@@ -30,7 +30,7 @@ def test_format_1_still_opens_whole(tmp_path):
     assert json.loads(orjson.dumps(reopened(f"sqlite:///{tmp_path}/log"))) == expected
     with closing(Database(f"sqlite:///{tmp_path}/log")) as database:
         for row in expected:
-            assert page(database, Selection(chip_id=row["chip_id"], lot=row["lot"]), 1, None)[0]
+            assert page(database, DecisionQuery(chip_id=row["chip_id"], lot=row["lot"]), 1, None)[0]
 
 
 def test_replicas_that_start_together_migrate_once(log_url):

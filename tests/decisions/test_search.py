@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from service.decisions.database import Database
+from service.decisions.query import DecisionQuery
 from service.decisions.record import search_hashes
 from service.decisions.search import find, page
-from service.decisions.selection import Selection
 from tests.decisions.logs import DECIDER, chip, records_of
 
 
@@ -41,7 +41,7 @@ def test_pages_hold_what_a_plain_list_would(commits, chip_id, lot, limit):
             database.append(records_of(chips))
             if then_sort:
                 database.sort_index()
-        selection = Selection(chip_id=text(chip_id), lot=text(lot))
+        selection = DecisionQuery(chip_id=text(chip_id), lot=text(lot))
         newest_first = [row["x"] for row in all_pages(database, selection, limit)]
         found = find(database, selection, newest_first=False)
         oldest_first = [row["x"] for record, positions in found for row in record.rows(positions)]
@@ -59,7 +59,7 @@ def test_a_chip_is_found_in_every_kind_of_bucket(database):
         database.append(records_of([chip(chip_id=f"c{n}", x=size) for n in range(size)]))
         database.sort_index()
     database.append(records_of([chip(chip_id="c3", x=1)]))
-    rows = all_pages(database, Selection(chip_id="c3"), 10)
+    rows = all_pages(database, DecisionQuery(chip_id="c3"), 10)
     assert [row["x"] for row in rows] == [1, 20_000, 10, 20_000]
 
 
@@ -68,7 +68,9 @@ def test_a_wide_wafer_is_split_so_that_a_search_reads_little(database):
     for number, each in enumerate(chips):
         each["scores"] |= {f"unused{test}": number for test in range(200)}
     database.append(records_of(chips))
-    ((record, positions),) = find(database, Selection(chip_id="777", lot="1"), newest_first=True)
+    ((record, positions),) = find(
+        database, DecisionQuery(chip_id="777", lot="1"), newest_first=True
+    )
     assert len(record.reasons) < 100
     assert next(record.rows(positions))["scores"] == chips[777]["scores"]
 
@@ -78,7 +80,7 @@ def test_ids_with_the_same_hash_are_told_apart(database):
     database.append(
         records_of([chip(chip_id="c88de5d076")]) + records_of([chip(chip_id="16a3e9f12b")])
     )
-    assert [r["chip_id"] for r in all_pages(database, Selection(chip_id="16a3e9f12b"), 9)] == [
+    assert [r["chip_id"] for r in all_pages(database, DecisionQuery(chip_id="16a3e9f12b"), 9)] == [
         "16a3e9f12b"
     ]
 
@@ -88,7 +90,7 @@ def test_two_writers_that_choose_the_same_nanosecond_lose_nothing(database, log_
     with closing(Database(log_url)) as other:
         database.append(records_of([chip(chip_id="a")]))
         other.append(records_of([chip(chip_id="b")]))
-    assert [row["chip_id"] for row in all_pages(database, Selection(), 9)] == ["b", "a"]
+    assert [row["chip_id"] for row in all_pages(database, DecisionQuery(), 9)] == ["b", "a"]
 
 
 @pytest.mark.parametrize(("model", "kept"), [(None, ["default"]), ("other", ["default"] * 2)])
@@ -96,6 +98,6 @@ def test_pruning_deletes_only_what_is_asked(database, model, kept):
     for decider in (DECIDER, DECIDER._replace(model="other"), DECIDER):
         database.append(records_of([chip(chip_id="a"), chip()], decider))
         database.sort_index()
-    newest, _ = next(find(database, Selection(), newest_first=True))
+    newest, _ = next(find(database, DecisionQuery(), newest_first=True))
     assert database.prune(newest.time, model) == 6 - 2 * len(kept)
-    assert [row["model"] for row in all_pages(database, Selection(chip_id="a"), 9)] == kept
+    assert [row["model"] for row in all_pages(database, DecisionQuery(chip_id="a"), 9)] == kept

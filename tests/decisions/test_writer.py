@@ -5,8 +5,8 @@ import pytest
 
 from service.decisions import writer
 from service.decisions.errors import LogUnavailableError
+from service.decisions.query import DecisionQuery
 from service.decisions.search import page
-from service.decisions.selection import Selection
 from tests.decisions.logs import chip, records_of
 
 pytestmark = pytest.mark.anyio
@@ -34,4 +34,4 @@ async def test_a_hung_database_fails_callers_promptly_and_the_queue_is_bounded(
             while log.failure:
                 await asyncio.sleep(0.05)
         await log.write(records_of([chip(chip_id="next")]))
-        assert page(database, Selection(), 1, None)[0][0]["chip_id"] == "next"
+        assert page(database, DecisionQuery(), 1, None)[0][0]["chip_id"] == "next"

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from service.store import codec
 from service.store.codec import ArtifactError
-from service.store.shelf import Shelf
+from service.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model
 
 ARTIFACT = artifact_of(disc_model())
@@ -88,12 +88,12 @@ def test_a_whole_file_of_a_senseless_model_is_refused(change):
 
 def test_format_1_still_opens(tmp_path):
     shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "default")
-    shelf = Shelf(tmp_path, "default")
-    artifact = shelf.load()
-    stored = joblib.load(shelf.path(artifact.version))
+    repository = Repository(tmp_path, "default")
+    artifact = repository.load()
+    stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
     assert artifact.model_dump() == stored
-    assert [promotion.version for promotion in shelf.promotions()] == [artifact.version]
+    assert [promotion.version for promotion in repository.promotions()] == [artifact.version]
     features = stored["feature_map"]
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
     expected = expit(np.dot(stored["theta"], [1, a, b, a * a, a * b, b * b]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from service.errors import InputError
-from service.tables.chips import LeftOut, Measure
+from service.tables.chips import LeftOut, TestSpec
 from service.tables.reading import read_chips_to_score, read_training_chips
 from tests.tables.samples import BODY, CLEAN, INPUTS, SCORES, assert_reference, lines, names, save
 
@@ -12,17 +12,17 @@ from tests.tables.samples import BODY, CLEAN, INPUTS, SCORES, assert_reference, 
 @pytest.mark.parametrize(
     ("name", "accept", "tests"),
     [
-        ("clean.csv", None, [Measure("vref"), Measure("idd")]),
+        ("clean.csv", None, [TestSpec("vref"), TestSpec("idd")]),
         (
             "tester_export.csv",
             None,
-            [Measure("vref", "V", 1.1, 1.3), Measure("idd", "uA", 100, 520)],
+            [TestSpec("vref", "V", 1.1, 1.3), TestSpec("idd", "uA", 100, 520)],
         ),
-        ("german_excel.csv", None, [Measure("Vref", "V"), Measure("Idd", "µA")]),
-        ("unicode_text.txt", None, [Measure("vref"), Measure("idd")]),
-        ("headerless_bom.csv", None, [Measure("test1"), Measure("test2")]),
-        ("failure_flag.csv", "0", [Measure("vref"), Measure("idd")]),
-        ("plus_minus_one.csv", "-1", [Measure("vref"), Measure("idd")]),
+        ("german_excel.csv", None, [TestSpec("Vref", "V"), TestSpec("Idd", "µA")]),
+        ("unicode_text.txt", None, [TestSpec("vref"), TestSpec("idd")]),
+        ("headerless_bom.csv", None, [TestSpec("test1"), TestSpec("test2")]),
+        ("failure_flag.csv", "0", [TestSpec("vref"), TestSpec("idd")]),
+        ("plus_minus_one.csv", "-1", [TestSpec("vref"), TestSpec("idd")]),
     ],
 )
 def test_every_form_gives_the_same_chips(name, accept, tests):
@@ -83,7 +83,7 @@ def test_files_are_matched_by_column_name(tmp_path):
     second = save(tmp_path, "Passed;IDD [uA];temp;Vref\n" + "".join(rest), "b.csv")
     chips = read_training_chips([first, second])
     assert_reference(chips)
-    assert chips.tests == [Measure("vref"), Measure("idd", "uA")]
+    assert chips.tests == [TestSpec("vref"), TestSpec("idd", "uA")]
     assert any("temp (not in every file)" in note for note in chips.notes)
 
 
@@ -98,7 +98,7 @@ def test_files_must_agree_on_units(tmp_path):
 def test_the_tightest_limits_stand(tmp_path):
     other = save(tmp_path, "chip_id,vref,idd,result\nLSL,1.0,0,\nUSL,1.29,0,\n" + BODY)
     chips = read_training_chips([INPUTS / "tester_export.csv", other])
-    assert chips.tests == [Measure("vref", "V", 1.1, 1.29), Measure("idd", "uA", 100, 520)]
+    assert chips.tests == [TestSpec("vref", "V", 1.1, 1.29), TestSpec("idd", "uA", 100, 520)]
 
 
 def test_one_accept_does_not_serve_two_labels():

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import expit
 
-from service.tables.chips import Measure, TrainingChips
+from service.tables.chips import TestSpec, TrainingChips
 from service.training.options import Options
 from service.training.trainer import train
 
 
 def chips_of(scores, good, tests=None):
-    tests = tests or [Measure(f"test{n + 1}") for n in range(scores.shape[1])]
+    tests = tests or [TestSpec(f"test{n + 1}") for n in range(scores.shape[1])]
     return TrainingChips(tests, scores, np.asarray(good, dtype=bool), "result", "pass")
 
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from service.errors import InputError
 from service.model.decision import Reason
 from service.store import codec
-from service.training.report import report
+from service.training.report.page import report
 from tests.training.chips import chips_of, ring, trained
 
 AUTO = {"degree": None, "regularization": None}

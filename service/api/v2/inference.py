@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 from pydantic import ValidationError
 
-from service.api.predict import BulkAnswer, parse
-from service.api.refusal import from_validation, invalid
+from service.api.deciding.chip import BulkAnswer, parse
+from service.api.errors import from_validation, invalid
 from service.api.schemas import IDENTITY_COLUMNS
 from service.api.v2.schemas import INFERENCE_REQUEST
 from service.api.v2.tensors import Values, read_values, write_values

@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter
 
 from service import __version__
-from service.api.catalog import Served
-from service.api.line import LineOf
+from service.api.registry import Served
+from service.api.state import StateOf
 from service.api.v2.inference import OUTPUTS
 from service.api.v2.schemas import InferenceError
 from service.decisions.record import IDENTITY
@@ -29,32 +29,32 @@ async def server_live() -> dict[str, bool]:
 
 
 @router.get("/health/ready")
-async def server_ready(line: LineOf) -> dict[str, bool]:
+async def server_ready(state: StateOf) -> dict[str, bool]:
     """Ready when any model can decide."""
-    await line.ready(next(iter(line.catalog.live), None), None)
+    await state.ready(next(iter(state.registry.live), None), None)
     return {"live": True, "ready": True}
 
 
 @router.get("/models/{name}/ready")
-async def model_ready(line: LineOf, name: str) -> dict[str, Any]:
-    await line.ready(name, None)
+async def model_ready(state: StateOf, name: str) -> dict[str, Any]:
+    await state.ready(name, None)
     return {"name": name, "ready": True}
 
 
 @router.get("/models/{name}/versions/{version}/ready")
-async def version_ready(line: LineOf, name: str, version: str) -> dict[str, Any]:
-    await line.ready(name, version)
+async def version_ready(state: StateOf, name: str, version: str) -> dict[str, Any]:
+    await state.ready(name, version)
     return {"name": name, "ready": True}
 
 
 @router.get("/models/{name}")
-async def model_metadata(line: LineOf, name: str) -> dict[str, Any]:
-    return _metadata(await line.catalog.choose(name, None))
+async def model_metadata(state: StateOf, name: str) -> dict[str, Any]:
+    return _metadata(await state.registry.choose(name, None))
 
 
 @router.get("/models/{name}/versions/{version}")
-async def version_metadata(line: LineOf, name: str, version: str) -> dict[str, Any]:
-    return _metadata(await line.catalog.choose(name, version))
+async def version_metadata(state: StateOf, name: str, version: str) -> dict[str, Any]:
+    return _metadata(await state.registry.choose(name, version))
 
 
 def _metadata(served: Served) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_CHIPS, MAX_TENSOR_VALUES
-from service.api.refusal import RefusalError, invalid
 from service.model.decision import REASONS
 
 _DTYPES = {
@@ -25,7 +25,7 @@ Values = list[Any] | NDArray[Any]  # flat, in row order
 def read_values(inputs: list[Any], binary: memoryview) -> list[Values]:
     """Each input's values, from its `data` or from its turn of the bytes after the JSON."""
     if sum(prod(tensor["shape"]) for tensor in inputs) > MAX_TENSOR_VALUES:
-        raise RefusalError(413, f"the inputs hold over the limit of {MAX_TENSOR_VALUES:,} values")
+        raise ApiError(413, f"the inputs hold over the limit of {MAX_TENSOR_VALUES:,} values")
     found: list[Values] = []
     for tensor in inputs:
         name, shape = tensor["name"], tensor["shape"]

@@ -1,0 +1,43 @@
+"""The console and the API's documentation, wholly from this server."""
+
+from pathlib import Path
+
+import fastapi_offline
+from fastapi import FastAPI, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from service.api.routes.openapi import document
+from service.api.state import StateOf
+
+_CONSOLE = Path(__file__).parents[1] / "console"
+_SWAGGER = Path(fastapi_offline.__file__).parent / "static"
+_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+
+
+def add_pages(app: FastAPI) -> None:
+    """Links are relative, so that the pages work under a gateway's prefix."""
+    app.mount("/console", StaticFiles(directory=_CONSOLE))
+    app.mount("/docs-assets", StaticFiles(directory=_SWAGGER))
+
+    @app.get("/", include_in_schema=False)
+    async def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html", headers={"content-security-policy": _POLICY})
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="chipqa API",
+            swagger_js_url="docs-assets/swagger-ui-bundle.js",
+            swagger_css_url="docs-assets/swagger-ui.css",
+            swagger_favicon_url="console/icon.svg",
+            swagger_ui_parameters={"validatorUrl": None},
+        )
+
+    @app.get("/openapi.json", include_in_schema=False)
+    def openapi(state: StateOf, request: Request) -> Response:
+        is_stranger = state.access.refusal(request.scope, dict(request.headers.raw))
+        served = None if is_stranger else state.registry.live.get(state.registry.default)
+        return JSONResponse(document(app, served) | {"servers": [{"url": "."}]})

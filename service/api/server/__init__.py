@@ -1,0 +1,1 @@
+"""Runs the app: uvicorn, the HTTP protocol, child processes and JSON logs."""

@@ -1,0 +1,47 @@
+"""Runs the app on uvicorn, with the settings that a factory needs."""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
+
+import uvicorn
+
+from service.api.server.json_logs import LOGGING
+from service.errors import InputError
+
+
+def check_address(host: str, port: int) -> None:
+    """uvicorn would find out only after starting up, and say it among its logs."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except (OSError, UnicodeError, TypeError) as error:
+        raise InputError(
+            f"cannot listen on {host}:{port}: {error}; choose another --host or --port"
+        ) from error
+
+
+def run(host: str, port: int, workers: int) -> None:
+    # uvicorn raises the signal again once it has finished the requests in flight.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        if workers > 1:
+            folder = stack.enter_context(TemporaryDirectory(prefix="chipqa-metrics-"))
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        uvicorn.run(
+            "service.main:app",
+            host=host,
+            port=port,
+            workers=workers,
+            http="service.api.server.protocol:FactoryProtocol",
+            ws="none",
+            lifespan="on",
+            log_config=LOGGING,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=25,
+        )

@@ -1,0 +1,62 @@
+"""All that one worker holds while it serves the line."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import Depends, Request
+
+from service.api.access import Access
+from service.api.errors import ApiError
+from service.api.metrics import Metrics
+from service.api.registry import Registry, Served
+from service.api.server.child_process import ChildProcess
+from service.api.settings import Settings
+
+if TYPE_CHECKING:
+    from service.decisions.writer import Writer
+
+
+class State:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.access = Access(settings)
+        self.registry = Registry(settings.models_dir, settings.model)
+        self.metrics = Metrics()
+        self.log = _open_log(settings.decision_log) if settings.decision_log else None
+        # Two, so that no wafer waits behind an engineer's query.
+        self.batch_process = ChildProcess()
+        self.query_process = ChildProcess()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.callback(self.batch_process.close)
+            stack.callback(self.query_process.close)
+            await stack.enter_async_context(self.registry.following())
+            if self.log:
+                await stack.enter_async_context(self.log.running())
+            yield
+
+    async def ready(self, name: str | None, version: str | None) -> Served:
+        """The chosen model, if it can decide and record just now."""
+        served = await self.registry.choose(name, version)
+        if self.log and self.log.failure:
+            raise ApiError(503, self.log.failure)
+        return served
+
+
+def _open_log(url: str) -> "Writer":
+    # Here, so that a server with no log is spared SQLAlchemy's memory and start-up time.
+    from service.decisions.database import Database
+    from service.decisions.writer import Writer
+
+    return Writer(Database(url))
+
+
+async def _state_of(request: Request) -> State:
+    state: State = request.app.state.chipqa
+    return state
+
+
+StateOf = Annotated[State, Depends(_state_of)]

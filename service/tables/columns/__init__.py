@@ -1,0 +1,1 @@
+"""From a table to its columns' roles: tests, identity and label."""

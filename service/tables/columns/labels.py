@@ -1,0 +1,117 @@
+"""Which of a label's values means good.
+
+A wrong guess ships exactly the bad chips, so whatever is not plain is refused.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from service.errors import InputError
+from service.model.arrays import Flags
+from service.tables.cells import label_value, meaning, printable
+from service.tables.chips import Labels
+from service.tables.names import Role, role_of, speaks_of_both, speaks_of_failure
+from service.tables.table import Column, Table, listed
+
+_MOST_VALUES = 1_000  # more than any list of bins
+_PLAIN_PAIRS = (("pass", "fail"), ("true", "false"))
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    """A column, seen as a label."""
+
+    table: Table
+    column: Column
+
+    @cached_property
+    def values(self) -> list[str]:
+        """Its distinct values, in order of appearance."""
+        return [value for value in dict.fromkeys(self._spellings) if value]
+
+    @cached_property
+    def meanings(self) -> set[str]:
+        if {"t", "f"} == set(self.values):
+            return {"true", "false"}
+        return set(map(meaning, self.values))
+
+    @property
+    def has_too_many_values(self) -> bool:
+        return len(self._encoded.chunk(0).dictionary) > _MOST_VALUES
+
+    @property
+    def is_bin(self) -> bool:
+        return role_of(self.column.name) is Role.bin
+
+    def has(self, accept: str) -> bool:
+        return meaning(label_value(accept)) in map(meaning, self.values)
+
+    def plain_accept(self) -> str:
+        """The value that means good, where there can be no doubt."""
+        name = f"{self.column.name} {self.column.spec.unit or ''}"
+        values = listed(map(repr, self.values), 6)
+        mend = "say which value means good with --accept VALUE"
+        if self.is_bin and not self.meanings <= {"pass", "fail"}:
+            raise InputError(f"{self._name} holds bins ({values}); {mend}")
+        worded = self.meanings <= {"pass", "fail"}
+        if not worded and re.search(r"[01] ?[=:]|[=:] ?[01]", name):
+            raise InputError(f"{self._name} has a code of its own for {values}; {mend}")
+        if speaks_of_failure(name) and not (worded and speaks_of_both(name)):
+            raise InputError(
+                f"{self._name} speaks of failures, so its values ({values}) could be read "
+                f"either way; {mend}"
+            )
+        for good, bad in _PLAIN_PAIRS:
+            if self.meanings <= {good, bad}:
+                return next((value for value in self.values if meaning(value) == good), good)
+        for pair in _PLAIN_PAIRS:
+            if self.meanings > set(pair):
+                odd = next(value for value in self.values if meaning(value) not in pair)
+                chip = int(self._where([odd]).argmax())
+                raise InputError(
+                    f"{self.table.place(chip, self.column)}: {odd!r} is neither good nor bad "
+                    f"among {values}; correct it, or {mend}, which makes all the others bad"
+                )
+        dash = " (write a negative one as --accept=-1)" if "-1" in self.values else ""
+        raise InputError(f"{self._name} holds {values}; {mend}{dash}")
+
+    def read(self, accept: str | None) -> Labels:
+        accept = self.plain_accept() if accept is None else label_value(accept)
+        good = self._where([value for value in self.values if meaning(value) == meaning(accept)])
+        return Labels(self.column.name, printable(accept), good, ~(good | self._where([""])))
+
+    @property
+    def _name(self) -> str:
+        return f"the label {self.column.name!r} of {self.table.origin}"
+
+    @cached_property
+    def _encoded(self) -> pa.ChunkedArray:
+        """In chunks that share one dictionary."""
+        return self.column.cells.dictionary_encode("encode").unify_dictionaries()
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        cells = self._encoded.chunk(0).dictionary
+        if self.has_too_many_values:
+            raise InputError(
+                f"{self._name} has {len(cells):,} different values; name the column that says "
+                "which chips were good with --label COLUMN"
+            )
+        return [label_value(cell or "") for cell in cells.cast(pa.string()).to_pylist()]
+
+    def _where(self, values: Collection[str]) -> Flags:
+        chosen = np.array([spelling in values for spelling in self._spellings], np.bool_)
+        if not chosen.any():
+            return np.zeros(len(self.table), np.bool_)
+        return np.concatenate([chosen.take(chunk.indices) for chunk in self._encoded.chunks])
+
+
+def joined_labels(parts: Sequence[Labels]) -> Labels:
+    named = next((part for part in parts if part.good.any()), parts[0])
+    good = np.concatenate([part.good for part in parts])
+    return Labels(named.column, named.accept, good, np.concatenate([part.bad for part in parts]))

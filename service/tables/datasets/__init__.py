@@ -1,0 +1,1 @@
+"""From tables to the chips to train on or to score."""

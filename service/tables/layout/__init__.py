@@ -1,0 +1,1 @@
+"""From rows to a table: its header, units, limits and footer."""

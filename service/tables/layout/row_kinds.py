@@ -1,0 +1,159 @@
+"""Telling chips, headers and rows of units or limits apart, by the shape of the chips' rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from service.tables.cells import is_missing, is_number, is_verdict, is_word
+from service.tables.layout.rows import Row, filled_width, is_footer, tag_of
+from service.tables.names import role_of
+from service.tables.units import is_unit, split_unit, unbracketed
+
+
+def _known_names(cells: Sequence[str]) -> int:
+    """How many cells are names such as `chip_id`, and not values such as `SN7` or `fail`."""
+    names = (split_unit(cell)[0] for cell in cells if not re.search(r"\d|:$", cell))
+    return sum(role_of(name) is not None for name in names if not is_verdict(name))
+
+
+def _likely_chips(rows: Sequence[Row]) -> list[list[str]]:
+    """The rows with numbers that stand farthest from any preamble."""
+    found: list[list[str]] = []
+    widest = 0
+    for _, cells in rows:
+        if any(map(is_number, cells)):
+            found.append(cells)
+        elif filled_width(cells) > widest and _known_names(cells):
+            found.clear()  # a header, and wider than all that came before
+        widest = max(widest, filled_width(cells))
+    found = [cells for cells in found if not is_footer(cells)] or found or [rows[-1].cells]
+    return found[len(found) // 2 :][-40:]
+
+
+class RowKinds:
+    """The shape of the chips' rows."""
+
+    def __init__(self, head: Sequence[Row]) -> None:
+        rows = _likely_chips(head)
+        # Weighted by their numbers, a few chips outvote a longer preamble.
+        lengths: Counter[int] = Counter()
+        for cells in rows:
+            lengths[len(cells)] += sum(map(is_number, cells)) ** 2 + 1
+        self.length = max(reversed(lengths), key=lengths.__getitem__)
+        rows = [cells for cells in rows if len(cells) == self.length]
+        columns = list(zip(*rows, strict=True))
+        self.width = max(map(filled_width, rows))
+        self.used = [n for n, cells in enumerate(columns) if any(cells)]
+        self.numeric = {
+            n
+            for n in self.used
+            if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
+        }
+        self._texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
+        self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
+        self._repeated = {a.cells[0] for a, b in pairwise(head) if a.cells[0] == b.cells[0]}
+
+    def starts_at(self, rows: Sequence[Row], position: int) -> bool:
+        """Whether this row is so surely a chip that no later row can be the header."""
+        cells = rows[position].cells
+        if self.describes(cells) or self._names_numbered_tests(cells):
+            return False
+        filled = [cell for cell in cells if cell]
+        fractional = any(is_number(cell) and not cell.isdigit() for cell in filled)
+        judged = any(map(is_verdict, filled[1:]))
+        if fractional and len(filled) > 2 and (judged or all(map(is_number, filled))):
+            return True
+        return all(self._fits(row.cells) for row in rows[position : position + 2])
+
+    def could_be_named_by(self, cells: Sequence[str]) -> bool:
+        if self._names_numbered_tests(cells):
+            return True
+        names = [cell for cell in cells if is_word(cell)]
+        if len(set(names)) < min(2, len(self.used)):
+            return False
+        if self.describes(cells) or self._has_chip_text(cells):
+            return self._names_everything(cells)
+        if len(names) < len(self.used) and any(re.search(r":(\s|$)", name) for name in names):
+            return False
+        if 2 * sum(map(is_word, self._scores(cells))) > len(self.numeric):
+            return True
+        return (_known_names(cells) > 0 or not self.numeric) and not any(map(is_number, cells))
+
+    def likelihood(self, cells: Sequence[str]) -> tuple[bool, bool, bool, bool, int]:
+        """Greatest for the likeliest header."""
+        covered = sum(bool(cells[n]) for n in self.used if n < len(cells))
+        distinct = len(set(filter(None, cells)))
+        return (
+            filled_width(cells) >= self.width and covered >= len(self.used) - 1,
+            not self.describes(cells) and not any(len(c) > 1 and is_unit(c) for c in cells),
+            _known_names(cells) > 0,
+            not self._has_chip_text(cells),
+            min(covered, distinct),
+        )
+
+    def resembles(self, cells: Sequence[str]) -> bool:
+        """Whether a row with no header above it may be a chip, if a damaged one."""
+        if self.describes(cells):
+            return False
+        filled = [cell for cell in cells if cell]
+        unmeasured = all(map(is_missing, filled))
+        wide = len(filled) > 1 and filled_width(cells) >= self.width
+        return is_number(cells[0]) or unmeasured or wide or self._fits(cells)
+
+    def lines_up(self, cells: Sequence[str]) -> bool:
+        """Whether a row above the header speaks of the columns, and not of the lot."""
+        tag = tag_of(cells[0])
+        units = tag == "unit" and not any(map(is_number, cells))
+        return len(cells) >= self.width and (units or tag in ("low", "high"))
+
+    def describes(self, cells: Sequence[str]) -> str | None:
+        """What a row says of the tests, if it is one of units, limits or the like."""
+        if self._has_chip_text(cells):
+            return None
+        first_word = next((cell for cell in cells if is_word(cell)), "")
+        tag = None if first_word in self._repeated else tag_of(first_word)
+        if tag and not (tag == "unit" and all(map(is_number, self._scores(cells)))):
+            return tag
+        if any(is_number(cell) for cell in cells):
+            return None
+        others = [cell for n, cell in enumerate(cells) if n not in self.numeric]
+        if any(re.search(r"\d", cell) for cell in others):
+            return None
+        scores = self._scores(cells)
+        stated = [cell for cell in scores if cell == "nA" or not is_missing(cell)]
+        units = sum(is_unit(cell) or unbracketed(cell) != cell for cell in stated)
+        if stated and 2 * units >= len(stated):
+            return "unit"
+        unidentified = not cells[0] and not any(others) and not _known_names(cells)
+        return "unit" if unidentified and others and (stated or "-" in scores) else None
+
+    def _scores(self, cells: Sequence[str]) -> list[str]:
+        return [cells[n] for n in self.numeric if n < len(cells)]
+
+    def _fits(self, cells: Sequence[str]) -> bool:
+        scores = self._scores(cells)
+        whole = len(cells) >= self.width and any(map(is_number, scores))
+        if not whole or any(map(is_word, scores)) or _known_names(cells[:1]):
+            return False
+        return all(is_verdict(cells[n]) or not is_word(cells[n]) for n in self._verdicts)
+
+    def _has_chip_text(self, cells: Sequence[str]) -> bool:
+        return any(is_verdict(cells[n]) for n in self._verdicts if n < len(cells))
+
+    def _names_everything(self, cells: Sequence[str]) -> bool:
+        """Columns may be called `unit`, `a` or `pass`, if no better header is about."""
+        names = [cells[n] for n in self.used if n < len(cells)]
+        return len(set(filter(is_word, names))) == len(self.used)
+
+    def _names_numbered_tests(self, cells: Sequence[str]) -> bool:
+        """As in `chip_id,1000,1010,result`."""
+        unseen = [cell for n, cell in enumerate(cells) if cell not in self._texts.get(n, ())]
+        numbers = [cell for cell in cells if is_number(cell)]
+        return (
+            filled_width(cells) >= self.width
+            and len(set(numbers)) == len(numbers) > 0
+            and all(re.fullmatch(r"\d+", number) for number in numbers)
+            and not self.describes(cells)
+            and (_known_names(unseen) > 0 or any(map(is_verdict, self._scores(cells))))
+        )

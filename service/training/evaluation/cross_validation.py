@@ -1,0 +1,95 @@
+"""Decisions on each chip by a model and a guard that were fitted without it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from service.model.arrays import Flags, Floats
+from service.model.decision import Decisions, Model
+from service.tables.chips import TestSpec
+from service.training.options import Options
+from service.training.screening.guard_fitting import fit_guard
+from service.training.selection.choice import Selection, select
+from service.training.selection.fitting import fit
+from service.training.selection.search import Progress
+from service.training.solvers.objective import FitError
+
+_AFFORDABLE_WORK = 2.5e11  # for the searches in all folds: some ten seconds
+_PLENTY = 20_000  # chips of each class, after which more folds tell nothing new
+
+
+@dataclass(frozen=True)
+class Unseen:
+    method: str
+    rows: Flags  # the chips that were decided
+    decisions: Decisions  # for all chips; meaningful in `rows`
+    good: Flags
+
+    def among(self, chips: Flags | bool = True) -> tuple[Decisions, Flags]:
+        """Decisions and labels."""
+        rows, (reasons, probabilities) = self.rows & chips, self.decisions
+        return Decisions(reasons[rows], probabilities[rows]), self.good[rows]
+
+    def with_unfitted(self, fitted: Flags, own: Decisions, good: Flags) -> Self:
+        """Add wild and held-out chips. The model never saw them, so its `own` decisions count."""
+        # Where the folds stopped early, take the same share of these.
+        rows = np.random.default_rng(0).random(len(good), np.float32) < self.rows.mean()
+        rows[fitted] = self.rows
+        merged = Decisions(own.reasons.copy(), own.probabilities.copy())
+        merged.reasons[fitted], merged.probabilities[fitted] = self.decisions
+        return replace(self, rows=rows, decisions=merged, good=good)
+
+
+def cross_validate(
+    tests: Sequence[TestSpec],
+    scores: Floats,
+    good: Flags,
+    options: Options,
+    selection: Selection,
+    model: Model,
+    progress: Progress,
+) -> Unseen | None:
+    """Each fold's model differs from `model` only in the chips it saw. None for too few chips."""
+    rarer = min(np.count_nonzero(good), np.count_nonzero(~good))
+    if rarer < 2:
+        return None
+    count = min(len(good) // 2, 10 if len(good) < 400 and selection.work < 1e10 else 5)
+    searched = bool(selection.paths) and count * selection.work <= _AFFORDABLE_WORK
+    chosen, names = selection.fit, [test.name for test in tests]
+    folds, done = _stratified_folds(good, count), 0
+    decisions = Decisions(np.zeros(len(good), np.uint8), np.zeros(len(good)))
+    while done < count and rarer * done / count < _PLENTY:
+        progress(f"checking on unseen chips, fold {done + 1} of {count}")
+        unseen = folds == done
+        seen = scores[~unseen], good[~unseen]
+        try:
+            if searched:
+                part = select(names, *seen, options).fit
+            else:  # the floor keeps a fold from being separable when the whole is not
+                part = fit(chosen.family, *seen, max(chosen.regularization, 1e-8), options.l1_ratio)
+        except FitError:
+            return None
+        part.theta[0] += model.theta[0] - chosen.theta[0]  # for bad chips that were held out
+        twin = replace(
+            model,
+            features=part.features,
+            theta=tuple(part.theta.tolist()),
+            guard=fit_guard(*seen, tests),
+        )
+        decisions.reasons[unseen], decisions.probabilities[unseen] = twin.decide(scores[unseen])
+        done += 1
+
+    method = f"{count}-fold cross-validation" + (f", first {done} only" if done < count else "")
+    if selection.paths:
+        method += ", search " + ("repeated in each fold" if searched else "not repeated in folds")
+    return Unseen(method, folds < done, decisions, good)
+
+
+def _stratified_folds(good: Flags, count: int) -> np.ndarray:
+    """Chips are dealt round, the bad ones first, so that every fold has its share of each class."""
+    turns = (np.arange(len(good), dtype=np.uint32) % count).astype(np.uint8)
+    folds, random, bad = np.empty_like(turns), np.random.default_rng(0), np.count_nonzero(~good)
+    folds[~good], folds[good] = random.permutation(turns[:bad]), random.permutation(turns[bad:])
+    return folds

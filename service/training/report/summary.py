@@ -1,0 +1,107 @@
+"""A training run in words, for the terminal and the report alike."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from service.store.artifact import Estimate
+from service.tables.chips import TrainingChips
+from service.training.trainer import TrainingRun
+
+_NAMED_TESTS = 12
+
+
+class Risk(NamedTuple):
+    name: str
+    value: str
+    detail: str
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not steer a terminal or break a picture."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def facts(chips: TrainingChips, run: TrainingRun) -> list[tuple[str, str]]:
+    training = run.artifact.training
+    files = ", ".join(source.name for source in training.sources)
+    tests = [f"{test.name} ({test.unit})" if test.unit else test.name for test in chips.tests]
+    more = f", and {len(tests) - _NAMED_TESTS:,} more" * (len(tests) > _NAMED_TESTS)
+    classes = f"{training.good:,} good, {training.chips - training.good:,} bad"
+    return [
+        ("Chips", f"{training.chips:,} ({classes})" + (f" from {files}" if files else "")),
+        *(("Left out", f"{g.good:,} good, {g.bad:,} bad: {g.cause}") for g in chips.left_out),
+        ("Label", f"{training.label}, where {training.accept} means good"),
+        ("Tests", ", ".join(tests[:_NAMED_TESTS]) + more),
+        ("Model", _model(run)),
+        ("Threshold", _threshold(run)),
+    ]
+
+
+def risks(run: TrainingRun) -> list[Risk]:
+    evaluation = run.artifact.evaluation
+    if evaluation is None:
+        return []
+    bins = evaluation.calibration
+    miss = np.average([abs(b.predicted - b.observed) for b in bins], None, [b.chips for b in bins])
+    dppm = evaluation.dppm
+    return [
+        _risk("Escape rate", evaluation.escape_rate, percent, "of bad chips are accepted"),
+        _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected"),
+        _risk("DPPM", dppm, "{:,.0f}".format, "bad chips in a million accepted")
+        if dppm
+        else Risk("DPPM", "none", "no chip was accepted"),
+        Risk(
+            "Log loss",
+            f"{evaluation.log_loss:.3f}",
+            f"against {evaluation.baseline_log_loss:.3f} for knowing only the yield",
+        ),
+        Risk("AUC", f"{evaluation.auc:.3f}", "where 0.5 is chance and 1 is perfect"),
+        Risk("Calibration", percent(float(miss)), "mean gap between predicted and observed yield"),
+    ]
+
+
+def remarks(run: TrainingRun) -> list[str]:
+    notes, evaluation = list(run.artifact.training.notes), run.artifact.evaluation
+    if evaluation and not run.objection and evaluation.escape_rate.value > 0.5:
+        notes.append(
+            "Most bad chips escape at this threshold; --escape-cost or --max-escape-rate trades "
+            "escapes for overkill."
+        )
+    return notes
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:#.2g}%"
+
+
+def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: str) -> Risk:
+    interval = f"95% interval {show(estimate.low)} to {show(estimate.high)}"
+    return Risk(name, show(estimate.value), f"{meaning} ({interval})")
+
+
+def _model(run: TrainingRun) -> str:
+    selection, options, fit = run.selection, run.options, run.selection.fit
+    tried = sum(len(path.lambdas) for path in selection.paths)
+    if selection.blended > 1:
+        return (
+            f"degree {fit.features.degree}: a blend of the best {selection.blended} of {tried} "
+            f"candidates, led by {fit.family.label}, lambda {fit.regularization:g}"
+        )
+    text = f"{fit.family.label}, lambda {fit.regularization:g}"
+    if options.l1_ratio:
+        text += f", L1 ratio {options.l1_ratio:g}, {np.count_nonzero(fit.theta[1:])} weights not 0"
+    return text + (f", the best of {tried} candidates" if tried else "") + f"; cost {fit.cost:.6f}"
+
+
+def _threshold(run: TrainingRun) -> str:
+    options, text = run.options, f"{run.artifact.threshold:.6g}"
+    if options.escape_cost is not None:
+        text += f", as an escape costs {options.escape_cost:g} wrongly scrapped chips"
+    if options.max_escape_rate is not None:
+        text += (
+            f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
+            f"confidence, by {run.held_out:,} held-out bad chips"
+        )
+    return text + (f"; retest within {options.retest_band:g} of it" * bool(options.retest_band))

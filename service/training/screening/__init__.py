@@ -1,0 +1,1 @@
+"""What a chip must pass before the regression: limits, required tests and the guard."""

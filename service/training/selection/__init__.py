@@ -1,0 +1,1 @@
+"""Chooses the feature map and lambda, and fits theta."""

@@ -1,0 +1,101 @@
+"""Fitting and scoring candidates: a warm-started path over lambda for each family."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.model.arrays import Flags, Floats
+from service.training.options import Options
+from service.training.selection.candidates import Family
+from service.training.selection.criterion import merit
+from service.training.selection.fitting import laplace_covariance
+from service.training.solvers.newton import Solution, newton
+from service.training.solvers.objective import FitError, Penalty
+
+Progress = Callable[[str], None]
+
+_LAMBDAS = [float(f"{digit}e{power}") for power in range(-6, 4) for digit in (1, 3)]
+_HOPELESS = 7.0  # nats below a path's best
+_TOLERANCE = 1e-5
+_DEAR = 1e7  # chips x terms^2
+
+
+@dataclass(frozen=True, eq=False)
+class LambdaPath:
+    """One family's fits, by rising lambda."""
+
+    family: Family
+    lambdas: list[float]
+    merits: Floats  # with the family's prior
+    weights: Floats  # (lambdas, the family's weights)
+    covariance: Floats  # of the weights, at the best lambda
+
+    @property
+    def best(self) -> float:
+        return float(self.merits.max())
+
+    @property
+    def best_lambda(self) -> float:
+        return self.lambdas[self.merits.argmax()]
+
+
+class Search:
+    def __init__(self, scores: Floats, good: Flags, options: Options, progress: Progress) -> None:
+        self._scores, self._good, self._options, self._progress = scores, good, options, progress
+        self.paths: list[LambdaPath] = []
+        self.work = 0.0  # roughly in arithmetic operations; a clock would make versions differ
+        self.failure: FitError | None = None
+
+    def climb(self, ladder: Iterable[Family]) -> None:
+        """Try families of rising degree, until that has stopped paying."""
+        best, misses = -np.inf, 0
+        for family in ladder:
+            dear = len(self._good) * len(family.features.monomials) ** 2 / _DEAR
+            # An odd degree adds nothing to a symmetric boundary, so one miss proves little.
+            if dear > 1 and misses >= (1 if dear > 3_000 else 2):
+                return
+            reached = self.add(family)
+            best, misses = max(best, reached), 0 if reached > best else misses + 1
+
+    def add(self, family: Family) -> float:
+        """Walk both ways along lambda from a likely start. Returns the best merit."""
+        self._progress(f"trying {family.label}")
+        loss, fixed = family.loss(self._scores, self._good), self._options.regularization
+        grid = _LAMBDAS if fixed is None else [fixed]
+        start = grid.index(self.paths[-1].best_lambda) if self.paths else len(grid) // 2
+        found: dict[float, tuple[float, Floats]] = {}
+        first: Solution | None = None
+        peak: tuple[float, Solution, Penalty] | None = None
+        for side in (grid[start::-1], grid[start + 1 :]):
+            last = first
+            for regularization in side:
+                penalty = Penalty.of(regularization, self._options.l1_ratio, loss.chips)
+                try:
+                    last = newton(loss, penalty, last.near if last else None, _TOLERANCE)
+                    value = merit(loss, penalty, last) + family.log_prior
+                except FitError as error:
+                    self.failure = error
+                    break
+                self.work += len(last.history) * _step_work(loss.chips, loss.size)
+                first, found[regularization] = first or last, (value, last.theta)
+                if peak is None or value > peak[0]:
+                    peak = value, last, penalty
+                elif value < peak[0] - _HOPELESS:
+                    break
+        if peak is None:
+            return -np.inf
+        lambdas = sorted(found)
+        merits, weights = map(np.array, zip(*(found[key] for key in lambdas), strict=True))
+        covariance = laplace_covariance(peak[1], peak[2], loss.chips)
+        self.paths.append(LambdaPath(family, lambdas, merits, weights, covariance))
+        return peak[0]
+
+    def leader(self) -> LambdaPath:
+        if not self.paths:
+            raise self.failure or FitError("no model could be fitted")
+        return max(self.paths, key=lambda path: path.best)
+
+
+def _step_work(chips: int, weights: int) -> float:
+    return chips * (weights + 30) ** 2 + weights**3 + 2e6

@@ -1,0 +1,61 @@
+"""The quick reader takes nothing that the full schema would refuse, and reads it the same."""
+
+import json
+
+import numpy as np
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from service.api.deciding.batch import answer_batch, read_by_chip, read_by_column
+from service.decisions.record import Decider
+from tests.artifacts import model_of
+
+TESTS = ("a", "b")
+ANY = st.sampled_from(
+    [None, True, "1", "x" * 129, 1.5, 2**31, 2**63, 10**30, [], ["a"], {}, np.nan]
+)
+SCORE = st.floats(allow_infinity=False, allow_nan=False) | st.integers() | st.none()
+CHIP = st.fixed_dictionaries(
+    {"scores": st.fixed_dictionaries({"a": SCORE, "b": SCORE}, optional={"c": SCORE})},
+    optional={"chip_id": st.text(max_size=3) | st.integers(0, 9), "x": st.integers(-9, 9)},
+)
+PLACES = [(), ("chips",), ("chips", 0), ("chips", 0, "scores"), ("chips", 0, "x"), ("other",)]
+PLACES += [("chips", 0, "chip_id"), ("chips", 0, "other")]
+PLACES += [("chips", 0, "scores", test) for test in "abc"]
+
+
+def check(batch):
+    body = json.dumps(batch).encode()
+    if quick := read_by_column(TESTS, body):
+        chips, ids, scores, count = read_by_chip(TESTS, body)
+        assert (quick.ids, quick.scores_sent) == (ids, count)
+        np.testing.assert_array_equal(quick.scores, scores)
+        assert [c | {"scores": 0} for c in quick.chips] == [c | {"scores": 0} for c in chips]
+    return quick
+
+
+@given(st.lists(CHIP, max_size=4))
+@example([])
+def test_ordinary_batches_are_read_quickly(chips):
+    assert check({"chips": chips})
+
+
+@settings(max_examples=500)
+@given(CHIP, st.sampled_from(PLACES), ANY)
+def test_an_odd_value_anywhere(chip, place, value):
+    root = holder = {"batch": {"chips": [chip]}}
+    *path, last = "batch", *place
+    for step in path:
+        holder = holder[step]
+    holder[last] = value
+    check(root["batch"])
+
+
+@given(st.lists(st.text() | st.sampled_from([None, 7, '",\n  "', "}]"]), max_size=5))
+def test_any_id_comes_back_as_it_was_sent(ids):
+    body = json.dumps({"chips": [{"scores": {"a": 0, "b": 0}, "chip_id": each} for each in ids]})
+    model = model_of([0, 0, 0], TESTS, 1, threshold=1e-7)
+    answer = answer_batch(Decider("m", "v", 1e-7, TESTS), model, False, body.encode())
+    result = {"decision": "accept", "probability": 0.5, "reason": "above_threshold"}
+    expected = [result | {"threshold": 1e-7, "chip_id": each} for each in ids]
+    assert json.loads(answer.body) == {"model": "m", "version": "v", "results": expected}

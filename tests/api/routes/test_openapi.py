@@ -1,0 +1,42 @@
+import subprocess
+import sys
+
+import pytest
+
+from service.store.repository import Repository
+from tests.artifacts import model_of, publish
+from tests.serving import Server, in_process
+
+
+@pytest.mark.anyio
+async def test_the_examples_use_the_served_tests_and_work(tmp_path):
+    version = publish(tmp_path, model_of([1, 0, 0], ["Vref [V]", "Idd/µA"], 1))
+    async with in_process(tmp_path) as client:
+        paths = (await client.get("/openapi.json")).json()["paths"]
+        posts = {path: item["post"] for path, item in paths.items() if "post" in item}
+        assert len(posts) == 5
+        for path, operation in posts.items():
+            example = operation["requestBody"]["content"]["application/json"]["example"]
+            assert "Idd/µA" in str(example)
+            response = await client.post(path.format(name="default", version=version), json=example)
+            assert "above_threshold" in response.text
+
+
+@pytest.mark.parametrize("names_the_model", [True, False])
+def test_schemathesis_finds_no_fault(models_dir, tmp_path, names_the_model):
+    if names_the_model:  # or most requests would end at a 404
+        version = Repository(models_dir, "default").live_version()
+        config = f'[parameters]\nmodel = "default"\nname = "default"\nversion = "{version}"\n'
+        (tmp_path / "schemathesis.toml").write_text(config)
+    checks = (
+        "not_a_server_error,status_code_conformance,content_type_conformance,"
+        "response_schema_conformance"
+    )
+    with Server(tmp_path) as server:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
+        command += ["--url", server.url, "--checks", checks, "--seed", "1", "--max-examples", "40"]
+        command += ["--phases", "examples,coverage,fuzzing", "--generation-database", "none"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout
+    assert "Tested: 20" in done.stdout, done.stdout
+    assert "traceback" not in server.output
