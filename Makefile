@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run install test lint pins
+.PHONY: run install test test-quick lint pins
 
 run: install
 	$(BIN)/chipqa demo
@@ -10,7 +10,10 @@ run: install
 install: .venv/train.installed
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto
+
+test-quick: .venv/dev.installed
+	$(BIN)/python -m pytest --numprocesses auto -m 'not slow'
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -33,7 +33,7 @@ def trained(random, chips, tests, radius):
 
 def alarms(artifact, scores):
     scores, model = scores[-ALARM_DECISIONS:], artifact.model
-    decider = Decider("", "", 0.5, model.features.tests)
+    decider = Decider("", "", 0.5, model.tests)
     (record,) = pack_columns(decider, scores, model.decide(scores), {}, {})
     found = [(StoredRecord(0, *record[:-1]), range(len(scores))[::-1])]
     return {alarm.kind for alarm in summarize("", artifact, found).alarms}

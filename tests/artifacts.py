@@ -5,21 +5,46 @@ import numpy as np
 from service.model.decision import Model
 from service.model.features import FeatureMap, term_count
 from service.model.guard import Guard
-from service.store.artifact import Artifact, Profile, Sample, Training, model_sections, pack
+from service.model.limits import Limits
+from service.model.regression import Regression
+from service.store.artifact import Artifact, Profile, Sample, Training, model_sections
+from service.store.limits import limit_sections
 from service.store.repository import Repository
+from service.store.section import pack
 
 
-def model_of(theta, tests=("test1", "test2"), degree=2, **settings):
+def model_of(theta, tests=("test1", "test2"), degree=2, limits=None, **settings):
     """Unscaled, and guarded by the box -2..2 and the ball of radius 2.5."""
     count = len(tests)
     features = FeatureMap(tuple(tests), degree, (0.0,) * count, (1.0,) * count)
     guard = Guard((-2.0,) * count, (2.0,) * count, (0.0,) * count, np.eye(count), 2.5)
-    return Model(features, tuple(map(float, theta)), guard, **settings)
+    return Model(
+        limits or Limits.unlimited(tests),
+        Regression(features, tuple(map(float, theta)), guard),
+        **settings,
+    )
 
 
 def disc_model(intercept=2.0, **settings):
     """logit = intercept - 4 test1^2 - 4 test2^2"""
     return model_of([intercept, 0, 0, -4, 0, -4], **settings)
+
+
+def limited_model(**settings):
+    """`disc_model` between two other tests: `idd`, required, and `leak`, which some chips skip.
+
+    idd is held to 0.1..0.9, test1 to at most 1.5, and leak to at most 10, with a range from -5.
+    """
+    inf = np.inf
+    limits = Limits(
+        tests=("idd", "test1", "test2", "leak"),
+        required=np.array([True, True, True, False]),
+        low=np.array([0.1, -inf, -inf, -inf]),
+        high=np.array([0.9, 1.5, inf, 10.0]),
+        range_low=np.array([-inf, -inf, -inf, -5.0]),
+        range_high=np.full(4, inf),
+    )
+    return disc_model(limits=limits, **settings)
 
 
 def random_model(tests, degree, seed=0, **settings):
@@ -28,13 +53,16 @@ def random_model(tests, degree, seed=0, **settings):
 
 
 def artifact_of(model):
-    tests = model.features.tests
-    limits = {"unit": "V", "low_limit": None, "high_limit": None}
+    limits = limit_sections(model.limits)
+    middle = np.clip(0.0, model.limits.low, model.limits.high)[model.limits.required].tolist()
     spread = {"min": -1.0, "max": 1.0, "mean": 0.0, "std": 0.5, "good_median": 0.0}
     return Artifact(
         **model_sections(model),
-        covariance=pack(0.01 * np.eye(len(model.theta))),
-        profiles=[Profile(name=test, **limits, **spread) for test in tests],
+        covariance=pack(0.01 * np.eye(len(model.regression.theta))),
+        profiles=[
+            Profile(name=each.test, unit="V", low_limit=each.low, high_limit=each.high, **spread)
+            for each in limits
+        ],
         evaluation=None,
         training=Training(
             sources=[],
@@ -48,7 +76,7 @@ def artifact_of(model):
             accuracy=1.0,
             notes=[],
         ),
-        sample=Sample(scores=[[0.0] * len(tests), [1.0] * len(tests)], good=[True, False]),
+        sample=Sample(scores=[middle, [1.0] * len(middle)], good=[True, False]),
     )
 
 

@@ -28,7 +28,7 @@ class Served:
     def __init__(self, name: str, artifact: Artifact) -> None:
         self.artifact = artifact
         self.model = model = artifact.model
-        self.decider = Decider(name, artifact.version, model.threshold, model.features.tests)
+        self.decider = Decider(name, artifact.version, model.threshold, model.tests)
         self.pool = Pool(model)
         self.requests = requests_for(self.decider.tests)
         model.decide_one(artifact.typical_scores.tolist())  # fills the model's caches

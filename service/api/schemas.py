@@ -105,7 +105,12 @@ class Result(TypedDict):
     decision: Literal["accept", "reject"]
     probability: Annotated[float | None, Field(description="That the chip is good.")]
     reason: Literal[
-        "above_threshold", "below_threshold", "retest", "out_of_range", "no_measurement"
+        "above_threshold",
+        "below_threshold",
+        "retest",
+        "out_of_range",
+        "no_measurement",
+        "out_of_spec",
     ]
     threshold: float
     chip_id: str | int | None

@@ -17,6 +17,7 @@ from service.model.arrays import Floats
 from service.model.decision import REASONS, VERDICTS, Decisions, Model
 from service.store.artifact import Artifact
 from service.store.repository import Repository
+from service.text import printable
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
 Block = tuple[Sequence[str], Floats]  # chip ids, and scores of both versions' tests
@@ -104,7 +105,7 @@ def _logged_chips(selection: DecisionQuery, last: int | None, tests: list[str]) 
 
 
 def _decide(model: Model, tests: list[str], scores: Floats) -> Decisions:
-    return model.decide(scores[:, [tests.index(test) for test in model.features.tests]])
+    return model.decide(scores[:, [tests.index(test) for test in model.tests]])
 
 
 def _changes(ids: Sequence[str], old: Decisions, new: Decisions) -> list[dict[str, Any]]:
@@ -126,9 +127,7 @@ def _as_text(result: dict[str, Any]) -> str:
         return f"{side['decision']} ({why})"
 
     lines = [
-        # repr, for an id that holds a line break or a terminal's escape codes
-        f"{chip if (chip := change['chip_id']).isprintable() else repr(chip)}: "
-        f"{outcome(change['a'])} -> {outcome(change['b'])}"
+        f"{printable(change['chip_id'])}: {outcome(change['a'])} -> {outcome(change['b'])}"
         for change in result["changes"]
     ]
     lines += [

@@ -71,7 +71,7 @@ def _version(repository: Repository, version: str) -> dict[str, Any]:
         "degree": artifact.feature_map.degree,
         "lambda": artifact.training.regularization,
         "threshold": artifact.threshold,
-        "escape_rate": risk and risk.escape_rate.value,
+        "escape_rate": risk and risk.escape_rate and risk.escape_rate.value,
         "overkill": risk and risk.overkill.value,
     }
 

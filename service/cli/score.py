@@ -14,9 +14,9 @@ from service.cli.options import MODELS_DIR, NAME, Accept, Label, ModelsDir, Name
 from service.model.arrays import Flags
 from service.model.decision import REASONS, VERDICTS, Decisions
 from service.store.repository import Repository
-from service.tables.cells import printable
 from service.tables.chips import Labels
 from service.tables.spreadsheet import as_text
+from service.text import printable
 
 _BLOCK_CHIPS = 20_000
 
@@ -64,7 +64,7 @@ def _csv_blocks(ids: Sequence[str], decisions: Decisions) -> Iterator[str]:
     yield "chip_id,decision,probability,reason\n"
     for start in range(0, len(ids), _BLOCK_CHIPS):
         block = slice(start, start + _BLOCK_CHIPS)
-        reasons, probabilities = (values[block].tolist() for values in decisions)
+        reasons, probabilities = (values[block].tolist() for values in decisions[:2])
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
             (as_text(printable(chip)), VERDICTS[reason], "" if isnan(p) else p, REASONS[reason])

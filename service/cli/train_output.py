@@ -9,7 +9,8 @@ from typing import Any
 from service.cli.options import MODELS_DIR, NAME
 from service.store.repository import Repository
 from service.tables.chips import TrainingChips
-from service.training.report.summary import facts, printable, remarks, risks
+from service.text import printable
+from service.training.report.summary import facts, remarks, risks
 from service.training.trainer import TrainingRun
 
 

@@ -20,7 +20,7 @@ def expected_rejects(artifact: Artifact) -> tuple[float, int]:
     """The reject rate seen in training, and the number of chips that it rests on."""
     if evaluation := artifact.evaluation:
         return evaluation.reject_rate.value, evaluation.good + evaluation.bad
-    accepted = artifact.model.decide(np.array(artifact.sample.scores)).accepted
+    accepted = artifact.model.decide(artifact.sample_scores).accepted
     return 1 - float(accepted.mean()), len(accepted)
 
 

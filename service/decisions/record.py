@@ -134,5 +134,7 @@ def pack_chips(
 def pack_singles(singles: Sequence[ChipDecision]) -> list[Record]:
     """Chips that share a decider."""
     deciders, chips, reasons, probabilities = zip(*singles, strict=True)
-    decisions = Decisions(np.array(reasons, np.uint8), np.array(probabilities))
+    decisions = Decisions(
+        np.array(reasons, np.uint8), np.array(probabilities), np.full(len(chips), -1)
+    )
     return pack_chips(deciders[0], chips, scores_of(chips, deciders[0].tests), decisions)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint8]
+Indices = NDArray[np.intp]
 
 # One chip's score, or the same test's scores on many chips. Arithmetic written for both rounds
 # alike on both, which a BLAS product does not: so no chip's decision depends on its batch.

@@ -1,18 +1,22 @@
-"""The one decision path: measured, then inside the guard, then above the threshold."""
+"""The one decision path: the limits, then the guard, then the threshold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from math import isfinite, nan
-from typing import Any, NamedTuple
+from functools import cached_property
+from math import isnan, nan
+from operator import le
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from service.model.arrays import Codes, Column, Flags, Floats
-from service.model.features import FeatureMap
-from service.model.guard import Guard
+from service.model.arrays import Codes, Column, Flags, Floats, Indices
+from service.model.limits import Fault, Limits
+from service.model.regression import Regression
 
-_BLOCK_CHIPS = 8_192  # keeps the partial sums in the processor's cache
+NO_TEST = -1  # in place of a failed test, where no one test is the cause
+
+_BLOCK_CHIPS, _BLOCK_SCORES = 8_192, 2**19  # keep the partial results in the processor's cache
 
 
 class Reason(IntEnum):
@@ -23,71 +27,121 @@ class Reason(IntEnum):
     retest = 2
     out_of_range = 3
     no_measurement = 4
+    out_of_spec = 5
 
 
 REASONS = tuple(reason.name for reason in Reason)
 VERDICTS = tuple("reject" if reason else "accept" for reason in Reason)
 
+_REASON_OF_FAULT = np.zeros(len(Fault), np.uint8)
+_REASON_OF_FAULT[Fault.beyond_limit] = Reason.out_of_spec
+_REASON_OF_FAULT[Fault.unmeasured] = Reason.no_measurement
+_REASON_OF_FAULT[[Fault.over_range, Fault.beyond_range]] = Reason.out_of_range
+
+
+class AbsentScoresError(Exception):
+    """A chip lacks required tests, and none of the scores that it has rejects it."""
+
+    def __init__(self, chip: int, tests: list[str]) -> None:
+        super().__init__(chip, tests)
+        self.chip, self.tests = chip, tests
+
 
 class Decisions(NamedTuple):
     reasons: Codes
-    probabilities: Floats  # NaN where the chip is unmeasured or outside the guard
+    probabilities: Floats  # NaN where the regression did not decide
+    failed_tests: Indices  # positions in the model's tests, or NO_TEST
+
+    @classmethod
+    def empty(cls, chips: int) -> Self:
+        return cls(np.zeros(chips, np.uint8), np.full(chips, nan), np.full(chips, NO_TEST))
 
     @property
     def accepted(self) -> Flags:
         return np.logical_not(self.reasons)
 
-
-def sigmoid(logit: Column) -> Any:
-    # The floor keeps exp finite; the probability there is 1e-304.
-    floored = max(logit, -700.0) if isinstance(logit, float) else np.maximum(logit, -700.0)
-    return 1.0 / (1.0 + np.exp(-floored))
+    def take(self, chips: slice | Flags | Indices) -> Self:
+        return type(self)(self.reasons[chips], self.probabilities[chips], self.failed_tests[chips])
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    features: FeatureMap
-    theta: tuple[float, ...]
-    guard: Guard
+    """It knows the tests of its limits. Some of those are required, and some of those fitted."""
+
+    limits: Limits
+    regression: Regression
     threshold: float = 0.5
     retest_band: float = 0.0
 
-    def decide(self, scores: Floats) -> Decisions:
-        """Decide (chips, tests) scores, in which NaN stands for a missing one."""
-        decisions = Decisions(np.empty(len(scores), np.uint8), np.empty(len(scores)))
-        # Chips far outside the guard overflow; their results are overwritten.
-        with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(scores), _BLOCK_CHIPS):
-                block = slice(start, start + _BLOCK_CHIPS)
-                self._decide_block(scores[block], *(output[block] for output in decisions))
+    @property
+    def tests(self) -> tuple[str, ...]:
+        """The known tests, in the order that scores are given."""
+        return self.limits.tests
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        return tuple(self.tests[test] for test in np.flatnonzero(self.limits.required))
+
+    @cached_property
+    def fitted(self) -> list[int]:
+        """Where the regression's tests stand among the known ones."""
+        position = {test: at for at, test in enumerate(self.tests)}
+        return [position[test] for test in self.regression.tests]
+
+    @cached_property
+    def guarded_limits(self) -> Limits:
+        """The limits, with the guard's box among the ranges, so that one pass checks both."""
+        limits, guard, fitted = self.limits, self.regression.guard, self.fitted
+        low, high = limits.range_low.copy(), limits.range_high.copy()
+        low[fitted] = np.maximum(low[fitted], guard.low)
+        high[fitted] = np.minimum(high[fitted], guard.high)
+        readings = {t: known for t, known in limits.good_over_range.items() if t not in fitted}
+        return replace(limits, range_low=low, range_high=high, good_over_range=readings)
+
+    def decide(self, scores: Floats, absent: Flags | None = None) -> Decisions:
+        """Decide (chips, tests) scores, in which NaN stands for a missing one.
+
+        `absent` marks the NaNs that were not sent at all. It may raise AbsentScoresError.
+        """
+        decisions = Decisions.empty(len(scores))
+        step = max(1, min(_BLOCK_CHIPS, _BLOCK_SCORES // len(self.tests)))
+        for start in range(0, len(scores), step):
+            block = slice(start, start + step)
+            unsent = None if absent is None else absent[block]
+            chips, faults, tests = self.guarded_limits.first_faults(scores[block], unsent)
+            if unsent is not None and len(lacking := chips[faults == Fault.absent]):
+                names = np.array(self.tests)[unsent[lacking[0]] & self.limits.required].tolist()
+                raise AbsentScoresError(start + int(lacking[0]), names)
+
+            reasons, probabilities, failed_tests = decisions.take(block)
+            probabilities[:] = self.regression.probabilities(scores[block].T[self.fitted].T)
+            reasons[:] = probabilities < self.threshold
+            if self.retest_band:
+                reasons[self._needs_retest(probabilities)] = Reason.retest.value
+            reasons[np.isnan(probabilities)] = Reason.out_of_range.value
+            reasons[chips], failed_tests[chips] = _REASON_OF_FAULT[faults], tests
+            probabilities[chips] = nan
         return decisions
 
-    def decide_one(self, scores: Sequence[float]) -> tuple[int, float]:
-        """`decide` for one chip, to the last bit, without the cost of arrays."""
-        if self.guard.contains(scores):
-            logit = self.features.polynomial(self.theta, scores)
-            if isfinite(logit):
-                probability = float(sigmoid(logit))
-                if self._needs_retest(probability):
-                    return Reason.retest.value, probability
-                return int(probability < self.threshold), probability
-        measured = all(map(isfinite, scores))
-        return (Reason.out_of_range if measured else Reason.no_measurement).value, nan
+    def decide_one(
+        self, scores: Sequence[float], absent: Sequence[bool] | None = None
+    ) -> tuple[int, float, int]:
+        """`decide` for one chip, to the last bit. A chip with no fault costs no arrays."""
+        low, high = self._clear
+        if not (all(map(le, low, scores)) and all(map(le, scores, high))):
+            found = self.decide(np.array([scores]), None if absent is None else np.array([absent]))
+            return found.reasons.item(), found.probabilities.item(), found.failed_tests.item()
+        probability = self.regression.probability([scores[test] for test in self.fitted])
+        if isnan(probability):
+            return Reason.out_of_range.value, nan, NO_TEST
+        if self._needs_retest(probability):
+            return Reason.retest.value, probability, NO_TEST
+        return int(probability < self.threshold), probability, NO_TEST
 
-    def _decide_block(self, scores: Floats, reasons: Any, probabilities: Any) -> None:
-        columns = list(np.ascontiguousarray(scores.T))
-        logits = self.features.polynomial(self.theta, columns)
-        probabilities[:] = sigmoid(logits)
-        reasons[:] = probabilities < self.threshold
-        if self.retest_band:
-            reasons[self._needs_retest(probabilities)] = Reason.retest.value
-        supported = self.guard.contains(columns) & np.isfinite(logits)
-        if not supported.all():
-            outside = np.flatnonzero(~supported)
-            measured = np.isfinite(scores[outside]).all(axis=1)
-            reasons[outside] = Reason.no_measurement.value
-            reasons[outside[measured]] = Reason.out_of_range.value
-            probabilities[outside] = nan
+    @cached_property
+    def _clear(self) -> tuple[list[float], list[float]]:
+        low, high = self.guarded_limits.clear
+        return low.tolist(), high.tolist()
 
     def _needs_retest(self, probability: Column) -> Any:
         return self.retest_band > 0 and abs(probability - self.threshold) <= self.retest_band

@@ -25,10 +25,14 @@ class Guard:
 
     def contains(self, columns: Sequence[Column]) -> Any:
         """A bool for one chip, flags for many. NaN is outside."""
-        inside = self._squared_distance(columns) <= self.radius * self.radius
+        inside = self.surrounds(columns)
         for x, low, high in zip(columns, self.low, self.high, strict=True):
             inside &= (low <= x) & (x <= high)
         return inside
+
+    def surrounds(self, columns: Sequence[Column]) -> Any:
+        """`contains`, for chips that are known to be in the box."""
+        return self._squared_distance(columns) <= self.radius * self.radius
 
     @cached_property
     def _rows(self) -> list[list[float]]:

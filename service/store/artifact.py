@@ -1,55 +1,43 @@
-"""What an artifact holds. Released formats must stay readable: see docs/artifact.md."""
+"""What an artifact holds. Released formats must stay readable: see docs/models.md."""
 
 import hashlib
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from service.model.arrays import Floats
 from service.model.decision import Model
-from service.model.features import MAX_TERMS, FeatureMap, term_count
-from service.model.guard import Guard
+from service.model.features import MAX_TERMS
+from service.store.baseline import Baseline
+from service.store.limits import LimitConfig, limit_sections, load_limits
+from service.store.regression import (
+    FeatureMapConfig,
+    GuardConfig,
+    load_regression,
+    regression_sections,
+)
+from service.store.section import Section, unpack
 
-FORMAT = 1
-
-Positive = Annotated[float, Field(gt=0)]
-
-
-def pack(matrix: Floats) -> bytes:
-    """Large matrices are stored as bytes, since checking a pickle takes time for each number."""
-    return matrix.astype("<f8").tobytes()
-
-
-def _unpack(packed: bytes, size: int) -> Floats:
-    return np.frombuffer(packed, "<f8").astype(np.float64).reshape(size, size)
+FORMAT = 2
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+class Histogram(Section):
+    """Counts of chips in equal bins from `low` to `high`, after one below and before one above."""
+
+    low: float
+    high: float
+    good: list[int]
+    bad: list[int]
 
 
-class FeatureMapConfig(_Section):
-    tests: list[str] = Field(min_length=1, max_length=MAX_TERMS)
-    degree: int = Field(ge=1, le=MAX_TERMS)
-    centres: list[float]
-    scales: list[Positive]
-
-
-class GuardConfig(_Section):
-    low: list[float]
-    high: list[float]
-    centre: list[float]
-    whitening: bytes
-    radius: Positive
-
-
-class Profile(_Section):
-    """One test as training saw it, wild chips aside."""
+class Profile(Section):
+    """One known test as training saw it, outliers aside."""
 
     name: str
+    title: str | None = None  # what an STDF file calls the test, whose name is its number
     unit: str | None
     low_limit: float | None
     high_limit: float | None
@@ -58,9 +46,19 @@ class Profile(_Section):
     mean: float
     std: float
     good_median: float
+    histogram: Histogram | None = None  # None in format 1
 
 
-class Estimate(_Section):
+class Rank(Section):
+    """How useful one test was on the training chips."""
+
+    test: str
+    caught: int  # bad chips for which its limit was the first to be broken
+    gain: float | None  # the log loss that shuffling its scores adds; None unless it is fitted
+    cpk: float | None  # of the good chips; None without a limit or a spread
+
+
+class Estimate(Section):
     """A figure with its 95% interval."""
 
     value: float
@@ -68,38 +66,39 @@ class Estimate(_Section):
     high: float
 
 
-class CalibrationBin(_Section):
+class CalibrationBin(Section):
     predicted: float
     observed: float
     chips: int
 
 
-class Evaluation(_Section):
+class Evaluation(Section):
     """Out-of-sample figures, through the whole decision path."""
 
     method: str
     good: int
     bad: int
-    escape_rate: Estimate
+    escape_rate: Estimate | None  # None when no chip was bad
     overkill: Estimate
-    dppm: Estimate | None  # None when no chip was accepted
+    dppm: Estimate | None  # None when no chip was accepted, or none was bad
     reject_rate: Estimate
     log_loss: float
     baseline_log_loss: float
-    auc: float
+    auc: float | None  # None when no chip was bad
     calibration: list[CalibrationBin]
 
 
-class Source(_Section):
+class Source(Section):
     name: str
     sha256: str
 
 
-class Training(_Section):
+class Training(Section):
     sources: list[Source]
     options: dict[str, JsonValue]
     label: str
     accept: str
+    label_position: int | None = None  # in a file with no header, from 0
     chips: int
     good: int
     regularization: float  # lambda
@@ -108,100 +107,92 @@ class Training(_Section):
     notes: list[str]
 
 
-class Sample(_Section):
-    """Some of the training chips, for pictures."""
+class Sample(Section):
+    """Some of the training chips, for pictures: their scores on the required tests."""
 
-    scores: list[list[float]]
+    scores: list[list[float | None]]
     good: list[bool]
 
 
-class Artifact(_Section):
-    format: Literal[1] = 1
+class Artifact(Section):
+    format: Literal[2] = 2
     theta: list[float] = Field(max_length=MAX_TERMS)
     feature_map: FeatureMapConfig
     threshold: float = Field(gt=0, le=1)
     retest_band: float = Field(ge=0, lt=1)
+    limits: list[LimitConfig] = Field(min_length=1)
     guard: GuardConfig
     covariance: bytes  # of theta, by the Laplace approximation
     profiles: list[Profile]
+    ranking: list[Rank] = []  # noqa: RUF012 (pydantic copies it)
     evaluation: Evaluation | None  # None when there are too few chips to hold any out
+    baseline: Baseline | None = None  # None in format 1
     training: Training
     sample: Sample
+    migrated_from: str | None = None  # the version that an earlier format gave it, which it keeps
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
-        features, guard = self.feature_map, self.guard
-        tests = len(features.tests)
-        if len(self.theta) != term_count(tests, features.degree):
-            raise ValueError("theta does not fit the feature map")
-        if [p.name for p in self.profiles] != features.tests or len(set(features.tests)) < tests:
+        tests, fitted = self.model.tests, self.feature_map.tests
+        if tuple(p.name for p in self.profiles) != tests or len(set(tests)) < len(tests):
             raise ValueError("the tests are not named once each")
-        by_test = features.centres, features.scales, guard.low, guard.high, guard.centre
-        if any(len(values) != tests for values in (*by_test, *self.sample.scores)):
-            raise ValueError("a list does not have one value for each test")
-        for matrix in (self.model.guard.whitening, self.theta_covariance):
-            if not np.isfinite(matrix).all():
-                raise ValueError("a matrix is not finite")
+        if len(set(fitted).intersection(self.model.required)) < len(fitted):
+            raise ValueError("a fitted test is not required, or is named twice")
+        if any(len(chip) != len(self.model.required) for chip in self.sample.scores):
+            raise ValueError("the sample does not have one score for each required test")
+        self.theta_covariance  # noqa: B018 (it raises unless it is whole and finite)
         return self
 
     @cached_property
     def version(self) -> str:
-        """A hash of all but the training files' names, bytes and notes: those make no model."""
-        content = self.model_dump(exclude={"training": {"sources", "notes"}})
-        return hashlib.sha256(orjson.dumps(content, default=_digest)).hexdigest()[:12]
+        return self.migrated_from or version_of(self.model_dump())
 
     @cached_property
     def model(self) -> Model:
-        features, guard = self.feature_map, self.guard
-        return Model(
-            FeatureMap(
-                tuple(features.tests),
-                features.degree,
-                tuple(features.centres),
-                tuple(features.scales),
-            ),
-            tuple(self.theta),
-            Guard(
-                tuple(guard.low),
-                tuple(guard.high),
-                tuple(guard.centre),
-                _unpack(guard.whitening, len(features.tests)),
-                guard.radius,
-            ),
-            self.threshold,
-            self.retest_band,
-        )
+        regression = load_regression(self.theta, self.feature_map, self.guard)
+        return Model(load_limits(self.limits), regression, self.threshold, self.retest_band)
 
     @cached_property
     def theta_covariance(self) -> Floats:
-        return _unpack(self.covariance, len(self.theta))
+        return unpack(self.covariance, len(self.theta), len(self.theta))
+
+    @cached_property
+    def sample_scores(self) -> Floats:
+        """The sample on all known tests, with NaN for those that are not required."""
+        scores = np.full((len(self.sample.good), len(self.limits)), np.nan)
+        scores[:, self.model.limits.required] = np.array(self.sample.scores, np.float64)
+        return scores
 
     @cached_property
     def typical_scores(self) -> Floats:
-        return np.array([profile.good_median for profile in self.profiles])
+        """A real good chip near the medians, which together may be a chip unlike any seen."""
+        scores, decisions = self.sample_scores, self.model.decide(self.sample_scores)
+        medians, spreads = np.transpose([(p.good_median, p.std or 1.0) for p in self.profiles])
+        with np.errstate(over="ignore"):
+            offsets = np.abs(scores - medians) / spreads
+        distances = np.nansum(offsets[:, self.model.fitted or slice(None)], axis=1)
+        is_bad, unscored = np.logical_not(self.sample.good), np.isnan(decisions.probabilities)
+        typical: Floats = scores[
+            np.lexsort((distances, decisions.reasons > 0, unscored, is_bad))[0]
+        ]
+        return typical
 
 
 def model_sections(model: Model) -> dict[str, Any]:
     """The fields of an `Artifact` whose `.model` is this one."""
-    features, guard = model.features, model.guard
     return {
-        "theta": list(model.theta),
-        "feature_map": FeatureMapConfig(
-            tests=list(features.tests),
-            degree=features.degree,
-            centres=list(features.centres),
-            scales=list(features.scales),
-        ),
+        **regression_sections(model.regression),
+        "limits": limit_sections(model.limits),
         "threshold": model.threshold,
         "retest_band": model.retest_band,
-        "guard": GuardConfig(
-            low=list(guard.low),
-            high=list(guard.high),
-            centre=list(guard.centre),
-            whitening=pack(guard.whitening),
-            radius=guard.radius,
-        ),
     }
+
+
+def version_of(content: dict[str, Any]) -> str:
+    """A hash of all but the training files' names, bytes and notes: those make no model."""
+    training = {k: v for k, v in content["training"].items() if k not in ("sources", "notes")}
+    text = orjson.dumps(content | {"training": training}, default=_digest)
+    return hashlib.sha256(text).hexdigest()[:12]
 
 
 def _digest(packed: bytes) -> str:

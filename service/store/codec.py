@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from service.errors import InputError
 from service.store.artifact import FORMAT, Artifact
+from service.store.migration import migrate
 
 MAX_BYTES = 128 * 2**20
 _MAX_OPCODES = 2_000_000
@@ -65,11 +66,13 @@ def decode(raw: bytes) -> Artifact:
     if hashlib.sha256(unsigned).hexdigest().encode() != checksum:
         raise ArtifactError("its checksum does not match, so it is corrupt; copy or train it again")
     try:
-        return Artifact.model_validate(content)
+        return Artifact.model_validate(migrate(content))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise ArtifactError(f"it is not a valid model: {place}: {first['msg']}") from error
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ArtifactError(f"it is not a valid model of format {content['format']}") from error
 
 
 def _load_plain_data(raw: bytes) -> Any:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from service.text import printable
+
 PADDING = " \t\r\n\x00\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 MISSING = ("", "-", "--", "---", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
 
@@ -14,7 +16,6 @@ GROUPED_BY_GAPS = r"[+-]?[0-9]{1,3}(?:[ '][0-9]{3})+(?:[.,][0-9]+)?"
 DOUBTFUL_NUMBER = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234: about one, or about a thousand
 
 _NUMBER = re.compile(f"{PLAIN_NUMBER}|{GROUPED_BY_COMMAS}|{GROUPED_BY_POINTS}|{GROUPED_BY_GAPS}")
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _SYNONYMS = {
     "pass": "pass|passed|passing|p|good|ok|okay|accept|accepted|go|gut|io|i.o|bestanden|合格|良品",
@@ -72,8 +73,3 @@ def is_verdict(cell: str) -> bool:
 def tidy(text: str) -> str:
     """A name or a unit, on one line and in one Unicode form."""
     return printable(unicodedata.normalize("NFC", " ".join(text.strip(PADDING).split())))
-
-
-def printable(text: str) -> str:
-    """Text with the characters that would steer a terminal written as escapes."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

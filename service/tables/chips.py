@@ -2,9 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from service.model.arrays import Flags, Floats
+import numpy as np
+
+from service.model.arrays import Flags, Floats, Indices
 from service.store.artifact import Source
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# By field, a value or null for each chip; a field that no chip has is left out. `chip_id`, `lot`,
+# `wafer`, `site` and `file` are text, and `x` and `y` are whole numbers.
+Identity = dict[str, "pa.ChunkedArray"]
 
 
 @dataclass(frozen=True)
@@ -29,16 +39,32 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class TrainingChips:
-    """Labelled chips of both classes, with a finite score for every test."""
+    """Every chip that has a label and any score. At least one is good."""
 
-    tests: list[TestSpec]
-    scores: Floats
+    tests: list[TestSpec]  # all that the model is to know, in the file's order
+    scores: Floats  # NaN for missing
     good: Flags
     label: str  # the column that gave `good`
     accept: str  # its value that means good
     sources: list[Source] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # choices made for the user, as sentences
+    identity: Identity = field(default_factory=dict)
+    named: tuple[str, ...] = ()  # by --tests, as `tests` spells them: to be fitted and required
+    given_limits: frozenset[tuple[str, str]] = frozenset()  # (test, "low" or "high"), by --limits
+    unmeasured: int = 0  # chips with no score at all, which are not among these
+    label_position: int | None = None  # in a file with no header, from 0
+    objections: list[str] = field(default_factory=list)  # to follow "Held back because"
+    joined: dict[str, int] | None = None  # rows of --labels: matched, unmatched and conflicting
+
+    def numbered_by(self, *fields: str) -> Indices:
+        """A number for each chip, from 0, shared by the chips that agree in these fields."""
+        numbers = np.zeros(len(self.good), np.intp)
+        for name in (name for name in fields if name in self.identity):
+            encoded = self.identity[name].combine_chunks().dictionary_encode("encode")
+            pairs = numbers * len(encoded.dictionary) + np.asarray(encoded.indices)
+            numbers = np.unique(pairs, return_inverse=True)[1]
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -59,3 +85,4 @@ class ScoringChips:
     scores: Floats  # NaN for missing
     labels: Labels | None = None  # None where the files have no clear label
     notes: list[str] = field(default_factory=list)
+    identity: Identity = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """One file's table, whatever its format, before its columns have roles."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from service.errors import InputError
 from service.tables.chips import TestSpec
 from service.tables.names import key
+from service.text import listed
 
 # Says by a column's name that its cells will not be looked at, so a reader may leave them null.
 Unwanted = Callable[[str], bool]
@@ -82,13 +83,3 @@ def unnamed(position: int) -> str:
 
 def is_unnamed(name: str) -> bool:
     return name.startswith("column ") and name[7:].isdigit()
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    every: Sequence[str] = list(names)
-    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + rest
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.model.arrays import Floats
-from service.model.decision import sigmoid
+from service.model.regression import sigmoid
 from service.tables.chips import TestSpec, TrainingChips
 
 

@@ -9,7 +9,10 @@ from threadpoolctl import threadpool_limits
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
 from service.model.decision import Model
-from service.store.artifact import Artifact, Evaluation, Training, model_sections, pack
+from service.model.limits import Limits
+from service.model.regression import Regression
+from service.store.artifact import Artifact, Evaluation, Training, model_sections
+from service.store.section import pack
 from service.tables.chips import TrainingChips
 from service.training.evaluation.cross_validation import Unseen, cross_validate
 from service.training.evaluation.guarantee import guaranteed, hold_out
@@ -59,9 +62,8 @@ def _train(chips: TrainingChips, options: Options, progress: Progress) -> Traini
         selection = _by_descent(selection, scores, good, options)
     fit, guard = selection.fit, fit_guard(scores, good, chips.tests)
     model = Model(
-        fit.features,
-        tuple(fit.theta.tolist()),
-        guard,
+        Limits.unlimited(fit.features.tests),
+        Regression(fit.features, tuple(fit.theta.tolist()), guard),
         options.stated_threshold,
         options.retest_band,
     )

@@ -6,7 +6,7 @@ from service.decisions.record import Decider, pack_chips, scores_of
 from tests.artifacts import disc_model
 
 MODEL = disc_model()
-DECIDER = Decider("default", "0123456789ab", 0.5, MODEL.features.tests)
+DECIDER = Decider("default", "0123456789ab", 0.5, MODEL.tests)
 
 
 def chip(test1=0.0, test2=0.0, **identity):

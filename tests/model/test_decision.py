@@ -49,13 +49,14 @@ def test_one_chip_and_a_batch_agree_to_the_last_bit(shape, seed, odd_score):
     scores = np.random.default_rng(seed).normal(size=(50, shape[0])) * 2 / np.sqrt(shape[0])
     scores[3, 0] = odd_score
     # On the very edges, where any difference in rounding would show.
-    scores[4] *= model.guard.radius / np.linalg.norm(scores[4])
+    scores[4] *= model.regression.guard.radius / np.linalg.norm(scores[4])
     scores[5] /= 10
     model = replace(model, threshold=model.decide_one(scores[5].tolist())[1])
 
     batch = model.decide(scores)
-    reasons, probabilities = zip(*map(model.decide_one, scores.tolist()), strict=True)
+    reasons, probabilities, failed_tests = zip(*map(model.decide_one, scores.tolist()), strict=True)
     np.testing.assert_array_equal(batch.reasons, reasons)
+    np.testing.assert_array_equal(batch.failed_tests, failed_tests)
     np.testing.assert_array_equal(batch.probabilities, probabilities)
 
 

@@ -20,7 +20,7 @@ RAW = codec.encode(ARTIFACT)
 def test_joblib_reads_plain_values_and_chipqa_reads_the_same_artifact(tmp_path):
     (tmp_path / "m.joblib").write_bytes(RAW)
     content = joblib.load(tmp_path / "m.joblib")
-    assert (content["format"], content["theta"]) == (1, [2, 0, 0, -4, 0, -4])
+    assert (content["format"], content["theta"]) == (2, [2, 0, 0, -4, 0, -4])
     assert content["feature_map"]["tests"] == ["test1", "test2"]
     assert codec.read(tmp_path / "m.joblib").model_dump() == ARTIFACT.model_dump()
 
@@ -56,7 +56,7 @@ SHARED = [0.0]
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ({"format": 2}, "newer format 2"),
+        ({"format": 3}, "newer format 3"),
         ({"format": 1}, "checksum"),
         ({"weights": [1.0]}, "not a chipqa model"),
         ([1, 2], "not a chipqa model"),
@@ -92,9 +92,10 @@ def test_format_1_still_opens(tmp_path):
     artifact = repository.load()
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
-    assert artifact.model_dump() == stored
+    opened = artifact.model_dump(exclude_unset=True, exclude={"limits", "migrated_from"})
+    assert opened == stored | {"format": 2}
     assert [promotion.version for promotion in repository.promotions()] == [artifact.version]
     features = stored["feature_map"]
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
     expected = expit(np.dot(stored["theta"], [1, a, b, a * a, a * b, b * b]))
-    assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(expected))
+    assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(expected), -1)

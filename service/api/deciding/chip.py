@@ -57,7 +57,7 @@ def _check_keys(pairs: list[tuple[str, Any]]) -> None:
 def answer_chip(served: Served, chip: Any, explained: bool) -> tuple[bytes, ChipDecision]:
     decider, sent = served.decider, chip["scores"]
     scores = [nan if (score := sent[test]) is None else score for test in decider.tests]
-    reason, probability = served.model.decide_one(scores)
+    reason, probability, _ = served.model.decide_one(scores)
     answer = {
         "decision": VERDICTS[reason],
         "probability": probability,  # orjson writes NaN as null
@@ -73,12 +73,15 @@ def answer_chip(served: Served, chip: Any, explained: bool) -> tuple[bytes, Chip
 
 
 def _explanation(served: Served, scores: list[float], probability: float) -> dict[str, Any]:
-    artifact, guard = served.artifact, served.model.guard
+    artifact, guard = served.artifact, served.model.regression.guard
     if isnan(probability):
         ranges = zip(served.decider.tests, scores, guard.low, guard.high, strict=True)
         offending = [test for test, score, low, high in ranges if not low <= score <= high]
         return {"interval": None, "contributions": None, "offending_tests": offending}
     why = explain(
-        served.model, artifact.theta_covariance, artifact.typical_scores, np.array(scores)
+        served.model.regression,
+        artifact.theta_covariance,
+        artifact.typical_scores[served.model.fitted],
+        np.array(scores)[served.model.fitted],
     )
     return {"interval": why.interval, "contributions": why.contributions, "offending_tests": []}

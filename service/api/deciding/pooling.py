@@ -28,7 +28,7 @@ class Pool:
         waiting = [(scores, waiter) for scores, waiter in self._waiting if not waiter.cancelled()]
         self._waiting = []
         try:
-            reasons, probabilities = self._model.decide(np.hstack([s.T for s, _ in waiting]).T)
+            decisions = self._model.decide(np.hstack([s.T for s, _ in waiting]).T)
         except Exception as error:
             for _, waiter in waiting:
                 waiter.set_exception(error)
@@ -36,4 +36,4 @@ class Pool:
         end = 0
         for scores, waiter in waiting:
             part = slice(end, end := end + len(scores))
-            waiter.set_result(Decisions(reasons[part], probabilities[part]))
+            waiter.set_result(decisions.take(part))

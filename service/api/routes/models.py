@@ -88,7 +88,7 @@ async def models(state: StateOf) -> Models:
 
 
 def _describe(state: State, served: Served) -> Description:
-    artifact, decider, guard = served.artifact, served.decider, served.model.guard
+    artifact, decider, guard = served.artifact, served.decider, served.model.regression.guard
     return Description(
         model=decider.model,
         version=decider.version,

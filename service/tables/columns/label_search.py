@@ -11,7 +11,8 @@ from service.tables.cells import is_number, label_value
 from service.tables.columns.labels import Label
 from service.tables.columns.roles import with_names
 from service.tables.names import Role, key, role_of, speaks_of_failure, words
-from service.tables.table import Column, Table, listed
+from service.tables.table import Column, Table
+from service.text import listed
 
 
 class _Sign(IntEnum):

@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from service.errors import InputError
 from service.model.arrays import Flags
-from service.tables.cells import label_value, meaning, printable
+from service.tables.cells import label_value, meaning
 from service.tables.chips import Labels
 from service.tables.names import Role, role_of, speaks_of_both, speaks_of_failure
-from service.tables.table import Column, Table, listed
+from service.tables.table import Column, Table
+from service.text import listed, printable
 
 _MOST_VALUES = 1_000  # more than any list of bins
 _PLAIN_PAIRS = (("pass", "fail"), ("true", "false"))

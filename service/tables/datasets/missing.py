@@ -7,7 +7,7 @@ import numpy as np
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
 from service.tables.chips import Labels, LeftOut
-from service.tables.table import counted, listed
+from service.text import counted, listed
 
 _ENOUGH_BAD_CHIPS = 50
 

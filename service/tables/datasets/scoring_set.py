@@ -15,8 +15,9 @@ from service.tables.columns.labels import Label, joined_labels
 from service.tables.columns.roles import with_names
 from service.tables.names import chip_id_rank
 from service.tables.numbers import joined_numbers
-from service.tables.table import Table, listed
+from service.tables.table import Table
 from service.tables.units import same_unit
+from service.text import listed
 
 
 def scoring_set(

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from service.errors import InputError
 from service.tables.chips import TestSpec
-from service.tables.table import Table, listed
+from service.tables.table import Table
 from service.tables.units import same_unit
+from service.text import listed
 
 
 def joined_spec(tables: Sequence[Table], name: str, notes: list[str]) -> TestSpec:

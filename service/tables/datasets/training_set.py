@@ -15,7 +15,8 @@ from service.tables.datasets.missing import choose_tests, complete_chips
 from service.tables.datasets.specs import joined_spec
 from service.tables.names import key
 from service.tables.numbers import joined_numbers, side_by_side
-from service.tables.table import Table, counted, listed
+from service.tables.table import Table
+from service.text import counted, listed
 
 
 def training_set(

@@ -11,12 +11,12 @@ from pathlib import Path
 from service.errors import InputError
 from service.store.artifact import Source
 from service.tables import size_limits
-from service.tables.cells import printable
 from service.tables.formats.delimited import read_delimited
 from service.tables.formats.parquet import read_parquet
 from service.tables.formats.stdf import Datalog, is_stdf, read_stdf, without_retests
 from service.tables.formats.workbook import read_workbook
 from service.tables.table import Table, Unwanted
+from service.text import printable
 
 _BLOCK_BYTES = 2**24
 

@@ -5,11 +5,12 @@ import pyarrow.parquet
 
 from service.errors import InputError
 from service.tables import size_limits
-from service.tables.cells import printable, tidy
+from service.tables.cells import tidy
 from service.tables.chips import TestSpec
 from service.tables.numbers import widened
 from service.tables.table import Column, Table, unnamed
 from service.tables.units import split_unit
+from service.text import printable
 
 
 def read_parquet(origin: str, content: bytes) -> Table:

@@ -19,7 +19,8 @@ from service.tables.formats.stdf_records import (
     sockets,
 )
 from service.tables.size_limits import check_shape
-from service.tables.table import Column, Table, counted, listed
+from service.tables.table import Column, Table
+from service.text import counted, listed
 
 _NO_COORDINATE = -32768
 _REPLACES_SAME_ID, _FAILED, _NO_VERDICT = 0b0_0001, 0b0_1000, 0b1_0000  # PART_FLG

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from service.errors import InputError
-from service.tables.cells import printable, tidy
+from service.tables.cells import tidy
 from service.tables.chips import TestSpec
 from service.tables.numbers import widened
 from service.tables.units import same_unit
+from service.text import printable
 
 _UNUSABLE_TEST = 0b0011_1111  # TEST_FLG: alarm, invalid, unreliable, timeout, not run, aborted
 _UNUSABLE_READING = 0b0000_0111  # PARM_FLG: scale error, drift, oscillation

@@ -18,13 +18,14 @@ from python_calamine import (
 
 from service.errors import InputError
 from service.tables import size_limits
-from service.tables.cells import PADDING, printable
+from service.tables.cells import PADDING
 from service.tables.layout.header import find_layout
 from service.tables.layout.rows import Row, first_rows
 from service.tables.layout.text_table import TextTable
 from service.tables.names import key
-from service.tables.table import Table, listed
+from service.tables.table import Table
 from service.tables.units import split_unit
+from service.text import listed, printable
 
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
 

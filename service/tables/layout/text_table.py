@@ -18,8 +18,9 @@ from service.tables.layout.header import Layout
 from service.tables.layout.rows import Row, filled_width, is_footer, tag_of
 from service.tables.numbers import numbers
 from service.tables.size_limits import check_shape
-from service.tables.table import Column, Table, counted, listed, unnamed
+from service.tables.table import Column, Table, unnamed
 from service.tables.units import same_unit, split_unit, unbracketed
+from service.text import counted, listed
 
 _BATCH_CELLS = 20_000
 

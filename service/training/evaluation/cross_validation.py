@@ -8,6 +8,7 @@ import numpy as np
 
 from service.model.arrays import Flags, Floats
 from service.model.decision import Decisions, Model
+from service.model.regression import Regression
 from service.tables.chips import TestSpec
 from service.training.options import Options
 from service.training.screening.guard_fitting import fit_guard
@@ -29,16 +30,15 @@ class Unseen:
 
     def among(self, chips: Flags | bool = True) -> tuple[Decisions, Flags]:
         """Decisions and labels."""
-        rows, (reasons, probabilities) = self.rows & chips, self.decisions
-        return Decisions(reasons[rows], probabilities[rows]), self.good[rows]
+        return self.decisions.take(self.rows & chips), self.good[self.rows & chips]
 
     def with_unfitted(self, fitted: Flags, own: Decisions, good: Flags) -> Self:
         """Add wild and held-out chips. The model never saw them, so its `own` decisions count."""
         # Where the folds stopped early, take the same share of these.
         rows = np.random.default_rng(0).random(len(good), np.float32) < self.rows.mean()
         rows[fitted] = self.rows
-        merged = Decisions(own.reasons.copy(), own.probabilities.copy())
-        merged.reasons[fitted], merged.probabilities[fitted] = self.decisions
+        merged = own.take(np.arange(len(good)))
+        merged.reasons[fitted], merged.probabilities[fitted] = self.decisions[:2]
         return replace(self, rows=rows, decisions=merged, good=good)
 
 
@@ -59,7 +59,7 @@ def cross_validate(
     searched = bool(selection.paths) and count * selection.work <= _AFFORDABLE_WORK
     chosen, names = selection.fit, [test.name for test in tests]
     folds, done = _stratified_folds(good, count), 0
-    decisions = Decisions(np.zeros(len(good), np.uint8), np.zeros(len(good)))
+    decisions = Decisions.empty(len(good))
     while done < count and rarer * done / count < _PLENTY:
         progress(f"checking on unseen chips, fold {done + 1} of {count}")
         unseen = folds == done
@@ -71,14 +71,16 @@ def cross_validate(
                 part = fit(chosen.family, *seen, max(chosen.regularization, 1e-8), options.l1_ratio)
         except FitError:
             return None
-        part.theta[0] += model.theta[0] - chosen.theta[0]  # for bad chips that were held out
+        part.theta[0] += (
+            model.regression.theta[0] - chosen.theta[0]
+        )  # for bad chips that were held out
         twin = replace(
             model,
-            features=part.features,
-            theta=tuple(part.theta.tolist()),
-            guard=fit_guard(*seen, tests),
+            regression=Regression(
+                part.features, tuple(part.theta.tolist()), fit_guard(*seen, tests)
+            ),
         )
-        decisions.reasons[unseen], decisions.probabilities[unseen] = twin.decide(scores[unseen])
+        decisions.reasons[unseen], decisions.probabilities[unseen] = twin.decide(scores[unseen])[:2]
         done += 1
 
     method = f"{count}-fold cross-validation" + (f", first {done} only" if done < count else "")

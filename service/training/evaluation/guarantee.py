@@ -42,8 +42,12 @@ def hold_out(good: Flags, rate: float) -> Flags:
 def guaranteed(model: Model, rate: float, scores: Floats, good: Flags, held: Flags) -> Model:
     """The model, fitted without the `held` chips, with the threshold that keeps the promise."""
     # Holding out only bad chips multiplied the odds of a good one by a known factor.
-    intercept = model.theta[0] - log(np.count_nonzero(~good) / np.count_nonzero(~good & ~held))
-    model = replace(model, theta=(intercept, *model.theta[1:]))
+    intercept = model.regression.theta[0] - log(
+        np.count_nonzero(~good) / np.count_nonzero(~good & ~held)
+    )
+    model = replace(
+        model, regression=replace(model.regression, theta=(intercept, *model.regression.theta[1:]))
+    )
     probabilities = model.decide(scores).probabilities
     lowest_good = float(np.fmin.reduce(probabilities[good], initial=1.0))
     return replace(model, threshold=guaranteed_threshold(probabilities[held], rate, lowest_good))

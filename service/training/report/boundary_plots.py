@@ -14,8 +14,8 @@ from service.model.boundary import boundary
 from service.model.decision import Model
 from service.model.features import term_count
 from service.store.artifact import Artifact
+from service.text import printable
 from service.training.report.plot_style import BAD, GOOD, INK, figure
-from service.training.report.summary import printable
 from service.training.selection.candidates import plain
 from service.training.selection.fitting import fit, linear_features
 from service.training.solvers.objective import FitError
@@ -37,10 +37,13 @@ class View:
         typical, sways = artifact.typical_scores, np.zeros(scores.shape[1])
         for test, column in enumerate(scores.T if len(sways) > 2 else ()):
             # How far the logit moves when only this test does.
-            own = [t for t, m in enumerate(model.features.monomials) if test in m]
+            own = [t for t, m in enumerate(model.regression.features.monomials) if test in m]
             moved = np.tile(typical, (21, 1))
             moved[:, test] = np.quantile(column, np.linspace(0.02, 0.98, 21))
-            sways[test] = np.ptp(model.features.terms(moved)[:, own] @ np.take(model.theta, own))
+            sways[test] = np.ptp(
+                model.regression.features.terms(moved)[:, own]
+                @ np.take(model.regression.theta, own)
+            )
         x, *y = sorted(np.argsort(-sways, kind="stable")[:2].tolist())
         return cls(artifact, scores, np.array(artifact.sample.good), x, y[0] if y else None)
 
@@ -97,7 +100,7 @@ def comparison_figure(view: View) -> Figure:
 
 def _contrasts(view: View) -> Iterator[tuple[str, Model]]:
     chosen = view.artifact.model
-    tests, degree = chosen.features.tests, chosen.features.degree
+    tests, degree = chosen.regression.features.tests, chosen.regression.features.degree
     linear = linear_features(tests, view.scores)
     highest = max((d for d in range(2, 11) if term_count(len(tests), d) <= 500), default=1)
     # The sample has more than its share of the rarer class, which shifts the intercept.
@@ -110,7 +113,12 @@ def _contrasts(view: View) -> Iterator[tuple[str, Model]]:
         except FitError:
             return
         other.theta[0] += shift
-        model = replace(chosen, features=other.features, theta=tuple(other.theta.tolist()))
+        model = replace(
+            chosen,
+            regression=replace(
+                chosen.regression, features=other.features, theta=tuple(other.theta.tolist())
+            ),
+        )
         yield f"{name}: degree {degree}, lambda {regularization:g}", model
 
     yield from contrast("Underfit", 1, 1.0 if degree > 1 else 100.0)

@@ -68,6 +68,7 @@ def tradeoff_figure(
     axes = drawing.subplots()
     axes.plot(overkill, escapes, color=GOOD, label="any threshold")
     x, y = evaluation.overkill, evaluation.escape_rate
+    assert y
     axes.errorbar(
         x.value,
         y.value,

@@ -9,8 +9,9 @@ from string import Template
 from threadpoolctl import threadpool_limits
 
 from service.tables.chips import TrainingChips
+from service.text import printable
 from service.training.report.figures import pictures
-from service.training.report.summary import facts, printable, remarks, risks
+from service.training.report.summary import facts, remarks, risks
 from service.training.trainer import TrainingRun
 
 
@@ -45,4 +46,4 @@ def _each(markup: str, rows: Iterable[Iterable[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(text if text.isprintable() else printable(text))
+    return escape(printable(text))

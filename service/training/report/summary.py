@@ -7,6 +7,7 @@ import numpy as np
 
 from service.store.artifact import Estimate
 from service.tables.chips import TrainingChips
+from service.text import percent
 from service.training.trainer import TrainingRun
 
 _NAMED_TESTS = 12
@@ -16,11 +17,6 @@ class Risk(NamedTuple):
     name: str
     value: str
     detail: str
-
-
-def printable(text: str) -> str:
-    """Names come from files, and must not steer a terminal or break a picture."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def facts(chips: TrainingChips, run: TrainingRun) -> list[tuple[str, str]]:
@@ -41,7 +37,7 @@ def facts(chips: TrainingChips, run: TrainingRun) -> list[tuple[str, str]]:
 
 def risks(run: TrainingRun) -> list[Risk]:
     evaluation = run.artifact.evaluation
-    if evaluation is None:
+    if evaluation is None or evaluation.escape_rate is None:
         return []
     bins = evaluation.calibration
     miss = np.average([abs(b.predicted - b.observed) for b in bins], None, [b.chips for b in bins])
@@ -64,16 +60,17 @@ def risks(run: TrainingRun) -> list[Risk]:
 
 def remarks(run: TrainingRun) -> list[str]:
     notes, evaluation = list(run.artifact.training.notes), run.artifact.evaluation
-    if evaluation and not run.objection and evaluation.escape_rate.value > 0.5:
+    if (
+        evaluation
+        and evaluation.escape_rate
+        and not run.objection
+        and evaluation.escape_rate.value > 0.5
+    ):
         notes.append(
             "Most bad chips escape at this threshold; --escape-cost or --max-escape-rate trades "
             "escapes for overkill."
         )
     return notes
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:#.2g}%"
 
 
 def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: str) -> Risk:

@@ -47,7 +47,7 @@ def test_gradient_descent_reaches_the_reference(public_data):
 def test_the_exam_scores(public_data):
     scores, good = course_chips(public_data, "ex2data1.txt")
     model = trained(scores, good, degree=1, regularization=0.0, scale="none").artifact.model
-    assert model.theta == pytest.approx([-25.1613, 0.2062, 0.2015], abs=1e-4)
+    assert model.regression.theta == pytest.approx([-25.1613, 0.2062, 0.2015], abs=1e-4)
     assert model.decide_one([45.0, 85.0])[1] == pytest.approx(0.7763, abs=1e-4)
     assert trained(scores, good, degree=6, regularization=1.0).artifact.training.accuracy > 0.9
 
@@ -123,8 +123,10 @@ def test_constant_and_duplicated_tests_change_no_probability_at_lambda_0(scale):
     plain, other = (
         trained(x, good, regularization=0.0, scale=scale).artifact.model for x in (scores, padded)
     )
-    logits = other.features.terms(padded) @ other.theta
-    np.testing.assert_allclose(logits, plain.features.terms(scores) @ plain.theta, atol=1e-6)
+    logits = other.regression.features.terms(padded) @ other.regression.theta
+    np.testing.assert_allclose(
+        logits, plain.regression.features.terms(scores) @ plain.regression.theta, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("count", [3_000, 40_000])

@@ -1,0 +1,108 @@
+"""What each score must meet by itself, before the regression sees the chip."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from service.model.arrays import Codes, Flags, Floats, Indices
+
+OVER_RANGE = 9e37  # instruments write 9.9e37 for over-range, and 9.91e37 for no reading (SCPI)
+
+
+class Fault(IntEnum):
+    """What can be wrong with one score. A chip is judged by the lowest number that it has."""
+
+    beyond_limit = 0
+    unmeasured = 1
+    over_range = 2
+    absent = 3
+    beyond_range = 4
+    none = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """Every test that a model knows, in the file's order. An open side is infinite."""
+
+    tests: tuple[str, ...]
+    required: Flags
+    low: Floats  # the spec limits
+    high: Floats
+    range_low: Floats  # what training supports: the guard, and part average testing
+    range_high: Floats
+    # By test: the over-range readings that good chips gave, as on an isolation test.
+    good_over_range: Mapping[int, Sequence[float]] = field(default_factory=dict)
+
+    @classmethod
+    def unlimited(cls, tests: Sequence[str]) -> Self:
+        """All required, and none limited."""
+        high = np.full(len(tests), np.inf)
+        return cls(tuple(tests), np.ones(len(tests), np.bool_), -high, high, -high, high)
+
+    @cached_property
+    def clear(self) -> tuple[Floats, Floats]:
+        """The bounds within which a score has no fault. Only the others need a closer look."""
+        edge = np.nextafter(OVER_RANGE, 0)
+        low, high = np.maximum(self.low, self.range_low), np.minimum(self.high, self.range_high)
+        return np.maximum(low, -edge), np.minimum(high, edge)
+
+    def first_faults(
+        self, scores: Floats, absent: Flags | None = None
+    ) -> tuple[Indices, Codes, Indices]:
+        """The chips that have a fault, each one's gravest, and the first test that has it."""
+        low, high = self.clear
+        suspect = ~((low <= scores) & (scores <= high))
+        if not self.required.all():
+            suspect &= self.required | ~np.isnan(scores)
+        chips, tests = np.divmod(np.flatnonzero(suspect), len(self.tests))
+        if not len(chips):
+            return chips, np.empty(0, np.uint8), tests
+        faults = self.faults(tests, scores[chips, tests])
+        if absent is not None:
+            faults[absent[chips, tests]] = Fault.absent
+        starts = np.flatnonzero(np.diff(chips, prepend=-1))
+        ranks = np.minimum.reduceat(faults * np.intp(len(self.tests)) + tests, starts)
+        gravest, first = np.divmod(ranks, len(self.tests))
+        real = gravest < Fault.none
+        return chips[starts[real]], gravest[real].astype(np.uint8), first[real]
+
+    def faults(self, tests: Indices, scores: Floats) -> Codes:
+        """The fault of each score, given the test that it belongs to."""
+        low, high = self._nearest_to_limits
+        beyond = np.isfinite(scores) & ((scores < self.low[tests]) | (scores > self.high[tests]))
+        beyond &= (scores != low[:, tests]).all(axis=0) & (scores != high[:, tests]).all(axis=0)
+        over_range = np.abs(scores) >= OVER_RANGE
+        beyond_range = (scores < self.range_low[tests]) | (scores > self.range_high[tests])
+        for test, readings in self._good_readings.items():
+            known = (tests == test) & np.isin(scores, readings)
+            over_range &= ~known
+            beyond_range &= ~known
+
+        faults = np.full(len(scores), Fault.none, np.uint8)
+        faults[beyond_range] = Fault.beyond_range
+        faults[over_range] = Fault.over_range
+        faults[np.isinf(scores) | (np.isnan(scores) & self.required[tests])] = Fault.unmeasured
+        faults[beyond] = Fault.beyond_limit
+        return faults
+
+    @cached_property
+    def _nearest_to_limits(self) -> tuple[Floats, Floats]:
+        return in_single_precision(self.low), in_single_precision(self.high)
+
+    @cached_property
+    def _good_readings(self) -> dict[int, Floats]:
+        return {
+            test: np.append(readings, in_single_precision(np.array(readings)))
+            for test, readings in self.good_over_range.items()
+        }
+
+
+def in_single_precision(values: Floats) -> Floats:
+    """The two ways that a value arrives from a 32-bit float: exactly, or by its shortest text."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    return np.array([single, single.astype(str).astype(np.float64)], np.float64)

@@ -1,0 +1,53 @@
+"""The probability that a chip is good, from its fitted tests' scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite, nan
+from typing import Any, Self
+
+import numpy as np
+
+from service.model.arrays import Column, Floats
+from service.model.features import FeatureMap
+from service.model.guard import Guard
+
+
+def sigmoid(logit: Column) -> Any:
+    # The floor keeps exp finite; the probability there is 1e-304.
+    floored = max(logit, -700.0) if isinstance(logit, float) else np.maximum(logit, -700.0)
+    return 1.0 / (1.0 + np.exp(-floored))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    features: FeatureMap
+    theta: tuple[float, ...]
+    guard: Guard
+
+    @classmethod
+    def constant(cls, intercept: float) -> Self:
+        """On no test at all: for a model that is only its limits."""
+        return cls(FeatureMap((), 0, (), ()), (intercept,), Guard((), (), (), np.eye(0), 1.0))
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return self.features.tests
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """For (chips, fitted tests) scores. NaN outside the guard, whose box is not checked."""
+        if not self.tests:
+            return np.full(len(scores), sigmoid(self.theta[0]))
+        columns = list(np.ascontiguousarray(scores.T))
+        with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
+            logits = self.features.polynomial(self.theta, columns)
+            probabilities: Floats = sigmoid(logits)
+            probabilities[~(self.guard.surrounds(columns) & np.isfinite(logits))] = nan
+        return probabilities
+
+    def probability(self, scores: Sequence[float]) -> float:
+        """`probabilities` for one chip, to the last bit, without the cost of arrays."""
+        if self.guard.surrounds(scores):
+            logit = self.features.polynomial(self.theta, scores)
+            if isfinite(logit):
+                return float(sigmoid(logit))
+        return nan
