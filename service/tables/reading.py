@@ -9,11 +9,7 @@ import pyarrow as pa
 from service.tables.chips import ScoringChips, TrainingChips
 from service.tables.datasets.scoring_set import scoring_set
 from service.tables.datasets.training_set import training_set
-from service.tables.formats.files import read_tables
-from service.tables.names import Role, key, role_of
-from service.tables.units import split_unit
-
-_BOOKKEEPING = (Role.identifier, Role.site)
+from service.tables.files import read_tables
 
 # Arrow's own allocator asks for huge pages, and clearing them took as long as parsing the file.
 pa.set_memory_pool(pa.system_memory_pool())
@@ -27,10 +23,7 @@ def read_training_chips(
     tests: Sequence[str] | None = None,
 ) -> TrainingChips:
     """The files as one set, matched by column name."""
-    named = {key(split_unit(name)[0]) for name in (label or "", *(tests or ()))}
-    tables, sources = read_tables(
-        paths, lambda name: role_of(name) in _BOOKKEEPING and key(name) not in named
-    )
+    tables, sources = read_tables(paths)
     chips = training_set(tables, label, accept, tests)
     del tables
     pa.default_memory_pool().release_unused()  # the fit needs the room

@@ -1,7 +1,7 @@
 """One file's table, whatever its format, before its columns have roles."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 from service.errors import InputError
 from service.tables.chips import TestSpec
 from service.tables.names import key
-from service.text import listed
-
-# Says by a column's name that its cells will not be looked at, so a reader may leave them null.
-Unwanted = Callable[[str], bool]
+from service.text import counted, listed
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    spec: TestSpec
+    spec: TestSpec  # with the stated limits, placeholders too, in the unit of the values
     cells: pa.ChunkedArray  # float64, or text, which may be dictionary-encoded
+    aliases: tuple[str, ...] = ()  # what another file of the same product may call it
 
     @property
     def name(self) -> str:
@@ -36,7 +34,12 @@ class Table:
     headed: bool = True
     decimal_marks: str = "."  # those believed where a column's own numbers leave it open
     empty_rows: Sequence[int] = ()  # the lines, among the chips', that hold only separators
-    notes: list[str] = field(default_factory=list)
+    # For each chip whose row ended early, how many cells it had. The others are null.
+    short_rows: Mapping[int, int] = field(default_factory=dict)
+    lot: str | None = None  # of every chip, by the preamble
+    wafer: str | None = None
+    notes: list[str] = field(default_factory=list)  # sentences for the summary
+    objections: list[str] = field(default_factory=list)  # to follow "Held back because"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -44,6 +47,25 @@ class Table:
     def place(self, chip: int, column: Column) -> str:
         name = column.name if is_unnamed(column.name) else f"column {column.name!r}"
         return f"{self.origin}, {self.line_word} {self.lines[chip]}, {name}"
+
+    def short_row_error(self, chip: int) -> str:
+        """What to say of a short row that is not a failed chip's."""
+        found = self.short_rows[chip]
+        return (
+            f"{self.origin}, {self.line_word} {self.lines[chip]}: {counted(found, 'value')} where "
+            f"the table has {counted(len(self.columns), 'column')}, so none for column "
+            f"{self.columns[found].name!r}; mend or remove that row"
+        )
+
+    def take(self, chips: NDArray[np.intp]) -> "Table":
+        """The table of these chips alone."""
+        short = self.short_rows
+        return replace(
+            self,
+            columns=[replace(column, cells=column.cells.take(chips)) for column in self.columns],
+            lines=np.asarray(self.lines)[chips],
+            short_rows={new: short[old] for new, old in enumerate(chips.tolist()) if old in short},
+        )
 
     def find(self, name: str) -> Column | None:
         found = self._by_key.get(key(name), [])
@@ -72,7 +94,7 @@ class Table:
         for column in self.columns:
             name, unit, title = column.name, column.spec.unit, column.spec.title
             aliases = [f"{name} [{unit}]", f"{name} ({unit})"] if unit else []
-            for alias in {key(alias) for alias in (name, title or name, *aliases)}:
+            for alias in {key(alias) for alias in (name, title or name, *aliases, *column.aliases)}:
                 by_key.setdefault(alias, []).append(column)
         return by_key
 

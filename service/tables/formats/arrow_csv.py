@@ -7,19 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from service.tables.cells import MISSING, PADDING, is_number
+from service.tables.cells import MISSING, PADDING
 from service.tables.layout.rows import Row, is_footer
 from service.tables.layout.text_table import TextTable
 from service.tables.names import Role, role_of
 from service.tables.size_limits import MAX_LINE_CHARACTERS, check_shape
-from service.tables.table import Table, Unwanted
+from service.tables.table import Table
 
 _ARROW_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())]
 
 
-def read_regular(
-    content: bytes, grid: TextTable, delimiter: str, unwanted: Unwanted
-) -> Table | None:
+def read_regular(content: bytes, grid: TextTable, delimiter: str) -> Table | None:
     """What `grid.read` would give, or None if any row needs its closer look."""
     chips = grid.head[grid.layout.start :]
     mark = "," if grid.decimal_marks == "," else "."
@@ -28,7 +26,6 @@ def read_regular(
         for n in range(max(grid.width, grid.layout.length))
     }
     quoted = b'"' in content
-    skipped = set() if quoted else _skippable(grid, chips[:100], unwanted)
     tail = content[-MAX_LINE_CHARACTERS:]
     end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
     if _ends_oddly(tail, delimiter) or (quoted and b' "' in content):
@@ -42,7 +39,6 @@ def read_regular(
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
-                include_columns=[n for n in types if int(n) not in skipped],
                 null_values=_ARROW_MISSING,
                 decimal_point=mark,
                 check_utf8=False,
@@ -50,32 +46,15 @@ def read_regular(
         )
     except pa.ArrowInvalid:
         return None
-    nothing = pa.chunked_array([pa.nulls(len(arrow))])
-    columns = [nothing if n in skipped else arrow[str(n)] for n in range(grid.width)]
+    columns = [arrow[str(n)] for n in range(grid.width)]
     if not _has_only_chips(columns, grid.layout.numeric) or (quoted and _has_line_breaks(columns)):
         return None
     check_shape(grid.origin, len(arrow), grid.width)
     return grid.table(columns, range(chips[0].line, chips[0].line + len(arrow)))
 
 
-def _skippable(grid: TextTable, chips: Sequence[Row], unwanted: Unwanted) -> set[int]:
-    """Unwanted columns, unless a unit or fractions may yet show them to be tests."""
-    names = grid.layout.header.cells[: grid.width] if grid.layout.header else []
-    return {
-        position
-        for position, name in enumerate(names)
-        if unwanted(name)
-        and not grid.spec(position).unit
-        and not any(map(_is_fraction, _cells(chips, position)))
-    }
-
-
 def _cells(chips: Sequence[Row], position: int) -> list[str]:
     return [row.cells[position] for row in chips if position < len(row.cells)]
-
-
-def _is_fraction(cell: str) -> bool:
-    return not cell.isdigit() and is_number(cell)
 
 
 def _arrow_type(grid: TextTable, chips: Sequence[Row], position: int, mark: str) -> pa.DataType:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-import charset_normalizer
+import chardet
 
 from service.errors import InputError
 from service.tables import size_limits
@@ -17,13 +17,23 @@ from service.tables.formats.arrow_csv import read_regular
 from service.tables.layout.header import find_layout
 from service.tables.layout.rows import Row, first_rows, is_footer
 from service.tables.layout.text_table import TextTable
-from service.tables.table import Table, Unwanted
+from service.tables.table import Table
 
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "gb18030",
+    "cp932",
+]
 _DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
 
 
-def read_delimited(origin: str, content: bytes, unwanted: Unwanted) -> Table:
-    content = _as_utf8(origin, content)
+def read_delimited(origin: str, content: bytes, encoding: str | None) -> Table:
+    content = _as_utf8(origin, content, encoding)
     sample = [line for line in islice(_lines(origin, content), 1_000) if line.strip(PADDING)]
     sample = [line for line in sample if re.search(r"\d", line)] or sample
     last_lines = [line for line in sample[-60:] if not is_footer(re.split("[\t;|,]", line))]
@@ -43,25 +53,30 @@ def read_delimited(origin: str, content: bytes, unwanted: Unwanted) -> Table:
         )
     grid = TextTable(origin, "line", head, layout, _decimal_marks(head[layout.start :], delimiter))
     size_limits.check_shape(origin, _most_rows(content, grid.width), grid.width)
-    regular = read_regular(content, grid, delimiter, unwanted) if delimiter else None
+    regular = read_regular(content, grid, delimiter) if delimiter else None
     table = regular or grid.read(chain(head[layout.start :], rows))
     first = head[layout.start - 1].line if layout.start else 0
     last = table.lines[-1] if table else 0
     return replace(table, empty_rows=[line for line in empty_rows if first < line < last])
 
 
-def _as_utf8(origin: str, content: bytes) -> bytes:
-    if not content.isascii():  # decoding would copy a large file twice
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        text = charset_normalizer.from_bytes(content, cp_isolation=encodings).best()
-        if text is not None:
-            return content if text.encoding == "utf_8" else str(text).encode()
-    elif b"\0" not in content[:2]:
-        return content
-    raise InputError(
-        f"{origin} is not xlsx, Parquet, STDF, or text in UTF-8, Windows-1252 or UTF-16 with "
-        "a byte-order mark; save it as CSV in UTF-8"
-    )
+def delimited_rows(origin: str, content: bytes, encoding: str | None) -> Iterator[Row]:
+    lines = list(_lines(origin, _as_utf8(origin, content, encoding)))
+    return _delimited_rows(origin, lines, _find_delimiter(lines[-20:]) or ",", [])
+
+
+def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
+    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{origin} is not text, xlsx, Parquet or STDF; save it as CSV in UTF-8")
+    try:
+        return content.decode(encoding).encode()
+    except LookupError as error:
+        raise InputError(f"{encoding!r} is not an encoding; try utf-8, big5 or cp949") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{origin} is not in {encoding}; name its encoding with --encoding"
+        ) from error
 
 
 def _lines(origin: str, content: bytes) -> Iterator[str]:

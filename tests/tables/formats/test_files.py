@@ -95,11 +95,10 @@ def zipped():
         (zipped(), "unpack it"),
         (parquet()[:-20], "not a whole Parquet"),
         (parquet(pd.DataFrame(CELLS, columns=HEADER)[:0]), "no chips"),
-        (np.random.default_rng(0).bytes(5_000), "is not xlsx, Parquet, STDF, or text"),
-        (CLEAN.encode("utf-16-le"), "byte-order mark"),
+        (np.random.default_rng(0).bytes(5_000), "is not text"),
         (b"1," * 2**20, "line longer"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_broken_files(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -11,18 +11,18 @@ from pathlib import Path
 from service.errors import InputError
 from service.store.artifact import Source
 from service.tables import size_limits
-from service.tables.formats.delimited import read_delimited
+from service.tables.formats.delimited import delimited_rows, read_delimited
 from service.tables.formats.parquet import read_parquet
 from service.tables.formats.stdf import Datalog, is_stdf, read_stdf, without_retests
 from service.tables.formats.workbook import read_workbook
-from service.tables.table import Table, Unwanted
+from service.tables.table import Table
 from service.text import printable
 
 _BLOCK_BYTES = 2**24
 
 
 def read_tables(
-    paths: Sequence[Path], unwanted: Unwanted = lambda _: False
+    paths: Sequence[Path], encoding: str | None = None
 ) -> tuple[list[Table], list[Source]]:
     if not paths:
         raise InputError("no file was given; name at least one")
@@ -34,13 +34,19 @@ def read_tables(
             origin = printable(path.name if names.count(path.name) == 1 else str(path))
             content = _content(path, origin)
             digest = background.submit(hashlib.sha256, content)
-            found += _read(origin, content, unwanted)
+            found += _read(origin, content, encoding)
             sources.append(Source(name=printable(path.name), sha256=digest.result().hexdigest()))
     merged = iter(without_retests([item for item in found if isinstance(item, Datalog)]))
     tables = [next(merged) if isinstance(item, Datalog) else item for item in found]
     if not any(tables):
         raise InputError(f"{tables[0].origin} has no chips; it should have a row for each")
     return tables, sources
+
+
+def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[tuple[int, list[str]]]]:
+    """A small file, as messages name it, and its rows that are not blank, with their lines."""
+    origin = printable(path.name)
+    return origin, list(delimited_rows(origin, _content(path, origin), encoding))
 
 
 def _content(path: Path, origin: str) -> bytes:
@@ -77,7 +83,7 @@ def _gunzipped(origin: str, content: bytes) -> bytes:
         raise InputError(f"{origin} is a damaged gzip file ({error}); copy it again") from error
 
 
-def _read(origin: str, content: bytes, unwanted: Unwanted) -> Sequence[Table | Datalog]:
+def _read(origin: str, content: bytes, encoding: str | None) -> Sequence[Table | Datalog]:
     if content.startswith(b"\x1f\x8b"):
         content = _gunzipped(origin, content)
     if is_stdf(content):
@@ -88,4 +94,4 @@ def _read(origin: str, content: bytes, unwanted: Unwanted) -> Sequence[Table | D
         return read_workbook(origin, content)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
-    return [read_delimited(origin, content, unwanted)]
+    return [read_delimited(origin, content, encoding)]
