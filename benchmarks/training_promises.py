@@ -106,7 +106,7 @@ def guard():
             for random in map(np.random.default_rng, range(10)):
                 chips = as_chips(scores_of(random, (1_000, tests)), random.random(1_000) < 0.7)
                 tame = ~find_outliers(chips.scores, chips.good, np.ones(1_000, bool))[0]
-                region = fit_guard(chips.scores[tame], chips.good[tame], chips.tests)
+                region = fit_guard(chips.scores[tame], chips.good[tame])
                 outside.append(
                     1 - region.contains(list(scores_of(random, (10_000, tests)).T)).mean()
                 )

@@ -33,6 +33,13 @@ class Regression:
     def tests(self) -> tuple[str, ...]:
         return self.features.tests
 
+    def logits(self, scores: Floats) -> Floats:
+        """The log-odds of good for (chips, fitted tests) scores, inside the guard or not."""
+        if not self.tests:
+            return np.full(len(scores), self.theta[0])
+        with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
+            return self.features.polynomial(self.theta, list(np.ascontiguousarray(scores.T)))
+
     def probabilities(self, scores: Floats) -> Floats:
         """For (chips, fitted tests) scores. NaN outside the guard, whose box is not checked."""
         if not self.tests:

@@ -5,7 +5,6 @@ from math import inf
 from typing import Literal
 
 from service.errors import InputError
-from service.model.features import MAX_TERMS, term_count
 
 MAX_DEGREE = 30  # beyond it, powers of one test cannot be told apart in double precision
 DEFAULT_ITERS = 100_000
@@ -56,15 +55,6 @@ class Options:
             raise InputError(
                 f"no chip could be accepted at the threshold {threshold:.6g} with a retest band "
                 f"of {self.retest_band:g}; {mend}ask for a lower threshold"
-            )
-
-    def check_term_count(self, tests: int) -> None:
-        degree = self.degree or 1
-        if (terms := term_count(tests, degree)) > MAX_TERMS:
-            mend = "a lower --degree (or auto), or " if degree > 1 else ""
-            raise InputError(
-                f"{tests:,} tests at degree {degree} make {terms:,} terms, and the limit is "
-                f"{MAX_TERMS:,}; use {mend}fewer --tests"
             )
 
     def _check_ranges(self) -> None:

@@ -1,6 +1,6 @@
 """Training from end to end: chips and options in, an artifact out."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from pydantic import JsonValue
@@ -19,14 +19,11 @@ from service.training.evaluation.guarantee import guaranteed, hold_out
 from service.training.evaluation.profiles import profiles, sample
 from service.training.evaluation.promotion_checks import objection
 from service.training.evaluation.risk import evaluate
-from service.training.options import DEFAULT_ITERS, Options
+from service.training.options import Options
 from service.training.screening.guard_fitting import fit_guard
 from service.training.screening.outliers import find_outliers
 from service.training.selection.choice import Selection, select
 from service.training.selection.search import Progress
-from service.training.solvers.descent import gradient_descent
-from service.training.solvers.loss import LogLoss
-from service.training.solvers.objective import Penalty
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,6 @@ class TrainingRun:
 def train(
     chips: TrainingChips, options: Options, progress: Progress = lambda _: None
 ) -> TrainingRun:
-    options.check_term_count(len(chips.tests))
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):
         return _train(chips, options, progress)
@@ -57,12 +53,9 @@ def _train(chips: TrainingChips, options: Options, progress: Progress) -> Traini
     scores, good = _among(chips, fitted)
 
     selection = select([test.name for test in chips.tests], scores, good, options, progress)
-    if options.solver == "gd":
-        progress("descending the gradient")
-        selection = _by_descent(selection, scores, good, options)
-    fit, guard = selection.fit, fit_guard(scores, good, chips.tests)
+    fit, guard = selection.fit, fit_guard(scores, good)
     model = Model(
-        Limits.unlimited(fit.features.tests),
+        Limits.unlimited([test.name for test in chips.tests]),
         Regression(fit.features, tuple(fit.theta.tolist()), guard),
         options.stated_threshold,
         options.retest_band,
@@ -120,19 +113,6 @@ def _wild_chips(chips: TrainingChips, held: Flags) -> tuple[Flags, list[str]]:
 
 def _among(chips: TrainingChips, rows: Flags) -> tuple[Floats, Flags]:
     return chips.scores if rows.all() else chips.scores[rows], chips.good[rows]
-
-
-def _by_descent(selection: Selection, scores: Floats, good: Flags, options: Options) -> Selection:
-    fit = selection.fit
-    solution = gradient_descent(
-        LogLoss(fit.features, scores, good),
-        Penalty.of(fit.regularization, options.l1_ratio, len(good)),
-        options.alpha,
-        options.iters or DEFAULT_ITERS,
-        least_cost=fit.cost,
-    )
-    fit = replace(fit, theta=solution.theta, cost=solution.cost, history=solution.history)
-    return replace(selection, fit=fit)
 
 
 def _evaluation(unseen: Unseen, held: Flags) -> Evaluation:

@@ -12,12 +12,10 @@ from service.model.regression import Regression
 from service.tables.chips import TestSpec
 from service.training.options import Options
 from service.training.screening.guard_fitting import fit_guard
-from service.training.selection.choice import Selection, select
-from service.training.selection.fitting import fit
+from service.training.selection.choice import Selection
 from service.training.selection.search import Progress
 from service.training.solvers.objective import FitError
 
-_AFFORDABLE_WORK = 2.5e11  # for the searches in all folds: some ten seconds
 _PLENTY = 20_000  # chips of each class, after which more folds tell nothing new
 
 
@@ -56,7 +54,6 @@ def cross_validate(
     if rarer < 2:
         return None
     count = min(len(good) // 2, 10 if len(good) < 400 and selection.work < 1e10 else 5)
-    searched = bool(selection.paths) and count * selection.work <= _AFFORDABLE_WORK
     chosen, names = selection.fit, [test.name for test in tests]
     folds, done = _stratified_folds(good, count), 0
     decisions = Decisions.empty(len(good))
@@ -65,10 +62,7 @@ def cross_validate(
         unseen = folds == done
         seen = scores[~unseen], good[~unseen]
         try:
-            if searched:
-                part = select(names, *seen, options).fit
-            else:  # the floor keeps a fold from being separable when the whole is not
-                part = fit(chosen.family, *seen, max(chosen.regularization, 1e-8), options.l1_ratio)
+            part = selection.refit(names, *seen)
         except FitError:
             return None
         part.theta[0] += (
@@ -76,16 +70,16 @@ def cross_validate(
         )  # for bad chips that were held out
         twin = replace(
             model,
-            regression=Regression(
-                part.features, tuple(part.theta.tolist()), fit_guard(*seen, tests)
-            ),
+            regression=Regression(part.features, tuple(part.theta.tolist()), fit_guard(*seen)),
         )
         decisions.reasons[unseen], decisions.probabilities[unseen] = twin.decide(scores[unseen])[:2]
         done += 1
 
     method = f"{count}-fold cross-validation" + (f", first {done} only" if done < count else "")
     if selection.paths:
-        method += ", search " + ("repeated in each fold" if searched else "not repeated in folds")
+        method += ", search " + (
+            "repeated in each fold" if selection.repeats_search else "not repeated in folds"
+        )
     return Unseen(method, folds < done, decisions, good)
 
 

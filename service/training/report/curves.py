@@ -20,17 +20,17 @@ def selection_figure(paths: list[LambdaPath], chosen: Fit) -> Figure:
     drawing = figure(right=1.55)
     axes = drawing.subplots()
     ranking = sorted(paths, key=lambda path: -path.best)
-    others = [path for path in ranking if path.family.kind][:_OTHER_FAMILIES]
-    shown = [path for path in paths if not path.family.kind] + others
+    others = [path for path in ranking if path.candidate.kind][:_OTHER_FAMILIES]
+    shown = [path for path in paths if not path.candidate.kind] + others
     for number, path in enumerate(shown):
         axes.plot(
             path.lambdas,
-            ranking[0].best - path.merits,
-            ".--" if path.family.kind else ".-",
+            ranking[0].best - path.criteria,
+            ".--" if path.candidate.kind else ".-",
             color=colormaps["tab10"](number % 10),
-            linewidth=2.4 if path.family.label == chosen.family.label else 1,
+            linewidth=2.4 if path.label == chosen.candidate.label else 1,
             markersize=4,
-            label=path.family.label.replace(", ", ",\n"),
+            label=path.label.replace(", ", ",\n"),
         )
     if chosen.regularization and all(path.lambdas[0] for path in paths):
         axes.axvline(chosen.regularization, color=FAINT, linestyle=":")

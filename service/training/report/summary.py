@@ -30,7 +30,7 @@ def facts(chips: TrainingChips, run: TrainingRun) -> list[tuple[str, str]]:
         *(("Left out", f"{g.good:,} good, {g.bad:,} bad: {g.cause}") for g in chips.left_out),
         ("Label", f"{training.label}, where {training.accept} means good"),
         ("Tests", ", ".join(tests[:_NAMED_TESTS]) + more),
-        ("Model", _model(run)),
+        ("Model", run.selection.description),
         ("Threshold", _threshold(run)),
     ]
 
@@ -76,20 +76,6 @@ def remarks(run: TrainingRun) -> list[str]:
 def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: str) -> Risk:
     interval = f"95% interval {show(estimate.low)} to {show(estimate.high)}"
     return Risk(name, show(estimate.value), f"{meaning} ({interval})")
-
-
-def _model(run: TrainingRun) -> str:
-    selection, options, fit = run.selection, run.options, run.selection.fit
-    tried = sum(len(path.lambdas) for path in selection.paths)
-    if selection.blended > 1:
-        return (
-            f"degree {fit.features.degree}: a blend of the best {selection.blended} of {tried} "
-            f"candidates, led by {fit.family.label}, lambda {fit.regularization:g}"
-        )
-    text = f"{fit.family.label}, lambda {fit.regularization:g}"
-    if options.l1_ratio:
-        text += f", L1 ratio {options.l1_ratio:g}, {np.count_nonzero(fit.theta[1:])} weights not 0"
-    return text + (f", the best of {tried} candidates" if tried else "") + f"; cost {fit.cost:.6f}"
 
 
 def _threshold(run: TrainingRun) -> str:

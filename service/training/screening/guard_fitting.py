@@ -4,7 +4,6 @@ Failed chips join only once the region has reached them, so one that lies far ou
 gap between itself and the rest, in which the polynomial would be free to accept.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,17 +11,19 @@ from scipy.special import ndtri
 
 from service.model.arrays import Flags, Floats
 from service.model.guard import Guard
-from service.tables.chips import TestSpec
 
 _ENOUGH = 100_000  # chips of a class; more would move the edge by parts per million
+_BLOCK_SCORES = 2**18  # sorted at a time, in the processor's cache
 _ROUNDS = 4
 _MARGIN = 0.1  # of the span, beyond the last chip
 _THIN = 0.1  # an axis with less variance than this, in standard scores, is a strong correlation
 _THINNEST = 1e-3  # spread; tests that agree exactly are still allowed their rounding
 
 
-def fit_guard(scores: Floats, good: Flags, tests: Sequence[TestSpec]) -> Guard:
+def fit_guard(scores: Floats, good: Flags) -> Guard:
     """From chips that are not wild."""
+    if not scores.shape[1]:
+        return Guard((), (), (), np.eye(0), 1.0)
     passed, failed = _thinned(scores, good), _thinned(scores, ~good)
     guard, joined = _enclose(passed, failed[:0]), np.zeros(len(failed), dtype=bool)
     for _ in range(_ROUNDS):
@@ -31,13 +32,22 @@ def fit_guard(scores: Floats, good: Flags, tests: Sequence[TestSpec]) -> Guard:
         if (reached == joined).all():
             break
         guard, joined = _enclose(passed, failed[reached]), reached
-    lows = [-np.inf if test.low_limit is None else test.low_limit for test in tests]
-    highs = [np.inf if test.high_limit is None else test.high_limit for test in tests]
-    return replace(
-        guard,
-        low=tuple(np.maximum(guard.low, lows).tolist()),
-        high=tuple(np.minimum(guard.high, highs).tolist()),
-    )
+    return guard
+
+
+def tail_range(scores: Floats, tails: int) -> tuple[Floats, Floats]:
+    """For each column, a low and a high that fresh chips seldom pass, in any of `tails` tails."""
+    low, high = np.empty((2, scores.shape[1]))
+    step = max(1, _BLOCK_SCORES // len(scores))
+    for start in range(0, scores.shape[1], step):
+        block = slice(start, start + step)
+        ordered = np.array(scores[:, block].T, order="C")
+        ordered.sort()
+        median = (ordered[:, (len(scores) - 1) // 2] + ordered[:, len(scores) // 2]) / 2
+        offsets = ordered.T - median
+        low[block] = median - _reach(-offsets[::-1], tails)
+        high[block] = median + _reach(offsets, tails)
+    return low, high
 
 
 def _thinned(scores: Floats, among: Flags) -> Floats:
@@ -53,12 +63,12 @@ def _enclose(passed: Floats, failed: Floats) -> Guard:
     # The second part lets a constant test through a change of number format.
     margin = (_MARGIN + 2 / len(passed)) * (high - low) + 1e-7 * np.abs(median) * (low == high)
     tails = 2 * len(median)
-    low = np.minimum(low - margin, median - _reach(median - passed, tails))
-    high = np.maximum(high + margin, median + _reach(passed - median, tails))
+    tail_low, tail_high = tail_range(passed, tails)
+    low, high = np.minimum(low - margin, tail_low), np.maximum(high + margin, tail_high)
 
     centre, whitening = _ellipsoid(chips)
     distances = _distances(chips, centre, whitening)
-    of_passed = distances[: len(passed), None]
+    of_passed = np.sort(distances[: len(passed)])[:, None]
     radius = max(
         float(_reach(of_passed, tails)[0]) * _optimism(chips),
         (1 + 2 * _MARGIN) * float(of_passed.max()),
@@ -72,14 +82,14 @@ def _enclose(passed: Floats, failed: Floats) -> Guard:
 
 
 def _reach(offsets: Floats, tails: int) -> Floats:
-    """How far each column's upper tail goes, with the chance of passing it shared among `tails`.
+    """How far each sorted column's upper tail goes, with the chance of more shared by `tails`.
 
     Hill's estimate of the tail's weight, from its top chips, says how far past the last to go:
     a little for a bell curve, much for a leakage current.
     """
     chips = len(offsets)
     count = min(chips, 4 + int(chips**0.5 / 2))
-    top = np.sort(np.partition(offsets, -count, axis=0)[-count:], axis=0).clip(0)
+    top = offsets[-count:].clip(0)
     last = top[-1]
     base = np.where(top > 0, top, last).min(axis=0)
     with np.errstate(invalid="ignore"):

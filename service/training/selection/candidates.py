@@ -9,7 +9,7 @@ import numpy as np
 
 from service.model.arrays import Flags, Floats
 from service.model.features import MAX_TERMS, FeatureMap, term_count
-from service.training.solvers.loss import LogLoss
+from service.training.solvers import LogLoss
 
 _TOP_DEGREE = 10
 _TOP_DEGREE_FOR_FEW = 6  # above it, plain monomials need many chips to be of any use
@@ -36,7 +36,7 @@ class _PartialMap(FeatureMap):
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class Candidate:
     features: FeatureMap
     kind: str = ""  # empty for the plain kind: all terms, shrunk alike
     log_prior: float = 0.0
@@ -55,7 +55,7 @@ class Family:
         return LogLoss(self.features, scores, good, self.basis)
 
     def lift(self, weights: Floats, onto: FeatureMap) -> Floats:
-        """This family's weights (or rows of them) as a theta for a map that has all its terms."""
+        """Its weights (or rows of them) as a theta for a map that has all its terms."""
         position = {monomial: term for term, monomial in enumerate(onto.monomials)}
         theta = np.zeros((*weights.shape[:-1], len(position)))
         own = [position[monomial] for monomial in self.features.monomials]
@@ -66,16 +66,16 @@ class Family:
         return self.lift(self.lift(covariance, onto).T, onto)
 
 
-def plain(linear: FeatureMap, degree: int) -> Family:
-    return Family(replace(linear, degree=degree), log_prior=-log(degree))
+def plain(linear: FeatureMap, degree: int) -> Candidate:
+    return Candidate(replace(linear, degree=degree), log_prior=-log(degree))
 
 
-def plain_ladder(linear: FeatureMap, chips: int) -> list[Family]:
+def plain_ladder(linear: FeatureMap, chips: int) -> list[Candidate]:
     tests = len(linear.tests)
     return [plain(linear, d) for d in _degrees(tests, chips) if _suits(tests, d, chips)]
 
 
-def sparse_ladders(linear: FeatureMap, scores: Floats, good: Flags) -> Iterator[list[Family]]:
+def sparse_ladders(linear: FeatureMap, scores: Floats, good: Flags) -> Iterator[list[Candidate]]:
     """Among many tests, most are idle, and each of the rest often fails a chip by itself."""
     tests, chips = len(linear.tests), len(good)
     if tests < 3:
@@ -93,10 +93,10 @@ def sparse_ladders(linear: FeatureMap, scores: Floats, good: Flags) -> Iterator[
                 for degree in _degrees(tests, chips)
                 if (_suits(len(used), degree, chips) if crossed else degree % 2 == 0)
             ]
-            yield [Family(map_, kind, log_prior - log(map_.degree)) for map_ in maps]
+            yield [Candidate(map_, kind, log_prior - log(map_.degree)) for map_ in maps]
 
 
-def smooth_families(linear: FeatureMap, scores: Floats) -> Iterator[Family]:
+def smooth_candidates(linear: FeatureMap, scores: Floats) -> Iterator[Candidate]:
     """Gaussian processes, each projected onto the polynomials over the region of the chips.
 
     Shrinking monomials alike expects a calm middle and wild edges. These expect the same
@@ -120,7 +120,7 @@ def smooth_families(linear: FeatureMap, scores: Floats) -> Iterator[Family]:
         kept = variances > 1e-9 * variances[-1]
         basis = np.linalg.solve(triangle, shapes[:, kept] * variances[kept] ** 0.5)
         with_intercept = np.hstack([np.eye(len(basis), 1), basis])
-        yield Family(features, f"smooth at length {length:g}", -2.0, with_intercept)
+        yield Candidate(features, f"smooth at length {length:g}", -2.0, with_intercept)
 
 
 def _degrees(tests: int, chips: int = _MANY_CHIPS) -> list[int]:

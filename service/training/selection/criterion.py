@@ -7,16 +7,13 @@ sharp boundary through few chips, and the second is noisy. Their mean measures b
 import numpy as np
 
 from service.model.arrays import Floats
-from service.training.solvers.loss import LogLoss
-from service.training.solvers.newton import Solution
-from service.training.solvers.objective import Penalty, pointwise
-from service.training.solvers.quadratic import Curvature
+from service.training.solvers import Curvature, LogLoss, Penalty, Solution, pointwise
 
 _WORST_LOSS = 13.8  # of one chip: -log(1e-6)
 _MANY_CHIPS = 20_000
 
 
-def merit(loss: LogLoss, penalty: Penalty, solution: Solution) -> float:
+def criterion(loss: LogLoss, penalty: Penalty, solution: Solution) -> float:
     chips, theta = loss.chips, solution.theta
     free = np.append(0, 1 + np.flatnonzero(theta[1:])) if penalty.l1 else np.arange(len(theta))
     information = chips * solution.near.hessian[np.ix_(free, free)]

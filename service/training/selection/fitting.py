@@ -7,15 +7,13 @@ import numpy as np
 
 from service.model.arrays import Flags, Floats
 from service.model.features import FeatureMap
-from service.training.selection.candidates import Family
-from service.training.solvers.newton import Solution, newton
-from service.training.solvers.objective import Penalty
-from service.training.solvers.quadratic import Curvature
+from service.training.selection.candidates import Candidate
+from service.training.solvers import Curvature, Penalty, Solution, newton
 
 
 @dataclass(frozen=True)
 class Fit:
-    family: Family  # in a blend, the one of most weight
+    candidate: Candidate  # in a blend, the one of most weight
     features: FeatureMap
     regularization: float
     theta: Floats
@@ -36,14 +34,18 @@ def linear_features(tests: Sequence[str], scores: Floats, scaled: bool = True) -
 
 
 def fit(
-    family: Family, scores: Floats, good: Flags, regularization: float, l1_ratio: float = 0.0
+    candidate: Candidate, scores: Floats, good: Flags, regularization: float, l1_ratio: float = 0.0
 ) -> Fit:
     penalty = Penalty.of(regularization, l1_ratio, len(good))
-    solution = newton(family.loss(scores, good), penalty)
-    features = family.whole_map
-    theta = family.lift(solution.theta, features)
-    covariance = family.lift_covariance(laplace_covariance(solution, penalty, len(good)), features)
-    return Fit(family, features, regularization, theta, covariance, solution.cost, solution.history)
+    solution = newton(candidate.loss(scores, good), penalty)
+    features = candidate.whole_map
+    theta = candidate.lift(solution.theta, features)
+    covariance = candidate.lift_covariance(
+        laplace_covariance(solution, penalty, len(good)), features
+    )
+    return Fit(
+        candidate, features, regularization, theta, covariance, solution.cost, solution.history
+    )
 
 
 def laplace_covariance(solution: Solution, penalty: Penalty, chips: int) -> Floats:

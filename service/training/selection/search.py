@@ -1,4 +1,4 @@
-"""Fitting and scoring candidates: a warm-started path over lambda for each family."""
+"""Fitting and scoring candidates: a warm-started path over lambda for each candidate."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,11 +7,10 @@ import numpy as np
 
 from service.model.arrays import Flags, Floats
 from service.training.options import Options
-from service.training.selection.candidates import Family
-from service.training.selection.criterion import merit
+from service.training.selection.candidates import Candidate
+from service.training.selection.criterion import criterion
 from service.training.selection.fitting import laplace_covariance
-from service.training.solvers.newton import Solution, newton
-from service.training.solvers.objective import FitError, Penalty
+from service.training.solvers import FitError, Penalty, Solution, newton
 
 Progress = Callable[[str], None]
 
@@ -23,21 +22,25 @@ _DEAR = 1e7  # chips x terms^2
 
 @dataclass(frozen=True, eq=False)
 class LambdaPath:
-    """One family's fits, by rising lambda."""
+    """One candidate's fits, by rising lambda."""
 
-    family: Family
+    candidate: Candidate
     lambdas: list[float]
-    merits: Floats  # with the family's prior
-    weights: Floats  # (lambdas, the family's weights)
+    criteria: Floats  # with the candidate's prior
+    weights: Floats  # (lambdas, the candidate's weights)
     covariance: Floats  # of the weights, at the best lambda
 
     @property
+    def label(self) -> str:
+        return self.candidate.label
+
+    @property
     def best(self) -> float:
-        return float(self.merits.max())
+        return float(self.criteria.max())
 
     @property
     def best_lambda(self) -> float:
-        return self.lambdas[self.merits.argmax()]
+        return self.lambdas[self.criteria.argmax()]
 
 
 class Search:
@@ -47,21 +50,21 @@ class Search:
         self.work = 0.0  # roughly in arithmetic operations; a clock would make versions differ
         self.failure: FitError | None = None
 
-    def climb(self, ladder: Iterable[Family]) -> None:
+    def climb(self, ladder: Iterable[Candidate]) -> None:
         """Try families of rising degree, until that has stopped paying."""
         best, misses = -np.inf, 0
-        for family in ladder:
-            dear = len(self._good) * len(family.features.monomials) ** 2 / _DEAR
+        for candidate in ladder:
+            dear = len(self._good) * len(candidate.features.monomials) ** 2 / _DEAR
             # An odd degree adds nothing to a symmetric boundary, so one miss proves little.
             if dear > 1 and misses >= (1 if dear > 3_000 else 2):
                 return
-            reached = self.add(family)
+            reached = self.add(candidate)
             best, misses = max(best, reached), 0 if reached > best else misses + 1
 
-    def add(self, family: Family) -> float:
-        """Walk both ways along lambda from a likely start. Returns the best merit."""
-        self._progress(f"trying {family.label}")
-        loss, fixed = family.loss(self._scores, self._good), self._options.regularization
+    def add(self, candidate: Candidate) -> float:
+        """Walk both ways along lambda from a likely start. Returns the best criterion."""
+        self._progress(f"trying {candidate.label}")
+        loss, fixed = candidate.loss(self._scores, self._good), self._options.regularization
         grid = _LAMBDAS if fixed is None else [fixed]
         start = grid.index(self.paths[-1].best_lambda) if self.paths else len(grid) // 2
         found: dict[float, tuple[float, Floats]] = {}
@@ -73,7 +76,7 @@ class Search:
                 penalty = Penalty.of(regularization, self._options.l1_ratio, loss.chips)
                 try:
                     last = newton(loss, penalty, last.near if last else None, _TOLERANCE)
-                    value = merit(loss, penalty, last) + family.log_prior
+                    value = criterion(loss, penalty, last) + candidate.log_prior
                 except FitError as error:
                     self.failure = error
                     break
@@ -86,9 +89,9 @@ class Search:
         if peak is None:
             return -np.inf
         lambdas = sorted(found)
-        merits, weights = map(np.array, zip(*(found[key] for key in lambdas), strict=True))
+        criteria, weights = map(np.array, zip(*(found[key] for key in lambdas), strict=True))
         covariance = laplace_covariance(peak[1], peak[2], loss.chips)
-        self.paths.append(LambdaPath(family, lambdas, merits, weights, covariance))
+        self.paths.append(LambdaPath(candidate, lambdas, criteria, weights, covariance))
         return peak[0]
 
     def leader(self) -> LambdaPath:

@@ -1,1 +1,18 @@
 """Minimises the regularized log loss."""
+
+from service.training.solvers.descent import gradient_descent
+from service.training.solvers.loss import LogLoss
+from service.training.solvers.newton import Solution, newton
+from service.training.solvers.objective import FitError, Penalty, pointwise
+from service.training.solvers.quadratic import Curvature
+
+__all__ = [
+    "Curvature",
+    "FitError",
+    "LogLoss",
+    "Penalty",
+    "Solution",
+    "gradient_descent",
+    "newton",
+    "pointwise",
+]

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from service.errors import InputError
 from service.model.decision import Reason
-from service.tables.chips import TestSpec
 from service.training.screening.guard_fitting import fit_guard
 from service.training.screening.outliers import find_outliers
 from tests.training.chips import ring, trained
@@ -23,7 +22,7 @@ SHAPES = {
 
 def guard_of(scores, good):
     tame = ~find_outliers(scores, good, np.ones_like(good))[0]
-    return fit_guard(scores[tame], good[tame], [TestSpec("t")] * scores.shape[1])
+    return fit_guard(scores[tame], good[tame])
 
 
 def test_the_course_chips_are_inside_and_far_ones_are_not(public_data):
@@ -117,16 +116,6 @@ def test_failed_chips_that_all_lack_a_reading_are_an_error():
     scores[~good, 1] = 9.91e37
     with pytest.raises(InputError, match=r"every bad chip .* test2"):
         trained(scores, good)
-
-
-def test_no_accepted_chip_is_beyond_a_spec_limit():
-    tests = [TestSpec("a", low_limit=-0.5), TestSpec("b", high_limit=0.25)]
-    model = trained(*ring()[:2], tests).artifact.model
-    fresh = ring(5_000, seed=1)[0]
-    accepted = fresh[model.decide(fresh).accepted]
-    assert -0.5 <= accepted[:, 0].min() < -0.49
-    assert 0.24 < accepted[:, 1].max() <= 0.25
-    assert model.decide_one([-0.5, 0.25])[0] == Reason.above_threshold
 
 
 def test_a_constant_test_admits_only_its_value():

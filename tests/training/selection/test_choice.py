@@ -7,7 +7,7 @@ from service.training.evaluation.risk import log_loss
 from service.training.options import Options
 from service.training.selection.candidates import plain
 from service.training.selection.choice import select
-from service.training.selection.criterion import merit
+from service.training.selection.criterion import criterion
 from service.training.selection.fitting import fit, linear_features
 from service.training.solvers.newton import newton
 from service.training.solvers.objective import Penalty
@@ -88,13 +88,13 @@ def test_units_and_offsets_change_no_probability(options):
 
 def test_leave_one_out_is_near_the_real_thing():
     scores, good, _ = ring(150)
-    family, exact = plain(linear_features("ab", scores), 2), 0.0
+    candidate, exact = plain(linear_features("ab", scores), 2), 0.0
     for chip in range(150):
         rest = np.arange(150) != chip
-        p = predict(fit(family, scores[rest], good[rest], 0.0), scores[~rest])
+        p = predict(fit(candidate, scores[rest], good[rest], 0.0), scores[~rest])
         exact += log_loss(p, good[~rest])
-    loss = family.loss(scores, good)
-    assert -merit(loss, Penalty(0), newton(loss, Penalty(0))) == pytest.approx(exact, rel=0.02)
+    loss = candidate.loss(scores, good)
+    assert -criterion(loss, Penalty(0), newton(loss, Penalty(0))) == pytest.approx(exact, rel=0.02)
 
 
 def test_a_blend_has_the_cost_and_a_covariance_of_its_own_theta():
