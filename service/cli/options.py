@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 from service.api.settings import Settings
+from service.errors import InputError
+from service.tables.chips import OutcomeFile
 
 MODELS_DIR = Settings.models_dir
 NAME = Settings.model
@@ -21,3 +23,31 @@ Label = Annotated[
 ]
 Accept = Annotated[str | None, Option(metavar="VALUE", help="The label's value that means good.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text files, such as big5. By default, detected.")
+]
+LabelsFile = Annotated[
+    Path | None,
+    Option("--labels", metavar="FILE", help="Later verdicts, as from burn-in, to join to chips."),
+]
+OutcomeLabel = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that holds the later verdict.")
+]
+OutcomeAccept = Annotated[
+    str | None, Option(metavar="VALUE", help="The later verdict's value that means good.")
+]
+Unlisted = Annotated[
+    Literal["good"] | None,
+    Option(help="Chips with no later verdict are good, as beside a list of returns."),
+]
+
+
+def outcome_file(
+    labels: Path | None, label: str | None, accept: str | None, unlisted: str | None
+) -> OutcomeFile | None:
+    """From --labels, --outcome-label, --outcome-accept and --unlisted."""
+    if labels is not None:
+        return OutcomeFile(labels, label, accept, unlisted_good=unlisted == "good")
+    if (label, accept, unlisted) != (None, None, None):
+        raise InputError("--outcome-label, --outcome-accept and --unlisted need --labels FILE")
+    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,3 +87,25 @@ class ScoringChips:
     labels: Labels | None = None  # None where the files have no clear label
     notes: list[str] = field(default_factory=list)
     identity: Identity = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OutcomeFile:
+    """A file of later verdicts, as from final test, burn-in or returns."""
+
+    path: Path
+    label: str | None = None
+    accept: str | None = None
+    unlisted_good: bool = False  # then a file with no label is a list of bad chips
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The rows of an OutcomeFile that give a verdict. Each has a `chip_id`, or `x` and `y`."""
+
+    identity: Identity  # as the file spells it
+    good: Flags
+    stage: "pa.ChunkedArray | None"  # text or null, where the file has such a column
+    label: str
+    accept: str
+    notes: list[str]
