@@ -73,11 +73,13 @@ def prune(
     _models: _Models = None,
 ) -> None:
     """Delete the decisions made before a date. Servers may run meanwhile."""
+    from service.decisions import pruning
+
     moment = parse_time(before) or datetime.min
     if moment > datetime.now(UTC) and sys.stdin.isatty():
         typer.confirm(f"{before} is in the future. Delete every decision?", abort=True)
     with open_log() as database:
-        count = database.prune(to_nanoseconds(moment), name)
+        count = pruning.prune(database, to_nanoseconds(moment), name)
     print(f"Deleted {count:,} decisions made before {moment.isoformat()}.")
 
 

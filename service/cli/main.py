@@ -1,11 +1,14 @@
 """The `chipqa` command. Commands import their work when run, so that each loads only its own."""
 
+import io
+import signal
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from service.cli import decisions, models, score, serve, train
+from service.decisions.errors import LogUnavailableError
 from service.errors import InputError
 
 app = typer.Typer(
@@ -24,12 +27,19 @@ app.add_typer(decisions.app, name="decisions")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows gives a pipe or a file the local code page, which may lack a test's name.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # As an exception, so that half-written files are removed.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="chipqa")
-    except (InputError, OSError) as error:
+    except (InputError, LogUnavailableError, OSError) as error:
         _fail(str(error))
     except ModuleNotFoundError as error:
         _fail(f"this needs {error.name}; use the training image, or install chipqa in full")
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _fail(message: str) -> None:

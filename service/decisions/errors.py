@@ -1,5 +1,2 @@
-from service.errors import InputError
-
-
-class LogUnavailableError(InputError):
+class LogUnavailableError(Exception):
     """The decision log cannot be written or read just now. The message says why."""

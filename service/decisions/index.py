@@ -1,7 +1,7 @@
 """Finds the records that hold a chip id or a lot, for far less than an indexed row a chip.
 
 An entry pairs a hash with a record's key. Each commit adds its entries as one row, to the unsorted
-bucket. Now and then those are dealt out by hash: a few get a bucket for each hash, and many share
+bucket. Now and then those are sorted by hash: a few get a bucket for each hash, and many share
 1,024 buckets, so that a row still carries many entries. A search reads three buckets in one query.
 """
 
@@ -18,6 +18,7 @@ _SHARE_FROM_ENTRIES = 16_384
 _SHARED_BUCKETS = 1_024  # numbered -1,024 to -1; a hash's own bucket has the hash's number
 _UNSORTED = -_SHARED_BUCKETS - 1
 _ENTRY = np.dtype([("hash", "<u4"), ("time", "<i8")])
+ENTRY_BYTES = _ENTRY.itemsize
 _INSERT = buckets.insert().inline()
 
 
@@ -35,8 +36,11 @@ def add(connection: sql.Connection, hashes_by_time: Mapping[int, bytes]) -> int:
 
 
 def sort(connection: sql.Connection) -> None:
-    # Deleting claims the rows, so that two replicas never deal out the same ones.
-    claim = buckets.delete().where(buckets.c.bucket == _UNSORTED).returning(buckets.c.entries)
+    # Deleting claims the rows. Those that another replica has claimed are passed over, not waited
+    # for, as its session may be stuck.
+    unsorted = sql.select(buckets.c.id).where(buckets.c.bucket == _UNSORTED)
+    unclaimed = buckets.c.id.in_(unsorted.with_for_update(skip_locked=True))
+    claim = buckets.delete().where(unclaimed).returning(buckets.c.entries)
     entries = np.frombuffer(b"".join(connection.scalars(claim).all()), _ENTRY)
     if not len(entries):
         return
@@ -46,7 +50,7 @@ def sort(connection: sql.Connection) -> None:
     order = np.argsort(targets, kind="stable")
     targets, packed = targets[order], entries.take(order).tobytes()
     starts = np.flatnonzero(np.r_[True, targets[1:] != targets[:-1]])
-    edges = (np.r_[starts, len(entries)] * _ENTRY.itemsize).tolist()
+    edges = (np.r_[starts, len(entries)] * ENTRY_BYTES).tolist()
     newest = int(entries["time"].max())
     rows = [
         {"bucket": bucket, "newest": newest, "entries": packed[start:end]}
@@ -63,10 +67,10 @@ def search(connection: sql.Connection, wanted: int) -> set[int]:
     return set(entries["time"][entries["hash"] == wanted].tolist())
 
 
-def prune(connection: sql.Connection) -> int:
+def prune(connection: sql.Connection, most: int) -> int:
     """Delete some of the rows that name only records now gone. Returns how many."""
     oldest = sql.func.coalesce(
         sql.select(sql.func.min(records.c.time)).scalar_subquery(), 2**63 - 1
     )
     stale = sql.select(buckets.c.id).where(buckets.c.newest < oldest).order_by(buckets.c.id)
-    return connection.execute(buckets.delete().where(buckets.c.id.in_(stale.limit(5_000)))).rowcount
+    return connection.execute(buckets.delete().where(buckets.c.id.in_(stale.limit(most)))).rowcount

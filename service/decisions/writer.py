@@ -17,6 +17,7 @@ PATIENCE_SECONDS = 3.0
 MAX_WAITING_CHIPS = 1_000_000
 _CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
+_MAX_INTERRUPT_SECONDS = 600.0
 
 Entry = ChipDecision | list[Record]  # one request's
 
@@ -31,6 +32,7 @@ class Writer:
         self._committing: list[asyncio.Future[None]] = []
         self._waiting_chips = 0
         self._wake = asyncio.Event()
+        self._interrupt_seconds = PATIENCE_SECONDS
 
     def write(self, entry: Entry) -> asyncio.Future[None]:
         """Resolves once the entry is durable, or raises LogUnavailableError."""
@@ -58,6 +60,7 @@ class Writer:
             task.cancel()
             self._fail("the server is stopping", logging.DEBUG)
             self._thread.shutdown(wait=False)
+            self.database.interrupt()  # a stuck thread would keep the process from ending
             self.database.close()
 
     async def _run(self, opened: asyncio.Event) -> None:
@@ -65,7 +68,7 @@ class Writer:
         while True:
             if self.failure:
                 if await self._attempt(self.database.reopen):
-                    self.failure = None
+                    self.failure, self._interrupt_seconds = None, PATIENCE_SECONDS
                     logger.info("the decision log is open")
                 opened.set()
                 await asyncio.sleep(_RETRY_SECONDS if self.failure else 0)
@@ -90,17 +93,26 @@ class Writer:
                 await self._attempt(self.database.sort_index)
 
     async def _attempt(self, work: Callable[[], None]) -> bool:
-        """Callers are refused when the work is late; the work itself can only be waited for."""
-        late = f"the decision log is unavailable: no answer in {PATIENCE_SECONDS:g} s"
-        watchdog = self._loop.call_later(PATIENCE_SECONDS, self._fail, late)
+        """When the work is late, its callers are refused. Later still, it is interrupted."""
+        self._watchdog = self._loop.call_later(PATIENCE_SECONDS, self._time_out)
         try:
             await self._loop.run_in_executor(self._thread, work)
         except Exception as error:
             self._fail(str(error) or repr(error))
             return False
         finally:
-            watchdog.cancel()
+            self._watchdog.cancel()
         return True
+
+    def _time_out(self) -> None:
+        self._fail(f"the decision log is unavailable: no answer in {PATIENCE_SECONDS:g} s")
+        self._watchdog = self._loop.call_later(self._interrupt_seconds, self._interrupt)
+
+    def _interrupt(self) -> None:
+        self.database.interrupt()
+        # Work that is only slow, as a migration may be, gets longer each time.
+        self._interrupt_seconds = min(2 * self._interrupt_seconds, _MAX_INTERRUPT_SECONDS)
+        self._time_out()
 
     def _fail(self, cause: str, level: int = logging.ERROR) -> None:
         if cause != self.failure:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from service.decisions.database import Database
+from service.decisions.pruning import prune
 from service.decisions.query import DecisionQuery
 from service.decisions.record import search_hashes
 from service.decisions.search import find, page
@@ -99,5 +100,5 @@ def test_pruning_deletes_only_what_is_asked(database, model, kept):
         database.append(records_of([chip(chip_id="a"), chip()], decider))
         database.sort_index()
     newest, _ = next(find(database, DecisionQuery(), newest_first=True))
-    assert database.prune(newest.time, model) == 6 - 2 * len(kept)
+    assert prune(database, newest.time, model) == 6 - 2 * len(kept)
     assert [row["model"] for row in all_pages(database, DecisionQuery(chip_id="a"), 9)] == kept

@@ -12,7 +12,6 @@ from typing_extensions import TypedDict
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_IDENTIFIER, MAX_PAGE
 from service.api.state import State, StateOf
-from service.decisions.errors import LogUnavailableError
 from service.decisions.query import MAX_DECISIONS, DecisionQuery
 from service.decisions.summary import Summary
 from service.errors import InputError
@@ -116,12 +115,10 @@ def render_summary(url: str, artifact: Artifact, selection: DecisionQuery, last:
     from service.decisions.latest import latest_decisions
     from service.decisions.summary import summarize
 
-    database = Database(url)
+    database = Database(url, create=False)
     try:
         chips = latest_decisions(database, selection, last)
         return summarize(str(selection.model), artifact, chips).model_dump_json(by_alias=True)
-    except LogUnavailableError:
-        raise
     except InputError as error:
         raise invalid(str(error), "query", "last") from None
     finally:
