@@ -5,6 +5,7 @@ MAX_BATCH_BODY = 64 * 2**20
 MAX_BUFFERED_BODIES = 512 * 2**20  # all together, in one worker
 MAX_HEADERS = 64 * 2**10
 MAX_CHIPS = 100_000
+MAX_SCORES = 32_000_000  # chips times the model's known tests, sent or not: 256 MB
 MAX_TENSORS = 10_000
 MAX_TENSOR_VALUES = 8_000_000
 MAX_RESOLUTION = 500

@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from service.api.deciding.answer import Version
 from service.api.deciding.pooling import Pool
 from service.api.errors import ApiError
-from service.api.schemas import requests_for
-from service.decisions.record import Decider
 from service.errors import InputError
 from service.store.artifact import Artifact
 from service.store.repository import NAME, Repository, UnknownVersionError, model_names
@@ -22,16 +22,17 @@ _POLL_SECONDS = 0.25  # polled, as network mounts send no events
 _RETRY_SECONDS = 5.0
 
 
-class Served:
+class Served(Version):
     """One version, ready to answer. A request holds one from start to end."""
 
     def __init__(self, name: str, artifact: Artifact) -> None:
+        super().__init__(name, artifact.version, artifact.model)
         self.artifact = artifact
-        self.model = model = artifact.model
-        self.decider = Decider(name, artifact.version, model.threshold, model.tests)
-        self.pool = Pool(model)
-        self.requests = requests_for(self.decider.tests)
-        model.decide_one(artifact.typical_scores.tolist())  # fills the model's caches
+        self.pool = Pool(self.model)
+        self.model.decide_one(artifact.typical_scores)  # fills the model's caches
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Version, (self.decider.model, self.decider.version, self.model)
 
 
 class Registry:

@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetPydanticSchema,
+    InstanceOf,
     TypeAdapter,
     with_config,
 )
@@ -54,6 +55,8 @@ def _column_of(kind: Any) -> TypeAdapter[Any]:
 
 
 SCORE_COLUMN = _column_of(Score)
+SCORES = TypeAdapter(dict[str, Score], config=ConfigDict(strict=True))
+UNUSED_SCORES = TypeAdapter(dict[str, UnusedScore], config=ConfigDict(strict=True))
 IDENTITY_COLUMNS = {name: _column_of(kind) for name, kind in Identity.__annotations__.items()}
 
 
@@ -71,10 +74,7 @@ def _typed_dict(name: str, fields: dict[str, Any], **options: Any) -> Any:
     )
 
 
-@lru_cache(maxsize=64)
-def requests_for(tests: tuple[str, ...]) -> Requests:
-    """The request bodies of a model with these tests."""
-    scores = _typed_dict("Scores", dict.fromkeys(tests, Score), extra_items=UnusedScore)
+def _requests(scores: Any) -> Requests:
     identity = {name: NotRequired[kind] for name, kind in Identity.__annotations__.items()}
     chip = _typed_dict("Chip", {"scores": scores, **identity})
     chips = Annotated[list[chip], Field(fail_fast=True, max_length=MAX_CHIPS)]  # type: ignore[valid-type]
@@ -83,6 +83,19 @@ def requests_for(tests: tuple[str, ...]) -> Requests:
         TypeAdapter(_typed_dict("Batch", {"chips": chips})),
         TypeAdapter(_typed_dict("Trial", {"scores": scores})),
     )
+
+
+@lru_cache(maxsize=64)
+def requests_for(tests: tuple[str, ...]) -> Requests:
+    """The request bodies of a model with these tests. A chip that has failed may lack any."""
+    fields = dict.fromkeys(tests, NotRequired[Score])
+    return _requests(_typed_dict("Scores", fields, extra_items=UnusedScore))
+
+
+# Of any model. They leave the scores to `ScoreReader`, which checks hundreds much faster.
+CHIP, BATCH, TRIAL = _requests(
+    Annotated[InstanceOf[dict[str, Any]], or_else("Input should be an object")]
+)
 
 
 class ModelChoice(BaseModel):
@@ -112,6 +125,7 @@ class Result(TypedDict):
         "no_measurement",
         "out_of_spec",
     ]
+    failed_test: Annotated[str | None, Field(description="The test that rejected it, if one did.")]
     threshold: float
     chip_id: str | int | None
 
@@ -129,7 +143,7 @@ class Prediction(Result):
         ]
     ]
     offending_tests: NotRequired[
-        Annotated[list[str], Field(description="Those unmeasured, or beyond the guard's range.")]
+        Annotated[list[str], Field(description="Those out of spec or range, or unmeasured.")]
     ]
 
 

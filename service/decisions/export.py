@@ -14,7 +14,7 @@ from service.tables.spreadsheet import as_text
 
 COLUMNS = (
     *("time", *IDENTITY, "decision", "reason", "probability", "threshold"),
-    *("model", "version", "scores"),
+    *("model", "version", "scores", "failed_test"),
 )
 _ROWS_PER_GROUP = 50_000
 

@@ -1,8 +1,7 @@
 """A record: decisions made together by one model version, packed by column."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, repeat
-from operator import itemgetter
+from itertools import repeat
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -11,16 +10,19 @@ import orjson
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from service.model.arrays import Floats
-from service.model.decision import Decisions
+from service.model.arrays import Flags, Floats
+from service.model.decision import NO_TEST, Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
 _POWERS = np.full(128, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 _MAX_CHIPS, _MAX_SCORES = 1_024, 16_384  # in one record
 
-Chip = Mapping[str, Any]  # {"scores": {...}} as sent, and any of IDENTITY
+# A score that was not sent, as against one sent as null: a NaN with bits that no other has.
+_ABSENT_BITS = np.uint64(0x7FF8_AB5E_0000_0000)
+ABSENT = float(_ABSENT_BITS.view(np.float64))
+
 Columns = Mapping[str, list[Any]]  # by name, one value a chip
-# Scores of tests that the model does not use: chip by chip, or test by test, as they were sent.
+# Scores of tests that the model does not know: chip by chip, or test by test, as they were sent.
 OtherScores = list[dict[str, Any]] | Columns | None
 
 
@@ -35,9 +37,12 @@ class ChipDecision(NamedTuple):
     """A single chip, which the log packs with the others of its commit."""
 
     decider: Decider
-    chip: Chip
+    identity: dict[str, Any]
+    scores: Floats
+    other_scores: dict[str, Any]
     reason: int
     probability: float
+    failed_test: int
 
 
 class Record(NamedTuple):
@@ -46,8 +51,13 @@ class Record(NamedTuple):
     threshold: float
     reasons: bytes  # one byte a chip
     numbers: bytes  # little-endian doubles: the probabilities, then the scores chip by chip
-    details: bytes  # JSON: tests, identity, other_scores
+    details: bytes  # JSON: tests, identity, other_scores; failed_test, by position, if any has one
     hashes: bytes  # of its chip ids and lots, for the index
+
+
+def is_absent(scores: Floats) -> Flags:
+    absent: Flags = scores.view(np.uint64) == _ABSENT_BITS
+    return absent
 
 
 def search_hashes(field: str, values: Sequence[str | int]) -> NDArray[np.uint32]:
@@ -74,6 +84,8 @@ def _record(
 ) -> Record:
     other_scores = orjson.Fragment(to_json(others, inf_nan_mode="strings"))  # orjson drops inf
     details = {"tests": decider.tests, "identity": identity, "other_scores": other_scores}
+    if (failed_tests := decisions.failed_tests[part]).max() != NO_TEST:
+        details["failed_test"] = failed_tests.tolist()
     # A lot repeats, and needs one entry; ids seldom do.
     searchable = {"chip_id": identity.get("chip_id", []), "lot": set(identity.get("lot", []))}
     hashes = b""
@@ -93,15 +105,17 @@ def _record(
 
 
 def pack_columns(
-    decider: Decider, scores: Floats, decisions: Decisions, identity: Columns, others: Columns
+    decider: Decider, scores: Floats, decisions: Decisions, identity: Columns, others: OtherScores
 ) -> list[Record]:
     def cut(columns: Columns, part: slice) -> Columns:
         return {name: values[part] for name, values in columns.items()}
 
-    return [
-        _record(decider, scores, decisions, part, cut(identity, part), cut(others, part) or None)
-        for part in _parts(len(scores), len(decider.tests) + len(others))
-    ]
+    records, others = [], others or {}
+    widest = max(map(len, others)) if isinstance(others, list) else len(others)
+    for part in _parts(len(scores), len(decider.tests) + widest):
+        some = others[part] if isinstance(others, list) else cut(others, part) or None
+        records.append(_record(decider, scores, decisions, part, cut(identity, part), some))
+    return records
 
 
 def column_of(chips: Sequence[Any], field: str) -> list[Any]:
@@ -109,32 +123,10 @@ def column_of(chips: Sequence[Any], field: str) -> list[Any]:
     return list(map(dict.get, chips, repeat(field)))
 
 
-def scores_of(chips: Sequence[Chip], tests: Sequence[str]) -> Floats:
-    """(chips, tests), with NaN for null."""
-    sent = list(map(itemgetter("scores"), chips))
-    columns = chain.from_iterable(map(itemgetter(test), sent) for test in tests)
-    return np.fromiter(columns, np.float64, len(tests) * len(sent)).reshape(len(tests), -1).T
-
-
-def pack_chips(
-    decider: Decider, chips: Sequence[Chip], scores: Floats, decisions: Decisions
-) -> list[Record]:
-    used, records = set(decider.tests), []
-    widest = max((len(chip["scores"]) for chip in chips), default=1)
-    for part in _parts(len(chips), widest):
-        some, others = chips[part], None
-        given = set[str]().union(*some)
-        identity = {name: column_of(some, name) for name in IDENTITY if name in given}
-        if widest > len(used):
-            others = [{k: v for k, v in chip["scores"].items() if k not in used} for chip in some]
-        records.append(_record(decider, scores, decisions, part, identity, others))
-    return records
-
-
 def pack_singles(singles: Sequence[ChipDecision]) -> list[Record]:
     """Chips that share a decider."""
-    deciders, chips, reasons, probabilities = zip(*singles, strict=True)
-    decisions = Decisions(
-        np.array(reasons, np.uint8), np.array(probabilities), np.full(len(chips), -1)
-    )
-    return pack_chips(deciders[0], chips, scores_of(chips, deciders[0].tests), decisions)
+    deciders, chips, scores, others, reasons, probabilities, failed = zip(*singles, strict=True)
+    decisions = Decisions(np.array(reasons, np.uint8), np.array(probabilities), np.array(failed))
+    identity = {field: column_of(chips, field) for field in set[str]().union(*chips)}
+    other_scores = list(others) if any(others) else None
+    return pack_columns(deciders[0], np.array(scores), decisions, identity, other_scores)

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import compress
 from math import isinf, isnan
 from typing import Any
 
 import numpy as np
 import orjson
 
-from service.decisions.record import IDENTITY
+from service.decisions.record import ABSENT, IDENTITY, is_absent
 from service.model.arrays import Floats
 from service.model.decision import REASONS, VERDICTS
 
@@ -49,8 +50,15 @@ class StoredRecord:
 
     @cached_property
     def scores(self) -> Floats:
+        """(chips, tests). NaN where a score was null or not sent, which `is_absent` tells apart."""
         count = len(self.reasons)
         return np.frombuffer(self.numbers, "<f8", offset=8 * count).reshape(count, -1)
+
+    @cached_property
+    def failed_tests(self) -> list[str | None]:
+        names = [*self.tests, None]  # NO_TEST is the last
+        positions = self._details.get("failed_test")
+        return [names[at] for at in positions] if positions else [None] * len(self.reasons)
 
     def identity(self, field: str) -> list[Any]:
         """Text for all but x and y, since lot 7 and lot "7" are one lot."""
@@ -67,18 +75,19 @@ class StoredRecord:
         return [ids[at] or f"{to_datetime(self.time).isoformat()}#{at}" for at in positions]
 
     def scores_for(self, tests: Sequence[str]) -> Floats:
-        """The scores of any tests, used by the model or not; NaN where there is no number."""
+        """As `scores`, for any tests, known to the model that decided or not."""
         if list(tests) == self.tests:
             return self.scores
-        scores = np.full((len(self.reasons), len(tests)), np.nan)
+        scores = np.full((len(self.reasons), len(tests)), ABSENT)
+        known = {test: at for at, test in enumerate(self.tests)}
         others = self._details["other_scores"] or {}
         for column, test in enumerate(tests):
-            if test in self.tests:
-                scores[:, column] = self.scores[:, self.tests.index(test)]
-                continue
-            sent = [row.get(test) for row in others] if type(others) is list else others.get(test)
-            if sent:
-                scores[:, column] = [x if type(x) in (int, float) else np.nan for x in sent]
+            if test in known:
+                scores[:, column] = self.scores[:, known[test]]
+            elif type(others) is list:
+                scores[:, column] = [_from_json(chip.get(test, ABSENT)) for chip in others]
+            elif test in others:
+                scores[:, column] = list(map(_from_json, others[test]))
         return scores
 
     def rows(self, positions: Iterable[int]) -> Iterator[dict[str, Any]]:
@@ -88,7 +97,11 @@ class StoredRecord:
         probabilities = np.frombuffer(self.numbers, "<f8", len(self.reasons))
         others = self._details["other_scores"] or {}
         for at in positions:
-            scores = dict(zip(self.tests, map(_for_json, self.scores[at].tolist()), strict=True))
+            row = self.scores[at]
+            values = row.tolist() if np.isfinite(row).all() else map(_for_json, row.tolist())
+            scores = dict(
+                compress(zip(self.tests, values, strict=True), (~is_absent(row)).tolist())
+            )
             scores |= others[at] if type(others) is list else {k: v[at] for k, v in others.items()}
             yield {
                 "time": time,
@@ -100,10 +113,16 @@ class StoredRecord:
                 "model": self.model,
                 "version": self.version,
                 "scores": scores,
+                "failed_test": self.failed_tests[at],
             }
 
 
 Found = tuple[StoredRecord, Sequence[int]]  # a record, and some positions in it
+
+
+def _from_json(score: Any) -> float:
+    is_number = type(score) in (int, float) or score in ("Infinity", "-Infinity")
+    return float(score) if is_number else np.nan
 
 
 def _for_json(number: float) -> float | str | None:

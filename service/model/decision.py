@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from math import isnan, nan
-from operator import le
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -79,14 +78,17 @@ class Model:
         return self.limits.tests
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        return {test: at for at, test in enumerate(self.tests)}
+
+    @cached_property
     def required(self) -> tuple[str, ...]:
         return tuple(self.tests[test] for test in np.flatnonzero(self.limits.required))
 
     @cached_property
     def fitted(self) -> list[int]:
         """Where the regression's tests stand among the known ones."""
-        position = {test: at for at, test in enumerate(self.tests)}
-        return [position[test] for test in self.regression.tests]
+        return [self.positions[test] for test in self.regression.tests]
 
     @cached_property
     def guarded_limits(self) -> Limits:
@@ -124,24 +126,19 @@ class Model:
         return decisions
 
     def decide_one(
-        self, scores: Sequence[float], absent: Sequence[bool] | None = None
+        self, scores: Floats | Sequence[float], absent: Flags | None = None
     ) -> tuple[int, float, int]:
-        """`decide` for one chip, to the last bit. A chip with no fault costs no arrays."""
-        low, high = self._clear
-        if not (all(map(le, low, scores)) and all(map(le, scores, high))):
-            found = self.decide(np.array([scores]), None if absent is None else np.array([absent]))
+        """`decide` for one chip, to the last bit, and several times as fast if it has no fault."""
+        scores = np.asarray(scores, np.float64)
+        if self.guarded_limits.suspects(scores).any():
+            found = self.decide(scores[None], None if absent is None else absent[None])
             return found.reasons.item(), found.probabilities.item(), found.failed_tests.item()
-        probability = self.regression.probability([scores[test] for test in self.fitted])
+        probability = self.regression.probability(scores[self.fitted].tolist())
         if isnan(probability):
             return Reason.out_of_range.value, nan, NO_TEST
         if self._needs_retest(probability):
             return Reason.retest.value, probability, NO_TEST
         return int(probability < self.threshold), probability, NO_TEST
-
-    @cached_property
-    def _clear(self) -> tuple[list[float], list[float]]:
-        low, high = self.guarded_limits.clear
-        return low.tolist(), high.tolist()
 
     def _needs_retest(self, probability: Column) -> Any:
         return self.retest_band > 0 and abs(probability - self.threshold) <= self.retest_band

@@ -50,15 +50,19 @@ class Limits:
         low, high = np.maximum(self.low, self.range_low), np.minimum(self.high, self.range_high)
         return np.maximum(low, -edge), np.minimum(high, edge)
 
-    def first_faults(
-        self, scores: Floats, absent: Flags | None = None
-    ) -> tuple[Indices, Codes, Indices]:
-        """The chips that have a fault, each one's gravest, and the first test that has it."""
+    def suspects(self, scores: Floats) -> Flags:
+        """The scores that may have a fault, of one chip or of many."""
         low, high = self.clear
         suspect = ~((low <= scores) & (scores <= high))
         if not self.required.all():
             suspect &= self.required | ~np.isnan(scores)
-        chips, tests = np.divmod(np.flatnonzero(suspect), len(self.tests))
+        return suspect
+
+    def first_faults(
+        self, scores: Floats, absent: Flags | None = None
+    ) -> tuple[Indices, Codes, Indices]:
+        """The chips that have a fault, each one's gravest, and the first test that has it."""
+        chips, tests = np.divmod(np.flatnonzero(self.suspects(scores)), len(self.tests))
         if not len(chips):
             return chips, np.empty(0, np.uint8), tests
         faults = self.faults(tests, scores[chips, tests])

@@ -1,8 +1,8 @@
 """Writing to a log without a server."""
 
-import numpy as np
-
-from service.decisions.record import Decider, pack_chips, scores_of
+from service.api.deciding.batch import read_by_chip
+from service.api.deciding.scores import ScoreReader
+from service.decisions.record import Decider, pack_columns
 from tests.artifacts import disc_model
 
 MODEL = disc_model()
@@ -14,5 +14,6 @@ def chip(test1=0.0, test2=0.0, **identity):
 
 
 def records_of(chips, decider=DECIDER):
-    scores = scores_of(chips, decider.tests)
-    return pack_chips(decider, chips, scores, MODEL.decide(np.asarray(scores)))
+    sent, identity = read_by_chip({"chips": chips})
+    scores, others = ScoreReader(decider.tests).read(sent)
+    return pack_columns(decider, scores, MODEL.decide(scores), identity, others)

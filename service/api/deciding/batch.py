@@ -1,78 +1,82 @@
-"""From a batch's bytes to its answer's. No input or output here."""
+"""From a batch's bytes to its answer's."""
 
 from contextlib import suppress
-from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 
-from service.api.deciding.chip import BulkAnswer, parse, refuse_repeats
-from service.api.limits import MAX_CHIPS
-from service.api.schemas import IDENTITY_COLUMNS, SCORE_COLUMN, requests_for
-from service.decisions.record import Decider, column_of, pack_chips, scores_of
-from service.model.arrays import Floats
-from service.model.decision import REASONS, VERDICTS, Decisions, Model
-
-_SCORES = itemgetter("scores")
-
-
-class Batch(NamedTuple):
-    chips: list[Any]
-    ids: list[Any]
-    scores: Floats
-    scores_sent: int  # with those of unused tests
+from service.api.deciding.answer import Answer, Version
+from service.api.deciding.documents import load, refuse_repeats, validate
+from service.api.errors import missing, too_many_scores
+from service.api.limits import MAX_CHIPS, MAX_SCORES
+from service.api.schemas import BATCH, IDENTITY_COLUMNS
+from service.decisions.record import Columns, column_of, is_absent, pack_columns
+from service.model.decision import REASONS, VERDICTS, AbsentScoresError, Decisions
 
 
-def answer_batch(decider: Decider, model: Model, logged: bool, body: bytes) -> BulkAnswer:
-    batch = read_by_column(decider.tests, body) or read_by_chip(decider.tests, body)
-    chips, ids, scores, scores_sent = batch
-    refuse_repeats(body, 1 + sum(map(len, chips)) + scores_sent)
-    decisions = model.decide(scores)
-    results = _results(decider.threshold, decisions, ids) if chips else b"[]"
-    answer = {"model": decider.model, "version": decider.version}
-    return BulkAnswer(
-        orjson.dumps(answer | {"results": orjson.Fragment(results)}),
+def answer_batch(version: Version, logged: bool, body: bytes) -> Answer:
+    batch, decider = load(body), version.decider
+    sent, identity = read_by_column(batch) or read_by_chip(batch)
+    if len(sent) * len(decider.tests) > MAX_SCORES:
+        raise too_many_scores(len(sent), len(decider.tests))
+    try:
+        scores, others = version.reader.read(sent)
+    except ValueError:
+        for at, named in enumerate(sent):
+            version.reader.check(named, "body", "chips", at, "scores")
+        raise
+    refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + sum(map(len, sent)))
+    try:
+        decisions = version.model.decide(scores, is_absent(scores))
+    except AbsentScoresError as error:
+        raise missing(error.tests, "body", "chips", error.chip, "scores") from None
+    ids = identity.get("chip_id") or [None] * len(sent)
+    results = orjson.Fragment(_results(version, decisions, ids) if sent else b"[]")
+    return Answer(
+        orjson.dumps({"model": decider.model, "version": decider.version, "results": results}),
         decisions.reasons.tobytes(),
-        pack_chips(decider, chips, scores, decisions) if logged else [],
+        pack_columns(decider, scores, decisions, identity, others) if logged else [],
     )
 
 
-def read_by_chip(tests: tuple[str, ...], body: bytes) -> Batch:
-    chips = parse(requests_for(tests).batch, body)["chips"]
-    scores_sent = sum(map(len, map(_SCORES, chips)))
-    return Batch(chips, column_of(chips, "chip_id"), scores_of(chips, tests), scores_sent)
+def read_by_chip(batch: Any) -> tuple[list[Any], Columns]:
+    """Each chip's scores, unchecked, and the chips' identity."""
+    chips = validate(BATCH, batch, "body")["chips"]
+    fields = set[str]().union(*chips) - {"scores"}
+    return column_of(chips, "scores"), {field: column_of(chips, field) for field in fields}
 
 
-def read_by_column(tests: tuple[str, ...], body: bytes) -> Batch | None:
+def read_by_column(batch: Any) -> tuple[list[Any], Columns] | None:
     """The same in half the time, or None for whatever is odd: the full schema can name a fault."""
     with suppress(ValueError, TypeError, KeyError):
-        batch = orjson.loads(body)
         chips = batch["chips"]
         if len(batch) > 1 or type(chips) is not list or len(chips) > MAX_CHIPS:
             return None
-        sent = list(map(_SCORES, chips))
-        used = SCORE_COLUMN.validate_python([*chain(*(map(itemgetter(t), sent) for t in tests))])
-        if (count := sum(map(len, sent))) > len(used):
-            SCORE_COLUMN.validate_python([*chain.from_iterable(map(dict.values, sent))])
-        ids = IDENTITY_COLUMNS["chip_id"].validate_python(column_of(chips, "chip_id"))
-        for field in set[str]().union(*chips) - {"scores", "chip_id"}:
-            IDENTITY_COLUMNS[field].validate_python(column_of(chips, field))
-        scores = np.fromiter(used, np.float64, len(used)).reshape(len(tests), -1).T
-        return Batch(chips, ids, scores, count)
+        sent = list(map(itemgetter("scores"), chips))
+        if set(map(type, sent)) <= {dict}:
+            return sent, {
+                field: IDENTITY_COLUMNS[field].validate_python(column_of(chips, field))
+                for field in set[str]().union(*chips) - {"scores"}
+            }
     return None
 
 
-def _results(threshold: float, decisions: Decisions, ids: list[Any]) -> bytes:
+def _results(version: Version, decisions: Decisions, ids: list[Any]) -> bytes:
     """A JSON list of `Result`s, spliced from columns: a dict for each chip costs twice as much."""
     heads = [f'}},{{"decision":"{verdict}","probability":'.encode() for verdict in VERDICTS]
-    middles = [f',"reason":"{r}","threshold":{threshold},"chip_id":'.encode() for r in REASONS]
+    middle = b',"reason":"%s","failed_test":%s,"threshold":%a,"chip_id":'
+    threshold = float(version.decider.threshold)
+    middles = [middle % (reason.encode(), b"null", threshold) for reason in REASONS]
     probabilities = orjson.dumps(decisions.probabilities, option=orjson.OPT_SERIALIZE_NUMPY)
     pieces = [b"}]"] * (4 * len(ids) + 1)
     pieces[0:-1:4] = np.array(heads, object).take(decisions.reasons).tolist()
     pieces[1::4] = probabilities[1:-1].split(b",")
     pieces[2::4] = np.array(middles, object).take(decisions.reasons).tolist()
+    for chip in np.flatnonzero(decisions.failed_tests >= 0).tolist():
+        name = orjson.dumps(version.failed_tests[decisions.failed_tests[chip]])
+        pieces[4 * chip + 2] = pieces[4 * chip + 2].replace(b"null", name)
     # Indented, since a line break is the one separator that JSON text cannot hold.
     pieces[3::4] = orjson.dumps(ids, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
     pieces[0] = b"[" + pieces[0].removeprefix(b"},")

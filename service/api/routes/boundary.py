@@ -17,10 +17,11 @@ from service.model.arrays import Floats
 from service.model.boundary import boundary
 from service.model.decision import Model
 from service.store.artifact import Artifact
+from service.text import listed
 
 router = APIRouter(tags=["Models"])
 
-_INLINE_PRODUCTS = 500_000  # grid points times terms: a few milliseconds
+_INLINE_PRODUCTS = 500_000  # points times terms and tests: a few milliseconds
 Edge = Annotated[float, Field(ge=-1e300, le=1e300)] | None
 
 
@@ -33,7 +34,7 @@ class BoundaryQuery(ModelChoice):
     y_min: Edge = None
     y_max: Edge = None
     fixed: list[str] = Field(
-        [], description="`TEST:SCORE` for another test; the good chips' median by default."
+        [], description="`TEST:SCORE` for another test; a typical good chip's by default."
     )
 
 
@@ -61,12 +62,14 @@ async def decision_boundary(
     """A model of one test gives a single row, and `y.test` is null."""
     served = await state.registry.choose(query.model, query.version)
     artifact, tests = served.artifact, served.decider.tests
-    x, y = _axes(query, tests)
+    x, y = _axes(query, served.model)
     xs = _values(artifact, x, "x", query.x_min, query.x_max, query.resolution)
     ys = np.zeros(1)
     if y is not None:
         ys = _values(artifact, y, "y", query.y_min, query.y_max, query.resolution)
-    held = {p.name: p.good_median for at, p in enumerate(artifact.profiles) if at not in (x, y)}
+    held = {
+        tests[at]: s for at, s in enumerate(artifact.typical_scores.tolist()) if at not in (x, y)
+    }
     head = {
         "model": served.decider.model,
         "version": served.decider.version,
@@ -76,7 +79,7 @@ async def decision_boundary(
         "fixed": _with_given(held, query.fixed),
     }
     arguments = served.model, head, x, y
-    if xs.size * ys.size * len(artifact.theta) <= _INLINE_PRODUCTS:
+    if xs.size * ys.size * (len(artifact.theta) + len(tests)) <= _INLINE_PRODUCTS:
         body = render(*arguments)
     else:
         body = await state.query_process.run_for(request, render, *arguments)
@@ -89,11 +92,14 @@ def render(model: Model, head: dict[str, Any], x: int, y: int | None) -> bytes:
     return orjson.dumps(head | vars(grid), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _axes(query: BoundaryQuery, tests: tuple[str, ...]) -> tuple[int, int | None]:
+def _axes(query: BoundaryQuery, model: Model) -> tuple[int, int | None]:
+    tests = model.tests
     for axis, test in (("x", query.x), ("y", query.y)):
         if test is not None and test not in tests:
-            raise invalid(f"the model's tests are {', '.join(tests)}", "query", axis)
-    spare = (test for test in tests if test not in (query.x, query.y))
+            raise invalid(f"the model's tests are {listed(tests)}", "query", axis)
+    spare = (
+        test for test in dict.fromkeys(model.required + tests) if test not in (query.x, query.y)
+    )
     x, y = query.x or next(spare, None), query.y or next(spare, None)
     if x is None or x == y:
         raise invalid("x and y must be different tests", "query", "y")
@@ -124,4 +130,6 @@ def _with_given(held: dict[str, float], given: list[str]) -> dict[str, float]:
             message = f"give TEST:SCORE for a test that is on neither axis, not {pair[:100]!r}"
             raise invalid(message, "query", "fixed")
         held[test] = score
-    return held
+    return {
+        test: score for test, score in held.items() if isfinite(score)
+    }  # optional ones go unsent

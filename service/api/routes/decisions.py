@@ -69,6 +69,7 @@ class Decision(TypedDict):
     station: str | None
     decision: str
     reason: str
+    failed_test: str | None
     probability: float | None
     threshold: float
     model: str

@@ -1,5 +1,6 @@
 """What is served, and whether it can decide."""
 
+from math import isfinite
 from typing import Annotated, Literal, NotRequired
 
 from fastapi import APIRouter, Query, Response
@@ -11,7 +12,8 @@ from service.api.errors import ApiError
 from service.api.registry import Served
 from service.api.schemas import ModelChoice
 from service.api.state import State, StateOf
-from service.store.artifact import Evaluation, Profile, Sample, Training
+from service.model.arrays import Floats
+from service.store.artifact import Evaluation, Profile, Rank, Sample, Training
 
 router = APIRouter(tags=["Models"])
 Chosen = Annotated[ModelChoice, Query()]
@@ -27,15 +29,20 @@ class Health(TypedDict):
     ]
 
 
-class Description(BaseModel):
+Bounds = dict[str, tuple[float | None, float | None]]  # by test; null is an open side
+
+
+class Name(BaseModel):
     model: str
     version: str
     live: bool
-    tests: list[str]
+
+
+class Overview(Name):
+    tests: list[str] = Field(description="The required ones, in the order of V2's one tensor.")
     units: dict[str, str | None]
-    ranges: dict[str, tuple[float, float]] = Field(description="Beyond these, out_of_range.")
-    profiles: list[Profile]
-    degree: int
+    ranges: Bounds = Field(description="Beyond these, out_of_range.")
+    degree: int | None = Field(description="Null unless the regression is a polynomial.")
     regularization: float = Field(serialization_alias="lambda")
     threshold: float
     retest_band: float
@@ -43,9 +50,18 @@ class Description(BaseModel):
     training: Training
 
 
+class Description(Overview):
+    known_tests: list[str] = Field(description="The required and the optional, in their order.")
+    fitted_tests: list[str] = Field(description="Those that the regression uses.")
+    limits: Bounds = Field(description="Beyond these, out_of_spec.")
+    typical: dict[str, float] = Field(description="The scores of a real, central good chip.")
+    ranking: list[Rank] = Field(description="The most useful test first.")
+    profiles: list[Profile]
+
+
 class Models(BaseModel):
     default: str
-    models: list[Description]
+    models: list[Overview | Name]
     problems: dict[str, str]
 
 
@@ -69,38 +85,60 @@ async def health(
 
 @router.get("/model")
 async def model(state: StateOf, choice: Chosen) -> Description:
-    """The model's tests, units, ranges, settings and measured risk."""
-    return _describe(state, await state.registry.choose(choice.model, choice.version))
+    """The model's tests, units, limits, ranges, settings and measured risk."""
+    served = await state.registry.choose(choice.model, choice.version)
+    artifact, model = served.artifact, served.model
+    typical = zip(model.tests, artifact.typical_scores.tolist(), strict=True)
+    return Description(
+        **vars(_overview(state, served)),
+        known_tests=list(model.tests),
+        fitted_tests=list(model.regression.tests),
+        limits=_bounds(model.tests, model.limits.low, model.limits.high),
+        typical={test: score for test, score in typical if isfinite(score)},
+        ranking=artifact.ranking,
+        profiles=artifact.profiles,
+    )
 
 
 @router.get("/model/sample")
 async def training_sample(state: StateOf, choice: Chosen) -> Sample:
-    """Some of the training chips, with their scores in the order of the model's tests."""
+    """Some of the training chips, with their scores in the order of the required tests."""
     return (await state.registry.choose(choice.model, choice.version)).artifact.sample
 
 
 @router.get("/models")
-async def models(state: StateOf) -> Models:
-    """Every live model."""
-    registry = state.registry
-    described = [_describe(state, served) for _, served in sorted(registry.live.items())]
+def models(
+    state: StateOf,
+    brief: Annotated[bool, Query(description="Give only the names and versions.")] = False,
+) -> Models:
+    """Every live model, with less about each than `/model` gives."""
+    registry, describe = state.registry, _name if brief else _overview
+    described = [describe(state, served) for _, served in sorted(registry.live.items())]
     return Models(default=registry.default, models=described, problems=registry.problems)
 
 
-def _describe(state: State, served: Served) -> Description:
-    artifact, decider, guard = served.artifact, served.decider, served.model.regression.guard
-    return Description(
-        model=decider.model,
-        version=decider.version,
-        live=state.registry.live.get(decider.model) is served,
-        tests=list(decider.tests),
+def _name(state: State, served: Served) -> Name:
+    name = served.decider.model
+    is_live = state.registry.live.get(name) is served
+    return Name(model=name, version=served.decider.version, live=is_live)
+
+
+def _overview(state: State, served: Served) -> Overview:
+    artifact, limits = served.artifact, served.model.guarded_limits
+    return Overview(
+        **vars(_name(state, served)),
+        tests=list(served.model.required),
         units={profile.name: profile.unit for profile in artifact.profiles},
-        ranges=dict(zip(decider.tests, zip(guard.low, guard.high, strict=True), strict=True)),
-        profiles=artifact.profiles,
-        degree=artifact.feature_map.degree,
+        ranges=_bounds(limits.tests, limits.range_low, limits.range_high),
+        degree=getattr(artifact.feature_map, "degree", None),
         regularization=artifact.training.regularization,
         threshold=artifact.threshold,
         retest_band=artifact.retest_band,
         evaluation=artifact.evaluation,
         training=artifact.training,
     )
+
+
+def _bounds(tests: tuple[str, ...], low: Floats, high: Floats) -> Bounds:
+    sides = ([x if isfinite(x) else None for x in side.tolist()] for side in (low, high))
+    return {test: (below, above) for test, below, above in zip(tests, *sides, strict=True)}

@@ -10,23 +10,25 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Scope
 
 from service.api.access import Headers
+from service.api.deciding.answer import Answer
 from service.api.deciding.batch import answer_batch
-from service.api.deciding.chip import BulkAnswer, answer_chip, parse_chip
-from service.api.errors import JSON, Fields, from_validation, invalid
+from service.api.deciding.chip import answer_chip
+from service.api.errors import Fields, from_validation, invalid
 from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served
-from service.api.schemas import ModelChoice, PredictQuery
+from service.api.schemas import CHIP, TRIAL, ModelChoice, PredictQuery
 from service.api.state import State
-from service.api.v2.inference import answer_inference, read_inference
+from service.api.v2.inference import JSON_LENGTH, answer_inference, read_inference
 
-_JSON_LENGTH = b"inference-header-content-length"
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
-_INLINE_BYTES = 256 * 2**10  # a few milliseconds of work; larger bodies go to the sidecar
+_INLINE_BYTES = 256 * 2**10  # a few milliseconds of work; larger bodies go to the child process
 
 Reply = tuple[bytes, Fields]
 
 
 class Route(NamedTuple):
+    """A POST route, whose body the dispatcher reads within the limits."""
+
     path: str
     answer: Callable[[State, Scope, Headers, bytes], Awaitable[Reply]]
     max_body: int
@@ -35,24 +37,21 @@ class Route(NamedTuple):
 async def predict(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = _query(PredictQuery, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    reply, decision = answer_chip(served, parse_chip(served.requests.chip, body), query.explain)
-    if state.log:
-        await state.log.write(decision)
-    state.metrics.decisions(served.decider.model)[decision.reason].inc()
-    return reply, JSON
+    return await _record(state, served, answer_chip(served, CHIP, body, query.explain))
 
 
 async def trial(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     """A what-if. It takes no identity, so it cannot pass for a chip, and is not logged."""
     query = _query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    return answer_chip(served, parse_chip(served.requests.trial, body), explained=True)[0], JSON
+    answer = answer_chip(served, TRIAL, body, explained=True)
+    return answer.body, answer.fields
 
 
 async def predict_batch(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = _query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    arguments = served.decider, served.model, state.log is not None, body
+    arguments = served, state.log is not None, body
     if len(body) > _INLINE_BYTES:
         answer = await state.batch_process.run(answer_batch, *arguments)
     else:
@@ -66,28 +65,28 @@ async def infer(state: State, scope: Scope, headers: Headers, body: bytes) -> Re
     name, version = _INFER_PATH.findall(scope["path"])[0]
     served = await state.registry.choose(name, version or None)
     json_length = None
-    if stated := headers.get(_JSON_LENGTH):
+    if stated := headers.get(JSON_LENGTH):
         if not (stated.isdigit() and len(stated) < 20 and int(stated) <= len(body)):
             raise invalid("it must be a length within the body", "Inference-Header-Content-Length")
         json_length = int(stated)
-    decider, logged = served.decider, state.log is not None
+    logged = state.log is not None
     if len(body) > _INLINE_BYTES:
-        arguments = json_length, decider, served.model, logged, body
-        answer = await state.batch_process.run(answer_inference, *arguments)
+        answer = await state.batch_process.run(answer_inference, served, logged, body, json_length)
     else:
-        inference = read_inference(json_length, decider.tests, body)
-        answer = inference.answer(decider, await served.pool.decide(inference.scores), logged)
+        inference = read_inference(served.model, body, json_length)
+        if inference.is_whole:
+            decisions = await served.pool.decide(inference.scores)
+        else:
+            decisions = inference.decide(served.model)
+        answer = inference.answer(served, decisions, logged)
     return await _record(state, served, answer)
 
 
-async def _record(state: State, served: Served, answer: BulkAnswer) -> Reply:
-    if state.log and answer.records:
-        await state.log.write(answer.records)
+async def _record(state: State, served: Served, answer: Answer) -> Reply:
+    if state.log and answer.log_entry:
+        await state.log.write(answer.log_entry)
     state.metrics.count_decisions(served.decider.model, answer.reasons)
-    if answer.json_length is None:
-        return answer.body, JSON
-    binary = (b"content-type", b"application/octet-stream")
-    return answer.body, [binary, (_JSON_LENGTH, b"%d" % answer.json_length)]
+    return answer.body, answer.fields
 
 
 @lru_cache(maxsize=256)

@@ -1,23 +1,30 @@
-"""From an inference request's bytes to its answer's. No input or output here."""
+"""From an inference request's bytes to its answer's."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-from pydantic import ValidationError
 
-from service.api.deciding.chip import BulkAnswer, parse
-from service.api.errors import from_validation, invalid
+from service.api.deciding.answer import Answer, Version
+from service.api.deciding.documents import parse, refuse_repeats, validate
+from service.api.errors import JSON, invalid, too_many_scores
+from service.api.limits import MAX_SCORES
 from service.api.schemas import IDENTITY_COLUMNS
 from service.api.v2.schemas import INFERENCE_REQUEST
-from service.api.v2.tensors import Values, read_values, write_values
-from service.decisions.record import Columns, Decider, pack_columns
-from service.model.arrays import Floats
-from service.model.decision import Decisions, Model
+from service.api.v2.tensors import Texts, Values, read_values
+from service.decisions.record import ABSENT, Columns, is_absent, pack_columns
+from service.model.arrays import Flags, Floats
+from service.model.decision import REASONS, AbsentScoresError, Decisions, Model
+from service.text import listed
 
-OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}
-_ALL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
+JSON_LENGTH = b"inference-header-content-length"
+OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}  # given unless told
+OPTIONAL_OUTPUTS = {"failed_test": "BYTES"}
+_DATATYPES = OUTPUTS | OPTIONAL_OUTPUTS
+_USUAL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
+_REASONS = Texts(REASONS)
 _MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
 _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
 
@@ -27,43 +34,63 @@ Inputs = dict[str, tuple[Any, Values]]
 class Inference(NamedTuple):
     request: Any
     scores: Floats
+    is_whole: bool  # no required test is absent
     identity: Columns
     others: Columns
 
-    def answer(self, decider: Decider, decisions: Decisions, logged: bool) -> BulkAnswer:
-        request, scores, identity, others = self
+    def decide(self, model: Model) -> Decisions:
+        try:
+            return model.decide(self.scores, None if self.is_whole else is_absent(self.scores))
+        except AbsentScoresError as error:
+            raise invalid(f"there is no input for {', '.join(error.tests)}", "inputs") from None
+
+    def answer(self, version: Version, decisions: Decisions, logged: bool) -> Answer:
+        request, scores, _, identity, others = self
+        decider = version.decider
         records = pack_columns(decider, scores, decisions, identity, others) if logged else []
-        reply, json_length = _reply(request, decider, decisions)
-        return BulkAnswer(reply, decisions.reasons.tobytes(), records, json_length)
+        head, tail = _reply(request, version, decisions)
+        fields = JSON
+        if tail:
+            binary = (b"content-type", b"application/octet-stream")
+            fields = [binary, (JSON_LENGTH, b"%d" % len(head))]
+        return Answer(b"".join([head, *tail]), decisions.reasons.tobytes(), records, fields)
 
 
 def answer_inference(
-    json_length: int | None, decider: Decider, model: Model, logged: bool, body: bytes
-) -> BulkAnswer:
-    inference = read_inference(json_length, decider.tests, body)
-    return inference.answer(decider, model.decide(inference.scores), logged)
+    version: Version, logged: bool, body: bytes, json_length: int | None
+) -> Answer:
+    inference = read_inference(version.model, body, json_length)
+    return inference.answer(version, inference.decide(version.model), logged)
 
 
-def read_inference(json_length: int | None, tests: tuple[str, ...], body: bytes) -> Inference:
+def read_inference(model: Model, body: bytes, json_length: int | None) -> Inference:
     split = len(body) if json_length is None else json_length
-    request = parse(INFERENCE_REQUEST, body[:split])
+    request = parse(INFERENCE_REQUEST, head := body[:split])
+    refuse_repeats(head, _count_keys(request))
     tensors = request.pop("inputs")  # freed while they are still in the processor's cache
     values = read_values(tensors, memoryview(body)[split:])
-    inputs: Inputs = {t["name"]: (t, v) for t, v in zip(tensors, values, strict=True)}
-    if len(inputs) < len(tensors):
-        raise invalid("two inputs have the same name", "inputs")
+    inputs: Inputs = {}
+    for tensor, tensor_values in zip(tensors, values, strict=True):
+        if tensor["name"] in inputs:
+            raise invalid("two inputs have the same name", "inputs", tensor["name"])
+        inputs[tensor["name"]] = tensor, tensor_values
 
-    _refuse_stray_identity(tensors, tests)
-    scores = _take_scores(inputs, tests)
+    _refuse_stray_identity(tensors, model.tests)
+    scores, is_whole = _take_scores(inputs, model)
     identity, others = {}, {}
     for name in inputs:
         column = _column(inputs, name, len(scores))
         sent = column if isinstance(column, list) else column.tolist()
         if name in IDENTITY_COLUMNS:
-            identity[name] = _checked_identity(name, sent)
+            identity[name] = validate(IDENTITY_COLUMNS[name], sent, "inputs", name)
         else:
             others[name] = sent
-    return Inference(request, scores, identity, others)
+    return Inference(request, scores, is_whole, identity, others)
+
+
+def _count_keys(request: Any) -> int:
+    parts = request, *request["inputs"], *(request.get("outputs") or ())
+    return sum(len(part) + len(part.get("parameters") or ()) for part in parts)
 
 
 def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
@@ -75,36 +102,66 @@ def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
             raise invalid(f"the identity inputs are {', '.join(IDENTITY_COLUMNS)}", "inputs", name)
 
 
-def _take_scores(inputs: Inputs, tests: tuple[str, ...]) -> Floats:
-    """Removes from `inputs` the model's tests, or else the one tensor that holds them all."""
-    unknown = [name for name in inputs if name not in IDENTITY_COLUMNS]
-    if len(unknown) == 1 and not any(test in inputs for test in tests):
-        return _take_matrix(inputs, unknown[0], tests)
-    if missing := [test for test in tests if test not in inputs]:
-        raise invalid(f"there is no input for {', '.join(missing)}", "inputs")
-    chips = inputs[tests[0]][0]["shape"][0]
-    scores = np.empty((len(tests), chips))
-    for row, test in zip(scores, tests, strict=True):
-        _require_numbers(inputs, test)
-        row[:] = _column(inputs, test, chips)
-        del inputs[test]
-    return scores.T
+def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
+    """Removes the known tests from `inputs`. Also tells whether the required ones all came."""
+    chips = next(iter(inputs.values()))[0]["shape"][0]
+    named = {name: model.positions[name] for name in inputs if name in model.positions}
+    required_by_name = sum(model.limits.required[at] for at in named.values())
+    matrix = None if required_by_name else _take_matrix(inputs, model, alone=not named)
+    if matrix is not None:
+        if matrix.shape[1] == len(model.tests):
+            return matrix, True
+        chips = len(matrix)
+    if chips * len(model.tests) > MAX_SCORES:
+        raise too_many_scores(chips, len(model.tests))
+    scores = np.full((chips, len(model.tests)), ABSENT)
+    if matrix is not None:
+        scores[:, model.limits.required] = matrix
+    for name, at in named.items():
+        _require_numbers(inputs, name)
+        scores[:, at] = _column(inputs, name, chips)
+        if inputs.pop(name)[0]["datatype"] == "FP16":
+            _round_to_limits(scores[:, at], model, at)
+    return scores, matrix is not None or required_by_name == len(model.required)
 
 
-def _take_matrix(inputs: Inputs, name: str, tests: tuple[str, ...]) -> Floats:
-    _require_numbers(inputs, name)
-    tensor, values = inputs.pop(name)
+def _take_matrix(inputs: Inputs, model: Model, alone: bool) -> Floats | None:
+    """The one input that holds all the required tests, if the request is in that form."""
+    unknown = (
+        inputs.keys() - IDENTITY_COLUMNS.keys() - {*filter(model.positions.__contains__, inputs)}
+    )
+    if len(unknown) != 1:
+        return None
+    (name,), width = unknown, len(model.required)
+    tensor, values = inputs[name]
     # With one test, a column of some other test has the right shape too.
-    is_another_test = len(tests) == 1 and not _MATRIX_NAME.fullmatch(name)
-    if tensor["shape"][1:] != [len(tests)] or is_another_test:
+    is_another_test = width == 1 and not _MATRIX_NAME.fullmatch(name)
+    if tensor["shape"][1:] != [width] or is_another_test:
+        if not alone and tensor["shape"][1:] in ([], [1]):
+            return None
         raise invalid(
-            f"send one input for each of {', '.join(tests)}, "
-            f"or one named `scores` with the shape [chips, {len(tests)}]",
+            f"send one input for each of {listed(model.required)}, "
+            f"or one named `scores` with the shape [chips, {width}]",
             *("inputs", name),
         )
+    _require_numbers(inputs, name)
+    del inputs[name]
     if isinstance(values, list):
         values = np.fromiter(values, np.float64, len(values))  # the quickest way from a list
-    return np.asarray(values, np.float64).reshape(-1, len(tests))
+    matrix = np.asarray(values, np.float64).reshape(tensor["shape"])
+    if tensor["datatype"] == "FP16":
+        _round_to_limits(matrix, model, model.limits.required)
+    return matrix
+
+
+def _round_to_limits(scores: Floats, model: Model, tests: int | Flags) -> None:
+    """A limit, once in 16 bits, may lie beyond itself. `Limits` allows for 32 bits already."""
+    for limit in (model.limits.low[tests], model.limits.high[tests]):
+        half = np.finfo(np.float16)
+        # Outside these, 16 bits do not hold the limit even to three digits.
+        is_held = (abs(limit) >= half.smallest_normal) & (abs(limit) <= half.max)
+        rounded = np.where(is_held, limit, np.nan).astype(np.float16)
+        np.copyto(scores, limit, where=scores == rounded)
 
 
 def _require_numbers(inputs: Inputs, name: str) -> None:
@@ -119,29 +176,32 @@ def _column(inputs: Inputs, name: str, chips: int) -> Values:
     return values
 
 
-def _checked_identity(name: str, values: list[Any]) -> Any:
-    try:
-        return IDENTITY_COLUMNS[name].validate_python(values)
-    except ValidationError as error:
-        raise from_validation(error, "inputs", name) from None
+@lru_cache(maxsize=64)
+def _test_names(tests: tuple[str, ...]) -> Texts:
+    return Texts([*tests, ""])  # NO_TEST is the last
 
 
-def _reply(request: Any, decider: Decider, decisions: Decisions) -> tuple[bytes, int | None]:
-    results = {
-        "accept": decisions.accepted,
-        "probability": decisions.probabilities,
-        "reason": decisions.reasons,
-    }
+def _output(name: str, version: Version, decisions: Decisions, binary: bool) -> Any:
+    """Its bytes, or its `data`."""
+    if name == "reason":
+        return _REASONS.pick(decisions.reasons, binary)
+    if name == "failed_test":
+        return _test_names(version.model.tests).pick(decisions.failed_tests, binary)
+    values = decisions.accepted if name == "accept" else decisions.probabilities
+    return values.tobytes() if binary else values
+
+
+def _reply(request: Any, version: Version, decisions: Decisions) -> tuple[bytes, list[bytes]]:
+    """The JSON, and the binary tensors that follow it."""
+    decider, shape = version.decider, decisions.reasons.shape
     all_binary = (request.get("parameters") or {}).get("binary_data_output", False)
     outputs, tail = [], []
-    for wanted in request.get("outputs") or _ALL_OUTPUTS:
+    for wanted in request.get("outputs") or _USUAL_OUTPUTS:
         name = wanted["name"]
         binary = (wanted.get("parameters") or {}).get("binary_data", all_binary)
-        data = write_values(OUTPUTS[name], results[name], binary)
+        data = _output(name, version, decisions, binary)
         content = {"parameters": {"binary_data_size": len(data)}} if binary else {"data": data}
-        outputs.append(
-            {"name": name, "datatype": OUTPUTS[name], "shape": [len(results[name])], **content}
-        )
+        outputs.append({"name": name, "datatype": _DATATYPES[name], "shape": shape, **content})
         if binary:
             tail.append(data)
     head = orjson.dumps(
@@ -153,4 +213,4 @@ def _reply(request: Any, decider: Decider, decisions: Decisions) -> tuple[bytes,
         },
         option=orjson.OPT_SERIALIZE_NUMPY,
     )
-    return b"".join([head, *tail]), len(head) if tail else None
+    return head, tail

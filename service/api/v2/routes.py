@@ -1,5 +1,6 @@
 """Health and metadata. Inference itself is among the deciding routes."""
 
+from itertools import compress
 from typing import Any
 
 from fastapi import APIRouter
@@ -7,7 +8,7 @@ from fastapi import APIRouter
 from service import __version__
 from service.api.registry import Served
 from service.api.state import StateOf
-from service.api.v2.inference import OUTPUTS
+from service.api.v2.inference import OPTIONAL_OUTPUTS, OUTPUTS
 from service.api.v2.schemas import InferenceError
 from service.decisions.record import IDENTITY
 
@@ -58,13 +59,17 @@ async def version_metadata(state: StateOf, name: str, version: str) -> dict[str,
 
 
 def _metadata(served: Served) -> dict[str, Any]:
-    decider = served.decider
+    decider, required = served.decider, served.model.required
+    optional = compress(decider.tests, ~served.model.limits.required)
     return {
         "name": decider.model,
         "versions": [decider.version],
         "platform": "chipqa",
-        "inputs": [{"name": test, "datatype": "FP64", "shape": [-1]} for test in decider.tests],
+        "inputs": [{"name": test, "datatype": "FP64", "shape": [-1]} for test in required],
         "outputs": [{"name": n, "datatype": kind, "shape": [-1]} for n, kind in OUTPUTS.items()],
         # Not among `inputs`, all of which a generic client would take to be required.
-        "parameters": {"optional_inputs": ",".join(IDENTITY)},
+        "parameters": {
+            "optional_inputs": ",".join([*IDENTITY, *optional]),
+            "optional_outputs": ",".join(OPTIONAL_OUTPUTS),
+        },
     }

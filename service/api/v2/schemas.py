@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from service.api.limits import MAX_IDENTIFIER, MAX_TENSORS
 from service.api.schemas import or_else
 
-_strict = with_config(ConfigDict(strict=True, cache_strings="keys"))
+_strict = with_config(ConfigDict(strict=True, extra="allow", cache_strings="keys"))
 
 
 def _flat_or_nested(item: Any, what: str) -> Any:
@@ -72,7 +72,7 @@ class OutputParameters(TypedDict, total=False):
 
 @_strict
 class RequestedOutput(TypedDict):
-    name: Literal["accept", "probability", "reason"]
+    name: Literal["accept", "probability", "reason", "failed_test"]
     parameters: NotRequired[OutputParameters | None]
 
 
@@ -86,7 +86,7 @@ class InferenceRequest(TypedDict):
     id: NotRequired[Annotated[str, Field(max_length=MAX_IDENTIFIER)] | None]
     parameters: NotRequired[RequestParameters | None]
     inputs: Annotated[list[Tensor], Field(fail_fast=True, min_length=1, max_length=MAX_TENSORS)]
-    outputs: NotRequired[Annotated[list[RequestedOutput], Field(max_length=3)] | None]
+    outputs: NotRequired[Annotated[list[RequestedOutput], Field(max_length=4)] | None]
 
 
 class OutputTensor(TypedDict):

@@ -1,6 +1,7 @@
 """Tensors of the Open Inference Protocol, in JSON and in its binary extension."""
 
 import struct
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_CHIPS, MAX_TENSOR_VALUES
-from service.model.decision import REASONS
 
 _DTYPES = {
     "BOOL": np.dtype("?"),
@@ -88,17 +88,15 @@ def _texts(raw: bytes, count: int) -> list[str]:
     return texts
 
 
-# Padded to one width with a byte that UTF-8 never uses, so that NumPy can look them up.
-_ENCODED = [_LENGTH.pack(len(reason)) + reason.encode() for reason in REASONS]
-_WIDTH = max(map(len, _ENCODED))
-_BINARY_REASONS = np.array([reason.ljust(_WIDTH, b"\xff") for reason in _ENCODED], f"V{_WIDTH}")
-_JSON_REASONS = np.array(REASONS, object)
+class Texts:
+    """The few texts that an output can hold, from which each chip's code picks one."""
 
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = np.array(texts, object)
+        encoded = [_LENGTH.pack(len(raw)) + raw for raw in map(str.encode, texts)]
+        self._encoded = np.array(encoded, object)
 
-def write_values(datatype: str, values: NDArray[Any], binary: bool) -> Any:
-    """An output's bytes, or its `data`. The only BYTES output is the reasons, given as codes."""
-    if datatype != "BYTES":
-        return values.astype(_DTYPES[datatype], copy=False).tobytes() if binary else values
-    if binary:
-        return _BINARY_REASONS.take(values).tobytes().replace(b"\xff", b"")
-    return _JSON_REASONS.take(values).tolist()
+    def pick(self, codes: NDArray[Any], binary: bool) -> Any:
+        if binary:
+            return b"".join(self._encoded.take(codes).tolist())
+        return self._texts.take(codes).tolist()

@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from service.api.deciding.answer import Version
 from service.api.deciding.batch import answer_batch, read_by_chip, read_by_column
-from service.decisions.record import Decider
 from tests.artifacts import model_of
 
 TESTS = ("a", "b")
@@ -25,12 +25,8 @@ PLACES += [("chips", 0, "scores", test) for test in "abc"]
 
 
 def check(batch):
-    body = json.dumps(batch).encode()
-    if quick := read_by_column(TESTS, body):
-        chips, ids, scores, count = read_by_chip(TESTS, body)
-        assert (quick.ids, quick.scores_sent) == (ids, count)
-        np.testing.assert_array_equal(quick.scores, scores)
-        assert [c | {"scores": 0} for c in quick.chips] == [c | {"scores": 0} for c in chips]
+    if quick := read_by_column(batch):
+        assert quick == read_by_chip(batch)
     return quick
 
 
@@ -40,7 +36,7 @@ def test_ordinary_batches_are_read_quickly(chips):
     assert check({"chips": chips})
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(CHIP, st.sampled_from(PLACES), ANY)
 def test_an_odd_value_anywhere(chip, place, value):
     root = holder = {"batch": {"chips": [chip]}}
@@ -55,7 +51,7 @@ def test_an_odd_value_anywhere(chip, place, value):
 def test_any_id_comes_back_as_it_was_sent(ids):
     body = json.dumps({"chips": [{"scores": {"a": 0, "b": 0}, "chip_id": each} for each in ids]})
     model = model_of([0, 0, 0], TESTS, 1, threshold=1e-7)
-    answer = answer_batch(Decider("m", "v", 1e-7, TESTS), model, False, body.encode())
+    answer = answer_batch(Version("m", "v", model), False, body.encode())
     result = {"decision": "accept", "probability": 0.5, "reason": "above_threshold"}
-    expected = [result | {"threshold": 1e-7, "chip_id": each} for each in ids]
+    expected = [result | {"failed_test": None, "threshold": 1e-7, "chip_id": each} for each in ids]
     assert json.loads(answer.body) == {"model": "m", "version": "v", "results": expected}

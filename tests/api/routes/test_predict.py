@@ -18,6 +18,7 @@ async def test_one_chip(client, models_dir):
         "decision": "accept",
         "probability": pytest.approx(expit(0.75)),
         "reason": "above_threshold",
+        "failed_test": None,
         "threshold": 0.5,
         "model": "default",
         "version": Repository(models_dir, "default").live_version(),
@@ -38,7 +39,7 @@ async def test_scores_go_by_name_and_other_tests_are_ignored(client):
         *((text, "out_of_range") for text in ("250", "1e200", "9.91e37", "9" * 40)),
     ],
 )
-async def test_a_missing_or_wild_score_is_a_reject(client, score, reason):
+async def test_a_missing_or_extreme_score_is_a_reject(client, score, reason):
     body = f'{{"scores": {{"test1": {score}, "test2": 0}}}}'
     answer = (await client.post("/predict?explain=true", content=body)).json()
     assert (answer["decision"], answer["reason"], answer["probability"]) == ("reject", reason, None)
@@ -129,12 +130,16 @@ async def test_a_batch_is_answered_in_order(client, pairs):
     assert found == list(enumerate(["accept", "reject"] * pairs))
 
 
-@pytest.mark.parametrize("colon", [":", " : "])
-async def test_a_test_given_twice_is_refused(client, colon):
-    chip = '{"chip_id":"a\\":b", "scores":{"test1":9, "test2":0, "test1":0}}'.replace(":", colon)
-    for path, body in (("/predict", chip), ("/predict/batch", f'{{"chips": [{chip}]}}')):
+@pytest.mark.parametrize(
+    "first", ['"test1":9', '"test1" :null', '"test1"\n:NaN', '"test\\u0031":9']
+)
+@pytest.mark.parametrize("note", ["", '"a\\":b":"c:d",'])
+async def test_a_test_given_twice_is_refused(client, first, note):
+    chip = f'{{"scores":{{{first}, {note} "test2":0, "test1":0}}}}'
+    batch = f'{{"chips": [{chip}]}}'
+    for path, body in (("/predict", chip), ("/trial", chip), ("/predict/batch", batch)):
         assert (await client.post(path, content=body)).json()["detail"][0]["loc"][-1] == "test1"
-        assert (await client.post(path, content=body.replace("test1", "x", 1))).status_code == 200
+        assert (await client.post(path, content=body.replace("test", "x", 1))).status_code == 200
 
 
 async def test_a_deeply_nested_value_behind_its_repeat_is_refused(client):
@@ -164,7 +169,7 @@ async def test_too_large_a_body_is_refused_declared_chunked_or_compressed(client
     assert sent == 16
 
 
-async def test_a_sidecar_that_died_is_replaced(client):
+async def test_a_child_process_that_died_is_replaced(client):
     batch = {"chips": [GOOD] * 10_000}
     await client.post("/predict/batch", json=batch)
     client.state.batch_process._process.kill()

@@ -153,6 +153,16 @@ async def test_another_tests_column_does_not_pass_for_a_one_test_models_matrix(t
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("text", "repeated"),
+    [('"data"', '"data" :[9],'), ('"name"', '"name":"x",'), ('"inputs"', '"inputs":[],')],
+)
+async def test_a_repeated_key_is_refused(client, text, repeated):
+    body = json.dumps({"inputs": TESTS}).replace(text, repeated + text, 1)
+    assert (await client.post(INFER, content=body)).status_code == 400
+
+
+@pytest.mark.anyio
 async def test_unknown_routes_answer_in_the_protocols_shape(client):
     assert (await client.get("/v2/nothing")).json() == {"error": "Not Found"}
     assert (await client.get(INFER)).json() == {"error": "this route takes POST"}

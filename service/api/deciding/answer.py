@@ -1,0 +1,25 @@
+"""What every deciding route works with, and what it gives back."""
+
+from typing import NamedTuple
+
+from service.api.deciding.scores import ScoreReader
+from service.api.errors import JSON, Fields
+from service.decisions.record import ChipDecision, Decider, Record
+from service.model.decision import Model
+
+
+class Version:
+    """A model's version, with what deciding needs and no more: a child process is sent it."""
+
+    def __init__(self, name: str, version: str, model: Model) -> None:
+        self.model = model
+        self.decider = Decider(name, version, model.threshold, model.tests)
+        self.reader = ScoreReader(model.tests)
+        self.failed_tests = (*model.tests, None)  # by position, of which NO_TEST is the last
+
+
+class Answer(NamedTuple):
+    body: bytes
+    reasons: bytes  # to count, one a chip
+    log_entry: ChipDecision | list[Record]
+    fields: Fields = JSON

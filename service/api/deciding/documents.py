@@ -1,0 +1,52 @@
+"""Reading a JSON body."""
+
+import json
+from codecs import BOM_UTF8
+from collections import Counter
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from service.api.errors import from_validation, invalid
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+def load(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:  # it takes no NaN, Infinity or byte-order mark
+        return parse(_ANY, body)
+
+
+def parse(schema: TypeAdapter[Any], body: bytes) -> Any:
+    try:
+        return schema.validator.validate_json(body.removeprefix(BOM_UTF8))
+    except ValidationError as error:
+        raise from_validation(error, "body") from None
+
+
+def validate(schema: TypeAdapter[Any], value: Any, *place: str | int) -> Any:
+    try:
+        return schema.validator.validate_python(value)
+    except ValidationError as error:
+        raise from_validation(error, *place) from None
+
+
+def refuse_repeats(body: bytes, keys_read: int | None = None) -> None:
+    """Parsers keep the last of two scores with one name, though the first may be what failed.
+
+    Each key has its colon, so a body with no more colons than `keys_read` repeats none.
+    """
+    if body.count(b":") != keys_read:
+        try:
+            json.loads(body, object_pairs_hook=_check_keys, parse_int=len, parse_float=len)
+        except RecursionError:  # in a value that its repeat hid from validation
+            raise invalid("it is nested too deeply", "body") from None
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise invalid("it is given twice", "body", repeated.encode(errors="replace").decode())
