@@ -89,19 +89,11 @@ def _shared_units(old: Artifact, new: Artifact) -> dict[str, str | None]:
 
 
 def _logged_chips(selection: DecisionQuery, last: int | None, tests: list[str]) -> Iterator[Block]:
-    from service.decisions.latest import latest_decisions
+    from service.decisions.latest import latest_chips
 
-    ids: list[str] = []
-    scores: list[Floats] = []
     with open_log() as database:
-        for record, positions in latest_decisions(database, selection, last):
-            ids += record.labels(positions)
-            scores.append(record.scores_for(tests).take(positions, axis=0))
-            if len(ids) >= 8_192:
-                yield ids, np.concatenate(scores)
-                ids, scores = [], []
-    if ids:
-        yield ids, np.concatenate(scores)
+        for chips in latest_chips(database, selection, last):
+            yield chips.names, chips.scores(tests)
 
 
 def _decide(model: Model, tests: list[str], scores: Floats) -> Decisions:

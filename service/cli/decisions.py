@@ -1,9 +1,8 @@
 """`chipqa decisions`: the log that CHIPQA_DECISION_LOG names."""
 
 import sys
-from contextlib import closing, nullcontext
+from contextlib import closing
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +10,8 @@ import typer
 from typer import Option
 
 from service.api.settings import Settings
-from service.decisions.query import DecisionQuery
 from service.decisions.stored import to_nanoseconds
 from service.errors import InputError
-from service.store.atomic import replacing
 
 if TYPE_CHECKING:
     from service.decisions.database import Database
@@ -26,44 +23,6 @@ Since = Annotated[str | None, Option(metavar="DATE", help="From this ISO date or
 Until = Annotated[str | None, Option(metavar="DATE", help="Before this ISO date or time (UTC).")]
 # Taken as by every command, though the log is not kept there.
 _Models = Annotated[Path | None, Option("--models", hidden=True)]
-
-
-class Format(StrEnum):
-    csv = "csv"
-    parquet = "parquet"
-
-
-@app.command()
-def export(
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Standard output by default.")
-    ] = None,
-    file_format: Annotated[
-        Format | None, Option("--format", help="By the file's ending; else csv.")
-    ] = None,
-    chip_id: Annotated[str | None, Option(help="Only this chip.")] = None,
-    lot: Lot = None,
-    since: Since = None,
-    until: Until = None,
-    name: Annotated[str | None, Option(help="Only this model.")] = None,
-    _models: _Models = None,
-) -> None:
-    """Write decisions as CSV or Parquet, oldest first."""
-    from service.decisions.export import write_csv, write_parquet
-    from service.decisions.search import find
-
-    selection = DecisionQuery.of(parse_time(since), parse_time(until), name, lot, chip_id)
-    is_parquet = (file_format or (output and output.suffix[1:].lower())) in ("parquet", "pq")
-    if output is None and is_parquet:
-        raise InputError("Parquet needs a file; add --output FILE")
-    if output and output.exists():
-        # It may be all that is left of pruned decisions.
-        raise InputError(f"{output} exists already; name another file")
-    with open_log() as database:
-        found = find(database, selection, newest_first=False)
-        with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
-            count = (write_parquet if is_parquet else write_csv)(found, file)
-    print(f"Exported {count:,} decisions.", file=sys.stderr)
 
 
 @app.command()

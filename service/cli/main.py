@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from service.cli import decisions, models, score, serve, train
+from service.cli import decisions, export, models, score, serve, train
 from service.decisions.errors import LogUnavailableError
 from service.errors import InputError
 
@@ -23,6 +23,7 @@ app.command()(score.score)
 app.command()(serve.serve)
 app.command()(serve.demo)
 app.add_typer(models.app, name="models")
+decisions.app.command()(export.export)
 app.add_typer(decisions.app, name="decisions")
 
 

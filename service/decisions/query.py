@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Self
 
 from service.decisions.stored import to_nanoseconds
 
 MAX_DECISIONS = 5_000_000  # in one summary or replay, which remember every chip that they meet
+# The chip of the examples in /docs. It is logged like any other, and counted nowhere.
+EXAMPLE_CHIP = {"chip_id": "docs-example", "lot": "docs-example"}
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,11 @@ class DecisionQuery:
     model: str | None = None
     lot: str | None = None
     chip_id: str | None = None
+    wafer: str | None = None
+    site: str | None = None
+    station: str | None = None
+    decision: str | None = None
+    reason: str | None = None
 
     @classmethod
     def of(
@@ -23,13 +31,13 @@ class DecisionQuery:
         until: datetime | None,
         model: str | None,
         lot: str | None,
-        chip_id: str | None = None,
-    ) -> "DecisionQuery":
+        **filters: str | None,
+    ) -> Self:
         start = to_nanoseconds(since) if since else cls.start
-        return cls(start, to_nanoseconds(until) if until else cls.end, model, lot, chip_id)
+        return cls(start, to_nanoseconds(until) if until else cls.end, model, lot, **filters)
 
     @property
-    def wanted(self) -> dict[str, str]:
-        """The identity to match."""
-        values = {"chip_id": self.chip_id, "lot": self.lot}
-        return {field: value for field, value in values.items() if value is not None}
+    def identity(self) -> dict[str, str]:
+        """The fields that a chip must have, with their values."""
+        fields = "chip_id", "lot", "wafer", "site", "station"
+        return {field: value for field in fields if (value := getattr(self, field)) is not None}

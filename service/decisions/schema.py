@@ -34,15 +34,34 @@ buckets = sql.Table(
     sql.Column("entries", sql.LargeBinary, nullable=False),
 )
 
+# A chip's outcome at one stage. The hashes are of its canonical identity, and only narrow a search.
+outcomes = sql.Table(
+    "chipqa_outcomes",
+    _tables,
+    sql.Column("wafer_hash", sql.BigInteger, primary_key=True),
+    sql.Column("chip_hash", sql.BigInteger, primary_key=True),
+    sql.Column("chip", sql.Text, primary_key=True),  # JSON: [lot, wafer, chip_id, x, y]
+    sql.Column("stage", sql.Text, primary_key=True),
+    sql.Column("matched", sql.Boolean, nullable=False),  # if so, `chip` is spelt as it was logged
+    sql.Column("good", sql.Boolean, nullable=False),
+    sql.Column("time", sql.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 
 def _create_format_1(connection: sql.Connection) -> None:
-    # A second format must first copy today's table definitions into this step.
     records.create(connection)
     buckets.create(connection)
 
 
-# Step n turns format n - 1 into format n. Released steps never change.
-MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_format_1]
+def _add_outcomes(connection: sql.Connection) -> None:
+    """Format 1's tables are not touched, so a server that is writing to them loses nothing."""
+    outcomes.create(connection)
+
+
+# Step n turns format n - 1 into format n. Released steps never change: before a table's definition
+# above is altered, copy it into the step that creates it.
+MIGRATIONS: list[Callable[[sql.Connection], None]] = [_create_format_1, _add_outcomes]
 
 
 def migrate(connection: sql.Connection) -> None:

@@ -69,10 +69,10 @@ class StoredRecord:
             return list(values)
         return [None if value is None else str(value) for value in values]
 
-    def labels(self, positions: Iterable[int]) -> list[str]:
-        """What to call these chips: by id, or else by when they were decided."""
-        ids = self.identity("chip_id")
-        return [ids[at] or f"{to_datetime(self.time).isoformat()}#{at}" for at in positions]
+    def other_scores(self, at: int) -> dict[str, Any]:
+        """What one chip sent for tests that the model does not know."""
+        others = self._details["other_scores"] or {}
+        return others[at] if type(others) is list else {k: v[at] for k, v in others.items()}
 
     def scores_for(self, tests: Sequence[str]) -> Floats:
         """As `scores`, for any tests, known to the model that decided or not."""
@@ -95,14 +95,13 @@ class StoredRecord:
         time = to_datetime(self.time)
         identity = {field: self.identity(field) for field in IDENTITY}
         probabilities = np.frombuffer(self.numbers, "<f8", len(self.reasons))
-        others = self._details["other_scores"] or {}
         for at in positions:
             row = self.scores[at]
             values = row.tolist() if np.isfinite(row).all() else map(_for_json, row.tolist())
             scores = dict(
                 compress(zip(self.tests, values, strict=True), (~is_absent(row)).tolist())
             )
-            scores |= others[at] if type(others) is list else {k: v[at] for k, v in others.items()}
+            scores |= self.other_scores(at)
             yield {
                 "time": time,
                 **{field: values[at] for field, values in identity.items()},

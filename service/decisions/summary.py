@@ -1,51 +1,48 @@
-"""Yield, rejects, drift and alarms over a run of chips."""
+"""Yield, failed tests, outcomes and alarms over a run of chips."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from math import ceil
-from typing import Literal
+from itertools import compress
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
-from service.decisions.control import drift_limit, expected_rejects, reject_limits
-from service.decisions.stored import Found, to_datetime
-from service.model.arrays import Codes, Floats
+from service.decisions.alarms import Alarm, Monitor, Point, Shift
+from service.decisions.chips import LoggedChips
+from service.decisions.escapes import OutcomeCounts, Outcomes
+from service.decisions.stored import to_datetime
+from service.errors import InputError
 from service.model.decision import REASONS
-from service.store.artifact import Artifact
+from service.store.artifact import Artifact, Evaluation
 
-RECENT_CHIPS = 100  # alarms look at these, and at the whole run
-ALARM_DECISIONS = 1_000  # the run that the metrics watch
-_MAX_GROUPS = 100
-_CLIP = 6.0  # standard deviations: one 9.91e37 must not move a mean
+MAX_GROUPS = 10_000
+
+By = Literal["lot", "wafer", "site", "station"]
+Name = str | None
+
+# It has the field that it is grouped by. A wafer has its lot too: each lot has a wafer 1.
+Group = TypedDict(
+    "Group",
+    {
+        "lot": Name,
+        "wafer": Name,
+        "site": Name,
+        "station": Name,
+        "chips": int,
+        "accepted": int,
+        "yield": float,
+    },
+    total=False,
+)
 
 
-class Group(BaseModel):
-    """A point of the p-chart."""
-
-    end: datetime
-    chips: int
-    reject_rate: float
-    low_limit: float
-    high_limit: float
-    out_of_control: bool
-
-
-class Shift(BaseModel):
-    """Of a test's mean from the training data's, in the training data's standard deviations."""
-
+class FailedTest(BaseModel):
     test: str
-    shift: float | None
-    recent_shift: float | None
-    drifted: bool
-
-
-class Alarm(BaseModel):
-    kind: Literal["reject_rate", "drift"]
-    test: str | None = None
-    message: str
+    chips: int
 
 
 class Summary(BaseModel):
@@ -58,117 +55,82 @@ class Summary(BaseModel):
     accepted: int
     yield_: float | None = Field(serialization_alias="yield")
     rejects: dict[str, int]
+    pareto: list[FailedTest] = Field(description="Rejects by `failed_test`, the commonest first.")
+    groups: list[Group] | None = Field(description="With `by`: the yield of each.")
+    outcomes: Outcomes
     expected_reject_rate: float
-    chart: list[Group]
+    chart: list[Point]
     tests: list[Shift]
     alarms: list[Alarm]
 
 
-class _Means:
-    """Running means of standardized scores, test by test, over the chips that have one."""
+def summarize(
+    name: str,
+    artifact: Artifact,
+    newest_first: Iterable[LoggedChips],
+    evaluation_of: Callable[[str], Evaluation | None],
+    by: By | None = None,
+) -> Summary:
+    """Judge the chips against the training data of `artifact`, and each version's evaluation."""
+    monitor, counts, groups = Monitor(artifact), OutcomeCounts(), _Groups(by) if by else None
+    reasons, failed_tests = np.zeros(len(REASONS), np.int64), Counter[str]()
+    start = end = None
+    for chips in newest_first:
+        monitor.add(chips)
+        counts.add(chips)
+        if groups:
+            groups.add(chips)
+        reasons += np.bincount(chips.reasons, minlength=len(REASONS))
+        failed_tests.update(filter(None, chips.failed_tests))
+        start, end = to_datetime(int(chips.times[-1])), end or to_datetime(int(chips.times[0]))
 
-    def __init__(self, artifact: Artifact) -> None:
-        profiles = artifact.profiles
-        self._mean = np.array([profile.mean for profile in profiles])
-        self._std = np.array([profile.std or 1.0 for profile in profiles])
-        self._low = np.minimum(self._mean - _CLIP * self._std, [p.min for p in profiles])
-        self._high = np.maximum(self._mean + _CLIP * self._std, [p.max for p in profiles])
-        self._sums = np.zeros(len(profiles))
-        self._counts = np.zeros(len(profiles), np.int64)
-
-    def add(self, scores: Floats) -> None:
-        measured = np.isfinite(scores)
-        standard = (scores.clip(self._low, self._high) - self._mean) / self._std
-        self._sums += standard.sum(axis=0, where=measured)
-        self._counts += measured.sum(axis=0)
-
-    def of(self, test: int) -> tuple[float | None, int]:
-        count = int(self._counts[test])
-        return float(self._sums[test]) / count if count else None, count
-
-
-def summarize(name: str, artifact: Artifact, newest_first: Iterable[Found]) -> Summary:
-    """Judge the chips against the training data of `artifact`."""
-    whole, recent = _Means(artifact), _Means(artifact)
-    codes, record_times, sizes = bytearray(), [], []
-    pending: list[Floats] = []  # NumPy's cost for each call is spread over many small records
-    added, versions = 0, Counter[str]()
-    for record, positions in newest_first:
-        scores = record.scores_for(artifact.feature_map.tests).take(positions, axis=0)
-        if len(codes) < RECENT_CHIPS:
-            recent.add(scores[: RECENT_CHIPS - len(codes)])
-        codes.extend(map(record.reasons.__getitem__, positions))
-        record_times.append(record.time)
-        versions[record.version] += len(positions)
-        sizes.append(len(positions))
-        pending.append(scores)
-        if len(codes) - added >= 4_096:
-            whole.add(np.concatenate(pending))
-            pending, added = [], len(codes)
-    if pending:
-        whole.add(np.concatenate(pending))
-
-    reasons, times = np.frombuffer(codes, np.uint8), np.repeat(record_times, sizes)
-    accepted, *rejects = np.bincount(reasons, minlength=len(REASONS)).tolist()
-    expected = expected_rejects(artifact)
-    size = max(RECENT_CHIPS, ceil(len(reasons) / _MAX_GROUPS))
-    groups = [slice(start, start + size) for start in range(0, len(reasons), size)]
-    shifts, drift_alarms = _drift(artifact, whole, recent)
+    (accepted, *rejects), total = reasons.tolist(), int(reasons.sum())
+    chart, shifts, alarms = monitor.findings()
+    pareto = sorted(failed_tests.items(), key=lambda item: (-item[1], _natural_order(item[0])))
     return Summary(
         model=name,
         version=artifact.version,
-        chips_by_version=versions,
-        start=to_datetime(record_times[-1]) if codes else None,
-        end=to_datetime(record_times[0]) if codes else None,
-        chips=len(reasons),
+        chips_by_version={version: int(each.sum()) for version, each in counts.by_version.items()},
+        start=start,
+        end=end,
+        chips=total,
         accepted=accepted,
-        yield_=accepted / len(reasons) if codes else None,
+        yield_=accepted / total if total else None,
         rejects=dict(zip(REASONS[1:], rejects, strict=True)),
-        expected_reject_rate=expected[0],
-        chart=[_group(expected, reasons[group], times[group]) for group in reversed(groups)],
+        pareto=[FailedTest(test=test, chips=count) for test, count in pareto],
+        groups=groups.listed() if groups else None,
+        outcomes=counts.outcomes(artifact.version, evaluation_of),
+        expected_reject_rate=monitor.expected_reject_rate,
+        chart=chart,
         tests=shifts,
-        alarms=_reject_alarms(expected, reasons, times) + drift_alarms,
+        alarms=counts.alarms(evaluation_of) + alarms,
     )
 
 
-def _group(expected: tuple[float, int], reasons: Codes, times: NDArray[np.int64]) -> Group:
-    low, high = reject_limits(*expected, len(reasons))
-    rate = np.count_nonzero(reasons) / len(reasons)
-    return Group(
-        end=to_datetime(int(times[0])),
-        chips=len(reasons),
-        reject_rate=rate,
-        low_limit=low,
-        high_limit=high,
-        out_of_control=not low <= rate <= high,
-    )
+class _Groups:
+    def __init__(self, by: By) -> None:
+        self._fields = ("lot", "wafer") if by == "wafer" else (by,)
+        self._chips, self._accepted = Counter[tuple[Name, ...]](), Counter[tuple[Name, ...]]()
 
-
-def _reject_alarms(
-    expected: tuple[float, int], reasons: Codes, times: NDArray[np.int64]
-) -> list[Alarm]:
-    for span in (reasons[:RECENT_CHIPS], reasons):
-        if len(span) and (group := _group(expected, span, times)).out_of_control:
-            message = (
-                f"{group.reject_rate:.1%} of the last {group.chips:,} chips were rejected; "
-                f"the control limits are {group.low_limit:.1%} and {group.high_limit:.1%}"
+    def add(self, chips: LoggedChips) -> None:
+        names = list(zip(*map(chips.identity, self._fields), strict=True))
+        self._chips.update(names)
+        self._accepted.update(compress(names, (chips.reasons == 0).tolist()))
+        if len(self._chips) > MAX_GROUPS:
+            raise InputError(
+                f"that is more than the limit of {MAX_GROUPS:,} {self._fields[-1]}s; "
+                "narrow the time range, or ask for only the last so many decisions"
             )
-            return [Alarm(kind="reject_rate", message=message)]
-    return []
+
+    def listed(self) -> list[Any]:
+        groups = []
+        for names in sorted(self._chips, key=lambda names: list(map(_natural_order, names))):
+            chips, accepted = self._chips[names], self._accepted[names]
+            counts = {"chips": chips, "accepted": accepted, "yield": accepted / chips}
+            groups.append({**dict(zip(self._fields, names, strict=True)), **counts})
+        return groups
 
 
-def _drift(artifact: Artifact, whole: _Means, recent: _Means) -> tuple[list[Shift], list[Alarm]]:
-    tests = artifact.feature_map.tests
-    shifts, alarms = [], []
-    for column, test in enumerate(tests):
-        spans = recent.of(column), whole.of(column)
-        messages = [
-            f"{test} has moved by {shift:+.2f} standard deviations over the last {chips:,} chips"
-            for shift, chips in spans
-            if shift and abs(shift) > drift_limit(artifact.training.chips, chips, len(tests))
-        ]
-        alarms += [Alarm(kind="drift", test=test, message=message) for message in messages[:1]]
-        shifts.append(
-            Shift(test=test, shift=spans[1][0], recent_shift=spans[0][0], drifted=bool(messages))
-        )
-    return shifts, alarms
+def _natural_order(name: Name) -> tuple[bool, str]:
+    """Wafer 2 before wafer 10, and the chips that have none last."""
+    return name is None, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name or "")

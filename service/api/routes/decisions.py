@@ -2,21 +2,28 @@
 
 import asyncio
 import re
+from collections.abc import Callable
+from contextlib import closing, suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_IDENTIFIER, MAX_PAGE
+from service.api.registry import Served
 from service.api.state import State, StateOf
 from service.decisions.query import MAX_DECISIONS, DecisionQuery
-from service.decisions.summary import Summary
+from service.decisions.summary import By, Summary, summarize
 from service.errors import InputError
-from service.store.artifact import Artifact
-from service.store.repository import NAME
+from service.model.decision import REASONS
+from service.store.artifact import Artifact, Evaluation
+from service.store.repository import NAME, Repository
 
 if TYPE_CHECKING:
     from service.decisions.database import Database
@@ -35,27 +42,42 @@ Text = Annotated[str, Field(max_length=MAX_IDENTIFIER)] | None
 Time = Annotated[datetime, BeforeValidator(_iso_time)] | None
 
 
-class _Filter(BaseModel):
+class LogFilter(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     lot: Text = None
+    wafer: Text = None
+    site: Text = None
+    station: Text = None
     model: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
     since: Time = Field(None, description="From this time; UTC unless it has a zone.")
     until: Time = Field(None, description="Before this time.")
 
+    def query(self, model: str | None, **more: str | None) -> DecisionQuery:
+        places = {"wafer": self.wafer, "site": self.site, "station": self.station}
+        return DecisionQuery.of(self.since, self.until, model, self.lot, **places, **more)
 
-class DecisionsQuery(_Filter):
+
+class DecisionsQuery(LogFilter):
     chip_id: Text = None
+    decision: Literal["accept", "reject"] | None = None
+    reason: Literal[REASONS] | None = None  # type: ignore[valid-type]
     limit: int = Field(100, ge=1, le=MAX_PAGE)
     cursor: Annotated[str, Field(pattern=r"^[0-9]{1,19}-[0-9]{1,9}$")] | None = Field(
         None, description="`next` of the page before."
     )
 
 
-class SummaryQuery(_Filter):
+class SummaryQuery(LogFilter):
     last: Annotated[int, Field(ge=1, le=MAX_DECISIONS)] | None = Field(
         None, description=f"Only the newest so many; {_LAST_BY_DEFAULT:,} with no lot or time."
     )
+    by: By | None = Field(None, description="Add `groups`, with the yield of each.")
+
+
+class StageOutcome(TypedDict):
+    stage: str
+    good: bool
 
 
 class Decision(TypedDict):
@@ -75,6 +97,10 @@ class Decision(TypedDict):
     model: str
     version: str
     scores: dict[str, Any]
+    outcome: Annotated[
+        Literal["good", "bad"] | None, Field(description="Bad if it failed at any later stage.")
+    ]
+    outcomes: list[StageOutcome]
 
 
 class Page(TypedDict):
@@ -82,48 +108,74 @@ class Page(TypedDict):
     next: str | None
 
 
-@router.get("/decisions")
-def decisions(state: StateOf, query: Annotated[DecisionsQuery, Query()]) -> Page:
+@router.get("/decisions", response_model=Page)
+async def decisions(
+    state: StateOf, request: Request, query: Annotated[DecisionsQuery, Query()]
+) -> Response:
     """Recorded decisions, newest first."""
-    database = _database(state)
+    filters = {"chip_id": query.chip_id, "decision": query.decision, "reason": query.reason}
+    arguments = log_url(state), query.query(query.model, **filters), query.limit, query.cursor
+    body = await state.query_process.run_for(request, render_page, *arguments)
+    return Response(body, media_type="application/json")
+
+
+def render_page(url: str, query: DecisionQuery, limit: int, cursor: str | None) -> bytes:
+    from service.decisions.outcomes import with_outcomes
     from service.decisions.search import page
 
-    selection = DecisionQuery.of(query.since, query.until, query.model, query.lot, query.chip_id)
-    rows: Any
-    rows, cursor = page(database, selection, query.limit, query.cursor)
-    return {"decisions": rows, "next": cursor}
+    with opened(url) as database:
+        rows, cursor = page(database, query, limit, cursor)
+        return to_json({"decisions": with_outcomes(database, rows), "next": cursor})
 
 
 @router.get("/summary", response_model=Summary)
 async def summary(
     state: StateOf, request: Request, query: Annotated[SummaryQuery, Query()]
 ) -> Response:
-    """One model's yield, rejects, drift and alarms. A chip counts once, by its last decision."""
-    database, name = _database(state), query.model
-    if name is None and query.lot is not None:
-        name = await asyncio.to_thread(_model_of_lot, database, query.lot)
-    served = await state.registry.choose(name, None)
-    selection = DecisionQuery.of(query.since, query.until, served.decider.model, query.lot)
-    is_filtered = query.lot is not None or query.since or query.until
-    last = query.last or (None if is_filtered else _LAST_BY_DEFAULT)
-    arguments = state.settings.decision_log, served.artifact, selection, last
+    """One model's yield, outcomes, drift and alarms. A chip counts once, by its last decision."""
+    url, served = log_url(state), await model_for(state, query)
+    is_bounded = query.lot is not None or query.since or query.until
+    last = query.last or (None if is_bounded else _LAST_BY_DEFAULT)
+    chips = query.query(served.decider.model)
+    arguments = url, state.settings.models_dir, served.artifact, chips, last, query.by
     body = await state.query_process.run_for(request, render_summary, *arguments)
     return Response(body, media_type="application/json")
 
 
-def render_summary(url: str, artifact: Artifact, selection: DecisionQuery, last: int | None) -> str:
-    from service.decisions.database import Database
-    from service.decisions.latest import latest_decisions
-    from service.decisions.summary import summarize
+def render_summary(
+    url: str, models: Path, live: Artifact, query: DecisionQuery, last: int | None, by: By | None
+) -> str:
+    from service.decisions.latest import latest_chips
 
-    database = Database(url, create=False)
+    name = str(query.model)
     try:
-        chips = latest_decisions(database, selection, last)
-        return summarize(str(selection.model), artifact, chips).model_dump_json(by_alias=True)
+        with opened(url) as database:
+            chips = latest_chips(database, query, last)
+            summary = summarize(name, live, chips, evaluations(models, name, live), by)
     except InputError as error:
         raise invalid(str(error), "query", "last") from None
-    finally:
-        database.close()
+    return summary.model_dump_json(by_alias=True)
+
+
+def evaluations(models: Path, name: str, live: Artifact) -> Callable[[str], Evaluation | None]:
+    """Looks up what training promised of a version. One that is gone promises nothing."""
+
+    @cache
+    def evaluation_of(version: str) -> Evaluation | None:
+        with suppress(InputError, OSError):
+            artifact = live if version == live.version else Repository(models, name).load(version)
+            return artifact.evaluation
+        return None
+
+    return evaluation_of
+
+
+async def model_for(state: State, query: LogFilter) -> Served:
+    """The model asked for, else the one that last decided the lot, else the default."""
+    name = query.model
+    if name is None and query.lot is not None and state.log:
+        name = await asyncio.to_thread(_model_of_lot, state.log.database, query.lot)
+    return await state.registry.choose(name, None)
 
 
 def _model_of_lot(database: "Database", lot: str) -> str | None:
@@ -133,7 +185,14 @@ def _model_of_lot(database: "Database", lot: str) -> str | None:
     return next((record.model for record, _ in found), None)
 
 
-def _database(state: State) -> "Database":
-    if state.log is None:
+def log_url(state: State) -> str:
+    """For `opened`, in the query process."""
+    if state.settings.decision_log is None:
         raise ApiError(404, "the decision log is off; set CHIPQA_DECISION_LOG to keep one")
-    return state.log.database
+    return state.settings.decision_log
+
+
+def opened(url: str) -> "closing[Database]":
+    from service.decisions.database import Database
+
+    return closing(Database(url, create=False))

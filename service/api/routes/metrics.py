@@ -10,9 +10,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from service.api.metrics import gauge
 from service.api.registry import Served
 from service.api.state import StateOf
+from service.decisions.alarms import ALARM_DECISIONS
 from service.decisions.errors import LogUnavailableError
 from service.decisions.query import DecisionQuery
-from service.decisions.summary import ALARM_DECISIONS, summarize
+from service.decisions.summary import summarize
 
 if TYPE_CHECKING:
     from service.decisions.database import Database
@@ -52,13 +53,13 @@ async def metrics(state: StateOf) -> Response:
 
 def _alarms(database: "Database", live: dict[str, Served]) -> dict[tuple[str, ...], bool]:
     """From the log, so that every worker and replica tells the same."""
-    from service.decisions.latest import latest_decisions
+    from service.decisions.latest import latest_chips
 
     states: dict[tuple[str, ...], bool] = {}
     for name, served in live.items():
-        chips = latest_decisions(database, DecisionQuery(model=name), ALARM_DECISIONS)
+        chips = latest_chips(database, DecisionQuery(model=name), ALARM_DECISIONS)
         states[name, "reject_rate", ""] = False
         states |= {(name, "drift", test): False for test in served.decider.tests}
-        for alarm in summarize(name, served.artifact, chips).alarms:
+        for alarm in summarize(name, served.artifact, chips, lambda _: None).alarms:
             states[name, alarm.kind, alarm.test or ""] = True
     return states

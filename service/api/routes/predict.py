@@ -16,6 +16,7 @@ from service.api.deciding.chip import answer_chip
 from service.api.errors import Fields, from_validation, invalid
 from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served
+from service.api.routes.outcomes import outcomes
 from service.api.schemas import CHIP, TRIAL, ModelChoice, PredictQuery
 from service.api.state import State
 from service.api.v2.inference import JSON_LENGTH, answer_inference, read_inference
@@ -107,6 +108,7 @@ _BY_PATH = {
         Route("/predict", predict, MAX_CHIP_BODY),
         Route("/predict/batch", predict_batch, MAX_BATCH_BODY),
         Route("/trial", trial, MAX_CHIP_BODY),
+        Route("/outcomes", outcomes, MAX_BATCH_BODY),
     )
 }
 

@@ -33,7 +33,7 @@ async def test_a_decision_is_found_whole_as_soon_as_it_is_answered(logging_clien
     answer = (await logging_client.post("/predict", json={"scores": scores, **IDENTITY})).json()
     (found,) = await decisions(logging_client, chip_id="A17")
     assert before <= datetime.fromisoformat(found.pop("time")) <= datetime.now(UTC)
-    assert found == {**answer, **IDENTITY, "scores": scores}
+    assert found == {**answer, **IDENTITY, "scores": scores, "outcome": None, "outcomes": []}
 
 
 async def test_unusable_scores_are_kept_and_trials_and_refusals_are_not(logging_client):
@@ -85,7 +85,7 @@ async def test_a_chip_counts_once_by_its_last_decision(logging_client):
     summary = (await logging_client.get("/summary?lot=L1")).json()
     assert (summary["chips"], summary["accepted"], summary["yield"]) == (5, 2, 0.4)
     rejects = {"below_threshold": 1, "retest": 0, "out_of_range": 0, "no_measurement": 2}
-    assert summary["rejects"] == rejects
+    assert summary["rejects"] == rejects | {"out_of_spec": 0}
     assert [test["shift"] for test in summary["tests"]] == pytest.approx([1.0, 0.6])
     assert (await logging_client.get("/summary")).json()["chips"] == 6
     assert (await logging_client.get("/summary?last=2")).json()["chips"] == 2

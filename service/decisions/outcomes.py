@@ -1,0 +1,131 @@
+"""What became of chips after their decision: recording it, and reading it back."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import orjson
+import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql, sqlite
+
+from service.decisions.chips import Chip, canonical_wafer
+from service.decisions.database import Database
+from service.decisions.matching import agree, candidates, marks
+from service.decisions.schema import outcomes
+
+_ROWS_AT_ONCE = 5_000  # in a transaction, so that decisions never wait long for SQLite's lock
+_PAUSE_SECONDS = 0.03  # between them: that lock has no queue, and waiting writers only poll it
+_ROW_BYTES = 100
+_EXAMPLES = 3
+
+
+class Outcome(NamedTuple):
+    chip: Chip
+    stage: str
+    good: bool
+
+
+def add_outcomes(database: Database, new: Sequence[Outcome]) -> dict[str, Any]:
+    """Durable on return. Returns how many matched a logged chip, and examples of the others."""
+    fits = candidates(database, (outcome.chip for outcome in new))
+    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+    counts = Counter[str]()
+    examples: dict[str, list[str]] = {"unmatched": [], "ambiguous": []}
+    for now, (chip, stage, good) in enumerate(new, start=time.time_ns()):
+        kind = ("unmatched", "matched", "ambiguous")[len(fits[chip])]
+        counts[kind] += 1
+        if kind in examples and counts[kind] <= _EXAMPLES:
+            examples[kind].append(str(chip))
+        if kind != "ambiguous":
+            for key in _keys(fits[chip][0] if fits[chip] else chip, stage.strip().casefold()):
+                values = {"matched": kind == "matched", "good": good, "time": now}
+                rows[key] = (
+                    dict(zip(outcomes.primary_key.columns.keys(), key, strict=True)) | values
+                )
+    _upsert(database, [rows[key] for key in sorted(rows)])  # in order, so that no two deadlock
+    return {
+        "recorded": counts["matched"] + counts["unmatched"],
+        **{kind: counts[kind] for kind in ("matched", "unmatched", "ambiguous")},
+        "examples": examples,
+    }
+
+
+def outcomes_of(database: Database, columns: Sequence[Sequence[Any]]) -> dict[int, dict[str, bool]]:
+    """By position, whether each chip that has outcomes was good at each stage.
+
+    There is a column of the chips' values for each field of `Chip`.
+    """
+    found: dict[int, dict[str, bool]] = defaultdict(dict)
+    with database.transaction() as connection:
+        for at, chip, row in _rows_for(connection, columns):
+            named = Chip(*orjson.loads(row.chip))
+            if named == chip.key if row.matched else _is_same(named, chip):
+                found[at][row.stage] = row.good
+    return dict(found)
+
+
+def with_outcomes(database: Database, decisions: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Adds `outcome` and `outcomes` to rows of decisions."""
+    found = outcomes_of(database, [[row[field] for row in decisions] for field in Chip._fields])
+    for at, row in enumerate(decisions):
+        stages = found.get(at, {})
+        row["outcome"] = ("good" if all(stages.values()) else "bad") if stages else None
+        row["outcomes"] = [{"stage": stage, "good": stages[stage]} for stage in sorted(stages)]
+    return decisions
+
+
+def _is_same(named: Chip, logged: Chip) -> bool:
+    """For an outcome that came before its decision, which must have the same lot and wafer."""
+    named, logged = named.canonical(), logged.canonical()
+    return named[:2] == logged[:2] and agree(named, logged)
+
+
+def _rows_for(
+    connection: sql.Connection, columns: Sequence[Sequence[Any]]
+) -> Iterator[tuple[int, Chip, Any]]:
+    """The rows that may be of each chip, with those that replace others after them."""
+    if not connection.scalar(sql.select(sql.exists().select_from(outcomes))):
+        return
+    wafers = list(zip(columns[0], columns[1], strict=True))
+    hashes = {wafer: _wafer_hash(*wafer) for wafer in set(wafers)}
+    wanted: dict[int, dict[int, list[tuple[int, Chip]]]] = {
+        wafer: defaultdict(list)
+        for wafer in set(hashes.values())
+        if connection.scalar(sql.select(sql.exists().where(outcomes.c.wafer_hash == wafer)))
+    }
+    if not wanted:
+        return
+    for at, chip in enumerate(map(Chip, *columns)):
+        if (by_mark := wanted.get(hashes[wafers[at]])) is not None:
+            for mark in marks(chip.canonical()):
+                by_mark[crc32(mark.encode())].append((at, chip))
+    for wafer, by_mark in wanted.items():
+        select = sql.select(outcomes).where(outcomes.c.wafer_hash == wafer)
+        select = select.where(outcomes.c.chip_hash.in_(list(by_mark)))
+        for row in connection.execute(select.order_by(outcomes.c.matched, outcomes.c.time)).all():
+            for at, chip in by_mark[row.chip_hash]:
+                yield at, chip, row
+
+
+def _wafer_hash(lot: str | None, wafer: str | None) -> int:
+    return crc32(orjson.dumps(canonical_wafer(lot, wafer)))
+
+
+def _keys(chip: Chip, stage: str) -> list[tuple[int, int, str, str]]:
+    """A chip with both an id and a place has a row for each: its decision may have either."""
+    wafer, spelt = _wafer_hash(chip.lot, chip.wafer), orjson.dumps(tuple(chip)).decode()
+    return [(wafer, crc32(mark.encode()), spelt, stage) for mark in marks(chip.canonical())]
+
+
+def _upsert(database: Database, rows: Sequence[dict[str, Any]]) -> None:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        time.sleep(_PAUSE_SECONDS if start else 0)
+        with database.transaction(size=_ROWS_AT_ONCE * _ROW_BYTES) as connection:
+            insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(
+                outcomes
+            )
+            changes = {name: insert.excluded[name] for name in ("matched", "good", "time")}
+            upsert = insert.on_conflict_do_update(index_elements=outcomes.primary_key, set_=changes)
+            connection.execute(upsert, rows[start : start + _ROWS_AT_ONCE])
