@@ -108,4 +108,6 @@ class Outcomes:
     stage: "pa.ChunkedArray | None"  # text or null, where the file has such a column
     label: str
     accept: str
+    id_name: str | None  # the column that gave `chip_id`
+    unlisted_good: bool
     notes: list[str]

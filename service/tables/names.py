@@ -29,6 +29,7 @@ def _built_on(core: str, others: str) -> re.Pattern[str]:
 
 _CHIP = "chip die part dut device unit sample ic module board item bauteil teil"
 _NUMBERED = "id no nr num number nummer index idx name code #"
+_PLACE = "wafer map probe coord(?:inate)?s? pos(?:ition)? loc(?:ation)? adr addr(?:ess)? index idx"
 _GOOD = "pass(?:ed|es)? good ok accept(?:ed|ance)? go gut bestanden"
 _BAD = "fail(?:ed|ures?|s)? defect(?:ive|s)? reject(?:ed|s)? bad ng nok nogo scrap(?:ped)? faulty"
 
@@ -50,8 +51,7 @@ _WHOLE_NAMES = {
     ),
     Role.coordinate: _built_on(
         "x y xy row col column",
-        f"{_CHIP} wafer map probe reticle coord(?:inate)?s? pos(?:ition)? loc(?:ation)? "
-        "adr addr(?:ess)? index idx no num koordinate mm um",
+        f"{_CHIP} {_PLACE} reticle no num koordinate mm um",
     ),
     Role.site: _built_on(
         "site socket head station tester handler prober slot touchdown loadboard probecard "
@@ -60,7 +60,7 @@ _WHOLE_NAMES = {
     ),
     Role.identifier: _built_on(
         f"{_CHIP} {_NUMBERED} serial serien sn uid uuid ecid pid barcode (?:sub)?lot batch "
-        "chargen wafer seq(?:uence)? record run order retest rev(?:ision)? version program",
+        "chargen wafer wf seq(?:uence)? record run order retest rev(?:ision)? version program",
         f"{_CHIP} {_NUMBERED} test tests lfd count",
     ),
 }
@@ -72,11 +72,12 @@ _LAST_WORDS = {
     Role.identifier: {"id", "no", "nr", "number", "serial", "sn", "lot", "wafer", "#"},
 }
 _OTHER_NAMES = {
-    Role.identifier: re.compile(r"unnamed\d*|indexlevel\d+|n|serial\d|(?:chip|ec|u)id\d"),
+    Role.identifier: re.compile(r"unnamed\d*|indexlevel\d+|n|nou|serial\d|(?:chip|ec|u)id\d"),
     Role.bin: re.compile(
         r"[hs]?bin\d+|(?:first)?(?:fail(?:ed|ing|ure)?|error|reject)"
         r"(?:tests?|item|step|code|count|cnt|mode|reason)(?:no|num|number|id)?"
-        r"|firstfail|tests?(?:count|run|executed)"
+        r"|firstfail|(?:num|n|no)?(?:of)?tests?(?:count|cnt|run|executed)|(?:num|n|no)(?:of)?tests"
+        r"|data(?:num|count|cnt)"
     ),
 }
 _CHIP_IDS = [
@@ -86,9 +87,17 @@ _CHIP_IDS = [
         f"{_any_of(_CHIP)}{_any_of(_NUMBERED + ' serial sn')}",
         f"{_any_of(_CHIP)}?(?:serial|serien|sn|uid|uuid|ecid|pid|barcode){_any_of(_NUMBERED)}?",
         f"id|{_any_of(_CHIP)}",
-        "(?:lfd)?(?:no|nr|number|nummer|index|name|#)",
+        "(?:lfd)?(?:no|nr|number|nummer|index|name|#)|nou",
     )
 ]
+_OF_A_DIE = _any_of(f"{_CHIP} {_PLACE}") + "{0,2}"
+_IDENTITY_FIELDS = {
+    "lot": re.compile(f"(?:lot|batch|chargen?){_any_of(_NUMBERED)}?"),
+    "wafer": re.compile(f"(?:wafer|wf){_any_of(_NUMBERED)}?"),
+    "site": re.compile(f"(?:test)?(?:site|socket){_any_of(_NUMBERED)}?"),
+    "x": re.compile(f"{_OF_A_DIE}(?:x|col|column){_OF_A_DIE}"),
+    "y": re.compile(f"{_OF_A_DIE}(?:y|row){_OF_A_DIE}"),
+}
 _FAILURE = re.compile(
     r"fail|defe[ck]t|reject|scrap|(?<!de)fault|error|broken|damage|crack|alarm|violat|anomal"
     r"|abnormal|outlier|invalid|discard|rework|suspect|quarantin|loss|fall[oa]|falha|defaut|echec"
@@ -98,6 +107,7 @@ _FAILURE = re.compile(
 )
 
 
+@lru_cache(maxsize=2**16)
 def key(name: str) -> str:
     """Names with the same key are the same column."""
     return re.sub(r"[\s_]+", " ", fold(name)).strip()
@@ -123,6 +133,14 @@ def role_of(name: str) -> Role | None:
     return next((role for role, ends in _LAST_WORDS.items() if parts[-1] in ends), None)
 
 
+@lru_cache(maxsize=2**16)
+def identity_field(name: str) -> str | None:
+    """`lot`, `wafer`, `site`, `x` or `y`, for a name that plainly is one."""
+    squashed = "".join(words(name))
+    return next((field for field, form in _IDENTITY_FIELDS.items() if form.fullmatch(squashed)), None)
+
+
+@lru_cache(maxsize=2**16)
 def chip_id_rank(name: str) -> int | None:
     """Lowest for the name that most surely identifies one chip."""
     squashed = "".join(words(name))
@@ -131,6 +149,13 @@ def chip_id_rank(name: str) -> int | None:
 
 def speaks_of_failure(name: str) -> bool:
     return _FAILURE.search(" ".join(words(name))) is not None
+
+
+def speaks_of_success(name: str) -> bool:
+    """As `passed`, `is_good` and `PASSFG` do, and `target` does not."""
+    parts = "".join(words(name)) if role_of(name) is Role.label else " ".join(words(name))
+    edge = "" if role_of(name) is Role.label else r"\b"
+    return re.search(edge + _any_of(_GOOD) + edge, parts) is not None and not speaks_of_failure(name)
 
 
 def speaks_of_both(name: str) -> bool:

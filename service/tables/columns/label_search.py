@@ -1,6 +1,6 @@
 """Which column is the label."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum, auto
 
 import numpy as np
@@ -9,8 +9,8 @@ import pyarrow as pa
 from service.errors import InputError
 from service.tables.cells import is_number, label_value
 from service.tables.columns.labels import Label
-from service.tables.columns.roles import with_names
-from service.tables.names import Role, key, role_of, speaks_of_failure, words
+from service.tables.columns.own_output import own_columns
+from service.tables.names import Role, key, role_of, speaks_of_failure, speaks_of_success, words
 from service.tables.table import Column, Table
 from service.text import listed
 
@@ -27,28 +27,39 @@ class _Sign(IntEnum):
     ones_and_zeros = auto()
 
 
-def labelled(
-    table: Table, label: str | None, accept: str | None, tests: Sequence[str]
-) -> tuple[Table, Label | None]:
-    """The table, with names for its columns if it had none, and its label."""
-    if table.headed:
-        if label is not None:
-            return table, Label(table, table.column(label))
-        named = {table.find(test) for test in tests if role_of(test) is not Role.label}
-        return table, _likeliest(table, accept, named)
-    if label is not None and key(label) != "label":
-        column = table.column(f"column {label}" if label.isdigit() else label)
-    else:
-        found = _likeliest(table, accept, ())
-        if found is None:
-            return with_names(table, None, len(tests)), None
-        column = found.column
-    table = with_names(table, column, len(tests))
-    return table, Label(table, table.column("label"))
+def find_label(
+    table: Table, name: str | None, accept: str | None, tests: Iterable[str] = ()
+) -> Label | None:
+    """The column of this name or position, or else the likeliest that is none of the tests."""
+    if name is not None and (table.headed or key(name) != "label"):
+        by_position = not table.headed and name.isdigit()
+        return Label(table, table.column(f"column {name}" if by_position else name))
+    named = {table.find(test) for test in tests if role_of(test) is not Role.label}
+    return _likeliest(table, accept, named | own_columns(table))
 
 
-def _likeliest(table: Table, accept: str | None, tests: Collection[Column | None]) -> Label | None:
-    labels = [Label(table, column) for column in table.columns if column not in tests]
+def label_of_list(table: Table) -> Label | None:
+    """The label of what may be only a list of returns, if it could call any chip good."""
+    label = find_label(table, None, None) if len(table.columns) > 1 else None
+    if label is None or "pass" in label.meanings:
+        return label
+    name = label.column.name
+    if len(label.meanings) == 1:
+        return label if speaks_of_success(name) else None
+    if role_of(name) in (Role.label, Role.bin) and not speaks_of_failure(name):
+        return label
+    if "false" not in label.meanings:
+        return None
+    if _hints_at_a_label(name):
+        return label
+    raise InputError(
+        f"column {name!r} of {table.origin} could be a verdict; name it with --label COLUMN, "
+        "or remove it if every listed chip is bad"
+    )
+
+
+def _likeliest(table: Table, accept: str | None, skipped: Collection[Column | None]) -> Label | None:
+    labels = [Label(table, column) for column in table.columns if column not in skipped]
     ranks = {
         label: (sign > _Sign.bins, accept is not None and not label.has(accept), sign)
         for label in labels
@@ -73,7 +84,7 @@ def _sign(label: Label, accept: str | None) -> _Sign | None:
     role = role_of(column.name)
     if key(column.name) == "y" and not table.find("x"):
         role = None  # a statistician's label, not a die's coordinate
-    measured = role is None and (column.spec.unit or column.name[0].isdigit())
+    measured = role is None and (column.spec.unit or column.spec.title is not None or column.name[0].isdigit())
     if role not in (Role.label, Role.bin, None) or measured:
         return None
     most = 200 if role or column is table.columns[-1] else 12
@@ -87,6 +98,8 @@ def _sign(label: Label, accept: str | None) -> _Sign | None:
         return _Sign.bins
     if label.meanings > {"pass", "fail"}:
         return _Sign.pass_and_fail
+    if column.spec.low_limit is not None and column.spec.low_limit == column.spec.high_limit != 0:
+        return None  # a pass/fail test
     two_valued = len(label.meanings) == 2
     if two_valued and _hints_at_a_label(column.name):
         return _Sign.part_of_its_name
@@ -104,6 +117,8 @@ def _hints_at_a_label(name: str) -> bool:
 def _has_few_values(column: Column, most: int) -> bool:
     """Whether its first chips have only a few different words or whole numbers."""
     first = column.cells[:5_000]
+    if pa.types.is_floating(first.type) and (first[0].as_py() or 0) % 1 > 0:
+        return False
     if pa.types.is_dictionary(first.type):
         first = first.cast(pa.string())
     first = first.unique().drop_null()

@@ -4,7 +4,7 @@ A wrong guess ships exactly the bad chips, so whatever is not plain is refused.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,11 +15,12 @@ from service.errors import InputError
 from service.model.arrays import Flags
 from service.tables.cells import label_value, meaning
 from service.tables.chips import Labels
-from service.tables.names import Role, role_of, speaks_of_both, speaks_of_failure
+from service.tables.names import Role, role_of, speaks_of_both, speaks_of_failure, speaks_of_success
 from service.tables.table import Column, Table
-from service.text import listed, printable
+from service.text import listed, percent, printable
 
 _MOST_VALUES = 1_000  # more than any list of bins
+_FEWEST_GOOD = 1 / 3  # data sets mark their rare class with 1, and on a line that is the failures
 _PLAIN_PAIRS = (("pass", "fail"), ("true", "false"))
 
 
@@ -87,6 +88,11 @@ class Label:
         return Labels(self.column.name, printable(accept), good, ~(good | self._where([""])))
 
     @property
+    def position(self) -> int | None:
+        """Among the columns of a table that has no header."""
+        return None if self.table.headed else self.table.columns.index(self.column)
+
+    @property
     def _name(self) -> str:
         return f"the label {self.column.name!r} of {self.table.origin}"
 
@@ -112,7 +118,38 @@ class Label:
         return np.concatenate([chosen.take(chunk.indices) for chunk in self._encoded.chunks])
 
 
+def check_ones(found: Sequence[Label], labels: Labels, out_of_spec: Callable[[], Flags] | None = None) -> None:
+    """Refuse to assume that 1 means good where the chips suggest that it marks the failures."""
+    for each in found:
+        if each.meanings <= {"true", "false"} and not speaks_of_success(each.column.name):
+            break
+    else:
+        return
+    ones, zeros = np.count_nonzero(labels.good), np.count_nonzero(labels.bad)
+    one = each.plain_accept()
+    if ones < _FEWEST_GOOD * (ones + zeros):
+        doubt = f"only {percent(ones / (ones + zeros))} of the chips have {one!r}"
+    elif out_of_spec and ones and _favours_good(out_of_spec(), labels):
+        doubt = f"the chips beyond their limits have {one!r}"
+    else:
+        return
+    raise InputError(
+        f"in the label {each.column.name!r} of {each.table.origin}, {doubt}, so that may mark the "
+        "failures; say which value means good with --accept VALUE"
+    )
+
+
+def _favours_good(flags: Flags, labels: Labels) -> bool:
+    """Whether these are commoner among the good chips than among the bad, or than not."""
+    return bool(flags[labels.good].mean() > (flags[labels.bad].mean() if labels.bad.any() else 0.5))
+
+
+def no_labels(table: Table) -> Labels:
+    return Labels("", "", np.zeros(len(table), np.bool_), np.zeros(len(table), np.bool_))
+
+
 def joined_labels(parts: Sequence[Labels]) -> Labels:
-    named = next((part for part in parts if part.good.any()), parts[0])
+    named = next((part for part in parts if part.good.any()), None)
+    named = named or next((part for part in parts if part.column), parts[0])
     good = np.concatenate([part.good for part in parts])
     return Labels(named.column, named.accept, good, np.concatenate([part.bad for part in parts]))

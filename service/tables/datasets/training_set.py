@@ -1,66 +1,142 @@
 """Tables to one set of training chips."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
 from service.tables.cells import meaning
-from service.tables.chips import Labels, TrainingChips
-from service.tables.columns.label_search import labelled
-from service.tables.columns.labels import Label, joined_labels
-from service.tables.columns.roles import EMPTY, TEXT, sort_columns
-from service.tables.datasets.missing import choose_tests, complete_chips
-from service.tables.datasets.specs import joined_spec
+from service.tables.chips import Labels, LeftOut, Outcomes, TrainingChips
+from service.tables.columns import (
+    Label,
+    check_ones,
+    find_label,
+    identity_of,
+    joined_labels,
+    no_labels,
+    out_of_spec,
+    with_names,
+)
+from service.tables.datasets.chosen_tests import choose_tests
+from service.tables.datasets.given_limits import GivenLimits
+from service.tables.datasets.join import join
+from service.tables.datasets.short_rows import check_short_rows
 from service.tables.names import key
-from service.tables.numbers import joined_numbers, side_by_side
+from service.tables.numbers import side_by_side
 from service.tables.table import Table
 from service.text import counted, listed
 
 
 def training_set(
-    tables: Sequence[Table], label: str | None, accept: str | None, tests: Sequence[str] | None
+    tables: list[Table],
+    *,
+    label: str | None,
+    accept: str | None,
+    tests: Sequence[str],
+    exclude: Sequence[str],
+    limits: Sequence[GivenLimits],
+    outcomes: Outcomes | None,
 ) -> TrainingChips:
+    """It empties `tables`, so that their memory is free before the scores are put side by side."""
+    chips, columns, labelled, no_outcome = _by_column(
+        tables, label, accept, tests, exclude, limits, outcomes
+    )
+    tables.clear()
+    scores = side_by_side(columns)
+    columns.clear()
+    measured = _measured(scores)
+    kept = labelled & measured
+    if not (kept & chips.good).any():
+        raise InputError("no good chip has any score; check --label and --accept")
+    if count := int(np.count_nonzero(no_outcome & measured)):
+        chips.left_out.append(LeftOut("no outcome", count, 0))
+    if count := int(np.count_nonzero(measured & ~(labelled | no_outcome))):
+        chips.notes.append(
+            f"Left out {counted(count, 'chip')} with no {chips.label}, so neither good nor bad."
+        )
+    if kept.all():
+        return replace(chips, scores=scores)
+    return replace(
+        chips,
+        scores=scores[kept],
+        good=chips.good[kept],
+        identity={name: values.filter(kept) for name, values in chips.identity.items()},
+        unmeasured=int(np.count_nonzero(~measured)),
+    )
+
+
+def _by_column(
+    tables: list[Table],
+    label: str | None,
+    accept: str | None,
+    tests: Sequence[str],
+    exclude: Sequence[str],
+    limits: Sequence[GivenLimits],
+    outcomes: Outcomes | None,
+) -> tuple[TrainingChips, list[Floats], Flags, Flags]:
+    """Every chip, its scores apart; and which chips have a label, and which lack an outcome."""
     notes = [note for table in tables for note in table.notes]
-    found = [_label_of(table, label, accept, tests or ()) for table in tables if len(table)]
-    tables = [each.table for each in found]
-    by_table = [each.read(accept) for each in found]
-    labels = joined_labels(by_table)
-    _check_classes(found, labels, accept, notes)
+    objections = [objection for table in tables for objection in table.objections]
+    not_labels = [*tests, *exclude, *(row.test for row in limits)]
+    read = [
+        _labelled(table, label, accept, not_labels, needed=outcomes is None)
+        for table in filter(len, tables)
+    ]
+    tables, found = [table for table, _, _ in read], [each for _, each, _ in read if each]
+    labels = own = joined_labels([labels for _, _, labels in read])
+    if found:
+        _check_classes(found, own, accept, notes)
+        if accept is None:
+            check_ones(found, own)
 
-    names = _named_tests(found, tests) if tests else _found_tests(found, by_table, notes)
-    scores = {name: joined_numbers(tables, name) for name in names}
-    if not tests:
-        scores = _without_constants(scores, labels.good | labels.bad, notes)
-        names, reasons = choose_tests(scores, labels)
-        scores = {name: scores[name] for name in names}
-        notes += reasons
-    kept, left_out = complete_chips(scores, labels)
-    if not tests and left_out:
-        scores = _without_constants(scores, kept, notes)
-        kept, left_out = complete_chips(scores, labels)
-    if constant := [name for name, values in scores.items() if _is_constant(values, kept)]:
-        raise InputError(f"every chip has the same {listed(constant)}; leave that out of --tests")
+    taken = {each.column for each in found}
+    joined, no_outcome = None, np.zeros(len(own.good), np.bool_)
+    if outcomes:
+        joined = join(tables, taken, own, outcomes)
+        labels, no_outcome = joined.labels, joined.no_outcome
+        notes += joined.notes
+    # What gives the tester's verdict away says nothing of a later one.
+    chosen = choose_tests(tables, taken, own if found else labels, tests, exclude, limits, notes)
+    specs, columns = list(chosen.specs.values()), [column.values for column in chosen.specs]
+    if accept is None:
+        check_ones(found, own, lambda: out_of_spec(specs, columns))
 
-    specs = [joined_spec(tables, name, notes) for name in scores]
-    if titles := [f"{test.name} is {test.title!r}" for test in specs if test.title]:
-        notes.append(f"Test {listed(titles, 100)}.")
-    matrix, good = side_by_side(list(scores.values())), labels.good
-    if not kept.all():
-        scores.clear()
-        matrix, good = matrix[kept], good[kept]
-    return TrainingChips(specs, matrix, good, labels.column, labels.accept, [], left_out, notes)
+    taken.update(part for column in chosen.specs for part in column.parts.values())
+    positions = {each.position for each in found} - {None}
+    chips = TrainingChips(
+        tests=specs,
+        scores=np.empty((0, len(specs))),
+        good=labels.good,
+        label=own.column or labels.column,
+        accept=own.accept or labels.accept,
+        notes=notes,
+        identity=identity_of(tables, taken),
+        named=chosen.named,
+        given_limits=chosen.given_limits,
+        label_position=positions.pop() if len(positions) == 1 else None,
+        objections=objections,
+        joined=joined.counts if joined else None,
+    )
+    return chips, columns, labels.good | labels.bad, no_outcome
 
 
-def _label_of(table: Table, label: str | None, accept: str | None, tests: Sequence[str]) -> Label:
-    table, found = labelled(table, label, accept, tests)
-    if found is None:
+def _labelled(
+    table: Table, label: str | None, accept: str | None, tests: Sequence[str], *, needed: bool
+) -> tuple[Table, Label | None, Labels]:
+    found = find_label(table, label, accept, tests)
+    if not table.headed:
+        table = with_names(table, found.column if found else None)
+        found = Label(table, table.column("label")) if found else None
+    if found is None and (needed or accept is not None):
         raise InputError(
             f"no column of {table.origin} says which chips were good; add one, or name it with "
             f"--label COLUMN. Its columns are {listed(column.name for column in table.columns)}"
         )
-    return found
+    labels = found.read(accept) if found else no_labels(table)
+    check_short_rows(table, labels)
+    return table, found, labels
 
 
 def _check_classes(
@@ -73,74 +149,20 @@ def _check_classes(
             "mean opposite things; give the label one name in all of them"
         )
     values = list(dict.fromkeys(value for each in found for value in each.values))
-    if not (labels.good.any() and labels.bad.any()):
+    if not labels.good.any():
         raise InputError(
-            f"no chip is {'bad' if labels.good.any() else 'good'}: the label {labels.column!r} "
-            f"holds {listed(map(repr, values)) or 'nothing'}, and {labels.accept!r} means good. "
-            "Training needs chips of both kinds; check --label and --accept"
+            f"no chip is good: the label {labels.column!r} holds "
+            f"{listed(map(repr, values)) or 'nothing'}, and {labels.accept!r} means good; "
+            "check --label and --accept"
         )
     bad = [value for value in values if meaning(value) != meaning(labels.accept)]
     if accept is not None and len(set(map(meaning, bad))) > 1:
         notes.append(f"Every other {labels.column} counts as bad: {listed(map(repr, bad))}.")
-    if unlabelled := int(np.count_nonzero(~(labels.good | labels.bad))):
-        notes.append(
-            f"Left out {counted(unlabelled, 'chip')} with no {labels.column}, "
-            "so neither good nor bad."
-        )
 
 
-def _named_tests(found: Sequence[Label], tests: Sequence[str]) -> list[str]:
-    columns = [found[0].table.column(test) for test in tests]
-    if found[0].column in columns:
-        raise InputError(f"{found[0].column.name!r} is the label; leave it out of --tests")
-    if len(set(columns)) < len(columns):
-        raise InputError(f"--tests names a test twice in {listed(tests)}; name each once")
-    return [column.name for column in columns]
-
-
-def _found_tests(found: Sequence[Label], labels: Sequence[Labels], notes: list[str]) -> list[str]:
-    """The columns that are tests in every table."""
-    names: dict[str, str] = {}
-    roles: dict[str, list[tuple[int, str | None]]] = {}
-    for label, its_labels in zip(found, labels, strict=True):
-        for column, role in sort_columns(label.table, label.column, its_labels).items():
-            name = names.setdefault(key(column.name), column.name)
-            roles.setdefault(name, []).append((len(label.table), role))
-    tests, others = [], {}
-    for name, seen in roles.items():
-        # The largest table decides. Text in one and numbers in another is a test with words in it.
-        _, role = max(seen, key=lambda each: (each[1] not in (TEXT, EMPTY), each[0]))
-        if role is None and len(seen) >= len(found):
-            tests.append(name)
-        elif role != EMPTY:
-            others[name] = role or "not in every file"
-    passed_over = listed((f"{name} ({role})" for name, role in others.items()), 20)
-    if not tests:
-        raise InputError(
-            f"found no test in {listed(label.table.origin for label in found)}"
-            + (f", only {passed_over}" if others else "")
-            + "; name the tests with --tests A,B"
-        )
-    if others:
-        notes.append(f"Not used as tests: {passed_over}.")
-    return tests
-
-
-def _is_constant(values: Floats, chips: Flags) -> bool:
-    for size in (1_000, len(values)):  # most tests vary at once
-        seen = values[:size][chips[:size] & np.isfinite(values[:size])]
-        if len(seen) and seen.min() < seen.max():
-            return False
-    return True
-
-
-def _without_constants(
-    scores: Mapping[str, Floats], chips: Flags, notes: list[str]
-) -> dict[str, Floats]:
-    varied = {name: values for name, values in scores.items() if not _is_constant(values, chips)}
-    constant = listed(name for name in scores if name not in varied)
-    if not varied:
-        raise InputError(f"no test tells the chips apart: all have the same {constant}, or none")
-    if constant:
-        notes.append(f"Left out {constant}: constant or empty.")
-    return varied
+def _measured(scores: Floats) -> Flags:
+    """The chips that have any score. Nearly all have the first."""
+    measured: Flags = ~np.isnan(scores[:, 0])
+    doubtful = np.flatnonzero(~measured)
+    measured[doubtful] = ~np.isnan(scores[doubtful]).all(axis=1)
+    return measured

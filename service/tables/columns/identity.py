@@ -1,0 +1,98 @@
+"""Which columns say which chip a row is."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from service.errors import InputError
+from service.tables.cells import PADDING
+from service.tables.chips import Identity
+from service.tables.columns.patterns import SAMPLE_CHIPS, is_whole
+from service.tables.names import chip_id_rank, identity_field, key
+from service.tables.numbers import numbers
+from service.tables.table import Column, Table
+
+_FIELDS = ("chip_id", "lot", "wafer", "x", "y", "site")
+_LARGEST_COORDINATE = 2**31 - 1
+
+
+def identity_of(
+    tables: Sequence[Table], taken: Collection[Column], id_name: str | None = None
+) -> Identity:
+    """From the columns not `taken` as tests or labels. One called `id_name` is the chip's id."""
+    found = [_fields(table, taken, id_name) for table in tables]
+    identity: Identity = {}
+    for name in _FIELDS:
+        if kind := next((fields[name].type for fields in found if name in fields), None):
+            chunks = [
+                fields[name].chunks if name in fields else [pa.nulls(len(table), kind)]
+                for table, fields in zip(tables, found, strict=True)
+            ]
+            identity[name] = pa.chunked_array([chunk for part in chunks for chunk in part], kind)
+    positions = np.repeat(np.arange(len(tables), dtype=np.int32), list(map(len, tables)))
+    origins = pa.array(table.origin for table in tables).dictionary_encode()
+    identity["file"] = pa.chunked_array([origins.take(positions)])
+    return identity
+
+
+def id_column(table: Table, taken: Collection[Column], name: str | None = None) -> Column | None:
+    """The column that most surely names each chip, or else the one of this name."""
+    ranks = {
+        column: -1 if name and key(column.name) == key(name) else rank
+        for column in table.columns
+        if (rank := chip_id_rank(column.name)) is not None and column not in taken
+    }
+    for column in sorted(ranks, key=ranks.__getitem__):
+        first = as_ids(column.cells[:SAMPLE_CHIPS])
+        # A `part_no` that is the same for all names the product.
+        varies = ranks[column] <= 0 or len(first.unique()) >= min(2, len(first))
+        if varies and (first.null_count < len(first) or _has_any(as_ids(column.cells))):
+            return column
+    return None
+
+
+def as_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text without its padding, and null for none."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        with suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.int64())  # or a long one would be written with an exponent
+    text = pc.utf8_trim(cells.cast(pa.string()), PADDING)
+    empty = pc.equal(text, "")
+    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+
+
+def _fields(table: Table, taken: Collection[Column], id_name: str | None) -> Identity:
+    fields: Identity = {}
+    if column := id_column(table, taken, id_name):
+        fields["chip_id"] = as_ids(column.cells)
+    for column in table.columns:
+        name = identity_field(column.name)
+        if name and name not in fields and column not in taken:
+            values = _coordinates(table, column) if name in ("x", "y") else as_ids(column.cells)
+            if values is not None and _has_any(values):
+                fields[name] = values
+    for name, stated in (("lot", table.lot), ("wafer", table.wafer)):
+        if stated and name not in fields:
+            fields[name] = pa.chunked_array([pa.repeat(stated, len(table))])
+    if ("x" in fields) != ("y" in fields):
+        fields.pop("x" if "x" in fields else "y")
+    return fields
+
+
+def _coordinates(table: Table, column: Column) -> pa.ChunkedArray | None:
+    """None unless they are whole numbers."""
+    try:
+        values = numbers(table, column)
+    except InputError:
+        return None
+    if not is_whole(values) or (np.abs(values) > _LARGEST_COORDINATE).any():
+        return None
+    return pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
+
+
+def _has_any(values: pa.ChunkedArray) -> bool:
+    return bool(values.null_count < len(values))

@@ -1,0 +1,143 @@
+"""The tests that a model is to know, by the columns' roles and --tests, --exclude and --limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.errors import InputError
+from service.model.arrays import Floats
+from service.tables.chips import Labels, TestSpec
+from service.tables.columns import EMPTY, MatchedColumn, Roles, joined_spec, match_columns
+from service.tables.datasets.given_limits import GivenLimits
+from service.tables.table import Column, Table
+from service.tables.units import same_unit
+from service.text import listed
+
+
+@dataclass(frozen=True)
+class ChosenTests:
+    specs: dict[MatchedColumn, TestSpec]
+    named: tuple[str, ...]
+    given_limits: frozenset[tuple[str, str]]
+
+
+def choose_tests(
+    tables: Sequence[Table],
+    label_columns: set[Column],
+    labels: Labels,
+    tests: Sequence[str],
+    exclude: Sequence[str],
+    limits: Sequence[GivenLimits],
+    notes: list[str],
+) -> ChosenTests:
+    columns = match_columns(tables, label_columns)
+    finder = _Finder(tables, columns)
+    named = [finder.find(name, "--tests") for name in tests]
+    if len(set(named)) < len(named):
+        raise InputError(f"--tests names a test twice in {listed(tests)}; name each once")
+    excluded = {finder.find(name, "--exclude") for name in exclude}
+    if both := [column.name for column in named if column in excluded]:
+        raise InputError(f"--tests and --exclude both name {listed(both)}; choose one")
+    given = _given(finder, limits)
+    for column in named:
+        for table in tables:
+            if table not in column.parts:
+                table.column(column.name)  # which says what that file has
+
+    columns = [column for column in columns if column not in excluded]
+    roles = Roles(tables, columns, labels)
+    if named:
+        known = {*named, *roles.limited_tests(given)}
+        others = {column: "no test" for column in columns if column not in known}
+    else:
+        others = roles.non_tests(given)
+    for column in given.keys() & others.keys():
+        raise InputError(
+            f"{given[column].place} gives limits to {column.name}, which seems to be "
+            f"{others[column]}; remove that row, or name the column with --tests"
+        )
+
+    specs, constant = {}, []
+    sides = {column: row.sides for column, row in given.items()}
+    for column in (column for column in columns if column not in others):
+        spec = joined_spec(column, roles.limits(column), sides.get(column, {}), notes)
+        if _has_limits(spec) or column in named:
+            specs[column] = spec
+        elif _is_constant(column.values):
+            constant.append(column.name)
+        elif not named and column.is_everywhere:
+            specs[column] = spec
+    if not named:
+        _explain(tables, others, constant, bool(specs), notes)
+    elif not any(map(_has_limits, specs.values())):
+        specs = {column: specs[column] for column in named}  # no limit is there to be broken first
+    given_sides = ((c.name, side) for c in specs for side in sides.get(c, ()))
+    return ChosenTests(specs, tuple(column.name for column in named), frozenset(given_sides))
+
+
+class _Finder:
+    """Finds the column that the user means by a name."""
+
+    def __init__(self, tables: Sequence[Table], columns: Sequence[MatchedColumn]) -> None:
+        self._tables = tables
+        self._by_part = {part: column for column in columns for part in column.parts.values()}
+
+    def find(self, name: str, where: str) -> MatchedColumn:
+        table = next((table for table in self._tables if table.find(name)), self._tables[0])
+        try:
+            part = table.column(name)
+        except InputError as error:
+            raise InputError(f"{where} names {name!r}, but {error}") from None
+        if part not in self._by_part:
+            raise InputError(f"{part.name!r} is the label; leave it out of {where}")
+        return self._by_part[part]
+
+
+def _given(finder: _Finder, limits: Sequence[GivenLimits]) -> dict[MatchedColumn, GivenLimits]:
+    given: dict[MatchedColumn, GivenLimits] = {}
+    for row in limits:
+        column = finder.find(row.test, row.place)
+        if given.setdefault(column, row).sides != row.sides:
+            raise InputError(f"{row.place} gives {column.name} limits a second time; keep one row")
+        for table, part in column.parts.items():
+            if row.unit and part.spec.unit and not same_unit(row.unit, part.spec.unit):
+                raise InputError(
+                    f"{row.place} gives {column.name} in {row.unit}, but {table.origin} has it in "
+                    f"{part.spec.unit}; convert the limits to {part.spec.unit}"
+                )
+    return {column: row for column, row in given.items() if row.sides}
+
+
+def _explain(
+    tables: Sequence[Table],
+    others: dict[MatchedColumn, str],
+    constant: list[str],
+    any_test: bool,
+    notes: list[str],
+) -> None:
+    passed_over = listed((f"{c.name} ({why})" for c, why in others.items() if why != EMPTY), 20)
+    if not any_test and constant:
+        raise InputError(f"no test tells the chips apart: all have the same {listed(constant)}")
+    if not any_test:
+        raise InputError(
+            f"found no test in {listed(table.origin for table in tables)}"
+            + (f", only {passed_over}" if passed_over else "")
+            + "; name the tests with --tests A,B"
+        )
+    if passed_over:
+        notes.append(f"Not used as tests: {passed_over}.")
+    if constant:
+        notes.append(f"Left out {listed(constant)}: constant, and without limits.")
+
+
+def _has_limits(spec: TestSpec) -> bool:
+    return (spec.low_limit, spec.high_limit) != (None, None)
+
+
+def _is_constant(values: Floats) -> bool:
+    for part in (values[:100], values):  # most tests vary at once
+        seen = part[np.isfinite(part)]
+        if len(seen) and seen.min() < seen.max():
+            return False
+    return True

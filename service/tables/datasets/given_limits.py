@@ -1,0 +1,82 @@
+"""The table that --limits names: a test, its low limit and its high limit on each row."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+
+from service.errors import InputError
+from service.tables.cells import DOUBTFUL_NUMBER, PLAIN_NUMBER, fold, is_missing, tidy
+from service.tables.names import words
+from service.tables.units import split_unit
+
+_HEADINGS = {
+    "test": re.compile("(?:test|parameter)(?:name)?|name"),
+    "low": re.compile("(?:lo|low|lower|min)(?:limit)?|lsl|limitl"),
+    "high": re.compile("(?:hi|high|upper|max)(?:limit)?|usl|limitu"),
+    "unit": re.compile("units?"),
+}
+_OPEN = {"low": -inf, "high": inf}
+
+
+@dataclass(frozen=True)
+class GivenLimits:
+    place: str  # the file and line, as messages name them
+    test: str
+    unit: str | None
+    sides: dict[str, float]  # by "low" and "high", those that the row sets; infinite for no limit
+
+
+def parse_limits(origin: str, rows: Sequence[tuple[int, list[str]]]) -> list[GivenLimits]:
+    start = next((n for n, (_, cells) in enumerate(rows) if _is_header(cells)), None)
+    if start is None:
+        raise InputError(f"{origin} has no header with the columns test, low and high; add one")
+    header, given = rows[start][1], []
+    positions = _positions(header)
+    for line, cells in rows[start + 1 :]:
+        place = f"{origin}, line {line}"
+        row = {name: tidy(cells[at]) if at < len(cells) else "" for name, at in positions.items()}
+        if not any(row.values()):
+            continue
+        if not row["test"] or any(cells[len(header) :]):
+            raise InputError(f"{place} does not have one value for each column; mend that row")
+        sides = {side: _limit(row.get(side, ""), side, place) for side in _OPEN}
+        test, unit = split_unit(row["test"])
+        unit = unit if is_missing(row.get("unit", "")) and row.get("unit") != "nA" else row["unit"]
+        given.append(
+            GivenLimits(place, test, unit, {s: v for s, v in sides.items() if v is not None})
+        )
+    if not given:
+        raise InputError(f"{origin} names no test; give a row for each, below the header")
+    return given
+
+
+def _positions(cells: Sequence[str]) -> dict[str, int]:
+    return {
+        name: at
+        for at, cell in reversed(list(enumerate(cells)))
+        for name, pattern in _HEADINGS.items()
+        if pattern.fullmatch("".join(words(cell)))
+    }
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return _positions(cells).keys() >= {"test", "low", "high"}
+
+
+def _limit(cell: str, side: str, place: str) -> float | None:
+    """None leaves the limit as it is, so that an empty cell never removes one."""
+    text = fold(cell)
+    if text == "none":
+        return _OPEN[side]
+    if is_missing(text):
+        return None
+    doubtful = "," in text and re.fullmatch(DOUBTFUL_NUMBER, text)
+    if re.fullmatch(PLAIN_NUMBER, text) and not doubtful:
+        value = float(text.replace(",", "."))
+        if value != -_OPEN[side]:
+            return value
+    raise InputError(
+        f"{place}: {cell!r} is not plainly a {side} limit; write a number in the test's own unit "
+        "with a decimal point, or none for no limit"
+    )

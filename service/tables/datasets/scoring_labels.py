@@ -1,0 +1,100 @@
+"""The label of a table to be scored. An unclear one costs only the comparison with it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from service.errors import InputError
+from service.store.artifact import Training
+from service.tables.cells import is_number
+from service.tables.chips import Labels, Outcomes
+from service.tables.columns import (
+    Label,
+    check_ones,
+    find_label,
+    named_as_trained,
+    no_labels,
+    with_names,
+)
+from service.tables.datasets.short_rows import check_short_rows
+from service.tables.table import Column, Table
+
+
+def labelled(
+    table: Table,
+    tests: Sequence[str],
+    label: str | None,
+    accept: str | None,
+    training: Training | None,
+    outcomes: Outcomes | None,
+    notes: list[str],
+) -> tuple[Table, Column | None, Labels]:
+    """The table, with names for its columns if it had none, its label, and what that says."""
+    if not table.headed:
+        table = _named(table, tests, label, accept, training, notes)
+    found, labels = None, no_labels(table)
+    try:
+        found = _label(table, tests, label, accept, training)
+        labels = _read(found, accept, training) if found else labels
+    except InputError as error:
+        # Later verdicts and short rows both depend on which chips failed their own test.
+        if accept is not None or (label and not found) or outcomes or table.short_rows:
+            raise
+        notes.append(f"No escapes or overkill are counted, because {error}.")
+    check_short_rows(table, labels)
+    return table, found.column if found else None, labels
+
+
+def _named(
+    table: Table,
+    tests: Sequence[str],
+    label: str | None,
+    accept: str | None,
+    training: Training | None,
+    notes: list[str],
+) -> Table:
+    # The model may not know them all: one may have been constant, or left out of --tests.
+    numbers = [int(test[4:]) for test in tests if test[:4] == "test" and test[4:].isdecimal()]
+    count = max(numbers, default=len(tests))
+    if label is not None and (found := find_label(table, label, accept)):
+        table = with_names(table, found.column, count)
+    else:
+        found = None
+        with suppress(InputError):  # of several likely labels, the model may know which it is
+            found = find_label(table, None, accept)
+        table = named_as_trained(table, found.column if found else None, count, training)
+    if table.find(f"test{count + 1}"):
+        notes.append(
+            f"{table.origin} has no header, and more columns of scores than the model has "
+            "tests; they were read as test1, test2, ... from the left."
+        )
+    return table
+
+
+def _label(
+    table: Table,
+    tests: Sequence[str],
+    label: str | None,
+    accept: str | None,
+    training: Training | None,
+) -> Label | None:
+    if not table.headed:
+        column = table.find("label")
+        found = Label(table, column) if column else None
+    elif label is None and training and (column := table.find(training.label)):
+        found = Label(table, column)
+    else:
+        found = find_label(table, label, accept, tests)
+    if found is None and (label, accept) != (None, None):
+        raise InputError(f"{table.origin} has no label; name it with --label COLUMN")
+    return found
+
+
+def _read(found: Label, accept: str | None, training: Training | None) -> Labels:
+    if accept is None and training and found.table.find(training.label) is found.column:
+        # A file of bad chips only lacks the good value, but holds others of its kind.
+        codes = all(map(is_number, [training.accept, *found.values]))
+        accept = training.accept if codes or found.has(training.accept) else None
+    labels = found.read(accept)
+    if accept is None:
+        check_ones([found], labels)
+    return labels
