@@ -52,7 +52,9 @@ def compare(
     else:
         from service.tables.reading import read_chips_to_score
 
-        chips = read_chips_to_score(data, tests, units=list(units.values()))
+        profiles = {profile.name: profile for profile in (*old.profiles, *new.profiles)}
+        required = {*old.model.required, *new.model.required}
+        chips = read_chips_to_score(data, list(profiles.values()), required)
         blocks = [(chips.ids, chips.scores)]
 
     count, changes = 0, list[dict[str, Any]]()

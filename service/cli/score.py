@@ -3,8 +3,8 @@
 import csv
 import io
 import sys
-from collections.abc import Iterator, Sequence
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from math import isnan
 from pathlib import Path
@@ -13,12 +13,25 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
-from service.cli.options import MODELS_DIR, NAME, Accept, Encoding, Label, LabelsFile, ModelsDir, Name, OutcomeAccept, OutcomeLabel, Unlisted, outcome_file
+from service.cli.options import (
+    MODELS_DIR,
+    NAME,
+    Accept,
+    Encoding,
+    Label,
+    LabelsFile,
+    ModelsDir,
+    Name,
+    OutcomeAccept,
+    OutcomeLabel,
+    Unlisted,
+    outcome_file,
+)
 from service.model.arrays import Flags
 from service.model.decision import NO_TEST, REASONS, VERDICTS, Decisions
 from service.store.artifact import Profile
 from service.store.repository import Repository
-from service.tables.chips import Identity, Labels, ScoringChips
+from service.tables.chips import Identity, Labels, ScoringChips, has_any_score
 from service.tables.spreadsheet import as_text
 from service.text import counted, printable
 
@@ -64,7 +77,7 @@ def score(
         sys.stdout.buffer.write(block.encode())  # UTF-8, whatever the locale
     sys.stdout.buffer.flush()
 
-    accepted, measured = decisions.accepted, ~np.isnan(chips.scores).all(axis=1)
+    accepted, measured = decisions.accepted, has_any_score(chips.scores)
     report = [
         *chips.notes,
         f"Model {name}, version {artifact.version}, accepted {accepted.sum():,} of "
@@ -72,7 +85,9 @@ def score(
         *_rejects(decisions.take(measured), artifact.profiles),
     ]
     if unmeasured := int(np.count_nonzero(~measured)):
-        report.append(f"Rejected {counted(unmeasured, 'chip')} with no score at all, counted apart.")
+        report.append(
+            f"Rejected {counted(unmeasured, 'chip')} with no score at all, counted apart."
+        )
     if chips.labels:
         report += _comparison(accepted, chips.labels, measured)
     print(*report, sep="\n", file=sys.stderr)

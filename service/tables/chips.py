@@ -111,3 +111,10 @@ class Outcomes:
     id_name: str | None  # the column that gave `chip_id`
     unlisted_good: bool
     notes: list[str]
+
+
+def has_any_score(scores: Floats) -> Flags:
+    found: Flags = ~np.isnan(scores[:, 0])
+    doubtful = np.flatnonzero(~found)  # nearly every chip has the first
+    found[doubtful] = ~np.isnan(scores[doubtful]).all(axis=1)
+    return found

@@ -137,7 +137,9 @@ def role_of(name: str) -> Role | None:
 def identity_field(name: str) -> str | None:
     """`lot`, `wafer`, `site`, `x` or `y`, for a name that plainly is one."""
     squashed = "".join(words(name))
-    return next((field for field, form in _IDENTITY_FIELDS.items() if form.fullmatch(squashed)), None)
+    return next(
+        (field for field, form in _IDENTITY_FIELDS.items() if form.fullmatch(squashed)), None
+    )
 
 
 @lru_cache(maxsize=2**16)
@@ -155,7 +157,9 @@ def speaks_of_success(name: str) -> bool:
     """As `passed`, `is_good` and `PASSFG` do, and `target` does not."""
     parts = "".join(words(name)) if role_of(name) is Role.label else " ".join(words(name))
     edge = "" if role_of(name) is Role.label else r"\b"
-    return re.search(edge + _any_of(_GOOD) + edge, parts) is not None and not speaks_of_failure(name)
+    return re.search(edge + _any_of(_GOOD) + edge, parts) is not None and not speaks_of_failure(
+        name
+    )
 
 
 def speaks_of_both(name: str) -> bool:

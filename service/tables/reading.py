@@ -63,7 +63,13 @@ def read_chips_to_score(
     later = read_outcomes(outcomes, encoding) if outcomes else None
     tables, _ = read_tables(paths, encoding)
     return scoring_set(
-        tables, profiles, required, label=label, accept=accept, trained_on=trained_on, outcomes=later
+        tables,
+        profiles,
+        required,
+        label=label,
+        accept=accept,
+        trained_on=trained_on,
+        outcomes=later,
     )
 
 

@@ -9,6 +9,8 @@ import pytest
 from service.cli.main import main
 from tests.artifacts import disc_model, publish
 
+HEADER = ["chip_id", "decision", "probability", "reason", "failed_test"]
+HEADER += ["lot", "wafer", "x", "y", "site"]
 CHIPS = "result,TEST2,serial,test1\npass,0,007,0\nfail,0.5,B,0\npass,1,C,0\nfail,0,D,9\nfail,,E,0\n"
 
 
@@ -31,8 +33,8 @@ def score(tmp_path, capsys):
 
 def test_every_chip_gets_its_row_in_order(score):
     status, (header, *rows), err = score(CHIPS)
-    assert (status, header) == (0, ["chip_id", "decision", "probability", "reason"])
-    assert [(chip, decision, reason) for chip, decision, _, reason in rows] == [
+    assert (status, header) == (0, HEADER)
+    assert [(chip, decision, reason) for chip, decision, _, reason, *_ in rows] == [
         ("007", "accept", "above_threshold"),
         ("B", "accept", "above_threshold"),
         ("C", "reject", "below_threshold"),

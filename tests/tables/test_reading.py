@@ -4,9 +4,20 @@ import numpy as np
 import pytest
 
 from service.errors import InputError
-from service.tables.chips import LeftOut, TestSpec
-from service.tables.reading import read_chips_to_score, read_training_chips
-from tests.tables.samples import BODY, CLEAN, INPUTS, SCORES, assert_reference, lines, names, save
+from service.tables.chips import TestSpec
+from service.tables.reading import read_training_chips
+from tests.tables.samples import (
+    BODY,
+    CLEAN,
+    GOOD,
+    INPUTS,
+    SCORES,
+    assert_reference,
+    lines,
+    names,
+    save,
+)
+from tests.tables.scoring import to_score
 
 
 @pytest.mark.parametrize(
@@ -30,7 +41,7 @@ def test_every_form_gives_the_same_chips(name, accept, tests):
     assert_reference(chips)
     assert chips.tests == tests
     assert chips.sources[0].sha256 == hashlib.sha256((INPUTS / name).read_bytes()).hexdigest()
-    np.testing.assert_array_equal(read_chips_to_score([INPUTS / name], names(chips)).scores, SCORES)
+    np.testing.assert_array_equal(to_score([INPUTS / name], names(chips)).scores, SCORES)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +50,6 @@ def test_every_form_gives_the_same_chips(name, accept, tests):
         ("failure_flag.csv", None, "speaks of failures.*--accept"),
         ("plus_minus_one.csv", None, "--accept=-1"),
         ("ragged.csv", None, "line 42"),
-        ("stop_on_fail.csv", ["vref", "idd"], "27 bad chips has a score for idd,"),
         ("clean.csv", ["vref", "vdd"], "no column 'vdd'"),
         ("clean.csv", ["vref", "VREF"], "twice"),
         ("clean.csv", ["vref", "result"], "is the label"),
@@ -50,29 +60,28 @@ def test_refusals(name, tests, message):
         read_training_chips([INPUTS / name], tests=tests)
 
 
-def test_a_wild_score_is_passed_on():
+def test_an_over_range_score_is_passed_on():
     assert read_training_chips([INPUTS / "overrange.csv"]).scores[-1].tolist() == [1.2002, 9.91e37]
 
 
-def test_a_test_that_no_bad_chip_reached_is_left_out():
+def test_a_test_that_no_bad_chip_reached_is_known():
     chips = read_training_chips([INPUTS / "stop_on_fail.csv"])
-    np.testing.assert_array_equal(chips.scores, SCORES[:, :1])
-    assert any("idd: no bad chip has a score" in note for note in chips.notes)
+    np.testing.assert_array_equal(chips.scores[:, 0], SCORES[:, 0])
+    np.testing.assert_array_equal(chips.scores[:, 1], np.where(GOOD, SCORES[:, 1], np.nan))
 
 
-def test_a_few_missing_scores_cost_chips_and_not_tests(tmp_path):
-    extra = "81,,300,pass\n82,1.2,N/A,fail\n83,1.2,inf,fail\n84,1.2,300,\n"
+def test_every_chip_with_a_label_and_any_score_is_kept(tmp_path):
+    extra = "81,,300,pass\n82,1.2,N/A,fail\n83,1.2,inf,fail\n84,1.2,300,\n85,,,pass\n86,,,\n"
     chips = read_training_chips([save(tmp_path, CLEAN + extra)])
-    np.testing.assert_array_equal(chips.scores, SCORES)
-    assert chips.left_out == [LeftOut("no score for vref", 1, 0), LeftOut("no score for idd", 0, 2)]
+    np.testing.assert_array_equal(chips.scores[80:], [[np.nan, 300], [1.2, np.nan], [1.2, np.inf]])
+    assert chips.identity["chip_id"].to_pylist() == [str(n) for n in range(1, 84)]
+    assert (chips.left_out, chips.unmeasured) == ([], 2)
     assert any("1 chip with no result" in note for note in chips.notes)
 
 
-def test_tests_that_no_bad_chip_has_together(tmp_path):
-    text = "a,b,result\n.1,.2,pass\n.3,.4,pass\n.5,,fail\n,.6,fail\n"
-    assert names(read_training_chips([save(tmp_path, text)])) == ["a"]
-    with pytest.raises(InputError, match="all of a, b"):
-        read_training_chips([save(tmp_path, text)], tests=["a", "b"])
+def test_good_chips_alone_are_passed_on(tmp_path):
+    chips = read_training_chips([save(tmp_path, CLEAN.replace("fail", "pass"))])
+    assert (names(chips), chips.good.sum()) == (["vref", "idd"], 80)
 
 
 def test_files_are_matched_by_column_name(tmp_path):

@@ -58,7 +58,9 @@ def label_of_list(table: Table) -> Label | None:
     )
 
 
-def _likeliest(table: Table, accept: str | None, skipped: Collection[Column | None]) -> Label | None:
+def _likeliest(
+    table: Table, accept: str | None, skipped: Collection[Column | None]
+) -> Label | None:
     labels = [Label(table, column) for column in table.columns if column not in skipped]
     ranks = {
         label: (sign > _Sign.bins, accept is not None and not label.has(accept), sign)
@@ -84,7 +86,9 @@ def _sign(label: Label, accept: str | None) -> _Sign | None:
     role = role_of(column.name)
     if key(column.name) == "y" and not table.find("x"):
         role = None  # a statistician's label, not a die's coordinate
-    measured = role is None and (column.spec.unit or column.spec.title is not None or column.name[0].isdigit())
+    measured = role is None and (
+        column.spec.unit or column.spec.title is not None or column.name[0].isdigit()
+    )
     if role not in (Role.label, Role.bin, None) or measured:
         return None
     most = 200 if role or column is table.columns[-1] else 12

@@ -118,7 +118,9 @@ class Label:
         return np.concatenate([chosen.take(chunk.indices) for chunk in self._encoded.chunks])
 
 
-def check_ones(found: Sequence[Label], labels: Labels, out_of_spec: Callable[[], Flags] | None = None) -> None:
+def check_ones(
+    found: Sequence[Label], labels: Labels, out_of_spec: Callable[[], Flags] | None = None
+) -> None:
     """Refuse to assume that 1 means good where the chips suggest that it marks the failures."""
     for each in found:
         if each.meanings <= {"true", "false"} and not speaks_of_success(each.column.name):

@@ -30,7 +30,9 @@ class MatchedColumn:
     def values(self) -> Floats:
         """A number for each chip of all the tables, and NaN where it has none."""
         pieces = [
-            numbers(table, self.parts[table]) if table in self.parts else np.full(len(table), np.nan)
+            numbers(table, self.parts[table])
+            if table in self.parts
+            else np.full(len(table), np.nan)
             for table in self.tables
         ]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -88,8 +88,8 @@ def _matches(sides: Sides, orders: list[list[Key]], own: Labels) -> dict[Key, Ma
         matches, left = {}, np.ones_like(sides.rows_with(BY_ID))
         try:
             for key in keys:
-                if (rows := left & sides.rows_with(key)).any():
-                    matches[key], left = sides.match(key, rows, ~own.bad), left & ~rows
+                if (keyed := left & sides.rows_with(key)).any():
+                    matches[key], left = sides.match(key, keyed, ~own.bad), left & ~keyed
         except InputError as error:
             errors.append(error)
             continue
@@ -97,8 +97,8 @@ def _matches(sides: Sides, orders: list[list[Key]], own: Labels) -> dict[Key, Ma
             return matches
     if errors:
         raise errors[0]
+    chips, rows = sides.examples(0, range(len(own.bad))), sides.examples(1, range(len(left)))
     raise InputError(
-        f"no later verdict matches any chip. The verdicts are for {sides.examples(1, range(len(left)))}; "
-        f"the chips are {sides.examples(0, range(len(own.bad)))}. "
+        f"no later verdict matches any chip. The verdicts start {rows}; the chips start {chips}. "
         "Both sides need the same chip_id, or the same x and y"
     )

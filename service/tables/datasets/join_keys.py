@@ -69,7 +69,9 @@ class Sides:
         numbers = cache(lambda scope: _numbered(self._canonical[f] for f in (*scope, *key)))
         found, matches = np.full(len(rows), _NONE), np.zeros(len(rows), np.intp)
         scopes = self._by_scope(self._have(key)[self._chips], self._chips)
-        for (of_chips, these), (of_rows, those) in product(scopes, self._by_scope(rows, self._rows)):
+        for (of_chips, these), (of_rows, those) in product(
+            scopes, self._by_scope(rows, self._rows)
+        ):
             number = numbers(tuple(field for field in of_chips if field in of_rows))
             first = these[np.unique(chips[these], return_index=True)[1]]
             chip_at = np.full(len(number), _NONE)
@@ -131,7 +133,9 @@ class Sides:
         """The chosen positions of one side, by which of lot and wafer they have."""
         groups = []
         for has in product((True, False), repeat=len(_SCOPE)):
-            alike = [self._have((f,))[side] == wanted for f, wanted in zip(_SCOPE, has, strict=True)]
+            alike = [
+                self._have((f,))[side] == wanted for f, wanted in zip(_SCOPE, has, strict=True)
+            ]
             if len(positions := np.flatnonzero(np.all([chosen, *alike], axis=0))):
                 groups.append((tuple(compress(_SCOPE, has)), positions))
         return groups

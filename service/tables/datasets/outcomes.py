@@ -63,7 +63,9 @@ def outcome_set(tables: Sequence[Table], file: OutcomeFile) -> Outcomes:
 def _with_id(table: Table) -> Table:
     """Without a header, the chip's id comes first."""
     first, *others = table.columns
-    return replace(table, columns=[replace(first, spec=replace(first.spec, name="chip_id")), *others])
+    return replace(
+        table, columns=[replace(first, spec=replace(first.spec, name="chip_id")), *others]
+    )
 
 
 def _label(table: Table, file: OutcomeFile) -> Label | None:
@@ -119,7 +121,7 @@ def _check_identity(tables: Sequence[Table], identity: Identity, kept: Flags) ->
 
 
 def _stage(tables: Sequence[Table]) -> pa.ChunkedArray | None:
-    chunks = []
+    chunks: list[pa.Array] = []
     for table in tables:
         column = next((c for c in table.columns if key(c.name) in ("stage", "test stage")), None)
         chunks += as_ids(column.cells).chunks if column else [pa.nulls(len(table), pa.string())]

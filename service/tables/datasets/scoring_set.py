@@ -101,7 +101,9 @@ def _check_absent(
         low=np.array([-np.inf if p.low_limit is None else p.low_limit for p in profiles]),
         high=np.array([np.inf if p.high_limit is None else p.high_limit for p in profiles]),
     )
-    _, faults, _ = limits.first_faults(scores, np.broadcast_to(np.isin(tests, absent), scores.shape))
+    _, faults, _ = limits.first_faults(
+        scores, np.broadcast_to(np.isin(tests, absent), scores.shape)
+    )
     if (faults == Fault.beyond_limit).any() and (faults < Fault.absent).all() and needed:
         return
     names = listed(column.name for column in table.columns)

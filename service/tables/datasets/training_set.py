@@ -8,7 +8,7 @@ import numpy as np
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
 from service.tables.cells import meaning
-from service.tables.chips import Labels, LeftOut, Outcomes, TrainingChips
+from service.tables.chips import Labels, LeftOut, Outcomes, TrainingChips, has_any_score
 from service.tables.columns import (
     Label,
     check_ones,
@@ -46,7 +46,7 @@ def training_set(
     tables.clear()
     scores = side_by_side(columns)
     columns.clear()
-    measured = _measured(scores)
+    measured = has_any_score(scores)
     kept = labelled & measured
     if not (kept & chips.good).any():
         raise InputError("no good chip has any score; check --label and --accept")
@@ -158,11 +158,3 @@ def _check_classes(
     bad = [value for value in values if meaning(value) != meaning(labels.accept)]
     if accept is not None and len(set(map(meaning, bad))) > 1:
         notes.append(f"Every other {labels.column} counts as bad: {listed(map(repr, bad))}.")
-
-
-def _measured(scores: Floats) -> Flags:
-    """The chips that have any score. Nearly all have the first."""
-    measured: Flags = ~np.isnan(scores[:, 0])
-    doubtful = np.flatnonzero(~measured)
-    measured[doubtful] = ~np.isnan(scores[doubtful]).all(axis=1)
-    return measured

@@ -81,11 +81,10 @@ def test_a_headerless_label_goes_by_position(tmp_path):
     [
         ("vref,idd,site\n" + lines("{vref},{idd},{good}"), {}, "--label"),
         ("vref,x,y\n" + lines("{vref},{site},{good}"), {}, "--label"),
-        ("id,vref,idd,result\n" + BODY.replace("fail", "pass"), {}, "no chip is bad"),
         ("id,vref,idd,result\n" + BODY, {"accept": "pas"}, "no chip is good.*'pass', 'fail'"),
         ("id,vref,idd,result\n" + BODY, {"label": "verdict"}, "no column 'verdict'"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_no_usable_label(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):

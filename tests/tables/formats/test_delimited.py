@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.errors import InputError
-from service.tables.reading import read_chips_to_score
 from tests.tables.samples import CLEAN, INPUTS, assert_reference, lines, names, read, save
+from tests.tables.scoring import to_score
 
 scores = st.none() | st.floats(-1e6, 1e6).map(lambda x: round(x, 5))
 
@@ -55,7 +55,7 @@ def test_however_it_is_saved_every_chip_comes_back(
     writer.writerows([["Datalog"], ["Lot", "4471"]] * preamble + table)
     path = save(tmp_path_factory.getbasetemp(), text.getvalue().encode(encoding))
 
-    chips = read_chips_to_score([path], ["vref", "idd"], units=["V", "uA"])
+    chips = to_score([path], ["vref", "idd"], units=["V", "uA"])
     assert chips.ids == [f"A{n}" for n in range(len(rows))]
     np.testing.assert_array_equal(chips.scores, np.array([row[:2] for row in rows], float))
     assert chips.labels.good.tolist() == [row[2] == "pass" for row in rows]
@@ -103,7 +103,7 @@ def test_gaps_and_quotes(tmp_path, text):
 def test_a_blank_among_aligned_values_shifts_nothing(tmp_path):
     text = "id   vref    idd  result\n" + lines("{n:2} {vref:>6} {idd:>6}  {result}")
     path = save(tmp_path, text + "81         300.5  fail\n82 1.2000         fail\n")
-    chips = read_chips_to_score([path], ["vref", "idd"])
+    chips = to_score([path], ["vref", "idd"])
     np.testing.assert_array_equal(chips.scores[-2:], [[np.nan, 300.5], [1.2, np.nan]])
     with pytest.raises(InputError, match="line 82"):
         read(tmp_path, text + "81 1.2000\n")
@@ -151,12 +151,12 @@ def test_a_trailing_separator_hides_no_ragged_row(tmp_path, row):
 def test_decimal_marks(tmp_path, cells, expected):
     path = save(tmp_path, "\ufeffid;f\n" + "".join(f"A;{cell}\n" for cell in cells))
     if expected:
-        assert read_chips_to_score([path], ["f"]).scores[:, 0].tolist() == expected
+        assert to_score([path], ["f"]).scores[:, 0].tolist() == expected
     else:
         with pytest.raises(InputError, match=r"line 2.*decimals or thousands"):
-            read_chips_to_score([path], ["f"])
+            to_score([path], ["f"])
 
 
 def test_thousands_beside_decimal_commas_are_not_read_as_fractions(tmp_path):
     with pytest.raises(InputError, match="decimals or thousands"):
-        read_chips_to_score([save(tmp_path, "v;f\n1,5;998\n1,6;1.002\n")], ["f"])
+        to_score([save(tmp_path, "v;f\n1,5;998\n1,6;1.002\n")], ["f"])

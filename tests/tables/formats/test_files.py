@@ -10,8 +10,9 @@ import pytest
 from service.errors import InputError
 from service.tables import size_limits
 from service.tables.chips import TestSpec
-from service.tables.reading import read_chips_to_score, read_training_chips
+from service.tables.reading import read_training_chips
 from tests.tables.samples import CLEAN, HEADER, ROWS, assert_reference, read, save
+from tests.tables.scoring import to_score
 
 CELLS = [[int(n), float(vref), float(idd), result] for n, vref, idd, result in ROWS]
 
@@ -70,7 +71,7 @@ def test_parquet_of_any_types(tmp_path):
     frame.chip_id += 2**60
     frame.index = np.arange(80) ** 2
     assert_reference(read(tmp_path, parquet(frame)))
-    assert read_chips_to_score([tmp_path / "chips.csv"], ["idd"]).ids[0] == str(2**60 + 1)
+    assert to_score([tmp_path / "chips.csv"], ["idd"]).ids[0] == str(2**60 + 1)
     assert_reference(read(tmp_path, parquet(frame.assign(result=frame.result == "pass"))))
 
 

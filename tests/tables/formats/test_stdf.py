@@ -7,8 +7,9 @@ import pytest
 
 from service.errors import InputError
 from service.tables.chips import LeftOut, TestSpec
-from service.tables.reading import read_chips_to_score, read_training_chips
+from service.tables.reading import read_training_chips
 from tests.tables.samples import names, read, save
+from tests.tables.scoring import to_score
 
 pytest.importorskip("stdf_convert")
 
@@ -73,7 +74,7 @@ def multi_site(order="<"):
 
 def scored(folder, *contents, tests=("10",)):
     paths = [save(folder, content, f"{n}.stdf") for n, content in enumerate(contents)]
-    chips = read_chips_to_score(paths, tests)
+    chips = to_score(paths, tests)
     return dict(zip(chips.ids, chips.scores.tolist(), strict=True))
 
 
@@ -151,7 +152,7 @@ def test_without_the_extra(tmp_path, monkeypatch):
 
 def test_a_real_wafer(public_data):
     paths = [public_data / "lot2.stdf.gz"]
-    dies = read_chips_to_score(paths, ["1000"])
+    dies = to_score(paths, ["1000"])
     assert (len(dies.ids), dies.labels.bad.sum()) == (1_456, 67)
     assert "1,569 part records" in dies.notes[0]
 

@@ -3,8 +3,8 @@ import pytest
 
 from service.errors import InputError
 from service.tables.chips import TestSpec
-from service.tables.reading import read_chips_to_score
 from tests.tables.samples import BODY, CLEAN, assert_reference, lines, names, read, save
+from tests.tables.scoring import to_score
 
 HEADER = "chip_id,vref,idd,result\n"
 PREAMBLES = [
@@ -34,7 +34,7 @@ def test_a_preamble_changes_nothing(tmp_path, preamble):
     assert_reference(chips)
     assert chips.tests == [TestSpec("vref"), TestSpec("idd")]
     path = save(tmp_path, preamble + HEADER + "A1,1.2,300,pass\n" * 3)
-    few = read_chips_to_score([path], ["idd"])
+    few = to_score([path], ["idd"])
     assert (few.ids, few.scores.tolist()) == (["A1"] * 3, [[300]] * 3)
 
 
@@ -51,7 +51,7 @@ def test_a_preamble_changes_nothing(tmp_path, preamble):
 )
 def test_a_footer_is_no_chip(tmp_path, footer):
     assert_reference(read(tmp_path, CLEAN + footer))
-    assert len(read_chips_to_score([tmp_path / "chips.csv"], ["idd"]).ids) == 80
+    assert len(to_score([tmp_path / "chips.csv"], ["idd"]).ids) == 80
 
 
 def test_chips_that_start_like_a_footer_are_kept(tmp_path):
@@ -125,7 +125,7 @@ def test_headers_and_their_absence(tmp_path, text, tests):
 
 @pytest.mark.parametrize("first", ["A0,,,fail", "A0,NA,NA,", "0,-,-,fail", ",,,fail", "A0,,,"])
 def test_an_unmeasured_first_chip_is_a_chip(tmp_path, first):
-    chips = read_chips_to_score([save(tmp_path, f"{HEADER}{first}\n{BODY}")], ["vref", "idd"])
+    chips = to_score([save(tmp_path, f"{HEADER}{first}\n{BODY}")], ["vref", "idd"])
     assert len(chips.ids) == 81
     assert np.isnan(chips.scores[0]).all()
 
