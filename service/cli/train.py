@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from typer import Argument, Option
 
-from service.cli.options import MODELS_DIR, NAME, Accept, Json, Label, ModelsDir, Name
+from service.cli.options import MODELS_DIR, NAME, Accept, Json, Label, ModelsDir, Name, Encoding, LabelsFile, OutcomeLabel, OutcomeAccept, Unlisted, outcome_file
 from service.errors import InputError
 from service.store.atomic import write_atomically
 from service.store.repository import Repository
@@ -15,7 +15,7 @@ from service.store.repository import Repository
 if TYPE_CHECKING:
     from service.tables.chips import TrainingChips
     from service.training.options import Options
-    from service.training.selection.search import Progress
+    from service.training.selection import Progress
 
 Number = TypeVar("Number", int, float)
 
@@ -39,7 +39,21 @@ def train(
     ] = None,
     label: Label = None,
     accept: Accept = None,
-    tests: Annotated[str | None, Option(metavar="A,B", help="The tests to use.")] = None,
+    tests: Annotated[
+        str | None, Option(metavar="A,B", help="The tests to fit and to require.")
+    ] = None,
+    exclude: Annotated[str | None, Option(metavar="A,B", help="Tests to remove.")] = None,
+    limits: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of limits: test, low, high.")
+    ] = None,
+    pat: Annotated[
+        float | None, Option(metavar="K", help="Part average testing, at K sigma; 6 is usual.")
+    ] = None,
+    encoding: Encoding = None,
+    labels: LabelsFile = None,
+    outcome_label: OutcomeLabel = None,
+    outcome_accept: OutcomeAccept = None,
+    unlisted: Unlisted = None,
     threshold: Annotated[
         float | None, Option(metavar="P", help="Accept from this probability; by default 0.5.")
     ] = None,
@@ -76,15 +90,15 @@ def train(
         escape_cost=escape_cost,
         max_escape_rate=max_escape_rate,
         retest_band=retest_band,
+        pat=pat,
     )
-    names = None if tests is None else [test.strip() for test in tests.split(",")]
-    if names is not None and not all(names):
-        raise InputError("--tests has an empty name; give names between commas, as in vref,idd")
+    named, excluded = _names("--tests", tests), _names("--exclude", exclude)
+    outcomes = outcome_file(labels, outcome_label, outcome_accept, unlisted)
 
     from service.tables.reading import read_training_chips
 
     progress = progress_lines()
-    chips = read_training_chips(files, label=label, accept=accept, tests=names)
+    chips = read_training_chips(files, label=label, accept=accept, tests=named, exclude=excluded, limits=limits, encoding=encoding, outcomes=outcomes)
     _train_and_save(chips, options, repository, progress, promote=promote, as_json=as_json)
 
 
@@ -121,6 +135,13 @@ def _train_and_save(
         live = repository.live_version() == version
     saved = Saved(repository, chips, run, live)
     print(json.dumps(as_object(saved)) if as_json else as_text(saved))
+
+
+def _names(option: str, text: str | None) -> list[str]:
+    names = [] if text is None else [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise InputError(f"{option} has an empty name; give names between commas, as in vref,idd")
+    return names
 
 
 def _auto_or(number: Callable[[str], Number], option: str, text: str) -> Number | None:

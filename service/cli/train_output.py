@@ -28,7 +28,7 @@ class Saved:
 
 def as_object(saved: Saved) -> dict[str, Any]:
     run, artifact = saved.run, saved.run.artifact
-    training, wild_good = artifact.training, int((run.wild & saved.chips.good).sum())
+    training, good_outliers = artifact.training, int((run.outliers & saved.chips.good).sum())
     return {
         "model": saved.repository.name,
         "version": artifact.version,
@@ -39,17 +39,22 @@ def as_object(saved: Saved) -> dict[str, Any]:
         "chips": training.chips,
         "good": training.good,
         "bad": training.chips - training.good,
+        "unmeasured": saved.chips.unmeasured,
+        "outcomes": saved.chips.joined,
         "label": training.label,
         "accept": training.accept,
-        "tests": artifact.feature_map.tests,
-        "left_out": [asdict(group) for group in saved.chips.left_out],
-        "wild": {"good": wild_good, "bad": int(run.wild.sum()) - wild_good},
+        "tests": artifact.model.required,
+        "fitted_tests": artifact.feature_map.tests,
+        "known_tests": artifact.model.tests,
+        "ranking": [rank.model_dump() for rank in artifact.ranking],
+        "left_out": [asdict(group) for group in (*saved.chips.left_out, *run.left_out)],
+        "wild": {"good": good_outliers, "bad": int(run.outliers.sum()) - good_outliers},
         "held_out": run.held_out,
         "degree": artifact.feature_map.degree,
         "lambda": training.regularization,
-        "blended": run.selection.blended,
+        "blended": run.selection.blended if run.selection else 0,
         "cost": training.cost,
-        "iterations": len(run.selection.fit.history) - 1,
+        "iterations": len(run.selection.fit.history) - 1 if run.selection else 0,
         "training_accuracy": training.accuracy,
         "threshold": artifact.threshold,
         "retest_band": artifact.retest_band,

@@ -23,6 +23,8 @@ class Options:
     escape_cost: float | None = None
     max_escape_rate: float | None = None
     retest_band: float = 0.0
+    pat: float | None = None  # part average testing, in robust standard deviations
+    fits_all_tests: bool = False  # where the user named them
 
     def __post_init__(self) -> None:
         self._check_ranges()
@@ -41,6 +43,10 @@ class Options:
         """Whether nothing ties the model to one plain fit, so that it may be a blend."""
         asked = self.degree, self.regularization, self.l1_ratio, self.scale, self.solver
         return asked == (None, None, 0.0, "auto", "newton")
+
+    @property
+    def asks_for_a_fit(self) -> bool:
+        return self.degree is not None or self.regularization is not None
 
     @property
     def stated_threshold(self) -> float:
@@ -73,6 +79,7 @@ class Options:
                 lambda x: 1e-9 <= x < 1,
                 "a share above 0 and below 1, such as 0.05 for 5%",
             ),
+            ("pat", self.pat, lambda x: 0 < x < inf, "a number above 0, such as 6"),
             ("retest-band", self.retest_band, lambda x: 0 <= x < 1, "at least 0 and below 1"),
         )
         for name, value, holds, wanted in rules:

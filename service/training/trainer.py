@@ -1,128 +1,182 @@
 """Training from end to end: chips and options in, an artifact out."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from pydantic import JsonValue
 from threadpoolctl import threadpool_limits
 
 from service.errors import InputError
-from service.model.arrays import Flags, Floats
-from service.model.decision import Model
-from service.model.limits import Limits
-from service.model.regression import Regression
+from service.model.arrays import Flags
 from service.store.artifact import Artifact, Evaluation, Training, model_sections
 from service.store.section import pack
-from service.tables.chips import TrainingChips
-from service.training.evaluation.cross_validation import Unseen, cross_validate
-from service.training.evaluation.guarantee import guaranteed, hold_out
-from service.training.evaluation.profiles import profiles, sample
-from service.training.evaluation.promotion_checks import objection
-from service.training.evaluation.risk import evaluate
+from service.tables.chips import LeftOut, TrainingChips
+from service.text import counted, listed
+from service.training import evaluation, screening
+from service.training.attempts import Attempt, NothingToFitError, limits_only, with_regression
+from service.training.builder import Builder
+from service.training.inheritance import Parent
 from service.training.options import Options
-from service.training.screening.guard_fitting import fit_guard
-from service.training.screening.outliers import find_outliers
-from service.training.selection.choice import Selection, select
-from service.training.selection.search import Progress
+from service.training.selection import Progress, Selection
+
+MAX_TESTS = 5_000
+FEWEST_BAD_CHIPS = 10  # in spec, for a fit that nobody asked for
 
 
 @dataclass(frozen=True)
 class TrainingRun:
     artifact: Artifact
     options: Options
-    selection: Selection
-    wild: Flags
+    selection: Selection | None  # None for a model that is only its limits
+    fitted: Flags  # the chips that the regression learnt from
+    outliers: Flags
+    left_out: list[LeftOut]  # of the fit, for a gap
     held_out: int  # bad chips kept for --max-escape-rate
-    unseen: Unseen | None  # what the evaluation was made from
-    objection: str | None  # why it should not go live unasked
+    unseen: evaluation.Unseen | None  # what the evaluation was made from
+    objections: list[str]  # why it should not go live unasked, to follow "Held back because"
+
+    @property
+    def objection(self) -> str | None:
+        return "; and because ".join(self.objections) or None
 
 
 def train(
-    chips: TrainingChips, options: Options, progress: Progress = lambda _: None
+    chips: TrainingChips,
+    options: Options,
+    progress: Progress = lambda _: None,
+    parent: Parent | None = None,
 ) -> TrainingRun:
+    if len(chips.tests) > MAX_TESTS:
+        raise InputError(
+            f"there are {len(chips.tests):,} tests, and the limit is {MAX_TESTS:,}; choose some "
+            "with --tests or --exclude"
+        )
+    options = replace(options, fits_all_tests=bool(chips.named))
+    limits = screening.spec_limits(chips)
+    limits = parent.bequeath(limits, chips) if parent else limits
+    builder = Builder(chips, options, limits, screening.passes_limits(limits, chips.scores), parent)
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):
-        return _train(chips, options, progress)
+        return _finish(builder, _best_attempt(builder, progress))
 
 
-def _train(chips: TrainingChips, options: Options, progress: Progress) -> TrainingRun:
-    rate = options.max_escape_rate
-    held = np.zeros_like(chips.good) if rate is None else hold_out(chips.good, rate)
-    wild, notes = _wild_chips(chips, held)
-    fitted = ~(held | wild)
-    scores, good = _among(chips, fitted)
+def _best_attempt(builder: Builder, progress: Progress) -> Attempt:
+    """A regression behind the limits, if the chips that they let through have a lesson."""
+    chips, options = builder.chips, builder.options
+    bad = np.count_nonzero(builder.in_spec & ~chips.good)
+    if chips.good.all() and not builder.has_limits:
+        raise InputError(
+            f"no chip is bad: {chips.accept!r} in the label {chips.label!r} means good. Training "
+            "needs chips of both kinds, or limits; check --label and --accept, or give --limits "
+            "or --pat"
+        )
+    if builder.needs_a_fit or (options.asks_for_a_fit and bad):
+        return with_regression(builder, progress)
 
-    selection = select([test.name for test in chips.tests], scores, good, options, progress)
-    fit, guard = selection.fit, fit_guard(scores, good)
-    model = Model(
-        Limits.unlimited([test.name for test in chips.tests]),
-        Regression(fit.features, tuple(fit.theta.tolist()), guard),
-        options.stated_threshold,
-        options.retest_band,
+    why = f"{counted(int(bad), 'bad chip')} passed them, and a fit needs {FEWEST_BAD_CHIPS}"
+    if bad >= FEWEST_BAD_CHIPS:
+        try:
+            attempt = with_regression(builder, progress)
+        except NothingToFitError as error:
+            why = str(error)
+        else:
+            if not (unskilled := _lack_of_skill(attempt, attempt.fitted)):
+                return attempt
+            why = f"a fit to the {bad:,} bad chips that pass them shows no skill: {unskilled}"
+    note = (
+        f"The model is only its limits, because {why}. To give it something to learn, train with "
+        "--labels on later verdicts, such as burn-in failures or returns."
     )
-    if rate is not None:
-        model = guaranteed(model, rate, chips.scores, chips.good, held)
-        options.check_room_above(model.threshold)
+    return replace(limits_only(builder, progress), notes=[note])
 
-    decisions = model.decide(chips.scores)
-    unseen = cross_validate(chips.tests, scores, good, options, selection, model, progress)
-    unseen = unseen and unseen.with_unfitted(fitted, decisions, chips.good)
-    if held.any():
-        scores, good = _among(chips, ~wild)
+
+def _lack_of_skill(attempt: Attempt, among: Flags) -> str | None:
+    if not attempt.model.fitted:
+        return "no test foretells the label"
+    if attempt.unseen is None:
+        return "it could not be checked on unseen chips"
+    return evaluation.lack_of_skill(*attempt.unseen.among(among | attempt.held))
+
+
+def _finish(builder: Builder, attempt: Attempt) -> TrainingRun:
+    chips, options, model = builder.chips, builder.options, attempt.model
+    fit, unseen = attempt.selection and attempt.selection.fit, attempt.unseen
+    own, figures = model.decide(chips.scores), _figures(attempt)
+    broken = list(screening.broken_limits(builder.limits, chips))
+    yield_in_spec = float(np.nanmax(own.probabilities, initial=0.5))
+    in_spec = builder.in_spec if builder.in_spec.any() else ~builder.in_spec
     artifact = Artifact(
         **model_sections(model),
-        covariance=pack(fit.covariance),
-        profiles=profiles(chips.tests, scores, good),
-        evaluation=_evaluation(unseen, held) if unseen else None,
+        covariance=pack(fit.covariance if fit else builder.constant_variance()),
+        profiles=evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good)),
+        ranking=evaluation.rank_tests(chips, model, own, attempt.fitted),
+        evaluation=figures,
+        baseline=evaluation.baseline(
+            chips, *((unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec)))
+        ),
         training=Training(
             sources=chips.sources,
             options=_as_named(options),
             label=chips.label,
             accept=chips.accept,
+            label_position=chips.label_position,
             chips=len(chips.good),
             good=int(chips.good.sum()),
-            regularization=fit.regularization,
-            cost=fit.cost,
-            accuracy=float((decisions.accepted == chips.good).mean()),
-            notes=[*chips.notes, *notes],
+            regularization=fit.regularization if fit else 0.0,
+            cost=fit.cost if fit else evaluation.log_loss(yield_in_spec, chips.good[in_spec]),
+            accuracy=float((own.accepted == chips.good).mean()),
+            notes=[*chips.notes, *_limit_notes(builder, broken), *attempt.notes],
         ),
-        sample=sample(scores, good),
+        sample=evaluation.sample(chips, model.limits.required, ~attempt.outliers),
     )
-    tame_unseen = unseen.among(~wild) if unseen else None
-    reason = objection(model, options, tame_unseen, decisions.accepted[~wild], good)
-    return TrainingRun(artifact, options, selection, wild, int(held.sum()), unseen, reason)
+    # That the guard stops the outliers is no credit to the fit.
+    unskilled = None if builder.has_limits else _lack_of_skill(attempt, ~attempt.outliers)
+    objections = [*chips.objections, *evaluation.limit_objections(chips, broken)]
+    objections = objections or list(evaluation.risk_objections(model, options, figures, unskilled))
+    return TrainingRun(
+        artifact,
+        options,
+        attempt.selection,
+        attempt.fitted,
+        attempt.outliers,
+        attempt.left_out,
+        int(attempt.held.sum()),
+        unseen,
+        objections,
+    )
 
 
-def _wild_chips(chips: TrainingChips, held: Flags) -> tuple[Flags, list[str]]:
-    """Which chips are wild, and a note of them."""
-    wild, in_tests = find_outliers(chips.scores, chips.good, judges=~held)
-    tests = ", ".join(chips.tests[test].name for test in np.flatnonzero(in_tests))
-    left = chips.good[~(wild | held)]
-    if left.all() or not left.any():
-        raise InputError(
-            f"every {'bad' if left.any() else 'good'} chip has a wild score, or no reading, in "
-            f"{tests}; choose other --tests"
+def _figures(attempt: Attempt) -> Evaluation | None:
+    unseen, selection, held = attempt.unseen, attempt.selection, attempt.held
+    if unseen is None:
+        return None
+    method, groups = unseen.method, unseen.folds.groups
+    if selection and selection.paths:
+        method += ", search " + (
+            "repeated in each fold" if selection.repeats_search else "not repeated in folds"
         )
-    count, passed = int(wild.sum()), int((wild & chips.good).sum())
-    note = (
-        f"{count:,} wild chip{'s' * (count > 1)} ({passed:,} good, {count - passed:,} bad), with a "
-        f"score far from all others in {tests}, took no part in the scaling, the fit or the guard."
-    )
-    return wild, [note] if count else []
+    method += "; escapes on the held-out bad chips" * bool(held.any())
+    witnesses = (held if held.any() else ~unseen.good)[unseen.rows]
+    return evaluation.evaluate(method, *unseen.among(), witnesses, groups)
 
 
-def _among(chips: TrainingChips, rows: Flags) -> tuple[Floats, Flags]:
-    return chips.scores if rows.all() else chips.scores[rows], chips.good[rows]
-
-
-def _evaluation(unseen: Unseen, held: Flags) -> Evaluation:
-    if not held.any():
-        return evaluate(unseen.method, *unseen.among(), ~unseen.good[unseen.rows])
-    method = f"{unseen.method}; escapes on the held-out bad chips"
-    return evaluate(method, *unseen.among(), held[unseen.rows])
+def _limit_notes(builder: Builder, broken: list[screening.BrokenLimit]) -> Iterator[str]:
+    chips = builder.chips
+    if broken:
+        each = (
+            f"the {side} limit {limit:g} of {test} ({counted(count, 'chip')})"
+            for test, side, limit, count in broken
+        )
+        yield f"Good chips break {listed(each, 50)}."
+    if builder.options.pat is not None:
+        coarse = np.flatnonzero(screening.too_coarse_for_pat(chips.scores, chips.good))
+        if names := listed(chips.tests[test].name for test in coarse):
+            yield f"No part average limits for {names}: half of the good chips read alike there."
 
 
 def _as_named(options: Options) -> dict[str, JsonValue]:
-    named = {name: value for name, value in asdict(options).items() if name != "regularization"}
+    named = asdict(options)
+    del named["regularization"], named["fits_all_tests"]
     searched = {"degree": options.degree, "lambda": options.regularization}
     return named | {name: "auto" if value is None else value for name, value in searched.items()}

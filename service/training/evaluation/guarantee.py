@@ -39,15 +39,18 @@ def hold_out(good: Flags, rate: float) -> Flags:
     return flags
 
 
+def check_without_threshold(rate: float, escapes: int, bad: int) -> None:
+    """Refuse a rate that the limits do not keep by themselves."""
+    if bdtr(escapes, bad, rate) > _DOUBT:
+        raise InputError(
+            f"--max-escape-rate {rate:g} cannot be kept: the model is only its limits, which no "
+            f"threshold tightens, and {escapes:,} of {bad:,} bad chips pass them; it takes "
+            f"{chips_needed(rate):,} bad chips with no escape, so add bad chips, or ask for more"
+        )
+
+
 def guaranteed(model: Model, rate: float, scores: Floats, good: Flags, held: Flags) -> Model:
     """The model, fitted without the `held` chips, with the threshold that keeps the promise."""
-    # Holding out only bad chips multiplied the odds of a good one by a known factor.
-    intercept = model.regression.theta[0] - log(
-        np.count_nonzero(~good) / np.count_nonzero(~good & ~held)
-    )
-    model = replace(
-        model, regression=replace(model.regression, theta=(intercept, *model.regression.theta[1:]))
-    )
     probabilities = model.decide(scores).probabilities
     lowest_good = float(np.fmin.reduce(probabilities[good], initial=1.0))
     return replace(model, threshold=guaranteed_threshold(probabilities[held], rate, lowest_good))

@@ -1,48 +1,81 @@
-"""Whether a model may go live unasked, and what to try when it may not."""
+"""Whether a version may go live unasked, and what to try when it may not."""
 
+from collections.abc import Iterator, Sequence
 from math import sqrt
 
 import numpy as np
 
 from service.model.arrays import Flags
 from service.model.decision import Decisions, Model
-from service.training.evaluation.risk import auc, ranked
+from service.store.artifact import Evaluation
+from service.tables.chips import TrainingChips
+from service.text import listed, percent
+from service.training.evaluation.risk import auc, forecasts, log_loss, ranked
 from service.training.options import Options
+from service.training.screening import BrokenLimit
 
-_SURE = 2.33  # standard errors of the AUC above chance: one in a hundred by luck
+_SURE_AUC = 2.33  # standard errors above chance: one in a hundred by luck
+_SURE_GAIN = 5.0  # in the summed log loss: a likelihood ratio of 150
+_BROKEN_SHARE = 0.01  # of the good chips: beyond it, a limit is more likely wrong than they are
 
 
-def objection(
-    model: Model, options: Options, unseen: tuple[Decisions, Flags] | None, seen: Flags, good: Flags
-) -> str | None:
-    """`seen` says which training chips the model accepts.
+def lack_of_skill(decisions: Decisions, good: Flags) -> str | None:
+    """How a fit does no better than the base rate on unseen chips, if so."""
+    passed, failed = np.count_nonzero(good), np.count_nonzero(~good)
+    if not (passed and failed):
+        return "the unseen chips that it decided were all of one class"
+    loss = log_loss(forecasts(decisions, good), good)
+    baseline = log_loss(good.mean(), good)
+    area, error = auc(ranked(decisions), good), sqrt((len(good) + 1) / (12 * passed * failed))
+    if area - 0.5 < _SURE_AUC * error and (baseline - loss) * len(good) < _SURE_GAIN:
+        return f"on unseen chips its AUC of {area:.2f} is no better than chance"
+    if loss >= baseline:
+        return f"on unseen chips its log loss is {loss:.3f}, and the base rate's {baseline:.3f}"
+    return None
 
-    Wild chips are in neither set: that the guard stops them is no credit to the model.
-    """
-    if unseen is None:
-        return (
+
+def limit_objections(chips: TrainingChips, broken: Sequence[BrokenLimit]) -> Iterator[str]:
+    good = int(chips.good.sum())
+    suspects = [
+        f"the {side} limit {limit:g} of {test} ({count:,} of {good:,})"
+        for test, side, limit, count in broken
+        if count > _BROKEN_SHARE * good and (test, side) not in chips.given_limits
+    ]
+    if suspects:
+        yield (
+            f"good chips break {listed(suspects, 5)}; correct the limit with --limits FILE, or "
+            "remove the test with --exclude"
+        )
+
+
+def risk_objections(
+    model: Model, options: Options, evaluation: Evaluation | None, unskilled: str | None
+) -> Iterator[str]:
+    """`unskilled` is given where a fit is all that the model has."""
+    if evaluation is None:
+        yield (
             "it could not be checked on unseen chips, as there are too few of one class for "
             "these options; train on more chips, both good and bad"
         )
-    decisions, labels = unseen
-    passed, failed = np.count_nonzero(labels), np.count_nonzero(~labels)
-    area = auc(ranked(decisions), labels)
-    if area - 0.5 < _SURE * sqrt((passed + failed + 1) / (12 * passed * failed)):
-        fixed = options.degree is not None or options.regularization is not None
-        return (
-            f"it shows no skill: on unseen chips its AUC of {area:.2f} is no better than chance; "
-            f"try {'--degree auto --lambda auto, ' if fixed else ''}more chips or other --tests, "
-            "and check --label and --accept"
+        return
+    if unskilled:
+        auto = "--degree auto --lambda auto, " if options.asks_for_a_fit else ""
+        yield (
+            f"it shows no skill: {unskilled}; try {auto}more chips or other --tests, and check "
+            "--label and --accept"
         )
-    if decisions.accepted[~labels].all() or seen[~good].all():
-        return (
-            f"it stops no bad chip: at a yield of {good.mean():.1%}, the threshold "
-            f"{model.threshold:.4g} accepts them all; raise it with --escape-cost (try "
-            f"{max(10, round(good.sum() / (~good).sum()))}) or --max-escape-rate"
+        return
+    has_fit, escapes = bool(model.fitted), evaluation.escape_rate
+    if escapes and escapes.value > 0.5:
+        ratio = max(10, round(evaluation.good / evaluation.bad))
+        yield f"it accepts {percent(escapes.value)} of the bad chips; " + (
+            f"raise the threshold with --escape-cost (try {ratio}) or --max-escape-rate"
+            if has_fit
+            else "they pass its limits, so check the label, or add tests or chips to learn from"
         )
-    if not (decisions.accepted[labels].any() and seen[good].any()):
-        return (
-            f"it accepts no good chip at the threshold {model.threshold:.4g}, so it would stop "
-            "the line; lower the threshold, narrow the --retest-band, or check the spec limits"
+    if evaluation.overkill.value > 0.5:
+        mend = "lower the threshold, narrow the --retest-band, or " if has_fit else ""
+        yield (
+            f"it rejects {percent(evaluation.overkill.value)} of the good chips, so it would stop "
+            f"the line; {mend}check the limits and the required tests"
         )
-    return None

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from service.model.arrays import Flags, Floats
-from service.model.decision import Decisions
+from service.model.arrays import Flags, Floats, Indices
+from service.model.decision import Decisions, Reason
 from service.store.artifact import CalibrationBin, Estimate, Evaluation
 
 _CLIP = 1e-6
@@ -20,11 +20,17 @@ def proportion(count: float, total: float, per: float = 1.0) -> Estimate:
 
 
 def ranked(decisions: Decisions) -> Floats:
-    """The probabilities, with 0 for a chip that the guard stopped."""
+    """The probabilities, with 0 for a chip that was stopped before the regression."""
     return np.nan_to_num(decisions.probabilities, nan=0.0)
 
 
-def log_loss(probabilities: Floats, good: Flags) -> float:
+def forecasts(decisions: Decisions, good: Flags) -> Floats:
+    """The probabilities. A chip out of spec has 0; on any other reject the model abstains."""
+    unscored = np.where(decisions.reasons == Reason.out_of_spec, 0.0, good.mean())
+    return np.where(np.isnan(decisions.probabilities), unscored, decisions.probabilities)
+
+
+def log_loss(probabilities: Floats | float, good: Flags) -> float:
     right = np.where(good, probabilities, 1 - probabilities)
     return float(-np.log(right.clip(_CLIP, 1 - _CLIP)).mean())
 
@@ -48,22 +54,45 @@ def calibration(probabilities: Floats, good: Flags) -> list[CalibrationBin]:
     ]
 
 
-def evaluate(method: str, decisions: Decisions, good: Flags, witnesses: Flags) -> Evaluation:
-    """`witnesses` are the bad chips that escapes are counted on; they stand for all bad chips."""
-    probabilities, accepted = ranked(decisions), decisions.accepted
+def evaluate(
+    method: str, decisions: Decisions, good: Flags, witnesses: Flags, groups: Indices | None = None
+) -> Evaluation:
+    """`witnesses` are the bad chips that escapes are counted on; they stand for all bad chips.
+
+    Intervals widen by as much as the `groups`, lots or wafers, differ beyond chance.
+    """
+    accepted, scored = decisions.accepted, ~np.isnan(decisions.probabilities)
     passed, failed = int(good.sum()), int((~good).sum())
     escapes, kept = int(accepted[witnesses].sum()), int(accepted[good].sum())
-    share = witnesses.sum() / failed
+
+    def rate(events: Flags, among: Flags) -> Estimate:
+        effect = design_effect(events, among, groups)
+        return proportion((events & among).sum() / effect, among.sum() / effect)
+
+    dppm = None
+    if witnesses.any() and escapes + kept:
+        effect, share = design_effect(~good, accepted, groups), witnesses.sum() / failed
+        dppm = proportion(escapes / effect, (escapes + kept * share) / effect, 1e6)
     return Evaluation(
         method=method,
         good=passed,
         bad=failed,
-        escape_rate=proportion(escapes, witnesses.sum()),
-        overkill=proportion(passed - kept, passed),
-        dppm=proportion(escapes, escapes + kept * share, 1e6) if escapes + kept else None,
-        reject_rate=proportion((~accepted).sum(), len(good)),
-        log_loss=log_loss(probabilities, good),
-        baseline_log_loss=log_loss(np.full(len(good), good.mean()), good),
-        auc=auc(probabilities, good),
-        calibration=calibration(probabilities, good),
+        escape_rate=rate(accepted, witnesses) if witnesses.any() else None,
+        overkill=rate(~accepted, good),
+        dppm=dppm,
+        reject_rate=rate(~accepted, np.ones_like(good)),
+        log_loss=log_loss(forecasts(decisions, good), good),
+        baseline_log_loss=log_loss(good.mean(), good),
+        auc=auc(ranked(decisions), good) if failed else None,
+        calibration=calibration(decisions.probabilities[scored], good[scored]),
     )
+
+
+def design_effect(events: Flags, among: Flags, groups: Indices | None) -> float:
+    """How many chips tell as much of a rate as one independent chip would (Kish)."""
+    if groups is None or not 0 < (count := (events & among).sum()) < (total := among.sum()):
+        return 1.0
+    sizes, rate = np.bincount(groups, among), count / total
+    residuals = np.bincount(groups, events & among) - rate * sizes
+    others = max(np.count_nonzero(sizes) - 1, 1)
+    return max(1.0, float(residuals @ residuals * (1 + 1 / others) / (count * (1 - rate))))

@@ -22,6 +22,8 @@ class Picture(NamedTuple):
 
 def pictures(run: TrainingRun) -> list[Picture]:
     with house_style():
+        if not run.artifact.model.fitted == list(range(len(run.artifact.limits))) or None in sum(run.artifact.sample.scores, []):
+            return []
         view = View.of(run.artifact)
         return [*_boundaries(view), *_fitting(view, run), *_risks(run)]
 
@@ -43,6 +45,7 @@ def _boundaries(view: View) -> Iterator[Picture]:
 
 def _fitting(view: View, run: TrainingRun) -> Iterator[Picture]:
     selection = run.selection
+    assert selection
     paths = selection.paths or _paths_not_taken(view, run)
     caption = (
         "Evidence and leave-one-out loss, averaged; higher is better."

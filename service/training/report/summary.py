@@ -1,16 +1,16 @@
 """A training run in words, for the terminal and the report alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from service.store.artifact import Estimate
+from service.store.artifact import Artifact, Estimate, Profile
 from service.tables.chips import TrainingChips
-from service.text import percent
+from service.text import counted, listed, percent
 from service.training.trainer import TrainingRun
 
-_NAMED_TESTS = 12
+_RANKED_TESTS = 5
 
 
 class Risk(NamedTuple):
@@ -20,55 +20,54 @@ class Risk(NamedTuple):
 
 
 def facts(chips: TrainingChips, run: TrainingRun) -> list[tuple[str, str]]:
-    training = run.artifact.training
-    files = ", ".join(source.name for source in training.sources)
-    tests = [f"{test.name} ({test.unit})" if test.unit else test.name for test in chips.tests]
-    more = f", and {len(tests) - _NAMED_TESTS:,} more" * (len(tests) > _NAMED_TESTS)
+    artifact, training = run.artifact, run.artifact.training
+    files = listed(source.name for source in training.sources)
     classes = f"{training.good:,} good, {training.chips - training.good:,} bad"
+    unmeasured = f"{counted(chips.unmeasured, 'more chip')} had no score at all; such are rejected"
     return [
         ("Chips", f"{training.chips:,} ({classes})" + (f" from {files}" if files else "")),
+        *([("Unmeasured", unmeasured)] if chips.unmeasured else []),
         *(("Left out", f"{g.good:,} good, {g.bad:,} bad: {g.cause}") for g in chips.left_out),
         ("Label", f"{training.label}, where {training.accept} means good"),
-        ("Tests", ", ".join(tests[:_NAMED_TESTS]) + more),
-        ("Model", run.selection.description),
-        ("Threshold", _threshold(run)),
+        ("Tests", listed(map(_with_unit, artifact.profiles))),
+        ("Limits", _limits(run)),
+        *_model(run),
+        *([("Most useful", useful)] if (useful := _most_useful(artifact)) else []),
     ]
 
 
 def risks(run: TrainingRun) -> list[Risk]:
     evaluation = run.artifact.evaluation
-    if evaluation is None or evaluation.escape_rate is None:
+    if evaluation is None:
         return []
-    bins = evaluation.calibration
-    miss = np.average([abs(b.predicted - b.observed) for b in bins], None, [b.chips for b in bins])
-    dppm = evaluation.dppm
-    return [
+    overkill = _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
+    if evaluation.escape_rate is None:
+        return [Risk("Escape rate", "unknown", "as no chip was bad"), overkill]
+    found = [
         _risk("Escape rate", evaluation.escape_rate, percent, "of bad chips are accepted"),
-        _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected"),
-        _risk("DPPM", dppm, "{:,.0f}".format, "bad chips in a million accepted")
-        if dppm
+        overkill,
+        _risk("DPPM", evaluation.dppm, "{:,.0f}".format, "bad chips in a million accepted")
+        if evaluation.dppm
         else Risk("DPPM", "none", "no chip was accepted"),
-        Risk(
-            "Log loss",
-            f"{evaluation.log_loss:.3f}",
-            f"against {evaluation.baseline_log_loss:.3f} for knowing only the yield",
-        ),
+    ]
+    if run.selection is None or not (bins := evaluation.calibration):
+        return found
+    miss = np.average([abs(b.predicted - b.observed) for b in bins], None, [b.chips for b in bins])
+    baseline = f"against {evaluation.baseline_log_loss:.3f} for knowing only the yield"
+    return [
+        *found,
+        Risk("Log loss", f"{evaluation.log_loss:.3f}", baseline),
         Risk("AUC", f"{evaluation.auc:.3f}", "where 0.5 is chance and 1 is perfect"),
         Risk("Calibration", percent(float(miss)), "mean gap between predicted and observed yield"),
     ]
 
 
 def remarks(run: TrainingRun) -> list[str]:
-    notes, evaluation = list(run.artifact.training.notes), run.artifact.evaluation
-    if (
-        evaluation
-        and evaluation.escape_rate
-        and not run.objection
-        and evaluation.escape_rate.value > 0.5
-    ):
+    notes = list(run.artifact.training.notes)
+    if run.unseen and not run.unseen.folds.held_out:
         notes.append(
-            "Most bad chips escape at this threshold; --escape-cost or --max-escape-rate trades "
-            "escapes for overkill."
+            "These figures are for these wafers only. With three or more lots, wafers or files, "
+            "they would allow for how wafers differ."
         )
     return notes
 
@@ -78,8 +77,31 @@ def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: 
     return Risk(name, show(estimate.value), f"{meaning} ({interval})")
 
 
-def _threshold(run: TrainingRun) -> str:
-    options, text = run.options, f"{run.artifact.threshold:.6g}"
+def _with_unit(test: Profile) -> str:
+    return f"{test.name} ({test.unit})" if test.unit else test.name
+
+
+def _limits(run: TrainingRun) -> str:
+    limits, pat = run.artifact.limits, run.options.pat
+    with_limits = sum(each.low is not None or each.high is not None for each in limits)
+    text = f"on {with_limits:,} of {counted(len(limits), 'test')}" if with_limits else "none"
+    text += f", and part average limits at {pat:g} sigma" if pat else ""
+    return f"{text}; {counted(len(run.artifact.model.required), 'test')} required of every chip"
+
+
+def _model(run: TrainingRun) -> Iterator[tuple[str, str]]:
+    if run.selection is None:
+        yield "Model", "limits only: a chip that has the required tests and is in spec is accepted"
+        return
+    yield "Model", run.selection.description
+    artifact, options = run.artifact, run.options
+    if len(artifact.feature_map.tests) < len(artifact.limits) or not run.fitted.all():
+        tests = listed(artifact.feature_map.tests) or "no test"
+        yield "Fitted", f"{tests}, on {counted(int(run.fitted.sum()), 'chip')} in spec"
+    if gaps := run.left_out:
+        good, bad = sum(each.good for each in gaps), sum(each.bad for each in gaps)
+        yield "Not fitted", f"{good:,} good, {bad:,} bad: {listed((g.cause for g in gaps), 3)}"
+    text = f"{artifact.threshold:.6g}"
     if options.escape_cost is not None:
         text += f", as an escape costs {options.escape_cost:g} wrongly scrapped chips"
     if options.max_escape_rate is not None:
@@ -87,4 +109,15 @@ def _threshold(run: TrainingRun) -> str:
             f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
             f"confidence, by {run.held_out:,} held-out bad chips"
         )
-    return text + (f"; retest within {options.retest_band:g} of it" * bool(options.retest_band))
+    yield "Threshold", text + f"; retest within {options.retest_band:g} of it" * bool(options.retest_band)
+
+
+def _most_useful(artifact: Artifact) -> str:
+    titles = {test.name: test.title for test in artifact.profiles}
+    entries = []
+    for rank in artifact.ranking[:_RANKED_TESTS]:
+        uses = [f"its limits catch {rank.caught:,}"] if rank.caught else []
+        uses += [f"{rank.gain:.3g} of log loss"] if rank.gain else []
+        title = f" {titles[rank.test]!r}" if titles[rank.test] not in (None, rank.test) else ""
+        entries += [f"{rank.test}{title} ({', '.join(uses)})"] if uses else []
+    return "; ".join(entries)

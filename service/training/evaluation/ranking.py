@@ -1,0 +1,71 @@
+"""Which tests matter: the bad chips that their limits catch, and what they add to the fit."""
+
+from math import inf
+
+import numpy as np
+
+from service.model.arrays import Flags, Floats
+from service.model.decision import Decisions, Model, Reason
+from service.model.regression import Regression
+from service.store.artifact import Rank
+from service.tables.chips import TrainingChips
+from service.training.screening import over_range
+
+_SHUFFLED_SCORES = 2_000_000  # chips times fitted tests squared, for each class
+_FEWEST_CHIPS, _MOST_CHIPS = 50, 2_000  # of each class
+_WORST_LOSS = 13.8  # of one chip: -log(1e-6)
+
+
+def rank_tests(
+    chips: TrainingChips, model: Model, decisions: Decisions, fitted: Flags
+) -> list[Rank]:
+    """Most useful first. A gain counts as the bad chips whose surprise it would explain."""
+    stopped = ~chips.good & (decisions.reasons == Reason.out_of_spec)
+    caught = np.bincount(decisions.failed_tests[stopped], minlength=len(model.tests))
+    gains, worth = {}, caught.astype(np.float64)
+    if model.fitted:
+        scores, good = chips.scores[np.ix_(fitted, model.fitted)], chips.good[fitted]
+        found = shuffle_gains(model.regression, scores, good)
+        gains = dict(zip(model.fitted, found.tolist(), strict=True))
+        worth[model.fitted] += found * len(good) / -np.log1p(-good.mean())
+    cpks = _cpks(model, chips.scores[chips.good])
+    ranks = [
+        Rank(test=test, caught=int(caught[at]), gain=gains.get(at), cpk=cpks[at])
+        for at, test in enumerate(model.tests)
+    ]
+    # Among tests that did nothing, the one nearest to its limits comes first.
+    order = np.lexsort(([inf if cpk is None else cpk for cpk in cpks], -worth))
+    return [ranks[at] for at in order]
+
+
+def shuffle_gains(regression: Regression, scores: Floats, good: Flags) -> Floats:
+    """How much the mean log loss rises when one test's scores are drawn from other chips."""
+    random, tests = np.random.default_rng(0), scores.shape[1]
+    most = int(np.clip(_SHUFFLED_SCORES // max(tests, 1) ** 2, _FEWEST_CHIPS, _MOST_CHIPS))
+    gains = np.zeros(tests)
+    for sign, members in ((-1, good), (1, ~good)):
+        some = scores[random.permutation(np.flatnonzero(members))[:most]]
+        donors = scores[random.integers(len(scores), size=len(some))]
+        before = _mean_loss(sign * regression.logits(some))
+        for test in range(tests):
+            own, some[:, test] = some[:, test].copy(), donors[:, test]
+            gains[test] += members.mean() * (_mean_loss(sign * regression.logits(some)) - before)
+            some[:, test] = own
+    return gains.clip(0)
+
+
+def _mean_loss(errors: Floats) -> float:
+    return float(np.fmin(np.logaddexp(0, np.nan_to_num(errors)), _WORST_LOSS).mean())
+
+
+def _cpks(model: Model, good_scores: Floats) -> list[float | None]:
+    """The distance from the mean to the nearer limit, in three standard deviations."""
+    cpks: list[float | None] = []
+    for column, low, high in zip(good_scores.T, model.limits.low, model.limits.high, strict=True):
+        cpk = inf
+        if np.isfinite([low, high]).any():
+            read = column[np.isfinite(column) & ~over_range(column)]
+            if len(read) > 1 and (spread := float((read - read[0]).std(ddof=1))):
+                cpk = float(min(read.mean() - low, high - read.mean())) / (3 * spread)
+        cpks.append(cpk if np.isfinite(cpk) else None)
+    return cpks
