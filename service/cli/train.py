@@ -7,7 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from typer import Argument, Option
 
-from service.cli.options import MODELS_DIR, NAME, Accept, Json, Label, ModelsDir, Name, Encoding, LabelsFile, OutcomeLabel, OutcomeAccept, Unlisted, outcome_file
+from service.cli.options import (
+    MODELS_DIR,
+    NAME,
+    Accept,
+    Encoding,
+    Json,
+    Label,
+    LabelsFile,
+    ModelsDir,
+    Name,
+    OutcomeAccept,
+    OutcomeLabel,
+    Unlisted,
+    outcome_file,
+)
 from service.errors import InputError
 from service.store.atomic import write_atomically
 from service.store.repository import Repository
@@ -98,7 +112,16 @@ def train(
     from service.tables.reading import read_training_chips
 
     progress = progress_lines()
-    chips = read_training_chips(files, label=label, accept=accept, tests=named, exclude=excluded, limits=limits, encoding=encoding, outcomes=outcomes)
+    chips = read_training_chips(
+        files,
+        label=label,
+        accept=accept,
+        tests=named,
+        exclude=excluded,
+        limits=limits,
+        encoding=encoding,
+        outcomes=outcomes,
+    )
     _train_and_save(chips, options, repository, progress, promote=promote, as_json=as_json)
 
 

@@ -63,7 +63,9 @@ def with_regression(builder: Builder, progress: Progress) -> Attempt:
     outliers, notes = _outliers(builder, given.tests, given.rows, held)
     fitted = given.rows & ~(held | outliers)
     # Holding out only bad chips multiplies the odds of a good one by a known factor.
-    shift = -log(np.count_nonzero(given.rows & ~good) / np.count_nonzero(given.rows & ~good & ~held))
+    shift = -log(
+        np.count_nonzero(given.rows & ~good) / np.count_nonzero(given.rows & ~good & ~held)
+    )
 
     scores = builder.scores(fitted, given.tests)
     selection = select(given.tests, scores, good[fitted], options, progress)

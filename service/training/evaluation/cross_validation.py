@@ -46,8 +46,8 @@ def cross_validate(
         progress(f"checking on unseen chips, fold {done + 1} of {folds.count}")
         unseen = (folds.of_chip == done) & ~held
         found = model_from(~(unseen | held)).decide(chips.scores[unseen])
-        for values, part in zip(decisions, found, strict=True):
-            values[unseen] = part
+        decisions.reasons[unseen], decisions.probabilities[unseen] = found[:2]
+        decisions.failed_tests[unseen] = found.failed_tests
         done += 1
 
     method = f"{folds.count}-fold cross-validation"

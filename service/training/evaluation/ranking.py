@@ -24,7 +24,7 @@ def rank_tests(
     caught = np.bincount(decisions.failed_tests[stopped], minlength=len(model.tests))
     gains, worth = {}, caught.astype(np.float64)
     if model.fitted:
-        scores, good = chips.scores[np.ix_(fitted, model.fitted)], chips.good[fitted]
+        scores, good = chips.scores[np.ix_(np.flatnonzero(fitted), model.fitted)], chips.good[fitted]
         found = shuffle_gains(model.regression, scores, good)
         gains = dict(zip(model.fitted, found.tolist(), strict=True))
         worth[model.fitted] += found * len(good) / -np.log1p(-good.mean())
@@ -34,7 +34,7 @@ def rank_tests(
         for at, test in enumerate(model.tests)
     ]
     # Among tests that did nothing, the one nearest to its limits comes first.
-    order = np.lexsort(([inf if cpk is None else cpk for cpk in cpks], -worth))
+    order = np.lexsort((np.array(cpks, np.float64), -worth))
     return [ranks[at] for at in order]
 
 

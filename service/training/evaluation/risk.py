@@ -90,7 +90,8 @@ def evaluate(
 
 def design_effect(events: Flags, among: Flags, groups: Indices | None) -> float:
     """How many chips tell as much of a rate as one independent chip would (Kish)."""
-    if groups is None or not 0 < (count := (events & among).sum()) < (total := among.sum()):
+    count, total = int((events & among).sum()), int(among.sum())
+    if groups is None or count in (0, total):
         return 1.0
     sizes, rate = np.bincount(groups, among), count / total
     residuals = np.bincount(groups, events & among) - rate * sizes

@@ -22,7 +22,7 @@ class Picture(NamedTuple):
 
 def pictures(run: TrainingRun) -> list[Picture]:
     with house_style():
-        if not run.artifact.model.fitted == list(range(len(run.artifact.limits))) or None in sum(run.artifact.sample.scores, []):
+        if len(run.artifact.model.fitted) < len(run.artifact.limits) or any(None in chip for chip in run.artifact.sample.scores):
             return []
         view = View.of(run.artifact)
         return [*_boundaries(view), *_fitting(view, run), *_risks(run)]

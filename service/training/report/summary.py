@@ -109,7 +109,10 @@ def _model(run: TrainingRun) -> Iterator[tuple[str, str]]:
             f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
             f"confidence, by {run.held_out:,} held-out bad chips"
         )
-    yield "Threshold", text + f"; retest within {options.retest_band:g} of it" * bool(options.retest_band)
+    yield (
+        "Threshold",
+        text + f"; retest within {options.retest_band:g} of it" * bool(options.retest_band),
+    )
 
 
 def _most_useful(artifact: Artifact) -> str:

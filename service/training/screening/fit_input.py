@@ -43,7 +43,7 @@ def fit_input(chips: TrainingChips, offered: Flags, in_spec: Flags) -> FitInput:
             usable &= ~unreached
 
     tests, rows, left_out = np.flatnonzero(usable), in_spec.copy(), []
-    for test in tests[~measured[in_spec].all(axis=0)[tests]]:
+    for test in np.flatnonzero(usable & ~measured[in_spec].all(axis=0)):
         if (lacking := rows & ~measured[:, test]).any():
             counts = int((lacking & good).sum()), int((lacking & bad).sum())
             left_out.append(LeftOut(f"no score for {names[test]}", *counts))

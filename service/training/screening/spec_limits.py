@@ -62,8 +62,7 @@ def out_of_spec(limits: Limits, scores: Floats) -> Flags:
 def passes_limits(limits: Limits, scores: Floats) -> Flags:
     """The chips that are in spec, and were not stopped before a required test that has limits."""
     reached = np.isfinite(scores[:, limits.required & limited(limits)]).all(axis=1)
-    passing: Flags = reached & ~out_of_spec(limits, scores).any(axis=1)
-    return passing
+    return np.asarray(reached & ~out_of_spec(limits, scores).any(axis=1))
 
 
 def broken_limits(limits: Limits, chips: TrainingChips) -> Iterator[BrokenLimit]:

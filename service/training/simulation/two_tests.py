@@ -1,4 +1,4 @@
-"""Simulated chips for the demo: two tests, a curved region of good chips, and some noise."""
+"""Simulated chips for the demo: two tests with limits, a curved region of good chips, and some noise."""
 
 import numpy as np
 
@@ -21,9 +21,9 @@ def simulated_chips(count: int = 600, seed: int = 0) -> TrainingChips:
     random = np.random.default_rng(seed)
     scores = 2.3 * random.beta(2.2, 2.2, size=(count, 2)) - 1.15
     return TrainingChips(
-        tests=[TestSpec("test1"), TestSpec("test2")],
+        tests=[TestSpec(name, None, -1.0, 1.0) for name in ("test1", "test2")],
         scores=scores,
-        good=random.random(count) < true_probability(scores),
+        good=(random.random(count) < true_probability(scores)) & (np.abs(scores) <= 1).all(axis=1),
         label="result",
         accept="pass",
         notes=["These chips are simulated."],
