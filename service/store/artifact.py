@@ -54,7 +54,7 @@ class Rank(Section):
 
     test: str
     caught: int  # bad chips for which its limit was the first to be broken
-    gain: float | None  # the log loss that shuffling its scores adds; None unless it is fitted
+    gain: float | None  # its share of the fit's gain in log loss; None unless it is fitted
     cpk: float | None  # of the good chips; None without a limit or a spread
 
 

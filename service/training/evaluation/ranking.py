@@ -9,6 +9,7 @@ from service.model.decision import Decisions, Model, Reason
 from service.model.regression import Regression
 from service.store.artifact import Rank
 from service.tables.chips import TrainingChips
+from service.training.evaluation.risk import log_loss
 from service.training.screening import over_range
 
 _SHUFFLED_SCORES = 2_000_000  # chips times fitted tests squared, for each class
@@ -24,7 +25,10 @@ def rank_tests(
     caught = np.bincount(decisions.failed_tests[stopped], minlength=len(model.tests))
     gains, worth = {}, caught.astype(np.float64)
     if model.fitted:
-        scores, good = chips.scores[np.ix_(np.flatnonzero(fitted), model.fitted)], chips.good[fitted]
+        scores, good = (
+            chips.scores[:, model.fitted][fitted],
+            chips.good[fitted],
+        )
         found = shuffle_gains(model.regression, scores, good)
         gains = dict(zip(model.fitted, found.tolist(), strict=True))
         worth[model.fitted] += found * len(good) / -np.log1p(-good.mean())
@@ -39,19 +43,25 @@ def rank_tests(
 
 
 def shuffle_gains(regression: Regression, scores: Floats, good: Flags) -> Floats:
-    """How much the mean log loss rises when one test's scores are drawn from other chips."""
+    """The fit's gain in log loss over the base rate, shared out among its tests.
+
+    A test's share goes by how much the loss rises when its scores are drawn from other chips.
+    """
     random, tests = np.random.default_rng(0), scores.shape[1]
     most = int(np.clip(_SHUFFLED_SCORES // max(tests, 1) ** 2, _FEWEST_CHIPS, _MOST_CHIPS))
-    gains = np.zeros(tests)
+    rises, gain = np.zeros(tests), log_loss(good.mean(), good)
     for sign, members in ((-1, good), (1, ~good)):
         some = scores[random.permutation(np.flatnonzero(members))[:most]]
         donors = scores[random.integers(len(scores), size=len(some))]
         before = _mean_loss(sign * regression.logits(some))
+        gain -= members.mean() * before
         for test in range(tests):
             own, some[:, test] = some[:, test].copy(), donors[:, test]
-            gains[test] += members.mean() * (_mean_loss(sign * regression.logits(some)) - before)
+            rises[test] += members.mean() * (_mean_loss(sign * regression.logits(some)) - before)
             some[:, test] = own
-    return gains.clip(0)
+    rises = rises.clip(0)
+    shares: Floats = rises * max(gain, 0.0) / (rises.sum() or 1.0)
+    return shares
 
 
 def _mean_loss(errors: Floats) -> float:

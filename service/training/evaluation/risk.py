@@ -95,5 +95,5 @@ def design_effect(events: Flags, among: Flags, groups: Indices | None) -> float:
         return 1.0
     sizes, rate = np.bincount(groups, among), count / total
     residuals = np.bincount(groups, events & among) - rate * sizes
-    others = max(np.count_nonzero(sizes) - 1, 1)
-    return max(1.0, float(residuals @ residuals * (1 + 1 / others) / (count * (1 - rate))))
+    others = max(int(np.count_nonzero(sizes)) - 1, 1)
+    return max(1.0, float(residuals @ residuals) * (1 + 1 / others) / (count * (1 - rate)))

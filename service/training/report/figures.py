@@ -22,7 +22,9 @@ class Picture(NamedTuple):
 
 def pictures(run: TrainingRun) -> list[Picture]:
     with house_style():
-        if len(run.artifact.model.fitted) < len(run.artifact.limits) or any(None in chip for chip in run.artifact.sample.scores):
+        if len(run.artifact.model.fitted) < len(run.artifact.limits) or any(
+            None in chip for chip in run.artifact.sample.scores
+        ):
             return []
         view = View.of(run.artifact)
         return [*_boundaries(view), *_fitting(view, run), *_risks(run)]

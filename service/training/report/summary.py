@@ -120,7 +120,7 @@ def _most_useful(artifact: Artifact) -> str:
     entries = []
     for rank in artifact.ranking[:_RANKED_TESTS]:
         uses = [f"its limits catch {rank.caught:,}"] if rank.caught else []
-        uses += [f"{rank.gain:.3g} of log loss"] if rank.gain else []
+        uses += [f"lowers the log loss by {rank.gain:.2g}"] if rank.gain else []
         title = f" {titles[rank.test]!r}" if titles[rank.test] not in (None, rank.test) else ""
         entries += [f"{rank.test}{title} ({', '.join(uses)})"] if uses else []
     return "; ".join(entries)

@@ -1,4 +1,4 @@
-"""Simulated chips for the demo: two tests with limits, a curved region of good chips, and some noise."""
+"""Simulated chips for the demo: two tests with limits, and a curved region of good chips."""
 
 import numpy as np
 
