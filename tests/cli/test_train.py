@@ -49,7 +49,7 @@ def test_the_course_example(run, models, public_data):
     assert (code, result | expected) == (0, result)
     assert result["path"] == str(repository.path(result["version"]))
     assert result["cost"] == pytest.approx(0.5290027297, abs=1e-9)
-    assert repository.load().model.decide_one([0.25, 0.5]) == (0, pytest.approx(0.773644, abs=1e-6))
+    assert repository.load().model.decide_one([0.25, 0.5]) == (0, pytest.approx(0.773644, abs=1e-6), -1)
 
 
 def test_only_the_first_version_goes_live_unasked(run, models, lot):
@@ -76,7 +76,7 @@ def test_the_summary_states_roles_wild_chips_and_risk(run, tmp_path):
     scores, good, _ = ring(150)
     file = write(tmp_path / "lot.csv", [*scores, (0, 9.91e37)], [*good, False])
     out = run(file, *QUICK)[1]
-    for words in ("result, where pass means good", "vref, idd", "1 wild chip (0 good, 1 bad)"):
+    for words in ("result, where pass means good", "vref, idd", "1 outlier (0 good, 1 bad)"):
         assert words in out
     assert out.count("95% interval") == 3
     assert "accuracy" not in out
@@ -103,6 +103,8 @@ def test_the_summary_states_roles_wild_chips_and_risk(run, tmp_path):
         "--retest-band -0.1",
         "--retest-band 0.2 --threshold 0.9",
         "--tests a,,b",
+        "--exclude a,",
+        "--pat 0",
     ],
 )
 def test_option_mistakes_are_named_before_any_file_is_read(run, models, options):

@@ -1,16 +1,22 @@
 """Seeded chips for the training tests."""
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import expit
 
+from service.model.decision import REASONS
 from service.tables.chips import TestSpec, TrainingChips
 from service.training.options import Options
 from service.training.trainer import train
 
+AUTO = {"degree": None, "regularization": None}
 
-def chips_of(scores, good, tests=None):
+
+def chips_of(scores, good, tests=None, identity=None, **fields):
     tests = tests or [TestSpec(f"test{n + 1}") for n in range(scores.shape[1])]
-    return TrainingChips(tests, scores, np.asarray(good, dtype=bool), "result", "pass")
+    identity = {name: pa.chunked_array([values]) for name, values in (identity or {}).items()}
+    good = np.asarray(good, dtype=bool)
+    return TrainingChips(tests, scores, good, "result", "pass", identity=identity, **fields)
 
 
 def ring(count=300, tests=2, seed=0, level=4.0):
@@ -21,7 +27,22 @@ def ring(count=300, tests=2, seed=0, level=4.0):
     return scores, random.random(count) < truth, truth
 
 
+def stop_on_fail(count=500, tests=4, seed=0, limit=2.3):
+    """Normal scores held to +-limit, with none after the first failure; labels; and the specs."""
+    scores = np.random.default_rng(seed).normal(size=(count, tests))
+    failed = np.abs(scores) > limit
+    scores[np.cumsum(failed, axis=1) > failed] = np.nan
+    specs = [TestSpec(f"test{n + 1}", None, -limit, limit) for n in range(tests)]
+    return scores, ~failed.any(axis=1), specs
+
+
 def trained(scores, good, tests=None, **options):
     """Quick: degree 2 and lambda 0.1 unless told otherwise."""
     settings = Options(**{"degree": 2, "regularization": 0.1} | options)
     return train(chips_of(scores, good, tests), settings)
+
+
+def why(model, *scores):
+    """A chip's reason and failed test."""
+    reason, _, failed = model.decide_one([float(score) for score in scores])
+    return REASONS[reason], model.tests[failed] if failed >= 0 else None

@@ -9,9 +9,7 @@ from service.errors import InputError
 from service.model.decision import Reason
 from service.store import codec
 from service.training.report.page import report
-from tests.training.chips import chips_of, ring, trained
-
-AUTO = {"degree": None, "regularization": None}
+from tests.training.chips import AUTO, chips_of, ring, trained
 
 
 def test_the_same_chips_and_options_give_the_same_version():
@@ -52,12 +50,12 @@ def test_a_model_that_stops_no_bad_chip_is_held_back_until_escapes_are_priced():
     scores = random.uniform(-1, 1, (4_000, 2))
     good = random.random(4_000) > 0.1 * (scores[:, 0] > 0.8)
     scores[np.flatnonzero(~good)[0]] = 9.91e37  # stopping this one is no skill
-    assert "stops no bad chip" in trained(scores, good).objection
+    assert "of the bad chips; raise the threshold" in trained(scores, good).objection
     assert trained(scores, good, escape_cost=100.0).objection is None
 
 
 def test_a_model_that_accepts_nothing_is_held_back():
-    assert "no good chip" in trained(*ring()[:2], threshold=0.999999).objection
+    assert "of the good chips, so it would stop the line" in trained(*ring()[:2], threshold=0.999999).objection
 
 
 def test_one_bad_chip_is_too_few_to_check():

@@ -23,24 +23,25 @@ def test_auc_with_ties(seed):
 
 
 def test_the_guard_and_the_retest_band_count_as_rejects():
-    accept, below, retest, outside = list(Reason)[:4]
-    reasons = np.array([accept, accept, retest, outside, accept, below, outside], np.uint8)
+    accept, below, retest, outside, _, beyond = Reason
+    reasons = np.array([accept, accept, retest, outside, accept, below, beyond], np.uint8)
     probabilities = np.array([0.9, 0.8, 0.55, np.nan, 0.85, 0.2, np.nan])
     good = np.arange(7) < 4
-    figures = evaluate("by hand", Decisions(reasons, probabilities), good, ~good)
+    figures = evaluate("by hand", Decisions(reasons, probabilities, np.full(7, -1)), good, ~good)
     assert figures.escape_rate.value == 1 / 3
     assert figures.overkill.value == 2 / 4
     assert figures.dppm.value == pytest.approx(1e6 / 3)
     assert figures.reject_rate.value == 4 / 7
-    assert figures.log_loss == pytest.approx(log_loss(good, np.nan_to_num(probabilities, nan=1e-6)))
+    charged = [0.9, 0.8, 0.55, 4 / 7, 0.85, 0.2, 1e-6]  # the guard abstains, and the limits do not
+    assert figures.log_loss == pytest.approx(log_loss(good, charged))
     assert figures.baseline_log_loss == pytest.approx(log_loss(good, np.full(7, 4 / 7)))
     bins = [(b.predicted, b.observed, b.chips) for b in figures.calibration]
-    assert bins[3] == pytest.approx((0.825, 0.5, 2))
+    assert bins[2] == pytest.approx((0.825, 0.5, 2))
 
 
 def test_witnesses_stand_for_all_bad_chips():
     good, accepted = np.arange(100) < 80, np.arange(100) < 81
-    decisions = Decisions((~accepted).astype(np.uint8), accepted * 0.9)
+    decisions = Decisions((~accepted).astype(np.uint8), accepted * 0.9, np.full(100, -1))
     figures = evaluate("", decisions, good, witnesses=~good & (np.arange(100) < 90))
     assert figures.escape_rate.value == 0.1
     assert figures.dppm.value == pytest.approx(1e6 * 2 / 82)

@@ -1,0 +1,170 @@
+"""Training where the tester's limits come first."""
+
+from dataclasses import replace
+from math import nan
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from service.errors import InputError
+from service.tables.chips import TestSpec
+from service.training.options import Options
+from service.training.report.summary import remarks
+from service.training.trainer import train
+from tests.training.chips import AUTO, chips_of, ring, stop_on_fail, trained, why
+
+ACCEPT = "above_threshold", None
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 99), st.integers(1, 12))
+def test_limits_that_explain_every_verdict_are_the_model(seed, tests):
+    run = trained(*stop_on_fail(400, tests, seed), **AUTO)
+    fresh, good, _ = stop_on_fail(500, tests, seed + 1)
+    assert run.artifact.model.decide(fresh).accepted.tolist() == good.tolist()
+    assert (run.artifact.feature_map.tests, run.objection) == ([], None)
+    assert run.artifact.evaluation.overkill.value == 0
+    assert "only its limits" in remarks(run)[0]
+
+
+@pytest.mark.parametrize(
+    "option", [{"threshold": 0.999999}, {"escape_cost": 1e5}, {"retest_band": 0.4999}]
+)
+def test_no_threshold_makes_limits_reject_a_chip_in_spec(option):
+    model = trained(*stop_on_fail(), **AUTO, **option).artifact.model
+    assert why(model, 0, 2.3, -2.3, 1) == ACCEPT
+
+
+def test_an_escape_rate_that_the_limits_cannot_keep_is_refused():
+    scores, good, tests = stop_on_fail()
+    assert 29 <= (~good).sum() < 59  # what 10% and 5% take
+    assert trained(scores, good, tests, **AUTO, max_escape_rate=0.1).objection is None
+    with pytest.raises(InputError, match=r"0\.05 cannot be kept.*59 bad chips"):
+        trained(scores, good, tests, **AUTO, max_escape_rate=0.05)
+
+
+def test_a_fit_without_skill_gives_way_to_the_limits_unless_it_is_asked_for():
+    scores, good, tests = stop_on_fail(600, 2, limit=2.0)
+    good[np.flatnonzero(good)[:20]] = False
+    run = trained(scores, good, tests, **AUTO)
+    assert (run.selection, run.objection) == (None, None)
+    assert run.artifact.evaluation.escape_rate.value == pytest.approx(20 / (~good).sum())
+    assert trained(scores, good, tests).artifact.feature_map.tests == ["test1", "test2"]
+
+
+def test_the_regression_is_fitted_to_the_chips_in_spec():
+    scores, good, _ = ring()
+    tests = [TestSpec("a", None, -1.9, 1.9), TestSpec("b")]
+    in_spec = np.abs(scores[:, 0]) <= 1.9
+    whole = trained(scores, good & in_spec, tests).artifact
+    assert whole.theta == trained(scores[in_spec], good[in_spec]).artifact.theta
+    assert whole.training.chips == whole.evaluation.good + whole.evaluation.bad == 300
+
+
+def test_good_chips_alone_train_given_limits_or_pat():
+    scores, good, tests = stop_on_fail()
+    for specs, options in ((tests, {}), (None, {"pat": 6.0})):
+        run = trained(scores[good], good[good], specs, **AUTO, **options)
+        assert (run.objection, run.artifact.evaluation.escape_rate) == (None, None)
+        assert why(run.artifact.model, 0, 7, 0, 0)[1] == "test2"
+    with pytest.raises(InputError, match="no chip is bad"):
+        trained(scores[good], good[good], **AUTO)
+
+
+def test_a_test_that_some_good_chips_skip_is_held_to_its_limits_when_sent():
+    scores, good, tests = stop_on_fail()
+    scores[np.flatnonzero(good)[:3], 2] = nan  # under 1%
+    scores[np.flatnonzero(good)[::3], 3] = nan
+    model = trained(scores, good, tests, **AUTO).artifact.model
+    assert model.required == ("test1", "test2", "test3")
+    assert why(model, 0, 0, 0, nan) == ACCEPT
+    assert why(model, 0, 0, 0, 3) == ("out_of_spec", "test4")
+    assert why(model, 0, 0, nan, 0) == ("no_measurement", "test3")
+
+
+def test_named_tests_are_fitted_and_required_and_the_others_keep_their_limits():
+    scores, good, _ = ring(tests=3)
+    tests = [TestSpec("a"), TestSpec("b"), TestSpec("c", high_limit=9)]
+    model = train(chips_of(scores, good, tests, named=("a", "b")), Options(2, 0.1)).artifact.model
+    assert model.required == model.regression.tests == ("a", "b")
+    assert why(model, 0, 0, nan) == ACCEPT
+    assert why(model, 0, 0, 10) == ("out_of_spec", "c")
+
+
+def test_without_limits_a_test_that_no_bad_chip_reached_is_required_but_not_fitted():
+    scores = ring()[0]
+    good = np.abs(scores[:, 0]) < 1.5
+    scores[~good, 1] = nan
+    run = trained(scores, good)
+    assert (run.artifact.model.required, run.objection) == (("test1", "test2"), None)
+    assert run.artifact.feature_map.tests == ["test1"]
+    with pytest.raises(InputError, match=r"bad chips has a score for test2"):
+        train(chips_of(scores, good, named=("test1", "test2")), Options(2, 0.1))
+
+
+@pytest.mark.slow
+def test_scattered_gaps_cost_only_what_the_fitted_tests_lack():
+    def gappy(count, seed):
+        scores, good, _ = ring(count, 40, seed)
+        scores[np.random.default_rng(seed + 1).random(scores.shape) < 0.008] = nan
+        return scores, good
+
+    artifact = trained(*gappy(1_500, 0), **AUTO).artifact
+    assert {"test1", "test2"} <= set(artifact.model.required) == set(artifact.feature_map.tests)
+    fresh, good = gappy(20_000, 7)
+    overkill = 1 - artifact.model.decide(fresh).accepted[good].mean()
+    assert artifact.evaluation.overkill.low < overkill < artifact.evaluation.overkill.high < 0.15
+
+
+def test_a_gappy_test_that_tells_the_label_is_fitted_and_its_gaps_are_counted():
+    scores, good, _ = ring()
+    scores[::15, 1] = nan
+    artifact = trained(scores, good).artifact
+    assert artifact.feature_map.tests == ["test1", "test2"]
+    assert artifact.evaluation.overkill.value > np.isnan(scores[good, 1]).mean()
+
+
+def test_a_limit_that_good_chips_break_is_named_and_holds_the_version_back():
+    scores, good, tests = stop_on_fail()
+    count = (scores[good, 1] < -1.5).sum()
+    chips = chips_of(scores, good, [tests[0], replace(tests[1], low_limit=-1.5), *tests[2:]])
+    run = train(chips, Options())
+    assert f"the low limit -1.5 of test2 ({count} of {good.sum()})" in run.objection
+    run = train(replace(chips, given_limits=frozenset({("test2", "low")})), Options())
+    assert run.objection is None
+    assert f"the low limit -1.5 of test2 ({count} chips)" in remarks(run)[0]
+
+
+def test_limits_that_let_most_bad_chips_through_are_held_back():
+    scores, good, tests = stop_on_fail(100, 1, limit=9)
+    good[:5] = False
+    assert "accepts 100.0% of the bad chips" in trained(scores, good, tests, **AUTO).objection
+
+
+def test_over_range_is_good_only_where_good_chips_read_it():
+    scores, good, _ = stop_on_fail(tests=2)
+    scores[::3, 1] = 9.9e37
+    tests = [TestSpec("vref", low_limit=-2.3), TestSpec("r_iso", low_limit=-2.3)]
+    model = trained(scores[good], good[good], tests, **AUTO).artifact.model
+    assert why(model, 0, 9.9e37) == why(model, 0, np.float32(9.9e37)) == ACCEPT
+    assert why(model, 0, 9.91e37) == ("out_of_range", "r_iso")
+    assert why(model, 9.9e37, 0) == ("out_of_range", "vref")
+
+
+def test_the_ranking_counts_catches_and_shares_out_the_fits_gain():
+    scores, good, _ = ring(600, 4)
+    caught = scores[:, 3] > 1.5
+    tests = [TestSpec("a"), TestSpec("b"), TestSpec("idle"), TestSpec("d", high_limit=1.5)]
+    ranking = trained(scores, good & ~caught, tests).artifact.ranking
+    by_test = {rank.test: rank for rank in ranking}
+    assert (ranking[-1].test, by_test["d"].caught) == ("idle", caught.sum())
+    assert min(by_test["a"].gain, by_test["b"].gain) > 20 * by_test["idle"].gain
+    passed = scores[good & ~caught, 3]
+    assert by_test["d"].cpk == pytest.approx((1.5 - passed.mean()) / 3 / passed.std(ddof=1))
+
+
+def test_too_many_tests_are_refused():
+    with pytest.raises(InputError, match="5,001 tests, and the limit is 5,000"):
+        trained(*ring(4, 5_001)[:2], **AUTO)
