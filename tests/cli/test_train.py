@@ -49,7 +49,11 @@ def test_the_course_example(run, models, public_data):
     assert (code, result | expected) == (0, result)
     assert result["path"] == str(repository.path(result["version"]))
     assert result["cost"] == pytest.approx(0.5290027297, abs=1e-9)
-    assert repository.load().model.decide_one([0.25, 0.5]) == (0, pytest.approx(0.773644, abs=1e-6), -1)
+    assert repository.load().model.decide_one([0.25, 0.5]) == (
+        0,
+        pytest.approx(0.773644, abs=1e-6),
+        -1,
+    )
 
 
 def test_only_the_first_version_goes_live_unasked(run, models, lot):

@@ -55,7 +55,10 @@ def test_a_model_that_stops_no_bad_chip_is_held_back_until_escapes_are_priced():
 
 
 def test_a_model_that_accepts_nothing_is_held_back():
-    assert "of the good chips, so it would stop the line" in trained(*ring()[:2], threshold=0.999999).objection
+    assert (
+        "of the good chips, so it would stop the line"
+        in trained(*ring()[:2], threshold=0.999999).objection
+    )
 
 
 def test_one_bad_chip_is_too_few_to_check():

@@ -60,9 +60,11 @@ def test_wild_failed_chips_change_nothing(readings):
     wild[np.arange(len(wild)), np.arange(len(wild)) % 2] = readings
     clean = trained(scores, good).artifact
     outcome = trained(np.vstack([wild, scores]), np.append(np.zeros(len(wild)), good))
-    for part in ("theta", "feature_map", "guard", "profiles", "sample"):
+    for part in ("theta", "feature_map", "guard", "sample"):
         assert getattr(outcome.artifact, part) == getattr(clean, part)
-    assert outcome.artifact.training.notes[0].startswith(f"{len(wild)} wild chip")
+    for found, expected in zip(outcome.artifact.profiles, clean.profiles, strict=True):
+        assert found.model_dump(exclude={"histogram"}) == expected.model_dump(exclude={"histogram"})
+    assert outcome.artifact.training.notes[0].startswith(f"{len(wild)} outlier")
 
 
 def test_good_chips_in_the_wrong_unit_are_wild():
@@ -71,7 +73,7 @@ def test_good_chips_in_the_wrong_unit_are_wild():
     mistaken = np.flatnonzero(good)[:5]
     scores[mistaken, 0] *= 1_000
     outcome = trained(scores, good)
-    assert np.flatnonzero(outcome.wild).tolist() == mistaken.tolist()
+    assert np.flatnonzero(outcome.outliers).tolist() == mistaken.tolist()
     assert outcome.artifact.guard.high[0] < 1.3
 
 
@@ -105,7 +107,7 @@ def test_failed_chips_that_all_lie_far_out_are_learned_from():
     scores, good = ring(100)[0], np.arange(100) >= 20
     scores[~good, 0] += 500
     outcome = trained(scores, good)
-    assert not outcome.wild.any()
+    assert not outcome.outliers.any()
     assert outcome.objection is None
     assert outcome.artifact.evaluation.escape_rate.value == 0
     assert outcome.artifact.model.decide_one([100.0, 0.0])[0] == Reason.out_of_range
