@@ -62,7 +62,9 @@ class TrainingChips:
         """A number for each chip, from 0, shared by the chips that agree in these fields."""
         numbers = np.zeros(len(self.good), np.intp)
         for name in (name for name in fields if name in self.identity):
-            encoded = self.identity[name].combine_chunks().dictionary_encode("encode")
+            encoded = (
+                self.identity[name].cast("string").combine_chunks().dictionary_encode("encode")
+            )
             pairs = numbers * len(encoded.dictionary) + np.asarray(encoded.indices)
             numbers = np.unique(pairs, return_inverse=True)[1]
         return numbers
