@@ -1,8 +1,7 @@
-"""`chipqa models compare`: which chips a candidate would decide differently."""
+"""`chipqa models compare`: which chips a candidate would decide differently, and which is right."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from math import isnan
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,17 +9,29 @@ import numpy as np
 from typer import Argument, Option
 
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
-from service.cli.options import MODELS_DIR, NAME, Json, ModelsDir, Name
+from service.cli.options import (
+    MODELS_DIR,
+    NAME,
+    Accept,
+    Encoding,
+    Json,
+    Label,
+    LabelsFile,
+    ModelsDir,
+    Name,
+    OutcomeAccept,
+    OutcomeLabel,
+    Unlisted,
+    outcome_file,
+)
+from service.decisions.comparison import Block, compare_models
 from service.decisions.query import MAX_DECISIONS, DecisionQuery
 from service.errors import InputError
-from service.model.arrays import Floats
-from service.model.decision import REASONS, VERDICTS, Decisions, Model
-from service.store.artifact import Artifact
+from service.store.artifact import Artifact, Profile
 from service.store.repository import Repository
-from service.text import printable
+from service.text import counted, printable
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
-Block = tuple[Sequence[str], Floats]  # chip ids, and scores of both versions' tests
 
 
 def compare(
@@ -29,6 +40,13 @@ def compare(
     data: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Chips; the logged ones by default.")
     ] = None,
+    label: Label = None,
+    accept: Accept = None,
+    labels: LabelsFile = None,
+    outcome_label: OutcomeLabel = None,
+    outcome_accept: OutcomeAccept = None,
+    unlisted: Unlisted = None,
+    encoding: Encoding = None,
     lot: Lot = None,
     since: Since = None,
     until: Until = None,
@@ -39,95 +57,111 @@ def compare(
     name: Name = NAME,
     as_json: Json = False,
 ) -> None:
-    """Show the chips whose decision changes from version A to version B."""
+    """Show the chips that version B decides otherwise than A, and which lets fewer bad through."""
     repository = Repository(models, name)
     old, new = (repository.load(None if version == "live" else version) for version in (a, b))
-    units = _shared_units(old, new)
-    tests = list(units)
+    profiles = _shared_profiles(old, new)
+    tests = [profile.name for profile in profiles]
+    outcomes = outcome_file(labels, outcome_label, outcome_accept, unlisted)
+    notes: list[str] = []
     if not data:
-        selection = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
-        blocks: Iterable[Block] = _logged_chips(selection, last, tests)
+        if label or accept or outcomes or encoding:
+            raise InputError(
+                "--label, --accept, --labels and --encoding are for --data FILE; "
+                "logged chips get their verdicts from `chipqa outcomes add`"
+            )
+        query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
+        blocks: Iterable[Block] = _logged_chips(query, last, tests)
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
     else:
         from service.tables.reading import read_chips_to_score
 
-        profiles = {profile.name: profile for profile in (*old.profiles, *new.profiles)}
-        required = {*old.model.required, *new.model.required}
-        chips = read_chips_to_score(data, list(profiles.values()), required)
-        blocks = [(chips.ids, chips.scores)]
+        chips = read_chips_to_score(
+            data,
+            profiles,
+            {*old.model.required, *new.model.required},
+            label=label,
+            accept=accept,
+            encoding=encoding,
+            trained_on=new.training,
+            outcomes=outcomes,
+        )
+        nowhere, known, notes = np.zeros(len(chips.ids), np.bool_), chips.labels, chips.notes
+        good, bad = (known.good, known.bad) if known else (nowhere, nowhere)
+        blocks = [Block(chips.ids, chips.scores, good, bad)]
 
-    count, changes = 0, list[dict[str, Any]]()
-    for ids, scores in blocks:
-        count += len(ids)
-        changes += _changes(ids, *(_decide(each.model, tests, scores) for each in (old, new)))
-    if not count:
+    result: dict[str, Any] = {"a": old.version, "b": new.version}
+    result |= compare_models(old.model, new.model, tests, blocks)
+    if not result["chips"]:
         raise InputError(f"no logged chip of model {name!r} matches; give chips with --data FILE")
-    accepted = sum(change["b"]["decision"] == "accept" for change in changes)
-    result = {
-        "a": old.version,
-        "b": new.version,
-        "chips": count,
-        "accept_to_reject": len(changes) - accepted,
-        "reject_to_accept": accepted,
-        "changes": changes,
-    }
-    print(json.dumps(result) if as_json else _as_text(result))
+    print(json.dumps(result | {"notes": notes}) if as_json else "\n".join(_as_text(result, notes)))
 
 
-def _shared_units(old: Artifact, new: Artifact) -> dict[str, str | None]:
+def _shared_profiles(old: Artifact, new: Artifact) -> list[Profile]:
+    """The tests that either version knows."""
     from service.tables.units import same_unit
 
-    units = {profile.name: profile.unit for profile in old.profiles}
+    profiles = {profile.name: profile for profile in old.profiles}
     for profile in new.profiles:
-        unit = units.get(profile.name)
-        if unit and profile.unit and not same_unit(unit, profile.unit):
+        unit = profiles.setdefault(profile.name, profile).unit
+        if not unit:
+            profiles[profile.name] = profile
+        elif profile.unit and not same_unit(unit, profile.unit):
             raise InputError(
                 f"the versions take {profile.name} in {unit} and in {profile.unit}, "
                 "so the same scores cannot serve both"
             )
-        units[profile.name] = unit or profile.unit
-    return units
+    return list(profiles.values())
 
 
-def _logged_chips(selection: DecisionQuery, last: int | None, tests: list[str]) -> Iterator[Block]:
+def _logged_chips(query: DecisionQuery, last: int | None, tests: list[str]) -> Iterator[Block]:
     from service.decisions.latest import latest_chips
 
     with open_log() as database:
-        for chips in latest_chips(database, selection, last):
-            yield chips.names, chips.scores(tests)
+        for chips in latest_chips(database, query, last):
+            yield Block(chips.names, chips.scores(tests), chips.good, chips.bad)
 
 
-def _decide(model: Model, tests: list[str], scores: Floats) -> Decisions:
-    return model.decide(scores[:, [tests.index(test) for test in model.tests]])
-
-
-def _changes(ids: Sequence[str], old: Decisions, new: Decisions) -> list[dict[str, Any]]:
-    def outcome(decisions: Decisions, at: int) -> dict[str, Any]:
-        reason, probability = decisions.reasons[at], float(decisions.probabilities[at])
-        return {
-            "decision": VERDICTS[reason],
-            "reason": REASONS[reason],
-            "probability": None if isnan(probability) else probability,
-        }
-
-    changed = np.flatnonzero(old.accepted != new.accepted).tolist()
-    return [{"chip_id": ids[at], "a": outcome(old, at), "b": outcome(new, at)} for at in changed]
-
-
-def _as_text(result: dict[str, Any]) -> str:
-    def outcome(side: dict[str, Any]) -> str:
+def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
+    def decision(side: dict[str, Any]) -> str:
         why = side["reason"] if side["probability"] is None else f"{side['probability']:.3f}"
-        return f"{side['decision']} ({why})"
+        return f"{side['decision']} ({why}{', ' + test if (test := side['failed_test']) else ''})"
 
-    lines = [
-        f"{printable(change['chip_id'])}: {outcome(change['a'])} -> {outcome(change['b'])}"
-        for change in result["changes"]
-    ]
-    lines += [
+    for change in result["changes"]:
+        line = f"{change['chip_id']}: {decision(change['a'])} -> {decision(change['b'])}"
+        yield printable(line + (f"; it was {change['outcome']}" if change["outcome"] else ""))
+    yield from map(printable, notes)
+    yield (
         f"From {result['a']} to {result['b']}, "
-        f"{len(result['changes']):,} of {result['chips']:,} chips change decision:",
-        f"  accept -> reject: {result['accept_to_reject']:,}",
-        f"  reject -> accept: {result['reject_to_accept']:,}",
-    ]
-    return "\n".join(lines)
+        f"{len(result['changes']):,} of {result['chips']:,} chips change decision:"
+    )
+    yield f"  accept -> reject: {result['accept_to_reject']:,}"
+    yield f"  reject -> accept: {result['reject_to_accept']:,}"
+    if known := result["outcomes"]:
+        yield from _mistakes(result, known["escapes"], "bad chip", "accepts", "lets {} through")
+        yield from _mistakes(result, known["overkill"], "good chip", "rejects", "rejects {}")
+        if unproven := known["unknown_newly_accepted"]:
+            yield (
+                f"{result['b']} also accepts {counted(unproven, 'chip')} that {result['a']} "
+                "rejects, with no verdict to show whether that is right."
+            )
+
+
+def _mistakes(
+    result: dict[str, Any], wrong: dict[str, Any], chip: str, verb: str, claim: str
+) -> Iterator[str]:
+    if not wrong["of"]:
+        yield f"No chip is known to be a {chip}."
+        return
+    yield (
+        f"Of {counted(wrong['of'], chip)}, {result['a']} {verb} {wrong['a']:,} "
+        f"and {result['b']} {verb} {wrong['b']:,}."
+    )
+    fewer = claim.format(f"fewer {chip}s")
+    if wrong["fewer"] is None:
+        yield f"  Neither {fewer}."
+    else:
+        chance = "that is beyond chance" if wrong["beyond_chance"] else "that could be chance"
+        p_value = "p < 0.001" if wrong["p_value"] < 0.001 else f"p = {wrong['p_value']:.3f}"
+        yield f"  {result[wrong['fewer']]} {fewer}; {chance} ({p_value})."

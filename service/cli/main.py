@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from service.cli import decisions, export, models, score, serve, train
+from service.cli import decisions, export, models, outcomes, score, serve, train
 from service.decisions.errors import LogUnavailableError
 from service.errors import InputError
 
@@ -25,6 +25,7 @@ app.command()(serve.demo)
 app.add_typer(models.app, name="models")
 decisions.app.command()(export.export)
 app.add_typer(decisions.app, name="decisions")
+app.add_typer(outcomes.app, name="outcomes")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

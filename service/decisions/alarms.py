@@ -83,6 +83,9 @@ class Monitor:
         self._reasons.append(chips.reasons)
         self._times.append(chips.times)
 
+    def alarms(self) -> list[Alarm]:
+        return self.findings()[2]
+
     def findings(self) -> tuple[list[Point], list[Shift], list[Alarm]]:
         reasons, times = np.concatenate(self._reasons), np.concatenate(self._times)
         size = max(RECENT_CHIPS, ceil(len(reasons) / _MAX_GROUPS))

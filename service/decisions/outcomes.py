@@ -1,7 +1,7 @@
 """What became of chips after their decision: recording it, and reading it back."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -10,9 +10,11 @@ import orjson
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
-from service.decisions.chips import Chip, canonical_wafer
+from service.decisions import clock
+from service.decisions.chips import NO_STAGE, Chip, canonical_wafer
 from service.decisions.database import Database
 from service.decisions.matching import agree, candidates, marks
+from service.decisions.receipt import Examples, Receipt
 from service.decisions.schema import outcomes
 
 _ROWS_AT_ONCE = 5_000  # in a transaction, so that decisions never wait long for SQLite's lock
@@ -27,29 +29,28 @@ class Outcome(NamedTuple):
     good: bool
 
 
-def add_outcomes(database: Database, new: Sequence[Outcome]) -> dict[str, Any]:
-    """Durable on return. Returns how many matched a logged chip, and examples of the others."""
+def add_outcomes(database: Database, new: Sequence[Outcome]) -> Receipt:
+    """Durable on return."""
     fits = candidates(database, (outcome.chip for outcome in new))
-    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
-    counts = Counter[str]()
-    examples: dict[str, list[str]] = {"unmatched": [], "ambiguous": []}
+    rows: dict[tuple[Any, ...], tuple[bool, bool, int]] = {}
     for now, (chip, stage, good) in enumerate(new, start=time.time_ns()):
-        kind = ("unmatched", "matched", "ambiguous")[len(fits[chip])]
-        counts[kind] += 1
-        if kind in examples and counts[kind] <= _EXAMPLES:
-            examples[kind].append(str(chip))
-        if kind != "ambiguous":
-            for key in _keys(fits[chip][0] if fits[chip] else chip, stage.strip().casefold()):
-                values = {"matched": kind == "matched", "good": good, "time": now}
-                rows[key] = (
-                    dict(zip(outcomes.primary_key.columns.keys(), key, strict=True)) | values
-                )
-    _upsert(database, [rows[key] for key in sorted(rows)])  # in order, so that no two deadlock
-    return {
-        "recorded": counts["matched"] + counts["unmatched"],
-        **{kind: counts[kind] for kind in ("matched", "unmatched", "ambiguous")},
-        "examples": examples,
-    }
+        if len(found := fits[chip]) <= 1:
+            for key in _keys(found[0] if found else chip, stage.strip().casefold() or NO_STAGE):
+                rows[key] = bool(found), good, now
+    _upsert(database, [key + rows[key] for key in sorted(rows)])  # in order: no two deadlock
+
+    unmatched = [outcome.chip for outcome in new if not fits[outcome.chip]]
+    ambiguous = [outcome.chip for outcome in new if len(fits[outcome.chip]) > 1]
+    return Receipt(
+        recorded=len(new) - len(ambiguous),
+        matched=len(new) - len(ambiguous) - len(unmatched),
+        unmatched=len(unmatched),
+        ambiguous=len(ambiguous),
+        examples=Examples(
+            unmatched=list(map(str, unmatched[:_EXAMPLES])),
+            ambiguous=list(map(str, ambiguous[:_EXAMPLES])),
+        ),
+    )
 
 
 def outcomes_of(database: Database, columns: Sequence[Sequence[Any]]) -> dict[int, dict[str, bool]]:
@@ -74,6 +75,14 @@ def with_outcomes(database: Database, decisions: list[dict[str, Any]]) -> list[d
         row["outcome"] = ("good" if all(stages.values()) else "bad") if stages else None
         row["outcomes"] = [{"stage": stage, "good": stages[stage]} for stage in sorted(stages)]
     return decisions
+
+
+def last_added(database: Database) -> int | None:
+    """When an outcome was last recorded."""
+    select = sql.select(sql.func.max(outcomes.c.time)).where(outcomes.c.time < clock.present())
+    with database.transaction() as connection:
+        added: int | None = connection.scalar(select)
+    return added
 
 
 def _is_same(named: Chip, logged: Chip) -> bool:
@@ -119,13 +128,14 @@ def _keys(chip: Chip, stage: str) -> list[tuple[int, int, str, str]]:
     return [(wafer, crc32(mark.encode()), spelt, stage) for mark in marks(chip.canonical())]
 
 
-def _upsert(database: Database, rows: Sequence[dict[str, Any]]) -> None:
+def _upsert(database: Database, rows: Sequence[tuple[Any, ...]]) -> None:
+    names = outcomes.columns.keys()
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         time.sleep(_PAUSE_SECONDS if start else 0)
-        with database.transaction(size=_ROWS_AT_ONCE * _ROW_BYTES) as connection:
-            insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(
-                outcomes
-            )
+        some = [dict(zip(names, row, strict=True)) for row in rows[start : start + _ROWS_AT_ONCE]]
+        with database.transaction(size=len(some) * _ROW_BYTES) as connection:
+            dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+            insert = dialect.insert(outcomes)
             changes = {name: insert.excluded[name] for name in ("matched", "good", "time")}
             upsert = insert.on_conflict_do_update(index_elements=outcomes.primary_key, set_=changes)
-            connection.execute(upsert, rows[start : start + _ROWS_AT_ONCE])
+            connection.execute(upsert, some)

@@ -44,7 +44,7 @@ outcomes = sql.Table(
     sql.Column("stage", sql.Text, primary_key=True),
     sql.Column("matched", sql.Boolean, nullable=False),  # if so, `chip` is spelt as it was logged
     sql.Column("good", sql.Boolean, nullable=False),
-    sql.Column("time", sql.BigInteger, nullable=False),
+    sql.Column("time", sql.BigInteger, nullable=False, index=True),
     sqlite_with_rowid=False,
 )
 

@@ -66,6 +66,14 @@ def page(
     return rows, None
 
 
+def newest_key(database: Database, model: str) -> int | None:
+    """Of the model's records."""
+    select = sql.select(sql.func.max(records.c.time)).where(records.c.model == model)
+    with database.transaction() as connection:
+        key: int | None = connection.scalar(select.where(records.c.time < clock.present()))
+    return key
+
+
 def indexed(database: Database, field: str, values: Iterable[str]) -> set[int]:
     """The keys of the records that may hold any of these chip ids, or lots."""
     hashes = [search_hashes(field, [value]).item() for value in values]

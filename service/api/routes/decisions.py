@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 router = APIRouter(tags=["Decision log"])
 
-_LAST_BY_DEFAULT = 100_000
+LAST_BY_DEFAULT = 100_000
 
 
 def _iso_time(text: Any) -> datetime:
@@ -70,7 +70,7 @@ class DecisionsQuery(LogFilter):
 
 class SummaryQuery(LogFilter):
     last: Annotated[int, Field(ge=1, le=MAX_DECISIONS)] | None = Field(
-        None, description=f"Only the newest so many; {_LAST_BY_DEFAULT:,} with no lot or time."
+        None, description=f"Only the newest so many; {LAST_BY_DEFAULT:,} with no lot or time."
     )
     by: By | None = Field(None, description="Add `groups`, with the yield of each.")
 
@@ -135,7 +135,7 @@ async def summary(
     """One model's yield, outcomes, drift and alarms. A chip counts once, by its last decision."""
     url, served = log_url(state), await model_for(state, query)
     is_bounded = query.lot is not None or query.since or query.until
-    last = query.last or (None if is_bounded else _LAST_BY_DEFAULT)
+    last = query.last or (None if is_bounded else LAST_BY_DEFAULT)
     chips = query.query(served.decider.model)
     arguments = url, state.settings.models_dir, served.artifact, chips, last, query.by
     body = await state.query_process.run_for(request, render_summary, *arguments)

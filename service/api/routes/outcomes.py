@@ -2,22 +2,25 @@
 
 from typing import Annotated, NotRequired
 
-import orjson
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from service.api.access import Headers
-from service.api.errors import JSON, Fields, from_validation, invalid
+from service.api.deciding.documents import parse, refuse_repeats
+from service.api.errors import JSON, Fields, invalid
 from service.api.limits import MAX_CHIPS
 from service.api.routes.decisions import log_url, opened
 from service.api.schemas import Coordinate, Identifier
 from service.api.state import State
-from service.decisions.chips import MAX_STAGE, NO_STAGE, Chip
+from service.decisions.chips import MAX_STAGE, Chip
 from service.decisions.errors import LogUnavailableError
 
 # Strict, or "false" would pass for a verdict. A misspelt field is refused, or a lot would be lost.
 _STRICT = ConfigDict(strict=True, extra="forbid")
+Stage = Annotated[
+    str, Field(max_length=MAX_STAGE, pattern=r"^[^\x00]*$")
+]  # PostgreSQL takes no NUL
 
 
 @with_config(_STRICT)
@@ -30,7 +33,7 @@ class ChipOutcome(TypedDict):
     x: NotRequired[Coordinate | None]
     y: NotRequired[Coordinate | None]
     good: bool
-    stage: NotRequired[Annotated[str, Field(max_length=MAX_STAGE)] | None]
+    stage: NotRequired[Stage | None]
 
 
 @with_config(_STRICT)
@@ -42,11 +45,9 @@ _BATCH = TypeAdapter(OutcomeBatch)
 
 
 async def outcomes(
-    state: State, scope: Scope, _headers: Headers, body: bytes
+    state: State, _scope: Scope, _headers: Headers, body: bytes
 ) -> tuple[bytes, Fields]:
     url = log_url(state)
-    if scope["query_string"]:
-        raise invalid("this route takes no parameters: an outcome holds for every model", "query")
     if state.log and state.log.failure:
         raise LogUnavailableError(state.log.failure)
     return await state.query_process.run(record_outcomes, url, body), JSON
@@ -55,10 +56,8 @@ async def outcomes(
 def record_outcomes(url: str, body: bytes) -> bytes:
     from service.decisions.outcomes import Outcome, add_outcomes
 
-    try:
-        sent = _BATCH.validate_json(body)["outcomes"]
-    except ValidationError as error:
-        raise from_validation(error, "body") from None
+    sent = parse(_BATCH, body)["outcomes"]
+    refuse_repeats(body, keys_read=1 + sum(map(len, sent)))
     new = []
     for at, each in enumerate(sent):
         names = each.get("lot"), each.get("wafer"), each.get("chip_id")
@@ -67,6 +66,6 @@ def record_outcomes(url: str, body: bytes) -> bytes:
         if chip.key is None:
             why = "name the chip: give chip_id, or x and y with a lot or a wafer"
             raise invalid(why, "body", "outcomes", at)
-        new.append(Outcome(chip, each.get("stage") or NO_STAGE, each["good"]))
+        new.append(Outcome(chip, each.get("stage") or "", each["good"]))
     with opened(url) as database:
-        return orjson.dumps(add_outcomes(database, new))
+        return add_outcomes(database, new).model_dump_json().encode()
