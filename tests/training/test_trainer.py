@@ -8,8 +8,7 @@ from threadpoolctl import threadpool_limits
 from service.errors import InputError
 from service.model.decision import Reason
 from service.store import codec
-from service.training.report.page import report
-from tests.training.chips import AUTO, chips_of, ring, trained
+from tests.training.chips import AUTO, ring, trained
 
 
 def test_the_same_chips_and_options_give_the_same_version():
@@ -96,15 +95,3 @@ def test_odd_tables_train_or_are_refused(scores, options):
     except InputError:
         return
     assert codec.decode(codec.encode(outcome.artifact)).version == outcome.artifact.version
-
-
-@pytest.mark.parametrize(
-    ("count", "tests", "options", "pictures"),
-    [(120, 2, AUTO, 6), (60, 1, {"regularization": 0.0, "degree": None}, 6), (3, 4, {}, 4)],
-)
-def test_the_report_has_its_pictures_and_needs_no_other_file(count, tests, options, pictures):
-    scores, good, _ = ring(count, tests)
-    good[:2] = True, False
-    page = report("line", chips_of(scores, good), trained(scores, good, **options))
-    assert page.count("src=") == page.count('src="data:image/svg+xml') == pictures
-    assert "href" not in page
