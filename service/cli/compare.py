@@ -126,7 +126,7 @@ def _logged_chips(query: DecisionQuery, last: int | None, tests: list[str]) -> I
 def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
     def decision(side: dict[str, Any]) -> str:
         why = side["reason"] if side["probability"] is None else f"{side['probability']:.3f}"
-        return f"{side['decision']} ({why}{', ' + test if (test := side['failed_test']) else ''})"
+        return f"{side['decision']} ({why})"
 
     for change in result["changes"]:
         line = f"{change['chip_id']}: {decision(change['a'])} -> {decision(change['b'])}"
