@@ -1,31 +1,30 @@
-"""Opening files. Their first bytes tell their format; their names do not matter."""
+"""From paths to tables. A file's first bytes tell its format; its name does not matter."""
 
-import gzip
 import hashlib
 import io
-import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from service.errors import InputError
 from service.store.artifact import Source
-from service.tables import size_limits
-from service.tables.formats.delimited import delimited_rows, read_delimited
-from service.tables.formats.parquet import read_parquet
-from service.tables.formats.stdf import Datalog, is_stdf, read_stdf, without_retests
-from service.tables.formats.workbook import read_workbook
+from service.tables import formats, size_limits
+from service.tables.formats import Datalog, Row
+from service.tables.layout import sheet_tables, text_table
 from service.tables.table import Table
 from service.text import printable
 
 _BLOCK_BYTES = 2**24
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 def read_tables(
     paths: Sequence[Path], encoding: str | None = None
 ) -> tuple[list[Table], list[Source]]:
+    """A table for each file, sheet or archived file, and a source for each path."""
     if not paths:
         raise InputError("no file was given; name at least one")
+    _check_encoding(encoding)
     found: list[Table | Datalog] = []
     sources = []
     names = [path.name for path in paths]
@@ -34,19 +33,34 @@ def read_tables(
             origin = printable(path.name if names.count(path.name) == 1 else str(path))
             content = _content(path, origin)
             digest = background.submit(hashlib.sha256, content)
-            found += _read(origin, content, encoding)
+            for name, inside in formats.unpacked(origin, content):
+                found += _read(name, inside, encoding)
             sources.append(Source(name=printable(path.name), sha256=digest.result().hexdigest()))
-    merged = iter(without_retests([item for item in found if isinstance(item, Datalog)]))
+    merged = iter(formats.datalog_tables([item for item in found if isinstance(item, Datalog)]))
     tables = [next(merged) if isinstance(item, Datalog) else item for item in found]
     if not any(tables):
         raise InputError(f"{tables[0].origin} has no chips; it should have a row for each")
     return tables, sources
 
 
-def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[tuple[int, list[str]]]]:
-    """A small file, as messages name it, and its rows that are not blank, with their lines."""
+def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
+    """A small file of text, or a workbook's first sheet: its name in messages, and its rows."""
+    _check_encoding(encoding)
     origin = printable(path.name)
-    return origin, list(delimited_rows(origin, _content(path, origin), encoding))
+    origin, content = next(formats.unpacked(origin, _content(path, origin)))
+    if formats.is_zip(content):
+        sheets = formats.visible_sheets(origin, content)
+        return origin, list(sheets[0].rows()) if sheets else []
+    return origin, list(formats.Text(origin, content, encoding).rows())
+
+
+def _check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            f"{encoding!r} is not an encoding; name one such as utf-8, big5 or cp949"
+        ) from error
 
 
 def _content(path: Path, origin: str) -> bytes:
@@ -54,7 +68,7 @@ def _content(path: Path, origin: str) -> bytes:
         size = path.stat().st_size
         size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
         with path.open("rb") as file:
-            content = file.read() if size else _bounded(origin, file)  # a pipe has no size
+            content = file.read() if size else _piped(origin, file)
     except OSError as error:
         raise InputError(f"cannot read {printable(str(path))}: {error.strerror}") from error
     if not content:
@@ -62,7 +76,7 @@ def _content(path: Path, origin: str) -> bytes:
     return content
 
 
-def _bounded(origin: str, stream: io.BufferedIOBase) -> bytes:
+def _piped(origin: str, stream: io.BufferedIOBase) -> bytes:
     content = io.BytesIO()
     while block := stream.read(_BLOCK_BYTES):
         content.write(block)
@@ -70,28 +84,13 @@ def _bounded(origin: str, stream: io.BufferedIOBase) -> bytes:
     return content.getvalue()
 
 
-def _gunzipped(origin: str, content: bytes) -> bytes:
-    try:
-        # Measured first, so that too large a file is refused without filling the memory.
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
-            size_limits.check_bytes(
-                origin, stream.seek(size_limits.MAX_BYTES + 1), size_limits.MAX_BYTES
-            )
-            stream.seek(0)
-            return _bounded(origin, stream)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{origin} is a damaged gzip file ({error}); copy it again") from error
-
-
 def _read(origin: str, content: bytes, encoding: str | None) -> Sequence[Table | Datalog]:
-    if content.startswith(b"\x1f\x8b"):
-        content = _gunzipped(origin, content)
-    if is_stdf(content):
-        return [read_stdf(origin, content)]
-    if content.startswith(b"PAR1\x15"):
-        return [read_parquet(origin, content)]
-    if content.startswith(b"PK\x03\x04"):
-        return read_workbook(origin, content)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
+    if formats.is_stdf(content):
+        return [formats.read_stdf(origin, content)]
+    if formats.is_parquet(content):
+        return [formats.read_parquet(origin, content)]
+    if formats.is_zip(content):
+        return sheet_tables(origin, formats.visible_sheets(origin, content))
+    if content.startswith(_OLD_WORKBOOK):
         raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
-    return [read_delimited(origin, content, encoding)]
+    return [text_table(formats.Text(origin, content, encoding))]

@@ -35,11 +35,6 @@ def numbers(table: Table, column: Column) -> Floats:
     return _to_numpy(pc.replace_substring(text, ",", "."))
 
 
-def joined_numbers(tables: Sequence[Table], name: str) -> Floats:
-    parts = [numbers(table, table.column(name)) for table in tables]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
 def side_by_side(columns: Sequence[Floats]) -> Floats:
     """`np.column_stack`, by blocks that stay in the processor's cache."""
     matrix = np.empty((len(columns[0]), len(columns)))

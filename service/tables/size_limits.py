@@ -9,6 +9,8 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 MAX_LINE_CHARACTERS = 2**20
+MAX_HEADING_LINES = 1_000
+MAX_ARCHIVED_FILES = 10_000
 
 
 def check_bytes(origin: str, size: int, limit: int) -> None:

@@ -1,9 +1,9 @@
-"""Units as headers state them. They are compared, never converted."""
+"""Units as files state them. Scores are never converted; limits are, to their scores' unit."""
 
 import re
 import unicodedata
 
-from service.tables.cells import fold
+from service.tables.cells import PLAIN_NUMBER, fold
 
 UNIT = (
     r"(?:[fpnuμmkg]?(?:v|a|w|s|f|h|hz|ohms?|ω|m|volts?|amps?|sec|vpp|vrms|bps)"
@@ -11,7 +11,19 @@ UNIT = (
 )
 _KNOWN = re.compile(f"{UNIT}(?:/{UNIT})?")
 _BRACKETED = re.compile(r"(.*?)( ?)(?:\[([^\[\]]*)\]|\(([^()]*)\))")
-_SPELLINGS = {"μ": "u", "Ω|ohms?": "ohm", "volts?": "V", "amps?": "A", "sec": "s", "deg ?|°": ""}
+_SPELLINGS = {
+    "μ": "u",
+    "Ω|ohms?|^R$": "ohm",
+    "volts?": "V",
+    "amps?": "A",
+    "sec": "s",
+    "deg ?|°": "",
+}
+
+_QUANTITY = re.compile(rf"({PLAIN_NUMBER}) ?(-|[^\d\s.,+-]\S*(?: [CF])?)", re.IGNORECASE)
+_PREFIXED = re.compile(r"(.?)((?i:v|a|w|s|f|h|hz|ohm|r|vpp|vrms|bps)(?:/\S+)?|m|)")
+_POWERS = {"f": -15, "p": -12, "n": -9, "u": -6, "m": -3, "k": 3, "g": 9}
+_MAY_BE_MEGA = ("hz", "ohm", "r", "bps", "")  # `MA` and `MV` are a tester's capitals
 
 
 def is_unit(text: str) -> bool:
@@ -36,6 +48,27 @@ def split_unit(heading: str) -> tuple[str, str | None]:
         if is_unit(unit) or (gap and square and not unit.isdigit()):
             return name, None if unit == "-" else unit
     return heading, None
+
+
+def split_quantity(cell: str) -> tuple[str, str] | None:
+    """`420.0uA` is `420.0` and `uA`. A trailing `-` stands for no unit."""
+    match = _QUANTITY.fullmatch(cell.replace("\u2212", "-"))
+    if not match:
+        return None
+    number, unit = match.groups()
+    known = unit == "-" or is_unit(unit) or is_unit(split_prefix(unit)[1] or "#")
+    return (number, unit.strip("-")) if known else None
+
+
+def split_prefix(unit: str) -> tuple[int, str]:
+    """A unit as a power of ten and a base unit: `mV` is -3 and `V`, and a bare `k` is 3."""
+    unit = _respelled(unit)
+    match = _PREFIXED.fullmatch(unit)
+    if not match or unit == "F" or match[1].lower() not in _POWERS:
+        return 0, unit
+    prefix, base = match.groups()
+    mega = prefix == "M" and base.lower().partition("/")[0] in _MAY_BE_MEGA
+    return 6 if mega else _POWERS[prefix.lower()], "ohm" if base == "R" else base
 
 
 def same_unit(one: str, other: str) -> bool:

@@ -1,23 +1,21 @@
-"""Delimited text. Arrow reads a regular table at speed; any other is read row by row."""
+"""Text whose cells are set apart by a delimiter, or by spaces."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
 
 import chardet
 
 from service.errors import InputError
 from service.tables import size_limits
-from service.tables.cells import PADDING, decimal_mark, is_number
+from service.tables.cells import PADDING, is_number
 from service.tables.formats.aligned import Alignment
-from service.tables.formats.arrow_csv import read_regular
-from service.tables.layout.header import find_layout
-from service.tables.layout.rows import Row, first_rows, is_footer
-from service.tables.layout.text_table import TextTable
-from service.tables.table import Table
+from service.tables.formats.arrow_csv import ArrowReader
+from service.tables.formats.rows import Body, Row
 
 _ENCODINGS = [
     "utf-8",
@@ -30,39 +28,97 @@ _ENCODINGS = [
     "cp932",
 ]
 _DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
+_SETTING = re.compile(r"\W*[^\W\d][^\t;|,]*(?::\s|:$|=)")  # as in `Bin 2: 53`
+_LINE_END = re.compile(rb"\r\n?|\n")
+_SAMPLE_LINES = 20
 
 
-def read_delimited(origin: str, content: bytes, encoding: str | None) -> Table:
-    content = _as_utf8(origin, content, encoding)
-    sample = [line for line in islice(_lines(origin, content), 1_000) if line.strip(PADDING)]
-    sample = [line for line in sample if re.search(r"\d", line)] or sample
-    last_lines = [line for line in sample[-60:] if not is_footer(re.split("[\t;|,]", line))]
-    last_lines = (last_lines or sample)[-20:]
-    delimiter = _find_delimiter(last_lines)
-    empty_rows: list[int] = []
-    if delimiter:
-        rows = _delimited_rows(origin, _lines(origin, content), delimiter, empty_rows)
-    else:
-        rows = _aligned_rows(_lines(origin, content), Alignment(last_lines))
-    head = first_rows(rows)
-    layout = find_layout(head)
-    if layout is None:
-        raise InputError(
-            f"{origin} has no chips: no row of scores is among its first 1,000. It should be a "
-            "table with a row for each chip and a column for each test"
-        )
-    grid = TextTable(origin, "line", head, layout, _decimal_marks(head[layout.start :], delimiter))
-    size_limits.check_shape(origin, _most_rows(content, grid.width), grid.width)
-    regular = read_regular(content, grid, delimiter) if delimiter else None
-    table = regular or grid.read(chain(head[layout.start :], rows))
-    first = head[layout.start - 1].line if layout.start else 0
-    last = table.lines[-1] if table else 0
-    return replace(table, empty_rows=[line for line in empty_rows if first < line < last])
+class Text:
+    def __init__(self, origin: str, content: bytes, encoding: str | None) -> None:
+        self.origin = origin
+        content = _as_utf8(origin, content, encoding)
+        self._content = content if b"\n" in content else content.replace(b"\r", b"\n")
+        head = islice(self._lines(), size_limits.MAX_HEADING_LINES)
+        lines = [line for line in head if line.strip(PADDING)]
+        lines = [line for line in lines if re.search(r"\d", line)] or lines
+        lines = [line for line in lines if not _SETTING.match(line)] or lines
+        self._sample = lines[-_SAMPLE_LINES:]
+        self.delimiter = _find_delimiter(self._sample)  # None stands for spaces
+        self.empty_rows: set[int] = set()  # the lines read so far that hold only separators
 
+    @cached_property
+    def line_count(self) -> int:
+        return self._content.count(b"\n") + (not self._content.endswith(b"\n"))
 
-def delimited_rows(origin: str, content: bytes, encoding: str | None) -> Iterator[Row]:
-    lines = list(_lines(origin, _as_utf8(origin, content, encoding)))
-    return _delimited_rows(origin, lines, _find_delimiter(lines[-20:]) or ",", [])
+    def rows(self) -> Iterator[Row]:
+        if self.delimiter:
+            return self._delimited_rows(self._lines(), self.delimiter)
+        return _aligned_rows(self._lines(), Alignment(self._sample))
+
+    def last_rows(self) -> Iterator[Row]:
+        """The lines of delimited text from the last one up, each taken for a row."""
+        for line, start, stop in self._lines_upwards():
+            text = self._content[start : min(stop, start + csv.field_size_limit())]
+            text = text.replace(b"\r", b"")
+            lines, delimiter = [text.decode(errors="replace")], self.delimiter or ","
+            cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+            if cells := _stripped(cells):
+                yield Row(line, cells)
+
+    def body(
+        self, first: int, last: int, numeric: Sequence[bool], length: int, decimal_mark: str
+    ) -> Body | None:
+        """These lines at speed, less any that repeat a line above them, or None if that is unsafe.
+
+        `numeric` says which columns to parse, and `length` is how many cells a line usually has.
+        """
+        ends = [end.end() for end in islice(_LINE_END.finditer(self._content), first - 1)]
+        start = ends[-1] if ends else 0
+        stop = next((stop for line, _, stop in self._lines_upwards() if line == last), 0)
+        above = self._content[:start]
+        if not self.delimiter or stop <= start or above.count(b"\n") != first - 1:
+            return None
+        heading = set(filter(None, above.splitlines()))
+        reader = ArrowReader(self._content, self.delimiter, decimal_mark, numeric, length, heading)
+        found = reader.read(start, stop, first)
+        if found:
+            self.empty_rows.update(found[1])
+        return found[0] if found else None
+
+    def _lines(self) -> Iterator[str]:
+        with io.TextIOWrapper(io.BytesIO(self._content), "utf-8") as text:
+            while line := text.readline(size_limits.MAX_LINE_CHARACTERS + 1):
+                if len(line) > size_limits.MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{self.origin} has a line longer than the limit of "
+                        f"{size_limits.MAX_LINE_CHARACTERS:,} characters; each chip should have one"
+                    )
+                yield line
+
+    def _lines_upwards(self) -> Iterator[tuple[int, int, int]]:
+        """Each line's number, and the offsets of its start and of the next one's."""
+        stop = len(self._content)
+        for line in range(self.line_count, 0, -1):
+            start = self._content.rfind(b"\n", 0, stop - 1) + 1
+            yield line, start, stop
+            stop = start
+
+    def _delimited_rows(self, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        line = 1
+        unclosed = "a quotation mark is not closed; close or remove it"
+        try:
+            for cells in reader:
+                spans_lines = reader.line_num > line
+                if spans_lines and any(_swallows_a_row(c, delimiter, len(cells)) for c in cells):
+                    raise InputError(f"{self.origin}, line {line}: {unclosed}")
+                if stripped := _stripped(cells):
+                    yield Row(line, stripped)
+                elif len(cells) > 1:
+                    self.empty_rows.add(line)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{self.origin}, line {line}: {unclosed} ({error})") from error
 
 
 def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
@@ -70,31 +126,14 @@ def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
     if encoding is None:
         raise InputError(f"{origin} is not text, xlsx, Parquet or STDF; save it as CSV in UTF-8")
     try:
-        return content.decode(encoding).encode()
-    except LookupError as error:
-        raise InputError(f"{encoding!r} is not an encoding; try utf-8, big5 or cp949") from error
+        text = content.decode(encoding)
+        unchanged = codecs.lookup(encoding).name == "utf-8"
+        return (content if unchanged else text.encode()).removeprefix(codecs.BOM_UTF8)
     except UnicodeError as error:
         raise InputError(
-            f"{origin} is not in {encoding}; name its encoding with --encoding"
+            f"{origin} is not in {encoding}; name its encoding with --encoding, as in "
+            "--encoding big5"
         ) from error
-
-
-def _lines(origin: str, content: bytes) -> Iterator[str]:
-    with io.TextIOWrapper(io.BytesIO(content), "utf-8-sig") as text:
-        while line := text.readline(size_limits.MAX_LINE_CHARACTERS + 1):
-            if len(line) > size_limits.MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{origin} has a line longer than the limit of "
-                    f"{size_limits.MAX_LINE_CHARACTERS:,} characters; each chip should have one"
-                )
-            yield line
-
-
-def _most_rows(content: bytes, width: int) -> int:
-    """The count of lines, unless the file is too small for that to reach a limit."""
-    if len(content) <= min(size_limits.MAX_CHIPS * width, size_limits.MAX_CELLS):
-        return 0
-    return (content.count(b"\n") or content.count(b"\r")) - 1_000  # less any preamble
 
 
 def _find_delimiter(lines: Sequence[str]) -> str | None:
@@ -118,25 +157,10 @@ def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:
     return joined and sum(map(is_number, spaced)) > 1
 
 
-def _delimited_rows(
-    origin: str, lines: Iterable[str], delimiter: str, empty_rows: list[int]
-) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    unclosed = "a quotation mark is not closed; close or remove it"
-    try:
-        for cells in reader:
-            spans_lines = reader.line_num > line
-            if spans_lines and any(_swallows_a_row(cell, delimiter, len(cells)) for cell in cells):
-                raise InputError(f"{origin}, line {line}: {unclosed}")
-            cells = [cell.strip(PADDING) for cell in cells]
-            if any(cells) and not (len(cells) == 1 and _is_rule(cells[0])):
-                yield Row(line, cells)
-            elif len(cells) > 1:
-                empty_rows.append(line)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{origin}, line {line}: {unclosed} ({error})") from error
+def _stripped(cells: Sequence[str]) -> list[str]:
+    """No cells for a row that is blank."""
+    cells = [cell.strip(PADDING) for cell in cells]
+    return cells if any(cells) and not (len(cells) == 1 and _is_rule(cells[0])) else []
 
 
 def _swallows_a_row(cell: str, delimiter: str, length: int) -> bool:
@@ -154,10 +178,3 @@ def _aligned_rows(lines: Iterable[str], alignment: Alignment) -> Iterator[Row]:
 def _is_rule(line: str) -> bool:
     """A line drawn across the page."""
     return not line.strip("-=_+|*" + PADDING) and re.search(r"\S{4}", line) is not None
-
-
-def _decimal_marks(chips: Sequence[Row], delimiter: str | None) -> str:
-    proven = {mark for row in chips[:100] for mark in map(decimal_mark, row.cells) if mark}
-    if proven:
-        return proven.pop() if len(proven) == 1 else ""
-    return ".," if delimiter == ";" else "."

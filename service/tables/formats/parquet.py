@@ -13,6 +13,10 @@ from service.tables.units import split_unit
 from service.text import printable
 
 
+def is_parquet(content: bytes) -> bool:
+    return content.startswith(b"PAR1\x15")
+
+
 def read_parquet(origin: str, content: bytes) -> Table:
     try:
         file = pyarrow.parquet.ParquetFile(pa.py_buffer(content))

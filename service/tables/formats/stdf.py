@@ -68,7 +68,7 @@ def read_stdf(origin: str, content: bytes) -> Datalog:
     return Datalog(table, _dies(records, lot.get("LOT_ID")), lot.get("START_T") or 0)
 
 
-def without_retests(datalogs: Sequence[Datalog]) -> list[Table]:
+def datalog_tables(datalogs: Sequence[Datalog]) -> list[Table]:
     """Each die once, by its last result, whichever datalog holds it."""
     last = {
         die: (log, part)

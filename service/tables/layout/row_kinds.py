@@ -1,4 +1,4 @@
-"""Telling chips, headers and rows of units or limits apart, by the shape of the chips' rows."""
+"""Telling chips, headers and rows of units or limits apart, by what the chips' rows hold."""
 
 import re
 from collections import Counter
@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from service.tables.cells import is_missing, is_number, is_verdict, is_word
-from service.tables.layout.rows import Row, filled_width, is_footer, tag_of
+from service.tables.formats import Row
+from service.tables.layout.markers import filled_width, is_footer, tag_of
 from service.tables.names import role_of
-from service.tables.units import is_unit, split_unit, unbracketed
+from service.tables.units import is_unit, split_quantity, split_unit, unbracketed
+
+_SAMPLE_CHIPS = 40
 
 
-def _known_names(cells: Sequence[str]) -> int:
+def known_names(cells: Sequence[str]) -> int:
     """How many cells are names such as `chip_id`, and not values such as `SN7` or `fail`."""
     names = (split_unit(cell)[0] for cell in cells if not re.search(r"\d|:$", cell))
     return sum(role_of(name) is not None for name in names if not is_verdict(name))
@@ -24,15 +27,22 @@ def _likely_chips(rows: Sequence[Row]) -> list[list[str]]:
     for _, cells in rows:
         if any(map(is_number, cells)):
             found.append(cells)
-        elif filled_width(cells) > widest and _known_names(cells):
+        elif filled_width(cells) > widest and known_names(cells):
             found.clear()  # a header, and wider than all that came before
         widest = max(widest, filled_width(cells))
-    found = [cells for cells in found if not is_footer(cells)] or found or [rows[-1].cells]
-    return found[len(found) // 2 :][-40:]
+    last = found[len(found) // 2 :][-4 * _SAMPLE_CHIPS :]
+    for some in (last, found):
+        if plain := [cells for cells in some if not (tag_of(cells[0]) or is_footer(cells))]:
+            return plain[-_SAMPLE_CHIPS:]
+    return last[-_SAMPLE_CHIPS:] or [rows[-1].cells]
+
+
+def _stem(cell: str) -> str:
+    return re.sub(r"[\d\W_]", "", cell)
 
 
 class RowKinds:
-    """The shape of the chips' rows."""
+    """What a sample of the chips' rows has in common, and how other rows differ from it."""
 
     def __init__(self, head: Sequence[Row]) -> None:
         rows = _likely_chips(head)
@@ -41,7 +51,7 @@ class RowKinds:
         for cells in rows:
             lengths[len(cells)] += sum(map(is_number, cells)) ** 2 + 1
         self.length = max(reversed(lengths), key=lengths.__getitem__)
-        rows = [cells for cells in rows if len(cells) == self.length]
+        self.sample = rows = [cells for cells in rows if len(cells) == self.length]
         columns = list(zip(*rows, strict=True))
         self.width = max(map(filled_width, rows))
         self.used = [n for n, cells in enumerate(columns) if any(cells)]
@@ -50,6 +60,13 @@ class RowKinds:
             for n in self.used
             if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
         }
+        self.fractional = {
+            n for n in self.numeric if any(re.search(r"[.,]|\d[eE]", cell) for cell in columns[n])
+        }
+        # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
+        self.numbered = 0 not in self.fractional and all(re.search(r"\d", c) for c in columns[0])
+        self._stems = set(map(_stem, columns[0]))
+        self._always_filled = [n for n in self.used if all(columns[n])]
         self._texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
         self._repeated = {a.cells[0] for a, b in pairwise(head) if a.cells[0] == b.cells[0]}
@@ -59,12 +76,14 @@ class RowKinds:
         cells = rows[position].cells
         if self.describes(cells) or self._names_numbered_tests(cells):
             return False
+        if self.is_captioned(cells) or self.is_unidentified(cells):
+            return False
         filled = [cell for cell in cells if cell]
         fractional = any(is_number(cell) and not cell.isdigit() for cell in filled)
         judged = any(map(is_verdict, filled[1:]))
         if fractional and len(filled) > 2 and (judged or all(map(is_number, filled))):
             return True
-        return all(self._fits(row.cells) for row in rows[position : position + 2])
+        return all(self.fits(row.cells) for row in rows[position : position + 2])
 
     def could_be_named_by(self, cells: Sequence[str]) -> bool:
         if self._names_numbered_tests(cells):
@@ -78,7 +97,7 @@ class RowKinds:
             return False
         if 2 * sum(map(is_word, self._scores(cells))) > len(self.numeric):
             return True
-        return (_known_names(cells) > 0 or not self.numeric) and not any(map(is_number, cells))
+        return (known_names(cells) > 0 or not self.numeric) and not any(map(is_number, cells))
 
     def likelihood(self, cells: Sequence[str]) -> tuple[bool, bool, bool, bool, int]:
         """Greatest for the likeliest header."""
@@ -86,8 +105,10 @@ class RowKinds:
         distinct = len(set(filter(None, cells)))
         return (
             filled_width(cells) >= self.width and covered >= len(self.used) - 1,
-            not self.describes(cells) and not any(len(c) > 1 and is_unit(c) for c in cells),
-            _known_names(cells) > 0,
+            not self.describes(cells)
+            and not any(len(c) > 1 and is_unit(c) for c in cells)
+            and not self._has_quantities(cells),
+            known_names(cells) > 0,
             not self._has_chip_text(cells),
             min(covered, distinct),
         )
@@ -99,13 +120,29 @@ class RowKinds:
         filled = [cell for cell in cells if cell]
         unmeasured = all(map(is_missing, filled))
         wide = len(filled) > 1 and filled_width(cells) >= self.width
-        return is_number(cells[0]) or unmeasured or wide or self._fits(cells)
+        return is_number(cells[0]) or unmeasured or wide or self.fits(cells)
 
     def lines_up(self, cells: Sequence[str]) -> bool:
         """Whether a row above the header speaks of the columns, and not of the lot."""
-        tag = tag_of(cells[0])
+        tag = tag_of(next(filter(None, cells)))
         units = tag == "unit" and not any(map(is_number, cells))
-        return len(cells) >= self.width and (units or tag in ("low", "high"))
+        wide = len(cells) >= self.width or (len(cells) > 2 and not cells[1])
+        return wide and (units or tag in ("low", "high", "min", "max", "statistic"))
+
+    def is_captioned(self, cells: Sequence[str]) -> bool:
+        """Whether a row has words, such as `Delay 2`, for an id, and gaps that chips lack."""
+        first, stem = cells[0], _stem(cells[0])
+        if not (self.numbered and is_word(first)) or self._has_chip_text(cells):
+            return False
+        if re.search(r"\d", first) and (len(stem) < 3 or stem in self._stems):
+            return False
+        gaps = any(n >= len(cells) or not cells[n] for n in self._always_filled)
+        return gaps or self._has_quantities(cells)
+
+    def is_unidentified(self, cells: Sequence[str]) -> bool:
+        """Whether a row lacks the id and the verdict that the chips have."""
+        marks = [0] * self.numbered + [n for n in self._verdicts if n in self._always_filled]
+        return bool(marks) and not any(cells[n] for n in marks if n < len(cells))
 
     def describes(self, cells: Sequence[str]) -> str | None:
         """What a row says of the tests, if it is one of units, limits or the like."""
@@ -115,8 +152,10 @@ class RowKinds:
         tag = None if first_word in self._repeated else tag_of(first_word)
         if tag and not (tag == "unit" and all(map(is_number, self._scores(cells)))):
             return tag
+        if self.is_unidentified(cells) and self._has_quantities(cells):
+            return "other"
         if any(is_number(cell) for cell in cells):
-            return None
+            return "number" if self._numbers_tests(cells) else None
         others = [cell for n, cell in enumerate(cells) if n not in self.numeric]
         if any(re.search(r"\d", cell) for cell in others):
             return None
@@ -125,16 +164,29 @@ class RowKinds:
         units = sum(is_unit(cell) or unbracketed(cell) != cell for cell in stated)
         if stated and 2 * units >= len(stated):
             return "unit"
-        unidentified = not cells[0] and not any(others) and not _known_names(cells)
-        return "unit" if unidentified and others and (stated or "-" in scores) else None
+        unidentified = not cells[0] and not any(others) and not known_names(cells)
+        return "words" if unidentified and others and (stated or "-" in scores) else None
+
+    def _numbers_tests(self, cells: Sequence[str]) -> bool:
+        """As `,,1000,1010` does, under a header."""
+        filled = [cell for cell in cells if cell]
+        if not (self.numbered and self.fractional and self.is_unidentified(cells)):
+            return False
+        whole = len(filled) > 1 and all(re.fullmatch("[0-9]{1,10}", cell) for cell in filled)
+        return whole and all(int(one) < int(other) for one, other in pairwise(filled))
+
+    def _has_quantities(self, cells: Sequence[str]) -> bool:
+        """Whether it has `1.00mA` and the like where the chips have plain numbers."""
+        stated = [cell for cell in self._scores(cells) if cell]
+        return 2 * sum(split_quantity(cell) is not None for cell in stated) >= max(1, len(stated))
 
     def _scores(self, cells: Sequence[str]) -> list[str]:
         return [cells[n] for n in self.numeric if n < len(cells)]
 
-    def _fits(self, cells: Sequence[str]) -> bool:
+    def fits(self, cells: Sequence[str]) -> bool:
         scores = self._scores(cells)
         whole = len(cells) >= self.width and any(map(is_number, scores))
-        if not whole or any(map(is_word, scores)) or _known_names(cells[:1]):
+        if not whole or any(map(is_word, scores)) or known_names(cells[:1]):
             return False
         return all(is_verdict(cells[n]) or not is_word(cells[n]) for n in self._verdicts)
 
@@ -155,5 +207,5 @@ class RowKinds:
             and len(set(numbers)) == len(numbers) > 0
             and all(re.fullmatch(r"\d+", number) for number in numbers)
             and not self.describes(cells)
-            and (_known_names(unseen) > 0 or any(map(is_verdict, self._scores(cells))))
+            and (known_names(unseen) > 0 or any(map(is_verdict, self._scores(cells))))
         )

@@ -1,144 +1,171 @@
 """From rows of text, a text file's or a sheet's, to a table."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from math import isfinite
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from service.errors import InputError
-from service.tables.cells import is_missing, is_number, is_word, tidy
+from service.tables.cells import decimal_mark
 from service.tables.chips import TestSpec
-from service.tables.layout.header import Layout
-from service.tables.layout.rows import Row, filled_width, is_footer, tag_of
-from service.tables.numbers import numbers
-from service.tables.size_limits import check_shape
-from service.tables.table import Column, Table, unnamed
-from service.tables.units import same_unit, split_unit, unbracketed
+from service.tables.formats import Body, Row, Text
+from service.tables.layout.footer import footer_of, without_footer
+from service.tables.layout.header import Layout, find_layout, first_rows
+from service.tables.layout.markers import filled_width, is_footer, tag_of
+from service.tables.layout.preamble import stated
+from service.tables.layout.specs import Heading, named_apart
+from service.tables.names import role_of
+from service.tables.size_limits import MAX_HEADING_LINES, check_shape
+from service.tables.table import Column, Table
 from service.text import counted, listed
 
 _BATCH_CELLS = 20_000
 
 
-@dataclass(frozen=True)
-class TextTable:
-    origin: str
-    line_word: str
-    head: list[Row]  # the first rows, in which the layout was found
-    layout: Layout
-    decimal_marks: str
+def text_table(text: Text) -> Table:
+    rows = text.rows()
+    layout = find_layout(text.origin, first_rows(rows))
+    if layout is None:
+        raise InputError(
+            f"{text.origin} has no chips: no row of scores is among its first "
+            f"{MAX_HEADING_LINES:,}. It should be a table with a row for each chip and a column "
+            "for each test"
+        )
+    marks = _decimal_marks(layout.kinds.sample + _first_chips(layout), text.delimiter)
+    reader = TableReader(text.origin, "line", layout, marks)
+    check_shape(text.origin, text.line_count - MAX_HEADING_LINES, reader.width)
+    table = reader.read_at_speed(text) if text.delimiter else None
+    if table is None:
+        table = reader.read(chain(layout.head[layout.start :], rows))
+    first = layout.head[layout.start - 1].line if layout.start else 0
+    last = table.lines[-1] if table else 0
+    return replace(table, empty_rows=sorted(n for n in text.empty_rows if first < n < last))
 
-    @cached_property
-    def width(self) -> int:
-        if self.layout.header:
-            return filled_width(self.layout.header.cells)
-        return max(filled_width(row.cells[: self.layout.length]) for row in self.head)
+
+class TableReader:
+    """Reads the chips of a file whose layout is known."""
+
+    def __init__(self, origin: str, line_word: str, layout: Layout, decimal_marks: str) -> None:
+        self.layout = layout
+        self._heading = Heading(origin, line_word, layout, decimal_marks)
+        self._origin, self._line_word = origin, line_word
+        if layout.header:
+            self.width = filled_width(layout.header.cells)
+        else:
+            self.width = max(filled_width(row.cells[: layout.kinds.length]) for row in layout.head)
+        check_shape(origin, 0, self.width)
+        self._length = max(self.width, layout.kinds.length)  # more, where rows end in a separator
 
     def read(self, rows: Iterable[Row]) -> Table:
         """The table in the rows from the first chip on."""
         footer: list[Row] = []
-        chips = self._chips(rows, footer)
-        lines = array("q")
+        chips = without_footer(rows, self.layout, self.width, footer)
+        lines, lengths = array("q"), {}
         chunks: list[list[pa.Array]] = [[] for _ in range(self.width)]
         while batch := list(islice(chips, max(100, _BATCH_CELLS // self.width))):
-            lines.extend(row.line for row in batch)
-            check_shape(self.origin, len(lines), self.width)
-            by_column = zip(*map(self._whole, batch), strict=False)
-            for column, cells in zip(chunks, by_column, strict=False):
-                column.append(pa.array(cells, pa.string()))
+            for line, cells in batch:
+                if len(cells) < self._length:
+                    lengths[len(lines)] = len(cells)
+                lines.append(line)
+            check_shape(self._origin, len(lines), self.width)
+            by_column = zip(*map(self._filled_out, batch), strict=False)
+            for column, texts in zip(chunks, by_column, strict=False):
+                column.append(pa.array([text or None for text in texts], pa.string()))
         columns = [pa.chunked_array(column, pa.string()) for column in chunks]
-        table = self.table(columns, np.asarray(lines))
-        if footer:
-            table.notes.append(
-                f"Skipped {counted(len(footer), self.line_word)} of summary below the chips of "
-                f"{self.origin}: {listed(str(row.line) for row in footer)}."
+        body = Body(columns, np.asarray(lines), lengths)
+        if (stray := self._stray_row(body)) is not None:
+            raise InputError(
+                f"{self._origin}, {self._line_word} {lines[stray]}: the row "
+                f"{columns[0][stray].as_py()!r} is no chip, but stands among them; remove it, or "
+                "save each datalog in a file of its own"
             )
-        return table
+        return self._table(body, footer)
 
-    def table(self, cells: Sequence[pa.ChunkedArray], lines: range | NDArray[np.int64]) -> Table:
-        columns = [Column(self.spec(n), column) for n, column in enumerate(cells)]
-        headed = self.layout.header is not None
-        return Table(self.origin, columns, lines, self.line_word, headed, self.decimal_marks)
+    def read_at_speed(self, text: Text) -> Table | None:
+        """What `read` would give, or None if some row needs its closer look."""
+        layout, marks = self.layout, self._heading.decimal_marks
+        last, footer = footer_of(text.last_rows(), layout, self.width)
+        mark = "," if marks == "," else "."
+        # Ids and labels must keep their spelling, so only what is surely a test is parsed at once.
+        numeric = [
+            mark in marks and n in layout.kinds.fractional and not role_of(spec.name)
+            for n, spec in enumerate(self._specs)
+        ]
+        body = text.body(layout.head[layout.start].line, last, numeric, self._length, mark)
+        if body is None or self._stray_row(body) is not None:
+            return None
+        check_shape(self._origin, len(body.lines), self.width)
+        return self._table(body, footer)
 
-    def _chips(self, rows: Iterable[Row], footer: list[Row]) -> Iterator[Row]:
-        """Leaves out repeats of the heading, and puts the closing rows in `footer`."""
-        heading = {tuple(row.cells) for row in self.head[: self.layout.start]}
-        of_chips: set[str] = set()  # an operator called Max is no summary
-        for row in rows:
-            if tuple(row.cells) in heading:
-                continue
-            if self._closes(row, footer) and row.cells[0] not in of_chips:
-                footer.append(row)
-                continue
-            if footer:
-                of_chips.update(earlier.cells[0] for earlier in footer)
-                yield from footer
-                footer.clear()
-            yield row
+    @cached_property
+    def _specs(self) -> list[TestSpec]:
+        return list(map(self._heading.spec, range(self.width)))
 
-    def _closes(self, row: Row, footer: Sequence[Row]) -> bool:
-        first = row.cells[0]
-        if first[:1].isdigit() or (first and any(first == other.cells[0] for other in footer[:99])):
-            return False
-        narrow = bool(footer) and filled_width(row.cells) < self.width
-        return is_footer(row.cells) or (narrow and not any(map(str.isdigit, first)))
-
-    def _whole(self, row: Row) -> list[str]:
-        cells, width = row.cells, self.width
-        if len(cells) == width == self.layout.length:
-            return cells
+    def _table(self, body: Body, footer: Sequence[Row]) -> Table:
         # Where rows end in a separator, one that lost a cell still has enough of them.
-        if len(cells) < width or (len(cells) < self.layout.length and not cells[width - 1]):
-            found = min(len(cells), width - 1)
-        elif any(cells[width:]):
-            found = filled_width(cells)
-        else:
-            return cells
-        column = self.spec(found).name if found < width else None
-        raise InputError(
-            f"{self.origin}, {self.line_word} {row.line}: {counted(found, 'value')} where the "
-            f"table has {counted(width, 'column')}"
-            + (f", so none for column {column!r}" if column else f", one in column {found}")
-            + "; mend or remove that row"
+        last = np.asarray(body.columns[-1].is_null()) if body.lengths else ()
+        short = {n: min(had, self.width - 1) for n, had in body.lengths.items() if last[n]}
+        notes = []
+        if footer:
+            notes.append(
+                f"Skipped {counted(len(footer), self._line_word)} of summary below the chips of "
+                f"{self._origin}: {listed(str(row.line) for row in footer)}."
+            )
+        if captioned := self.layout.described.get("caption"):
+            notes.append(
+                f"Skipped as test conditions in {self._origin}: "
+                f"{listed(f'{self._line_word} {row.line}' for row in captioned)}."
+            )
+        return Table(
+            self._origin,
+            named_apart(list(map(Column, self._specs, body.columns))),
+            body.lines,
+            self._line_word,
+            self.layout.header is not None,
+            self._heading.decimal_marks,
+            short_rows=short,
+            lot=stated("lot", self.layout.preamble),
+            wafer=stated("wafer", self.layout.preamble),
+            notes=notes,
         )
 
-    def spec(self, position: int) -> TestSpec:
-        heading = tidy(self.layout.header.cells[position]) if self.layout.header else ""
-        name, unit = split_unit(heading.removeprefix("# ") or unnamed(position))
-        for _, cell in self._stated("unit", position):
-            stated = tidy(unbracketed(cell))
-            if unit and not same_unit(unit, stated):
-                raise InputError(
-                    f"{self.origin} gives column {name!r} two units, {unit} and {stated}; keep one"
-                )
-            unit = stated or unit
-        spec = TestSpec(name, unit)
-        low = max(self._limits("low", position, spec), default=None)
-        high = min(self._limits("high", position, spec), default=None)
-        return replace(spec, low_limit=low, high_limit=high)
+    def _filled_out(self, row: Row) -> list[str]:
+        if any(row.cells[self.width :]):
+            found = filled_width(row.cells)
+            raise InputError(
+                f"{self._origin}, {self._line_word} {row.line}: {counted(found, 'value')} where "
+                f"the table has {counted(self.width, 'column')}, one in column {found}; mend or "
+                "remove that row"
+            )
+        return row.cells + [""] * (self.width - len(row.cells))
 
-    def _limits(self, tag: str, position: int, spec: TestSpec) -> Iterator[float]:
-        for line, cell in self._stated(tag, position):
-            cell = cell.removesuffix(spec.unit or "").strip()
-            if is_number(cell) or position in self.layout.numeric:
-                column = Column(spec, pa.chunked_array([[cell]]))
-                lines = range(line, line + 1)
-                alone = Table(self.origin, [], lines, self.line_word, True, self.decimal_marks)
-                yield from filter(isfinite, numbers(alone, column).tolist())
-
-    def _stated(self, tag: str, position: int) -> Iterator[tuple[int, str]]:
-        """What the rows with this tag say of a column, and on which lines."""
-        for line, cells in self.layout.described.get(tag, ()):
-            cell = cells[position] if position < len(cells) else ""
-            if cell == "nA" or not (is_missing(unbracketed(cell)) or _is_tag(cell, cells)):
-                yield line, cell
+    def _stray_row(self, body: Body) -> int | None:
+        """The first row of a second preamble, of other limits or of a subtotal."""
+        ids = body.columns[0]
+        if not self.layout.kinds.numbered or pc.all(pc.ascii_is_decimal(ids)).as_py():
+            return None
+        above = {row.cells[0] for row in self.layout.head[: self.layout.start]}
+        worded = np.flatnonzero(pc.match_substring_regex(ids, r"^\D+$").fill_null(False))
+        for n, word in zip(worded.tolist(), ids.take(worded).to_pylist(), strict=True):
+            if word in above or n in body.lengths or tag_of(word) or is_footer([word]):
+                return int(n)
+        return None
 
 
-def _is_tag(cell: str, cells: Sequence[str]) -> bool:
-    """`min` heads a row of limits, but further along a row of units it is minutes."""
-    return cell in (next(filter(is_word, cells), ""), cells[-1]) and tag_of(cell) is not None
+def _first_chips(layout: Layout) -> list[list[str]]:
+    return [row.cells for row in layout.head[layout.start :][:60]]
+
+
+def _decimal_marks(chips: Sequence[Sequence[str]], delimiter: str | None) -> str:
+    cells = {cell for cells in chips for cell in cells}
+    proven = [
+        mark for mark in ".," if any(decimal_mark(cell) == mark for cell in cells if mark in cell)
+    ]
+    if proven:
+        return proven[0] if len(proven) == 1 else ""
+    return ".," if delimiter == ";" else "."

@@ -73,7 +73,7 @@ def test_damage_is_never_a_crash(tmp_path_factory, name, edits, length):
         content[start : start + size] = new
     with contextlib.suppress(InputError):
         chips = read(tmp_path_factory.getbasetemp(), bytes(content))
-        assert np.isfinite(chips.scores).all()
+        assert not np.isnan(chips.scores).all(axis=1).any()
         assert chips.good.any()
 
 

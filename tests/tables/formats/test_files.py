@@ -93,7 +93,7 @@ def zipped():
         (gzip.compress(b""), "no chips"),
         (gzip.compress(CLEAN.encode())[:-20], "damaged gzip"),
         (workbook(lot=CELLS)[:-200], "not a whole xlsx"),
-        (zipped(), "unpack it"),
+        (zipped()[:-30], "not a whole xlsx workbook or zip"),
         (parquet()[:-20], "not a whole Parquet"),
         (parquet(pd.DataFrame(CELLS, columns=HEADER)[:0]), "no chips"),
         (np.random.default_rng(0).bytes(5_000), "is not text"),

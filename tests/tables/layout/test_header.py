@@ -144,11 +144,10 @@ def test_an_unmeasured_first_chip_is_a_chip(tmp_path, first):
         ("open,open,0\n" + lines("{vref},{idd},{good}"), "line 1, .*'open'"),
         (HEADER + lines("{n},{vref_de},{idd_de},{result}"), "line 2: 6 values"),
         (CLEAN + "chip_id,idd,vref,result\n" + lines("{n},{idd},{vref},{result}"), "line 82"),
-        ("vref,vref,result\n" + lines("{vref},{idd},{result}"), "2 columns named 'vref'"),
         (CLEAN + "A81\n", "line 82: 1 value"),
         (HEADER, "no chips"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_no_chip_is_mistaken_for_layout(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -1,9 +1,8 @@
-"""Rows of text cells, and the words that mark those which are not chips."""
+"""The words that mark the rows which are not chips."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
 
 from service.tables.cells import fold, is_verdict
 from service.tables.names import words
@@ -11,20 +10,23 @@ from service.tables.units import split_unit
 
 _LIMIT = "(?:test|spec|specification)?(?:limit[es]?|lim|spec|l|grenze|grenzwert)?"
 _TAGS = {
-    "min": re.compile("min(?:imum)?"),
-    "max": re.compile("max(?:imum)?"),
-    "statistic": re.compile("mean|average|avg|median|std(?:dev)?|stdev|sigma|cpk?|count"),
-    "unit": re.compile("(?:test)?unit(?:s|es?)?|uom|(?:mass)?einheit(?:en)?|单位"),
+    "min": re.compile("min(?:imum)?|最小值"),
+    "max": re.compile("max(?:imum)?|最大值"),
+    "statistic": re.compile("mean|average|avg|median|std(?:dev)?|stdev|sigma|cpk?|count|平均值?"),
+    "unit": re.compile(
+        "(?:test|limit|meas|result)?unit(?:s|es?)?|uom|(?:mass)?einheit(?:en)?|[单單]位|単位"
+    ),
     "low": re.compile(
-        f"{_LIMIT}(?:lo|low|lower|basse|inf|min|minimum|untere?){_LIMIT}|limitl|llimit|l[st]?l|ugw?|下限"
+        f"{_LIMIT}(?:lo|low|lower|basse|inf|min|minimum|untere?){_LIMIT}|(?:limit|spec)l|l(?:limit|lim|spec)|l[st]?l|ugw?"
+        "|(?:规格|規格)?下限[值値]?"
     ),
     "high": re.compile(
-        f"{_LIMIT}(?:hi|high|up|upper|haute|sup|max|maximum|obere?){_LIMIT}|limit[uh]|[uh]limit|[uh][st]?l"
-        "|ogw?|上限"
+        f"{_LIMIT}(?:hi|high|up|upper|haute|sup|max|maximum|obere?){_LIMIT}|(?:limit|spec)[uh]|[uh](?:limit|lim|spec)|[uh][st]?l"
+        "|ogw?|(?:规格|規格)?上限[值値]?"
     ),
+    "number": re.compile("tests?(?:#|no|num|number|id)"),
     "other": re.compile(
-        r"tests?(?:#|no|num|number|id)|patterns?|pins?|bias\d*|nominal|typ(?:ical)?|target|soll"
-        "|conditions?|description"
+        r"patterns?|pins?|bias\d*|nominal|typ(?:ical)?|target|soll|conditions?\d*|description"
     ),
 }
 _SUMMARY = re.compile(
@@ -32,11 +34,6 @@ _SUMMARY = re.compile(
     r"|minimum|maximum|std|std ?dev|stdev|sigma|cpk?|count|yield|tested|end|eof)"
     r"(?: [^\W\d]+)*(?: ?[:=].*)?"
 )
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]  # stripped, and not all empty
 
 
 def is_footer(cells: Sequence[str]) -> bool:
@@ -52,17 +49,7 @@ def filled_width(cells: Sequence[str]) -> int:
     return max((n + 1 for n, cell in enumerate(cells) if cell), default=0)
 
 
+@lru_cache(maxsize=2**12)
 def tag_of(cell: str) -> str | None:
     squashed = "".join(words(split_unit(cell)[0]))
     return next((tag for tag, pattern in _TAGS.items() if pattern.fullmatch(squashed)), None)
-
-
-def first_rows(rows: Iterator[Row]) -> list[Row]:
-    """Enough rows to reach past any preamble: 1,000, or fewer where they are very wide."""
-    head, cells = [], 0
-    for row in islice(rows, 1_000):
-        head.append(row)
-        cells += len(row.cells)
-        if cells > 20_000 and len(head) >= 30:
-            break
-    return head

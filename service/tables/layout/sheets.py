@@ -1,0 +1,96 @@
+"""Which of a workbook's sheets hold chips."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from service.errors import InputError
+from service.model.arrays import Flags
+from service.tables.formats import Row, Sheet
+from service.tables.layout.header import find_layout, first_rows
+from service.tables.layout.text_table import TableReader
+from service.tables.names import Role, key, role_of
+from service.tables.table import Table
+from service.tables.units import split_unit
+from service.text import listed
+
+_DISTINCT = 0.5  # of a sheet's rows, for an equal row elsewhere to be a copy and no coincidence
+
+
+def sheet_tables(origin: str, sheets: Sequence[Sheet]) -> list[Table]:
+    """The sheet with the most numbers and the others that share its columns, each chip once."""
+    readers = {}
+    for sheet in sheets:
+        place = f"{origin}, sheet {sheet.name!r}"
+        if layout := find_layout(place, first_rows(sheet.rows())):
+            readers[sheet] = TableReader(place, "row", layout, ".")
+    if not readers:
+        raise InputError(f"{origin} has no chips: no visible sheet has a row of scores")
+    main = max(readers, key=lambda s: (s.height * len(readers[s].layout.kinds.numeric), s.height))
+    alike = [sheet for sheet in readers if _alike(readers[sheet], readers[main])]
+
+    kept: dict[Sheet, Table] = {}
+    found = {sheet: readers[sheet].read(_chip_rows(sheet, readers[sheet])) for sheet in alike}
+    for sheet in sorted(alike, key=lambda s: (-len(found[s]), -len(found[s].columns))):
+        table = found[sheet]
+        for earlier in kept.values():
+            if (copies := _copies(table, earlier)).any():
+                table = table.take(np.flatnonzero(~copies))
+        if len(table) or not kept:
+            kept[sheet] = table
+
+    tables = [kept[sheet] for sheet in alike if sheet in kept]
+    groups = {
+        f"Sheets read from {origin}": [sheet for sheet in alike if sheet in kept],
+        "Chips copied from another sheet count once": [
+            sheet for sheet in alike if kept.get(sheet) is not found[sheet]
+        ],
+        "Skipped, for their other columns": [sheet for sheet in readers if sheet not in alike],
+    }
+    if len(readers) > 1:
+        said = (
+            f"{what}: {listed(repr(s.name) for s in some)}."
+            for what, some in groups.items()
+            if some
+        )
+        tables[0].notes.append(" ".join(said))
+    return tables
+
+
+def _chip_rows(sheet: Sheet, reader: TableReader) -> Iterator[Row]:
+    """Less any remarks beside the table: in a sheet they cannot be cells that slipped."""
+    for number, cells in islice(sheet.rows(), reader.layout.start, None):
+        if any(cells[: reader.width]):
+            yield Row(number, cells[: reader.width] + [""] * (len(cells) - reader.width))
+
+
+def _alike(one: TableReader, other: TableReader) -> bool:
+    if not (one.layout.header and other.layout.header):
+        return one.layout.header is other.layout.header and one.width == other.width
+    ours, theirs = (
+        {key(split_unit(cell)[0]) for cell in header.cells if cell}
+        for header in (one.layout.header, other.layout.header)
+    )
+    return 2 * len(ours & theirs) > len(theirs)
+
+
+def _copies(table: Table, original: Table) -> Flags:
+    """The chips that are also the original's, if most are: dead dies read alike on any wafer."""
+    copies = np.zeros(len(table), np.bool_)
+    if table.wafer and original.wafer and table.wafer != original.wafer:
+        return copies
+    theirs = {key(column.name): column for column in original.columns}
+    shared = [(c, theirs[key(c.name)]) for c in table.columns if key(c.name) in theirs]
+    # A filtered copy may number its rows anew, so ids count only if the scores say too little.
+    without_ids = [pair for pair in shared if role_of(pair[0].name) is not Role.identifier]
+    for pairs in filter(None, (without_ids, shared)):
+        rows = Counter(zip(*(column.cells.to_pylist() for _, column in pairs), strict=True))
+        if len(rows) <= _DISTINCT * len(original):
+            continue
+        for n, row in enumerate(zip(*(c.cells.to_pylist() for c, _ in pairs), strict=True)):
+            copies[n] = rows[row] > 0
+            rows[row] -= 1
+        break
+    return copies if 2 * copies.sum() > len(table) else np.zeros_like(copies)
