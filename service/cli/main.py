@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from service.cli import decisions, export, models, outcomes, score, serve, train
+from service.cli import decisions, demo, export, models, outcomes, score, serve, train
 from service.decisions.errors import LogUnavailableError
 from service.errors import InputError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
 app.command()(train.train)
 app.command()(score.score)
 app.command()(serve.serve)
-app.command()(serve.demo)
+app.command()(demo.demo)
 app.add_typer(models.app, name="models")
 decisions.app.command()(export.export)
 app.add_typer(decisions.app, name="decisions")

@@ -1,4 +1,4 @@
-"""Signs of life on standard error, once a run has proved long."""
+"""Progress messages on standard error, for a run that takes more than a few seconds."""
 
 import sys
 from collections.abc import Callable

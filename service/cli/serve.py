@@ -1,4 +1,4 @@
-"""`chipqa serve` and `chipqa demo`."""
+"""`chipqa serve`."""
 
 import os
 from pathlib import Path
@@ -23,30 +23,11 @@ def serve(
     """Serve every live model over HTTP; NAME answers when a request names none."""
     from service.api.server import run as server
 
-    _prepare(models, name, host, port)
+    prepare(models, name, host, port)
     server.run(host, port, workers)
 
 
-def demo(
-    models: ModelsDir = MODELS_DIR,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    workers: Workers = 1,
-    serving: Annotated[bool, Option("--serve/--no-serve", help="Serve it once trained.")] = True,
-) -> None:
-    """Train the model `demo` on simulated chips, and serve it."""
-    from service.api.server import run as server
-    from service.cli.train import train_demo
-
-    if serving:
-        _prepare(models, "demo", host, port)
-    train_demo(models)
-    if serving:
-        print(f"\nThe console is at http://{host}:{port}/ and the API's docs at /docs", flush=True)
-        server.run(host, port, workers)
-
-
-def _prepare(models: Path, name: str, host: str, port: int) -> None:
+def prepare(models: Path, name: str, host: str, port: int) -> None:
     """Hand the options to the workers, and find mistakes while they can be told in one line."""
     from service.api.server.run import check_address
     from service.api.settings import Settings

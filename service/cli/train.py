@@ -1,12 +1,13 @@
 """`chipqa train`."""
 
-import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
+from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
     MODELS_DIR,
     NAME,
@@ -22,22 +23,24 @@ from service.cli.options import (
     Unlisted,
     outcome_file,
 )
+from service.cli.progress import progress_lines
+from service.decisions.query import DecisionQuery
 from service.errors import InputError
-from service.store.atomic import write_atomically
 from service.store.repository import Repository
 
 if TYPE_CHECKING:
     from service.tables.chips import TrainingChips
+    from service.training.inheritance import Parent
     from service.training.options import Options
-    from service.training.selection import Progress
 
 Number = TypeVar("Number", int, float)
 
 
 def train(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Past chips: test scores, and pass or fail.")
-    ],
+        list[Path] | None,
+        Argument(metavar="FILE...", help="Past chips: test scores, and pass or fail."),
+    ] = None,
     degree: Annotated[str, Option(metavar="N|auto", help="Of the polynomial.")] = "auto",
     regularization: Annotated[
         str, Option("--lambda", metavar="X|auto", help="Strength of the penalty.")
@@ -68,6 +71,12 @@ def train(
     outcome_label: OutcomeLabel = None,
     outcome_accept: OutcomeAccept = None,
     unlisted: Unlisted = None,
+    from_log: Annotated[
+        bool, Option("--from-log", help="Train on logged chips and their outcomes.")
+    ] = False,
+    lot: Lot = None,
+    since: Since = None,
+    until: Until = None,
     threshold: Annotated[
         float | None, Option(metavar="P", help="Accept from this probability; by default 0.5.")
     ] = None,
@@ -88,7 +97,6 @@ def train(
     name: Name = NAME,
 ) -> None:
     """Learn from past chips which to accept, and save the model as a new version."""
-    from service.cli.progress import progress_lines
     from service.training.options import Options
 
     repository = Repository(models, name)
@@ -107,57 +115,51 @@ def train(
         pat=pat,
     )
     named, excluded = _names("--tests", tests), _names("--exclude", exclude)
-    outcomes = outcome_file(labels, outcome_label, outcome_accept, unlisted)
-
-    from service.tables.reading import read_training_chips
-
-    progress = progress_lines()
-    chips = read_training_chips(
-        files,
-        label=label,
-        accept=accept,
-        tests=named,
-        exclude=excluded,
-        limits=limits,
-        encoding=encoding,
-        outcomes=outcomes,
-    )
-    _train_and_save(chips, options, repository, progress, promote=promote, as_json=as_json)
-
-
-def train_demo(models_dir: Path) -> None:
-    """Train the name `demo` on simulated chips, and make it live."""
-    from service.training.options import Options
-    from service.training.simulation import simulated_chips
-
-    repository = Repository(models_dir, "demo")
-    _train_and_save(simulated_chips(), Options(), repository, lambda _: None, promote=True)
-
-
-def _train_and_save(
-    chips: "TrainingChips",
-    options: "Options",
-    repository: Repository,
-    progress: "Progress",
-    *,
-    promote: bool,
-    as_json: bool = False,
-) -> None:
-    from service.cli.train_output import Saved, as_object, as_text
-    from service.training import trainer
-    from service.training.report.page import report
-
-    run = trainer.train(chips, options, progress)
-    progress("drawing the report")
-    page, version = report(repository.name, chips, run), run.artifact.version
-    path = repository.save(run.artifact)
-    write_atomically(path.with_suffix(".html"), page.encode(errors="replace"))
-    if promote or run.objection is None:
-        live = repository.promote(version, only_if_first=not promote)
+    progress, parent = progress_lines(), None
+    if from_log:
+        of_files = label, accept, tests, exclude, limits, encoding, labels
+        if files or any((*of_files, outcome_label, outcome_accept)):
+            raise InputError(
+                "--from-log takes the chips and outcomes from the log, and the tests and limits "
+                "from the version that decided them; drop the files and their options"
+            )
+        query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
+        chips, options, parent = _from_log(repository, query, options, unlisted == "good")
+    elif lot or since or until:
+        raise InputError("--lot, --since and --until choose logged chips; add --from-log")
     else:
-        live = repository.live_version() == version
-    saved = Saved(repository, chips, run, live)
-    print(json.dumps(as_object(saved)) if as_json else as_text(saved))
+        from service.tables.reading import read_training_chips
+
+        chips = read_training_chips(
+            files or [],
+            label=label,
+            accept=accept,
+            tests=named,
+            exclude=excluded,
+            limits=limits,
+            encoding=encoding,
+            outcomes=outcome_file(labels, outcome_label, outcome_accept, unlisted),
+        )
+
+    from service.cli.training_run import train_and_save
+
+    train_and_save(
+        chips, options, repository, progress, promote=promote, as_json=as_json, parent=parent
+    )
+
+
+def _from_log(
+    repository: Repository, query: DecisionQuery, options: "Options", unlisted_good: bool
+) -> tuple["TrainingChips", "Options", "Parent"]:
+    from service.decisions.training_set import deciding_version, logged_training_set
+
+    with open_log() as database:
+        deciding = deciding_version(database, query, repository)
+        chips, parent = logged_training_set(database, query, deciding, unlisted_good=unlisted_good)
+    if (options.threshold, options.escape_cost, options.max_escape_rate) == (None, None, None):
+        stated: Any = deciding.training.options.get
+        options = replace(options, threshold=stated("threshold"), escape_cost=stated("escape_cost"))
+    return chips, options, parent
 
 
 def _names(option: str, text: str | None) -> list[str]:

@@ -73,7 +73,7 @@ def with_regression(builder: Builder, progress: Progress) -> Attempt:
     if rate is not None:
         model = guaranteed(model, rate, chips.scores, good, held)
     if builder.parent:
-        model = replace(model, threshold=builder.parent.threshold_for(model, chips))
+        model = replace(model, threshold=builder.parent.threshold_for(model))
     options.check_room_above(model.threshold)
 
     def model_from(seen: Flags) -> Model:

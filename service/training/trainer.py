@@ -54,7 +54,7 @@ def train(
         )
     options = replace(options, fits_all_tests=bool(chips.named))
     limits = screening.spec_limits(chips)
-    limits = parent.bequeath(limits, chips) if parent else limits
+    limits = parent.passed_on(limits, chips) if parent else limits
     builder = Builder(chips, options, limits, screening.passes_limits(limits, chips.scores), parent)
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from service.cli.demo_models import train_on_two_tests
 from service.cli.main import main
 from service.cli.progress import progress_lines
-from service.cli.train import train_demo
 from service.store.repository import Repository
 from tests.training.chips import ring
 
@@ -137,7 +137,7 @@ def test_names_stay_text(run, models, tmp_path):
 
 
 def test_the_demo_is_live_simulated_and_alone(models, capsys):
-    train_demo(models)
+    train_on_two_tests(models)
     model = Repository(models, "demo").load().model
     assert model.decide(np.array([[0.25, 0.5], [0.9, -0.7]])).accepted.tolist() == [True, False]
     assert "simulated" in capsys.readouterr().out

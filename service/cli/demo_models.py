@@ -1,0 +1,70 @@
+"""The demos' models, and the simulated line around the one of wafers."""
+
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from service.cli.progress import progress_lines
+from service.cli.training_run import train_and_save
+from service.decisions.chips import Chip
+from service.decisions.database import Database
+from service.decisions.latest import latest_decisions
+from service.decisions.outcomes import Outcome, add_outcomes
+from service.decisions.query import DecisionQuery
+from service.decisions.record import Decider, pack_columns
+from service.store.atomic import write_atomically
+from service.store.repository import Repository
+from service.tables.chips import OutcomeFile
+from service.tables.reading import read_training_chips
+from service.training.options import Options
+from service.training.simulation import (
+    SimulatedLot,
+    burn_in_results,
+    datalog,
+    simulated_chips,
+    simulated_lot,
+)
+
+_PAST_LOTS, _LOT_ON_THE_LINE = (1, 2, 3, 4), 5
+_ESCAPE_COST = 10.0
+
+
+def train_on_two_tests(models_dir: Path) -> None:
+    train_and_save(simulated_chips(), Options(), Repository(models_dir, "demo"), promote=True)
+
+
+def train_on_wafers(models_dir: Path, folder: Path, log_url: str) -> None:
+    """By way of files, which stay for trying the commands on."""
+    lots = list(map(simulated_lot, _PAST_LOTS))
+    paths, burn_in = [folder / f"{lot.name}.csv" for lot in lots], folder / "burn_in.csv"
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, lot in zip(paths, lots, strict=True):
+        write_atomically(path, datalog(lot).encode())
+    write_atomically(burn_in, burn_in_results(lots).encode())
+
+    chips = read_training_chips(paths, outcomes=OutcomeFile(burn_in))
+    chips.notes.insert(0, "These chips are simulated.")
+    repository, options = Repository(models_dir, "wafers"), Options(escape_cost=_ESCAPE_COST)
+    train_and_save(chips, options, repository, progress_lines(), promote=True)
+    with closing(Database(log_url)) as database:
+        _run_on_the_line(database, repository, simulated_lot(_LOT_ON_THE_LINE))
+
+
+def _run_on_the_line(database: Database, repository: Repository, lot: SimulatedLot) -> None:
+    """Decide the lot unless an earlier demo has, and burn in the chips that were accepted."""
+    if any(latest_decisions(database, DecisionQuery(model=repository.name, lot=lot.name), 1)):
+        return
+    artifact = repository.load()
+    model, identity = artifact.model, {k: values.tolist() for k, values in lot.identity.items()}
+    decisions = model.decide(lot.scores)
+    decider = Decider(repository.name, artifact.version, model.threshold, model.tests)
+    database.append(pack_columns(decider, lot.scores, decisions, identity, {}))
+    chips = list(map(Chip, *(identity[field] for field in Chip._fields)))
+    add_outcomes(
+        database,
+        [
+            Outcome(chips[at], "burn-in", bool(lot.survives[at]))
+            for at in np.flatnonzero(decisions.accepted)
+        ],
+    )

@@ -1,0 +1,110 @@
+"""Logged chips and their outcomes, as chips to train on."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from service.decisions.database import Database
+from service.decisions.latest import latest_chips, latest_decisions
+from service.decisions.query import DecisionQuery
+from service.errors import InputError
+from service.model.arrays import Flags, Floats
+from service.model.decision import Reason
+from service.store.artifact import Artifact
+from service.store.repository import Repository
+from service.tables.chips import TestSpec, TrainingChips
+from service.text import counted, percent
+from service.training.inheritance import Parent
+
+_FIELDS: dict[str, Callable[[], pa.DataType]] = {
+    **dict.fromkeys(("chip_id", "lot", "wafer", "site"), pa.string),
+    **dict.fromkeys(("x", "y"), pa.int32),
+}
+_NEARLY_ALL = 0.9  # of the accepted chips have an outcome: then the rejects are not thinned
+
+
+def deciding_version(database: Database, query: DecisionQuery, repository: Repository) -> Artifact:
+    """The live version if it decided any of the chips, or else the one that decided most."""
+    chips = Counter[str]()
+    for record, positions in latest_decisions(database, query, None):
+        chips[record.version] += len(positions)
+    if not chips:
+        raise InputError(
+            f"no logged chip of model {repository.name!r} matches; check --name, --lot, --since, "
+            "--until and CHIPQA_DECISION_LOG"
+        )
+    live = repository.readable_live_version()
+    return repository.load(live if live in chips else chips.most_common(1)[0][0])
+
+
+def logged_training_set(
+    database: Database, query: DecisionQuery, deciding: Artifact, *, unlisted_good: bool
+) -> tuple[TrainingChips, Parent]:
+    """A reject is bad unless it was in spec and has a good outcome."""
+    parts, columns = [], {field: list[object]() for field in _FIELDS}
+    for block in latest_chips(database, query):
+        parts.append((block.scores(deciding.model.tests), block.reasons, block.good, block.bad))
+        for field, values in columns.items():
+            values += block.identity(field)
+    # Oldest first, as a datalog has them.
+    scores, reasons, good, bad = (np.concatenate(part)[::-1] for part in zip(*parts, strict=True))
+    scores = np.where(np.isnan(scores), np.nan, scores)
+    again = deciding.model.decide(scores).reasons
+    measured, rejected = ~np.isnan(scores).all(axis=1), (reasons > 0) | (again > 0)
+    if not (good | bad).any():
+        raise InputError(
+            f"none of the {counted(len(scores), 'logged chip')} has an outcome; add them with "
+            "`chipqa outcomes add FILE` or POST /outcomes"
+        )
+    unknown = measured & ~(good | bad)
+    good = measured & (good | (unknown & ~rejected & unlisted_good)) & (again != Reason.out_of_spec)
+    if not good.any():
+        raise InputError(
+            "no logged chip has a good outcome; if the outcomes list only failures, as returns do, "
+            "add --unlisted good"
+        )
+
+    pending = unknown & ~rejected & ~good
+    share = 1 - pending.sum() / max(1, (measured & ~rejected).sum())
+    presumed = unknown & rejected
+    if share < _NEARLY_ALL:  # or the rejects would pass for more of the bad chips than they are
+        presumed &= np.random.default_rng(0).random(len(scores)) < share
+    kept = good | presumed | (measured & ~unknown)
+    notes = [
+        f"The limits, units and required tests are those of version {deciding.version}. What it "
+        "rejected stays rejected, unless an outcome shows that the chip was good.",
+        f"Counted as bad: {counted(int(presumed.sum()), 'reject')} with no outcome.",
+    ]
+    if pending.any():
+        thinned = f", and kept {percent(share)} of such rejects to match" * (share < _NEARLY_ALL)
+        notes.append(
+            f"Left out {counted(int(pending.sum()), 'accepted chip')} with no outcome{thinned}."
+        )
+    chips = TrainingChips(
+        tests=[
+            TestSpec(p.name, p.unit, p.low_limit, p.high_limit, p.title) for p in deciding.profiles
+        ],
+        scores=scores[kept],
+        good=good[kept],
+        label=deciding.training.label,
+        accept=deciding.training.accept,
+        notes=notes,
+        identity={
+            field: pa.chunked_array([values[::-1]], _FIELDS[field]()).filter(kept)
+            for field, values in columns.items()
+            if any(value is not None for value in values)
+        },
+        unmeasured=int((~measured).sum()),
+        label_position=deciding.training.label_position,
+    )
+    return chips, Parent(deciding.model, _stopped(deciding, scores, again > 0, good))
+
+
+def _stopped(deciding: Artifact, scores: Floats, rejected: Flags, good: Flags) -> Floats:
+    """The log may hold few of the chips that the version rejects; its own sample has more."""
+    if (rejected & good).any():  # outcomes on rejects are better evidence than the sample
+        return scores[rejected & ~good]
+    sample = deciding.sample_scores[np.logical_not(deciding.sample.good)]
+    return np.concatenate([scores[rejected], sample[~deciding.model.decide(sample).accepted]])
