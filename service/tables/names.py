@@ -15,6 +15,7 @@ class Role(StrEnum):
     coordinate = "a coordinate"
     site = "a site"
     identifier = "an identifier"
+    test_count = "a count of tests run"
 
 
 def _any_of(words: str) -> str:
@@ -76,8 +77,11 @@ _OTHER_NAMES = {
     Role.bin: re.compile(
         r"[hs]?bin\d+|(?:first)?(?:fail(?:ed|ing|ure)?|error|reject)"
         r"(?:tests?|item|step|code|count|cnt|mode|reason)(?:no|num|number|id)?"
-        r"|firstfail|(?:num|n|no)?(?:of)?tests?(?:count|cnt|run|executed)|(?:num|n|no)(?:of)?tests"
-        r"|data(?:num|count|cnt)"
+        r"|firstfail"
+    ),
+    Role.test_count: re.compile(
+        "(?:num|n|no)?(?:of)?tests?(?:count|cnt|run|executed)|(?:num|n|no)(?:of)?tests?"
+        "|data(?:num|count|cnt)"
     ),
 }
 _CHIP_IDS = [

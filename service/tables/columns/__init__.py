@@ -6,7 +6,7 @@ from service.tables.columns.label_search import find_label, label_of_list
 from service.tables.columns.labels import Label, check_ones, joined_labels, no_labels
 from service.tables.columns.matching import MatchedColumn, match_columns
 from service.tables.columns.roles import EMPTY, Roles
-from service.tables.columns.specs import joined_spec, out_of_spec
+from service.tables.columns.specs import joined_spec, out_of_spec, stated_ranges
 
 __all__ = [
     "EMPTY",
@@ -25,5 +25,6 @@ __all__ = [
     "named_as_trained",
     "no_labels",
     "out_of_spec",
+    "stated_ranges",
     "with_names",
 ]

@@ -12,6 +12,8 @@ from service.tables.columns.patterns import SAMPLE_CHIPS, counts_chips, is_whole
 from service.tables.numbers import holds_numbers, numbers
 from service.tables.table import Column, Table
 
+_FEW_CHIPS = 10  # among fewer, scores of 0 and 1 are no sign of a label
+
 
 def with_names(table: Table, label: Column | None, test_count: int = 0) -> Table:
     tests = _tests(table, label, test_count)
@@ -33,19 +35,19 @@ def named_as_trained(
 ) -> Table:
     """For a model of so many tests. To take a label for a score would shift all the others."""
     if len(_tests(table, None, test_count, likeliest)) <= test_count:
-        no_number = likeliest is not None and not holds_numbers(likeliest)
-        return with_names(table, likeliest if no_number else None, test_count)
+        scores = likeliest is not None and holds_numbers(likeliest) and len(table) < _FEW_CHIPS
+        return with_names(table, None if scores else likeliest, test_count)
+    accept = training.accept if training else "1"
     position = training.label_position if training else None
     if position is not None and position < len(table.columns):
         column = table.columns[position]
-        if holds_numbers(column) and is_whole(_scores(table, column)):
+        if holds_numbers(column) and _could_be_label(_scores(table, column), accept):
             return with_names(table, column, test_count)
 
     tests = _tests(table, likeliest, test_count)
-    accept = training.accept if training else "1"
     for column in tests[:test_count]:
         values, at = _scores(table, column), table.columns.index(column)
-        distinct = {label_value(str(value)) for value in np.unique(values)[:3]}
+        distinct = _spellings(values)
         rival = likeliest is not None and accept in distinct and len(distinct) <= 2
         if is_whole(values) and distinct and (rival or len(tests) > test_count):
             raise InputError(
@@ -71,6 +73,15 @@ def _scores(table: Table, column: Column) -> Floats:
     except InputError:
         values = numbers(table, column)  # later chips may settle what the decimal mark is
     return values[np.isfinite(values)]
+
+
+def _could_be_label(values: Floats, accept: str) -> bool:
+    """Where no chip is good, by the usual codes: -1, 0, 1 and 2."""
+    return is_whole(values) and (accept in _spellings(values) or bool((abs(values) <= 2).all()))
+
+
+def _spellings(values: Floats) -> set[str]:
+    return {label_value(str(value)) for value in np.unique(values)}
 
 
 def _all_differ(column: Column) -> bool:

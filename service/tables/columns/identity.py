@@ -11,11 +11,12 @@ from service.errors import InputError
 from service.tables.cells import PADDING
 from service.tables.chips import Identity
 from service.tables.columns.patterns import SAMPLE_CHIPS, is_whole
-from service.tables.names import chip_id_rank, identity_field, key
+from service.tables.names import chip_id_rank, identity_field, key, words
 from service.tables.numbers import numbers
 from service.tables.table import Column, Table
 
 _FIELDS = ("chip_id", "lot", "wafer", "x", "y", "site")
+_FEW_ROWS = 10
 _LARGEST_COORDINATE = 2**31 - 1
 
 
@@ -47,8 +48,9 @@ def id_column(table: Table, taken: Collection[Column], name: str | None = None) 
     }
     for column in sorted(ranks, key=ranks.__getitem__):
         first = as_ids(column.cells[:SAMPLE_CHIPS])
-        # A `part_no` that is the same for all names the product.
-        varies = ranks[column] <= 0 or len(first.unique()) >= min(2, len(first))
+        # The same for all, an id names the product, unless a few rows are all about one chip.
+        plain = len(first) < _FEW_ROWS and words(column.name)[-1] in ("id", "serial", "sn")
+        varies = ranks[column] <= 0 or plain or len(first.unique()) >= min(2, len(first))
         if varies and (first.null_count < len(first) or _has_any(as_ids(column.cells))):
             return column
     return None

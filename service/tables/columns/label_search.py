@@ -45,7 +45,9 @@ def label_of_list(table: Table) -> Label | None:
         return label
     name = label.column.name
     if len(label.meanings) == 1:
-        return label if speaks_of_success(name) else None
+        # With gaps, it may list every chip and mark the bad ones.
+        marks = _hints_at_a_label(name) and label.has_gaps
+        return label if marks or speaks_of_success(name) else None
     if role_of(name) in (Role.label, Role.bin) and not speaks_of_failure(name):
         return label
     if "false" not in label.meanings:

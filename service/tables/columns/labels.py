@@ -47,6 +47,10 @@ class Label:
         return len(self._encoded.chunk(0).dictionary) > _MOST_VALUES
 
     @property
+    def has_gaps(self) -> bool:
+        return "" in self._spellings
+
+    @property
     def is_bin(self) -> bool:
         return role_of(self.column.name) is Role.bin
 

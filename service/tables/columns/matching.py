@@ -1,14 +1,19 @@
 """Which columns of several tables are the same column."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from service.errors import InputError
 from service.model.arrays import Floats
-from service.tables.numbers import numbers
+from service.tables.chips import TestSpec
+from service.tables.columns.patterns import SAMPLE_CHIPS, is_whole
+from service.tables.numbers import holds_numbers, numbers
 from service.tables.table import Column, Table
+
+_FIRST_CELLS = 5  # which tell a column of text from one of numbers, before all of it is parsed
 
 
 @dataclass(eq=False)
@@ -19,8 +24,13 @@ class MatchedColumn:
     parts: dict[Table, Column] = field(default_factory=dict)
 
     @property
+    def spec(self) -> TestSpec:
+        """As the first table that has it describes it."""
+        return next(iter(self.parts.values())).spec
+
+    @property
     def name(self) -> str:
-        return next(iter(self.parts.values())).name
+        return self.spec.name
 
     @property
     def is_everywhere(self) -> bool:
@@ -36,6 +46,33 @@ class MatchedColumn:
             for table in self.tables
         ]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    @cached_property
+    def is_readable(self) -> bool:
+        """Whether every cell is a number, or missing."""
+        try:
+            return self.values is not None
+        except InputError:
+            return False
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Text in one table and numbers in another is a test with words in it."""
+        if self._start(_FIRST_CELLS).is_readable and self.is_readable:
+            return True
+        numeric = [part for part in self.parts.values() if holds_numbers(part)]
+        varied = (len(part.cells.unique()) > 1 for part in numeric)  # so not merely empty
+        return len(numeric) == len(self.parts) or any(varied)
+
+    @property
+    def is_fractional(self) -> bool:
+        """By its first chips: a serial number need not be read to its end."""
+        start = self._start(SAMPLE_CHIPS)
+        return start.is_readable and not is_whole(start.values)
+
+    def _start(self, chips: int) -> "MatchedColumn":
+        table, part = next(iter(self.parts.items()))
+        return MatchedColumn([table], {table: replace(part, cells=part.cells[:chips])})
 
     @property
     def sample(self) -> Floats:

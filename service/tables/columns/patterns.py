@@ -7,7 +7,7 @@ from service.tables.chips import Labels
 
 SAMPLE_CHIPS = 2_000  # enough to see a pattern
 
-_ENOUGH_STEPS = 20  # fewer values may rise or differ by chance
+_ENOUGH_CHIPS = 20  # fewer values may rise or differ by chance
 _UNIX_TIMES = (1e9, 4.3e9)  # in seconds: from 2001 until 32 bits run out
 
 
@@ -24,7 +24,7 @@ def counts_chips(values: Floats, fewest: int = 5) -> bool:
     steps = np.diff(values)
     if (steps == 1).all() and (len(steps) or values[0] > 0):
         return True
-    if len(values) < _ENOUGH_STEPS:
+    if len(values) < _ENOUGH_CHIPS:
         return False
     distinct = len(np.unique(values))
     return bool(
@@ -34,22 +34,17 @@ def counts_chips(values: Floats, fewest: int = 5) -> bool:
     )
 
 
-def keeps_rising(values: Floats) -> bool:
-    """As a clock does, though sites and retests may put a few chips out of order."""
+def keeps_rising(values: Floats, fewest_rises: int) -> bool:
+    """As a clock does, though sites and retests may put one chip in ten out of order."""
     steps = np.diff(values)
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    if len(values) < _ENOUGH_STEPS or not rises:
-        return False
-    return bool(falls <= rises / 10)
+    return bool(len(values) >= _ENOUGH_CHIPS and rises >= max(fewest_rises, 10 * falls))
 
 
 def could_be_unix_times(values: Floats) -> bool:
-    """In seconds, or in their thousandths, millionths or billionths."""
-    first, last = _UNIX_TIMES
-    return len(values) > 0 and any(
-        first < values[0] / per_second < last and np.ptp(values) < values[0] / 50
-        for per_second in (1, 1e3, 1e6, 1e9)
-    )
+    """By the first: in seconds, or in their thousandths, millionths or billionths."""
+    first = values[np.isfinite(values[:SAMPLE_CHIPS]).argmax()]
+    return any(_UNIX_TIMES[0] < first / scale < _UNIX_TIMES[1] for scale in (1, 1e3, 1e6, 1e9))
 
 
 def restates_label(values: Floats, labels: Labels) -> bool:
@@ -67,12 +62,15 @@ def flags_failures(values: Floats, labels: Labels) -> bool:
     return bool(binary and raised[labels.bad].any() and not raised[labels.good].any())
 
 
-def counts_tests(values: Floats, scores_by_chip: Indices) -> bool:
+def counts_tests(values: Floats, scores_by_chip: Indices, labels: Labels) -> bool:
     """Whether it follows the number of scores that each chip has, this one aside."""
-    present = np.isfinite(values)
-    counts, others = values[present], scores_by_chip[present] - 1
-    if not len(counts) or counts.min() < 0 or counts.min() == counts.max():
+    measured = scores_by_chip > 0
+    counts, others = values[measured], scores_by_chip[measured] - 1
+    if not (len(counts) and 0 <= counts.min() < counts.max() < np.inf):  # so none is missing
         return False
     if others.min() == others.max():  # the tests that were not run are filled in, as with zeros
-        return bool(counts.max() == np.median(counts) == others[0] > 1)
-    return bool(np.corrcoef(counts, others)[0, 1] > 0.95)
+        return bool(1 < others[0] == counts.max() and (values[labels.good] == others[0]).all())
+    usual = counts[others == np.bincount(others.clip(0)).argmax()]
+    return bool(
+        np.mean(usual == np.median(usual)) > 0.9 and np.corrcoef(counts, others)[0, 1] > 0.9
+    )

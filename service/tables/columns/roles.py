@@ -1,20 +1,19 @@
 """Which columns are tests."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from service.errors import InputError
-from service.model.arrays import Floats, Indices
+from service.model.arrays import Indices
 from service.tables.chips import Labels
 from service.tables.columns import patterns, specs
 from service.tables.columns.matching import MatchedColumn
 from service.tables.columns.own_output import own_columns
 from service.tables.columns.patterns import SAMPLE_CHIPS, is_whole
-from service.tables.names import Role, key, role_of, words
+from service.tables.names import Role, key, role_of, speaks_of_failure, words
 from service.tables.numbers import holds_numbers
 from service.tables.table import Table, is_unnamed
 from service.tables.units import is_current
@@ -22,6 +21,8 @@ from service.tables.units import is_current
 EMPTY = "empty"
 
 _NEVER_TESTS = (Role.identifier, Role.site, Role.label, Role.bin)
+_ALSO_QUANTITIES = ("id", "ic", "sn", "n", "index")
+_FEWEST_RISES = 10  # a test of few distinct values may rise a few times and never fall
 _LONG_FORM = {"test", "test name", "testname", "parameter", "param", "test txt", "measurement"}
 _CLOCK = re.compile("time|clock|elapsed|stamp|date|tick|epoch|zeit|utc|rtc")
 _SECONDS = re.compile("[mu]?s(?:ecs?|econds?)?|min|h")
@@ -30,166 +31,151 @@ _SECONDS = re.compile("[mu]?s(?:ecs?|econds?)?|min|h")
 class Roles:
     """What the columns of some tables are, given their chips' labels."""
 
-    def __init__(self, tables: Sequence[Table], columns: list[MatchedColumn], labels: Labels):
+    def __init__(
+        self, tables: Sequence[Table], columns: Sequence[MatchedColumn], labels: Labels
+    ) -> None:
         self._tables, self._columns, self._labels = tables, columns, labels
         self._own = {column for table in tables for column in own_columns(table)}
-        # Testers that fill a whole row of limits write the same over every column that has none.
-        self._fillers = {
-            specs.range_of(column.spec)
-            for table in tables
-            for column in table.columns
-            if column.spec.title is None
-            and role_of(column.name) in _NEVER_TESTS
-            and not _may_be_measured(column.name)
-        }
+        self._fillers = {limits for table in tables for limits in _fillers(table)}
 
     def limits(self, column: MatchedColumn) -> set[specs.Range]:
         """Those that the tables state for a test, placeholders aside."""
         return specs.real_ranges(column, self._labels, self._fillers)
 
     def non_tests(self, given_limits: Collection[MatchedColumn]) -> dict[MatchedColumn, str]:
-        """What each column is that is not a test."""
+        """What each column is that is not a test. The user gave limits to some."""
         for table in self._tables:
             _refuse_long_form(table)
-        found = {c: why for c in self._columns if (why := self._why_not(c, c in given_limits))}
+        found = {c: why for c in self._columns if (why := self.why_not(c, c in given_limits))}
         if len(found) == len(self._columns):
             # With nothing else to learn from, a fractional x and y are scores, not places.
             for column in self._columns:
-                if key(column.name) in ("x", "y") and _is_fractional(column):
+                if key(column.name) in ("x", "y") and column.is_fractional:
                     del found[column]
         return found
 
-    def limited_tests(self, given_limits: Collection[MatchedColumn]) -> list[MatchedColumn]:
-        """The tests that have limits. No other column's cells are looked at."""
-        return [
-            column
-            for column in self._columns
-            if (column in given_limits or specs.stated_ranges(column))
-            and not self._why_not(column, column in given_limits)
-            and (column in given_limits or self.limits(column))
-        ]
-
-    def _why_not(self, column: MatchedColumn, given_limits: bool) -> str | None:
+    def why_not(self, column: MatchedColumn, given_limits: bool) -> str | None:
+        """What the column is, unless it is a test."""
         if not self._own.isdisjoint(column.parts.values()):
             return "chipqa's own output"
-        role = role_of(column.name)
+        role = role_of(column.name) if column.spec.title is None else None
         if role and not self._is_test_despite(role, column, given_limits):
             return str(role)
-        if not _holds_numbers(column):
+        if not column.holds_numbers:
             return "text"
-        if given_limits:
-            return None
         limits = self.limits(column)
-        if is_unnamed(column.name) and not limits:
-            return "unnamed" if len(column.sample) else EMPTY
-        if self._is_a_clock(column, limits):
+        if given_limits or self._stops_bad_chips(column, limits - self._fillers):
+            return None
+        if role := _role_by_title(column, limits):
+            return str(role)
+        if _is_a_clock(column, limited=bool(limits)):
             return str(Role.time)
         if limits - self._fillers:
             return None
+        if is_unnamed(column.name):
+            return "unnamed" if len(column.sample) else EMPTY
         if self._counts_tests(column):
-            return "a count of tests run"
-        return None if limits else self._why_not_without_limits(column)
+            return str(Role.test_count)
+        if self._stops_bad_chips(column, limits):
+            return None
+        if why := self._why_not_by_values(column):
+            return why
+        return None if limits or column.is_everywhere else "not in every file"
+
+    def _stops_bad_chips(self, column: MatchedColumn, limits: set[specs.Range]) -> bool:
+        bad = self._labels.bad
+        return bool(limits and specs.beyond(column.values[bad], specs.tightest(limits)).any())
 
     def _is_test_despite(self, role: Role, column: MatchedColumn, given_limits: bool) -> bool:
         """Whether the column's limits, unit or values overrule its name."""
-        stated = specs.stated_ranges(column) - self._fillers
-        doubtful = _may_be_measured(column.name)
-        if not (stated or given_limits or doubtful) or not _holds_numbers(column):
-            return False
-        if doubtful and role is not Role.bin:
-            units = (part.spec.unit or "" for part in column.parts.values())
-            return any(map(is_current, units)) or _is_fractional(column)
-        if not (role is Role.time or doubtful or _is_fractional(column)):
-            return False
-        if given_limits:
+        if _is_reading(column, role):
             return True
-        good = column.values[self._labels.good] if stated and _is_readable(column) else np.empty(0)
-        return any(specs.mostly_meet(good, limits) for limits in stated)
+        stated = specs.stated_ranges(column)
+        if not (stated or given_limits):
+            return False
+        if not (role is Role.time or _counts_errors(column.name) or column.is_fractional):
+            return False
+        if given_limits or not column.holds_numbers:
+            return given_limits
+        good = column.values[self._labels.good]
+        met = {limits for limits in self.limits(column) if specs.mostly_meet(good, limits)}
+        return bool(met - self._fillers) or self._stops_bad_chips(column, met)
 
-    def _why_not_without_limits(self, column: MatchedColumn) -> str | None:
-        spec, values = next(iter(column.parts.values())).spec, column.values
-        if spec.title and role_of(spec.title) is Role.time:
-            return str(Role.time)
+    def _why_not_by_values(self, column: MatchedColumn) -> str | None:
+        values, unit = column.values, column.spec.unit
         if not is_whole(values):
-            return None if column.is_everywhere else "not in every file"
+            return None
         if np.isnan(values).all():
             return EMPTY
-        if spec.title and (role := role_of(spec.title)) and not spec.unit:
-            return str(role)
         if patterns.counts_chips(column.sample):
             return "a count of chips or sites"
-        if not spec.unit and patterns.restates_label(values, self._labels):
+        if not unit and patterns.restates_label(values, self._labels):
             return "a restatement of the label"
-        if not spec.unit and patterns.flags_failures(values, self._labels):
+        if not unit and patterns.flags_failures(values, self._labels):
             return "a flag that only bad chips raise"
         if np.isnan(values[self._labels.good]).all():
             return "a code that only bad chips have"
-        return None if column.is_everywhere else "not in every file"
-
-    def _is_a_clock(self, column: MatchedColumn, limits: set[specs.Range]) -> bool:
-        spec = next(iter(column.parts.values())).spec
-        if spec.unit and not _SECONDS.fullmatch(spec.unit.lower()):
-            return False
-        named = _CLOCK.search(key(f"{spec.name} {spec.title or ''}")) is not None
-        # A table may have been sorted by a test with limits, but an STDF file is in time order.
-        suspect = (named or spec.unit) and spec.title if limits else named
-        if not (suspect or patterns.could_be_unix_times(_first_scores(column))):
-            return False
-        if specs.beyond(column.values, specs.tightest(limits))[self._labels.bad].any():
-            return False
-        return patterns.keeps_rising(column.sample)
+        return None
 
     def _counts_tests(self, column: MatchedColumn) -> bool:
-        if any(part.spec.unit for part in column.parts.values()) or not is_whole(column.values):
+        if column.spec.unit or not is_whole(column.values):
             return False
-        # It has a value wherever any test has, and a test that a chip did not reach has none.
-        everywhere = np.isfinite(column.values[self._scores_by_chip > 0]).all()
-        return bool(everywhere) and patterns.counts_tests(column.values, self._scores_by_chip)
+        return patterns.counts_tests(column.values, self._scores_by_chip, self._labels)
 
     @cached_property
     def _scores_by_chip(self) -> Indices:
         counts = np.zeros(len(self._labels.good), np.intp)
         for column in self._columns:
-            if not role_of(column.name) and _holds_numbers(column) and _is_readable(column):
+            if not role_of(column.name) and column.holds_numbers and column.is_readable:
                 counts += np.isfinite(column.values)
         return counts
 
 
-def _may_be_measured(name: str) -> bool:
-    """`Id` is also a drain current, `result` a reading, and `error_count` a memory test."""
-    role, last = role_of(name), words(name)[-1:]
-    return (
-        role is Role.label
-        or (role is Role.identifier and last[0] in ("id", "ic", "sn", "n", "index"))
-        or (role is Role.bin and last[0] in ("count", "cnt") and "test" not in key(name))
-    )
+def _fillers(table: Table) -> Iterator[specs.Range]:
+    """The limits over ids, sites and bins. A tester writes the same wherever it has none."""
+    for column in table.columns:
+        role, limits = role_of(column.name), specs.range_of(column.spec)
+        if role in _NEVER_TESTS and limits != specs.OPEN and column.spec.title is None:
+            alone = MatchedColumn([table], {table: column})
+            if not (_counts_errors(column.name) or _is_reading(alone, role) or alone.is_fractional):
+                yield limits
 
 
-def _holds_numbers(column: MatchedColumn) -> bool:
-    """Text in one table and numbers in another is a test with words in it."""
-    by_kind = [(holds_numbers(part), part) for part in column.parts.values()]
-    if all(numeric for numeric, _ in by_kind):
-        return True
-    return any(numeric and len(part.cells.unique()) > 1 for numeric, part in by_kind)
-
-
-def _is_readable(column: MatchedColumn) -> bool:
-    try:
-        return column.values is not None
-    except InputError:
+def _is_reading(column: MatchedColumn, role: Role) -> bool:
+    """`Id` is also a drain current, and `result` a reading."""
+    doubtful = role is Role.identifier and words(column.name)[-1] in _ALSO_QUANTITIES
+    if not (doubtful or role is Role.label):
         return False
+    return column.is_fractional or (is_current(column.spec.unit or "") and column.holds_numbers)
 
 
-def _is_fractional(column: MatchedColumn) -> bool:
-    """By its first chips: a serial number need not be read to its end."""
-    table, part = next(iter(column.parts.items()))
-    first = MatchedColumn([table], {table: replace(part, cells=part.cells[:SAMPLE_CHIPS])})
-    return _is_readable(first) and not is_whole(first.values)
+def _counts_errors(name: str) -> bool:
+    """`error_count` is a failure code, or with limits a test of a memory."""
+    return speaks_of_failure(name) and words(name)[-1] in ("count", "cnt")
 
 
-def _first_scores(column: MatchedColumn) -> Floats:
-    values = column.values[:100]
-    return values[np.isfinite(values)]
+def _role_by_title(column: MatchedColumn, limits: set[specs.Range]) -> Role | None:
+    """An STDF file has nowhere but among its tests to log a time, or a die's id and place."""
+    role = role_of(column.spec.title or "")
+    if role is None or role is Role.time:
+        return None if limits else role
+    # With limits, these are real tests: to read back a device's id, or count a memory's errors.
+    exact = any(low == high != 0 for low, high in limits)
+    tested = exact or (limits and role in (Role.label, Role.bin))
+    return None if tested or column.spec.unit or not is_whole(column.values) else role
+
+
+def _is_a_clock(column: MatchedColumn, *, limited: bool) -> bool:
+    spec = column.spec
+    if spec.unit and not _SECONDS.fullmatch(spec.unit.lower()):
+        return False
+    named = _CLOCK.search(key(f"{spec.name} {spec.title or ''}")) is not None
+    if patterns.could_be_unix_times(column.values):
+        # A short run's times are all alike as 32-bit floats, which step by two minutes.
+        return patterns.keeps_rising(column.sample, 0 if named and not limited else 1)
+    # A table may have been sorted by a test that has limits, but an STDF file is in time order.
+    suspect = spec.title is not None and (named or spec.unit) if limited else named
+    return bool(suspect) and patterns.keeps_rising(column.sample, _FEWEST_RISES)
 
 
 def _refuse_long_form(table: Table) -> None:

@@ -81,7 +81,7 @@ def joined_spec(
     if len(ranges) > 1 and len(given) < 2:
         notes.append(f"The files give {name} different limits; the tightest stand.")
     return replace(
-        next(iter(specs.values())),
+        column.spec,
         unit=units[0][1] if units else None,
         low_limit=None if low == -inf else low,
         high_limit=None if high == inf else high,

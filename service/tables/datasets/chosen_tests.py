@@ -8,7 +8,14 @@ import numpy as np
 from service.errors import InputError
 from service.model.arrays import Floats
 from service.tables.chips import Labels, TestSpec
-from service.tables.columns import EMPTY, MatchedColumn, Roles, joined_spec, match_columns
+from service.tables.columns import (
+    EMPTY,
+    MatchedColumn,
+    Roles,
+    joined_spec,
+    match_columns,
+    stated_ranges,
+)
 from service.tables.datasets.given_limits import GivenLimits
 from service.tables.table import Column, Table
 from service.tables.units import same_unit
@@ -33,8 +40,8 @@ def choose_tests(
 ) -> ChosenTests:
     columns = match_columns(tables, label_columns)
     finder = _Finder(tables, columns)
-    named = [finder.find(name, "--tests") for name in tests]
-    if len(set(named)) < len(named):
+    named = dict.fromkeys(finder.find(name, "--tests") for name in tests)
+    if len(named) < len(tests):
         raise InputError(f"--tests names a test twice in {listed(tests)}; name each once")
     excluded = {finder.find(name, "--exclude") for name in exclude}
     if both := [column.name for column in named if column in excluded]:
@@ -48,8 +55,10 @@ def choose_tests(
     columns = [column for column in columns if column not in excluded]
     roles = Roles(tables, columns, labels)
     if named:
-        known = {*named, *roles.limited_tests(given)}
-        others = {column: "no test" for column in columns if column not in known}
+        # Of the other columns, only those with limits are looked at.
+        columns = [c for c in columns if c in named or c in given or stated_ranges(c)]
+        unnamed = (column for column in columns if column not in named)
+        others = {c: why for c in unnamed if (why := roles.why_not(c, c in given))}
     else:
         others = roles.non_tests(given)
     for column in given.keys() & others.keys():
@@ -64,10 +73,12 @@ def choose_tests(
         spec = joined_spec(column, roles.limits(column), sides.get(column, {}), notes)
         if _has_limits(spec) or column in named:
             specs[column] = spec
-        elif _is_constant(column.values):
+        elif named or _is_constant(column.values):
             constant.append(column.name)
-        elif not named and column.is_everywhere:
+        else:
             specs[column] = spec
+    for column in specs:
+        next(iter(column.parts)).column(column.name)  # which refuses a name that two columns have
     if not named:
         _explain(tables, others, constant, bool(specs), notes)
     elif not any(map(_has_limits, specs.values())):

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from service.errors import InputError
+from tests.tables.lots import BAD, CHIP, NOISE, lot, read_lots
 from tests.tables.samples import BODY, ROWS, assert_reference, lines, read
 
 
@@ -89,3 +91,35 @@ def test_a_headerless_label_goes_by_position(tmp_path):
 def test_no_usable_label(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize("name", ["target", "Class", "label", "result", "y", "anything"])
+def test_rare_ones_wait_for_accept(tmp_path, name):
+    text = lot(vref=NOISE[0], idd=NOISE[1], **{"result": None, name: BAD.astype(int)})
+    with pytest.raises(InputError, match=r"only 16\.7% of the chips have '1'.*--accept"):
+        read_lots(tmp_path, text)
+    np.testing.assert_array_equal(read_lots(tmp_path, text, accept="0").good, ~BAD)
+
+
+@pytest.mark.parametrize("name", ["passed", "is_good", "PASSFG", "burn_in_ok"])
+def test_rare_ones_are_good_where_the_name_says_so(tmp_path, name):
+    chips = read_lots(tmp_path, lot(result=None, **{name: BAD.astype(int)}))
+    np.testing.assert_array_equal(chips.good, BAD)
+
+
+def test_ones_that_are_out_of_spec_wait_for_accept(tmp_path):
+    failed = CHIP % 2
+    text = lot(result=failed, vref=(1.2 + NOISE[0] / 100 + failed, 1.1, 1.3), idd=None)
+    with pytest.raises(InputError, match=r"beyond their limits have '1'.*--accept"):
+        read_lots(tmp_path, text)
+    np.testing.assert_array_equal(read_lots(tmp_path, text, accept="0").good, failed == 0)
+
+
+def test_a_limit_that_most_chips_break_does_not_cast_doubt_on_the_label(tmp_path):
+    text = lot(result=(~BAD).astype(int), delta=(NOISE[2], 0.9, 50))
+    np.testing.assert_array_equal(read_lots(tmp_path, text).good, ~BAD)
+
+
+def test_a_pass_fail_test_is_no_label(tmp_path):
+    with pytest.raises(InputError, match="--label"):
+        read_lots(tmp_path, lot(result=None, scan=((~BAD).astype(int), 1, 1)))
