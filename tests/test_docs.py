@@ -17,6 +17,13 @@ from tests.serving import CHIPQA, Server, clean_environment
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The pages whose examples run, and the server that they run beside.
+EXAMPLES = {
+    "README.md": "demo",
+    "docs/api.md": "demo",
+    "docs/decision-log.md": "demo",
+    "docs/later-verdicts.md": "demo --wafers",
+}
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -24,18 +31,26 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/decision-log.md"])
+@pytest.mark.slow
+@pytest.mark.parametrize("page", EXAMPLES)
 def test_examples(page, tmp_path, require):
-    require(shutil.which("curl"), "curl")
+    require(shutil.which("curl") and shutil.which("jq"), "curl or jq")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": clean_environment() | {"PATH": path}}
-    with Server(tmp_path, command=[*CHIPQA, "demo"]) as server:
+    with Server(tmp_path, command=[*CHIPQA, *EXAMPLES[page].split()]) as server:
         text = (ROOT / page).read_text().replace("localhost:8000", f"localhost:{server.port}")
         examples = "".join(blocks(text, "console")).split("$ ")[1:]
         assert examples
         for example in examples:
             command, _, expected = example.partition("\n")
+            if command.startswith("export "):
+                name = command.removeprefix("export ").partition("=")[0]
+                command += f" && printf %s ${name}"
+                options["env"][name] = subprocess.check_output(
+                    command, shell=True, text=True, **options
+                )
+                continue
             output = subprocess.check_output(command, shell=True, text=True, **options)
             assert doctest.OutputChecker().check_output(expected, output, LOOSELY), output[:2_000]
         for program in blocks(text, "python"):

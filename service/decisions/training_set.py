@@ -1,7 +1,6 @@
 """Logged chips and their outcomes, as chips to train on."""
 
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +17,9 @@ from service.tables.chips import TestSpec, TrainingChips
 from service.text import counted, percent
 from service.training.inheritance import Parent
 
-_FIELDS: dict[str, Callable[[], pa.DataType]] = {
-    **dict.fromkeys(("chip_id", "lot", "wafer", "site"), pa.string),
-    **dict.fromkeys(("x", "y"), pa.int32),
+_FIELDS: dict[str, pa.DataType] = {
+    **dict.fromkeys(("chip_id", "lot", "wafer", "site"), pa.string()),
+    **dict.fromkeys(("x", "y"), pa.int32()),
 }
 _NEARLY_ALL = 0.9  # of the accepted chips have an outcome: then the rejects are not thinned
 
@@ -67,7 +66,7 @@ def logged_training_set(
         )
 
     pending = unknown & ~rejected & ~good
-    share = 1 - pending.sum() / max(1, (measured & ~rejected).sum())
+    share = 1 - int(pending.sum()) / max(1, int((measured & ~rejected).sum()))
     presumed = unknown & rejected
     if share < _NEARLY_ALL:  # or the rejects would pass for more of the bad chips than they are
         presumed &= np.random.default_rng(0).random(len(scores)) < share
@@ -92,7 +91,7 @@ def logged_training_set(
         accept=deciding.training.accept,
         notes=notes,
         identity={
-            field: pa.chunked_array([values[::-1]], _FIELDS[field]()).filter(kept)
+            field: pa.chunked_array([values[::-1]], _FIELDS[field]).filter(kept)
             for field, values in columns.items()
             if any(value is not None for value in values)
         },
