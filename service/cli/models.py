@@ -1,6 +1,7 @@
 """`chipqa models`: change control."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -10,8 +11,13 @@ from service.cli.options import MODELS_DIR, NAME, Json, ModelsDir, Name
 from service.errors import InputError
 from service.store.repository import NAME as NAME_PATTERN
 from service.store.repository import Repository
+from service.text import percent, printable
 
 app = typer.Typer(help="List, promote, roll back and compare versions.", no_args_is_help=True)
+
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")]
+
+_TITLES = ("chips", "degree", "lambda", "threshold", "escapes (95%)", "overkill (95%)")
 
 
 @app.command("list")
@@ -35,16 +41,24 @@ def list_versions(
 
 
 @app.command()
-def promote(version: str, models: ModelsDir = MODELS_DIR, name: Name = NAME) -> None:
+def promote(
+    version: str,
+    models: ModelsDir = MODELS_DIR,
+    name: Name = NAME,
+    reason: Reason = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it requires tests that the live one does not.")
+    ] = False,
+) -> None:
     """Make a version live. Running servers follow."""
-    Repository(models, name).promote(version)
+    Repository(models, name).promote(version, reason=reason, allow_new_tests=force)
     print(f"{name} {version} is live.")
 
 
 @app.command()
-def rollback(models: ModelsDir = MODELS_DIR, name: Name = NAME) -> None:
+def rollback(models: ModelsDir = MODELS_DIR, name: Name = NAME, reason: Reason = None) -> None:
     """Undo the last promotion. Again, to go further back."""
-    print(f"{name} {Repository(models, name).rollback()} is live again.")
+    print(f"{name} {Repository(models, name).rollback(reason)} is live again.")
 
 
 app.command()(compare)
@@ -65,29 +79,42 @@ def _version(repository: Repository, version: str) -> dict[str, Any]:
     except InputError as error:
         return {"version": version, "problem": str(error)}
     risk = artifact.evaluation
-    return {
+    row: dict[str, Any] = {
         "version": version,
         "chips": artifact.training.chips,
         "degree": artifact.feature_map.degree,
         "lambda": artifact.training.regularization,
         "threshold": artifact.threshold,
-        "escape_rate": risk and risk.escape_rate and risk.escape_rate.value,
-        "overkill": risk and risk.overkill.value,
     }
+    rates = {"escape_rate": risk and risk.escape_rate, "overkill": risk and risk.overkill}
+    for name, rate in rates.items():
+        row[name] = rate.value if rate else None
+        row[f"{name}_interval"] = [rate.low, rate.high] if rate else None
+    return row
 
 
 def _as_text(listing: dict[str, Any]) -> str:
-    formats = {"chips": ",", "degree": "", "lambda": ".3g", "threshold": ".4g"}
-    formats |= {"escape_rate": ".1%", "overkill": ".1%"}
-    titles = "".join(f"{column.replace('_', ' '):>13}" for column in formats)
-    lines = [listing["model"], f"       {'version':12}{titles}"]
+    rows = {row["version"]: _cells(row) for row in listing["versions"] if "problem" not in row}
+    widths = [max(map(len, column)) for column in zip(_TITLES, *rows.values(), strict=True)]
+
+    def aligned(cells: Sequence[str]) -> str:
+        return "  ".join(map(str.rjust, cells, widths))
+
+    lines = [listing["model"], f"       {'version':12}  {aligned(_TITLES)}"]
     for row in listing["versions"]:
-        figures = f"  {row['problem']}" if "problem" in row else "".join(
-            f"{'-' if row[column] is None else format(row[column], style):>13}"
-            for column, style in formats.items()
-        )  # fmt: skip
-        mark = "live" if row["version"] == listing["live"] else ""
-        lines.append(f"  {mark:4} {row['version']}{figures}")
+        version = row["version"]
+        mark = "live" if version == listing["live"] else ""
+        lines.append(f"  {mark:4} {version}  {row.get('problem') or aligned(rows[version])}")
     for entry in listing["promotions"]:
-        lines.append(f"  {entry['time'][:19]}Z  {entry['action']:8} {entry['version']}")
+        line = f"  {entry['time'][:19]}Z  {entry['action']:8} {entry['version']}"
+        lines.append(f"{line}  {printable(entry['reason'])}" if entry["reason"] else line)
     return "\n".join(lines)
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    degree = "-" if row["degree"] is None else str(row["degree"])
+    cells = [f"{row['chips']:,}", degree, f"{row['lambda']:.3g}", f"{row['threshold']:.6g}"]
+    for name in ("escape_rate", "overkill"):
+        interval = " to ".join(map(percent, row[f"{name}_interval"] or ()))
+        cells.append(f"{percent(row[name])} ({interval})" if interval else "-")
+    return cells

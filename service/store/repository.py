@@ -1,14 +1,12 @@
 """One name's folder: its versions, the pointer to the live one, and the record of promotions."""
 
-import fcntl
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from service.errors import InputError
@@ -16,9 +14,12 @@ from service.store import codec
 from service.store.artifact import Artifact
 from service.store.atomic import write_atomically
 from service.store.codec import ArtifactError
+from service.text import counted, listed, printable
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 VERSION = re.compile(r"[0-9a-f]{12}")
+
+Action = Literal["promote", "rollback"]
 
 
 class UnknownVersionError(InputError):
@@ -27,9 +28,10 @@ class UnknownVersionError(InputError):
 
 class Promotion(BaseModel):
     time: datetime
-    action: Literal["promote", "rollback"]
+    action: Action
     version: str
     previous: str | None
+    reason: str | None = None
 
 
 def model_names(models_dir: Path) -> list[str]:
@@ -118,18 +120,39 @@ class Repository:
         except ValidationError as error:
             raise InputError(f"{self._record} is damaged; restore it or move it away") from error
 
-    def promote(self, version: str, *, only_if_first: bool = False) -> bool:
+    def promote(
+        self,
+        version: str,
+        *,
+        reason: str | None = None,
+        only_if_first: bool = False,
+        allow_new_tests: bool = True,
+    ) -> bool:
         """Make a version live, once it is shown to load. Returns whether it is live."""
-        self.load(version)
+        artifact = self.load(version)
         with self._locked():
             live = self.readable_live_version()
             if live != version:
                 if only_if_first and self._pointer.exists():
                     return False
-                self._point("promote", version, live)
+                if not allow_new_tests:
+                    self._refuse_new_tests(artifact)
+                self._point("promote", version, live, reason)
         return True
 
-    def rollback(self) -> str:
+    def _refuse_new_tests(self, artifact: Artifact) -> None:
+        try:
+            sent = set(self.load().model.required)
+        except InputError:
+            return  # nothing usable is live, so there is nothing to compare with
+        if new := [printable(test) for test in artifact.model.required if test not in sent]:
+            raise InputError(
+                f"version {artifact.version} requires {counted(len(new), 'test')} that the live "
+                f"one does not: {listed(new, len(new))}. A station that leaves one out would get "
+                "422 for every chip; once they all send them, add --force"
+            )
+
+    def rollback(self, reason: str | None = None) -> str:
         """Undo the last promotion that still stands. Repeating it goes further back."""
         if not self._pointer.exists():
             raise InputError(self.no_live_version())
@@ -147,7 +170,7 @@ class Repository:
             if target is None:
                 raise InputError(f"model {self.name!r} has no earlier version to roll back to")
             self.load(target)
-            self._point("rollback", target, live)
+            self._point("rollback", target, live, reason)
         return target
 
     def readable_live_version(self) -> str | None:
@@ -156,15 +179,15 @@ class Repository:
         except ArtifactError:
             return None
 
-    def _point(self, action: Literal["promote", "rollback"], new: str, old: str | None) -> None:
+    def _point(self, action: Action, new: str, old: str | None, reason: str | None) -> None:
+        reason = reason and reason.encode(errors="replace").decode()  # a shell may pass any bytes
         # The record goes first, so that no version is ever live without a trace.
-        entry = Promotion(time=datetime.now(UTC), action=action, version=new, previous=old)
+        entry = Promotion(
+            time=datetime.now(UTC), action=action, version=new, previous=old, reason=reason
+        )
         lines = [promotion.model_dump_json() + "\n" for promotion in (*self.promotions(), entry)]
         write_atomically(self._record, "".join(lines).encode())
         write_atomically(self._pointer, f"{new}\n".encode())
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with (self.folder / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+    def _locked(self) -> FileLock:
+        return FileLock(self.folder / ".lock")

@@ -3,14 +3,60 @@ import json
 import pytest
 
 from service.decisions.database import Database
+from service.store.artifact import Estimate, Evaluation
 from service.store.repository import Repository
-from tests.artifacts import disc_model, model_of, publish
+from tests.artifacts import artifact_of, disc_model, limited_model, model_of, publish
 from tests.decisions.logs import chip, records_of
 
 
 @pytest.fixture(autouse=True)
 def _in_the_servers_folder(models_dir, monkeypatch):
     monkeypatch.chdir(models_dir.parent)
+
+
+def test_a_version_that_requires_new_tests_needs_force_but_a_rollback_to_it_does_not(
+    chipqa, models_dir
+):
+    repository = Repository(models_dir, "default")
+    narrow, wide = repository.live_version(), publish(models_dir, limited_model(), live=False)
+    code, _, errors = chipqa("models", "promote", wide)
+    assert (code, repository.live_version(), len(repository.promotions())) == (2, narrow, 1)
+    assert "does not: idd." in errors  # leak is new too, but not required
+    assert "--force" in errors
+
+    assert chipqa("models", "promote", wide, "--force")[0] == 0
+    assert chipqa("models", "promote", narrow)[0] == 0
+    assert chipqa("models", "rollback")[0] == 0
+    assert repository.live_version() == wide
+
+
+def test_reasons_are_kept_whole_and_listed_as_text(chipqa, models_dir):
+    second = publish(models_dir, disc_model(1), live=False)
+    chipqa("models", "promote", second, "--reason", "ECO 12: ±5 µA\n\x1b[2J")
+    chipqa("models", "rollback", "--reason", "yield fell \udcff")
+    (listing,) = json.loads(chipqa("models", "list", "--json")[1])["models"]
+    reasons = [promotion["reason"] for promotion in listing["promotions"]]
+    assert reasons == [None, "ECO 12: ±5 µA\n\x1b[2J", "yield fell ?"]
+    assert f"promote  {second}  ECO 12: ±5 µA\\n\\x1b[2J\n" in chipqa("models", "list")[1]
+
+
+@pytest.mark.parametrize(
+    ("escapes", "interval", "text"),
+    [
+        (Estimate(value=0.0004, low=0, high=0.25), [0, 0.25], "  0.040% (0.0% to 25.0%)  2.0%"),
+        (None, None, "  -  2.0%"),
+    ],
+)
+def test_list_shows_the_intervals(chipqa, models_dir, escapes, interval, text):
+    rate = Estimate(value=0.02, low=0.01, high=0.03)
+    counts = {"good": 9, "bad": 1, "log_loss": 0.1, "baseline_log_loss": 0.3, "calibration": []}
+    rates = {"escape_rate": escapes, "overkill": rate, "reject_rate": rate, "dppm": None}
+    evaluation = Evaluation(method="", auc=None, **counts, **rates)
+    artifact = artifact_of(disc_model()).model_copy(update={"evaluation": evaluation})
+    Repository(models_dir, "other").save(artifact)
+    assert f"{text} (1.0% to 3.0%)" in chipqa("models", "list")[1]
+    (row,) = json.loads(chipqa("models", "list", "--json")[1])["models"][1]["versions"]
+    assert (row["escape_rate_interval"], row["overkill_interval"]) == (interval, [0.01, 0.03])
 
 
 def test_list_promote_and_rollback(chipqa, models_dir):
