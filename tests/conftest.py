@@ -1,6 +1,5 @@
 import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -11,6 +10,31 @@ from tests.serving import in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"browser", "postgres", "server"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip_in_ci((yield))
+
+
+def _no_skip_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"CI may skip nothing. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -28,11 +52,11 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def require():
-    """Skips for want of a program on a laptop, but fails in CI."""
+    """Skips for want of a program."""
 
     def check(found, what):
         if not found:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+            pytest.skip(f"{what} is not installed")
         return found
 
     return check
@@ -40,14 +64,11 @@ def require():
 
 @pytest.fixture(scope="session")
 def postgres(require):
-    with TemporaryDirectory() as folder:
-        server = Postgres(require(find_programs(), "PostgreSQL"), folder)
-        server.start()
+    with Postgres(require(find_programs(), "PostgreSQL")) as server:
         yield server
-        server.stop()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def log_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/var/decisions.db"

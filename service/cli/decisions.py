@@ -12,11 +12,12 @@ from typer import Option
 from service.api.settings import Settings
 from service.decisions.stored import to_nanoseconds
 from service.errors import InputError
+from service.text import counted
 
 if TYPE_CHECKING:
     from service.decisions.database import Database
 
-app = typer.Typer(help="Export or prune the decision log.", no_args_is_help=True)
+app = typer.Typer(help="Export, prune, back up or restore the decision log.", no_args_is_help=True)
 
 Lot = Annotated[str | None, Option(help="Only this lot.")]
 Since = Annotated[str | None, Option(metavar="DATE", help="From this ISO date or time (UTC).")]
@@ -39,7 +40,27 @@ def prune(
         typer.confirm(f"{before} is in the future. Delete every decision?", abort=True)
     with open_log() as database:
         count = pruning.prune(database, to_nanoseconds(moment), name)
-    print(f"Deleted {count:,} decisions made before {moment.isoformat()}.")
+    print(f"Deleted {counted(count, 'decision')} made before {moment.isoformat()}.")
+
+
+@app.command()
+def backup(file: Path, _models: _Models = None) -> None:
+    """Copy the log to a new SQLite file. Servers may run meanwhile."""
+    from service.decisions.backup import back_up
+
+    if file.exists():  # it may be the log itself, or all that is left of pruned decisions
+        raise InputError(f"{file} exists already; name another file")
+    with open_log() as database:
+        print(f"Backed up {counted(back_up(database, file), 'decision')} to {file}.")
+
+
+@app.command()
+def restore(file: Path, _models: _Models = None) -> None:
+    """Fill a new or empty log from a backup."""
+    from service.decisions.backup import restore
+
+    with open_log(create=True) as database:
+        print(f"Restored {counted(restore(file, database), 'decision')} from {file}.")
 
 
 def parse_time(text: str | None) -> datetime | None:
@@ -52,10 +73,10 @@ def parse_time(text: str | None) -> datetime | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
-def open_log() -> "closing[Database]":
+def open_log(*, create: bool = False) -> "closing[Database]":
     from service.decisions.database import Database
 
     url = Settings.from_environment().decision_log
     if url is None:
         raise InputError("CHIPQA_DECISION_LOG is off; set it to the log that the server writes")
-    return closing(Database(url, create=False))
+    return closing(Database(url, create=create))

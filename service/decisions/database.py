@@ -26,7 +26,7 @@ _TRIAL_BYTES = 65_536  # about a batch
 class Database:
     """Whoever only reads passes `create=False`: a new, empty log would hide that one is lost."""
 
-    def __init__(self, url: str, *, create: bool = True) -> None:
+    def __init__(self, url: str | Path, *, create: bool = True) -> None:
         self.backend = _backend(url, create)
         self._migrated = False
         self._last_time = 0
@@ -134,7 +134,9 @@ def _row(key: int, record: Record) -> dict[str, Any]:
     return row
 
 
-def _backend(text: str, create: bool) -> Sqlite | Postgres:
+def _backend(text: str | Path, create: bool) -> Sqlite | Postgres:
+    if isinstance(text, Path):
+        return Sqlite(text, create=create)
     with suppress(ArgumentError, ValueError):
         if re.match(r"postgres(ql)?(\+\w+)?://", text):
             return Postgres(text)

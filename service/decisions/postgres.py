@@ -28,7 +28,7 @@ SELECT set_config('lock_timeout', '5s', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
 """
-_HOST_LIST = re.compile(r"([^/]+://(?:[^/]*@)?)([^/?@]*,[^/?@]*)([/?].*)?")
+_HOST_LIST = re.compile(r"([^/]+://(?:[^:/]*(?::[^@]*)?@)?+)([^/?]*,[^/?]*)([/?].*)?")
 _HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 
 

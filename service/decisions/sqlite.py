@@ -5,6 +5,7 @@ enough space to fold the journal into the log and then begin deleting.
 """
 
 import os
+import shutil
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from service.decisions.errors import LogUnavailableError
 _LOCK_SECONDS = 10
 _JOURNAL_BYTES = 64 * 2**20  # SQLite cuts a longer journal back to this
 _RESERVE_STEP = 2**19  # also the space for a small delete
+_OPENING_BYTES = 2**16  # twice the smallest index of a journal
 _RESERVE_MOST = 2 * _JOURNAL_BYTES  # a journal is longer only while a backup reads
 
 
@@ -43,6 +45,7 @@ class Sqlite:
         may_create = self._create and self._inode is None
         if may_create:
             self.file.parent.mkdir(parents=True, exist_ok=True)
+        self._make_space_to_open()
         uri = f"{self.file.as_uri()}?mode={'rwc' if may_create else 'rw'}"
         connection = sqlite3.connect(uri, _LOCK_SECONDS, check_same_thread=False, uri=True)
         try:
@@ -60,6 +63,13 @@ class Sqlite:
             connection.close()
             raise
         return connection
+
+    def _make_space_to_open(self) -> None:
+        """Even a reader must make the journal's index, if no other process has the log open."""
+        spare = _size_of(self._reserve) - _OPENING_BYTES
+        is_closed = not _size_of(Path(f"{self.file}-shm"))
+        if spare >= 0 and is_closed and shutil.disk_usage(self.file).free < _OPENING_BYTES:
+            os.truncate(self._reserve, spare)
 
     def check_in_place(self) -> None:
         """SQLite would write on into a file that is gone, or start another and drop its journal."""

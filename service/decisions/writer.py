@@ -59,9 +59,10 @@ class Writer:
         finally:
             task.cancel()
             self._fail("the server is stopping", logging.DEBUG)
+            closed = self._loop.run_in_executor(self._thread, self.database.close)
             self._thread.shutdown(wait=False)
+            await asyncio.wait([closed], timeout=PATIENCE_SECONDS)
             self.database.interrupt()  # a stuck thread would keep the process from ending
-            self.database.close()
 
     async def _run(self, opened: asyncio.Event) -> None:
         next_check = 0.0

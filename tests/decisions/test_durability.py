@@ -1,18 +1,23 @@
 """No unrecorded decision leaves, whatever happens to the server, the disk or the database."""
 
-import random
 import resource
 import shutil
 import subprocess
+import sys
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 import pytest
 
 from service.decisions.database import Database
+from service.decisions.pruning import prune
 from service.decisions.query import DecisionQuery
+from service.decisions.record import Record
 from service.decisions.search import find
+from tests.decisions.disks import fill, small_disk
 from tests.serving import GOOD, Server, metric, stations, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def assert_all_answered_are_logged(seen, url):
@@ -33,16 +38,47 @@ def wait_for_statuses(seen, status):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_kill_9_under_load(models_dir, log_url, workers):
-    seen_by_all, pauses = [], random.Random(workers)
-    for _ in range(8 if log_url.startswith("sqlite") else 2):
-        server = Server(models_dir.parent, workers=workers, decision_log=log_url)
-        with server, stations(server.url, threads=8) as seen:
-            wait_for_statuses(seen, 200)
-            time.sleep(pauses.uniform(0, 0.7))
-            server.kill()
-        seen_by_all += seen
-    assert {status for status, _, _ in seen_by_all} <= {200, None}
-    assert_all_answered_are_logged(seen_by_all, log_url)
+    server = Server(models_dir.parent, workers=workers, decision_log=log_url)
+    with server, stations(server.url, threads=8) as seen:
+        wait_for_statuses(seen, 200)
+        time.sleep(0.2)
+        server.kill()
+    assert {status for status, _, _ in seen} <= {200, None}
+    assert_all_answered_are_logged(seen, log_url)
+
+
+# Forked, as starting a server for each kill would take a second.
+KILLED_WRITERS = """
+import asyncio, itertools, os, random, sys, threading
+from service.decisions import index
+from service.decisions.database import Database
+from service.decisions.writer import Writer
+from tests.decisions.logs import chip, records_of
+
+async def station(writer, name):
+    for number in itertools.count():
+        await writer.write(records_of([chip(chip_id=f"{name}-{number}")]))
+        os.write(1, f"{name}-{number}\\n".encode())
+
+async def serve(life):
+    writer = Writer(database)
+    async with writer.running():
+        threading.Timer(random.Random(life).uniform(0, 0.06), os.kill, (os.getpid(), 9)).start()
+        await asyncio.gather(*(station(writer, f"{life}-{number}") for number in range(4)))
+
+index.SORT_AFTER_ROWS = 3
+database = Database(sys.argv[1])
+for life in range(16):
+    if not os.fork():
+        asyncio.run(serve(life))
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -9
+"""
+
+
+def test_kill_9_at_many_moments_each_followed_by_a_restart(log_url, pytestconfig):
+    command = [sys.executable, "-c", KILLED_WRITERS, log_url]
+    answered = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True).split()
+    assert_all_answered_are_logged([(200, answered, None)], log_url)
 
 
 def test_postgres_stops_and_starts_under_two_replicas(models_dir, postgres):
@@ -72,11 +108,9 @@ def test_postgres_stops_and_starts_under_two_replicas(models_dir, postgres):
 
 @contextmanager
 def full_disk(folder, _server):
-    with suppress(OSError), (folder / "ballast").open("wb", buffering=0) as ballast:
-        for _ in range(1_024):
-            ballast.write(bytes(2**16))
+    ballast = fill(folder)
     yield
-    (folder / "ballast").unlink()
+    ballast.unlink()
 
 
 @contextmanager
@@ -86,31 +120,30 @@ def file_size_limit(_folder, server):
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
 
-@pytest.fixture(params=[full_disk, file_size_limit])
-def no_room(request, tmp_path):
-    (folder := tmp_path / "var").mkdir()
-    if request.param is file_size_limit:
-        if not hasattr(resource, "prlimit"):
-            pytest.skip("limiting another process needs Linux")
-        yield request.param
-        return
-    mount = ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("mounting a small disk needs root on Linux")
-    yield request.param
-    subprocess.run(["umount", "--lazy", folder], check=True)
+@contextmanager
+def full_disk_until_pruned(folder, _server):
+    fill(folder)
+    yield
+    with closing(Database(folder / "decisions.db", create=False)) as database:
+        assert prune(database, 2**63 - 1, "retired")
 
 
-def test_the_disk_fills_and_is_cleared(models_dir, tmp_path, no_room):
-    with Server(tmp_path) as server, stations(server.url) as seen:
-        wait_for_statuses(seen, 200)
-        with no_room(tmp_path / "var", server):
-            wait_for_statuses(seen, 503)
-            wait_until(lambda: "disk" in server.http.get("/health").json().get("detail", ""))
-        wait_for_statuses(seen, 200)
-        assert metric(server.http.get("/metrics").text, "chipqa_decision_log_up") == 1
-    assert {status for status, _, _ in seen} == {200, 503}
-    assert_all_answered_are_logged(seen, f"sqlite:///{tmp_path}/var/decisions.db")
+def test_the_disk_fills_and_is_cleared(models_dir, tmp_path):
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("limiting another process needs Linux")
+    with small_disk(tmp_path / "var", 24) as disk:
+        with closing(Database(disk / "decisions.db")) as database:
+            database.append([Record("retired", "", 0.5, b"\0", bytes(2**20), b"", b"")] * 6)
+        with Server(tmp_path) as server, stations(server.url) as seen:
+            wait_for_statuses(seen, 200)
+            for no_room in (file_size_limit, full_disk, full_disk_until_pruned):
+                with no_room(disk, server):
+                    wait_for_statuses(seen, 503)
+                    wait_until(lambda: "disk" in server.http.get("/health").text)
+                wait_for_statuses(seen, 200)
+                assert metric(server.http.get("/metrics").text, "chipqa_decision_log_up") == 1
+        assert {status for status, _, _ in seen} == {200, 503}
+        assert_all_answered_are_logged(seen, f"sqlite:///{disk}/decisions.db")
 
 
 def test_a_log_that_is_moved_away_stops_decisions_and_loses_none(models_dir, tmp_path):
@@ -120,6 +153,10 @@ def test_a_log_that_is_moved_away_stops_decisions_and_loses_none(models_dir, tmp
         log.rename(archive)
         wait_for_statuses(seen, 503)
         assert "put it back" in server.http.get("/health").text
+        for path in ("/decisions", "/summary", "/summary?lot=L1"):
+            assert server.http.get(path).status_code == 503
+        server.http.get("/metrics")
+        assert not log.exists()
         time.sleep(0.5)
         shutil.copy(archive, tmp_path / "copy.db")
         assert_all_answered_are_logged(seen, f"sqlite:///{tmp_path}/copy.db")
