@@ -5,7 +5,7 @@ import pytest
 from service.decisions import clock
 from service.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model
-from tests.serving import BAD, GOOD, in_process, metric
+from tests.serving import BAD, in_process, metric
 
 SECOND = 10**9
 
@@ -22,7 +22,7 @@ def test_times_rise_across_a_small_step_back_and_follow_a_jump(monkeypatch, last
 @pytest.mark.anyio
 async def test_decisions_stamped_ahead_hide_no_newer_one_and_are_kept(tmp_path, monkeypatch):
     artifact, repository = artifact_of(disc_model()), Repository(tmp_path, "default")
-    training = artifact.training.model_copy(update={"chips": 1_000, "good": 999})
+    training = artifact.training.model_copy(update={"chips": 1_000})
     repository.promote(repository.save(artifact.model_copy(update={"training": training})).stem)
 
     async def send(chip, lot, count):
@@ -35,7 +35,7 @@ async def test_decisions_stamped_ahead_hide_no_newer_one_and_are_kept(tmp_path, 
     async with in_process(tmp_path, decision_log=f"sqlite:///{tmp_path}/log") as client:
         with monkeypatch.context() as patch:
             patch.setattr(time, "time_ns", lambda: 4_102_444_800 * SECOND)  # in 2100
-            await send(GOOD, "L1", 1_100)
+            await send({"scores": {"test1": 0, "test2": 0}}, "L1", 1_100)
         await send(BAD, "L1", 200)
 
         newest, ahead = (await get("/decisions?chip_id=7"))["decisions"]
@@ -45,4 +45,4 @@ async def test_decisions_stamped_ahead_hide_no_newer_one_and_are_kept(tmp_path, 
         assert (summary["chips"], summary["accepted"]) == (1_100, 900)
         assert (await get("/summary?last=200"))["accepted"] == 0
         metrics = (await client.get("/metrics")).text
-        assert metric(metrics, "chipqa_alarm", kind="reject_rate") == 1
+        assert metric(metrics, "chipqa_alarm", kind="drift", test="test1") == 1
