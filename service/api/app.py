@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from service import __version__
 from service.api.dispatch import Dispatcher, refuse
 from service.api.errors import ApiError, from_faults
-from service.api.routes import boundary, decisions, metrics, models
+from service.api.routes import boundary, charts, decisions, metrics, models
 from service.api.routes.pages import add_pages
 from service.api.schemas import Error
 from service.api.settings import Settings
@@ -59,7 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers=dict.fromkeys(_REFUSED, _on_refusal),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for module in (models, boundary, decisions, metrics):
+    for module in (models, boundary, decisions, charts, metrics):
         app.include_router(module.router, responses=_REFUSALS)
     app.include_router(v2_routes.router)
     add_pages(app)

@@ -25,19 +25,28 @@ function askForKey() {
   return asking;
 }
 
-export async function call(path, parameters = {}, body = undefined) {
-  const given = Object.entries(parameters).flatMap(([name, values]) =>
-    [values].flat().filter((value) => value != null && value !== "").map((value) => [name, value]),
-  );
+// Empty values are left out, and a list repeats its name.
+export const queryString = (parameters) =>
+  new URLSearchParams(
+    Object.entries(parameters).flatMap(([name, values]) =>
+      [values].flat().filter((value) => value != null && value !== "").map((value) => [name, value]),
+    ),
+  ).toString();
+
+export async function call(path, parameters = {}, { body, signal, seconds = 60 } = {}) {
   for (;;) {
     const key = sessionStorage.apiKey;
-    const response = await fetch(`${path}?${new URLSearchParams(given)}`, {
+    const response = await fetch(`${path}?${queryString(parameters)}`, {
       method: body ? "POST" : "GET",
       headers: key ? { "X-API-Key": key } : {},
       body: JSON.stringify(body),
-      signal: AbortSignal.timeout(60_000),
+      signal: AbortSignal.any([AbortSignal.timeout(1000 * seconds), signal ?? []].flat()),
+    }).catch(() => {
+      throw new Error("The server does not answer.");
     });
-    const answer = await response.json();
+    const answer = await response.json().catch(() => {
+      throw new Error(`The server's answer cannot be read (HTTP ${response.status}).`);
+    });
     if (response.ok || path === "health") return answer;
     if (response.status !== 401) throw new Error(describe(answer.detail));
     if (key === sessionStorage.apiKey) await askForKey();
@@ -47,13 +56,11 @@ export async function call(path, parameters = {}, body = undefined) {
 const describe = (detail) =>
   Array.isArray(detail) ? detail.map((fault) => `${fault.loc.at(-1)}: ${fault.msg}`).join("; ") : detail;
 
-// Like `call`, but an answer overtaken by a later request is null.
-export function latestOnly() {
-  let latest = 0;
-  return async (...request) => {
-    const mine = ++latest;
-    const answer = call(...request);
-    await answer.catch(() => {});
-    return mine === latest ? answer : null;
-  };
+// The server answers long queries one at a time. Sent together, they would only use up the
+// browser's few connections, and leave none for the health check.
+let lastInTurn = Promise.resolve();
+export function callInTurn(...request) {
+  const answer = lastInTurn.then(() => call(...request));
+  lastInTurn = answer.catch(() => {});
+  return answer;
 }

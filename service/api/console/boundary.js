@@ -1,76 +1,97 @@
 // The decision boundary, with training chips, recent chips and the trial on it.
 
-import { latestOnly } from "./api.js";
-import { byId, html, setOptions, svg, withUnit } from "./dom.js";
-import { frame, mark, roundTicks } from "./plot.js";
+import { call, callInTurn } from "./api.js";
+import { byId, html, setOptions, svg } from "./dom.js";
+import { panel } from "./panel.js";
+import { frame, legendEntry, mark, onResize, roundTicks, swatch } from "./plot.js";
+import { words } from "./text.js";
+import { setView, view } from "./view.js";
 
+const RESOLUTION = 130;
+const RECENT_CHIPS = 120;
+const MARGIN = 0.08; // of a test's range in training, on each side
 const plot = byId("boundary");
 const [xAxis, yAxis] = [byId("x-axis"), byId("y-axis")];
-const fetchGrid = latestOnly();
-const shown = { recent: [], trial: {} };
+const shown = { model: null, grid: null, sample: null, recent: [], trial: null, held: {} };
 
-export async function showModel(model, sample) {
-  const kept = [xAxis.value, yAxis.value];
-  const [x, y] = kept.every((test) => model.tests.includes(test)) ? kept : model.tests;
-  setOptions(xAxis, model.tests, x);
-  setOptions(yAxis, y ? model.tests : [], y);
-  yAxis.parentElement.hidden = !y;
-  Object.assign(shown, { model, sample, grid: null, recent: [], trial: {} });
-  await loadGrid();
+// A model that is only its limits has no boundary to draw, and so asks for nothing.
+const ifFitted = (load) => async (model, signal) => (model.fitted_tests.length ? load(model, signal) : null);
+const chosen = ({ model, version }) => ({ model, version });
+
+// The fitted tests come first, and the most useful of them where there is a choice.
+function axisTests(model) {
+  const { fitted_tests: fitted, ranked, tests } = model;
+  return [...new Set([...(fitted.length > 2 ? ranked.filter((test) => model.profile(test).isFitted) : fitted), ...tests])];
 }
 
-export function showRecent(decisions) {
-  shown.recent = decisions;
-  draw();
+function chosenAxes(model) {
+  const tests = axisTests(model);
+  const x = tests.includes(view.x) ? view.x : tests[0];
+  return [x, tests.includes(view.y) && view.y !== x ? view.y : tests.find((test) => test !== x)];
 }
 
-// With more than two tests, the plane passes through the trial chip.
-export async function showTrial(scores) {
-  shown.trial = scores;
-  if (shown.model.tests.length > 2) await loadGrid();
-  else draw();
-}
+// The plane passes through the last trial, in the fitted tests; the server holds the rest as typical.
+const heldScores = (model, axes = chosenAxes(model)) =>
+  model.fitted_tests
+    .filter((test) => !axes.includes(test) && Number.isFinite(shown.held[test]) && shown.held[test] !== model.typical[test])
+    .map((test) => `${test}:${shown.held[test]}`);
 
-export function connect({ onPick, guarded }) {
-  for (const [changed, other] of [[xAxis, yAxis], [yAxis, xAxis]]) {
-    changed.onchange = guarded(() => {
-      if (changed.value === other.value) {
-        other.value = shown.model.tests.find((test) => test !== changed.value);
-      }
-      return loadGrid();
+const plane = panel({
+  followsLog: false,
+  question: (model) => [chosenAxes(model), heldScores(model)],
+  load: ifFitted((model, signal) => {
+    const query = { ...chosen(model), resolution: RESOLUTION, fixed: heldScores(model) };
+    chosenAxes(model).filter(Boolean).forEach((test, n) => {
+      const [axis, { min, max }] = ["xy"[n], model.profile(test)];
+      const margin = (max - min) * MARGIN || 1;
+      Object.assign(query, { [axis]: test, [`${axis}_min`]: min - margin, [`${axis}_max`]: max + margin });
     });
-  }
+    return call("boundary", query, { signal });
+  }),
+  show(grid, model, problem) {
+    const [x, y] = chosenAxes(model);
+    const options = axisTests(model).map((test) => [test, model.label(test)]);
+    setOptions(xAxis, options, x);
+    setOptions(yAxis, options, y);
+    yAxis.parentElement.hidden = !y;
+    byId("boundary-card").hidden = !model.fitted_tests.length;
+    byId("boundary-note").textContent = problem ?? (model.tests.length > 2 ? SLICE_NOTE : "");
+    redraw({ model, grid, shading: grid && shade(grid) });
+  },
+});
+
+const SLICE_NOTE =
+  "The colours are a slice through the trial chip. Each real chip has its own scores on the other tests, so it may lie on either side.";
+
+panel({
+  followsLog: false,
+  load: ifFitted((model, signal) => call("model/sample", chosen(model), { signal })),
+  show: (sample) => redraw({ sample }),
+});
+
+panel({
+  question: () => [view.lot, view.wafer],
+  load: ifFitted(({ model }, signal) => callInTurn("decisions", { model, lot: view.lot, wafer: view.wafer, limit: RECENT_CHIPS }, { signal })),
+  show: (page) => redraw({ recent: page?.decisions ?? [] }),
+});
+
+// Null takes the trial's mark away, and leaves the plane where it is.
+export function showTrial(scores) {
+  redraw({ trial: scores, held: scores ?? shown.held });
+  if (scores) plane.update();
+}
+
+export function onPick(pick) {
   plot.onclick = (event) => {
     if (!shown.grid) return;
     const { grid, axes } = shown;
-    const corner = plot.getBoundingClientRect();
-    const picked = (scale, pixel) => {
-      const decimals = 3 - Math.floor(Math.log10(scale.high - scale.low));
-      return Number(scale.toValue(pixel).toFixed(Math.min(Math.max(decimals, 0), 100)));
-    };
-    const scores = { ...grid.fixed, [grid.x.test]: picked(axes.x, event.clientX - corner.left) };
-    if (grid.y.test) scores[grid.y.test] = picked(axes.y, event.clientY - corner.top);
-    onPick(scores);
+    const values = axes.valuesAt(event);
+    const picked = ["x", "y"].filter((axis) => grid[axis].test).map((axis, n) => {
+      const decimals = 3 - Math.floor(Math.log10(axes[axis].high - axes[axis].low));
+      return [grid[axis].test, Number(values[n].toFixed(Math.min(Math.max(decimals, 0), 100)))];
+    });
+    pick(Object.fromEntries(picked));
   };
-  new ResizeObserver(draw).observe(plot);
-}
-
-async function loadGrid() {
-  const { model, trial } = shown;
-  const query = { model: model.model, version: model.version, resolution: 130 };
-  for (const [axis, test] of [["x", xAxis.value], ["y", yAxis.value]]) {
-    if (!test) continue;
-    const { min, max } = model.profiles.find((profile) => profile.name === test);
-    const margin = (max - min) * 0.08 || 1;
-    Object.assign(query, { [axis]: test, [`${axis}_min`]: min - margin, [`${axis}_max`]: max + margin });
-  }
-  query.fixed = model.profiles
-    .filter(({ name, good_median }) => Number.isFinite(trial[name]) && trial[name] !== good_median)
-    .filter(({ name }) => name !== query.x && name !== query.y)
-    .map(({ name }) => `${name}:${trial[name]}`);
-  const grid = await fetchGrid("boundary", query);
-  if (grid && model === shown.model) Object.assign(shown, { grid, shading: shade(grid) });
-  draw();
 }
 
 function shade({ probability, accept, x, y }) {
@@ -88,9 +109,9 @@ function shade({ probability, accept, x, y }) {
   return canvas.toDataURL();
 }
 
-function draw() {
-  const { model, sample, grid, recent, trial } = shown;
-  if (!grid) return;
+function redraw(changes) {
+  const { model, sample, grid, recent, trial } = Object.assign(shown, changes);
+  if (!grid || !plot.clientWidth) return plot.replaceChildren();
   const range = ({ test, values }) => (test ? [values[0], values.at(-1)] : [0, 1]);
   const axes = (shown.axes = frame(plot, range(grid.x), range(grid.y)));
   const { box, x, y } = axes;
@@ -102,46 +123,46 @@ function draw() {
     return point.every(Number.isFinite) ? [mark(kind, held(x, point[0]), held(y, point[1]), title)] : [];
   };
   const spread = (n) => 0.05 + 0.9 * ((n * 0.618034) % 1);
-  const ticks = (scale, wanted) => roundTicks(scale, wanted).map((value) => [value, String(value)]);
-  const title = (test, attributes) =>
-    svg("text", { class: "title", "text-anchor": "middle", ...attributes }, withUnit(model, test));
   const edges = grid.y.test ? grid.contours : edgesAlongX(grid);
 
   plot.replaceChildren(
     svg("rect", { ...box, fill: "url(#hatch)" }),
     svg("image", { ...box, href: shown.shading, preserveAspectRatio: "none" }),
-    ...axes.labels(ticks(x, box.width / 65), grid.y.test ? ticks(y, 7) : []),
-    title(grid.x.test, { x: box.x + box.width / 2, y: box.y + box.height + 36 }),
-    grid.y.test ? title(grid.y.test, { transform: `translate(10 ${box.y + box.height / 2}) rotate(-90)` }) : "",
-    ...sample.scores.flatMap((scores, n) =>
+    ...axes.labels(roundTicks(x, box.width / 80), grid.y.test ? roundTicks(y, 7) : []),
+    axes.xTitle(model.labelWithUnit(grid.x.test)),
+    grid.y.test ? axes.yTitle(model.labelWithUnit(grid.y.test)) : "",
+    ...(sample?.scores ?? []).flatMap((scores, n) =>
       place(sample.good[n] ? "trained-good" : "trained-bad", (test) => scores[model.tests.indexOf(test)], spread(n)),
     ),
     ...edges.map((points) => svg("polyline", { class: "contour", points: axes.line(points) })),
     ...recent.flatMap((chip, n) =>
-      place(`${chip.decision}ed`, (test) => chip.scores[test], spread(n), `${chip.chip_id ?? "no id"}: ${chip.reason}`),
+      place(`${chip.decision}ed`, (test) => chip.scores[test], spread(n), `${chip.chip_id ?? "no id"}: ${words(chip.reason)}`),
     ),
-    ...place("trial", (test) => trial[test], 0.5),
+    ...place("trial", (test) => trial?.[test], 0.5),
   );
-  drawLegend(Object.keys(grid.fixed).length > 0);
 }
 
 const edgesAlongX = ({ accept: [row], x }) =>
   x.values.filter((_, i) => i > 0 && row[i] !== row[i - 1]).map((value) => [[value, 0], [value, 1]]);
 
-function drawLegend(isSlice) {
-  const entry = (text, ...shapes) => html("li", {}, svg("svg", { width: 18, height: 18 }, ...shapes), text);
-  const hatch = svg(
-    "pattern",
-    { id: "hatch", width: 6, height: 6, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" },
-    svg("path", { class: "hatch", d: "M3 0v6" }),
-  );
-  byId("legend").replaceChildren(
-    entry("good in training", mark("trained-good", 9, 9)),
-    entry("bad in training", mark("trained-bad", 9, 9)),
-    entry("accepted lately", mark("accepted", 9, 9)),
-    entry("rejected lately", mark("rejected", 9, 9)),
-    entry("boundary", svg("path", { class: "contour", d: "M1 9h15" })),
-    entry("out of range", hatch, svg("rect", { y: 2, width: 15, height: 14, fill: "url(#hatch)" })),
-    isSlice ? html("li", {}, "The other tests are held at the trial's scores.") : "",
-  );
+const hatch = svg(
+  "pattern",
+  { id: "hatch", width: 6, height: 6, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" },
+  svg("path", { class: "hatch", d: "M3 0v6" }),
+);
+byId("legend").append(
+  legendEntry("good in training", mark("trained-good", 9, 9)),
+  legendEntry("bad in training", mark("trained-bad", 9, 9)),
+  legendEntry("accepted lately", mark("accepted", 9, 9)),
+  legendEntry("rejected lately", mark("rejected", 9, 9)),
+  legendEntry("boundary", svg("path", { class: "contour", d: "M1 9h15" })),
+  legendEntry("out of spec or range", hatch, swatch({ fill: "url(#hatch)" })),
+);
+
+// Choosing the other axis's test swaps the two.
+function chooseAxes() {
+  const [x, y] = chosenAxes(shown.model);
+  setView(xAxis.value === yAxis.value ? { x: y, y: x } : { x: xAxis.value, y: yAxis.value });
 }
+xAxis.onchange = yAxis.onchange = chooseAxes;
+onResize(plot, () => redraw());

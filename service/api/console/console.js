@@ -1,110 +1,69 @@
-// Keeps the page in step with the server.
+// Keeps the page in step with the server. Each part below fills its own panels.
 
 import { call } from "./api.js";
-import * as boundary from "./boundary.js";
-import { byId, count, html, percent, rounded, setOptions } from "./dom.js";
-import * as search from "./search.js";
-import * as trial from "./trial.js";
-import * as yields from "./yield.js";
+import { byId, setOptions } from "./dom.js";
+import { showProblem, watchHealth } from "./health.js";
+import { withTests } from "./model.js";
+import { updatePanels } from "./panel.js";
+import { onViewChange, setView, view } from "./view.js";
+import "./search.js";
+import "./figures.js";
+import "./alarms.js";
+import "./wafer.js";
+import "./lots.js";
+import "./tests.js";
+import "./histogram.js";
+import "./trial.js";
 
-const REFRESH_MS = 4000;
+const POLL_MS = 3000;
+const FULL_REFRESH_MS = 12_000; // outcomes arrive with no sign in the newest decision
 const picker = byId("model");
-let model = null;
+let catalog = null; // the live models' names and versions
+let model = null; // the description that was last fetched
+let newest = null;
+let refreshedAt = -Infinity;
 
-const showProblems = (texts) =>
-  byId("problems").replaceChildren(...[...new Set(texts)].map((text) => html("p", {}, `⚠ ${text}`)));
+const isDescribed = (live) => live.model === model?.model && live.version === model.version;
 
-function showHealth(isWell, text) {
-  byId("health").className = `pill ${isWell ? "accept" : "reject"}`;
-  byId("health").textContent = `${isWell ? "✓" : "✕"} ${text}`;
-}
-
-const guarded = (action) => async (...values) => {
-  try {
-    await action(...values);
-  } catch (error) {
-    showProblems([error.message]);
-  }
-};
-
-async function refresh() {
-  const catalog = await call("models");
+async function showView(options) {
+  if (!catalog) return;
   const names = catalog.models.map((each) => each.model);
-  const name = [picker.value, catalog.default, names[0]].find((each) => names.includes(each));
-  if (String(names) !== String([...picker.options].map((option) => option.value))) setOptions(picker, names, name);
-
-  const health = await call("health", { model: name });
-  showHealth(health.status === "ok", health.status === "ok" ? "Deciding" : "Not deciding");
-  const problems = Object.entries(health.problems ?? {}).filter(([each]) => each === name || each !== catalog.default);
-  showProblems([health.detail, ...problems.map(([, text]) => text)].filter(Boolean));
-  document.querySelectorAll("main section").forEach((section) => (section.hidden = !name));
-  if (!name) return;
-
-  const live = catalog.models.find((each) => each.model === name);
-  if (live.version !== model?.version || live.model !== model?.model) {
-    byId("version").textContent = live.version;
-    showRisk(live);
-    await boundary.showModel(live, await call("model/sample", { model: name, version: live.version }));
-    model = live;
-    guarded(trial.showModel)(live);
+  if (!view.model && names.length) {
+    return setView({ model: names.includes(catalog.default) ? catalog.default : names[0] }, { isDefault: true });
   }
-  if (!search.isPagedOn()) search.load();
-  const recent = await call("decisions", { model: name, ...search.wanted, limit: 120 }).catch(() => null);
-  boundary.showRecent(recent?.decisions ?? []);
-  await yields.refresh(model, search.wanted.lot);
-}
-
-function showRisk({ evaluation: risk, training, threshold, degree, lambda }) {
-  const tile = (label, figure, ...notes) =>
-    html(
-      "div",
-      { class: "tile" },
-      html("span", {}, label),
-      html("strong", {}, figure),
-      ...notes.map((note) => html("span", { class: "hint" }, note)),
-    );
-  const estimate = (label, figure, format, meaning) =>
-    figure
-      ? tile(label, format(figure.value), meaning, `95%: ${format(figure.low)} to ${format(figure.high)}`)
-      : tile(label, "–", "not measured");
-  byId("risk").replaceChildren(
-    estimate("Escape rate", risk?.escape_rate, percent, "of bad chips accepted"),
-    estimate("Overkill", risk?.overkill, percent, "of good chips rejected"),
-    estimate("Defective PPM", risk?.dppm, count, "among accepted chips"),
-    tile("Threshold", rounded(threshold, 3), `degree ${degree}, λ ${rounded(lambda, 2)}`, `${count(training.chips)} training chips`),
-  );
-}
-
-// One refresh at a time; one asked for meanwhile follows at once.
-let refreshing = false;
-let isWanted = false;
-async function update() {
-  isWanted = true;
-  if (refreshing) return;
-  refreshing = true;
-  while (isWanted) {
-    isWanted = false;
-    await refresh().catch((error) => {
-      showHealth(false, "No answer");
-      showProblems([error.message]);
-    });
+  const live = catalog.models.find((each) => each.model === view.model);
+  setOptions(picker, names.map((name) => [name, name]), view.model);
+  byId("version").textContent = live?.version ?? "";
+  if (!live || !isDescribed(live)) {
+    byId("panels").hidden = true;
+    updatePanels(null);
+    if (!live) return;
+    const described = withTests(await call("model", { model: live.model, version: live.version }));
+    if (described.model !== view.model) return;
+    model = described;
   }
-  refreshing = false;
+  byId("panels").hidden = false;
+  await updatePanels(model, options);
 }
 
-const tryScores = guarded(trial.tryScores);
-boundary.connect({ onPick: tryScores, guarded });
-search.connect({
-  onSearch: update,
-  onPick: (scores) => {
-    byId("boundary").scrollIntoView({ behavior: "smooth", block: "center" });
-    tryScores(scores);
-  },
-});
-byId("trial-form").onsubmit = guarded((event) => {
-  event.preventDefault();
-  return trial.decide();
-});
-picker.onchange = byId("span").onchange = update;
-setInterval(() => document.hidden || refreshing || update(), REFRESH_MS);
-update();
+// The figures cost the server far more than one decision does, so they wait for a new one.
+async function refresh() {
+  catalog = await call("models", { brief: true });
+  const time = await call("decisions", { limit: 1 }).then((page) => page.decisions[0]?.time, String);
+  const hasLogChanged = time !== newest || performance.now() - refreshedAt > FULL_REFRESH_MS;
+  newest = time;
+  await showView({ hasLogChanged });
+  if (hasLogChanged) refreshedAt = performance.now();
+}
+
+// The pause grows with the work, so that an open console leaves the server mostly alone.
+async function poll() {
+  const started = performance.now();
+  if (!document.hidden) await refresh().then(() => showProblem(null), (error) => showProblem(error.message));
+  setTimeout(poll, Math.min(Math.max(POLL_MS, 2 * (performance.now() - started)), FULL_REFRESH_MS));
+}
+
+picker.onchange = () => setView({ model: picker.value, lot: "", wafer: "", test: "", x: "", y: "" });
+onViewChange(() => showView().catch((error) => showProblem(error.message)));
+watchHealth();
+poll();

@@ -1,6 +1,7 @@
 // Axes and marks. Each kind of chip has its own shape, so colour is never the only sign.
 
-import { svg } from "./dom.js";
+import { html, svg } from "./dom.js";
+import { rounded } from "./text.js";
 
 const SHAPES = {
   "trained-good": "m-2.6 0a2.6 2.6 0 1 0 5.2 0a2.6 2.6 0 1 0-5.2 0",
@@ -21,19 +22,20 @@ function scale(low, high, start, end) {
   return Object.assign(toPixel, { toValue, low, high });
 }
 
+// As [value, text].
 export function roundTicks({ low, high }, wanted) {
   const rough = (high - low) / wanted;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / step);
   const length = Math.floor(high / step + 1e-9) - first + 1;
-  return Array.from({ length }, (_, n) => Number(((first + n) * step).toPrecision(12)));
+  return Array.from({ length }, (_, n) => [(first + n) * step, rounded((first + n) * step, 12)]);
 }
 
 // Scales for a plot that fills `element`, less margins for the labels.
-export function frame(element, xRange, yRange, { left = 62, bottom = 42 } = {}) {
+export function frame(element, xRange, yRange, { left = 70, top = 6, bottom = 42 } = {}) {
   const { width, height } = element.getBoundingClientRect();
-  const box = { x: left, y: 6, width: width - left - 8, height: height - bottom - 6 };
+  const box = { x: left, y: top, width: width - left - 8, height: height - bottom - top };
   const x = scale(...xRange, box.x, box.x + box.width);
   const y = scale(...yRange, box.y + box.height, box.y);
   const labels = (xTicks, yTicks) => [
@@ -46,5 +48,19 @@ export function frame(element, xRange, yRange, { left = 62, bottom = 42 } = {}) 
     ),
   ];
   const line = (points) => points.map(([a, b]) => `${x(a)},${y(b)}`).join(" ");
-  return { box, x, y, labels, line };
+  const title = (text, attributes) => svg("text", { class: "title", "text-anchor": "middle", ...attributes }, text);
+  const xTitle = (text) => title(text, { x: box.x + box.width / 2, y: box.y + box.height + 36 });
+  const yTitle = (text) => title(text, { transform: `translate(10 ${box.y + box.height / 2}) rotate(-90)` });
+  const valuesAt = (event) => {
+    const corner = element.getBoundingClientRect();
+    return [x.toValue(event.clientX - corner.left), y.toValue(event.clientY - corner.top)];
+  };
+  return { box, x, y, labels, line, xTitle, yTitle, valuesAt };
 }
+
+export const onResize = (element, draw) => new ResizeObserver(draw).observe(element);
+
+export const legendEntry = (text, ...shapes) =>
+  html("li", { title: text }, svg("svg", { width: 18, height: 18 }, ...shapes), html("span", {}, text));
+
+export const swatch = (attributes) => svg("rect", { x: 2, y: 3, width: 13, height: 12, rx: 2, ...attributes });

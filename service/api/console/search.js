@@ -1,60 +1,103 @@
-// The table of decisions: the newest, or those of a chip or a lot.
+// The table of decisions: the newest, or those of a chip, a lot or a wafer.
 
-import { latestOnly } from "./api.js";
-import { byId, html, percent, rounded, verdict, words } from "./dom.js";
+import { call, callInTurn } from "./api.js";
+import { byId, cell, fill, html, link } from "./dom.js";
+import { panel } from "./panel.js";
+import { showRecord } from "./record.js";
+import { dateAndTime, percent, scoreText, verdict, words } from "./text.js";
+import { onViewChange, setView, view } from "./view.js";
 
-const PAGE = 12;
-const fetchPage = latestOnly();
-let next = null;
-let onPick;
-export let wanted = {};
+const FIRST_ROWS = 12;
+const MORE_ROWS = 50;
+const MAX_PAGE = 1000; // the API's
+const form = byId("search");
+let wanted = FIRST_ROWS;
 
-// The newest decisions refresh by themselves, but not under a reader who has paged on.
-export const isPagedOn = () => byId("decisions").childElementCount > PAGE;
+// A chip that is asked for by its id is found whichever model decided it.
+const filters = () => ({
+  model: view.chip_id ? "" : view.model,
+  chip_id: view.chip_id,
+  lot: view.lot,
+  wafer: view.wafer,
+  decision: view.decision,
+});
 
-export function connect(handlers) {
-  onPick = handlers.onPick;
-  byId("search").onsubmit = (event) => {
-    event.preventDefault();
-    wanted = Object.fromEntries([...new FormData(event.target)].filter(([, text]) => text));
-    load();
-    handlers.onSearch();
-  };
-  byId("older").onclick = () => load(next);
+const table = panel({
+  question: filters,
+  async load(_, signal) {
+    const decisions = [];
+    let next = null;
+    do {
+      const limit = Math.min(wanted - decisions.length, MAX_PAGE);
+      const page = await callInTurn("decisions", { ...filters(), limit, cursor: next }, { signal });
+      decisions.push(...page.decisions);
+      next = page.next;
+    } while (next && decisions.length < wanted);
+    return { decisions, next };
+  },
+  show(page, model, problem) {
+    if (!page && !problem) wanted = FIRST_ROWS;
+    const chips = page?.decisions ?? [];
+    const columns = columnsFor(model).filter(([, textOf]) => chips.some((chip) => textOf(chip) !== null));
+    fill(byId("decision-columns"), columns.map(([name]) => html("th", {}, name)));
+    fill(byId("decisions"), chips.map((chip) => row(chip, columns)));
+    // Rows that look the same are kept, though the chips behind them may be newer.
+    chips.forEach((chip, n) => (byId("decisions").rows[n].onclick = () => showRecord(chip, model)));
+    const isFiltered = view.chip_id || view.lot || view.wafer || view.decision;
+    const none = isFiltered ? "No decision matches." : "No decisions yet.";
+    byId("search-note").textContent = problem ?? (page && !chips.length ? none : "");
+    byId("older").hidden = !page?.next;
+  },
+});
+
+// A column that no chip has is left out.
+function columnsFor(model) {
+  const fewScores = ({ scores }) =>
+    Object.keys(scores).length > 3 ? null : Object.entries(scores).map(([test, score]) => `${test} ${scoreText(score)}`).join(" · ");
+  return [
+    ["Time", (chip) => link(dateAndTime(chip.time), () => {})],
+    ["Chip", (chip) => chip.chip_id ?? "–"],
+    ["Lot", (chip) => chip.lot],
+    ["Wafer", (chip) => chip.wafer],
+    ["x, y", (chip) => (chip.x === null ? null : `${chip.x}, ${chip.y ?? "–"}`)],
+    ["Site", (chip) => chip.site],
+    ["Decision", (chip) => html("span", { class: `pill ${chip.decision}` }, verdict(chip.decision))],
+    ["Reason", (chip) => words(chip.reason)],
+    ["Failed test", (chip) => chip.failed_test && (chip.model === model.model ? model.label(chip.failed_test) : chip.failed_test)],
+    ["P(good)", (chip) => (chip.probability === null ? null : percent(chip.probability))],
+    ["Outcome", (chip) => chip.outcome],
+    ["Scores", fewScores],
+    ["Model", (chip) => (chip.model === model.model && chip.version === model.version ? null : `${chip.model} ${chip.version}`)],
+  ];
 }
 
-export async function load(cursor = null) {
-  let page = { decisions: [] };
-  let note = "";
-  try {
-    page = await fetchPage("decisions", { ...wanted, cursor, limit: cursor ? 100 : PAGE });
-    if (!page) return;
-    if (!page.decisions.length) note = Object.keys(wanted).length ? "No decision matches." : "No decisions yet.";
-  } catch (error) {
-    note = error.message;
-  }
-  byId("decisions")[cursor ? "append" : "replaceChildren"](...page.decisions.map(row));
-  byId("search-note").textContent = note;
-  byId("older").hidden = !(next = page.next);
+function row(chip, columns) {
+  const contents = columns.map(([, textOf]) => textOf(chip) ?? "–");
+  return html("tr", {}, ...contents.map((content) => (content instanceof Node ? html("td", {}, content) : cell(content))));
 }
 
-function row(chip) {
-  const scores = Object.entries(chip.scores).map(
-    ([test, score]) => `${test} ${Number.isFinite(score) ? rounded(score) : (score ?? "–")}`,
-  );
-  const cell = (text) => html("td", { title: text }, text);
-  const tableRow = html(
-    "tr",
-    {},
-    cell(new Date(chip.time).toLocaleString("sv")), // Swedish writes dates the ISO way
-    cell(chip.chip_id ?? "–"),
-    cell(chip.lot ?? "–"),
-    html("td", {}, html("span", { class: `pill ${chip.decision}` }, verdict(chip.decision))),
-    cell(words(chip.reason)),
-    cell(chip.probability === null ? "–" : percent(chip.probability)),
-    cell(scores.join(" · ")),
-    html("td", {}, `${chip.model} `, html("code", {}, chip.version)),
-  );
-  tableRow.onclick = () => onPick(chip.scores);
-  return tableRow;
+// A lot that only another model has decided is shown with that model.
+async function modelOf(lot) {
+  const newest = (model) => call("decisions", { lot, model, limit: 1 }).then((page) => page.decisions[0]?.model, () => null);
+  const name = lot && ((await newest(view.model)) ?? (await newest(null)));
+  return [...byId("model").options].some((option) => option.value === name) ? name : view.model;
 }
+
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  const [chip_id, lot] = [form.chip_id.value.trim(), form.lot.value.trim()];
+  const wafer = lot === view.lot && !chip_id ? view.wafer : "";
+  setView({ model: await modelOf(lot), chip_id, lot, wafer, decision: form.decision.value });
+};
+form.decision.onchange = () => form.requestSubmit();
+
+byId("older").onclick = () => {
+  wanted += MORE_ROWS;
+  table.reload();
+};
+
+function showFilters() {
+  for (const field of ["chip_id", "lot", "decision"]) form[field].value = view[field];
+}
+onViewChange(showFilters);
+showFilters();

@@ -1,54 +1,86 @@
-// Try a chip: its decision, and why.
+// Try a chip: its decision, and why. A result stands only beside the scores that gave it.
 
-import { latestOnly } from "./api.js";
-import { showTrial } from "./boundary.js";
-import { bar, byId, html, percent, rounded, signed, verdict, withUnit } from "./dom.js";
+import { call } from "./api.js";
+import { onPick, showTrial } from "./boundary.js";
+import { bar, byId, hint, html } from "./dom.js";
+import { panel } from "./panel.js";
+import { matches } from "./tests.js";
+import { parseScore, percent, rangeText, rounded, scoreText, signed, verdict } from "./text.js";
 
-const fetchTrial = latestOnly();
+const FEW_TESTS = 6; // more need a filter, and only so many contributions are shown
+const [result, filter] = [byId("trial-result"), byId("trial-filter")];
 let model;
 let inputs = new Map();
+let request = new AbortController();
 
-export function showModel(next) {
-  model = next;
-  const attributes = { type: "number", step: "any", placeholder: "no reading" };
-  inputs = new Map(model.tests.map((test) => [test, html("input", attributes)]));
-  byId("trial-scores").replaceChildren(
-    ...[...inputs].map(([test, input]) => html("label", {}, withUnit(model, test), input)),
-  );
-  return tryScores(Object.fromEntries(model.profiles.map((p) => [p.name, p.good_median])));
-}
+panel({
+  show(_, next) {
+    model = next;
+    const tests = model.known_tests.length > FEW_TESTS ? model.ranked : model.known_tests;
+    // Not type=number, which drops the characters that it does not know, and so changes the score.
+    const box = (test) => html("input", { autocomplete: "off", placeholder: model.profile(test).isRequired ? "no reading" : "optional" });
+    inputs = new Map(tests.map((test) => [test, box(test)]));
+    byId("trial-scores").replaceChildren(
+      ...[...inputs].map(([test, input]) => html("label", {}, html("span", { title: model.labelWithUnit(test) }, model.labelWithUnit(test)), input)),
+    );
+    filter.value = "";
+    filter.hidden = tests.length <= FEW_TESTS;
+    tryScores(model.typical);
+  },
+});
 
 export function tryScores(scores) {
-  for (const [test, input] of inputs) input.value = Number.isFinite(scores[test]) ? scores[test] : "";
+  for (const [test, input] of inputs) input.value = scores[test] ?? "";
   return decide();
 }
 
-export async function decide() {
-  const scores = Object.fromEntries([...inputs].map(([test, input]) => [test, input.valueAsNumber]));
-  byId("trial-result").replaceChildren(); // an old verdict must not stand beside new scores
-  const answer = await fetchTrial("trial", { model: model.model, version: model.version }, { scores });
-  if (!answer) return;
-  byId("trial-result").replaceChildren(
-    html(
-      "div",
-      { class: `verdict ${answer.decision}` },
-      html("strong", {}, verdict(answer.decision)),
-      ...reasons(answer).map((text) => html("span", {}, text)),
+const typedScores = () => Object.fromEntries([...inputs].map(([test, input]) => [test, parseScore(input.value)]));
+
+// Also says which boxes hold no number, and returns whether all can be read.
+function forgetResult() {
+  request.abort();
+  request = new AbortController();
+  showTrial(null);
+  const scores = typedScores();
+  for (const [test, input] of inputs) input.ariaInvalid = String(Number.isNaN(scores[test]));
+  const unread = [...inputs.keys()].filter((test) => Number.isNaN(scores[test]));
+  result.replaceChildren(
+    ...unread.map((test) =>
+      html("p", { class: "fault" }, `${model.label(test)}: “${inputs.get(test).value}” is not a number such as -1.25 or 3e-6.`),
     ),
-    ...(answer.contributions ? contributions(answer.contributions) : []),
   );
-  await showTrial(scores);
+  return !unread.length;
 }
 
-function reasons({ reason, probability, interval, threshold, offending_tests: tests }) {
-  if (reason === "no_measurement") return [`No usable reading for ${tests.join(", ")}.`];
-  if (reason === "out_of_range") {
-    if (!tests.length) return ["Out of range: no training chip had such a combination of scores."];
-    return tests.map((test) => {
-      const [low, high] = model.ranges[test].map((edge) => rounded(edge, 4));
-      return `${test} is out of range (${low} to ${high}).`;
-    });
+async function decide() {
+  if (!forgetResult()) return;
+  const [scores, { signal }] = [typedScores(), request];
+  try {
+    const answer = await call("trial", { model: model.model, version: model.version }, { body: { scores }, signal });
+    if (signal.aborted) return;
+    const lines = reasons(answer, scores).map((text) => html("span", {}, text));
+    result.replaceChildren(
+      html("div", { class: `verdict ${answer.decision}` }, html("strong", {}, verdict(answer.decision)), ...lines),
+      ...contributions(answer.contributions ?? {}),
+    );
+    showTrial(scores);
+  } catch (error) {
+    if (!signal.aborted) result.replaceChildren(html("p", { class: "fault" }, error.message));
   }
+}
+
+function reasons({ reason, probability, interval, threshold, failed_test: test }, scores) {
+  if (reason === "no_measurement") return [`No usable reading for ${model.label(test)}.`];
+  if (reason === "out_of_spec") {
+    const { low_limit: low, high_limit: high } = model.profile(test);
+    return [`${model.label(test)} is out of spec: ${scoreText(scores[test], model.unit(test))}, with limits of ${rangeText(low, high)}.`];
+  }
+  if (reason === "out_of_range") {
+    if (!test) return ["Out of range: no training chip had such a combination of scores."];
+    const range = model.ranges[test]?.map((edge) => edge && Number(rounded(edge, 4)));
+    return [`${model.label(test)} is out of range${range ? ` (${rangeText(...range)})` : ""}.`];
+  }
+  if (!model.fitted_tests.length) return ["Every score is within its limits."];
   const relation = { above_threshold: "Above", below_threshold: "Below", retest: "Retest: near" }[reason];
   return [
     `${percent(probability)} likely good (95%: ${interval.map(percent).join(" to ")}).`,
@@ -57,14 +89,28 @@ function reasons({ reason, probability, interval, threshold, offending_tests: te
 }
 
 function contributions(byTest) {
-  const largest = Object.entries(byTest).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, 6);
+  const largest = Object.entries(byTest).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, FEW_TESTS);
+  if (!largest[0]?.[1]) return [];
   const full = Math.max(1, Math.abs(largest[0][1]));
   const rows = largest.flatMap(([test, value]) =>
-    bar(test, value / full, signed(value), { kind: value < 0 ? "bad" : "good", centred: true }),
+    bar(model.label(test), value / full, signed(value), { kind: value < 0 ? "bad" : "good", centred: true }),
   );
   return [
     html("h2", {}, "Why"),
     html("div", { class: "bars" }, ...rows),
-    html("p", { class: "hint" }, "Log-odds against a typical good chip. Left pushes towards reject."),
+    hint("Log-odds against a typical good chip. Left pushes towards reject."),
   ];
 }
+
+byId("trial-scores").oninput = forgetResult;
+byId("trial-reset").onclick = () => tryScores(model.typical);
+byId("trial-form").onsubmit = (event) => {
+  event.preventDefault();
+  decide();
+};
+filter.oninput = () =>
+  inputs.forEach((input) => (input.parentElement.hidden = !matches(input.parentElement.textContent, filter.value)));
+onPick((scores) => {
+  for (const [test, score] of Object.entries(scores)) inputs.get(test).value = score;
+  decide();
+});

@@ -1,57 +1,55 @@
-// The line's summary: the p-chart, drawn as yield, with rejects, drift and alarms.
+// Yield by site, and over time: the p-chart, drawn as yield.
 
-import { call } from "./api.js";
-import { bar, byId, count, html, percent, signed, svg, words } from "./dom.js";
-import { frame, mark, roundTicks } from "./plot.js";
+import { bar, byId, fill, svg } from "./dom.js";
+import { frame, mark, onResize, roundTicks } from "./plot.js";
+import { count, counted, lotAndWafer, percent } from "./text.js";
+import { view } from "./view.js";
 
+const DAY_MS = 8.64e7;
 const plot = byId("yield");
 let summary = null;
-new ResizeObserver(drawChart).observe(plot);
+onResize(plot, drawChart);
 
-export async function refresh(model, lot) {
-  const [kind, amount] = byId("span").value.split("=");
-  const span = kind === "last" ? { last: amount } : { since: new Date(Date.now() - amount * 3.6e6).toISOString() };
-  byId("span").hidden = Boolean(lot);
-  let note;
-  try {
-    summary = await call("summary", lot ? { lot } : { model: model.model, ...span });
-    note = summary.chips
-      ? `${percent(summary.yield)} of ${count(summary.chips)} chips${lot ? ` in lot ${lot}` : ""} accepted; ` +
-        `training expects ${percent(1 - summary.expected_reject_rate)}. The band is the control limits.`
-      : "No chips yet. They appear here as stations send them.";
-  } catch (error) {
-    [summary, note] = [null, error.message];
-  }
-  byId("yield-line").textContent = note;
-  const { alarms = [], rejects = {}, tests = [], chips } = summary ?? {};
-  byId("alarms").replaceChildren(...alarms.map(({ message }) => html("p", {}, html("b", {}, "⚠ Alarm: "), message)));
-  const most = Math.max(1, ...Object.values(rejects));
-  byId("rejects").replaceChildren(
-    ...Object.entries(rejects).flatMap(([reason, n]) => bar(words(reason), n / most, count(n), { kind: "bad" })),
-  );
-  byId("shifts").replaceChildren(...(chips ? shiftRows(tests) : []));
+export function showYield(next, problem) {
+  summary = next;
+  byId("yield-line").textContent = problem ?? (summary ? describe(summary) : "Loading…");
+  // An empty line has no figures to show, and keeps its cards out of the way of the model's.
+  if (summary || problem) document.querySelectorAll(".needs-chips").forEach((part) => (part.hidden = !summary?.chips));
+  showGroups("site", summary?.groups);
   drawChart();
 }
 
-function shiftRows(tests) {
-  const size = (test) => 100 * test.drifted + Math.abs(test.recent_shift ?? 0);
-  return [...tests].sort((a, b) => size(b) - size(a)).slice(0, 6).flatMap(({ test, recent_shift: shift, drifted }) =>
-    bar(`${drifted ? "⚠ " : ""}${test}`, (shift ?? 0) / 2, shift === null ? "–" : `${signed(shift)} σ`, {
-      kind: drifted ? "bad" : "",
-      centred: true,
-    }),
+function describe({ chips, yield: accepted, expected_reject_rate: expected }) {
+  const place = lotAndWafer(view) && ` in ${lotAndWafer(view)}`;
+  if (!chips) return place ? `This model has decided no chips${place}.` : "No chips yet. They appear here as stations send them.";
+  return `${percent(accepted)} of ${counted(chips, "chip")}${place} accepted; training expects ${percent(1 - expected)}.`;
+}
+
+// Yields differ by little, so each bar is the share that was lost.
+export function showGroups(field, groups = [], onPick = null) {
+  const named = groups.filter((group) => group[field] !== null);
+  const most = Math.max(...named.map((group) => 1 - group.yield)) || 1;
+  byId(`by-${field}`).parentElement.hidden = !named.length;
+  fill(
+    byId(`by-${field}`),
+    named.flatMap((group) =>
+      bar(group[field], (1 - group.yield) / most, `${percent(group.yield)} of ${count(group.chips)}`, {
+        kind: group[field] === view[field] ? "chosen" : "",
+        onclick: onPick && (() => onPick(group[field])),
+      }),
+    ),
   );
 }
 
 function drawChart() {
   const groups = summary?.chart ?? [];
-  if (!groups.length) return plot.replaceChildren();
+  if (!groups.length || !plot.clientWidth) return plot.replaceChildren();
   const rates = groups.flatMap((group) => [group.reject_rate, group.low_limit, group.high_limit]);
   const range = [Math.max(0, 0.97 - Math.max(...rates)), Math.min(1, 1.03 - Math.min(...rates))];
   const { box, x, y, labels, line } = frame(plot, [-0.5, groups.length - 0.5], range, { left: 44, bottom: 22 });
 
   const limit = (name) => groups.flatMap((group, n) => [n - 0.5, n + 0.5].map((at) => [at, 1 - group[name]]));
-  const spansDays = new Date(summary.end) - new Date(summary.start) > 8.64e7;
+  const spansDays = new Date(summary.end) - new Date(summary.start) > DAY_MS;
   const clock = spansDays ? { month: "short", day: "numeric", hour: "2-digit" } : { timeStyle: "medium" };
   const when = (group) => new Date(group.end).toLocaleString([], { ...clock, hourCycle: "h23" });
   const every = Math.ceil(groups.length / (box.width / 110));
@@ -61,12 +59,12 @@ function drawChart() {
     svg("polygon", { class: "limits", points: line([...limit("low_limit"), ...limit("high_limit").reverse()]) }),
     ...labels(
       groups.map((group, n) => [n, when(group)]).filter(([n]) => n % every === every >> 1),
-      roundTicks(y, 5).map((value) => [value, `${Number((100 * value).toFixed(1))}%`]),
+      roundTicks(y, 5).map(([value]) => [value, `${Number((100 * value).toFixed(1))}%`]),
     ),
     svg("polyline", { class: "expected", points: line([[x.low, expected], [x.high, expected]]) }),
     svg("polyline", { class: "trend", points: line(groups.map((group, n) => [n, 1 - group.reject_rate])) }),
     ...groups.map((group, n) => {
-      const title = `${when(group)}: ${percent(1 - group.reject_rate)} of ${count(group.chips)} chips`;
+      const title = `${when(group)}: ${percent(1 - group.reject_rate)} of ${counted(group.chips, "chip")}`;
       return mark(group.out_of_control ? "rejected" : "accepted", x(n), y(1 - group.reject_rate), title);
     }),
   );

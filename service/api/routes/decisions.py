@@ -68,10 +68,18 @@ class DecisionsQuery(LogFilter):
     )
 
 
-class SummaryQuery(LogFilter):
+class ChipsQuery(LogFilter):
     last: Annotated[int, Field(ge=1, le=MAX_DECISIONS)] | None = Field(
         None, description=f"Only the newest so many; {LAST_BY_DEFAULT:,} with no lot or time."
     )
+
+    @property
+    def last_or_default(self) -> int | None:
+        is_bounded = self.lot is not None or self.since or self.until
+        return self.last or (None if is_bounded else LAST_BY_DEFAULT)
+
+
+class SummaryQuery(ChipsQuery):
     by: By | None = Field(None, description="Add `groups`, with the yield of each.")
 
 
@@ -134,9 +142,7 @@ async def summary(
 ) -> Response:
     """One model's yield, outcomes, drift and alarms. A chip counts once, by its last decision."""
     url, served = log_url(state), await model_for(state, query)
-    is_bounded = query.lot is not None or query.since or query.until
-    last = query.last or (None if is_bounded else LAST_BY_DEFAULT)
-    chips = query.query(served.decider.model)
+    chips, last = query.query(served.decider.model), query.last_or_default
     arguments = url, state.settings.models_dir, served.artifact, chips, last, query.by
     body = await state.query_process.run_for(request, render_summary, *arguments)
     return Response(body, media_type="application/json")

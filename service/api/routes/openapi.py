@@ -1,5 +1,6 @@
-"""The OpenAPI document, with the deciding routes described for the model being served."""
+"""The OpenAPI document, with examples that work on the model being served."""
 
+from math import isfinite
 from typing import Any
 
 from fastapi import FastAPI
@@ -7,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
 from service.api.registry import Served
+from service.api.routes.outcomes import OutcomeBatch
 from service.api.schemas import (
     BatchPrediction,
     Error,
@@ -16,18 +18,32 @@ from service.api.schemas import (
     requests_for,
 )
 from service.api.v2.schemas import INFERENCE_REQUEST, InferenceError, InferenceResponse
+from service.decisions.query import EXAMPLE_CHIP
+from service.decisions.receipt import Receipt
+
+_ON_EXAMPLES = (
+    "The examples are of the chip `{chip_id}` of the lot `{lot}`. It is logged like any other, "
+    "and left out of every figure. Give a real chip its own id and lot."
+).format(**EXAMPLE_CHIP)
+_ON_PLACEHOLDERS = (
+    "**The examples get the model's tests once one is live, and you have authorized.**"
+)
 
 
 def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
     """With no model, or for a caller who may not see it, the tests have placeholder names."""
+    description = "\n\n".join([app.description, _ON_EXAMPLES if served else _ON_PLACEHOLDERS])
     spec = get_openapi(
-        title=app.title, version=app.version, description=app.description, routes=app.routes
+        title=app.title, version=app.version, description=description, routes=app.routes
     )
     components = spec["components"]
     scores = {"test1": 0.25, "test2": 0.5}
+    parameters = {"name": "default", "version": "3f9c1a7be204"}
     if served:
-        scores = {profile.name: profile.good_median for profile in served.artifact.profiles}
-    requests = requests_for(tuple(scores) if served else ())
+        typical = zip(served.model.tests, served.artifact.typical_scores.tolist(), strict=True)
+        scores = {test: score for test, score in typical if isfinite(score)}
+        parameters = {"name": served.decider.model, "version": served.decider.version}
+    requests = requests_for(served.model.tests if served else ())
 
     def content(schema: TypeAdapter[Any], **extra: Any) -> dict[str, Any]:
         described = schema.json_schema(ref_template="#/components/schemas/{model}")
@@ -39,14 +55,15 @@ def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
     ) -> dict[str, Any]:
         refused = content(TypeAdapter(error))
         responses: dict[str, Any] = {
-            "200": {"description": "Decided", **content(TypeAdapter(answer))},
+            "200": {"description": "Done", **content(TypeAdapter(answer))},
             "4XX": {"description": "The request is at fault", **refused},
-            "503": {"description": "No model, or the decision cannot be recorded", **refused},
+            "503": {"description": "No model, or the decision log cannot be written", **refused},
         }
         if answer is InferenceResponse:
             responses["200"]["content"]["application/octet-stream"] = {}
         operation = {
             "summary": summary,
+            "operationId": summary.lower().replace(",", "").replace(" ", "_"),
             "tags": ["Decisions" if error is Error else "Open Inference Protocol"],
             "parameters": parameters,
             "requestBody": {"required": True, **content(body, example=example)},
@@ -54,11 +71,12 @@ def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
         }
         return {"post": operation}
 
-    chip = {"scores": scores, "chip_id": "A17", "lot": "L4471"}
-    inputs = [{"name": t, "datatype": "FP64", "shape": [1], "data": [x]} for t, x in scores.items()]
+    chip = {**EXAMPLE_CHIP, "scores": scores}
+    inputs = [_tensor(name, "BYTES", text) for name, text in EXAMPLE_CHIP.items()]
+    inputs += [_tensor(test, "FP64", score) for test, score in scores.items()]
     inference = INFERENCE_REQUEST, {"inputs": inputs}, InferenceResponse, InferenceError
-    name = _in_path("name", served.decider.model if served else "default")
-    version = _in_path("version", served.decider.version if served else "3f9c1a7be204")
+    name, version = _in_path("name"), _in_path("version")
+    outcomes = {"outcomes": [{**EXAMPLE_CHIP, "good": True, "stage": "burn-in"}]}
     choice = _in_query(ModelChoice)
     spec["paths"] = {
         "/predict": post(
@@ -76,9 +94,15 @@ def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
             Error,
         ),
         **spec["paths"],
+        "/outcomes": post(
+            "Record what became of chips", [], TypeAdapter(OutcomeBatch), outcomes, Receipt, Error
+        ),
         "/v2/models/{name}/infer": post("Infer", [name], *inference),
-        "/v2/models/{name}/versions/{version}/infer": post("Infer", [name, version], *inference),
+        "/v2/models/{name}/versions/{version}/infer": post(
+            "Infer by version", [name, version], *inference
+        ),
     }
+    _fill_required(spec, parameters | {"test": next(iter(scores), "")})
     components["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer"},
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
@@ -94,6 +118,18 @@ def _in_query(model: type[BaseModel]) -> list[dict[str, Any]]:
     ]
 
 
-def _in_path(name: str, example: str) -> dict[str, Any]:
-    schema = {"type": "string"}
-    return {"name": name, "in": "path", "required": True, "schema": schema, "example": example}
+def _in_path(name: str) -> dict[str, Any]:
+    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+
+
+def _tensor(name: str, datatype: str, value: str | float) -> dict[str, Any]:
+    return {"name": name, "datatype": datatype, "shape": [1], "data": [value]}
+
+
+def _fill_required(spec: dict[str, Any], examples: dict[str, str]) -> None:
+    """So that every route can be run as it stands."""
+    for operations in spec["paths"].values():
+        for operation in operations.values():
+            for parameter in operation.get("parameters", ()):
+                if parameter.get("required"):
+                    parameter["example"] = examples[parameter["name"]]

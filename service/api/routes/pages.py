@@ -4,7 +4,6 @@ from pathlib import Path
 
 import fastapi_offline
 from fastapi import FastAPI, Request, Response
-from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -23,21 +22,18 @@ def add_pages(app: FastAPI) -> None:
 
     @app.get("/", include_in_schema=False)
     async def console() -> Response:
-        return FileResponse(_CONSOLE / "index.html", headers={"content-security-policy": _POLICY})
+        return _page("index.html")
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> Response:
-        return get_swagger_ui_html(
-            openapi_url="openapi.json",
-            title="chipqa API",
-            swagger_js_url="docs-assets/swagger-ui-bundle.js",
-            swagger_css_url="docs-assets/swagger-ui.css",
-            swagger_favicon_url="console/icon.svg",
-            swagger_ui_parameters={"validatorUrl": None},
-        )
+        return _page("docs.html")
 
     @app.get("/openapi.json", include_in_schema=False)
     def openapi(state: StateOf, request: Request) -> Response:
         is_stranger = state.access.refusal(request.scope, dict(request.headers.raw))
         served = None if is_stranger else state.registry.live.get(state.registry.default)
         return JSONResponse(document(app, served) | {"servers": [{"url": "."}]})
+
+
+def _page(name: str) -> Response:
+    return FileResponse(_CONSOLE / name, headers={"content-security-policy": _POLICY})

@@ -1,94 +1,113 @@
-"""The console and /docs in real Chromium."""
+"""The console in real Chromium, on a model of two tests, and on a server in trouble."""
 
 import shutil
-from urllib.parse import urlsplit
+import signal
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.artifacts import disc_model, model_of, publish, random_model
-from tests.serving import BAD, GOOD, Server
+from tests.api.console.product import MARKUP
+from tests.artifacts import disc_model, publish
+from tests.serving import GOOD, Server
 
-MARKUP = '<img src=x onerror="document.title=1"><b>id</b>'
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser(require):
-    path = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+pytestmark = pytest.mark.slow
+MINUS = "\N{MINUS SIGN}"
 
 
-@pytest.fixture
-def page(browser):
-    with browser.new_page(viewport={"width": 1366, "height": 900}) as page:
-        hosts, errors = set(), []
-        page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert (hosts - {None}, errors) == ({"127.0.0.1"}, [])
+def test_a_trial_s_result_stands_only_beside_its_scores(page, demo):
+    logged = demo.http.get("/decisions").json()
+    page.goto(demo.url)
+    expect(page.locator("#health")).to_have_text("✓ Deciding")
+    expect(page.locator("#boundary .rejected")).to_have_count(39)
+    expect(page.locator("#boundary .contour")).to_have_count(1)
+    result, score = page.locator("#trial-result"), page.get_by_label("test1 (V)", exact=True)
+    expect(result).to_contain_text("✓ Accept")
+
+    score.fill(f" {MINUS}1")
+    expect(result).to_be_empty()
+    score.press("Enter")
+    expect(result).to_contain_text("✕ Reject11.9% likely good")
+    expect(result).to_contain_text(f"test1{MINUS}4.00")
+    for typed in ("0,1", "0.1mV", "1e999", "0x0"):
+        score.fill(typed)
+        score.press("Enter")
+        expect(result).to_have_text(f"test1: “{typed}” is not a number such as -1.25 or 3e-6.")
+    score.fill("")
+    score.press("Enter")
+    expect(result).to_contain_text("No usable reading for test1")
+    page.locator("#boundary").click()
+    expect(result).to_contain_text("✓ Accept")
+
+    held = []
+    page.route("**/trial?*", lambda route: held.append(route))
+    with page.expect_request("**/trial?*"):
+        score.press("Enter")
+    with page.expect_event("requestfailed", lambda request: "/trial" in request.url):
+        score.fill("2")
+    expect(result).to_be_empty()
+    assert demo.http.get("/decisions").json() == logged
 
 
-def test_an_engineer_tries_chips_and_searches(page, models_dir):
-    with Server(models_dir.parent) as server:
-        chips = [GOOD | {"chip_id": MARKUP, "lot": MARKUP}]
-        chips += [BAD | {"chip_id": f"c{n}", "lot": "L2"} for n in range(39)]
-        server.http.post("/predict/batch", json={"chips": chips})
-        page.goto(server.url)
-        expect(page.locator("#health")).to_contain_text("Deciding")
-        expect(page.locator("#yield-line")).to_contain_text("2.5% of 40 chips")
-        expect(page.locator("#boundary .rejected")).to_have_count(39)
-        expect(page.locator("#boundary .contour")).to_have_count(1)
+def test_a_search_keeps_text_as_text_and_the_line_s_alarms_in_sight(page, demo):
+    page.goto(demo.url)
+    expect(page.locator("#yield-line")).to_contain_text("2.5% of 40 chips")
+    page.get_by_label("Chip id").fill(" c7\t")
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator("#decisions td:nth-child(2)")).to_have_text(["c7"])
 
-        verdict = page.locator("#trial-result")
-        page.locator("#trial-scores input").first.fill("1")
-        page.get_by_role("button", name="Decide").click()
-        expect(verdict).to_contain_text("✕ Reject11.9% likely good")
-        expect(verdict).to_contain_text("test1−4.00")  # noqa: RUF001
-        page.locator("#boundary").click()
-        expect(verdict).to_contain_text("✓ Accept")
-        assert len(server.http.get("/decisions").json()["decisions"]) == 40
+    page.get_by_label("Chip id").clear()
+    page.get_by_label("Lot", exact=True).fill(MARKUP)
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator("#decisions td:nth-child(2)")).to_have_text([MARKUP])
+    expect(page.locator("#yield-line")).to_contain_text(f"100.0% of 1 chip in lot {MARKUP}")
+    alarms = [alarm["message"] for alarm in demo.http.get("/summary").json()["alarms"]]
+    assert len(alarms) > 1
+    expect(page.locator("#alarms p:visible, #alarms li:visible")).to_contain_text(alarms[:1])
+    expect(page.locator("#other-alarms li")).to_have_text(alarms[1:])
 
-        page.get_by_role("button", name="Show older").click()
-        expect(page.locator("#decisions tr")).to_have_count(40)
-        page.get_by_label("Lot", exact=True).fill(MARKUP)
-        page.get_by_role("button", name="Search").click()
-        expect(page.locator("#decisions td:nth-child(2)")).to_have_text([MARKUP])
-        expect(page.locator("#yield-line")).to_contain_text(f"100.0% of 1 chips in lot {MARKUP}")
-        assert page.title() == "chipqa"
-
-        expect(page.locator("#version")).to_have_text(publish(models_dir, disc_model(1)))
-        page.set_viewport_size({"width": 768, "height": 1024})
-        page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+    page.locator("#model").select_option("single")
+    expect(page.locator("#boundary .title")).to_have_text([f"{MARKUP} (V)"])
+    expect(page.locator("#yield-line")).to_contain_text("No chips yet")
+    expect(page.locator("#alarms")).to_be_hidden()
+    page.get_by_label("Lot", exact=True).fill("L2")
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator("#model")).to_have_value("default")
+    assert page.title() == "chipqa"
 
 
-def test_it_asks_for_a_key_and_offers_models_and_axes(page, tmp_path):
-    publish(tmp_path / "model_artifacts", random_model(3, 2))
-    publish(tmp_path / "model_artifacts", model_of([0, 1], [MARKUP], 1), "single")
-    with Server(tmp_path, api_keys="sesame", decision_log="off") as server:
-        page.goto(server.url)
-        for key, hint in (("wrong", "this tab only"), ("sesame", "refused")):
-            expect(page.locator("#key-hint")).to_contain_text(hint)
-            page.get_by_label("API key").fill(key)
-            page.get_by_role("button", name="Connect").click()
-        expect(page.locator("#yield-line")).to_contain_text("the decision log is off")
-        page.locator("#y-axis").select_option("test3")
-        expect(page.locator("#boundary .title")).to_have_text(["test1 (V)", "test3 (V)"])
-        page.locator("#model").select_option("single")
-        expect(page.locator("#boundary .title")).to_have_text([f"{MARKUP} (V)"])
-
-
-def test_with_no_model_it_says_what_to_do(page, tmp_path):
+def test_it_follows_a_server_through_its_troubles(page, tmp_path):
+    models = tmp_path / "model_artifacts"
+    publish(models, disc_model(), "other")
+    health, rows = page.locator("#health"), page.locator("#decisions tr")
     with Server(tmp_path) as server:
+        server.http.post("/predict/batch?model=other", json={"chips": [GOOD] * 20})
         page.goto(server.url)
+        expect(health).to_have_text("✕ Not deciding")
         expect(page.locator("#problems")).to_contain_text("chipqa train")
+        publish(models, disc_model())
+        version = publish(models, disc_model(1), "other")
+        expect(health).to_have_text("✓ Deciding")
+        expect(page.locator("#version")).to_have_text(version)
+
+        expect(rows).to_have_count(12)
+        page.get_by_role("button", name="Show older").click()
+        expect(rows).to_have_count(20)
+        server.http.post("/predict?model=other", json=GOOD)
+        expect(rows).to_have_count(21)
+
+        server.process.send_signal(signal.SIGSTOP)
+        expect(health).to_have_text("✕ No answer", timeout=15_000)
+        shutil.move(tmp_path / "var", tmp_path / "moved")
+        server.process.send_signal(signal.SIGCONT)
+        page.reload()
+        expect(page.locator("#search-note")).to_contain_text("decision log")
+        expect(page.locator("#yield-line")).to_contain_text("decision log")
+        assert not (tmp_path / "var").exists()
 
 
-def test_the_docs_work_offline(page, models_dir):
-    with Server(models_dir.parent) as server:
-        page.goto(f"{server.url}/docs")
-        page.get_by_text("Decide one chip").click()
-        page.get_by_role("button", name="Try it out").click()
-        page.get_by_role("button", name="Execute").click()
-        expect(page.locator(".live-responses-table")).to_contain_text("above_threshold")
+def test_with_the_log_off_it_still_shows_the_model(page, models_dir):
+    with Server(models_dir.parent, decision_log="off") as server:
+        page.goto(server.url)
+        expect(page.locator("#yield-line")).to_contain_text("the decision log is off")
+        expect(page.locator("#histogram")).to_contain_text("Training: 2 chips")
+        expect(page.locator("#trial-result")).to_contain_text("✓ Accept")
