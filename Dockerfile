@@ -19,11 +19,12 @@ RUN pip --python /opt/chipqa/bin/python install --no-deps /source
 
 FROM ${BASE} AS runtime
 # A new named volume takes its owner from these folders.
-RUN useradd --uid 10001 --create-home chipqa && install -d -o chipqa /models /data
+RUN groupadd --gid 10001 chipqa && useradd --uid 10001 --gid chipqa --create-home chipqa \
+    && install -d -o chipqa -g chipqa /models /data
 ENV PATH=/opt/chipqa/bin:$PATH \
     CHIPQA_MODELS_DIR=/models \
     CHIPQA_DECISION_LOG=sqlite:////data/decisions.db
-USER 10001
+USER 10001:10001
 WORKDIR /data
 ENTRYPOINT ["chipqa"]
 

@@ -32,10 +32,10 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["models:/models:ro", "decisions:/data"]
 
-  replica:
+  # Two services, as a range of ports shared by `replicas` does not say which gets which.
+  replica: &replica
     <<: *server
     profiles: [postgres]
-    deploy: { replicas: 2 }
     depends_on:
       train: { condition: service_completed_successfully }
       postgres: { condition: service_healthy }
@@ -44,8 +44,12 @@ services:
       CHIPQA_DECISION_LOG: postgresql://chipqa@postgres/chipqa
       PGPASSWORD: ${POSTGRES_PASSWORD:-chipqa}
     networks: [default, database]
-    ports: ["127.0.0.1:8001-8002:8000"]
+    ports: ["127.0.0.1:8001:8000"]
     volumes: ["models:/models:ro"]
+
+  replica2:
+    <<: *replica
+    ports: ["127.0.0.1:8002:8000"]
 
   postgres:
     image: docker.io/library/postgres:15

@@ -18,6 +18,10 @@ spec:
       enableServiceLinks: false # they would add variables named CHIPQA_*
       securityContext:
         runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001 # give the same to a job that trains, or it cannot write to a new volume
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
@@ -49,6 +53,7 @@ spec:
           readinessProbe:
             httpGet: { path: /v2/health/ready, port: http }
             periodSeconds: 2
+            timeoutSeconds: 3
           lifecycle:
             preStop: # serve on until the Service has stopped sending
               exec: { command: [sleep, "5"] }

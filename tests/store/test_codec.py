@@ -25,6 +25,7 @@ def test_joblib_reads_plain_values_and_chipqa_reads_the_same_artifact(tmp_path):
     assert codec.read(tmp_path / "m.joblib").model_dump() == ARTIFACT.model_dump()
 
 
+@pytest.mark.slow
 def test_every_flipped_bit_is_refused():
     for byte in range(len(RAW)):
         for bit in range(8):

@@ -74,25 +74,28 @@ def test_a_name_cannot_leave_the_folder(tmp_path, name):
         Repository(tmp_path, name)
 
 
-KILLED_AT_SYNC = """
+KILLED_AT_EACH_SYNC = """
 import os, sys, pathlib
 from tests.artifacts import disc_model, publish
-syncs = iter(range(int(sys.argv[2])))
-os.fsync = lambda _: next(syncs, None) is None and os.kill(os.getpid(), 9)
-publish(pathlib.Path(sys.argv[1]), disc_model(2))
+for step in range(6):
+    publish(folder := pathlib.Path(sys.argv[1], str(step)), disc_model(1))
+    if not os.fork():
+        syncs = iter(range(step))
+        os.fsync = lambda _: next(syncs, None) is None and os.kill(os.getpid(), 9)
+        publish(folder, disc_model(2))
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -9
 """
 
 
-@pytest.mark.parametrize("syncs", range(6))
-def test_a_writer_killed_at_any_step_leaves_only_whole_files(
-    repository, tmp_path, syncs, pytestconfig
-):
-    publish(tmp_path, disc_model(1))
-    command = [sys.executable, "-c", KILLED_AT_SYNC, tmp_path, str(syncs)]
-    assert subprocess.run(command, cwd=pytestconfig.rootpath).returncode == -9
-
-    assert repository.load().theta[0] == (2 if syncs == 5 else 1)
-    assert repository.live_version() in [entry.version for entry in repository.promotions()]
-    assert all(repository.load(version) for version in repository.versions())
-    assert publish(tmp_path, disc_model(2)) == repository.live_version()
-    assert repository.load(repository.rollback()).theta[0] == 1
+def test_a_writer_killed_at_any_step_leaves_only_whole_files(tmp_path, pytestconfig):
+    command = [sys.executable, "-c", KILLED_AT_EACH_SYNC, tmp_path]
+    subprocess.run(command, cwd=pytestconfig.rootpath, check=True)
+    for step in range(6):
+        repository = Repository(folder := tmp_path / str(step), "default")
+        assert repository.load().theta[0] == (2 if step == 5 else 1)
+        assert repository.live_version() in [entry.version for entry in repository.promotions()]
+        assert all(repository.load(version) for version in repository.versions())
+        assert publish(folder, disc_model(2)) == repository.live_version()
+        assert repository.load(repository.rollback()).theta[0] == 1
+        assert not list(folder.rglob("*.partial*"))
