@@ -10,7 +10,7 @@ from service.cli.options import MODELS_DIR, NAME
 from service.store.repository import Repository
 from service.tables.chips import TrainingChips
 from service.text import printable
-from service.training.report.summary import facts, remarks, risks
+from service.training.report import facts, remarks, risks
 from service.training.trainer import TrainingRun
 
 
@@ -78,6 +78,15 @@ def as_text(saved: Saved) -> str:
     return "\n".join(lines)
 
 
+def promote_command(repository: Repository, version: str) -> str:
+    command = ["chipqa", "models", "promote", version]
+    command += ["--models", str(repository.folder.parent)] * (
+        repository.folder.parent != MODELS_DIR
+    )
+    command += ["--name", repository.name] * (repository.name != NAME)
+    return shlex.join(command)
+
+
 def _standing(saved: Saved) -> list[str]:
     repository, version, objection = (
         saved.repository,
@@ -87,15 +96,10 @@ def _standing(saved: Saved) -> list[str]:
     if saved.live:
         warning = [_row("Warning", f"It is live, but {objection}.")] if objection else []
         return [_row("Live", f"Version {version} now decides for {repository.name!r}."), *warning]
-    command = ["chipqa", "models", "promote", version]
-    command += ["--models", str(repository.folder.parent)] * (
-        repository.folder.parent != MODELS_DIR
-    )
-    command += ["--name", repository.name] * (repository.name != NAME)
     why = f"Held back because {objection}" if objection else "Another version stays live"
     return [
         _row("Not live", f"{why}. To put this one on the line{' anyway' * bool(objection)}:"),
-        " " * 14 + printable(shlex.join(command)),
+        " " * 14 + printable(promote_command(repository, version)),
     ]
 
 

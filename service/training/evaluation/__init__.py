@@ -3,7 +3,7 @@
 from service.training.evaluation.baseline import baseline
 from service.training.evaluation.cross_validation import Unseen, cross_validate
 from service.training.evaluation.guarantee import check_without_threshold, guaranteed, hold_out
-from service.training.evaluation.profiles import profiles, sample
+from service.training.evaluation.profiles import profiles, sample, sample_rows
 from service.training.evaluation.promotion_checks import (
     lack_of_skill,
     limit_objections,
@@ -29,5 +29,6 @@ __all__ = [
     "ranked",
     "risk_objections",
     "sample",
+    "sample_rows",
     "shuffle_gains",
 ]

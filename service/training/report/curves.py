@@ -1,40 +1,40 @@
-"""The search, the solver and the risk, as curves."""
+"""The search, the solver and the calibration, as curves."""
+
+import textwrap
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator
 
-from service.model.arrays import Flags
-from service.model.decision import Decisions
-from service.store.artifact import Artifact, Evaluation
-from service.training.evaluation.risk import proportion, ranked
-from service.training.report.plot_style import BAD, FAINT, GOOD, INK, figure
-from service.training.selection.fitting import Fit
-from service.training.selection.search import LambdaPath
+from service.store.artifact import Evaluation
+from service.text import printable
+from service.training.evaluation import proportion
+from service.training.report.plot_style import FAINT, GOOD, INK, figure
+from service.training.selection import LambdaPath
 
-_OTHER_FAMILIES = 4
+_MOST_PATHS = 8  # as many as the legend holds
+_LEGEND_COLUMNS = 22  # characters
 
 
-def selection_figure(paths: list[LambdaPath], chosen: Fit) -> Figure:
-    drawing = figure(right=1.55)
+def selection_figure(paths: list[LambdaPath], regularization: float) -> Figure:
+    drawing = figure(right=1.7)
     axes = drawing.subplots()
-    ranking = sorted(paths, key=lambda path: -path.best)
-    others = [path for path in ranking if path.candidate.kind][:_OTHER_FAMILIES]
-    shown = [path for path in paths if not path.candidate.kind] + others
-    for number, path in enumerate(shown):
+    shown = sorted(paths, key=lambda path: -path.best)[:_MOST_PATHS]
+    for path in shown:
+        label = printable(path.label)
         axes.plot(
             path.lambdas,
-            ranking[0].best - path.criteria,
-            ".--" if path.candidate.kind else ".-",
-            color=colormaps["tab10"](number % 10),
-            linewidth=2.4 if path.label == chosen.candidate.label else 1,
+            shown[0].best - path.criteria,
+            ".-",
+            linewidth=2.4 if path is shown[0] else 1,
             markersize=4,
-            label=path.label.replace(", ", ",\n"),
+            label=textwrap.fill(label, _LEGEND_COLUMNS, max_lines=3, placeholder="…"),
         )
-    if chosen.regularization and all(path.lambdas[0] for path in paths):
-        axes.axvline(chosen.regularization, color=FAINT, linestyle=":")
+    if all(min(path.lambdas) > 0 for path in shown):
         axes.set_xscale("log")
+        axes.locator_params("x", numticks=5)
+        if regularization:
+            axes.axvline(regularization, color=FAINT, linestyle=":")
     axes.set_yscale("symlog", linthresh=10)
     axes.set(xlabel="lambda", ylabel="nats behind the best")
     axes.set_ylim(1.3 * max(axes.get_ylim()[1], 10), -0.7)
@@ -52,37 +52,6 @@ def cost_figure(history: list[float]) -> Figure:
     axes.set(xlabel="iteration", ylabel="cost")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter("{x:.6g}")
-    return drawing
-
-
-def tradeoff_figure(
-    artifact: Artifact, evaluation: Evaluation, decisions: Decisions, good: Flags
-) -> Figure:
-    probabilities = ranked(decisions)
-    passed, failed = np.sort(probabilities[good]), np.sort(probabilities[~good])
-    marks = [side[np.linspace(0, len(side) - 1, 300).astype(int)] for side in (passed, failed)]
-    thresholds = np.unique(np.concatenate([*marks, [0.0, 2.0]]).clip(1e-305))
-    overkill = np.searchsorted(passed, thresholds) / len(passed)
-    escapes = 1 - np.searchsorted(failed, thresholds) / len(failed)
-    drawing = figure()
-    axes = drawing.subplots()
-    axes.plot(overkill, escapes, color=GOOD, label="any threshold")
-    x, y = evaluation.overkill, evaluation.escape_rate
-    assert y
-    axes.errorbar(
-        x.value,
-        y.value,
-        [[y.value - y.low], [y.high - y.value]],
-        [[x.value - x.low], [x.high - x.value]],
-        "o",
-        color=BAD,
-        label=f"threshold {artifact.threshold:.4g}, with 95% intervals",
-    )
-    axes.set(xlabel="overkill: good chips rejected", ylabel="escapes: bad chips accepted")
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper right")
     return drawing
 
 

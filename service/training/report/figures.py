@@ -1,85 +1,128 @@
-"""Which pictures a report has, and what each says."""
+"""Which plots a model with a fit gets, and what each says. Limits alone get none."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from math import comb
 
+import numpy as np
+
+from service.tables.chips import TrainingChips
+from service.training.evaluation import hold_out, sample_rows
 from service.training.options import Options
 from service.training.report import curves
-from service.training.report.boundary_plots import View, boundary_figure, comparison_figure
-from service.training.report.plot_style import as_svg, house_style
-from service.training.selection.candidates import plain_ladder
-from service.training.selection.fitting import linear_features
-from service.training.selection.search import LambdaPath, Search
+from service.training.report.boundaries import Plane, boundary_figure, comparison_figure
+from service.training.report.markup import Html, section
+from service.training.report.plot_style import plot_section
+from service.training.report.results import Judged
+from service.training.report.scatter import MOST_DOTS, results_figure, telling_pair
+from service.training.report.thresholds import (
+    Tradeoff,
+    probability_figure,
+    threshold_table,
+    tradeoff_figure,
+)
+from service.training.selection import LambdaPath, select
+from service.training.solvers import FitError
 from service.training.trainer import TrainingRun
 
-
-class Picture(NamedTuple):
-    title: str
-    caption: str
-    svg: bytes
-    wide: bool = False
+_OTHER_DEGREES, _MOST_TERMS = (1, 2, 3, 4), 70  # keep a search that nobody asked for quick
 
 
-def pictures(run: TrainingRun) -> list[Picture]:
-    with house_style():
-        if len(run.artifact.model.fitted) < len(run.artifact.limits) or any(
-            None in chip for chip in run.artifact.sample.scores
-        ):
-            return []
-        view = View.of(run.artifact)
-        return [*_boundaries(view), *_fitting(view, run), *_risks(run)]
+class Figures:
+    def __init__(self, chips: TrainingChips, run: TrainingRun, judged: Judged) -> None:
+        self._chips, self._run, self._judged = chips, run, judged
+        self._artifact, self._fitted = run.artifact, run.artifact.model.fitted
+        self._plane = Plane.of(chips, run) if len(self._fitted) in (1, 2) else None
+        self._tradeoff = _tradeoff(run) if self._fitted else None
 
+    def of_chips(self) -> Iterator[Html]:
+        if self._plane:
+            yield self._boundary(self._plane)
+        elif len(self._fitted) > 2:
+            yield from self._pair()
 
-def _boundaries(view: View) -> Iterator[Picture]:
-    shown, chips = len(view.good), view.artifact.training.chips
-    caption = f"{shown:,} of the {chips:,} chips." if shown < chips else f"All {chips:,} chips."
-    if view.scores.shape[1] > 2:
-        caption += " The boundary holds the other tests at the good chips' medians."
-    yield Picture("Decision boundary", caption, as_svg(boundary_figure(view)))
-    yield Picture(
-        "Underfit, chosen and overfit",
-        "Too stiff a model misses the shape, and too free a one chases single chips. "
-        "The two contrasts are fitted to the chips shown.",
-        as_svg(comparison_figure(view)),
-        wide=True,
-    )
-
-
-def _fitting(view: View, run: TrainingRun) -> Iterator[Picture]:
-    selection = run.selection
-    assert selection
-    paths = selection.paths or _paths_not_taken(view, run)
-    caption = (
-        "Evidence and leave-one-out loss, averaged; higher is better."
-        if selection.paths
-        else "Degree and lambda were given. This is what a search of the chips shown would see."
-    )
-    if paths:
-        svg = as_svg(curves.selection_figure(paths, selection.fit))
-        yield Picture("Selection over lambda and degree", caption, svg)
-    solver = "Gradient descent" if run.options.solver == "gd" else "Newton's method"
-    caption = solver + (", on the leading candidate." if selection.blended > 1 else ".")
-    yield Picture("Cost by iteration", caption, as_svg(curves.cost_figure(selection.fit.history)))
-
-
-def _risks(run: TrainingRun) -> Iterator[Picture]:
-    artifact, evaluation = run.artifact, run.artifact.evaluation
-    if evaluation and run.unseen:
-        yield Picture(
+    def of_risk(self) -> Iterator[Html]:
+        evaluation, tradeoff = self._artifact.evaluation, self._tradeoff
+        if not (tradeoff and evaluation and evaluation.escape_rate):
+            return
+        yield plot_section(
             "Escapes against overkill",
-            "On unseen chips. A higher threshold moves down and to the right.",
-            as_svg(curves.tradeoff_figure(artifact, evaluation, *run.unseen.among())),
+            "On unseen chips, with log axes. The numbers along the curve are thresholds.",
+            tradeoff_figure(tradeoff, evaluation.overkill, evaluation.escape_rate),
         )
-        yield Picture(
-            "Calibration",
-            "On unseen chips. Of those given 0.8, eight in ten should be good.",
-            as_svg(curves.calibration_figure(evaluation)),
+        caption = "On the same chips. Train with --threshold to choose another."
+        yield section("Other thresholds", caption, threshold_table(tradeoff))
+        if evaluation.calibration:
+            caption = "On unseen chips that the limits and the guard let through."
+            yield plot_section("Probabilities", caption, probability_figure(tradeoff))
+            caption = "On unseen chips. Of those given 0.8, eight in ten should be good."
+            yield plot_section("Calibration", caption, curves.calibration_figure(evaluation))
+
+    def of_fitting(self) -> Iterator[Html]:
+        selection, options = self._run.selection, self._run.options
+        if not (selection and self._fitted):
+            return
+        if paths := selection.paths or self._paths_not_taken():
+            caption = (
+                "The leading candidates, by the search's criterion; higher is better."
+                if selection.paths
+                else "Degree and lambda were given. This is what a search of a sample would see."
+            )
+            drawing = curves.selection_figure(paths, self._artifact.training.regularization)
+            yield plot_section("Selection over lambda and degree", caption, drawing)
+        solver = "Gradient descent" if options.solver == "gd" else "Newton's method"
+        caption = solver + (", on the leading candidate." if selection.blended > 1 else ".")
+        yield plot_section("Cost by iteration", caption, curves.cost_figure(selection.fit.history))
+        if self._plane:
+            yield plot_section(
+                "Underfit, chosen and overfit",
+                "Too stiff a model misses the shape, and too free a one chases single chips. "
+                "The two contrasts are fitted to the chips shown.",
+                comparison_figure(self._plane),
+                wide=True,
+            )
+
+    def _boundary(self, plane: Plane) -> Html:
+        shown, chips = len(plane.good), int(self._run.fitted.sum())
+        caption = f"{shown:,} of the" if shown < chips else "All"
+        caption += f" {chips:,} chips in the fit. Any dashed line is a limit."
+        if len(self._fitted) < len(self._artifact.limits):
+            caption += " The boundary holds for chips that pass the other tests, as these do."
+        return plot_section("Decision boundary", caption, boundary_figure(plane))
+
+    def _pair(self) -> Iterator[Html]:
+        rows = self._run.fitted & self._judged.rows
+        if not rows.any():
+            return
+        pair = telling_pair(self._artifact, self._chips, self._run.fitted)
+        scores, results = self._chips.scores[:, pair][rows], self._judged.results[rows]
+        caption = (
+            f"The fit weighs {len(self._fitted):,} tests, so no line on two of them is its "
+            f"boundary. These are the chips in the fit, up to {MOST_DOTS} of each kind. Any dashed "
+            "line is a limit. "
         )
+        drawing = results_figure(self._artifact, pair, scores, results)
+        yield plot_section("The two tests that tell most", caption + self._judged.how, drawing)
+
+    def _paths_not_taken(self) -> list[LambdaPath]:
+        chips, run, tests = self._chips, self._run, self._artifact.model.regression.tests
+        rows = np.flatnonzero(run.fitted)[sample_rows(chips.good[run.fitted], MOST_DOTS)]
+        scores, paths = chips.scores[rows[:, None], self._fitted], []
+        for degree in sorted({*_OTHER_DEGREES, run.options.degree or 1}):
+            if comb(len(tests) + degree, degree) <= _MOST_TERMS:
+                options = Options(degree, scale=run.options.scale)
+                with suppress(FitError):
+                    paths += select(tests, scores, chips.good[rows], options).paths
+        return paths
 
 
-def _paths_not_taken(view: View, run: TrainingRun) -> list[LambdaPath]:
-    options = Options(scale=run.options.scale)
-    linear = linear_features(view.artifact.feature_map.tests, view.scores, options.scale == "auto")
-    search = Search(view.scores, view.good, options, lambda _: None)
-    search.climb(plain_ladder(linear, len(view.good)))
-    return search.paths
+def _tradeoff(run: TrainingRun) -> Tradeoff | None:
+    """On the chips that the risk figures count: for a guarantee, only the bad ones held out."""
+    if (unseen := run.unseen) is None:
+        return None
+    rate = run.options.max_escape_rate
+    bad = hold_out(unseen.good, rate) if rate and run.held_out else ~unseen.good
+    good, bad = unseen.rows & unseen.good, unseen.rows & bad
+    if not (good.any() and bad.any()):
+        return None
+    return Tradeoff.of(run.artifact.model, unseen.decisions, good, bad)

@@ -1,0 +1,63 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from service.cli.training_run import train_and_save
+from service.store.repository import Repository
+from service.training.options import Options
+from tests.training.chips import chips_of, stop_on_fail
+from tests.training.report.pages import sections, text
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path, "line")
+
+
+@pytest.fixture
+def train(repository, capsys):
+    """Returns the version, and the title and text of the page's first section."""
+
+    def run(seed, objections=(), promote=False):
+        chips = chips_of(*stop_on_fail(seed=seed), objections=list(objections))
+        train_and_save(chips, Options(), repository, promote=promote, as_json=True)
+        saved = json.loads(capsys.readouterr().out)
+        title, markup = next(iter(sections(Path(saved["report"]).read_text("utf-8")).items()))
+        assert title.startswith("Live") == saved["live"]
+        return saved["version"], title, text(markup)
+
+    return run
+
+
+def test_the_page_opens_with_what_became_of_the_version(train):
+    version, title, why = train(0, ["a file is cut short", "so is another"])
+    assert title == "Held back"
+    assert "No version is live" in why
+    assert "A file is cut short. So is another." in why
+    assert f"chipqa models promote {version} --models" in why
+
+    first, title, _ = train(1)
+    assert title == "Live"
+    _, title, why = train(2)
+    assert title == "Not live"
+    assert f"Version {first} stays live" in why
+    assert train(1)[1] == "Live"
+
+    _, title, why = train(3, ["a file is cut short"], promote=True)
+    assert title == "Live, against advice"
+    assert "A file is cut short." in why
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["service.training.report.page.ranking_section", "service.cli.training_run.write_atomically"],
+)
+def test_no_version_goes_live_without_its_report(train, repository, monkeypatch, step):
+    def fail(*_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(step, fail)
+    with pytest.raises(OSError, match="no space left"):
+        train(0, promote=True)
+    assert repository.live_version() is None

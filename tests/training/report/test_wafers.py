@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from service.training.report.results import RESULT_COLOURS
+from service.training.report.wafers import wafer_sections
+from tests.training.chips import chips_of
+from tests.training.report.pages import pixels, text
+
+PASS, FAIL, OVERKILL, ESCAPE = RESULT_COLOURS
+
+
+def maps(results, **identity):
+    results = np.array(results, int)
+    chips = chips_of(np.zeros((len(results), 1)), results % 2 == 0, identity=identity)
+    return "".join(wafer_sections(chips, results, ""))
+
+
+@pytest.mark.parametrize("pitch", [1, 2_500])
+def test_each_die_is_where_its_coordinates_say(pitch):
+    x, y = pitch * np.array([[-1, 0, 1, -1, -1, 0], [5, 5, 5, 6, 6, 6]])
+    markup = maps([0, 1, 2, 3, 0, 0], x=x, y=y, wafer=list("AAAAAB"))
+    assert pixels(markup) == [
+        [[ESCAPE, None, None], [PASS, FAIL, OVERKILL]],
+        [[None, PASS, None], [None, None, None]],
+    ]
+    assert "wafer A 60.0% good of 5 wafer B 100.0% good of 1" in text(markup)
+
+
+def test_files_stand_for_wafers_that_have_no_name():
+    markup = maps([0, 1], x=[0, 1], y=[0, 0], file=["a.csv", "b.csv"])
+    assert pixels(markup) == [[[PASS, None]], [[None, FAIL]]]
+
+
+def test_the_worst_wafers_of_many_are_shown():
+    wafer = np.arange(60) // 2
+    markup = maps(wafer == 29, x=np.arange(60) % 2, y=[0] * 60, wafer=wafer.astype(str))
+    assert len(pixels(markup)) == 25
+    assert "wafer 29 0.0% good" in text(markup)
+
+
+def test_stray_and_missing_coordinates_do_not_spoil_the_map():
+    markup = maps([0] * 5, x=[0, 1, 2, 10**9, None], y=[0] * 5)
+    assert pixels(markup) == [[[PASS] * 3 + [None] * 4 + [PASS]]]
+    assert "for want of coordinates: 1 chip" in markup
+    assert maps([0, 0], x=[0, 0], y=[0, 0]) == maps([0, 0], x=[0, 1]) == ""
+
+
+def test_a_bad_die_shows_where_dies_share_a_pixel():
+    ((row,),) = pixels(maps(np.arange(5_000) == 77, x=np.arange(5_000), y=[0] * 5_000))
+    assert len(row) <= 300
+    assert row.count(FAIL) == 1
