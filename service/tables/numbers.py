@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from service.errors import InputError
 from service.model.arrays import Floats
@@ -15,6 +16,7 @@ from service.tables.units import UNIT
 
 # `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
 _READING = rf"[<>~]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[*!]| ?\(.*\))?"
+_POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a double holds exactly
 
 
 def numbers(table: Table, column: Column) -> Floats:
@@ -60,9 +62,22 @@ def holds_numbers(column: Column) -> bool:
     return bool(of_numbers.sum() >= of_words.sum() or len(of_numbers) > len(of_words))
 
 
-def widened(values: pa.Array) -> pa.Array:
+def widened(single: NDArray[np.float32]) -> Floats:
     """Single precision as double, by its shortest decimal: a limit of 0.9 stays 0.9."""
-    return values.cast(pa.string()).cast(pa.float64())
+    with np.errstate(all="ignore"):
+        exact = single.astype(np.float64)
+        places = 5 - np.floor(np.log10(np.abs(exact)))  # for the six digits that always survive
+        quick = (places >= 0) & (places < len(_POWERS_OF_TEN) - 3)
+        places = np.where(quick, places, 0).astype(np.intp)
+        shortest = exact.copy()
+        for more in (3, 2, 1, 0):  # nine digits tell any two apart
+            scale = _POWERS_OF_TEN[more:].take(places)
+            rounded = np.rint(exact * scale) / scale
+            shortest = np.where(rounded.astype(np.float32) == single, rounded, shortest)
+    others = ~quick & np.isfinite(exact) & (exact != 0)
+    if others.any():
+        shortest[others] = pa.array(single[others]).cast(pa.string()).cast(pa.float64())
+    return shortest
 
 
 def _to_numpy(values: pa.ChunkedArray) -> Floats:

@@ -17,8 +17,9 @@ from service.text import counted, listed
 @dataclass(frozen=True, eq=False)
 class Column:
     spec: TestSpec  # with the stated limits, placeholders too, in the unit of the values
-    cells: pa.ChunkedArray  # float64, or text, which may be dictionary-encoded
+    cells: pa.ChunkedArray  # float64, or text
     aliases: tuple[str, ...] = ()  # what another file of the same product may call it
+    objection: str | None = None  # to its limits, to follow "Held back because"
 
     @property
     def name(self) -> str:
@@ -39,7 +40,6 @@ class Table:
     lot: str | None = None  # of every chip, by the preamble
     wafer: str | None = None
     notes: list[str] = field(default_factory=list)  # sentences for the summary
-    objections: list[str] = field(default_factory=list)  # to follow "Held back because"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -67,14 +67,17 @@ class Table:
             short_rows={new: short[old] for new, old in enumerate(chips.tolist()) if old in short},
         )
 
-    def find(self, name: str) -> Column | None:
+    def find(self, name: str, title: str | None = None) -> Column | None:
+        """The title tells apart the tests that share a number here, but did not in training."""
         found = self._by_key.get(key(name), [])
         if len(found) > 1:
             found = [column for column in found if column.name == name] or found
+        if len(found) > 1 and title:
+            found = [column for column in found if column.spec.title == title] or found
         if len(found) > 1:
-            raise InputError(
-                f"{self.origin} has {len(found)} columns named {name!r}; give each its own name"
-            )
+            names = dict.fromkeys(column.name for column in found)
+            mend = f"they are {listed(names)}" if len(names) > 1 else "give each its own name"
+            raise InputError(f"{self.origin} has {len(found)} columns named {name!r}; {mend}")
         return found[0] if found else None
 
     def column(self, name: str) -> Column:

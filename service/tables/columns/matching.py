@@ -1,6 +1,7 @@
 """Which columns of several tables are the same column."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -106,7 +107,9 @@ def match_columns(tables: Sequence[Table], skipped: Collection[Column]) -> list[
 def _namesakes(column: Column, table: Table, earlier: Sequence[Table]) -> Iterator[Column]:
     """The columns of earlier tables that answer to this one's name, or it to theirs."""
     for other in earlier:
-        for name in (column.name, *column.aliases):
-            found = other.find(name)
-            if found and (name == column.name or table.find(found.name) is column):
-                yield found
+        if found := other.find(column.name):
+            yield found
+        for alias in column.aliases:
+            with suppress(InputError):  # several columns may share an alias
+                if (found := other.find(alias)) and table.find(found.name) is column:
+                    yield found

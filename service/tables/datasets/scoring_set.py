@@ -73,7 +73,7 @@ def _with_empty_rows(table: Table, tests: Sequence[str]) -> Table:
 
 
 def _column(tables: Sequence[Table], test: Profile) -> MatchedColumn:
-    parts = {table: part for table in tables if (part := table.find(test.name))}
+    parts = {table: part for table in tables if (part := table.find(test.name, test.title))}
     for table, part in parts.items():
         if test.unit and part.spec.unit and not same_unit(test.unit, part.spec.unit):
             raise InputError(

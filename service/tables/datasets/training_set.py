@@ -78,7 +78,6 @@ def _by_column(
 ) -> tuple[TrainingChips, list[Floats], Flags, Flags]:
     """Every chip, its scores apart; and which chips have a label, and which lack an outcome."""
     notes = [note for table in tables for note in table.notes]
-    objections = [objection for table in tables for objection in table.objections]
     not_labels = [*tests, *exclude, *(row.test for row in limits)]
     read = [
         _labelled(table, label, accept, not_labels, needed=outcomes is None)
@@ -104,6 +103,13 @@ def _by_column(
         check_ones(found, own, lambda: out_of_spec(specs, columns))
 
     taken.update(part for column in chosen.specs for part in column.parts.values())
+    settled = {test for test, _ in chosen.given_limits}
+    objections = [
+        part.objection
+        for column, spec in chosen.specs.items()
+        for part in column.parts.values()
+        if part.objection and spec.name not in settled
+    ]
     positions = {each.position for each in found} - {None}
     chips = TrainingChips(
         tests=specs,

@@ -38,8 +38,10 @@ def read_parquet(origin: str, content: bytes) -> Table:
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Floats or text. Whole numbers become text, since a long id does not fit in a float."""
+    if cells.type == pa.float32():
+        return pa.chunked_array([pa.array(widened(cells.to_numpy()), from_pandas=True)])
     if pa.types.is_floating(cells.type):
-        return cells if cells.type == pa.float64() else widened(cells)
+        return cells.cast(pa.float64())
     try:
         return cells.cast(pa.string())
     except pa.ArrowException:  # bytes that are not text
