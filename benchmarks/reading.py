@@ -1,38 +1,91 @@
-"""Reading speed and memory, beside pandas.read_csv: python benchmarks/reading.py
+"""Reading speed and memory, beside pandas and stdf-convert: python benchmarks/reading.py
 
 Each figure comes from a fresh process, on a file of simulated chips that is in the page cache.
 """
 
 import argparse
 import json
+import struct
 import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
+import stdf_convert
 
 from service.tables.reading import read_training_chips
 
-READERS = {"chipqa": lambda path: read_training_chips([path]), "pandas": pd.read_csv}
+READERS = {
+    "chipqa": lambda path: read_training_chips([path]),
+    "pandas": pd.read_csv,
+    "stdf-convert": stdf_convert.tables,
+}
+LOW, HIGH = -0.5, 6.5  # 3.5 sigma, so that one chip in eleven fails one of 200 tests
 
 
-def simulate(path, chips, tests=2, decimals=4, after=b""):
-    random = np.random.default_rng(0)
-    scores = random.normal(size=(tests, chips))
-    columns = {f"test{n + 1}": (3 + values).round(decimals) for n, values in enumerate(scores)}
-    result = pa.array(["fail", "pass"]).take((np.hypot(*scores[:2]) < 2).astype(np.int8))
-    table = pa.table({"chip_id": np.arange(1, chips + 1), **columns, "result": result})
+def simulate(chips, tests):
+    """The scores by test, and how many tests each chip reached before it failed one."""
+    scores = np.random.default_rng(0).normal(3, 1, (tests, chips)).round(4)
+    beyond = (scores < LOW) | (scores > HIGH)
+    good = ~beyond.any(axis=0)
+    return scores, np.where(good, tests, beyond.argmax(axis=0) + 1), good
+
+
+def write_text(path, chips, tests, datalog):
+    """A datalog has a preamble, limits, short rows and a footer. A clean file has none of them."""
+    scores, reached, good = simulate(chips, tests)
+    columns = [pa.array(np.arange(1, chips + 1)), pa.array(["fail", "pass"]).take(good * 1)]
+    columns += [pa.array(values, mask=reached <= n) for n, values in enumerate(scores)]
+    rows = pc.binary_join_element_wise(
+        *(column.cast(pa.string()) for column in columns),
+        ",",
+        null_handling="skip" if datalog else "replace",
+    )
+    above, below = [",".join(["chip_id", "result", *(f"test{n}" for n in range(tests))])], []
+    if datalog:
+        above = ["Program,LDO_FT1", "Lot number,L77", "", *above, "Unit," + ",V" * tests]
+        above += ["LimitL," + f",{LOW}" * tests, "LimitU," + f",{HIGH}" * tests]
+        below = ["", f"Total,{chips}", f"Yield: {good.mean():.1%}"]
+    path.write_text("\n".join([*above, *rows.to_pylist(), *below, ""]))
+
+
+def record(kind, subtype, body):
+    return struct.pack("<HBB", len(body), kind, subtype) + body
+
+
+def write_stdf(path, chips, tests, repeat_limits):
+    scores, reached, good = simulate(chips, tests)
+    limits = struct.pack("<Bbbbff", 0x0E, 0, 0, 0, LOW, HIGH) + b"\1V"
+
+    def results(described):
+        about = [b"\7test%03d\0" % n + limits if described else b"" for n in range(tests)]
+        each = [record(15, 10, struct.pack("<IBB6x", n, 1, 1) + about[n]) for n in range(tests)]
+        return np.frombuffer(b"".join(each), np.uint8).reshape(tests, -1).copy()
+
+    first, later = results(described=True), results(repeat_limits)
     with path.open("wb") as file:
-        file.write(",".join(table.column_names).encode() + b"\n")
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        pyarrow.csv.write_csv(table, file, options)
-        file.write(after)
+        file.write(record(0, 10, b"\2\4"))
+        for chip, values in enumerate(np.ascontiguousarray(scores.T, "<f4")):
+            part, name = later if chip else first, b"%d" % chip
+            part[:, 12:16] = values.view(np.uint8).reshape(tests, 4)
+            fields = 1, 1, 0 if good[chip] else 8, reached[chip], 1, 1, -32768, -32768, 0, len(name)
+            file.write(record(5, 10, b"\1\1") + part[: reached[chip]].tobytes())
+            file.write(record(5, 20, struct.pack("<BBBHHHhhIB", *fields) + name))
+        file.write(record(1, 20, bytes(4)))
+
+
+# By title: the writer, its last argument for chipqa and for the peer, the peer, chips and tests.
+CASES = {
+    "Ragged datalog": (write_text, True, False, "pandas", 100_000, 200),
+    "Clean CSV": (write_text, False, False, "pandas", 1_000_000, 2),
+    "STDF, limits in the first part": (write_stdf, False, False, "stdf-convert", 100_000, 200),
+    "STDF, limits in every part": (write_stdf, True, True, "stdf-convert", 100_000, 200),
+}
 
 
 def kibibytes(field):
@@ -41,7 +94,6 @@ def kibibytes(field):
 
 
 def measure_here(reader, path, warm_up):
-    warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # the totals row
     READERS[reader](warm_up)
     before = kibibytes("VmRSS")
     start, cpu_start = time.perf_counter(), time.process_time()
@@ -50,60 +102,56 @@ def measure_here(reader, path, warm_up):
     return {"seconds": seconds, "cpu": cpu, "mib": (kibibytes("VmHWM") - before) / 1024}
 
 
-def compare(path, warm_up, runs):
-    """The best of each reader's runs, made in turn: other load only ever adds time."""
-    results = {reader: [] for reader in READERS}
-    for _ in range(runs):
-        for reader, figures in results.items():
-            command = [sys.executable, __file__, "--one", reader, path, warm_up]
-            figures.append(json.loads(subprocess.check_output(command)))
+def compare(folder, case, runs):
+    """chipqa, its peer, and chipqa on a tenth of the chips: the best of each one's runs in turn."""
+    write, ours, theirs, peer, chips, tests = case
+    jobs = []
+    for reader, form, count in (
+        ("chipqa", ours, chips),
+        (peer, theirs, chips),
+        ("chipqa", ours, chips // 10),
+    ):
+        paths = [Path(folder, f"{form}-{size}") for size in (count, 100)]
+        for path, size in zip(paths, (count, 100), strict=True):
+            if not path.exists():
+                write(path, size, tests, form)
+        jobs.append([sys.executable, __file__, "--one", reader, *paths])
+    rounds = [[json.loads(subprocess.check_output(job)) for job in jobs] for _ in range(runs)]
     return [
-        {name: min(run[name] for run in figures) for name in figures[0]}
-        for figures in results.values()
+        {name: min(run[name] for run in own) for name in own[0]}
+        for own in zip(*rounds, strict=True)
     ]
 
 
-def main(runs):
-    cases = {
-        "100,000 chips": {"chips": 100_000},
-        "1,000,000 chips": {"chips": 1_000_000},
-        "10,000,000 chips": {"chips": 10_000_000},
-        "1,000,000 chips, 15 decimals": {"chips": 1_000_000, "decimals": 15},
-        "200,000 chips, 20 tests": {"chips": 200_000, "tests": 20},
-        "100,000 chips, a totals row": {"chips": 100_000, "after": b"Total,1,1,\n"},
-    }
-    print(
-        "| File | chipqa, s | pandas, s | Ratio | Ratio of CPU time | chipqa, MiB | pandas, MiB |"
-    )
-    print("| --- |" + " ---: |" * 6)
-    results = []
-    with tempfile.TemporaryDirectory() as folder:
-        path, warm_up = Path(folder, "chips.csv"), Path(folder, "few.csv")
-        simulate(warm_up, 100)
-        for case, options in cases.items():
-            simulate(path, **options)
-            ours, theirs = compare(path, warm_up, runs)
-            results.append(ours)
-            print(
-                f"| {case} | {ours['seconds']:.3f} | {theirs['seconds']:.3f} "
-                f"| {ours['seconds'] / theirs['seconds']:.2f} | {ours['cpu'] / theirs['cpu']:.2f} "
-                f"| {ours['mib']:.0f} | {theirs['mib']:.0f} |",
-                flush=True,
-            )
-    for case, small, large in zip(cases, results[:2], results[1:3], strict=False):
+def main(runs, only):
+    print("| File | Peer | chipqa, s | Peer, s | Ratio | CPU ratio | chipqa, MiB | Peer, MiB |")
+    print("| --- | --- |" + " ---: |" * 6)
+    growth = []
+    for title, case in CASES.items():
+        if only not in title:
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            ours, theirs, tenth = compare(folder, case, runs)
         print(
-            f"\nTen times {case}: {large['seconds'] / small['seconds']:.1f} times the time, "
-            f"{large['mib'] / small['mib']:.1f} times the memory."
+            f"| {title}, {case[4]:,} chips by {case[5]} tests | {case[3]} | {ours['seconds']:.2f} "
+            f"| {theirs['seconds']:.2f} | {ours['seconds'] / theirs['seconds']:.2f} "
+            f"| {ours['cpu'] / theirs['cpu']:.2f} | {ours['mib']:,.0f} | {theirs['mib']:,.0f} |",
+            flush=True,
         )
+        times, memory = (ours[name] / tenth[name] for name in ("seconds", "mib"))
+        growth.append(f"| {title} | {times:.1f} | {memory:.1f} |")
+    print("\n| Ten times the chips | Times the time | Times the memory |\n| --- | ---: | ---: |")
+    print("\n".join(growth))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default="", help="the files whose title holds this text")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
         reader, *paths = arguments.one
         print(json.dumps(measure_here(reader, *map(Path, paths))))
     else:
-        main(arguments.runs)
+        main(arguments.runs, arguments.only)

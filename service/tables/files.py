@@ -49,8 +49,8 @@ def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
     origin = printable(path.name)
     origin, content = next(formats.unpacked(origin, _content(path, origin)))
     if formats.is_zip(content):
-        sheets = formats.visible_sheets(origin, content)
-        return origin, list(sheets[0].rows()) if sheets else []
+        sheets = (list(sheet.rows()) for sheet in formats.visible_sheets(origin, content))
+        return origin, next(filter(None, sheets), [])
     return origin, list(formats.Text(origin, content, encoding).rows())
 
 

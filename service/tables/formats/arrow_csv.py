@@ -88,10 +88,7 @@ class ArrowReader:
             if quoted[stops - 1].any() or self.content.find(b' "', *span) >= 0:
                 raise _IrregularError
             separators &= ~quoted
-        if np.count_nonzero(separators) == len(starts) * (self.length - 1):
-            lengths = np.broadcast_to(self.length, len(starts))  # Arrow checks each line
-        else:
-            lengths = np.add.reduceat(separators.view(np.uint8), starts, dtype=np.uint16) + 1
+        lengths = np.add.reduceat(separators.view(np.uint8), starts, dtype=np.uint16) + 1
 
         block = _Block(len(starts))
         odd = np.flatnonzero((lengths != self.length) | self._may_be_no_row(data, starts))

@@ -9,13 +9,13 @@ from service.tables.layout.row_kinds import known_names
 
 _NUMBER = r"(?:[ _\t-]?(?:id|no\.?|nr\.?|num|number|name|#))"
 _KEYS = {
-    field: re.compile(rf"(?:^|\t)[#/ ]*(?:{words})({_NUMBER})?(?=[ \t:=：]|$)", re.IGNORECASE)  # noqa: RUF001
+    field: re.compile(rf"(?:^|\t|  )[#/ ]*(?:{words})({_NUMBER})?(?=[ \t:=：]|$)", re.IGNORECASE)  # noqa: RUF001
     for field, words in {
         "lot": "lot|charge|批[号號次]号?",
         "wafer": "wafer|片[号號]|晶圆号",
     }.items()
 }
-_VALUE = re.compile(r"[ \t]*?([:=：]?)[ \t]*([^\t]*)")  # noqa: RUF001
+_VALUE = re.compile(r"(?:[ \t]*([:=：]))?[ \t]*([^\t]*)")  # noqa: RUF001
 
 
 def stated(field: str, preamble: Sequence[Row]) -> str | None:

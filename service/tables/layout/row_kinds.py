@@ -46,6 +46,9 @@ class RowKinds:
 
     def __init__(self, head: Sequence[Row]) -> None:
         rows = _likely_chips(head)
+        with_ids = [cells for cells in rows if re.search(r"\d", cells[0])]
+        if 2 * len(with_ids) + (with_ids[-1:] == rows[-1:]) > len(rows):
+            rows = with_ids
         # Weighted by their numbers, a few chips outvote a longer preamble.
         lengths: Counter[int] = Counter()
         for cells in rows:

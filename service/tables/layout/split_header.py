@@ -42,7 +42,8 @@ def joined_header(
 
 
 def _names_ids(cells: Sequence[str]) -> bool:
-    plain = not (tag_of(cells[0]) or _is_caption(cells[0]) or any(map(is_number, cells)))
+    first = next(filter(None, cells))
+    plain = not (tag_of(first) or _is_caption(first) or any(map(is_number, cells)))
     return plain and known_names(cells) > 0
 
 

@@ -7,6 +7,7 @@ from math import inf, isnan, nan
 from service.errors import InputError
 from service.tables.cells import is_number
 from service.tables.formats import Row
+from service.tables.layout.markers import tag_of
 from service.tables.layout.row_kinds import RowKinds
 from service.tables.names import Role, role_of
 from service.tables.units import split_prefix, split_quantity
@@ -20,6 +21,8 @@ def unmarked_limits(
 ) -> dict[int, tuple[str, Row]]:
     """By position, the rows of low and high limits with their tags; or nothing."""
     for n, (one, other) in enumerate(pairwise(rows[: surely_chips + 2])):
+        if any(tag_of(next(filter(None, row.cells))) for row in (one, other)):
+            continue
         if kinds.is_unidentified(one.cells) and kinds.is_unidentified(other.cells):
             order = _order(one, other, kinds) if _enclose(one, other, kinds) else 0
         elif one.line > header.line and _have_no_chips_ids(one, other, header, kinds):

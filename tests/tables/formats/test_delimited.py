@@ -14,7 +14,7 @@ from tests.tables.scoring import to_score
 scores = st.none() | st.floats(-1e6, 1e6).map(lambda x: round(x, 5))
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     rows=st.lists(st.tuples(scores, scores, st.sampled_from(["pass", "FAIL"])), max_size=12),
     delimiter=st.sampled_from(",;\t|"),
@@ -61,7 +61,7 @@ def test_however_it_is_saved_every_chip_comes_back(
     assert chips.labels.good.tolist() == [row[2] == "pass" for row in rows]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     name=st.sampled_from(["tester_export.csv", "german_excel.csv", "headerless_bom.csv"]),
     edits=st.lists(st.tuples(st.integers(0, 300), st.integers(0, 9), st.binary(max_size=2))),

@@ -13,7 +13,7 @@ from service.tables.formats.stdf.parts import Bounds, Parts
 from service.tables.formats.stdf.records import read_records
 from service.tables.formats.stdf.results import Results
 from service.tables.formats.stdf.retests import Run, supersede
-from service.tables.formats.stdf.scores import Scores, as_applied, gather, within_limits
+from service.tables.formats.stdf.scores import Scores, acceptable, always_run, as_applied, gather
 from service.tables.formats.stdf.specs import StdfTest, find_tests
 from service.tables.size_limits import check_shape
 from service.tables.table import Column, Table
@@ -79,14 +79,20 @@ def datalog_tables(datalogs: Sequence[Datalog]) -> list[Table]:
     for datalog in datalogs:
         for test in datalog.tests:
             by_number[test.number].add((test.kind, test.spec.title or ""))
-    return [_table(datalog, by_number) for datalog in datalogs]
+    each = [always_run(d.tests, d.scores.values, d.run.parts.passed) for d in datalogs]
+    required = set.intersection(*each) if each else set()
+    return [_table(datalog, by_number, required) for datalog in datalogs]
 
 
-def _table(datalog: Datalog, by_number: Mapping[int, Collection[tuple[str, str]]]) -> Table:
+def _table(
+    datalog: Datalog,
+    by_number: Mapping[int, Collection[tuple[str, str]]],
+    required: Collection[str],
+) -> Table:
     run, tests, scores = datalog.run, datalog.tests, datalog.scores
     origin, notes = run.origin, list(run.notes)
     varied = any(test.limits_vary for test in tests)
-    accepted = run.stands & (within_limits(tests, scores.values) if varied else False)
+    accepted = run.stands & (acceptable(tests, scores.values, required) if varied else False)
     columns = []
     for test, values, failures in zip(tests, scores.values, scores.failures, strict=True):
         spec, aliases = test.named(by_number[test.number])
@@ -94,7 +100,7 @@ def _table(datalog: Datalog, by_number: Mapping[int, Collection[tuple[str, str]]
         if test.limits_vary and (count := int(np.count_nonzero(failures & accepted))):
             objection = (
                 f"the limits of {_called(spec)} change within {origin}, and the widest accept "
-                f"{counted(count, 'part')} that failed the limits it was tested against; give "
+                f"{counted(count, 'part')} that the tester failed there; give "
                 "the right ones with --limits"
             )
         columns.append(Column(spec, pa.chunked_array([values]), aliases, objection))

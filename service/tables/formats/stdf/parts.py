@@ -69,7 +69,7 @@ class Parts:
         return len(self.records)
 
     def as_text(self, lot: str) -> dict[str, pa.Array]:
-        """The columns that are not tests, with null for what is unknown."""
+        """The columns that are not tests, with null for what is unknown, less the empty ones."""
         soft_bins = integers(self.records, "SOFT_BIN", _NO_SOFT_BIN)
         columns = {
             "part_id": pa.array([text or None for text in self.ids]),
@@ -82,7 +82,8 @@ class Parts:
             "soft_bin": pa.array(soft_bins, mask=soft_bins == _NO_SOFT_BIN),
             "result": pa.array([None, "fail", "pass"]).take(self.failed + 2 * self.passed),
         }
-        return {name: cells.cast(pa.string()) for name, cells in columns.items()}
+        known = (name for name, cells in columns.items() if cells.null_count < len(self))
+        return {name: columns[name].cast(pa.string()) for name in known}
 
 
 def _wafers(records: dict[str, pa.Table]) -> list[Hashable]:

@@ -1,6 +1,6 @@
 """Results put in their parts' rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,12 +59,19 @@ def as_applied(spec: TestSpec, values: Floats, failures: Flags, passed: Flags) -
     return replace(spec, low_limit=limits[0], high_limit=limits[1])
 
 
-def within_limits(tests: Sequence[StdfTest], values: Floats) -> Flags:
-    """For each part, whether the limits find no fault with the scores that it has."""
+def always_run(tests: Sequence[StdfTest], values: Floats, passed: Flags) -> set[str]:
+    """The tests, by full name, that every logged good part has: a model will require them."""
+    missing = np.isnan(values)
+    good = passed & ~missing.all(axis=0)
+    return {test.full_name for test, own in zip(tests, missing, strict=True) if not own[good].any()}
+
+
+def acceptable(tests: Sequence[StdfTest], values: Floats, required: Collection[str]) -> Flags:
+    """For each part, whether it has the required scores and the limits find no fault with any."""
     within = np.ones(values.shape[1], np.bool_)
     for test, scores in zip(tests, values, strict=True):
         low, high = test.spec.low_limit, test.spec.high_limit
-        within &= ~np.isinf(scores)
+        within &= np.isfinite(scores) if test.full_name in required else ~np.isinf(scores)
         if (low, high) != (0, 0):  # a placeholder
             within &= ~(scores < (-np.inf if low is None else low))
             within &= ~(scores > (np.inf if high is None else high))

@@ -27,6 +27,10 @@ class StdfTest:
     limits_vary: bool
     slots: list[int]
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.number}:{self.spec.title}{self.pin}"
+
     def named(self, others: Collection[tuple[str, str]]) -> tuple[TestSpec, tuple[str, ...]]:
         """Its spec and other names, given the type and text of each test that has its number."""
         text = self.spec.title or ""

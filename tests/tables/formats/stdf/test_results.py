@@ -142,11 +142,11 @@ def test_several_results_may_fail_with_no_values(tmp_path):
 def test_a_functional_test_passes_at_one(tmp_path):
     log = Datalog()
     for flags in (0, FAILED, FAILED | ALARM, NOT_RUN, UNJUDGED):
-        log.start().result(10, 1.5).functional(40, flags, "scan")
+        log.start().result(10, flags / 99).functional(40, flags, "scan")
         log.end("a", FAIL if flags & FAILED else PASS)
     chips = read(tmp_path, log.close())
-    assert chips.tests[1] == TestSpec("40", None, 1, 1, "scan")
-    np.testing.assert_array_equal(chips.scores[:, 1], [1, 0, 0, np.nan, np.nan])
+    assert chips.tests[-1] == TestSpec("40", None, 1, 1, "scan")
+    np.testing.assert_array_equal(chips.scores[:, -1], [1, 0, 0, np.nan, np.nan])
 
 
 def test_a_functional_test_may_share_a_number(tmp_path):

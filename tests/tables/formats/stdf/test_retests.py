@@ -49,7 +49,7 @@ def test_parts_at_one_place_merge_only_when_flagged(tmp_path, at, on_wafer):
     log.part("a", 1, FAIL, at).part("b", 2, at=at).part("a", 3, SAME_ID, at).part("b", 4, at=at)
     (table,) = tables(tmp_path, log)
     assert table.column("10").cells.to_pylist() == [2, 3, 4]
-    assert table.column("x").cells.null_count == 3
+    assert table.find("x") is None
 
 
 def test_places_that_name_the_sites_are_no_evidence(tmp_path):

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import zipfile
@@ -10,6 +11,8 @@ import pytest
 from service.errors import InputError
 from service.tables import size_limits
 from service.tables.chips import TestSpec
+from service.tables.files import read_rows, read_tables
+from service.tables.formats import archives
 from service.tables.reading import read_training_chips
 from tests.tables.samples import CLEAN, HEADER, ROWS, assert_reference, read, save
 from tests.tables.scoring import to_score
@@ -75,14 +78,91 @@ def test_parquet_of_any_types(tmp_path):
     assert_reference(read(tmp_path, parquet(frame.assign(result=frame.result == "pass"))))
 
 
-def test_gzipped_text(tmp_path):
-    assert_reference(read(tmp_path, gzip.compress(CLEAN.encode())))
-
-
-def zipped():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("chips.csv", CLEAN)
+def zipped(*contents, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
+        for name in ("lot/", "__MACOSX/lot/._0", "lot/.DS_Store"):
+            archive.writestr(name, b"")
+        for n, member in enumerate(contents):
+            archive.writestr(f"lot/{n}", member)
     return content.getvalue()
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, zipped])
+@pytest.mark.parametrize("content", [CLEAN.encode(), workbook(lot=[HEADER, *CELLS])], ids="ab")
+def test_packed_files(tmp_path, monkeypatch, pack, content):
+    monkeypatch.setattr(archives, "_READ_UNMEASURED", 2_000)
+    assert_reference(read(tmp_path, pack(content)))
+
+
+def test_a_zip_of_several_files_is_several_files(tmp_path):
+    header, *lines = CLEAN.encode().splitlines(keepends=True)
+    first, second = (header + b"".join(part) for part in (lines[:30], lines[30:]))
+    assert_reference(read(tmp_path, zipped(first, gzip.compress(second))))
+    with pytest.raises(InputError, match=r"chips.csv/lot/1, line 52"):
+        read(tmp_path, zipped(first, second + b"81,1.2,open,pass\n"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "given"),
+    [
+        ("utf-8", "idd \u221240 \u22655", None),
+        ("utf-16-le", "µA", None),
+        ("gb18030", "静态电流测试", None),
+        ("cp932", "消費電流のテスト", None),
+        ("big5", "靜態電流", "big5"),
+        ("cp949", "소비전류", "CP949"),
+    ],
+)
+def test_encodings(tmp_path, encoding, name, given):
+    chips = read(tmp_path, CLEAN.replace("idd", name).encode(encoding), encoding=given)
+    assert chips.tests[1].name == name
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("klingon", "not an encoding"), ("zlib", "not an encoding"), ("utf-8", "--encoding")],
+)
+def test_a_wrong_encoding_is_named(tmp_path, encoding, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, CLEAN.replace("idd", "µA").encode("cp1252"), encoding=encoding)
+
+
+def test_filtered_copies_of_a_sheet_add_no_chips(tmp_path):
+    failed = [[n, *row[1:]] for n, row in enumerate(r for r in CELLS if r[3] == "fail")]
+    passed = [row[1:] for row in CELLS if row[3] == "pass"]
+    book = workbook(failed=[HEADER, *failed], every=[HEADER, *CELLS], passed=[HEADER[1:], *passed])
+    assert_reference(read(tmp_path, book))
+
+
+def test_dead_dies_that_read_alike_on_two_sheets_are_both_chips(tmp_path):
+    dead = [0, 99.99, 99.99, "fail"]
+    book = workbook(a=[HEADER, dead, *CELLS[:40]], b=[HEADER, dead, *CELLS[40:]])
+    assert len(read(tmp_path, book).good) == 82
+
+
+@pytest.mark.parametrize("as_sheet", [False, True])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["serial", "result"], ["A17", "fail"], ["B-x", "pass"]],
+        [["serial"], ["A17"], ["A18"]],
+        [["chip_id"], ["17"], ["18"]],
+        [["lot", "serial", "stage"], ["L1", "A17", "burn-in"]],
+    ],
+)
+def test_a_table_needs_no_scores(tmp_path, rows, as_sheet):
+    content = workbook(returns=rows) if as_sheet else "\n".join(map(",".join, rows))
+    (table,), _ = read_tables([save(tmp_path, content)])
+    found = [(column.name, *column.cells.to_pylist()) for column in table.columns]
+    assert found == list(zip(*rows, strict=True))
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", None])
+@pytest.mark.parametrize("last", [["idd", "", "5"], ["idd", "", ""]])
+def test_plain_rows(tmp_path, delimiter, last):
+    rows = [["test", "low", "high"], ["vref 2", "1.1", ""], last]
+    content = "\n".join(map(delimiter.join, rows)) if delimiter else workbook(limits=rows)
+    assert read_rows(save(tmp_path, content)) == ("chips.csv", list(enumerate(rows, 1)))
 
 
 @pytest.mark.parametrize(
@@ -93,13 +173,17 @@ def zipped():
         (gzip.compress(b""), "no chips"),
         (gzip.compress(CLEAN.encode())[:-20], "damaged gzip"),
         (workbook(lot=CELLS)[:-200], "not a whole xlsx"),
-        (zipped()[:-30], "not a whole xlsx workbook or zip"),
+        (zipped(CLEAN)[:-30], "not a whole xlsx workbook or zip"),
+        (zipped(), "holds 0 files"),
+        (zipped(zipped(CLEAN)), "zip inside a zip"),
+        (zipped(CLEAN, method=zipfile.ZIP_LZMA), "unpack it first"),
+        (bz2.compress(CLEAN.encode())[:-20], "damaged bzip2"),
         (parquet()[:-20], "not a whole Parquet"),
         (parquet(pd.DataFrame(CELLS, columns=HEADER)[:0]), "no chips"),
         (np.random.default_rng(0).bytes(5_000), "is not text"),
         (b"1," * 2**20, "line longer"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_broken_files(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -117,6 +201,9 @@ def test_what_is_no_file(tmp_path, name):
     [
         ("MAX_BYTES", 1_000, CLEAN),
         ("MAX_BYTES", 1_000, gzip.compress(CLEAN.encode())),
+        ("MAX_BYTES", 1_000, bz2.compress(CLEAN.encode())),
+        ("MAX_BYTES", 3_000, zipped(CLEAN, CLEAN)),
+        ("MAX_BYTES", 3_000, zipped(*[gzip.compress(CLEAN.encode())] * 2)),
         ("MAX_WORKBOOK_BYTES", 10_000, workbook(lot=CELLS)),
         ("MAX_CHIPS", 79, CLEAN),
         ("MAX_CHIPS", 79, parquet()),
@@ -124,7 +211,7 @@ def test_what_is_no_file(tmp_path, name):
         ("MAX_COLUMNS", 3, CLEAN),
         ("MAX_CELLS", 319, CLEAN),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_size_limits(tmp_path, monkeypatch, limit, value, content):
     monkeypatch.setattr(size_limits, limit, value)
