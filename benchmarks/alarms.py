@@ -3,69 +3,98 @@
 Simulated lines: each trains its own model, then runs on, and is checked as /metrics checks it.
 """
 
-from statistics import median, quantiles
+from dataclasses import replace
+from statistics import median
 
 import numpy as np
 
+from service.decisions.alarms import ALARM_DECISIONS, Monitor
+from service.decisions.chips import LoggedChips
 from service.decisions.record import Decider, pack_columns
 from service.decisions.stored import StoredRecord
-from service.decisions.summary import ALARM_DECISIONS, summarize
-from service.tables.chips import TestSpec, TrainingChips
 from service.training.options import Options
+from service.training.simulation import simulated_lot, training_chips
 from service.training.trainer import train
 
-LINES, CHECKS, STEP = 40, 50, 10
+LOTS, LINES, CHECKS, STEP = 60, 20, 50, 20
+SHIFTED_TEST, LOST_YIELD = 12, 0.15  # vref, which is far from its limits
 
 
-def draw(random, chips, tests):
-    """Normal scores, but for the last test: it is log-normal, as leakage currents are."""
-    scores = random.normal(size=(chips, tests))
-    scores[:, -1] = np.exp(0.7 * scores[:, -1])
-    return scores
-
-
-def trained(random, chips, tests, radius):
-    scores = draw(random, chips, tests)
-    good = np.hypot(scores[:, 0], np.log(scores[:, -1])) + random.normal(0, 0.1, chips) < radius
-    measures = [TestSpec(f"test{number}") for number in range(tests)]
-    return train(TrainingChips(measures, scores, good, "result", "pass"), Options()).artifact
+def training_set(lots, keep=None, *, with_wafers=True):
+    """Labelled by sort alone, so that the model is its limits, and trains in a moment."""
+    chips = replace(training_chips(lots), good=np.concatenate([lot.passed for lot in lots]))
+    rows = np.arange(len(chips.good)) if keep is None else keep(chips)
+    identity = {field: values.take(rows) for field, values in chips.identity.items()}
+    identity = identity if with_wafers else {}
+    return replace(chips, scores=chips.scores[rows], good=chips.good[rows], identity=identity)
 
 
 def alarms(artifact, scores):
     scores, model = scores[-ALARM_DECISIONS:], artifact.model
-    decider = Decider("", "", 0.5, model.tests)
-    (record,) = pack_columns(decider, scores, model.decide(scores), {}, {})
-    found = [(StoredRecord(0, *record[:-1]), range(len(scores))[::-1])]
-    return {alarm.kind for alarm in summarize("", artifact, found).alarms}
+    records = pack_columns(Decider("", "", 0.5, model.tests), scores, model.decide(scores), {}, {})
+    found = [(StoredRecord(0, *each[:-1]), range(len(each.reasons))[::-1]) for each in records]
+    monitor, unknown = Monitor(artifact), np.zeros(len(scores), bool)
+    monitor.add(LoggedChips(found[::-1], unknown, unknown))
+    return {alarm.test or alarm.kind for alarm in monitor.alarms()}
 
 
-def chips_until_drift_alarm(artifact, random, tests):
-    scores = draw(random, ALARM_DECISIONS, tests)
-    for chips in range(STEP, ALARM_DECISIONS, STEP):
-        shifted = draw(random, STEP, tests)
-        shifted[:, 0] += 1
-        scores = np.concatenate([scores, shifted])
-        if "drift" in alarms(artifact, scores):
+def delay(artifact, healthy, changed, alarm):
+    """The changed chips that it takes to raise the alarm."""
+    for chips in range(STEP, len(changed) + 1, STEP):
+        if alarm in alarms(artifact, np.r_[healthy, changed[:chips]]):
             return chips
     return np.inf
 
 
+def measure(random, make_training_set, line):
+    def run(chips):
+        start = random.integers(len(line) - chips)
+        return line[start : start + chips].copy()
+
+    raised, delays = [], []
+    for _ in range(LINES):
+        artifact = train(make_training_set(), Options()).artifact
+        raised += [alarms(artifact, run(ALARM_DECISIONS)) for _ in range(CHECKS)]
+        healthy, later = np.split(run(2 * ALARM_DECISIONS), 2)
+        test, lossy = artifact.profiles[SHIFTED_TEST], later.copy()
+        step = test.std * (np.arange(later.shape[1]) == SHIFTED_TEST)
+        lossy[random.random(len(lossy)) < LOST_YIELD, 0] = 0.0  # a shorted contact
+        changes = (later + step, test.name), (later + 2 * step, test.name), (lossy, "reject_rate")
+        delays.append([delay(artifact, healthy, *change) for change in changes])
+    false_rejects = np.mean(["reject_rate" in each for each in raised])
+    false_drifts = np.mean([bool(each - {"reject_rate"}) for each in raised])
+    medians = map(median, zip(*delays, strict=True))
+    waits = (f"{chips:.0f}" if chips < np.inf else "not seen" for chips in medians)
+    return f"{false_rejects:.1%} | {false_drifts:.1%} | {' | '.join(waits)}"
+
+
 def main():
-    columns = "Training chips | Tests | Yield | False reject alarms | False drift alarms"
-    print(f"| {columns} | Chips to see 1 sd: median | 95th percentile |\n{'| --- ' * 7}|")
-    for chips, tests, radius in ((120, 2, 1.5), (2_000, 2, 1.5), (5_000, 2, 2.7), (2_000, 10, 2)):
-        random, raised, delays, yields = np.random.default_rng(0), [], [], []
-        for _ in range(LINES):
-            artifact = trained(random, chips, tests, radius)
-            yields.append(artifact.training.good / artifact.training.chips)
-            raised += [
-                alarms(artifact, draw(random, ALARM_DECISIONS, tests)) for _ in range(CHECKS)
-            ]
-            delays += [chips_until_drift_alarm(artifact, random, tests) for _ in range(5)]
-        false = [np.mean([kind in each for each in raised]) for kind in ("reject_rate", "drift")]
-        cells = f"{false[0]:.2%} | {false[1]:.2%} | {median(delays):.0f}"
-        cells += f" | {quantiles(delays, n=20)[-1]:.0f}"
-        print(f"| {chips:,} | {tests} | {np.mean(yields):.0%} | {cells} |", flush=True)
+    random = np.random.default_rng(0)
+    lots = [simulated_lot(number) for number in range(1, LOTS + 1)]
+    past, line = lots[: LOTS // 2], np.concatenate([lot.scores for lot in lots[LOTS // 2 :]])
+    mixed = random.permutation(line)
+
+    def some_lots(count):
+        return [past[at] for at in random.choice(len(past), count, replace=False)]
+
+    def at_random(count):
+        return training_set(
+            past, lambda chips: random.choice(len(chips.good), count, False), with_wafers=False
+        )
+
+    def enriched(chips):
+        return np.flatnonzero(~chips.good | (random.random(len(chips.good)) < 0.1))
+
+    columns = "False reject alarms | False drift alarms | Chips to see 1 sd | 2 sd"
+    print(f"| Training | Line | {columns} | {LOST_YIELD:.0%} more rejects |\n{'| --- ' * 7}|")
+    for name, make, chips in (
+        ("120 mixed chips | Mixed", lambda: at_random(120), mixed),
+        ("2,000 mixed chips | Mixed", lambda: at_random(2_000), mixed),
+        ("1 lot | Wafer by wafer", lambda: training_set(some_lots(1)), line),
+        ("4 lots | Wafer by wafer", lambda: training_set(some_lots(4)), line),
+        ("4 lots, enriched | Wafer by wafer", lambda: training_set(some_lots(4), enriched), line),
+    ):
+        print(f"| {name} | {measure(random, make, chips)} |", flush=True)
 
 
 if __name__ == "__main__":

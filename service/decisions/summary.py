@@ -85,7 +85,6 @@ def summarize(
         start, end = to_datetime(int(chips.times[-1])), end or to_datetime(int(chips.times[0]))
 
     (accepted, *rejects), total = reasons.tolist(), int(reasons.sum())
-    chart, shifts, alarms = monitor.findings()
     pareto = sorted(failed_tests.items(), key=lambda item: (-item[1], _natural_order(item[0])))
     return Summary(
         model=name,
@@ -100,10 +99,10 @@ def summarize(
         pareto=[FailedTest(test=test, chips=count) for test, count in pareto],
         groups=groups.listed() if groups else None,
         outcomes=counts.outcomes(artifact.version, evaluation_of),
-        expected_reject_rate=monitor.expected_reject_rate,
-        chart=chart,
-        tests=shifts,
-        alarms=counts.alarms(evaluation_of) + alarms,
+        expected_reject_rate=monitor.baseline.reject_rate,
+        chart=monitor.chart(),
+        tests=monitor.shifts(),
+        alarms=counts.alarms(evaluation_of) + monitor.alarms(),
     )
 
 

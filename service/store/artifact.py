@@ -140,6 +140,8 @@ class Artifact(Section):
             raise ValueError("a fitted test is not required, or is named twice")
         if any(len(chip) != len(self.model.required) for chip in self.sample.scores):
             raise ValueError("the sample does not have one score for each required test")
+        if self.baseline and len(self.baseline.tests) != len(tests):
+            raise ValueError("the baseline does not have one entry for each test")
         self.theta_covariance  # noqa: B018 (it raises unless it is whole and finite)
         return self
 

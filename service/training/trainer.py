@@ -106,15 +106,15 @@ def _finish(builder: Builder, attempt: Attempt) -> TrainingRun:
     broken = list(screening.broken_limits(builder.limits, chips))
     yield_in_spec = float(np.nanmax(own.probabilities, initial=0.5))
     in_spec = builder.in_spec if builder.in_spec.any() else ~builder.in_spec
+    profiles = evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good))
+    decided = (unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec))
     artifact = Artifact(
         **model_sections(model),
         covariance=pack(fit.covariance if fit else builder.constant_variance()),
-        profiles=evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good)),
+        profiles=profiles,
         ranking=evaluation.rank_tests(chips, model, own, attempt.fitted),
         evaluation=figures,
-        baseline=evaluation.baseline(
-            chips, *((unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec)))
-        ),
+        baseline=evaluation.baseline(chips, profiles, *decided),
         training=Training(
             sources=chips.sources,
             options=_as_named(options),
