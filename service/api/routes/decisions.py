@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 router = APIRouter(tags=["Decision log"])
 
 LAST_BY_DEFAULT = 100_000
+_DEFAULT_PAGE = 100
 
 
 def _iso_time(text: Any) -> datetime:
@@ -62,7 +63,7 @@ class DecisionsQuery(LogFilter):
     chip_id: Text = None
     decision: Literal["accept", "reject"] | None = None
     reason: Literal[REASONS] | None = None  # type: ignore[valid-type]
-    limit: int = Field(100, ge=1, le=MAX_PAGE)
+    limit: int = Field(_DEFAULT_PAGE, ge=1, le=MAX_PAGE)
     cursor: Annotated[str, Field(pattern=r"^[0-9]{1,19}-[0-9]{1,9}$")] | None = Field(
         None, description="`next` of the page before."
     )
@@ -123,7 +124,10 @@ async def decisions(
     """Recorded decisions, newest first."""
     filters = {"chip_id": query.chip_id, "decision": query.decision, "reason": query.reason}
     arguments = log_url(state), query.query(query.model, **filters), query.limit, query.cursor
-    body = await state.query_process.run_for(request, render_page, *arguments)
+    if query.chip_id is not None and query.limit <= _DEFAULT_PAGE:
+        body = await asyncio.to_thread(render_page, *arguments)  # too little to wait for a summary
+    else:
+        body = await state.query_process.run_for(request, render_page, *arguments)
     return Response(body, media_type="application/json")
 
 

@@ -1,13 +1,14 @@
 import asyncio
 import json
+import threading
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
 
-from service.store.artifact import Estimate, Evaluation
-from service.store.repository import Repository
-from tests.artifacts import artifact_of, disc_model, publish
+from service.decisions.query import EXAMPLE_CHIP
+from tests.artifacts import disc_model, limited_model, publish
+from tests.decisions.logs import chip, logging, publish_promising
 from tests.serving import BAD, GOOD, in_process, metric
 
 pytestmark = pytest.mark.anyio
@@ -21,6 +22,12 @@ IDENTITY = {
     "site": "2",
     "station": "FT",
 }
+
+
+@pytest.fixture
+async def logging_client(models_dir, log_url):
+    async with logging(models_dir, log_url) as client:
+        yield client
 
 
 async def decisions(client, **query):
@@ -94,7 +101,7 @@ async def test_a_chip_counts_once_by_its_last_decision(logging_client):
 
 async def test_a_lot_is_summarized_by_the_model_that_decided_it(models_dir):
     publish(models_dir, disc_model(), "other")
-    async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log") as client:
+    async with logging(models_dir) as client:
         await client.post("/predict?model=other", json=GOOD | {"lot": 7})
         summary = (await client.get("/summary?lot=7")).json()
     assert (summary["model"], summary["chips"]) == ("other", 1)
@@ -106,20 +113,12 @@ async def test_a_lot_is_summarized_by_the_model_that_decided_it(models_dir):
 )
 async def test_alarms_in_the_summary_and_the_metrics(tmp_path, shift, spread, alarms):
     # Scores of deviation 0.5 fall outside disc_model's circle with probability 1/e.
-    artifact, rate = artifact_of(disc_model()), Estimate(value=np.exp(-1), low=0.0, high=1.0)
-    rates = dict.fromkeys(["escape_rate", "overkill", "dppm", "reject_rate"], rate)
-    scores = dict.fromkeys(["log_loss", "baseline_log_loss", "auc"], 0.5)
-    evaluation = Evaluation(method="", good=600, bad=400, calibration=[], **rates, **scores)
-    training = artifact.training.model_copy(update={"chips": 1_000})
-    artifact = artifact.model_copy(update={"evaluation": evaluation, "training": training})
-    Repository(tmp_path, "default").save(artifact)
-    Repository(tmp_path, "default").promote(artifact.version)
-
+    publish_promising(tmp_path, reject_rate=float(np.exp(-1)))
     scores = np.random.default_rng(0).normal(0, 0.5, (1_000, 2))
     scores[-100:] = scores[-100:] * spread + [0, shift * 0.5]
     scores[-1, 0] = 9.91e37
     chips = [{"scores": {"test1": a, "test2": b}} for a, b in scores.tolist()]
-    async with in_process(tmp_path, decision_log=f"sqlite:///{tmp_path}/log") as client:
+    async with logging(tmp_path) as client:
         await client.post("/predict/batch", json={"chips": chips})
         summary, text = (await client.get("/summary")).json(), (await client.get("/metrics")).text
     assert [alarm["kind"] for alarm in summary["alarms"]] == alarms
@@ -133,3 +132,79 @@ async def test_alarms_in_the_summary_and_the_metrics(tmp_path, shift, spread, al
 async def test_with_the_log_off_its_routes_say_so(client):
     for path in ("/decisions", "/summary"):
         assert "the decision log is off" in (await client.get(path)).json()["detail"]
+    assert (await client.post("/outcomes", json={"outcomes": []})).status_code == 404
+
+
+@pytest.fixture
+async def lot(tmp_path):
+    """Twelve chips of `limited_model`: four fail idd, one fails leak, and one the threshold."""
+    publish(tmp_path, limited_model())
+    faults = [{"idd": 5}] * 4 + [{"leak": 11}, {"test1": 1}] + [{}] * 6
+    chips = [
+        {"scores": {"idd": 0.5, "test1": 0, "test2": 0} | fault, "chip_id": n, "lot": "L1"}
+        | {"wafer": (10, 2)[n % 2], "site": n % 3, "station": "A" if n < 3 else None}
+        for n, fault in enumerate(faults)
+    ]
+    async with logging(tmp_path) as client:
+        await client.post("/predict/batch", json={"chips": [*chips, chips[-1] | {"lot": "L2"}]})
+        yield client
+
+
+async def test_the_yield_of_each_group_and_the_pareto(lot):
+    async def groups(query):
+        found = (await lot.get(f"/summary?{query}")).json()["groups"]
+        return [tuple(group.values()) for group in found]
+
+    wafers = [("L1", "2", 6, 3, 0.5), ("L1", "10", 6, 3, 0.5), ("L2", "2", 1, 1, 1.0)]
+    assert await groups("by=wafer") == wafers
+    assert await groups("by=site&lot=L1&wafer=2") == [(site, 2, 1, 0.5) for site in "012"]
+    assert await groups("by=station") == [("A", 3, 0, 0.0), (None, 10, 7, 0.7)]
+    assert await groups("by=lot&site=2") == [("L1", 4, 2, 0.5), ("L2", 1, 1, 1.0)]
+    pareto = (await lot.get("/summary")).json()["pareto"]
+    assert pareto == [{"test": "idd", "chips": 4}, {"test": "leak", "chips": 1}]
+    assert (await lot.get("/summary?by=x")).status_code == 422
+
+
+async def test_decisions_by_place_and_reason(lot):
+    async def ids(**query):
+        return [int(row["chip_id"]) for row in await decisions(lot, **query)]
+
+    assert await ids(decision="reject", wafer=2) == [5, 3, 1]
+    assert await ids(reason="out_of_spec", site=1) == [4, 1]
+    assert await ids(station="A", lot="L1") == [2, 1, 0]
+    assert await ids(decision="accept", reason="retest") == []
+    assert [row["failed_test"] for row in await decisions(lot, site=1, wafer=10)] == [None, "leak"]
+    assert (await lot.get("/decisions?reason=bad")).status_code == 422
+
+
+async def test_the_docs_example_is_logged_and_not_counted(logging_client):
+    await logging_client.post("/predict", json=BAD | EXAMPLE_CHIP)
+    assert len(await decisions(logging_client)) == 1
+    assert (await logging_client.get("/summary")).json()["chips"] == 0
+
+
+@pytest.mark.slow
+async def test_pages_summaries_and_outcomes_are_made_outside_the_server(models_dir, monkeypatch):
+    async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log") as client:
+        await client.post("/predict", json=GOOD | {"chip_id": "a"})
+        monkeypatch.delattr("service.decisions.search.StoredRecord")  # here, not in the child
+        await client.post("/outcomes", json={"outcomes": [{"chip_id": "a", "good": False}]})
+        assert [row["outcome"] for row in await decisions(client)] == ["bad"]
+        assert (await client.get("/summary")).json()["outcomes"]["bad_accepted"] == 1
+
+
+async def test_the_metrics_keep_every_alarm_while_the_log_is_slow(tmp_path, monkeypatch):
+    names, free = ["default", "other"], threading.Event()
+    for name in names:
+        publish_promising(tmp_path, name=name)
+    async with logging(tmp_path) as client:
+        for name in names:
+            await client.post(f"/predict/batch?model={name}", json={"chips": [chip(1.0)] * 20})
+        assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
+
+        monkeypatch.setattr("service.api.alarm_watch._WAIT_SECONDS", 0.01)
+        monkeypatch.setattr("service.decisions.search.newest_key", lambda *_: free.wait(30))
+        try:
+            assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
+        finally:
+            free.set()

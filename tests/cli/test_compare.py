@@ -1,0 +1,56 @@
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from service.decisions.chips import Chip
+from service.decisions.database import Database
+from service.decisions.outcomes import Outcome, add_outcomes
+from tests.artifacts import disc_model, publish
+from tests.decisions.logs import chip, records_of
+
+# test1 and the later verdict. Both versions accept 0, only the live one 0.6, and neither 1.
+CHIPS = [(0, True)] * 5 + [(0, False), (1, False)] + [(0.6, False)] * 7 + [(0.6, True), (0.6, None)]
+
+
+@pytest.fixture
+def strict(models_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", "sqlite:///log")
+    known = [(f"c{n}", good) for n, (_, good) in enumerate(CHIPS) if good is not None]
+    with closing(Database("sqlite:///log")) as database:
+        database.append(records_of([chip(x, chip_id=f"c{n}") for n, (x, _) in enumerate(CHIPS)]))
+        add_outcomes(database, [Outcome(Chip(chip_id=name), "", good) for name, good in known])
+    word = {True: "pass", False: "fail", None: ""}
+    files = {
+        "plain": ["chip_id,test1,test2", *(f"c{n},{x},0" for n, (x, _) in enumerate(CHIPS))],
+        "labelled": ["test1,test2,result", *(f"{x},0,{word[good]}" for x, good in CHIPS)],
+        "later": ["chip_id,result", *(f"{name},{word[good]}" for name, good in known)],
+    }
+    for name, lines in files.items():
+        Path(f"{name}.csv").write_text("\n".join(lines))
+    return publish(models_dir, disc_model(1.0), live=False)
+
+
+@pytest.mark.parametrize(
+    "source", [[], ["--data", "labelled.csv"], ["--data", "plain.csv", "--labels", "later.csv"]]
+)
+def test_it_says_which_lets_fewer_bad_chips_through(chipqa, strict, source):
+    known = json.loads(chipqa("models", "compare", "live", strict, "--json", *source)[1])[
+        "outcomes"
+    ]
+    escapes = {"of": 9, "a": 8, "b": 1, "fewer": "b", "beyond_chance": True}
+    assert known["escapes"] == escapes | {"p_value": pytest.approx(2 / 2**7)}
+    overkill = {"of": 6, "a": 0, "b": 1, "fewer": "a", "beyond_chance": False}
+    assert known["overkill"] == overkill | {"p_value": pytest.approx(1)}
+
+    text = chipqa("models", "compare", strict, "live", *source)[1]
+    assert f"{strict} lets fewer bad chips through; that is beyond chance (p = 0.016)." in text
+    assert "also accepts 1 chip that" in text
+
+
+def test_with_no_verdicts_it_claims_nothing(chipqa, strict):
+    output = chipqa("models", "compare", "live", strict, "--json", "--data", "plain.csv")[1]
+    assert json.loads(output)["outcomes"] is None
+    assert chipqa("models", "compare", "live", strict, "--labels", "later.csv")[0] == 2
