@@ -11,6 +11,9 @@ from tests.serving import in_process
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# Python's images set this, and then every process that a test starts compiles all its imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 SLOW_FIXTURES = {"browser", "postgres", "server"}
 
 
