@@ -1,107 +1,95 @@
-"""chipqa against MLServer and FastAPI, on one core each: python benchmarks/serving.py
+"""chipqa against MLServer and FastAPI, on one core each: python -m benchmarks.serving
 
-Needs Linux, two cores and wrk. The peers are installed from PyPI into benchmarks/.peers.
+Needs Linux, two cores, wrk and PostgreSQL's programs. The peers are installed from PyPI into the
+folder that the variable PEERS names, or else into benchmarks/.peers.
 """
 
 import argparse
-import json
-import struct
-import subprocess
 import sys
 import time
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from serving_rig import HERE, Work, install_peers, result_of, serving
 
+from benchmarks import serving_products as products
+from benchmarks import serving_rig as rig
+from benchmarks.serving_rig import BARE, LOGGED, MLSERVER, ONNX, OURS, PARSING, SKLEARN, Work
 from service.api import limits
-from service.store.repository import Repository
+from tests.postgres import Postgres, find_programs
 
-OURS, LOGGED, MLSERVER = "chipqa", "chipqa, log on", "MLServer"
-SKLEARN, ONNX, BARE = "FastAPI, scikit-learn", "FastAPI, onnxruntime", "bare ASGI"
+PARTS = ["wide", "two", "stalls", "postgres"]
 ONE, V2, BINARY, BATCH = "one chip", "V2 JSON", "V2 binary", "/predict/batch"
 PROBABILITIES = "V2 binary, probabilities only"
 V2_IDS, BINARY_IDS = "V2 JSON with ids", "V2 binary with ids"
-INFER = "/v2/models/default/infer"
+TITLES = {
+    "wide": "200 tests",
+    "mixed": "200 tests, mixed",
+    "linear": "200 tests, all fitted",
+    "two": "2 tests",
+}
 
-TARGETS = [  # ours, a peer's, and the ratio wanted
-    ((OURS, ONE), (MLSERVER, ONE), 10),
-    ((OURS, ONE), (ONNX, ONE), 2.5),
-    ((OURS, ONE), (BARE, ONE), 0.3),
-    ((OURS, V2), (MLSERVER, V2), 3),
-    ((OURS, BINARY), (MLSERVER, V2), 10),
-    ((OURS, PROBABILITIES), (MLSERVER, V2), 10),
-    ((OURS, BATCH), (SKLEARN, BATCH), 10),
-    ((LOGGED, ONE), (MLSERVER, ONE), 6),
-    ((LOGGED, ONE), (ONNX, ONE), 1.5),
-    ((LOGGED, V2_IDS), (MLSERVER, V2), 1.2),
-    ((LOGGED, BINARY_IDS), (MLSERVER, V2), 1.2),
+# The product; ours and a peer's, each a server and its work; and the ratio wanted.
+COMPARISONS = [
+    ("wide", OURS, ONE, PARSING, ONE, 0.4),
+    ("wide", OURS, ONE, MLSERVER, ONE, 5),
+    ("wide", LOGGED, ONE, PARSING, ONE, 0.25),
+    ("wide", OURS, BINARY, MLSERVER, V2, 10),
+    ("wide", LOGGED, BINARY_IDS, MLSERVER, V2, 3),
+    ("wide", OURS, V2, MLSERVER, V2, ""),
+    ("mixed", OURS, ONE, PARSING, ONE, ""),
+    ("mixed", LOGGED, ONE, PARSING, ONE, ""),
+    ("mixed", OURS, BINARY, MLSERVER, V2, ""),
+    ("linear", OURS, ONE, PARSING, ONE, ""),
+    ("linear", OURS, BINARY, MLSERVER, V2, ""),
+    ("two", OURS, ONE, MLSERVER, ONE, 10),
+    ("two", OURS, ONE, ONNX, ONE, 2.5),
+    ("two", OURS, ONE, BARE, ONE, 0.3),
+    ("two", OURS, V2, MLSERVER, V2, 3),
+    ("two", OURS, BINARY, MLSERVER, V2, 10),
+    ("two", OURS, PROBABILITIES, MLSERVER, V2, 10),
+    ("two", OURS, BATCH, SKLEARN, BATCH, 10),
+    ("two", LOGGED, ONE, MLSERVER, ONE, 6),
+    ("two", LOGGED, ONE, ONNX, ONE, 1.5),
+    ("two", LOGGED, V2_IDS, MLSERVER, V2, 1.2),
+    ("two", LOGGED, BINARY_IDS, MLSERVER, V2, 1.2),
 ]
 
-# Four decimals, as testers give them.
-SCORES = np.random.default_rng(0).uniform(-0.7, 0.7, (1_000, 2)).round(4)
+
+def make_products():
+    wide = products.wide("wide", every=10, degree=2)
+    linear = products.wide("linear", every=1, degree=1)
+    return {each.name: each for each in (wide, products.mixed(wide), linear, products.two_tests())}
 
 
-def dumps(value):
-    return json.dumps(value, separators=(",", ":")).encode()
-
-
-def chip(number):
-    test1, test2 = SCORES[number % len(SCORES)].tolist()
-    return {"scores": {"test1": test1, "test2": test2}, "chip_id": f"C{number:08}", "lot": "L4471"}
-
-
-def tensors(scores, *, binary=False, first_id=None, **request):
-    inputs = [{"name": "scores", "datatype": "FP64", "shape": list(scores.shape)}]
-    data, raw = [scores.ravel().tolist()], [scores.tobytes()]
-    if first_id is not None:
-        inputs.append({"name": "chip_id", "datatype": "BYTES", "shape": [len(scores)]})
-        data.append([f"C{first_id + number:08}" for number in range(len(scores))])
-        raw.append(b"".join(struct.pack("<I", len(text)) + text.encode() for text in data[-1]))
-    for tensor, values, packed in zip(inputs, data, raw, strict=True):
-        tensor |= {"parameters": {"binary_data_size": len(packed)}} if binary else {"data": values}
-    head = dumps({"inputs": inputs, "parameters": {"binary_data_output": binary}, **request})
-    return (head + b"".join(raw), len(head)) if binary else (head, None)
-
-
-def inference(scores, *, with_ids=False, **options):
-    first_ids = range(0, 500_000, len(scores)) if with_ids else [None]
-    bodies, lengths = zip(*(tensors(scores, first_id=n, **options) for n in first_ids), strict=True)
-    return Work(INFER, bodies, lengths[0])
-
-
-def plan():
+def work_of(product, server, label):
     """MLServer is asked for the probabilities alone; chipqa, unless it says so, for all three."""
-    one = Work("/predict", [dumps(chip(number)) for number in range(50_000)])
-    batch = Work("/predict/batch", [dumps({"chips": [chip(number) for number in range(1_000)]})])
-    proba = {"outputs": [{"name": "predict_proba"}], "parameters": {}}
-    return {
-        OURS: {
-            ONE: one,
-            V2: inference(SCORES),
-            BINARY: inference(SCORES, binary=True),
-            PROBABILITIES: inference(SCORES, binary=True, outputs=[{"name": "probability"}]),
-            BATCH: batch,
-        },
-        MLSERVER: {ONE: inference(SCORES[:1], **proba), V2: inference(SCORES, **proba)},
-        LOGGED: {
-            ONE: one,
-            V2_IDS: inference(SCORES, with_ids=True),
-            BINARY_IDS: inference(SCORES, with_ids=True, binary=True),
-        },
-        ONNX: {ONE: one},
-        SKLEARN: {ONE: one, BATCH: batch},
-        BARE: {ONE: one},
-    }
+    if server == MLSERVER:
+        chips = 1 if label == ONE else products.CHIPS
+        return product.tensors(chips, outputs=[{"name": "predict_proba"}], parameters={})
+    if label == ONE:
+        return product.one_chip()
+    if label == BATCH:
+        return product.batch()
+    options = {"outputs": [{"name": "probability"}]} if label == PROBABILITIES else {}
+    return product.tensors(binary="binary" in label, with_ids="ids" in label, **options)
+
+
+def runs_of(comparison):
+    """Ours and the peer's, as (server, product, work)."""
+    product, ours, our_work, peer, peer_work, _ = comparison
+    # A single tensor cannot leave scores out, and MLServer's work is the same on any chip.
+    peer_product = "wide" if (product, peer) == ("mixed", MLSERVER) else product
+    return (ours, product, our_work), (peer, peer_product, peer_work)
 
 
 def probabilities(response):
     if length := int(response.headers.get("inference-header-content-length", 0)):
-        accepts = len(SCORES) * (b'"accept"' in response.content[:length])
-        return np.frombuffer(response.content, "<f8", len(SCORES), offset=length + accepts)
+        accepts = products.CHIPS * (b'"accept"' in response.content[:length])
+        return np.frombuffer(response.content, "<f8", products.CHIPS, offset=length + accepts)
     answer = response.raise_for_status().json()
     if "outputs" not in answer:
         return [result["probability"] for result in answer.get("results", [answer])]
@@ -109,98 +97,139 @@ def probabilities(response):
     return outputs.get("probability") or outputs["predict_proba"][1::2]
 
 
-def train(folder):
-    """28 weights, from simulated chips. Returns the right answers for SCORES."""
-    random = np.random.default_rng(1)
-    scores = random.uniform(-1, 1, (2_000, 2))
-    good = (scores**2).sum(axis=1) + random.normal(0, 0.1, len(scores)) < 0.55
-    np.savetxt(folder / "chips.csv", np.column_stack([scores, good]), "%g", ",")
-    options = ["chips.csv", "--degree", "6", "--lambda", "1", "--scale", "none"]
-    command = [Path(sys.executable).with_name("chipqa"), "train", *options]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    artifact = Repository(folder / "model_artifacts", "default").load()
-    (folder / "theta.json").write_text(json.dumps(artifact.theta))
-    return artifact.model.decide(SCORES).probabilities
+def check(server, work, product):
+    """All give the same probabilities, wherever chipqa's guard lets its regression decide."""
+    found = np.array(probabilities(server.ask(work)), float)
+    expected = product.model.decide(product.scores[: len(found)]).probabilities
+    decided = ~np.isnan(expected)
+    assert decided.mean() > 0.85
+    np.testing.assert_allclose(found[decided], expected[decided], atol=1e-5)
 
 
-def measure(name, works, folder, expected, seconds, figures):
-    with serving(name, folder) as server:
-        figures[name, "start"].append(server.seconds_to_first_answer(works[ONE]))
-        time.sleep(0.5)
-        figures[name, "memory"].append(server.megabytes())
-        for label, work in works.items():
-            if name != BARE:
-                found = probabilities(server.ask(work))
-                np.testing.assert_allclose(
-                    found, expected[: 1 if label == ONE else None], atol=1e-5
-                )
-            result_of(server.start_load(work, 32, 1))  # warming up
-            figures[name, label].append(result_of(server.start_load(work, 32, seconds)))
+def measure(comparisons, by_name, folder, rounds, seconds):
+    works, figures = defaultdict(dict), defaultdict(list)
+    for run in dict.fromkeys(run for each in comparisons for run in runs_of(each)):
+        name, product, label = run
+        works[name][run] = work_of(by_name[product], name, label)
+    firsts = {name: work_of(by_name["two"], name, ONE) for name in works}
+    for number in range(rounds):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        for name, runs in works.items():
+            with rig.serving(name, folder) as server:
+                start = server.seconds_to_first_answer(firsts[name])
+                time.sleep(0.5)
+                figures[name].append({"start": start, "memory": server.megabytes()})
+                for run, work in runs.items():
+                    if name not in (BARE, PARSING):
+                        check(server, work, by_name[run[1]])
+                    figures[run].append(server.measure(work, seconds))
+    return works, figures
 
 
-def report(works, figures):
-    print("\n| Server | Work | Requests/s | p99, ms |\n| --- | --- | --- | --- |")
-    for name, labels in works.items():
-        for label in labels:
-            rate, p99 = (median(r[key] for r in figures[name, label]) for key in ("rate", "p99_ms"))
-            print(f"| {name} | {label} | {rate:,.0f} | {p99:.1f} |")
-    print("\n| Ours | Against | Ratio | Range | Target |\n| --- | --- | --- | --- | --- |")
-    for ours, peer, target in TARGETS:
+def table(*columns):
+    print()
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def medians(rounds, *keys):
+    return [median(each[key] for each in rounds) for key in keys]
+
+
+def report(comparisons, works, figures):
+    table("Product", "Ours", "Against", "Ratio", "Range", "Target")
+    for comparison in comparisons:
+        ours, peer = runs_of(comparison)
         ratios = [a["rate"] / b["rate"] for a, b in zip(figures[ours], figures[peer], strict=True)]
+        names = [f"{server}: {label}" for server, _, label in (ours, peer)]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        pair = f"{': '.join(ours)} | {': '.join(peer)}"
-        print(f"| {pair} | {median(ratios):.2f} | {spread} | {target} |")
-    print("\n| Server | Idle MB | Of MLServer's | First answer, s | Of MLServer's |")
-    print("| --- | --- | --- | --- | --- |")
-    peer_memory, peer_start = (median(figures[MLSERVER, key]) for key in ("memory", "start"))
+        row(TITLES[comparison[0]], *names, f"{median(ratios):.2f}", spread, comparison[-1])
+
+    table("Product", "Server", "Work", "Requests/s", "p99, ms", "CPU µs a request")
+    runs = [run for each in works.values() for run in each]
+    for run in sorted(runs, key=lambda run: list(TITLES).index(run[1])):
+        rate, p99, cpu = medians(figures[run], "rate", "p99_ms", "cpu_us")
+        row(TITLES[run[1]], run[0], run[2], f"{rate:,.0f}", f"{p99:.1f}", f"{cpu:,.0f}")
+
+    table("Server", "Idle MB", "Of MLServer's", "First answer, s", "Of MLServer's")
+    peer_memory, peer_start = medians(figures[MLSERVER], "memory", "start")
     for name in works:
-        memory, start = (median(figures[name, key]) for key in ("memory", "start"))
-        cells = (
-            f"{memory:.0f} | {memory / peer_memory:.2f} | {start:.2f} | {start / peer_start:.2f}"
-        )
-        print(f"| {name} | {cells} |")
+        memory, start = medians(figures[name], "memory", "start")
+        ratios = f"{memory / peer_memory:.2f}", f"{start / peer_start:.2f}"
+        row(name, f"{memory:.0f}", ratios[0], f"{start:.2f}", ratios[1])
 
 
-def report_stalls(one, folder, seconds):
-    largest = dumps({"chips": [chip(number) for number in range(limits.MAX_CHIPS)]})
+def report_stalls(product, folder, seconds):
+    one, health = product.one_chip(), Work("/health", [b""])
     backgrounds = {
         "nothing": None,
-        f"batches of {limits.MAX_CHIPS:,}": Work("/predict/batch", [largest]),
-        "the largest grids": Work(f"/boundary?resolution={limits.MAX_RESOLUTION}", [b""]),
+        f"batches of {limits.MAX_CHIPS:,}": product.batch(limits.MAX_CHIPS),
+        "the largest boundaries": Work(f"/boundary?resolution={limits.MAX_RESOLUTION}", [b""]),
     }
-    print("\n| Server | Running meanwhile | Their rate/s | One chip p99, ms | /health p99, ms |")
-    print("| --- | --- | --- | --- | --- |")
+    table("Server", "Running meanwhile", "Their rate/s", "One chip p99, ms", "/health p99, ms")
     for name in (OURS, LOGGED):
-        with serving(name, folder) as server:
+        with rig.serving(name, folder) as server:
             server.seconds_to_first_answer(one)
             for label, heavy in backgrounds.items():
                 if heavy:
                     server.ask(heavy).raise_for_status()
-                running = [one, Work("/health", [b""]), *([heavy] if heavy else [])]
-                loads = [server.start_load(work, 1, 2 * seconds) for work in running]
-                chips, health, *rest = map(result_of, loads)
-                rate = f"{rest[0]['rate']:.1f}" if rest else ""
-                latencies = f"{chips['p99_ms']:.1f} | {health['p99_ms']:.1f}"
-                print(f"| {name} | {label} | {rate} | {latencies} |")
+                running = filter(None, [one, health, heavy])
+                loads = [server.start_load(work, 1, 3 * seconds) for work in running]
+                results = list(map(rig.result_of, loads))
+                rate = f"{results[2]['rate']:.1f}" if heavy else ""
+                row(name, label, rate, *(f"{each['p99_ms']:.1f}" for each in results[:2]))
+
+
+def report_postgres(product, folder, seconds):
+    """Each replica has a core, which it shares with the database and with wrk."""
+    works = {label: work_of(product, LOGGED, label) for label in (ONE, BINARY_IDS)}
+    table("Replicas", "Work, on 200 tests", "Requests/s", "Range", "p99, ms")
+    with ExitStack() as stack:
+        database = Postgres(find_programs(), stack.enter_context(TemporaryDirectory(dir=rig.PEERS)))
+        database.start()
+        stack.callback(database.stop)
+        log, replicas = database.new_database(), []
+        for core in (rig.SERVER_CORE, rig.LOAD_CORE):
+            replicas.append(stack.enter_context(rig.serving(LOGGED, folder, log=log, core=core)))
+            replicas[-1].seconds_to_first_answer(works[ONE])
+            for label, work in works.items():
+                rates, tails = [], []
+                for _ in range(3):
+                    loads = [each.start_load(work, work.connections, seconds) for each in replicas]
+                    results = list(map(rig.result_of, loads))
+                    rates.append(sum(each["rate"] for each in results))
+                    tails.append(max(each["p99_ms"] for each in results))
+                spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
+                row(len(replicas), label, f"{median(rates):,.0f}", spread, f"{median(tails):.1f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=2)
     options = parser.parse_args()
+    comparisons = [
+        each for each in COMPARISONS if ("two" if each[0] == "two" else "wide") in options.parts
+    ]
     # Not in /tmp, which may be memory: the log must pay for a real disk.
-    (HERE / ".peers").mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=HERE / ".peers") as temporary:
-        folder, works, figures = Path(temporary), plan(), defaultdict(list)
-        expected = train(folder)
-        install_peers(folder)
-        for number in range(options.rounds):
-            print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-            for name in works:
-                measure(name, works[name], folder, expected, options.seconds, figures)
-        report(works, figures)
-        report_stalls(works[OURS][ONE], folder, options.seconds)
+    rig.PEERS.mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=rig.PEERS) as temporary:
+        folder, by_name = Path(temporary), make_products()
+        for product in by_name.values():
+            product.save(folder)
+        rig.install_peers(folder)
+        if comparisons:
+            measured = measure(comparisons, by_name, folder, options.rounds, options.seconds)
+            report(comparisons, *measured)
+        if "stalls" in options.parts:
+            report_stalls(by_name["two"], folder, options.seconds)
+        if "postgres" in options.parts:
+            report_postgres(by_name["wide"], folder, options.seconds)
 
 
 if __name__ == "__main__":

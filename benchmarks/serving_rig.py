@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -15,7 +16,11 @@ import httpx
 
 HERE = Path(__file__).resolve().parent
 SERVING_PINS = HERE.parent / "requirements" / "serve.txt"
+PEERS = Path(os.environ.get("PEERS") or HERE / ".peers").resolve()
 KEY = "benchmark"
+OURS, LOGGED, MLSERVER = "chipqa", "chipqa, log on", "MLServer"
+SKLEARN, ONNX = "FastAPI, scikit-learn", "FastAPI, onnxruntime"
+BARE, PARSING = "bare ASGI", "bare ASGI with orjson"
 SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
 PACKAGES = {
     "chipqa": ["--no-deps", "--reinstall-package=chipqa", HERE.parent, f"-r{SERVING_PINS}"],
@@ -33,6 +38,11 @@ class Work:
     json_length: int | None = None
 
     @property
+    def connections(self):
+        """Few for large bodies, or the slower servers would not finish their queue in time."""
+        return 32 if len(self.bodies[0]) < 2**19 else 4
+
+    @property
     def headers(self):
         if self.json_length is None:
             return {"Content-Type": "application/json", "X-API-Key": KEY}
@@ -40,11 +50,11 @@ class Work:
 
 
 def peer_program(peer, program="python"):
-    return HERE / ".peers" / peer / "bin" / program
+    return PEERS / peer / "bin" / program
 
 
 def install_peers(folder):
-    """Each server in its own environment, byte-compiled, with the model in `folder`/theta.json."""
+    """Each server in its own environment, byte-compiled, with the models in `folder`."""
     uv = [sys.executable, "-m", "uv", "--quiet"]
     for peer, packages in PACKAGES.items():
         python = peer_program(peer)
@@ -54,10 +64,6 @@ def install_peers(folder):
     for peer in ("mlserver", "fastapi"):
         python = peer_program(peer)
         subprocess.run([python, HERE / "peers" / "export.py", peer], cwd=folder, check=True)
-    (folder / "mlserver").mkdir()
-    model = {"name": "default", "implementation": "mlserver_sklearn.SKLearnModel"}
-    model["parameters"] = {"uri": str(folder / "mlserver.joblib")}
-    (folder / "mlserver" / "model-settings.json").write_text(json.dumps(model))
 
 
 def _free_port():
@@ -65,41 +71,38 @@ def _free_port():
         return listener.getsockname()[1]
 
 
-def _command(name, port, folder):
-    if name.startswith("chipqa"):
-        log = f"sqlite:///{folder}/var/decisions.db" if name == "chipqa, log on" else "off"
-        command = [peer_program("chipqa", "chipqa"), "serve", "--port", port]
+def _command(name, port, folder, log):
+    if name in (OURS, LOGGED):
+        # PostgreSQL's driver is in the developer's environment, and not in the serving one.
+        program = Path(sys.executable).with_name("chipqa") if log else peer_program(OURS, "chipqa")
+        log = log or (f"sqlite:///{folder}/var/decisions.db" if name == LOGGED else "off")
+        command = [program, "serve", "--name", "two", "--port", port]
         return command, {"CHIPQA_API_KEYS": KEY, "CHIPQA_DECISION_LOG": log}
-    if name == "MLServer":
+    if name == MLSERVER:
         settings = {"host": "127.0.0.1", "http_port": int(port), "grpc_port": _free_port()}
         settings |= {"parallel_workers": 0, "debug": False, "gzip_enabled": False}
         settings |= {"metrics_endpoint": None}
         (folder / "mlserver" / "settings.json").write_text(json.dumps(settings))
-        return [peer_program("mlserver", "mlserver"), "start", folder / "mlserver"], {}
-    if name == "bare ASGI":
-        return [
-            peer_program("chipqa"),
-            *UVICORN,
-            "--port",
-            port,
-            "--lifespan",
-            "off",
-            "bare:app",
-        ], {}
+        return [peer_program("mlserver", "mlserver"), "start", folder / "mlserver"], {
+            "PYTHONPATH": str(HERE / "peers")
+        }
+    if name in (BARE, PARSING):
+        app = "bare:reading" if name == BARE else "bare:parsing"
+        return [peer_program(OURS), *UVICORN, "--port", port, "--lifespan", "off", app], {}
     command = [peer_program("fastapi"), *UVICORN, "--port", port, "fastapi_peer:app"]
     return command, {"RUNTIME": "onnx" if "onnx" in name else "sklearn"}
 
 
 class Server:
-    def __init__(self, name, folder):
+    def __init__(self, name, folder, log=None, core=SERVER_CORE):
         self._folder, port = folder, str(_free_port())
         self.url = f"http://127.0.0.1:{port}"
         self.client = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
-        command, settings = _command(name, port, folder)
+        command, settings = _command(name, port, folder, log)
         self._started = time.perf_counter()
         with (folder / f"{name}.log").open("w") as output:
             self._process = subprocess.Popen(
-                ["taskset", "-c", SERVER_CORE, *command],
+                ["taskset", "-c", core, *command],
                 cwd=folder,
                 env=os.environ | settings | {"OTEL_SDK_DISABLED": "true"},
                 stdout=output,
@@ -128,9 +131,26 @@ class Server:
         listing = ["ps", "-o", "rss=", "--sid", str(self._process.pid)]
         return sum(map(int, subprocess.check_output(listing).split())) / 1024
 
+    def cpu_seconds(self):
+        """Its child processes included."""
+        listing = subprocess.check_output(["ps", "-o", "pid=", "--sid", str(self._process.pid)])
+        stats = [Path(f"/proc/{int(pid)}/stat").read_text() for pid in listing.split()]
+        ticks = [stat.rpartition(")")[2].split()[11:13] for stat in stats]  # user and system
+        return sum(int(user) + int(system) for user, system in ticks) / os.sysconf("SC_CLK_TCK")
+
+    def measure(self, work, seconds):
+        """The rate, the p99, and the server's CPU time for each request."""
+        for _ in range(work.connections):  # warming up
+            self.ask(work).raise_for_status()
+        before = self.cpu_seconds()
+        result = result_of(self.start_load(work, work.connections, seconds))
+        result["cpu_us"] = 1e6 * (self.cpu_seconds() - before) / result["requests"]
+        return result
+
     def start_load(self, work, connections, seconds):
-        file = self._folder / f"bodies-{id(work)}"
-        file.write_bytes(b"".join(b"%d\n%s" % (len(body), body) for body in work.bodies))
+        file = self._folder / f"bodies-{hash((*work.bodies,))}"
+        if not file.exists():
+            file.write_bytes(b"".join(b"%d\n%s" % (len(body), body) for body in work.bodies))
         command = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s"]
         command += ["--timeout", "30s", "-s", HERE / "peers" / "load.lua", self.url + work.path]
         command += ["--", file, *(part for header in work.headers.items() for part in header)]
@@ -150,9 +170,10 @@ def result_of(load):
 
 
 @contextmanager
-def serving(name, folder):
-    server = Server(name, folder)
+def serving(name, folder, **options):
+    server = Server(name, folder, **options)
     try:
         yield server
     finally:
         server.stop()
+        shutil.rmtree(folder / "var", ignore_errors=True)  # a log of wide chips takes gigabytes

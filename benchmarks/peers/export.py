@@ -1,4 +1,4 @@
-"""Writes the model in theta.json as the peers need it. Run in a peer's environment."""
+"""Writes each NAME.model.json here as a peer needs it. Run in that peer's environment."""
 
 import json
 import sys
@@ -6,18 +6,36 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+from limited import Limited
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-theta = np.array(json.loads(Path("theta.json").read_text()))
-pipeline = make_pipeline(PolynomialFeatures(6, include_bias=False), LogisticRegression())
-pipeline.fit(np.eye(2), [0, 1])
-pipeline[-1].intercept_, pipeline[-1].coef_ = theta[:1], theta[None, 1:]
-joblib.dump(pipeline, f"{sys.argv[1]}.joblib")
 
-if sys.argv[1] == "fastapi":
+def estimator(file):
+    model = json.loads(file.read_text())
+    theta, degree = np.array(model["theta"]), model["degree"]
+    steps = [PolynomialFeatures(degree, include_bias=False)] if degree > 1 else []
+    pipeline = make_pipeline(*steps, LogisticRegression())
+    pipeline.fit(np.eye(2, len(model["fitted"])), [0, 1])
+    pipeline[-1].intercept_, pipeline[-1].coef_ = theta[:1], theta[None, 1:]
+    if np.isinf(model["high"]).all():
+        return pipeline
+    return Limited(*(np.array(model[key]) for key in ("low", "high", "fitted")), pipeline)
+
+
+if sys.argv[1] == "mlserver":
+    for file in Path().glob("*.model.json"):
+        name = file.name.partition(".")[0]
+        (folder := Path("mlserver", name)).mkdir(parents=True)
+        joblib.dump(estimator(file), folder / "model.joblib")
+        settings = {"name": name, "implementation": "mlserver_sklearn.SKLearnModel"}
+        settings["parameters"] = {"uri": str(folder.resolve() / "model.joblib")}
+        (folder / "model-settings.json").write_text(json.dumps(settings))
+else:
     from skl2onnx import to_onnx
 
+    pipeline = estimator(Path("two.model.json"))
+    joblib.dump(pipeline, "fastapi.joblib")
     graph = to_onnx(pipeline, np.eye(2, dtype=np.float32), options={"zipmap": False})
     Path("model.onnx").write_bytes(graph.SerializeToString())

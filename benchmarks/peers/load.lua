@@ -18,7 +18,7 @@ end
 
 function done(summary, latency)
   local e = summary.errors
-  io.write(string.format('\n{"rate": %f, "p99_ms": %f, "errors": %d}\n',
-    summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e3,
+  io.write(string.format('\n{"requests": %d, "rate": %f, "p99_ms": %f, "errors": %d}\n',
+    summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e3,
     e.connect + e.read + e.write + e.status + e.timeout))
 end
