@@ -117,7 +117,7 @@ class Server:
         )
 
     def seconds_to_first_answer(self, work):
-        while time.perf_counter() < self._started + 90:
+        while time.perf_counter() < self._started + 90 and self._process.poll() is None:
             try:
                 if self.ask(work).is_success:
                     return time.perf_counter() - self._started

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import asynccontextmanager, contextmanager, suppress
+from http.client import HTTPResponse
 from itertools import count
 
 import httpx
@@ -105,6 +106,13 @@ class Server:
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=30)
+
+
+def read_answer(connection):
+    """The status and JSON of the next response on a socket."""
+    with HTTPResponse(connection) as response:
+        response.begin()
+        return response.status, json.loads(response.read())
 
 
 _chip_numbers = count()

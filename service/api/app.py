@@ -16,6 +16,7 @@ from service.api.errors import ApiError, from_faults
 from service.api.routes import boundary, charts, decisions, metrics, models
 from service.api.routes.pages import add_pages
 from service.api.schemas import Error
+from service.api.server.supervisor import stop_with_supervisor
 from service.api.settings import Settings
 from service.api.state import State
 from service.api.v2 import routes as v2_routes
@@ -29,7 +30,7 @@ _REFUSED = ApiError, LogUnavailableError, RequestValidationError, HTTPException
 
 
 class _App(FastAPI):
-    """As middleware, the front would sit behind three layers that every chip would pay for."""
+    """As middleware, the dispatcher would sit behind three layers that every chip would pay for."""
 
     def __init__(self, state: State, **options: Any) -> None:
         super().__init__(**options)
@@ -45,6 +46,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        stop_with_supervisor()
         async with state.running():
             _settle_memory()
             yield

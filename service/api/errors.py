@@ -6,13 +6,13 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from service.api.limits import MAX_SCORES
-
 _MAX_FAULTS = 20
-_EXTRA_FIELDS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
 Fields = Sequence[tuple[bytes, bytes]]  # a response's headers
+Reply = tuple[bytes, Fields]
 JSON: Fields = [(b"content-type", b"application/json")]
+RETRY: Fields = [(b"retry-after", b"1")]
+_EXTRA_FIELDS = {401: [(b"www-authenticate", b"Bearer")], 503: RETRY}
 
 
 class ApiError(Exception):
@@ -45,11 +45,6 @@ def invalid(message: str, *place: str | int) -> ApiError:
 def missing(names: Iterable[str], *place: str | int) -> ApiError:
     detail = [{"loc": (*place, n), "msg": "Field required", "type": "missing"} for n in names]
     return ApiError(422, detail)
-
-
-def too_many_scores(chips: int, tests: int) -> ApiError:
-    most = MAX_SCORES // tests
-    return ApiError(413, f"{chips:,} chips of {tests:,} tests are over the limit of {most:,} chips")
 
 
 def from_faults(faults: Iterable[Mapping[str, Any]], *place: str | int) -> ApiError:

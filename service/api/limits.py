@@ -11,7 +11,12 @@ MAX_TENSOR_VALUES = 8_000_000
 MAX_RESOLUTION = 500
 MAX_IDENTIFIER = 128
 MAX_PAGE = 1_000
+MAX_CONNECTIONS = 10_000  # to one worker
+MAX_PIPELINED = 128  # requests waiting on one connection
 
 STALL_SECONDS = 10  # of silence in the middle of a request
 REQUEST_SECONDS = 120  # for a whole request to arrive
 IDLE_SECONDS = 620  # between requests: longer than load balancers keep their side open
+# For a child process to do a job: some ten times what it needs on an idle core.
+BATCH_SECONDS, BATCH_SECONDS_PER_MIB = 15, 1
+QUERY_SECONDS = 120

@@ -51,7 +51,11 @@ class Metrics:
         latency.observe(seconds)
 
     def count_decisions(self, model: str, reasons: bytes) -> None:
-        for code, series in enumerate(self.decisions(model)):
+        by_reason = self.decisions(model)
+        if len(reasons) == 1:
+            by_reason[reasons[0]].inc()
+            return
+        for code, series in enumerate(by_reason):
             if code in reasons:
                 series.inc(reasons.count(code))
 

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25  # polled, as network mounts send no events
 _RETRY_SECONDS = 5.0
+# What can be decided in a few milliseconds, without the child process.
+_INLINE_CHIPS, _INLINE_PRODUCTS = 16_384, 2**20  # the latter is chips times tests and terms
 
 
 class Served(Version):
@@ -29,9 +31,13 @@ class Served(Version):
         super().__init__(name, artifact.version, artifact.model)
         self.artifact = artifact
         self.pool = Pool(self.model)
+        self.inline_chips = min(
+            _INLINE_CHIPS, _INLINE_PRODUCTS // (len(self.model.tests) + len(artifact.theta))
+        )
         self.model.decide_one(artifact.typical_scores)  # fills the model's caches
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A child process is spared the artifact."""
         return Version, (self.decider.model, self.decider.version, self.model)
 
 

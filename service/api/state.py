@@ -1,4 +1,4 @@
-"""All that one worker holds while it serves the line."""
+"""All that one worker holds while it serves."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Depends, Request
 
+from service.api import limits
 from service.api.access import Access
 from service.api.errors import ApiError
 from service.api.metrics import Metrics
@@ -25,14 +26,14 @@ class State:
         self.metrics = Metrics()
         self.log = _open_log(settings.decision_log) if settings.decision_log else None
         # Two, so that no wafer waits behind an engineer's query.
-        self.batch_process = ChildProcess()
-        self.query_process = ChildProcess()
+        self.batch_process = ChildProcess("large batches", limits.BATCH_SECONDS)
+        self.query_process = ChildProcess("queries", limits.QUERY_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            stack.callback(self.batch_process.close)
-            stack.callback(self.query_process.close)
+            await stack.enter_async_context(self.batch_process.running())
+            await stack.enter_async_context(self.query_process.running())
             await stack.enter_async_context(self.registry.following())
             if self.log:
                 await stack.enter_async_context(self.log.running())
@@ -41,8 +42,8 @@ class State:
     async def ready(self, name: str | None, version: str | None) -> Served:
         """The chosen model, if it can decide and record just now."""
         served = await self.registry.choose(name, version)
-        if self.log and self.log.failure:
-            raise ApiError(503, self.log.failure)
+        if failure := (self.log and self.log.failure) or self.batch_process.failure:
+            raise ApiError(503, failure)
         return served
 
 

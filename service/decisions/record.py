@@ -38,7 +38,7 @@ class ChipDecision(NamedTuple):
 
     decider: Decider
     identity: dict[str, Any]
-    scores: Floats
+    scores: Floats | list[float]
     other_scores: dict[str, Any]
     reason: int
     probability: float

@@ -110,11 +110,7 @@ class Model:
         for start in range(0, len(scores), step):
             block = slice(start, start + step)
             unsent = None if absent is None else absent[block]
-            chips, faults, tests = self.guarded_limits.first_faults(scores[block], unsent)
-            if unsent is not None and len(lacking := chips[faults == Fault.absent]):
-                names = np.array(self.tests)[unsent[lacking[0]] & self.limits.required].tolist()
-                raise AbsentScoresError(start + int(lacking[0]), names)
-
+            chips, faults, tests = self._first_faults(scores[block], unsent, start)
             reasons, probabilities, failed_tests = decisions.take(block)
             probabilities[:] = self.regression.probabilities(scores[block].T[self.fitted].T)
             reasons[:] = probabilities < self.threshold
@@ -123,22 +119,46 @@ class Model:
             reasons[np.isnan(probabilities)] = Reason.out_of_range.value
             reasons[chips], failed_tests[chips] = _REASON_OF_FAULT[faults], tests
             probabilities[chips] = nan
+            if not self.required:  # then nothing above rejects a chip that has no score at all
+                unmeasured = np.isnan(scores[block]).all(axis=1)
+                reasons[unmeasured], probabilities[unmeasured] = Reason.no_measurement.value, nan
         return decisions
 
     def decide_one(
         self, scores: Floats | Sequence[float], absent: Flags | None = None
     ) -> tuple[int, float, int]:
-        """`decide` for one chip, to the last bit, and several times as fast if it has no fault."""
-        scores = np.asarray(scores, np.float64)
-        if self.guarded_limits.suspects(scores).any():
-            found = self.decide(scores[None], None if absent is None else absent[None])
-            return found.reasons.item(), found.probabilities.item(), found.failed_tests.item()
-        probability = self.regression.probability(scores[self.fitted].tolist())
+        """`decide` for one chip, to the last bit, at a small part of its cost."""
+        if not self.guarded_limits.is_clear(scores):
+            scores = np.asarray(scores, np.float64)
+            unsent = None if absent is None else absent[None]
+            _, faults, tests = self._first_faults(scores[None], unsent, 0)
+            if len(faults):
+                return _REASON_OF_FAULT.item(faults.item()), nan, tests.item()
+            if not self.required and np.isnan(scores).all():
+                return Reason.no_measurement.value, nan, NO_TEST
+        if isinstance(scores, np.ndarray):
+            fitted = scores.take(self._fitted_array).tolist()
+        else:
+            fitted = [scores[test] for test in self.fitted]
+        probability = self.regression.probability(fitted)
         if isnan(probability):
             return Reason.out_of_range.value, nan, NO_TEST
         if self._needs_retest(probability):
             return Reason.retest.value, probability, NO_TEST
         return int(probability < self.threshold), probability, NO_TEST
+
+    def _first_faults(
+        self, scores: Floats, absent: Flags | None, first_chip: int
+    ) -> tuple[Indices, Codes, Indices]:
+        chips, faults, tests = self.guarded_limits.first_faults(scores, absent)
+        if absent is not None and len(chips) and len(lacking := chips[faults == Fault.absent]):
+            names = np.array(self.tests)[absent[lacking[0]] & self.limits.required].tolist()
+            raise AbsentScoresError(first_chip + int(lacking[0]), names)
+        return chips, faults, tests
+
+    @cached_property
+    def _fitted_array(self) -> Indices:
+        return np.array(self.fitted, np.intp)
 
     def _needs_retest(self, probability: Column) -> Any:
         return self.retest_band > 0 and abs(probability - self.threshold) <= self.retest_band

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from operator import le
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 from service.model.arrays import Codes, Flags, Floats, Indices
 
 OVER_RANGE = 9e37  # instruments write 9.9e37 for over-range, and 9.91e37 for no reading (SCPI)
+FEW_TESTS = 32  # up to here, plain Python checks one chip faster than NumPy does
+
+_NO_FAULTS = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0, np.intp)
 
 
 class Fault(IntEnum):
@@ -50,25 +54,30 @@ class Limits:
         low, high = np.maximum(self.low, self.range_low), np.minimum(self.high, self.range_high)
         return np.maximum(low, -edge), np.minimum(high, edge)
 
-    def suspects(self, scores: Floats) -> Flags:
-        """The scores that may have a fault, of one chip or of many."""
+    def is_clear(self, scores: Floats | Sequence[float]) -> bool:
+        """Whether one chip has all its scores, and each within `clear`."""
+        if len(scores) <= FEW_TESTS:
+            below, above = self._clear_lists
+            return all(map(le, below, scores)) and all(map(le, scores, above))
         low, high = self.clear
-        suspect = ~((low <= scores) & (scores <= high))
-        if not self.required.all():
-            suspect &= self.required | ~np.isnan(scores)
-        return suspect
+        return 0 not in (low <= scores).tobytes() and 0 not in (scores <= high).tobytes()
 
     def first_faults(
         self, scores: Floats, absent: Flags | None = None
     ) -> tuple[Indices, Codes, Indices]:
         """The chips that have a fault, each one's gravest, and the first test that has it."""
-        chips, tests = np.divmod(np.flatnonzero(self.suspects(scores)), len(self.tests))
-        if not len(chips):
-            return chips, np.empty(0, np.uint8), tests
+        low, high = self.clear
+        unsuspected = low <= scores
+        unsuspected &= scores <= high
+        if self._optional is not None:
+            unsuspected |= np.isnan(scores) & self._optional
+        if np.count_nonzero(unsuspected) == scores.size:
+            return _NO_FAULTS
+        chips, tests = np.divmod(np.flatnonzero(~unsuspected), len(self.tests))
         faults = self.faults(tests, scores[chips, tests])
         if absent is not None:
             faults[absent[chips, tests]] = Fault.absent
-        starts = np.flatnonzero(np.diff(chips, prepend=-1))
+        starts = np.flatnonzero(np.concatenate(([True], chips[1:] != chips[:-1])))
         ranks = np.minimum.reduceat(faults * np.intp(len(self.tests)) + tests, starts)
         gravest, first = np.divmod(ranks, len(self.tests))
         real = gravest < Fault.none
@@ -76,9 +85,8 @@ class Limits:
 
     def faults(self, tests: Indices, scores: Floats) -> Codes:
         """The fault of each score, given the test that it belongs to."""
-        low, high = self._nearest_to_limits
         beyond = np.isfinite(scores) & ((scores < self.low[tests]) | (scores > self.high[tests]))
-        beyond &= (scores != low[:, tests]).all(axis=0) & (scores != high[:, tests]).all(axis=0)
+        beyond[beyond] = (scores[beyond] != self._nearest_to_limits[:, tests[beyond]]).all(axis=0)
         over_range = np.abs(scores) >= OVER_RANGE
         beyond_range = (scores < self.range_low[tests]) | (scores > self.range_high[tests])
         for test, readings in self._good_readings.items():
@@ -94,8 +102,16 @@ class Limits:
         return faults
 
     @cached_property
-    def _nearest_to_limits(self) -> tuple[Floats, Floats]:
-        return in_single_precision(self.low), in_single_precision(self.high)
+    def _clear_lists(self) -> tuple[list[float], list[float]]:
+        return self.clear[0].tolist(), self.clear[1].tolist()
+
+    @cached_property
+    def _optional(self) -> Flags | None:
+        return None if self.required.all() else ~self.required
+
+    @cached_property
+    def _nearest_to_limits(self) -> Floats:
+        return np.vstack([in_single_precision(self.low), in_single_precision(self.high)])
 
     @cached_property
     def _good_readings(self) -> dict[int, Floats]:

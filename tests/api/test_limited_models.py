@@ -20,7 +20,10 @@ USUAL = {"idd": 0.5, "test1": 0.25, "test2": 0.5}
 async def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limited")
     publish(folder, limited_model())
-    publish(folder, replace(limited_model(), regression=Regression.constant(3.0)), "unfitted")
+    unfitted = replace(limited_model(), regression=Regression.constant(3.0))
+    publish(folder, unfitted, "unfitted")
+    nothing_required = replace(unfitted.limits, required=np.zeros(4, bool))
+    publish(folder, replace(unfitted, limits=nothing_required), "lax")
     async with in_process(folder) as client:
         yield client
 
@@ -34,10 +37,10 @@ async def test_the_description(client):
     assert list(model["ranges"].values()) == [[None, None], [-2, 2], [-2, 2], [-5, None]]
     assert model["typical"] == {"idd": 0.1, "test1": 0, "test2": 0}
 
-    overview, _ = (await client.get("/models")).json()["models"]
+    overview, *_ = (await client.get("/models")).json()["models"]
     assert overview.items() < model.items()
     assert {"tests", "units", "ranges", "lambda", "evaluation"} <= overview.keys()
-    brief, _ = (await client.get("/models?brief=true")).json()["models"]
+    brief, *_ = (await client.get("/models?brief=true")).json()["models"]
     assert brief == {"model": "default", "version": model["version"], "live": True}
     metadata = (await client.get("/v2/models/default")).json()
     assert [tensor["name"] for tensor in metadata["inputs"]] == model["tests"]
@@ -59,6 +62,15 @@ async def test_a_model_that_is_only_its_limits(client):
     assert (plane["y"]["test"], plane["fixed"]) == ("idd", {"test1": 0, "test2": 0})
     inside, outside = [False, True, True, False], [False] * 4
     assert plane["accept"] == [outside, inside, inside, outside]
+
+
+@pytest.mark.parametrize("scores", [{}, {"idd": None}, {"other": 1}])
+async def test_a_chip_with_no_score_is_rejected_though_no_test_is_required(client, scores):
+    one = (await client.post("/predict?model=lax", json={"scores": scores})).json()
+    chips = [{"scores": scores}, {"scores": {"leak": 0}}]
+    batch = (await client.post("/predict/batch?model=lax", json={"chips": chips})).json()
+    found = [(each["reason"], each["failed_test"]) for each in (one, *batch["results"])]
+    assert found == [("no_measurement", None)] * 2 + [("above_threshold", None)]
 
 
 @pytest.mark.parametrize("as_matrix", [True, False])

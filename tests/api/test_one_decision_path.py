@@ -85,7 +85,7 @@ def check_whole_chips(http, model, chips, required, chipqa):
     for binary in (False, True):
         assert by_v2(http, model, by_name, binary) == wanted
         assert by_v2(http, model, as_one, binary) == wanted
-    # assert by_command(http, model, chips, chipqa) == [(*w[:3], w[3] or "") for w in wanted]
+    assert by_command(http, model, chips, chipqa) == [(*w[:3], w[3] or "") for w in wanted]
 
 
 @examples

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from service.api.deciding.scores import ScoreReader
-from service.api.errors import JSON, Fields
+from service.api.errors import Reply
 from service.decisions.record import ChipDecision, Decider, Record
 from service.model.decision import Model
 
@@ -19,7 +19,6 @@ class Version:
 
 
 class Answer(NamedTuple):
-    body: bytes
+    reply: Reply
     reasons: bytes  # to count, one a chip
     log_entry: ChipDecision | list[Record]
-    fields: Fields = JSON

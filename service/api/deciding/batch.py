@@ -1,26 +1,30 @@
-"""From a batch's bytes to its answer's."""
+"""Reading a `/predict/batch` request, and writing its answer."""
 
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import orjson
 
-from service.api.deciding.answer import Answer, Version
-from service.api.deciding.documents import load, refuse_repeats, validate
-from service.api.errors import missing, too_many_scores
-from service.api.limits import MAX_CHIPS, MAX_SCORES
+from service.api.deciding.answer import Version
+from service.api.deciding.documents import has_over, load, refuse_repeats, validate
+from service.api.deciding.many import Chips, TooManyChipsError
+from service.api.errors import JSON, ApiError, Reply, invalid, missing
+from service.api.limits import MAX_CHIPS
 from service.api.schemas import BATCH, IDENTITY_COLUMNS
-from service.decisions.record import Columns, column_of, is_absent, pack_columns
+from service.decisions.record import Columns, column_of
 from service.model.decision import REASONS, VERDICTS, AbsentScoresError, Decisions
 
 
-def answer_batch(version: Version, logged: bool, body: bytes) -> Answer:
-    batch, decider = load(body), version.decider
+def read_batch(version: Version, body: bytes, most_chips: int) -> Chips:
+    if has_over(2 + 2 * MAX_CHIPS, b"{[", body):  # two for the batch, and two for each chip
+        raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "chips")
+    batch = load(body)
     sent, identity = read_by_column(batch) or read_by_chip(batch)
-    if len(sent) * len(decider.tests) > MAX_SCORES:
-        raise too_many_scores(len(sent), len(decider.tests))
+    if len(sent) > most_chips:
+        raise TooManyChipsError
     try:
         scores, others = version.reader.read(sent)
     except ValueError:
@@ -28,17 +32,8 @@ def answer_batch(version: Version, logged: bool, body: bytes) -> Answer:
             version.reader.check(named, "body", "chips", at, "scores")
         raise
     refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + sum(map(len, sent)))
-    try:
-        decisions = version.model.decide(scores, is_absent(scores))
-    except AbsentScoresError as error:
-        raise missing(error.tests, "body", "chips", error.chip, "scores") from None
-    ids = identity.get("chip_id") or [None] * len(sent)
-    results = orjson.Fragment(_results(version, decisions, ids) if sent else b"[]")
-    return Answer(
-        orjson.dumps({"model": decider.model, "version": decider.version, "results": results}),
-        decisions.reasons.tobytes(),
-        pack_columns(decider, scores, decisions, identity, others) if logged else [],
-    )
+    reply = partial(_reply, version, identity.get("chip_id") or [None] * len(sent))
+    return Chips(scores, False, identity, others, reply, _name_absent)
 
 
 def read_by_chip(batch: Any) -> tuple[list[Any], Columns]:
@@ -61,6 +56,16 @@ def read_by_column(batch: Any) -> tuple[list[Any], Columns] | None:
                 for field in set[str]().union(*chips) - {"scores"}
             }
     return None
+
+
+def _name_absent(error: AbsentScoresError) -> ApiError:
+    return missing(error.tests, "body", "chips", error.chip, "scores")
+
+
+def _reply(version: Version, ids: list[Any], decisions: Decisions) -> Reply:
+    results = orjson.Fragment(_results(version, decisions, ids) if ids else b"[]")
+    answer = {"model": version.decider.model, "version": version.decider.version}
+    return orjson.dumps(answer | {"results": results}), JSON
 
 
 def _results(version: Version, decisions: Decisions, ids: list[Any]) -> bytes:

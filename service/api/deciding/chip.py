@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from service.api.deciding.answer import Answer
 from service.api.deciding.documents import load, refuse_repeats, validate
-from service.api.errors import missing
+from service.api.errors import JSON, missing
 from service.api.registry import Served
 from service.decisions.record import ChipDecision, is_absent
 from service.model.arrays import Floats
@@ -22,13 +22,13 @@ def answer_chip(served: Served, schema: TypeAdapter[Any], body: bytes, explained
     chip = validate(schema, load(body), "body")
     sent = chip.pop("scores")
     try:
-        (scores,), others = served.reader.read([sent])
+        scores, others = served.reader.read_one(sent)
     except ValueError:
         served.reader.check(sent, "body", "scores")
         raise
     refuse_repeats(body, 1 + len(chip) + len(sent))
     decider = served.decider
-    absent = is_absent(scores) if others or len(sent) < len(scores) else None
+    absent = is_absent(np.asarray(scores)) if len(sent) - len(others) < len(scores) else None
     try:
         reason, probability, failed_test = served.model.decide_one(scores, absent)
     except AbsentScoresError as error:
@@ -44,10 +44,9 @@ def answer_chip(served: Served, schema: TypeAdapter[Any], body: bytes, explained
         "chip_id": chip.get("chip_id"),
     }
     if explained:
-        answer |= _explanation(served, scores, probability)
-    other_scores = others[0] if others else {}
-    entry = ChipDecision(decider, chip, scores, other_scores, reason, probability, failed_test)
-    return Answer(orjson.dumps(answer), reason.to_bytes(), entry)
+        answer |= _explanation(served, np.asarray(scores), probability)
+    entry = ChipDecision(decider, chip, scores, others, reason, probability, failed_test)
+    return Answer((orjson.dumps(answer), JSON), reason.to_bytes(), entry)
 
 
 def _explanation(served: Served, scores: Floats, probability: float) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reading a JSON body."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections import Counter
 from typing import Any
@@ -32,6 +33,15 @@ def validate(schema: TypeAdapter[Any], value: Any, *place: str | int) -> Any:
         return schema.validator.validate_python(value)
     except ValidationError as error:
         raise from_validation(error, *place) from None
+
+
+def has_over(most: int, marks: bytes, body: bytes) -> bool:
+    """Whether JSON has more of these marks outside its strings: known long before it is parsed."""
+    if len(body) <= most or sum(map(body.count, marks)) <= most:
+        return False
+    up_to_a_mark = rb'(?:[^"%(marks)s]++|"(?:[^"\\]++|\\.)*+")*+[%(marks)s]'
+    pattern = up_to_a_mark % {b"marks": re.escape(marks)}
+    return bool(re.match(rb"(?:%s){%d}+" % (pattern, most + 1), body))
 
 
 def refuse_repeats(body: bytes, keys_read: int | None = None) -> None:

@@ -1,6 +1,6 @@
 """Decides together the requests that arrive together.
 
-NumPy's cost for each call outweighs its arithmetic on a thousand chips, let alone on one. Pooling
+NumPy's cost for each call outweighs its arithmetic on a thousand chips of a few tests. Pooling
 waits for nothing, and changes no result, as a chip's decision does not depend on its batch.
 """
 
@@ -8,8 +8,11 @@ import asyncio
 
 import numpy as np
 
+from service.api.deciding.many import Chips
 from service.model.arrays import Floats
 from service.model.decision import Decisions, Model
+
+_MAX_POOLED_SCORES = 16_384  # in one request; beyond it, copying costs more than pooling saves
 
 
 class Pool:
@@ -17,12 +20,15 @@ class Pool:
         self._model = model
         self._waiting: list[tuple[Floats, asyncio.Future[Decisions]]] = []
 
-    def decide(self, scores: Floats) -> asyncio.Future[Decisions]:
+    async def decide(self, chips: Chips) -> Decisions:
+        if not chips.is_whole or chips.scores.size > _MAX_POOLED_SCORES:
+            return chips.decide(self._model)
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._decide_waiting)
-        self._waiting.append((scores, waiter := loop.create_future()))
-        return waiter
+        waiter: asyncio.Future[Decisions] = loop.create_future()
+        self._waiting.append((chips.scores, waiter))
+        return await waiter
 
     def _decide_waiting(self) -> None:
         waiting = [(scores, waiter) for scores, waiter in self._waiting if not waiter.cancelled()]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -11,20 +12,21 @@ from starlette.types import Scope
 
 from service.api.access import Headers
 from service.api.deciding.answer import Answer
-from service.api.deciding.batch import answer_batch
+from service.api.deciding.batch import read_batch
 from service.api.deciding.chip import answer_chip
-from service.api.errors import Fields, from_validation, invalid
-from service.api.limits import MAX_BATCH_BODY, MAX_CHIP_BODY
+from service.api.deciding.many import Reader, TooManyChipsError, answer_many
+from service.api.errors import Reply, from_validation, invalid
+from service.api.limits import BATCH_SECONDS_PER_MIB, MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served
 from service.api.routes.outcomes import outcomes
 from service.api.schemas import CHIP, TRIAL, ModelChoice, PredictQuery
 from service.api.state import State
-from service.api.v2.inference import JSON_LENGTH, answer_inference, read_inference
+from service.api.v2.inference import read_inference
+from service.api.v2.reply import JSON_LENGTH
 
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
-_INLINE_BYTES = 256 * 2**10  # a few milliseconds of work; larger bodies go to the child process
-
-Reply = tuple[bytes, Fields]
+# Up to these, a batch is a few milliseconds of work. A larger one goes to the child process.
+_INLINE_JSON, _INLINE_BYTES = 256 * 2**10, 4 * 2**20
 
 
 class Route(NamedTuple):
@@ -45,19 +47,13 @@ async def trial(state: State, scope: Scope, _headers: Headers, body: bytes) -> R
     """A what-if. It takes no identity, so it cannot pass for a chip, and is not logged."""
     query = _query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    answer = answer_chip(served, TRIAL, body, explained=True)
-    return answer.body, answer.fields
+    return answer_chip(served, TRIAL, body, explained=True).reply
 
 
 async def predict_batch(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = _query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    arguments = served, state.log is not None, body
-    if len(body) > _INLINE_BYTES:
-        answer = await state.batch_process.run(answer_batch, *arguments)
-    else:
-        answer = answer_batch(*arguments)
-    return await _record(state, served, answer)
+    return await _decide_many(state, served, read_batch, body, len(body))
 
 
 async def infer(state: State, scope: Scope, headers: Headers, body: bytes) -> Reply:
@@ -65,21 +61,28 @@ async def infer(state: State, scope: Scope, headers: Headers, body: bytes) -> Re
         raise invalid("the path alone chooses the model and version", "query")
     name, version = _INFER_PATH.findall(scope["path"])[0]
     served = await state.registry.choose(name, version or None)
-    json_length = None
+    json_length = len(body)
     if stated := headers.get(JSON_LENGTH):
         if not (stated.isdigit() and len(stated) < 20 and int(stated) <= len(body)):
             raise invalid("it must be a length within the body", "Inference-Header-Content-Length")
         json_length = int(stated)
-    logged = state.log is not None
-    if len(body) > _INLINE_BYTES:
-        answer = await state.batch_process.run(answer_inference, served, logged, body, json_length)
+    read = partial(read_inference, json_length)
+    return await _decide_many(state, served, read, body, json_length)
+
+
+async def _decide_many(
+    state: State, served: Served, read: Reader, body: bytes, json_length: int
+) -> Reply:
+    chips, logged = None, state.log is not None
+    if json_length <= _INLINE_JSON and len(body) <= _INLINE_BYTES:
+        with suppress(TooManyChipsError):
+            chips = read(served, body, served.inline_chips)
+    if chips:
+        answer = chips.answer(served, await served.pool.decide(chips), logged)
     else:
-        inference = read_inference(served.model, body, json_length)
-        if inference.is_whole:
-            decisions = await served.pool.decide(inference.scores)
-        else:
-            decisions = inference.decide(served.model)
-        answer = inference.answer(served, decisions, logged)
+        seconds = BATCH_SECONDS_PER_MIB * len(body) / 2**20
+        job = answer_many, read, served, body, logged
+        answer = await state.batch_process.run(*job, extra_seconds=seconds)
     return await _record(state, served, answer)
 
 
@@ -87,7 +90,7 @@ async def _record(state: State, served: Served, answer: Answer) -> Reply:
     if state.log and answer.log_entry:
         await state.log.write(answer.log_entry)
     state.metrics.count_decisions(served.decider.model, answer.reasons)
-    return answer.body, answer.fields
+    return answer.reply
 
 
 @lru_cache(maxsize=256)

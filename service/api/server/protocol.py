@@ -1,4 +1,4 @@
-"""uvicorn's HTTP protocol, mended for clients that offer HTTP/2, stall or never end, and leaner."""
+"""uvicorn's HTTP protocol, with limits, and mended for clients that offer HTTP/2."""
 
 import asyncio
 from typing import Any
@@ -8,40 +8,54 @@ import orjson
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
+    RequestResponseCycle,
 )
 
 from service.api import limits
-from service.api.errors import JSON, Fields
+from service.api.errors import JSON, RETRY, Fields
+from service.api.server.connections import MAX_REFUSED, connection_limit
+
+_LINGER_SECONDS = 1.0  # for a client to read its refusal: closing on unread data would reset it
 
 
 class FactoryProtocol(HttpToolsProtocol):
     _in_head = False
     _in_request = False
+    _is_refused = False  # then whatever else the client sends is dropped
     _head_bytes = 0
     _began: float | None = None
+    _running: RequestResponseCycle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._heard = self.loop.time()
         self._watch()
+        if (excess := len(self.connections) - connection_limit()) > 0:
+            self._refuse(503, f"this worker is at its limit of {connection_limit():,} connections")
+            if excess > MAX_REFUSED:
+                transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        self._abandon_requests()
         super().connection_lost(exc)
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """A client may shut its side once it has sent, and still await the answer."""
         if self._in_request or self.cycle is None or self.cycle.response_complete:
             return False
-        self.cycle.keep_alive = False
+        self.cycle.keep_alive = self._is_refused and not self.cycle.disconnected
         return True
 
     def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
         self._heard = self.loop.time()
         try:
             self._feed(data)
         except httptools.HttpParserError:
-            self._refuse(400, "that is not a valid HTTP/1.1 request")
+            if not self._is_refused:
+                self._refuse(400, "that is not a valid HTTP/1.1 request")
             return
         if self._in_request:
             self._check_unfinished(len(data))
@@ -64,6 +78,9 @@ class FactoryProtocol(HttpToolsProtocol):
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's
 
     def on_message_begin(self) -> None:
+        if len(self.pipeline) >= limits.MAX_PIPELINED:
+            self._is_refused = True  # it is told so once those before it are answered
+            raise httptools.HttpParserError
         self._in_head = self._in_request = True
         self._began = None
         super().on_message_begin()
@@ -100,11 +117,14 @@ class FactoryProtocol(HttpToolsProtocol):
             self.flow.resume_reading()
             if self.pipeline:
                 self._start_asgi_task(*self.pipeline.pop())
+            elif self._is_refused:
+                self._refuse(429, f"over {limits.MAX_PIPELINED} requests waited on one connection")
 
     def _watch(self) -> None:
         now = self.loop.time()
         is_busy = self.cycle is not None and not self.cycle.response_complete
-        if self.flow.read_paused or (is_busy and not self._in_request):
+        is_waiting = self.flow.read_paused or (is_busy and not self._in_request)
+        if is_waiting and not self.flow.write_paused:
             self._heard = now  # the silence is ours
         if self._in_request and now - self._heard >= limits.STALL_SECONDS:
             self._refuse(408, f"the request stalled for {limits.STALL_SECONDS} s")
@@ -127,9 +147,25 @@ class FactoryProtocol(HttpToolsProtocol):
     def _refuse(self, status: int, cause: str) -> None:
         self.logger.warning("refused: %s", cause, extra={"status": status, "client": self.client})
         if self._can_answer():
-            self._write(status, [*JSON, (b"connection", b"close")], orjson.dumps({"detail": cause}))
-        self._in_request = False
-        self.transport.close()
+            fields = [*JSON, *(RETRY if status == 503 else ()), (b"connection", b"close")]
+            self._write(status, fields, orjson.dumps({"detail": cause}))
+        self._in_request, self._is_refused = False, True
+        self._abandon_requests()
+        self.flow.resume_reading()
+        self.transport.write_eof()
+        self.loop.call_later(_LINGER_SECONDS, self.transport.close)
+
+    def _abandon_requests(self) -> None:
+        """uvicorn tells only the newest request that its client has gone, not the running one."""
+        self.pipeline.clear()
+        for cycle in (self._running, self.cycle):
+            if cycle and not cycle.response_complete:
+                cycle.disconnected = True
+                cycle.message_event.set()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
 
     def _can_answer(self) -> bool:
         """Not ahead of an earlier request's response, and not after this request's own."""

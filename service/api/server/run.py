@@ -12,6 +12,9 @@ import uvicorn
 from service.api.server.json_logs import LOGGING
 from service.errors import InputError
 
+# uvicorn kills a worker that is silent for so long. Its own 5 s would kill one that starts slowly.
+_WORKER_SILENCE_SECONDS = 60
+
 
 def check_address(host: str, port: int) -> None:
     """uvicorn would find out only after starting up, and say it among its logs."""
@@ -44,4 +47,5 @@ def run(host: str, port: int, workers: int) -> None:
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=25,
+            timeout_worker_healthcheck=_WORKER_SILENCE_SECONDS,
         )

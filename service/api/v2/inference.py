@@ -1,74 +1,43 @@
-"""From an inference request's bytes to its answer's."""
+"""Reading an inference request."""
 
 import re
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
-import orjson
 
-from service.api.deciding.answer import Answer, Version
-from service.api.deciding.documents import parse, refuse_repeats, validate
-from service.api.errors import JSON, invalid, too_many_scores
-from service.api.limits import MAX_SCORES
+from service.api.deciding.answer import Version
+from service.api.deciding.documents import has_over, load, refuse_repeats, validate
+from service.api.deciding.many import Chips, TooManyChipsError
+from service.api.deciding.scores import to_array
+from service.api.errors import ApiError, invalid
+from service.api.limits import MAX_CHIPS, MAX_TENSOR_VALUES, MAX_TENSORS
 from service.api.schemas import IDENTITY_COLUMNS
+from service.api.v2.reply import reply
 from service.api.v2.schemas import INFERENCE_REQUEST
-from service.api.v2.tensors import Texts, Values, read_values
-from service.decisions.record import ABSENT, Columns, is_absent, pack_columns
+from service.api.v2.tensors import Values, read_values, too_many_values
+from service.decisions.record import ABSENT
 from service.model.arrays import Flags, Floats
-from service.model.decision import REASONS, AbsentScoresError, Decisions, Model
+from service.model.decision import AbsentScoresError, Model
 from service.text import listed
 
-JSON_LENGTH = b"inference-header-content-length"
-OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}  # given unless told
-OPTIONAL_OUTPUTS = {"failed_test": "BYTES"}
-_DATATYPES = OUTPUTS | OPTIONAL_OUTPUTS
-_USUAL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
-_REASONS = Texts(REASONS)
+_COMMAS_A_TENSOR = 10  # besides those between its values
 _MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
 _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
 
 Inputs = dict[str, tuple[Any, Values]]
 
 
-class Inference(NamedTuple):
-    request: Any
-    scores: Floats
-    is_whole: bool  # no required test is absent
-    identity: Columns
-    others: Columns
-
-    def decide(self, model: Model) -> Decisions:
-        try:
-            return model.decide(self.scores, None if self.is_whole else is_absent(self.scores))
-        except AbsentScoresError as error:
-            raise invalid(f"there is no input for {', '.join(error.tests)}", "inputs") from None
-
-    def answer(self, version: Version, decisions: Decisions, logged: bool) -> Answer:
-        request, scores, _, identity, others = self
-        decider = version.decider
-        records = pack_columns(decider, scores, decisions, identity, others) if logged else []
-        head, tail = _reply(request, version, decisions)
-        fields = JSON
-        if tail:
-            binary = (b"content-type", b"application/octet-stream")
-            fields = [binary, (JSON_LENGTH, b"%d" % len(head))]
-        return Answer(b"".join([head, *tail]), decisions.reasons.tobytes(), records, fields)
-
-
-def answer_inference(
-    version: Version, logged: bool, body: bytes, json_length: int | None
-) -> Answer:
-    inference = read_inference(version.model, body, json_length)
-    return inference.answer(version, inference.decide(version.model), logged)
-
-
-def read_inference(model: Model, body: bytes, json_length: int | None) -> Inference:
-    split = len(body) if json_length is None else json_length
-    request = parse(INFERENCE_REQUEST, head := body[:split])
+def read_inference(json_length: int, version: Version, body: bytes, most_chips: int) -> Chips:
+    model, head = version.model, body[:json_length]
+    if has_over(MAX_TENSOR_VALUES + _COMMAS_A_TENSOR * MAX_TENSORS, b",", head):
+        raise too_many_values()
+    request = validate(INFERENCE_REQUEST, load(head), "body")
     refuse_repeats(head, _count_keys(request))
     tensors = request.pop("inputs")  # freed while they are still in the processor's cache
-    values = read_values(tensors, memoryview(body)[split:])
+    if most_chips < max(tensor["shape"][0] for tensor in tensors) <= MAX_CHIPS:
+        raise TooManyChipsError
+    values = read_values(tensors, memoryview(body)[json_length:])
     inputs: Inputs = {}
     for tensor, tensor_values in zip(tensors, values, strict=True):
         if tensor["name"] in inputs:
@@ -85,7 +54,12 @@ def read_inference(model: Model, body: bytes, json_length: int | None) -> Infere
             identity[name] = validate(IDENTITY_COLUMNS[name], sent, "inputs", name)
         else:
             others[name] = sent
-    return Inference(request, scores, is_whole, identity, others)
+    answer = partial(reply, request, version.decider)
+    return Chips(scores, is_whole, identity, others, answer, _name_absent)
+
+
+def _name_absent(error: AbsentScoresError) -> ApiError:
+    return invalid(f"there is no input for {', '.join(error.tests)}", "inputs")
 
 
 def _count_keys(request: Any) -> int:
@@ -112,8 +86,6 @@ def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
         if matrix.shape[1] == len(model.tests):
             return matrix, True
         chips = len(matrix)
-    if chips * len(model.tests) > MAX_SCORES:
-        raise too_many_scores(chips, len(model.tests))
     scores = np.full((chips, len(model.tests)), ABSENT)
     if matrix is not None:
         scores[:, model.limits.required] = matrix
@@ -146,11 +118,10 @@ def _take_matrix(inputs: Inputs, model: Model, alone: bool) -> Floats | None:
         )
     _require_numbers(inputs, name)
     del inputs[name]
-    if isinstance(values, list):
-        values = np.fromiter(values, np.float64, len(values))  # the quickest way from a list
-    matrix = np.asarray(values, np.float64).reshape(tensor["shape"])
+    flat = to_array(values) if isinstance(values, list) else np.asarray(values, np.float64)
+    matrix = flat.reshape(tensor["shape"])
     if tensor["datatype"] == "FP16":
-        _round_to_limits(matrix, model, model.limits.required)
+        _round_to_limits(matrix := matrix.copy(), model, model.limits.required)
     return matrix
 
 
@@ -174,43 +145,3 @@ def _column(inputs: Inputs, name: str, chips: int) -> Values:
     if tensor["shape"] not in ([chips], [chips, 1]):
         raise invalid(f"the shape must be [{chips}], one value a chip", "inputs", name)
     return values
-
-
-@lru_cache(maxsize=64)
-def _test_names(tests: tuple[str, ...]) -> Texts:
-    return Texts([*tests, ""])  # NO_TEST is the last
-
-
-def _output(name: str, version: Version, decisions: Decisions, binary: bool) -> Any:
-    """Its bytes, or its `data`."""
-    if name == "reason":
-        return _REASONS.pick(decisions.reasons, binary)
-    if name == "failed_test":
-        return _test_names(version.model.tests).pick(decisions.failed_tests, binary)
-    values = decisions.accepted if name == "accept" else decisions.probabilities
-    return values.tobytes() if binary else values
-
-
-def _reply(request: Any, version: Version, decisions: Decisions) -> tuple[bytes, list[bytes]]:
-    """The JSON, and the binary tensors that follow it."""
-    decider, shape = version.decider, decisions.reasons.shape
-    all_binary = (request.get("parameters") or {}).get("binary_data_output", False)
-    outputs, tail = [], []
-    for wanted in request.get("outputs") or _USUAL_OUTPUTS:
-        name = wanted["name"]
-        binary = (wanted.get("parameters") or {}).get("binary_data", all_binary)
-        data = _output(name, version, decisions, binary)
-        content = {"parameters": {"binary_data_size": len(data)}} if binary else {"data": data}
-        outputs.append({"name": name, "datatype": _DATATYPES[name], "shape": shape, **content})
-        if binary:
-            tail.append(data)
-    head = orjson.dumps(
-        {
-            "model_name": decider.model,
-            "model_version": decider.version,
-            "id": request.get("id") or "",
-            "outputs": outputs,
-        },
-        option=orjson.OPT_SERIALIZE_NUMPY,
-    )
-    return head, tail

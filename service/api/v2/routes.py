@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from service import __version__
 from service.api.registry import Served
 from service.api.state import StateOf
-from service.api.v2.inference import OPTIONAL_OUTPUTS, OUTPUTS
+from service.api.v2.reply import OPTIONAL_OUTPUTS, OUTPUTS
 from service.api.v2.schemas import InferenceError
 from service.decisions.record import IDENTITY
 

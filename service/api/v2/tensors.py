@@ -25,7 +25,7 @@ Values = list[Any] | NDArray[Any]  # flat, in row order
 def read_values(inputs: list[Any], binary: memoryview) -> list[Values]:
     """Each input's values, from its `data` or from its turn of the bytes after the JSON."""
     if sum(prod(tensor["shape"]) for tensor in inputs) > MAX_TENSOR_VALUES:
-        raise ApiError(413, f"the inputs hold over the limit of {MAX_TENSOR_VALUES:,} values")
+        raise too_many_values()
     found: list[Values] = []
     for tensor in inputs:
         name, shape = tensor["name"], tensor["shape"]
@@ -48,6 +48,10 @@ def read_values(inputs: list[Any], binary: memoryview) -> list[Values]:
     if binary:
         raise invalid(f"{len(binary):,} bytes after the JSON belong to no input", "inputs")
     return found
+
+
+def too_many_values() -> ApiError:
+    return ApiError(413, f"the inputs hold over the limit of {MAX_TENSOR_VALUES:,} values")
 
 
 def _from_json(tensor: Any) -> list[Any]:

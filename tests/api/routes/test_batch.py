@@ -7,7 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from service.api.deciding.answer import Version
-from service.api.deciding.batch import answer_batch, read_by_chip, read_by_column
+from service.api.deciding.batch import read_batch, read_by_chip, read_by_column
+from service.api.deciding.many import answer_many
 from tests.artifacts import model_of
 
 TESTS = ("a", "b")
@@ -51,7 +52,7 @@ def test_an_odd_value_anywhere(chip, place, value):
 def test_any_id_comes_back_as_it_was_sent(ids):
     body = json.dumps({"chips": [{"scores": {"a": 0, "b": 0}, "chip_id": each} for each in ids]})
     model = model_of([0, 0, 0], TESTS, 1, threshold=1e-7)
-    answer = answer_batch(Version("m", "v", model), False, body.encode())
+    answer = answer_many(read_batch, Version("m", "v", model), body.encode(), False)
     result = {"decision": "accept", "probability": 0.5, "reason": "above_threshold"}
     expected = [result | {"failed_test": None, "threshold": 1e-7, "chip_id": each} for each in ids]
-    assert json.loads(answer.body) == {"model": "m", "version": "v", "results": expected}
+    assert json.loads(answer.reply[0]) == {"model": "m", "version": "v", "results": expected}

@@ -147,12 +147,6 @@ async def test_a_deeply_nested_value_behind_its_repeat_is_refused(client):
     assert (await client.post("/predict/batch", content=body)).status_code == 422
 
 
-async def test_too_many_chips(client):
-    response = await client.post("/predict/batch", json={"chips": [GOOD] * (limits.MAX_CHIPS + 1)})
-    assert response.status_code == 422
-    assert str(limits.MAX_CHIPS) in response.text
-
-
 async def test_too_large_a_body_is_refused_declared_chunked_or_compressed(client):
     sent = 0
 
@@ -167,14 +161,6 @@ async def test_too_large_a_body_is_refused_declared_chunked_or_compressed(client
         response = await client.post("/predict", **request)
         assert (response.status_code, "1 MiB" in response.json()["detail"]) == (413, True)
     assert sent == 16
-
-
-async def test_a_child_process_that_died_is_replaced(client):
-    batch = {"chips": [GOOD] * 10_000}
-    await client.post("/predict/batch", json=batch)
-    client.state.batch_process._process.kill()
-    client.state.batch_process._process.wait()
-    assert len((await client.post("/predict/batch", json=batch)).json()["results"]) == 10_000
 
 
 async def test_with_no_model_it_answers_503_and_says_how_to_train_one(tmp_path, caplog):

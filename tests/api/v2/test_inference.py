@@ -110,7 +110,7 @@ async def test_nested_rows_whole_numbers_and_kserves_extra_field(client):
         ([tensor("scores", [1, 2, 3], shape=[2, 2])], "do not fill"),
         ([tensor("scores", [[1], [2, 3, 4]], shape=[2, 2])], "rows do not have"),
         ([tensor("scores", [], shape=[100_001, 2])], "100,000 chips"),
-        ([tensor("scores", [], shape=[9, 10**20])], "8,000,000 values"),
+        ([tensor("scores", [], shape=[9, 10**18])], "8,000,000 values"),
         ([*TESTS, tensor("chip_id", ["x" * 129], "BYTES")], "chip_id"),
         ([*TESTS, tensor("serial", ["a"], "BYTES")], "serial: the identity inputs are"),
         ([*TESTS, tensor("ChipID", [1], "INT64")], "ChipID: the identity inputs are"),

@@ -1,0 +1,60 @@
+"""From decisions to an inference's answer."""
+
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from service.api.errors import JSON, Reply
+from service.api.v2.tensors import Texts
+from service.decisions.record import Decider
+from service.model.decision import REASONS, Decisions
+
+JSON_LENGTH = b"inference-header-content-length"
+OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}
+OPTIONAL_OUTPUTS = {"failed_test": "BYTES"}  # given only when asked for
+
+_DATATYPES = OUTPUTS | OPTIONAL_OUTPUTS
+_USUAL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
+_REASONS = Texts(REASONS)
+_BINARY = b"content-type", b"application/octet-stream"
+
+
+def reply(request: Any, decider: Decider, decisions: Decisions) -> Reply:
+    all_binary = (request.get("parameters") or {}).get("binary_data_output", False)
+    outputs, tail, shape = [], [], decisions.reasons.shape
+    for wanted in request.get("outputs") or _USUAL_OUTPUTS:
+        name = wanted["name"]
+        binary = (wanted.get("parameters") or {}).get("binary_data", all_binary)
+        data = _output(name, decider, decisions, binary)
+        content = {"parameters": {"binary_data_size": len(data)}} if binary else {"data": data}
+        outputs.append({"name": name, "datatype": _DATATYPES[name], "shape": shape, **content})
+        if binary:
+            tail.append(data)
+    head = orjson.dumps(
+        {
+            "model_name": decider.model,
+            "model_version": decider.version,
+            "id": request.get("id") or "",
+            "outputs": outputs,
+        },
+        option=orjson.OPT_SERIALIZE_NUMPY,
+    )
+    if not tail:
+        return head, JSON
+    return b"".join([head, *tail]), [_BINARY, (JSON_LENGTH, b"%d" % len(head))]
+
+
+def _output(name: str, decider: Decider, decisions: Decisions, binary: bool) -> Any:
+    """Its bytes, or its `data`."""
+    if name == "reason":
+        return _REASONS.pick(decisions.reasons, binary)
+    if name == "failed_test":
+        return _test_names(decider.tests).pick(decisions.failed_tests, binary)
+    values = decisions.accepted if name == "accept" else decisions.probabilities
+    return values.tobytes() if binary else values
+
+
+@lru_cache(maxsize=64)
+def _test_names(tests: tuple[str, ...]) -> Texts:
+    return Texts([*tests, ""])  # NO_TEST is the last
