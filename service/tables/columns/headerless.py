@@ -7,7 +7,7 @@ import numpy as np
 from service.errors import InputError
 from service.model.arrays import Floats
 from service.store.artifact import Training
-from service.tables.cells import label_value
+from service.tables.cells import is_number, label_value
 from service.tables.columns.patterns import SAMPLE_CHIPS, counts_chips, is_whole
 from service.tables.numbers import holds_numbers, numbers
 from service.tables.table import Column, Table
@@ -37,7 +37,7 @@ def named_as_trained(
     if len(_tests(table, None, test_count, likeliest)) <= test_count:
         scores = likeliest is not None and holds_numbers(likeliest) and len(table) < _FEW_CHIPS
         return with_names(table, None if scores else likeliest, test_count)
-    accept = training.accept if training else "1"
+    accept = training.accept if training and is_number(training.accept) else "1"
     position = training.label_position if training else None
     if position is not None and position < len(table.columns):
         column = table.columns[position]
@@ -45,10 +45,11 @@ def named_as_trained(
             return with_names(table, column, test_count)
 
     tests = _tests(table, likeliest, test_count)
+    in_doubt = likeliest is not None and holds_numbers(likeliest)
     for column in tests[:test_count]:
         values, at = _scores(table, column), table.columns.index(column)
         distinct = _spellings(values)
-        rival = likeliest is not None and accept in distinct and len(distinct) <= 2
+        rival = in_doubt and accept in distinct and len(distinct) <= 2
         if is_whole(values) and distinct and (rival or len(tests) > test_count):
             raise InputError(
                 f"{table.origin} has no header, and its column {at + 1} could be the label or a "
