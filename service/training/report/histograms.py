@@ -93,7 +93,7 @@ def _limit_marks(histogram: Histogram, limits: LimitConfig) -> Iterator[Html]:
     for side, limit, corner, anchor in sides:
         if limit is None:
             continue
-        label = f"{side} limit {limit:.7g}"
+        label = f"{side} limit {limit:.10g}"
         if limit < histogram.low:
             label = f"← {label}"
         elif limit > histogram.high:

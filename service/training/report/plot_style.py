@@ -14,7 +14,7 @@ from service.training.report.markup import Html, image, section
 GOOD, BAD, INK, FAINT = "#1f6fb2", "#d1581b", "#1c2430", "#8b94a1"
 
 _LABEL_WIDTH, _DIGIT_WIDTH = 0.4, 0.08  # in inches: an axis's label with its ticks, and one digit
-_TICK_CHARACTERS = 36  # as many as fit along a short axis, with room between the labels
+_TICK_CHARACTERS = 32  # as many as fit along a short axis, with room between the labels
 _TICK_MARGIN = 0.03  # of an axis: a label nearer to its end would overhang
 
 _STYLE = {

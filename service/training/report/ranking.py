@@ -50,7 +50,7 @@ def _rows(artifact: Artifact) -> Iterator[list[str]]:
     for place, rank in enumerate(artifact.ranking, 1):
         at = artifact.model.positions[rank.test]
         test, limits, share = artifact.profiles[at], artifact.limits[at], shares.get(rank.test)
-        bounds = ["" if limit is None else f"{limit:.7g}" for limit in (limits.low, limits.high)]
+        bounds = ["" if limit is None else f"{limit:.10g}" for limit in (limits.low, limits.high)]
         yield [
             f"{place:,}",
             full_name(test),

@@ -64,6 +64,8 @@ def threshold_table(tradeoff: Tradeoff) -> Html:
         ]
         is_own = threshold == tradeoff.threshold
         rows.append([fill("<b>{}</b>", cell) for cell in row] if is_own else row)
+        if rejected == len(tradeoff.of_good) and not accepted and threshold >= tradeoff.threshold:
+            break  # no chip is left to reject
     return table(["Threshold", "Escapes (bad chips)", "Overkill (good chips)"], rows)
 
 

@@ -13,16 +13,16 @@ def verdict(run: TrainingRun, live_version: str | None, promote_command: str) ->
     elif is_live:
         tone, title, why = "live", "Live", "It passed the checks, and decides chips on the line."
     elif objections:
-        tone, title, why = "held", "Held back", f"{other} This one is not, because:"
+        tone, title, why = "held", "Held back", "It did not go live, because:"
     else:
         tone, title = "waiting", "Not live"
-        why = f"It passed the checks, but has not been promoted. {other}"
+        why = "It passed the checks, but has not been promoted."
 
     reasons = each("<li>{}</li>", ([f"{text[0].upper()}{text[1:]}."] for text in objections))
-    how = f"To put it on the line{' anyway' if objections else ''}:"
+    how = f"{other} To put this one on the line{' anyway' if objections else ''}:"
     return fill(
         '<section class="wide verdict {}"><h2>{}</h2><p>{}</p>{}{}<small>This is how it stood '
-        "when it was trained; <code>chipqa models list</code> shows today's.</small></section>",
+        "after training. <code>chipqa models list</code> shows what is live now.</small></section>",
         tone,
         title,
         why,

@@ -32,15 +32,20 @@ def wafer_sections(chips: TrainingChips, results: Indices, how: str) -> Iterator
     yields = np.bincount(wafer, chips.good[placed]) / np.bincount(wafer)
     columns, rows = _pixels(x[placed]), _pixels(y[placed])
 
+    # What all the wafers share, such as their lot, is said once.
+    shared = [field for field in fields if not np.ptp(chips.numbered_by(field)[placed])]
+    named_by = [field for field in fields if field not in shared]
     cards = []
     for number in np.sort(np.argsort(yields, kind="stable")[:_MOST_WAFERS]):
         own = wafer == number
         dies = np.full((rows.max() + 1, columns.max() + 1), -1)
         np.maximum.at(dies, (rows[own], columns[own]), results[placed[own]])
         detail = f"{yields[number]:.1%} good of {own.sum():,}"
-        cards.append(_card(_name(chips, fields, placed[own][0]), detail, dies))
+        cards.append(_card(_name(chips, named_by, placed[own][0]), detail, dies))
 
     caption = f"{how} The x coordinate grows to the right, and y upward."
+    if of_all := _name(chips, shared, placed[0]):
+        caption = f"Of {of_all}. {caption}"
     if len(yields) > _MOST_WAFERS:
         caption = f"The {_MOST_WAFERS} wafers of lowest yield, of {len(yields):,}. {caption}"
     if unplaced := len(x) - len(placed):
@@ -64,12 +69,12 @@ def _pixels(coordinates: Floats) -> Indices:
     return pixels
 
 
-def _name(chips: TrainingChips, fields: tuple[str, ...], chip: int) -> str:
+def _name(chips: TrainingChips, fields: list[str], chip: int) -> str:
     values = {
         field: chips.identity[field][chip].as_py() for field in fields & chips.identity.keys()
     }
     parts = [f"{field} {values[field]}" for field in fields if values.get(field) is not None]
-    return ", ".join(parts) or "all chips"
+    return ", ".join(parts)
 
 
 def _card(name: str, detail: str, dies: Indices) -> Html:
@@ -81,7 +86,7 @@ def _card(name: str, detail: str, dies: Indices) -> Html:
     return fill(
         '<figure class="{}">{}<figcaption><b>{}</b>{}</figcaption></figure>',
         "round" if is_round else "strip",
-        image(f"Map of {name}", "image/png", file.getvalue()),
+        image(f"Wafer map: {name or detail}", "image/png", file.getvalue()),
         name,
         detail,
     )

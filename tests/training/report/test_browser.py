@@ -54,6 +54,9 @@ def test_it_fits_a_laptop_and_a_tablet_with_no_label_cut_off(require, tmp_path):
         for width in (1366, 768):
             page.set_viewport_size({"width": width, "height": 900})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.locator(".scroll").evaluate_all(
+                "(tables) => tables.every((table) => table.scrollWidth <= table.clientWidth)"
+            )
 
         plots = page.locator("section > img").evaluate_all("(all) => all.map((image) => image.src)")
         assert len(plots) == 6
