@@ -84,8 +84,10 @@ class Figures:
 
     def _boundary(self, plane: Plane) -> Html:
         shown, chips = len(plane.good), int(self._run.fitted.sum())
-        caption = f"{shown:,} of the" if shown < chips else "All"
-        caption += f" {chips:,} chips in the fit. Any dashed line is a limit."
+        caption = f"All {chips:,} chips in the fit."
+        if shown < chips:
+            caption = f"{shown:,} of the {chips:,} chips in the fit, favouring the rarer kind."
+        caption += " Any dashed line is a limit."
         if len(self._fitted) < len(self._artifact.limits):
             caption += " The boundary holds for chips that pass the other tests, as these do."
         return plot_section("Decision boundary", caption, boundary_figure(plane))

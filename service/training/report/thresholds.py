@@ -18,6 +18,7 @@ from service.training.report.plot_style import BAD, GOOD, INK, figure
 _ROUND_THRESHOLDS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999)
 _CURVE_POINTS = 300  # for each class
 _LABEL_ROOM = np.array([0.11, 0.06])  # of the axes' width and height
+_MOST_DECADES = 5  # down to 10 in a million; more ticks would collide
 _SUREST = 1e-5  # probabilities nearer to 0 or 1 than this share the end bars
 _BINS = 40
 
@@ -103,11 +104,11 @@ def _set_rate_axes(axes: Axes, good: int, bad: int) -> None:
         (axes.xaxis, axes.set_xscale, axes.set_xlim, good),
         (axes.yaxis, axes.set_yscale, axes.set_ylim, bad),
     ):
-        decades = max(1, int(np.log10(chips)))
+        decades = int(np.clip(np.log10(chips), 1, _MOST_DECADES))
         ticks = [0.0, *np.logspace(-decades, 0, decades + 1)]
         if decades < 3:
             ticks = sorted(ticks + [3 * tick for tick in ticks[1:-1]])
-        set_scale("symlog", linthresh=ticks[1], linscale=0.4)
+        set_scale("symlog", linthresh=ticks[1], linscale=decades / 6)
         set_range(-0.15 * ticks[1], 1.1)
         axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
         axis.set_minor_locator(NullLocator())

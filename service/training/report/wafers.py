@@ -50,6 +50,8 @@ def wafer_sections(chips: TrainingChips, results: Indices, how: str) -> Iterator
         caption = f"The {_MOST_WAFERS} wafers of lowest yield, of {len(yields):,}. {caption}"
     if unplaced := len(x) - len(placed):
         caption += f" Not drawn, for want of coordinates: {counted(unplaced, 'chip')}."
+    if chips.unmeasured:
+        caption += f" Not drawn, for want of any score: {counted(chips.unmeasured, 'chip')}."
     key = legend(zip(RESULT_COLOURS, RESULT_NAMES, strict=True))
     grid = fill('<div class="wafers">{}</div>', joined(cards))
     yield section("Wafer maps", caption, key, grid, wide=True)

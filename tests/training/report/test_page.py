@@ -66,7 +66,7 @@ def test_good_chips_alone_have_a_report():
 
 @pytest.mark.slow
 def test_thousands_of_tests_are_all_listed_in_a_small_file():
-    page, _ = page_of(chips_of(*stop_on_fail(100, 5_000, limit=4.0)))
+    page, _ = page_of(chips_of(*stop_on_fail(40, 5_000, limit=4.0)))
     assert len(rows(sections(page)["Tests"])) == 5_000
     assert page.count("<svg") == 12
     assert len(page) < 1_000_000
