@@ -1,5 +1,6 @@
 """Backups of a log that servers are writing to. Each is a SQLite log, whatever its source."""
 
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,12 @@ def _vacuum_into(source: sql.Connection, file: Path) -> None:
     """Reads one snapshot, where SQLite's backup interface starts again at every write."""
     driver: Any = source.connection.driver_connection
     driver.set_progress_handler(lambda: False, _STEPS_BETWEEN_SIGNALS)  # lets Python see Ctrl-C
-    source.exec_driver_sql("VACUUM INTO ?", (str(file),))
+    try:
+        driver.execute("VACUUM INTO ?", (str(file),))
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname == "SQLITE_INTERRUPT":
+            raise KeyboardInterrupt from None
+        raise InputError(f"the backup failed: {error}") from error
 
 
 def _tables(connection: sql.Connection) -> list[sql.Table]:

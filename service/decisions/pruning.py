@@ -30,7 +30,8 @@ def prune(database: Database, before: int, model: str | None = None) -> int:
     _repeat(database, index.prune, _INDEX_ROWS)
     if isinstance(database.backend, Sqlite):
         _repeat(database, _shrink_file, _PAGES)
-        database.backend.checkpoint()
+        if deleted:
+            database.backend.release_reserve()  # it and the journal have grown meanwhile
         with suppress(OSError):  # the next write tries again
             database.backend.reserve_for(0)
     return deleted

@@ -7,7 +7,7 @@ enough space to fold the journal into the log and then begin deleting.
 import os
 import shutil
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from service.decisions.errors import LogUnavailableError
 
 _LOCK_SECONDS = 10
+_EMPTYING_MILLISECONDS = 500
 _JOURNAL_BYTES = 64 * 2**20  # SQLite cuts a longer journal back to this
 _RESERVE_STEP = 2**19  # also the space for a small delete
 _OPENING_BYTES = 2**16  # twice the smallest index of a journal
@@ -76,19 +77,25 @@ class Sqlite:
         if self._inode and not (self.file.exists() and self.file.stat().st_ino == self._inode):
             raise OSError(f"{self.file} was moved or replaced; put it back, or restart the server")
 
-    def checkpoint(self, mode: str = "PASSIVE") -> None:
-        """Bring the file up to date with its journal, if that can be done."""
+    def checkpoint(self) -> None:
+        """Bring the file up to date with its journal, as far as an open connection can."""
         pool: Any = self.engine.pool
-        if pool.checkedin() or mode != "PASSIVE":
-            with suppress(SQLAlchemyError, OSError), self.engine.connect() as connection:
-                connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").all()
+        if pool.checkedin():
+            with suppress(SQLAlchemyError), self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint").all()
+
+    def _empty_journal(self) -> None:
+        """Writers wait while this waits for readers, so it soon gives up."""
+        with suppress(sqlite3.Error, OSError), closing(self._connect()) as connection:
+            connection.execute(f"PRAGMA busy_timeout = {_EMPTYING_MILLISECONDS}")
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def reserve_for(self, size: int) -> None:
         """Have the reserve cover the journal, with a write of this many bytes more."""
         try:
             self._grow_reserve(size)
         except OSError:
-            self.checkpoint("TRUNCATE")  # an empty journal takes no space, and needs none
+            self._empty_journal()  # an empty journal takes no space, and needs none
             try:
                 self._grow_reserve(size)
             except OSError as error:
@@ -102,7 +109,7 @@ class Sqlite:
 
     def release_reserve(self) -> None:
         self._reserve.unlink(missing_ok=True)
-        self.checkpoint("TRUNCATE")
+        self._empty_journal()
 
 
 def _size_of(path: Path) -> int:

@@ -11,6 +11,7 @@ from service.decisions.database import Database
 from service.decisions.query import DecisionQuery
 from service.decisions.schema import outcomes
 from service.decisions.search import page
+from tests.decisions.disks import small_disk
 from tests.decisions.logs import chip, records_of
 from tests.decisions.reading import logged_ids
 from tests.serving import wait_until
@@ -84,6 +85,13 @@ def test_a_backup_of_a_busy_log_holds_all_that_came_before_it(
     kept = logged_ids(tmp_path / "backup")
     assert kept == committed[: max(len(kept), len(before))]
     assert all(logged_ids(tmp_path / "backup", chip_id=each) == [each] for each in kept[-10:])
+
+
+def test_a_backup_that_does_not_fit_leaves_nothing(decisions, database, log_url, tmp_path):
+    database.append(records_of([chip(chip_id=number) for number in range(1_000)]) * 60)
+    with small_disk(tmp_path / "backups", 1) as disk:
+        code, _, errors = decisions(log_url, "backup", disk / "backup")
+        assert (code, "disk is full" in errors, list(disk.iterdir())) == (2, True, [])
 
 
 def test_format_1_is_backed_up_unmigrated_and_restored_whole(decisions, log_url, tmp_path):

@@ -51,7 +51,7 @@ def test_the_file_shrinks(tmp_path):
         database.check()
         assert file.stat().st_size > 11e6
         assert prune(database, middle) == 100
-        assert file.stat().st_size < 1.5e6
+        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 2e6
     assert logged_ids(file, chip_id="new") == ["new"] * 10
 
 
