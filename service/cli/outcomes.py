@@ -12,7 +12,7 @@ from typer import Argument, Option
 from service.api.limits import MAX_IDENTIFIER
 from service.cli.decisions import open_log
 from service.cli.options import Encoding, Json
-from service.decisions.chips import MAX_STAGE, Chip, chips_of
+from service.decisions.chips import MAX_STAGE, Chip
 from service.decisions.query import DecisionQuery
 from service.decisions.receipt import Receipt
 from service.errors import InputError
@@ -147,10 +147,10 @@ def _as_text(receipt: Receipt) -> str:
 
 def _of_unmatched(receipt: Receipt, database: "Database") -> str:
     """With an example from each side, which shows how they name chips differently."""
-    from service.decisions.search import find
+    from service.decisions.search import page
 
-    newest = find(database, DecisionQuery(), newest_first=True)
-    logged = next((str(chips_of(record)[-1]) or "unnamed" for record, _ in newest), None)
+    rows, _ = page(database, DecisionQuery(), 1, None)
+    logged = rows and (str(Chip(*map(rows[0].get, Chip._fields))) or "unnamed")
     return (
         f"No logged chip is {receipt.examples.unmatched[0]}. "
         + (f"The newest one is {logged}. " if logged else "The log is empty. ")

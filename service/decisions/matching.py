@@ -1,10 +1,11 @@
 """Which logged chip an outcome is of, though it may be spelt otherwise, or name fewer fields."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import product
 
-from service.decisions.chips import Chip, canonical_wafer, chips_of
+from service.decisions.chips import Chip, canonical_wafer
 from service.decisions.database import Database
 from service.decisions.query import MAX_DECISIONS
 from service.decisions.search import indexed, without_scores
@@ -85,30 +86,41 @@ def _spellings(text: str) -> set[str]:
 
 
 def _best_fits(wanted: Sequence[Chip], records: Iterable[StoredRecord]) -> dict[Chip, list[Chip]]:
-    by_wafer: dict[Wafer, dict[str, list[tuple[Chip, Chip]]]] = defaultdict(dict)
-    for chip in wanted:
-        plain = chip.canonical()
+    canonical = {chip: chip.canonical() for chip in wanted}
+    by_wafer: dict[Wafer, dict[str, list[Chip]]] = defaultdict(dict)
+    for chip, plain in canonical.items():
         for mark in marks(plain):
-            by_wafer[plain.lot, plain.wafer].setdefault(mark, []).append((chip, plain))
+            by_wafer[plain.lot, plain.wafer].setdefault(mark, []).append(chip)
 
     @cache
-    def wanted_on(lot: str | None, wafer: str | None) -> list[dict[str, list[tuple[Chip, Chip]]]]:
+    def wanted_on(lot: str | None, wafer: str | None) -> list[dict[str, list[Chip]]]:
         here = canonical_wafer(lot, wafer)
         return [by_mark for there, by_mark in by_wafer.items() if agree(here, there)]
 
     best: dict[Chip, tuple[tuple[bool, ...], list[Chip]]] = {}
-    for record in records:
-        wafers = set(zip(record.identity("lot"), record.identity("wafer"), strict=True))
-        if not any(wanted_on(*wafer) for wafer in wafers):
-            continue
-        for logged in reversed(chips_of(record)):
-            plain = logged.canonical()
-            for by_mark in wanted_on(logged.lot, logged.wafer):
-                for mark in marks(plain):
-                    for chip, plain_chip in by_mark.get(mark, ()):
-                        if agree(plain_chip, plain) and (key := logged.key):
-                            _keep_best(best, chip, key, _closeness(chip, plain_chip, logged, plain))
+    for logged in _likely_chips(records, canonical.values(), wanted_on):
+        key, plain = logged.key, logged.canonical()
+        for by_mark, mark in product(wanted_on(logged.lot, logged.wafer), marks(plain)):
+            for chip in by_mark.get(mark, ()):
+                if key and agree(canonical[chip], plain):
+                    _keep_best(best, chip, key, _closeness(chip, canonical[chip], logged, plain))
     return {chip: keys for chip, (_, keys) in best.items()}
+
+
+def _likely_chips(
+    records: Iterable[StoredRecord],
+    wanted: Collection[Chip],
+    wanted_on: Callable[[str | None, str | None], object],
+) -> Iterator[Chip]:
+    """Newest first. A quick sieve, as most of the chips that are read are not wanted."""
+    ids = {canonical_id(chip.chip_id) for chip in wanted if chip.chip_id}
+    places = {(chip.x, chip.y) for chip in wanted if chip.x is not None}
+    for record in records:
+        columns = [record.identity(field)[::-1] for field in Chip._fields]
+        if any(wanted_on(*wafer) for wafer in set(zip(*columns[:2], strict=True))):
+            for lot, wafer, chip_id, x, y in zip(*columns, strict=True):
+                if (x, y) in places or (ids and chip_id and canonical_id(chip_id) in ids):
+                    yield Chip(lot, wafer, chip_id, x, y)
 
 
 def _closeness(chip: Chip, plain_chip: Chip, logged: Chip, plain: Chip) -> tuple[bool, ...]:

@@ -1,7 +1,9 @@
 import json
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import orjson
@@ -9,29 +11,58 @@ import pytest
 import sqlalchemy as sql
 
 from service.decisions import schema
+from service.decisions.chips import Chip
 from service.decisions.database import Database
 from service.decisions.errors import LogUnavailableError
+from service.decisions.outcomes import Outcome, add_outcomes, with_outcomes
 from service.decisions.query import DecisionQuery
 from service.decisions.search import page
 from tests.decisions.logs import chip, records_of
+from tests.decisions.reading import logged_ids
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FIXTURES = Path(__file__).parent
+NEW_IN_FORMAT_2 = {"failed_test": None, "outcome": None, "outcomes": []}
 
 
 def reopened(url):
     with closing(Database(url)) as database:
-        return page(database, DecisionQuery(), 99, None)[0]
+        return with_outcomes(database, page(database, DecisionQuery(), 99, None)[0])
 
 
-def test_format_1_still_opens_whole(tmp_path):
+@pytest.mark.parametrize("number", range(1, len(schema.MIGRATIONS) + 1))
+def test_every_format_opens_whole(tmp_path, number):
     with closing(sqlite3.connect(tmp_path / "log")) as connection:
-        connection.executescript(FORMAT_1.with_suffix(".sql").read_text())
-    expected = json.loads(FORMAT_1.with_suffix(".json").read_text())
-    expected = [row | {"failed_test": None} for row in expected]
-    assert json.loads(orjson.dumps(reopened(f"sqlite:///{tmp_path}/log"))) == expected
+        connection.executescript((FIXTURES / f"format_{number}.sql").read_text("utf-8"))
+    expected = json.loads((FIXTURES / f"format_{number}.json").read_text("utf-8"))
+    found = json.loads(orjson.dumps(reopened(f"sqlite:///{tmp_path}/log")))
+    assert found == [NEW_IN_FORMAT_2 | row for row in expected]
     with closing(Database(f"sqlite:///{tmp_path}/log")) as database:
         for row in expected:
             assert page(database, DecisionQuery(chip_id=row["chip_id"], lot=row["lot"]), 1, None)[0]
+
+
+def test_a_server_that_writes_format_1_loses_nothing_to_the_migration(
+    database, log_url, monkeypatch
+):
+    with monkeypatch.context() as as_released:
+        as_released.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
+        database.append(records_of([chip(chip_id=0)]))
+    written, migrated = ["0"], threading.Event()
+
+    def write_on():
+        for _ in chain(iter(migrated.is_set, True), range(3)):
+            database.append(records_of([chip(chip_id=len(written))]))
+            written.append(str(len(written)))
+            migrated.wait(0.002)
+
+    with ThreadPoolExecutor(1) as pool, closing(Database(log_url)) as upgraded:
+        writing = pool.submit(write_on)
+        try:
+            assert add_outcomes(upgraded, [Outcome(Chip(chip_id="0"), "", False)]).matched == 1
+        finally:
+            migrated.set()
+        writing.result()
+    assert logged_ids(log_url) == written
 
 
 def test_replicas_that_start_together_migrate_once(log_url):
