@@ -1,6 +1,5 @@
 """A column's cells as numbers. What is not plainly a number is an error, never a guess."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -35,17 +34,6 @@ def numbers(table: Table, column: Column) -> Floats:
         )
     _check_marks(table, column, text)
     return _to_numpy(pc.replace_substring(text, ",", "."))
-
-
-def side_by_side(columns: Sequence[Floats]) -> Floats:
-    """`np.column_stack`, by blocks that stay in the processor's cache."""
-    matrix = np.empty((len(columns[0]), len(columns)))
-    step = max(256, 2**16 // len(columns))
-    for start in range(0, len(matrix), step):
-        block = matrix[start : start + step]
-        for position, values in enumerate(columns):
-            block[:, position] = values[start : start + step]
-    return matrix
 
 
 def holds_numbers(column: Column) -> bool:

@@ -39,6 +39,7 @@ def read_training_chips(
         limits=given,
         outcomes=later,
     )
+    del tables
     pa.default_memory_pool().release_unused()  # the fit needs the room
     if len({source.sha256 for source in sources}) < len(sources):
         chips.notes.append("Some of the files are identical, so their chips count more than once.")

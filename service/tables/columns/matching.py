@@ -2,19 +2,22 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
 from service.errors import InputError
-from service.model.arrays import Floats
+from service.model.arrays import Flags, Floats
 from service.tables.chips import TestSpec
-from service.tables.columns.patterns import SAMPLE_CHIPS, is_whole
+from service.tables.columns.patterns import is_whole
 from service.tables.numbers import holds_numbers, numbers
 from service.tables.table import Column, Table
 
-_FIRST_CELLS = 5  # which tell a column of text from one of numbers, before all of it is parsed
+_FIRST_CHIPS = 200
+_BLOCK_SCORES, _FEWEST_BLOCK_CHIPS = 2**16, 256
 
 
 @dataclass(eq=False)
@@ -40,40 +43,16 @@ class MatchedColumn:
     @cached_property
     def values(self) -> Floats:
         """A number for each chip of all the tables, and NaN where it has none."""
-        pieces = [
-            numbers(table, self.parts[table])
-            if table in self.parts
-            else np.full(len(table), np.nan)
-            for table in self.tables
-        ]
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return self._read()
 
     @cached_property
-    def is_readable(self) -> bool:
-        """Whether every cell is a number, or missing."""
-        try:
-            return self.values is not None
-        except InputError:
-            return False
-
-    @cached_property
-    def holds_numbers(self) -> bool:
-        """Text in one table and numbers in another is a test with words in it."""
-        if self._start(_FIRST_CELLS).is_readable and self.is_readable:
-            return True
-        numeric = [part for part in self.parts.values() if holds_numbers(part)]
-        varied = (len(part.cells.unique()) > 1 for part in numeric)  # so not merely empty
-        return len(numeric) == len(self.parts) or any(varied)
-
-    @property
-    def is_fractional(self) -> bool:
-        """By its first chips: a serial number need not be read to its end."""
-        start = self._start(SAMPLE_CHIPS)
-        return start.is_readable and not is_whole(start.values)
-
-    def _start(self, chips: int) -> "MatchedColumn":
+    def first_values(self) -> Floats | None:
+        """Of its first chips; None if one is no number. They settle most columns' roles."""
         table, part = next(iter(self.parts.items()))
-        return MatchedColumn([table], {table: replace(part, cells=part.cells[:chips])})
+        try:
+            return numbers(table, Column(part.spec, part.cells[:_FIRST_CHIPS]))
+        except InputError:
+            return None
 
     @property
     def sample(self) -> Floats:
@@ -82,6 +61,77 @@ class MatchedColumn:
         start = sum(map(len, self.tables[: self.tables.index(table)]))
         values = self.values[start : start + len(table)]
         return values[np.isfinite(values)]
+
+    @property
+    def has_score(self) -> Flags:
+        return np.isfinite(self._read() if self._is_parsed else self.values)
+
+    @cached_property
+    def is_readable(self) -> bool:
+        """Whether every cell is a number, or missing."""
+        try:
+            return self._is_parsed or self.values is not None
+        except InputError:
+            return False
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Text in one table and numbers in another is a test with words in it."""
+        if self.first_values is not None and self.is_readable:
+            return True
+        numeric = [part for part in self.parts.values() if holds_numbers(part)]
+        varied = (len(part.cells.unique()) > 1 for part in numeric)  # so not merely empty
+        return len(numeric) == len(self.parts) or any(varied)
+
+    @property
+    def starts_fractional(self) -> bool:
+        return self.first_values is not None and not is_whole(self.first_values)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.starts_fractional and is_whole(self.values)
+
+    @property
+    def is_constant(self) -> bool:
+        return not (_varies(self.first_values) or _varies(self.values))
+
+    def floats(self) -> pa.ChunkedArray:
+        """`values`, without a copy where the reader has parsed them."""
+        if not (self._is_parsed and self.is_everywhere):
+            return pa.chunked_array([self.values])
+        first, *others = (part.cells for part in self.parts.values())
+        return (
+            pa.chunked_array(chain(first.chunks, *(c.chunks for c in others))) if others else first
+        )
+
+    @property
+    def _is_parsed(self) -> bool:
+        return all(pa.types.is_float64(part.cells.type) for part in self.parts.values())
+
+    def _read(self) -> Floats:
+        pieces = [
+            numbers(table, self.parts[table])
+            if table in self.parts
+            else np.full(len(table), np.nan)
+            for table in self.tables
+        ]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def side_by_side(columns: Sequence[MatchedColumn]) -> Floats:
+    """A row for each chip, filled by blocks that stay in the processor's cache."""
+    table = pa.table([column.floats() for column in columns], [""] * len(columns))
+    scores, start = np.empty(table.shape), 0
+    for block in table.to_reader(max(_FEWEST_BLOCK_CHIPS, _BLOCK_SCORES // len(columns))):
+        if len(block):
+            scores[start : start + len(block)] = block.to_tensor(null_to_nan=True).to_numpy()
+            start += len(block)
+    return scores
+
+
+def _varies(values: Floats | None) -> bool:
+    seen = np.empty(0) if values is None else values[np.isfinite(values)]
+    return bool(len(seen) and seen.min() < seen.max())
 
 
 def match_columns(tables: Sequence[Table], skipped: Collection[Column]) -> list[MatchedColumn]:

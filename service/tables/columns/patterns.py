@@ -13,7 +13,7 @@ _UNIX_TIMES = (1e9, 4.3e9)  # in seconds: from 2001 until 32 bits run out
 
 def is_whole(values: Floats) -> bool:
     """Whether the finite ones are whole numbers."""
-    return not any((np.floor(part) < part).any() for part in (values[:10], values))
+    return not (np.floor(values) < values).any()
 
 
 def counts_chips(values: Floats, fewest: int = 5) -> bool:
@@ -43,7 +43,7 @@ def keeps_rising(values: Floats, fewest_rises: int) -> bool:
 
 def could_be_unix_times(values: Floats) -> bool:
     """By the first: in seconds, or in their thousandths, millionths or billionths."""
-    first = values[np.isfinite(values[:SAMPLE_CHIPS]).argmax()]
+    first = values[np.isfinite(values).argmax()]
     return any(_UNIX_TIMES[0] < first / scale < _UNIX_TIMES[1] for scale in (1, 1e3, 1e6, 1e9))
 
 

@@ -12,7 +12,7 @@ from service.tables.chips import Labels
 from service.tables.columns import patterns, specs
 from service.tables.columns.matching import MatchedColumn
 from service.tables.columns.own_output import own_columns
-from service.tables.columns.patterns import SAMPLE_CHIPS, is_whole
+from service.tables.columns.patterns import SAMPLE_CHIPS
 from service.tables.names import Role, key, role_of, speaks_of_failure, words
 from service.tables.numbers import holds_numbers
 from service.tables.table import Table, is_unnamed
@@ -50,7 +50,7 @@ class Roles:
         if len(found) == len(self._columns):
             # With nothing else to learn from, a fractional x and y are scores, not places.
             for column in self._columns:
-                if key(column.name) in ("x", "y") and column.is_fractional:
+                if key(column.name) in ("x", "y") and column.starts_fractional:
                     del found[column]
         return found
 
@@ -64,21 +64,16 @@ class Roles:
         if not column.holds_numbers:
             return "text"
         limits = self.limits(column)
-        if given_limits or self._stops_bad_chips(column, limits - self._fillers):
+        if given_limits:
             return None
-        if role := _role_by_title(column, limits):
+        role = Role.time if _is_a_clock(column, limits) else _role_by_title(column, limits)
+        if role and not self._stops_bad_chips(column, limits - self._fillers):
             return str(role)
-        if _is_a_clock(column, limited=bool(limits)):
-            return str(Role.time)
         if limits - self._fillers:
             return None
         if is_unnamed(column.name):
             return "unnamed" if len(column.sample) else EMPTY
-        if self._counts_tests(column):
-            return str(Role.test_count)
-        if self._stops_bad_chips(column, limits):
-            return None
-        if why := self._why_not_by_values(column):
+        if column.is_whole and (why := self._why_not_whole_numbers(column, limits)):
             return why
         return None if limits or column.is_everywhere else "not in every file"
 
@@ -93,7 +88,7 @@ class Roles:
         stated = specs.stated_ranges(column)
         if not (stated or given_limits):
             return False
-        if not (role is Role.time or _counts_errors(column.name) or column.is_fractional):
+        if not (role is Role.time or _counts_errors(column.name) or column.starts_fractional):
             return False
         if given_limits or not column.holds_numbers:
             return given_limits
@@ -101,12 +96,14 @@ class Roles:
         met = {limits for limits in self.limits(column) if specs.mostly_meet(good, limits)}
         return bool(met - self._fillers) or self._stops_bad_chips(column, met)
 
-    def _why_not_by_values(self, column: MatchedColumn) -> str | None:
+    def _why_not_whole_numbers(self, column: MatchedColumn, limits: set[specs.Range]) -> str | None:
         values, unit = column.values, column.spec.unit
-        if not is_whole(values):
-            return None
         if np.isnan(values).all():
             return EMPTY
+        if not unit and patterns.counts_tests(values, self._scores_by_chip, self._labels):
+            return str(Role.test_count)
+        if self._stops_bad_chips(column, limits):
+            return None
         if patterns.counts_chips(column.sample):
             return "a count of chips or sites"
         if not unit and patterns.restates_label(values, self._labels):
@@ -117,17 +114,12 @@ class Roles:
             return "a code that only bad chips have"
         return None
 
-    def _counts_tests(self, column: MatchedColumn) -> bool:
-        if column.spec.unit or not is_whole(column.values):
-            return False
-        return patterns.counts_tests(column.values, self._scores_by_chip, self._labels)
-
     @cached_property
     def _scores_by_chip(self) -> Indices:
         counts = np.zeros(len(self._labels.good), np.intp)
         for column in self._columns:
             if not role_of(column.name) and column.holds_numbers and column.is_readable:
-                counts += np.isfinite(column.values)
+                counts += column.has_score
         return counts
 
 
@@ -137,7 +129,9 @@ def _fillers(table: Table) -> Iterator[specs.Range]:
         role, limits = role_of(column.name), specs.range_of(column.spec)
         if role in _NEVER_TESTS and limits != specs.OPEN and column.spec.title is None:
             alone = MatchedColumn([table], {table: column})
-            if not (_counts_errors(column.name) or _is_reading(alone, role) or alone.is_fractional):
+            if not (
+                _counts_errors(column.name) or _is_reading(alone, role) or alone.starts_fractional
+            ):
                 yield limits
 
 
@@ -146,7 +140,7 @@ def _is_reading(column: MatchedColumn, role: Role) -> bool:
     doubtful = role is Role.identifier and words(column.name)[-1] in _ALSO_QUANTITIES
     if not (doubtful or role is Role.label):
         return False
-    return column.is_fractional or (is_current(column.spec.unit or "") and column.holds_numbers)
+    return column.starts_fractional or (is_current(column.spec.unit or "") and column.holds_numbers)
 
 
 def _counts_errors(name: str) -> bool:
@@ -162,15 +156,15 @@ def _role_by_title(column: MatchedColumn, limits: set[specs.Range]) -> Role | No
     # With limits, these are real tests: to read back a device's id, or count a memory's errors.
     exact = any(low == high != 0 for low, high in limits)
     tested = exact or (limits and role in (Role.label, Role.bin))
-    return None if tested or column.spec.unit or not is_whole(column.values) else role
+    return None if tested or column.spec.unit or not column.is_whole else role
 
 
-def _is_a_clock(column: MatchedColumn, *, limited: bool) -> bool:
-    spec = column.spec
+def _is_a_clock(column: MatchedColumn, limits: set[specs.Range]) -> bool:
+    spec, limited = column.spec, bool(limits)
     if spec.unit and not _SECONDS.fullmatch(spec.unit.lower()):
         return False
     named = _CLOCK.search(key(f"{spec.name} {spec.title or ''}")) is not None
-    if patterns.could_be_unix_times(column.values):
+    if column.first_values is not None and patterns.could_be_unix_times(column.first_values):
         # A short run's times are all alike as 32-bit floats, which step by two minutes.
         return patterns.keeps_rising(column.sample, 0 if named and not limited else 1)
     # A table may have been sorted by a test that has limits, but an STDF file is in time order.

@@ -28,12 +28,9 @@ def beyond(values: Floats, limits: Range) -> Flags:
     return np.isfinite(values) & ((values < limits[0]) | (values > limits[1]))
 
 
-def out_of_spec(tests: Sequence[TestSpec], columns: Sequence[Floats]) -> Flags:
-    found = np.zeros(len(columns[0]), np.bool_)
-    for test, values in zip(tests, columns, strict=True):
-        if range_of(test) != OPEN:
-            found |= beyond(values, range_of(test))
-    return found
+def out_of_spec(tests: Sequence[TestSpec], scores: Floats) -> Flags:
+    low, high = np.transpose([range_of(test) for test in tests])
+    return np.asarray((np.isfinite(scores) & ((scores < low) | (scores > high))).any(axis=1))
 
 
 def mostly_meet(values: Floats, limits: Range) -> bool:

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from service.errors import InputError
-from service.model.arrays import Floats
 from service.tables.chips import Labels, TestSpec
 from service.tables.columns import (
     EMPTY,
@@ -27,6 +24,13 @@ class ChosenTests:
     specs: dict[MatchedColumn, TestSpec]
     named: tuple[str, ...]
     given_limits: frozenset[tuple[str, str]]
+
+    @property
+    def objections(self) -> list[str]:
+        """What the readers hold against the limits of these tests, unless --limits settles it."""
+        settled = {test for test, _ in self.given_limits}
+        parts = (p for c in self.specs if c.name not in settled for p in c.parts.values())
+        return [part.objection for part in parts if part.objection]
 
 
 def choose_tests(
@@ -73,7 +77,7 @@ def choose_tests(
         spec = joined_spec(column, roles.limits(column), sides.get(column, {}), notes)
         if _has_limits(spec) or column in named:
             specs[column] = spec
-        elif named or _is_constant(column.values):
+        elif named or column.is_constant:
             constant.append(column.name)
         else:
             specs[column] = spec
@@ -144,11 +148,3 @@ def _explain(
 
 def _has_limits(spec: TestSpec) -> bool:
     return (spec.low_limit, spec.high_limit) != (None, None)
-
-
-def _is_constant(values: Floats) -> bool:
-    for part in (values[:100], values):  # most tests vary at once
-        seen = part[np.isfinite(part)]
-        if len(seen) and seen.min() < seen.max():
-            return False
-    return True

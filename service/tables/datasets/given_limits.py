@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
+import pyarrow as pa
+
 from service.errors import InputError
-from service.tables.cells import DOUBTFUL_NUMBER, PLAIN_NUMBER, fold, is_missing, tidy
+from service.tables.cells import fold, is_missing, tidy
+from service.tables.chips import TestSpec
 from service.tables.names import words
+from service.tables.numbers import numbers
+from service.tables.table import Column, Table
 from service.tables.units import split_unit
 
 _HEADINGS = {
@@ -38,7 +44,9 @@ def parse_limits(origin: str, rows: Sequence[tuple[int, list[str]]]) -> list[Giv
         row = {name: tidy(cells[at]) if at < len(cells) else "" for name, at in positions.items()}
         if not any(row.values()):
             continue
-        if not row["test"] or any(cells[len(header) :]):
+        if not row["test"]:
+            raise InputError(f"{place} names no test; mend or remove that row")
+        if any(cells[len(header) :]):
             raise InputError(f"{place} does not have one value for each column; mend that row")
         sides = {side: _limit(row.get(side, ""), side, place) for side in _OPEN}
         test, unit = split_unit(row["test"])
@@ -71,9 +79,9 @@ def _limit(cell: str, side: str, place: str) -> float | None:
         return _OPEN[side]
     if is_missing(text):
         return None
-    doubtful = "," in text and re.fullmatch(DOUBTFUL_NUMBER, text)
-    if re.fullmatch(PLAIN_NUMBER, text) and not doubtful:
-        value = float(text.replace(",", "."))
+    with suppress(InputError):
+        column = Column(TestSpec(side), pa.chunked_array([[cell]]))
+        value = float(numbers(Table(place, [column], range(1)), column)[0])
         if value != -_OPEN[side]:
             return value
     raise InputError(

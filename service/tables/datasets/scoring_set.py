@@ -12,10 +12,9 @@ from service.model.arrays import Floats
 from service.model.limits import Fault, Limits
 from service.store.artifact import Profile, Training
 from service.tables.chips import Outcomes, ScoringChips
-from service.tables.columns import MatchedColumn, identity_of, joined_labels
+from service.tables.columns import MatchedColumn, identity_of, joined_labels, side_by_side
 from service.tables.datasets.join import join
 from service.tables.datasets.scoring_labels import labelled
-from service.tables.numbers import side_by_side
 from service.tables.table import Table
 from service.tables.units import same_unit
 from service.text import listed
@@ -39,7 +38,7 @@ def scoring_set(
     ]
     tables = [table for table, _, _ in read]
     columns = [_column(tables, profile) for profile in profiles]
-    scores = side_by_side([column.values for column in columns])
+    scores = side_by_side(columns)
     starts = np.cumsum([0, *map(len, tables)])
     for table, start in zip(tables, starts, strict=False):
         absent = [test for test, c in zip(tests, columns, strict=True) if table not in c.parts]

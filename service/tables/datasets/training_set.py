@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from service.errors import InputError
-from service.model.arrays import Flags, Floats
+from service.model.arrays import Flags
 from service.tables.cells import meaning
 from service.tables.chips import Labels, LeftOut, Outcomes, TrainingChips, has_any_score
 from service.tables.columns import (
@@ -17,6 +17,7 @@ from service.tables.columns import (
     joined_labels,
     no_labels,
     out_of_spec,
+    side_by_side,
     with_names,
 )
 from service.tables.datasets.chosen_tests import choose_tests
@@ -24,13 +25,14 @@ from service.tables.datasets.given_limits import GivenLimits
 from service.tables.datasets.join import join
 from service.tables.datasets.short_rows import check_short_rows
 from service.tables.names import key
-from service.tables.numbers import side_by_side
 from service.tables.table import Table
 from service.text import counted, listed
 
+_BLOCK_CHIPS = 1_024
+
 
 def training_set(
-    tables: list[Table],
+    tables: Sequence[Table],
     *,
     label: str | None,
     accept: str | None,
@@ -39,44 +41,6 @@ def training_set(
     limits: Sequence[GivenLimits],
     outcomes: Outcomes | None,
 ) -> TrainingChips:
-    """It empties `tables`, so that their memory is free before the scores are put side by side."""
-    chips, columns, labelled, no_outcome = _by_column(
-        tables, label, accept, tests, exclude, limits, outcomes
-    )
-    tables.clear()
-    scores = side_by_side(columns)
-    columns.clear()
-    measured = has_any_score(scores)
-    kept = labelled & measured
-    if not (kept & chips.good).any():
-        raise InputError("no good chip has any score; check --label and --accept")
-    if count := int(np.count_nonzero(no_outcome & measured)):
-        chips.left_out.append(LeftOut("no outcome", count, 0))
-    if count := int(np.count_nonzero(measured & ~(labelled | no_outcome))):
-        chips.notes.append(
-            f"Left out {counted(count, 'chip')} with no {chips.label}, so neither good nor bad."
-        )
-    if kept.all():
-        return replace(chips, scores=scores)
-    return replace(
-        chips,
-        scores=scores[kept],
-        good=chips.good[kept],
-        identity={name: values.filter(kept) for name, values in chips.identity.items()},
-        unmeasured=int(np.count_nonzero(~measured)),
-    )
-
-
-def _by_column(
-    tables: list[Table],
-    label: str | None,
-    accept: str | None,
-    tests: Sequence[str],
-    exclude: Sequence[str],
-    limits: Sequence[GivenLimits],
-    outcomes: Outcomes | None,
-) -> tuple[TrainingChips, list[Floats], Flags, Flags]:
-    """Every chip, its scores apart; and which chips have a label, and which lack an outcome."""
     notes = [note for table in tables for note in table.notes]
     not_labels = [*tests, *exclude, *(row.test for row in limits)]
     read = [
@@ -84,48 +48,64 @@ def _by_column(
         for table in filter(len, tables)
     ]
     tables, found = [table for table, _, _ in read], [each for _, each, _ in read if each]
-    labels = own = joined_labels([labels for _, _, labels in read])
+    own = joined_labels([labels for _, _, labels in read])
     if found:
         _check_classes(found, own, accept, notes)
-        if accept is None:
-            check_ones(found, own)
 
     taken = {each.column for each in found}
-    joined, no_outcome = None, np.zeros(len(own.good), np.bool_)
-    if outcomes:
-        joined = join(tables, taken, own, outcomes)
-        labels, no_outcome = joined.labels, joined.no_outcome
-        notes += joined.notes
-    # What gives the tester's verdict away says nothing of a later one.
+    joined = join(tables, taken, own, outcomes) if outcomes else None
+    labels = joined.labels if joined else own
+    # Roles go by the tester's own verdict: that is the one which its columns could give away.
     chosen = choose_tests(tables, taken, own if found else labels, tests, exclude, limits, notes)
-    specs, columns = list(chosen.specs.values()), [column.values for column in chosen.specs]
+    specs, scores = list(chosen.specs.values()), side_by_side(list(chosen.specs))
     if accept is None:
-        check_ones(found, own, lambda: out_of_spec(specs, columns))
+        check_ones(found, own, lambda: out_of_spec(specs, scores))
 
     taken.update(part for column in chosen.specs for part in column.parts.values())
-    settled = {test for test, _ in chosen.given_limits}
-    objections = [
-        part.objection
-        for column, spec in chosen.specs.items()
-        for part in column.parts.values()
-        if part.objection and spec.name not in settled
-    ]
     positions = {each.position for each in found} - {None}
     chips = TrainingChips(
         tests=specs,
-        scores=np.empty((0, len(specs))),
+        scores=scores,
         good=labels.good,
         label=own.column or labels.column,
         accept=own.accept or labels.accept,
-        notes=notes,
+        notes=notes + (joined.notes if joined else []),
         identity=identity_of(tables, taken),
         named=chosen.named,
         given_limits=chosen.given_limits,
         label_position=positions.pop() if len(positions) == 1 else None,
-        objections=objections,
+        objections=chosen.objections,
         joined=joined.counts if joined else None,
     )
-    return chips, columns, labels.good | labels.bad, no_outcome
+    return _usable(chips, labels, joined.no_outcome if joined else np.zeros_like(labels.good))
+
+
+def _usable(chips: TrainingChips, labels: Labels, no_outcome: Flags) -> TrainingChips:
+    """Those that have a label and any score, with the others counted."""
+    measured = has_any_score(chips.scores)
+    kept = measured & (labels.good | labels.bad)
+    if not (kept & chips.good).any():
+        raise InputError("no chip that has a score is good; check which verdicts mean good")
+    if count := int(np.count_nonzero(measured & no_outcome)):
+        chips.left_out.append(LeftOut("no outcome", count, 0))
+    if count := int(np.count_nonzero(measured & ~(kept | no_outcome))):
+        chips.notes.append(
+            f"Left out {counted(count, 'chip')} with no {chips.label}, so neither good nor bad."
+        )
+    if kept.all():
+        return chips
+    # The rows move up in place, as a copy would double the memory.
+    scores, rows = chips.scores, np.flatnonzero(kept)
+    for start in range(0, len(rows), _BLOCK_CHIPS):
+        block = rows[start : start + _BLOCK_CHIPS]
+        scores[start : start + len(block)] = scores[block]
+    return replace(
+        chips,
+        scores=scores[: len(rows)],
+        good=chips.good[kept],
+        identity={name: values.filter(kept) for name, values in chips.identity.items()},
+        unmeasured=int(np.count_nonzero(~measured)),
+    )
 
 
 def _labelled(
