@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from service.decisions.stored import Found, StoredRecord, to_datetime
 from service.identity import canonical_id
 from service.model.arrays import Codes, Flags, Floats
+from service.model.decision import Reason
 
 NO_COORDINATE = None, -32768  # the second is STDF's
 NO_STAGE = "unstated"  # the stage of an outcome that names none
@@ -87,6 +88,14 @@ class LoggedChips:
     @cached_property
     def failed_tests(self) -> list[str | None]:
         return [record.failed_tests[at] for record, positions in self.found for at in positions]
+
+    @cached_property
+    def unmeasured(self) -> Flags:
+        """The chips with no score at all, such as dies that were not datalogged."""
+        if not (self.reasons == Reason.no_measurement).any():
+            return np.zeros(len(self), np.bool_)
+        parts = [np.isnan(record.scores).all(axis=1).take(at) for record, at in self.found]
+        return np.concatenate(parts)
 
     @cached_property
     def versions(self) -> NDArray[np.str_]:

@@ -32,6 +32,7 @@ class Promised(BaseModel):
 
 class Outcomes(BaseModel):
     known: int = Field(description="Chips that have an outcome.")
+    unmeasured: int = Field(description="Those of them with no score at all, counted no further.")
     good_accepted: int
     bad_accepted: int
     good_rejected: int
@@ -45,26 +46,31 @@ class Outcomes(BaseModel):
 
 
 class OutcomeCounts:
-    """Chips by deciding version, decision and outcome."""
+    """Chips by deciding version, decision and outcome. As in training, only those with a score."""
 
     def __init__(self) -> None:
-        self.by_version: dict[str, Counts] = defaultdict(lambda: np.zeros((2, 3), np.int64))
+        self._by_version: dict[str, Counts] = defaultdict(lambda: np.zeros((2, 3), np.int64))
+        self._unmeasured = 0
 
     def add(self, chips: LoggedChips) -> None:
+        self._unmeasured += int(np.count_nonzero(chips.unmeasured & (chips.good | chips.bad)))
         cells = 3 * (chips.reasons > 0) + chips.good + 2 * chips.bad
         for version in dict.fromkeys(record.version for record, _ in chips.found):
-            counts = np.bincount(cells[chips.versions == version], minlength=6)
-            self.by_version[version] += counts.reshape(2, 3)
+            counts = np.bincount(
+                cells[(chips.versions == version) & ~chips.unmeasured], minlength=6
+            )
+            self._by_version[version] += counts.reshape(2, 3)
 
     def outcomes(self, live: str, evaluation_of: Callable[[str], Evaluation | None]) -> Outcomes:
-        counts = sum(self.by_version.values(), np.zeros((2, 3), np.int64))
+        counts = sum(self._by_version.values(), np.zeros((2, 3), np.int64))
         (_, good_accepted, bad_accepted), (_, good_rejected, bad_rejected) = counts.tolist()
         rates, shares = _rates(counts)
-        known = {version: int(each[:, 1:].sum()) for version, each in self.by_version.items()}
+        known = {version: int(each[:, 1:].sum()) for version, each in self._by_version.items()}
         version = max(known, key=known.__getitem__) if any(known.values()) else live
         stated = evaluation_of(version)
         return Outcomes(
-            known=sum(known.values()),
+            known=sum(known.values()) + self._unmeasured,
+            unmeasured=self._unmeasured,
             good_accepted=good_accepted,
             bad_accepted=bad_accepted,
             good_rejected=good_rejected,
@@ -78,7 +84,7 @@ class OutcomeCounts:
         """Each version is held to its own promise, as outcomes come long after a decision."""
         return [
             Alarm(kind="escapes", message=f"version {version} {excess}")
-            for version, counts in self.by_version.items()
+            for version, counts in self._by_version.items()
             if counts[0, 2] and (stated := evaluation_of(version))
             if (excess := _beyond_promise(counts, stated))
         ]

@@ -55,6 +55,7 @@ class Summary(BaseModel):
     accepted: int
     yield_: float | None = Field(serialization_alias="yield")
     rejects: dict[str, int]
+    unmeasured: int = Field(description="Rejects with no score at all, which failed no one test.")
     pareto: list[FailedTest] = Field(description="Rejects by `failed_test`, the commonest first.")
     groups: list[Group] | None = Field(description="With `by`: the yield of each.")
     outcomes: Outcomes
@@ -74,6 +75,7 @@ def summarize(
     """Judge the chips against the training data of `artifact`, and each version's evaluation."""
     monitor, counts, groups = Monitor(artifact), OutcomeCounts(), _Groups(by) if by else None
     reasons, failed_tests = np.zeros(len(REASONS), np.int64), Counter[str]()
+    versions, unmeasured = Counter[str](), 0
     start = end = None
     for chips in newest_first:
         monitor.add(chips)
@@ -81,7 +83,12 @@ def summarize(
         if groups:
             groups.add(chips)
         reasons += np.bincount(chips.reasons, minlength=len(REASONS))
-        failed_tests.update(filter(None, chips.failed_tests))
+        failed_tests.update(
+            filter(None, compress(chips.failed_tests, (~chips.unmeasured).tolist()))
+        )
+        unmeasured += int(np.count_nonzero(chips.unmeasured))
+        for record, positions in chips.found:
+            versions[record.version] += len(positions)
         start, end = to_datetime(int(chips.times[-1])), end or to_datetime(int(chips.times[0]))
 
     (accepted, *rejects), total = reasons.tolist(), int(reasons.sum())
@@ -89,13 +96,14 @@ def summarize(
     return Summary(
         model=name,
         version=artifact.version,
-        chips_by_version={version: int(each.sum()) for version, each in counts.by_version.items()},
+        chips_by_version=versions,
         start=start,
         end=end,
         chips=total,
         accepted=accepted,
         yield_=accepted / total if total else None,
         rejects=dict(zip(REASONS[1:], rejects, strict=True)),
+        unmeasured=unmeasured,
         pareto=[FailedTest(test=test, chips=count) for test, count in pareto],
         groups=groups.listed() if groups else None,
         outcomes=counts.outcomes(artifact.version, evaluation_of),

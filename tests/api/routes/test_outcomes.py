@@ -60,6 +60,17 @@ async def test_a_rate_is_given_only_once_it_can_be_known(line):
     assert await escape_alarms(line) == []
 
 
+async def test_chips_with_no_score_are_counted_apart(line):
+    blank, gap = {"test1": None, "test2": None}, {"test1": 0, "test2": None}
+    chips = [{"scores": s, "chip_id": 300 + n, "lot": "L"} for n, s in enumerate([blank, gap])]
+    await line.post("/predict/batch", json={"chips": chips})
+    await send(line, [300, 301], good=True)
+    summary = (await line.get("/summary")).json()
+    assert (summary["unmeasured"], summary["pareto"]) == (1, [{"test": "test2", "chips": 1}])
+    found = summary["outcomes"]
+    assert (found["known"], found["unmeasured"], found["good_rejected"]) == (2, 1, 1)
+
+
 async def test_escapes_are_held_to_the_promise_of_the_version_that_decided(line, tmp_path):
     await send(line, range(2), good=False, stage="field")
     assert await escape_alarms(line) == []  # two returns of 200 shipped, and not 2 of 2
