@@ -24,7 +24,7 @@ export function showChosenAlarms(summary, model) {
 }
 
 const messages = (summary, model) =>
-  (summary?.alarms ?? []).map(({ test, message }) => (test ? message.replace(test, () => model.label(test)) : message));
+  (summary?.alarms ?? []).map(({ test, message }) => (test && message.startsWith(`${test} has`) ? model.label(test) + message.slice(test.length) : message));
 
 function showAlarms() {
   const ofChosen = alarms.chosen.filter((text) => !alarms.line.includes(text));

@@ -15,13 +15,13 @@ const [xAxis, yAxis] = [byId("x-axis"), byId("y-axis")];
 const shown = { model: null, grid: null, sample: null, recent: [], trial: null, held: {} };
 
 // A model that is only its limits has no boundary to draw, and so asks for nothing.
-const ifFitted = (load) => async (model, signal) => (model.fitted_tests.length ? load(model, signal) : null);
+const ifFitted = (load) => async (model, signal) => (model.isLimitsOnly ? null : load(model, signal));
 const chosen = ({ model, version }) => ({ model, version });
 
-// The fitted tests come first, and the most useful of them where there is a choice.
-function axisTests(model) {
-  const { fitted_tests: fitted, ranked, tests } = model;
-  return [...new Set([...(fitted.length > 2 ? ranked.filter((test) => model.profile(test).isFitted) : fitted), ...tests])];
+// The fitted tests come first, and where there is a choice, those that add most to the fit.
+function axisTests({ fitted_tests: fitted, tests, profile }) {
+  const gain = (test) => (fitted.length > 2 && profile(test).gain) || 0;
+  return [...new Set([...fitted.toSorted((a, b) => gain(b) - gain(a)), ...tests])];
 }
 
 function chosenAxes(model) {
@@ -54,14 +54,15 @@ const plane = panel({
     setOptions(xAxis, options, x);
     setOptions(yAxis, options, y);
     yAxis.parentElement.hidden = !y;
-    byId("boundary-card").hidden = !model.fitted_tests.length;
-    byId("boundary-note").textContent = problem ?? (model.tests.length > 2 ? SLICE_NOTE : "");
-    redraw({ model, grid, shading: grid && shade(grid) });
+    byId("boundary-card").hidden = model.isLimitsOnly;
+    // A chip's verdict rests on all its fitted scores, and would contradict a slice that has others.
+    const isSlice = model.fitted_tests.some((test) => test !== x && test !== y);
+    const held = isSlice ? "The other fitted tests are held at the trial's scores." : "";
+    byId("boundary-note").textContent = problem ?? held;
+    byId("legend").replaceChildren(...legend(isSlice));
+    redraw({ model, grid, isSlice, shading: grid && shade(grid) });
   },
 });
-
-const SLICE_NOTE =
-  "The colours are a slice through the trial chip. Each real chip has its own scores on the other tests, so it may lie on either side.";
 
 panel({
   followsLog: false,
@@ -101,7 +102,7 @@ function shade({ probability, accept, x, y }) {
     row.forEach((p, i) => {
       if (p === null) return;
       const [colour, strength] = accept[j][i] ? [[160, 226, 214], p] : [[252, 226, 210], 1 - p];
-      const mixed = colour.map((channel) => 255 - (255 - channel) * (0.15 + 0.85 * strength ** 2));
+      const mixed = colour.map((channel) => 255 - (255 - channel) * (0.35 + 0.65 * strength ** 2));
       image.data.set([...mixed, 255], 4 * ((canvas.height - 1 - j) * canvas.width + i));
     }),
   );
@@ -110,7 +111,7 @@ function shade({ probability, accept, x, y }) {
 }
 
 function redraw(changes) {
-  const { model, sample, grid, recent, trial } = Object.assign(shown, changes);
+  const { model, sample, grid, recent, trial, isSlice } = Object.assign(shown, changes);
   if (!grid || !plot.clientWidth) return plot.replaceChildren();
   const range = ({ test, values }) => (test ? [values[0], values.at(-1)] : [0, 1]);
   const axes = (shown.axes = frame(plot, range(grid.x), range(grid.y)));
@@ -132,10 +133,10 @@ function redraw(changes) {
     axes.xTitle(model.labelWithUnit(grid.x.test)),
     grid.y.test ? axes.yTitle(model.labelWithUnit(grid.y.test)) : "",
     ...(sample?.scores ?? []).flatMap((scores, n) =>
-      place(sample.good[n] ? "trained-good" : "trained-bad", (test) => scores[model.tests.indexOf(test)], spread(n)),
+      place(isSlice ? "trained" : `trained-${sample.good[n] ? "good" : "bad"}`, (test) => scores[model.tests.indexOf(test)], spread(n)),
     ),
     ...edges.map((points) => svg("polyline", { class: "contour", points: axes.line(points) })),
-    ...recent.flatMap((chip, n) =>
+    ...(isSlice ? [] : recent).flatMap((chip, n) =>
       place(`${chip.decision}ed`, (test) => chip.scores[test], spread(n), `${chip.chip_id ?? "no id"}: ${words(chip.reason)}`),
     ),
     ...place("trial", (test) => trial?.[test], 0.5),
@@ -145,19 +146,21 @@ function redraw(changes) {
 const edgesAlongX = ({ accept: [row], x }) =>
   x.values.filter((_, i) => i > 0 && row[i] !== row[i - 1]).map((value) => [[value, 0], [value, 1]]);
 
-const hatch = svg(
-  "pattern",
-  { id: "hatch", width: 6, height: 6, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" },
-  svg("path", { class: "hatch", d: "M3 0v6" }),
-);
-byId("legend").append(
-  legendEntry("good in training", mark("trained-good", 9, 9)),
-  legendEntry("bad in training", mark("trained-bad", 9, 9)),
-  legendEntry("accepted lately", mark("accepted", 9, 9)),
-  legendEntry("rejected lately", mark("rejected", 9, 9)),
-  legendEntry("boundary", svg("path", { class: "contour", d: "M1 9h15" })),
-  legendEntry("out of spec or range", hatch, swatch({ fill: "url(#hatch)" })),
-);
+function legend(isSlice) {
+  const hatch = svg(
+    "pattern",
+    { id: "hatch", width: 6, height: 6, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" },
+    svg("path", { class: "hatch", d: "M3 0v6" }),
+  );
+  const chips = isSlice
+    ? { trained: "training chips, whatever their other scores" }
+    : { "trained-good": "good in training", "trained-bad": "bad in training", accepted: "accepted lately", rejected: "rejected lately" };
+  return [
+    ...Object.entries({ ...chips, trial: "trial" }).map(([kind, text]) => legendEntry(text, mark(kind, 9, 9))),
+    legendEntry("boundary", svg("path", { class: "contour", d: "M1 9h15" })),
+    legendEntry("out of spec or range", hatch, swatch({ fill: "url(#hatch)" })),
+  ];
+}
 
 // Choosing the other axis's test swaps the two.
 function chooseAxes() {

@@ -3,8 +3,8 @@
 import { count, rounded, words } from "./text.js";
 
 const ACCEPTED = "#a9ddd3";
-const FAINT = "#dfe7eb";
-const OTHER = "#586875";
+const FAINT = "#e6ecef";
+const OTHER = "#93a1ac";
 // Okabe and Ito's colours, which stay apart with any kind of colour blindness.
 const DISTINCT = ["#d55e00", "#0072b2", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#000000"];
 const REASONS = { out_of_spec: "#b9400c", below_threshold: "#5b3a9e", out_of_range: "#e69f00", retest: "#0072b2" };

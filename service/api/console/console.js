@@ -49,7 +49,7 @@ async function showView(options) {
 // The figures cost the server far more than one decision does, so they wait for a new one.
 async function refresh() {
   catalog = await call("models", { brief: true });
-  const time = await call("decisions", { limit: 1 }).then((page) => page.decisions[0]?.time, String);
+  const time = model && (await call("decisions", { limit: 1 }).then((page) => page.decisions[0]?.time, String));
   const hasLogChanged = time !== newest || performance.now() - refreshedAt > FULL_REFRESH_MS;
   newest = time;
   await showView({ hasLogChanged });

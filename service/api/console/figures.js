@@ -35,7 +35,7 @@ function showTiles(summary, model) {
   const promised = realised?.promised ?? model.evaluation;
   const promiser = promised?.version && promised.version !== model.version ? ` by ${promised.version}` : "";
   function risk(label, meaning, name, format) {
-    const found = estimate(realised?.[name], format, "realised", realised?.known ? "too few outcomes" : "no outcomes");
+    const found = estimate(realised?.[name], format, "realised", whyUnknown(realised));
     found.title = realised?.shares[name] ?? "";
     return tile(label, meaning, estimate(promised?.[name], format, `promised${promiser}`, "not measured"), found);
   }
@@ -56,6 +56,11 @@ function showTiles(summary, model) {
     ...(realised?.known ? [describeOutcomes(realised)] : []),
     "ranges are 95% intervals",
   ].join(" · ");
+}
+
+function whyUnknown(outcomes) {
+  if (!outcomes?.known) return "no outcomes";
+  return outcomes.good_rejected + outcomes.bad_rejected ? "too few outcomes" : "no reject outcomes";
 }
 
 const describeOutcomes = ({ known, bad_accepted: escapes, good_rejected: overkill }) =>

@@ -7,33 +7,32 @@ import { chosenChips, onViewChange, setView, span, view } from "./view.js";
 import { showGroups } from "./yield.js";
 
 const [lots, wafers, spans] = [byId("lot"), byId("wafer"), byId("span")];
-const found = { lots: [], lot: null, wafers: [] };
+const NOTHING = { lots: [], lot: null, wafers: [] };
+let found = NOTHING;
 
 // Wafers are numbered afresh in each lot, so they are compared within one: the chosen, or the newest.
 panel({
   question: () => [view.lot, span()],
   async load({ model }, signal) {
-    const lot = view.lot || (await callInTurn("decisions", { model, limit: 1 }, { signal })).decisions[0]?.lot;
+    const recent = await callInTurn("lots", { model }, { signal });
+    const lot = view.lot || recent.lots[0];
     const chips = lot ? { model, lot } : { ...chosenChips(), wafer: null };
     const { groups } = await callInTurn("summary", { ...chips, by: "wafer" }, { signal });
-    return { lot: lot ?? null, wafers: groups.filter((group) => group.wafer && (lot || !group.lot)) };
+    return { ...recent, lot, wafers: groups.filter((group) => group.wafer) };
   },
-  show: (answer) => showChoices(answer ?? { lot: null, wafers: [] }),
-});
-
-panel({
-  load: ({ model }, signal) => callInTurn("lots", { model }, { signal }),
-  show: (answer) => showChoices(answer ?? { lots: [] }),
+  show(answer) {
+    found = answer ?? NOTHING;
+    showChoices();
+  },
 });
 
 const chooseWafer = (wafer) => setView({ lot: found.lot ?? view.lot, wafer, chip_id: "" });
 
-function showChoices(changes) {
-  Object.assign(found, changes);
-  const options = (names, chosen) => [...new Set([...names, chosen])].filter(Boolean).map((name) => [name, name]);
-  const waferOptions = options(found.wafers.map((group) => group.wafer), view.wafer);
-  setOptions(lots, [["", "All lots"], ...options(found.lots, view.lot)], view.lot);
-  setOptions(wafers, [["", "All wafers"], ...waferOptions.map(([name]) => [name, `Wafer ${name}`])], view.wafer);
+function showChoices() {
+  const options = (noun, names) => [...new Set(names)].filter(Boolean).map((name) => [name, `${noun} ${name}`]);
+  const waferNames = found.wafers.map((group) => group.wafer);
+  setOptions(lots, [["", "All lots"], ...options("Lot", [...found.lots, view.lot])], view.lot);
+  setOptions(wafers, [["", "All wafers"], ...options("Wafer", [...waferNames, view.wafer])], view.wafer);
   lots.hidden = lots.length === 1;
   wafers.hidden = wafers.length === 1;
   spans.hidden = Boolean(view.lot);

@@ -21,6 +21,8 @@ export function withTests(model) {
     ...model,
     ranked: [...new Set([...ranks.keys(), ...profiles.keys()])], // every known test, the most useful first
     profile: (test) => profiles.get(test),
+    // With no fit, the probability is the same for every chip, and the threshold decides nothing.
+    isLimitsOnly: !fitted.size,
     label,
     unit,
     labelWithUnit: (test) => (unit(test) ? `${label(test)} (${unit(test)})` : label(test)),

@@ -4,6 +4,7 @@ import { html, svg } from "./dom.js";
 import { rounded } from "./text.js";
 
 const SHAPES = {
+  trained: "m-1.6 0a1.6 1.6 0 1 0 3.2 0a1.6 1.6 0 1 0-3.2 0",
   "trained-good": "m-2.6 0a2.6 2.6 0 1 0 5.2 0a2.6 2.6 0 1 0-5.2 0",
   "trained-bad": "m-2.6-2.6l5.2 5.2m0-5.2l-5.2 5.2",
   accepted: "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",

@@ -38,12 +38,13 @@ export async function showRecord(loading, shownModel) {
 async function deciderOf({ model, version }, shownModel) {
   if (model === shownModel.model && version === shownModel.version) return shownModel;
   const gone = { tests: [], fitted_tests: [], profiles: [], ranking: [] };
-  return withTests(await call("model", { model, version }).catch(() => gone));
+  return call("model", { model, version }).then(withTests, () => ({ ...withTests(gone), isLimitsOnly: false }));
 }
 
 function facts(chip, model) {
   const failed = chip.failed_test && model.label(chip.failed_test);
-  const chance = chip.probability !== null && `${percent(chip.probability)}, against a threshold of ${thresholdText(chip.threshold)}`;
+  const metLimits = model.isLimitsOnly && chip.decision === "accept";
+  const chance = chip.probability !== null && !metLimits && `${percent(chip.probability)}, against a threshold of ${thresholdText(chip.threshold)}`;
   const rows = [
     ["Chip", chip.chip_id],
     ["Lot", chip.lot],
@@ -57,7 +58,7 @@ function facts(chip, model) {
     ["Decided", `${dateAndTime(chip.time)} by ${chip.model} ${chip.version}`],
   ].filter(([, text]) => text);
   return [
-    html("div", { class: `verdict ${chip.decision}` }, html("strong", {}, verdict(chip.decision)), html("span", {}, words(chip.reason))),
+    html("div", { class: `verdict ${chip.decision}` }, html("strong", {}, verdict(chip.decision)), html("span", {}, metLimits ? "within limits" : words(chip.reason))),
     html("dl", {}, ...rows.flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)])),
   ];
 }

@@ -10,13 +10,11 @@ const FULL_SHIFT = 2; // standard deviations
 
 export function showRejects(summary, model) {
   const { pareto = [], rejects = {}, tests = [] } = summary?.chips ? summary : {};
-  const rest = pareto.slice(PARETO_TESTS);
   const failures = pareto.slice(0, PARETO_TESTS).map(({ test, chips }) => [model.label(test), chips, () => openTest(test)]);
-  if (rest.length) failures.push([counted(rest.length, "other test"), rest.reduce((sum, { chips }) => sum + chips, 0)]);
   const reasons = Object.entries(rejects).filter(([, chips]) => chips).map(([reason, chips]) => [words(reason), chips]);
 
   const none = (text) => (summary?.chips ? [hint(text)] : []);
-  fill(byId("pareto"), failures.length ? countBars(failures) : none("No one test failed a chip."));
+  fill(byId("pareto"), failures.length ? [...countBars(failures), ...rest(pareto.slice(PARETO_TESTS))] : none("No one test failed a chip."));
   fill(byId("rejects"), reasons.length ? countBars(reasons) : none("No chip was rejected."));
   fill(byId("shifts"), shiftBars(tests, model));
 }
@@ -24,6 +22,11 @@ export function showRejects(summary, model) {
 function countBars(rows) {
   const most = Math.max(...rows.map(([, chips]) => chips));
   return rows.flatMap(([label, chips, onclick]) => bar(label, chips / most, count(chips), { kind: "bad", onclick }));
+}
+
+function rest(failures) {
+  const chips = failures.reduce((sum, failure) => sum + failure.chips, 0);
+  return chips ? [hint(`And ${counted(chips, "chip")} on ${counted(failures.length, "other test")}.`)] : [];
 }
 
 function shiftBars(tests, model) {

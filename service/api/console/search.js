@@ -52,6 +52,8 @@ const table = panel({
 
 // A column that no chip has is left out.
 function columnsFor(model) {
+  const isOwn = (chip) => chip.model === model.model && chip.version === model.version;
+  const metLimits = (chip) => isOwn(chip) && model.isLimitsOnly && chip.decision === "accept";
   const fewScores = ({ scores }) =>
     Object.keys(scores).length > 3 ? null : Object.entries(scores).map(([test, score]) => `${test} ${scoreText(score)}`).join(" · ");
   return [
@@ -62,12 +64,12 @@ function columnsFor(model) {
     ["x, y", (chip) => (chip.x === null ? null : `${chip.x}, ${chip.y ?? "–"}`)],
     ["Site", (chip) => chip.site],
     ["Decision", (chip) => html("span", { class: `pill ${chip.decision}` }, verdict(chip.decision))],
-    ["Reason", (chip) => words(chip.reason)],
+    ["Reason", (chip) => (metLimits(chip) ? "within limits" : words(chip.reason))],
     ["Failed test", (chip) => chip.failed_test && (chip.model === model.model ? model.label(chip.failed_test) : chip.failed_test)],
-    ["P(good)", (chip) => (chip.probability === null ? null : percent(chip.probability))],
+    ["P(good)", (chip) => (chip.probability === null || metLimits(chip) ? null : percent(chip.probability))],
     ["Outcome", (chip) => chip.outcome],
     ["Scores", fewScores],
-    ["Model", (chip) => (chip.model === model.model && chip.version === model.version ? null : `${chip.model} ${chip.version}`)],
+    ["Model", (chip) => (isOwn(chip) ? null : `${chip.model} ${chip.version}`)],
   ];
 }
 

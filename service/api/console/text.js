@@ -6,7 +6,7 @@ const leadingZeros = (share) => Math.floor(-Math.log10(Math.min(share, 1 - share
 // Only a true 0 or 1 reads as 0% or 100%.
 export function percent(share) {
   const zeros = leadingZeros(share);
-  if (zeros > 6) return share < 0.5 ? "<0.00001%" : ">99.99999%";
+  if (zeros > 4) return share < 0.5 ? "≤0.001%" : "≥99.999%";
   return `${(100 * share).toFixed(Math.max(1, zeros))}%`;
 }
 
@@ -19,7 +19,7 @@ export function rounded(number, digits = 6) {
 }
 
 export const count = (number) => Math.round(number).toLocaleString("en");
-export const counted = (number, noun, plural = `${noun}s`) => `${count(number)} ${number === 1 ? noun : plural}`;
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(2)}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const verdict = (decision) => (decision === "accept" ? "✓ Accept" : "✕ Reject");

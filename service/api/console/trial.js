@@ -5,9 +5,10 @@ import { onPick, showTrial } from "./boundary.js";
 import { bar, byId, hint, html } from "./dom.js";
 import { panel } from "./panel.js";
 import { matches } from "./tests.js";
-import { parseScore, percent, rangeText, rounded, scoreText, signed, verdict } from "./text.js";
+import { parseScore, percent, rangeText, rounded, scoreText, signed, thresholdText, verdict } from "./text.js";
 
 const FEW_TESTS = 6; // more need a filter, and only so many contributions are shown
+const EXACT_DIGITS = 17;
 const [result, filter] = [byId("trial-result"), byId("trial-filter")];
 let model;
 let inputs = new Map();
@@ -30,7 +31,10 @@ panel({
 });
 
 export function tryScores(scores) {
-  for (const [test, input] of inputs) input.value = scores[test] ?? "";
+  for (const [test, input] of inputs) {
+    const score = scores[test] ?? "";
+    input.value = typeof score === "number" ? rounded(score, EXACT_DIGITS) : score;
+  }
   return decide();
 }
 
@@ -80,11 +84,11 @@ function reasons({ reason, probability, interval, threshold, failed_test: test }
     const range = model.ranges[test]?.map((edge) => edge && Number(rounded(edge, 4)));
     return [`${model.label(test)} is out of range${range ? ` (${rangeText(...range)})` : ""}.`];
   }
-  if (!model.fitted_tests.length) return ["Every score is within its limits."];
+  if (model.isLimitsOnly) return ["Every score is within its limits."];
   const relation = { above_threshold: "Above", below_threshold: "Below", retest: "Retest: near" }[reason];
   return [
     `${percent(probability)} likely good (95%: ${interval.map(percent).join(" to ")}).`,
-    `${relation} the threshold of ${percent(threshold)}.`,
+    `${relation} the threshold of ${rounded(100 * thresholdText(threshold), 12)}%.`,
   ];
 }
 

@@ -30,10 +30,10 @@ panel({
   show(map, model, problem) {
     const ways = [["", "Decision"], ["failed_test", "Failed test"], ["score", `Score: ${model.labelWithUnit(chosenTest(model))}`]];
     setOptions(colours, ways, view.colour);
-    if (map || problem) byId("wafer-card").hidden = !map?.dies.length;
+    if (map || problem) byId("wafer-card").hidden = map?.dies.length === 0;
     shown = map?.dies.length ? prepare(map, model) : null;
     byId("wafer-name").textContent = shown ? [lotAndWafer(map), counted(map.dies.length, "die")].filter(Boolean).join(", ") : "";
-    byId("die").textContent = "Click a die for its record.";
+    byId("die").textContent = problem ?? "Click a die for its record.";
     fill(byId("wafer-legend"), shown?.legend.map(([text, colour]) => legendEntry(text, swatch({ fill: colour }))) ?? []);
     draw();
   },
@@ -41,26 +41,33 @@ panel({
 
 function prepare({ dies }, model) {
   const colouring = { failed_test: byFailedTest, score: byScore }[view.colour] ?? byDecision;
-  const extent = (axis) => dies.reduce(([low, high], die) => [Math.min(low, die[axis]), Math.max(high, die[axis])], [Infinity, -Infinity]);
-  const places = new Map(dies.map((die) => [`${die.x} ${die.y}`, die]));
-  return { model, dies, places, xs: extent("x"), ys: extent("y"), ...colouring(dies, model) };
+  return { model, dies, xs: extent(dies, "x"), ys: extent(dies, "y"), ...colouring(dies, model) };
+}
+
+// Where only some dies are probed, each is drawn as wide as the usual `step` between them.
+function extent(dies, axis) {
+  const values = Float64Array.from(new Set(dies.map((die) => die[axis]))).sort();
+  const gaps = values.subarray(1).map((value, n) => value - values[n]).sort();
+  const step = gaps[(gaps.length - 1) >> 1] ?? 1;
+  const [low, high] = [values[0] - step / 2, values.at(-1) + step / 2];
+  return { low, high, step, count: (high - low) / step };
 }
 
 function draw() {
   if (!shown || !plot.clientWidth) return plot.replaceChildren();
   const { dies, xs, ys, colourOf } = shown;
-  const [columns, rows] = [xs[1] - xs[0] + 1, ys[1] - ys[0] + 1];
   const room = frame(plot, [0, 1], [0, 1], MARGIN).box;
   const side = Math.min(room.width, room.height);
-  const width = Math.min(side / columns, (MOST_OBLONG * side) / rows);
-  const height = Math.min(side / rows, (MOST_OBLONG * side) / columns);
-  const around = ([low, high], reach) => [(low + high - reach) / 2, (low + high + reach) / 2];
+  const width = Math.min(side / xs.count, (MOST_OBLONG * side) / ys.count);
+  const height = Math.min(side / ys.count, (MOST_OBLONG * side) / xs.count);
+  const around = ({ low, high, step }, steps) => [(low + high - steps * step) / 2, (low + high + steps * step) / 2];
   const axes = frame(plot, around(xs, room.width / width), around(ys, room.height / height).reverse(), MARGIN);
 
   const gap = Math.min(width, height) < GAP_FROM ? 0 : 1;
-  const outline = (die) => ({ x: axes.x(die.x - 0.5), y: axes.y(die.y - 0.5), width: width - gap, height: height - gap });
-  const square = ({ x, y, width, height }) => `M${x} ${y}h${width}v${height}h${-width}z`;
-  const ticks = ([low, high]) => roundTicks({ low: low - 0.5, high: high + 0.5 }, 8).filter(([value]) => Number.isInteger(value));
+  const size = { width: width - gap, height: height - gap };
+  const outline = (die) => ({ x: axes.x(die.x) - width / 2, y: axes.y(die.y) - height / 2, ...size });
+  const square = ({ x, y }) => `M${x} ${y}h${size.width}v${size.height}h${-size.width}z`;
+  const ticks = (range) => roundTicks(range, 8).filter(([value]) => Number.isInteger(value));
   Object.assign(shown, { axes, outline });
 
   // One path for each colour, as an element for each die would be slow on a large wafer.
@@ -72,7 +79,15 @@ function draw() {
   );
 }
 
-const dieAt = (event) => shown?.axes && shown.places.get(shown.axes.valuesAt(event).map(Math.round).join(" "));
+// The nearest die, if it is within a step: a finger is wider than most.
+function dieAt(event) {
+  if (!shown?.axes) return null;
+  const { axes, dies, xs, ys } = shown;
+  const [x, y] = axes.valuesAt(event);
+  const distance = (die) => Math.hypot((die.x - x) / xs.step, (die.y - y) / ys.step);
+  const nearest = dies.reduce((best, die) => (distance(die) < distance(best) ? die : best));
+  return distance(nearest) <= 1 ? nearest : null;
+}
 
 plot.onpointermove = (event) => {
   const die = dieAt(event);

@@ -30,7 +30,7 @@ _ON_PLACEHOLDERS = (
 )
 
 
-def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
+def document(app: FastAPI, served: Served | None, default_model: str) -> dict[str, Any]:
     """With no model, or for a caller who may not see it, the tests have placeholder names."""
     description = "\n\n".join([app.description, _ON_EXAMPLES if served else _ON_PLACEHOLDERS])
     spec = get_openapi(
@@ -38,7 +38,7 @@ def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
     )
     components = spec["components"]
     scores = {"test1": 0.25, "test2": 0.5}
-    parameters = {"name": "default", "version": "3f9c1a7be204"}
+    parameters = {"name": default_model, "version": "3f9c1a7be204"}
     if served:
         typical = zip(served.model.tests, served.artifact.typical_scores.tolist(), strict=True)
         scores = {test: score for test, score in typical if isfinite(score)}
@@ -102,7 +102,7 @@ def document(app: FastAPI, served: Served | None) -> dict[str, Any]:
             "Infer by version", [name, version], *inference
         ),
     }
-    _fill_required(spec, parameters | {"test": next(iter(scores), "")})
+    _add_examples(spec, default_model, parameters | {"test": next(iter(scores), "")})
     components["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer"},
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
@@ -126,10 +126,12 @@ def _tensor(name: str, datatype: str, value: str | float) -> dict[str, Any]:
     return {"name": name, "datatype": datatype, "shape": [1], "data": [value]}
 
 
-def _fill_required(spec: dict[str, Any], examples: dict[str, str]) -> None:
-    """So that every route can be run as it stands."""
+def _add_examples(spec: dict[str, Any], default_model: str, required: dict[str, str]) -> None:
+    """To every parameter that a route cannot be run without."""
     for operations in spec["paths"].values():
         for operation in operations.values():
             for parameter in operation.get("parameters", ()):
                 if parameter.get("required"):
-                    parameter["example"] = examples[parameter["name"]]
+                    parameter["example"] = required[parameter["name"]]
+                elif parameter["name"] == "model" and required["name"] != default_model:
+                    parameter["example"] = required["name"]

@@ -31,8 +31,9 @@ def add_pages(app: FastAPI) -> None:
     @app.get("/openapi.json", include_in_schema=False)
     def openapi(state: StateOf, request: Request) -> Response:
         is_stranger = state.access.refusal(request.scope, dict(request.headers.raw))
-        served = None if is_stranger else state.registry.live.get(state.registry.default)
-        return JSONResponse(document(app, served) | {"servers": [{"url": "."}]})
+        live, default = {} if is_stranger else state.registry.live, state.registry.default
+        served = live.get(default) or next(iter(live.values()), None)
+        return JSONResponse(document(app, served, default) | {"servers": [{"url": "."}]})
 
 
 def _page(name: str) -> Response:

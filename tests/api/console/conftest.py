@@ -1,4 +1,4 @@
-"""One browser and two servers for all the tests that leave them as they found them."""
+"""A browser, and two servers for all the tests that leave them as they found them."""
 
 import shutil
 from urllib.parse import urlsplit
@@ -13,8 +13,9 @@ from tests.serving import BAD, GOOD, Server
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser(require):
+    """Not for the session: while Playwright runs its event loop, no async test can."""
     path = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
@@ -32,7 +33,7 @@ def page(browser):
     assert (hosts - {None}, errors) == ({"127.0.0.1"}, [])
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """Two tests and no keys. One good chip, and then 39 bad ones of lot L2."""
     folder = tmp_path_factory.mktemp("demo")
@@ -45,7 +46,7 @@ def demo(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def line(tmp_path_factory):
     """Eighty tests, behind the key `sesame`. Lot A has two wafers, and outcomes; then comes B."""
     folder = tmp_path_factory.mktemp("line")

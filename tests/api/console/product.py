@@ -28,8 +28,8 @@ def publish_product(models_dir, name="default", fitted=True):
         counts = {"good": [0, 0, 400, 500, 0, 0], "bad": [1, 0, 0, 0, 9, 0]}
         profile["histogram"] = {"low": -2.0, "high": 2.0, **counts}
     content["ranking"] = [
-        {"test": test, "caught": caught, "gain": None, "cpk": 1.33}
-        for test, caught in (("1005", 9), ("1030", 1), ("1010", 0))
+        {"test": test, "caught": caught, "gain": gain, "cpk": 1.33}
+        for test, caught, gain in (("1005", 9, None), ("1010", 1, 0.1), ("1030", 0, 0.2))
     ]
     _publish(models_dir, name, content)
 

@@ -5,20 +5,25 @@ from playwright.sync_api import expect
 
 pytestmark = pytest.mark.slow
 
-# In the page, as a round trip for each of these steps on each route would take a minute.
+# Within the page, and unseen: round trips and layout would take most of the time.
 RUN_EVERY_EXAMPLE = """async () => {
-  const found = async (block, selector) => {
-    while (!block.querySelector(selector)) await new Promise((go) => setTimeout(go, 20));
-    return block.querySelector(selector);
-  };
+  document.body.hidden = true;
   const answers = {};
   for (const block of document.querySelectorAll(".opblock")) {
+    const path = block.querySelector("[data-path]").dataset.path;
+    const found = async (selector, deadline = Date.now() + 30_000) => {
+      while (!block.querySelector(selector)) {
+        if (Date.now() > deadline) throw new Error(`${path} has no ${selector}`);
+        await new Promise((go) => setTimeout(go, 20));
+      }
+      return block.querySelector(selector);
+    };
     block.querySelector(".opblock-summary-control").click();
-    const tryOut = await found(block, ".try-out__btn");
-    if (tryOut.textContent !== "Cancel") tryOut.click();
-    (await found(block, ".execute")).click();
-    const answer = await found(block, ".live-responses-table .response, .validation-errors");
-    answers[block.querySelector("[data-path]").dataset.path] = answer.textContent.slice(0, 2000);
+    const tryOut = await found(".try-out__btn");
+    if (!tryOut.matches(".cancel")) tryOut.click();
+    (await found(".execute")).click();
+    const answer = await found(".live-responses-table .response, .validation-errors");
+    answers[path] = answer.textContent.slice(0, 2000);
     block.querySelector(".opblock-summary-control").click();
   }
   return answers;
@@ -50,7 +55,7 @@ def test_every_example_works_and_counts_for_nothing(page, demo):
 
 def test_authorizing_brings_the_examples_of_the_model(page, line):
     page.goto(f"{line.url}/docs")
-    page.get_by_text("Decide one chip").click()
+    page.get_by_text("Infer by version").click()  # its form now holds placeholders
     page.get_by_role("button", name="Try it out").click()
     expect(page.locator(".body-param__text")).to_contain_text("test1")
 

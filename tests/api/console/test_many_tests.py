@@ -58,7 +58,7 @@ def test_a_view_survives_a_reload_and_fits_a_tablet(page, line):
     page.set_viewport_size({"width": 768, "height": 1024})
     connect(page, f"{line.url}/?lot=A&wafer=1&colour=score")
     expect(page.locator("#boundary .title")).to_have_text(["1030 VOUT_30 (V)", "1010 VOUT_10 (V)"])
-    expect(page.locator("#trial-result")).to_contain_text("Above the threshold of 99.980%")
+    expect(page.locator("#trial-result")).to_contain_text("Above the threshold of 99.98%")
     page.locator("#x-axis").select_option("1020")
     page.get_by_label("Find a test").fill("vout_10")
     page.locator("#tests tr:visible").click()

@@ -9,8 +9,9 @@ from tests.serving import Server, in_process
 
 
 @pytest.mark.anyio
-async def test_the_examples_use_the_served_tests_and_work(tmp_path):
-    version = publish(tmp_path, model_of([1, 0, 0], ["Vref [V]", "Idd/µA"], 1))
+@pytest.mark.parametrize("name", ["default", "the-only-one"])
+async def test_the_examples_use_the_served_tests_and_work(tmp_path, name):
+    publish(tmp_path, model_of([1, 0, 0], ["Vref [V]", "Idd/µA"], 1), name)
     async with in_process(tmp_path) as client:
         paths = (await client.get("/openapi.json")).json()["paths"]
         del paths["/outcomes"]  # it has no scores, and the browser's tests run it
@@ -19,7 +20,9 @@ async def test_the_examples_use_the_served_tests_and_work(tmp_path):
         for path, operation in posts.items():
             example = operation["requestBody"]["content"]["application/json"]["example"]
             assert "Idd/µA" in str(example)
-            response = await client.post(path.format(name="default", version=version), json=example)
+            given = {p["name"]: p["example"] for p in operation["parameters"] if "example" in p}
+            query = None if path.startswith("/v2") else given
+            response = await client.post(path.format(**given), params=query, json=example)
             assert "above_threshold" in response.text
 
 
