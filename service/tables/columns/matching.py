@@ -17,7 +17,7 @@ from service.tables.numbers import holds_numbers, numbers
 from service.tables.table import Column, Table
 
 _FIRST_CHIPS = 200
-_BLOCK_SCORES, _FEWEST_BLOCK_CHIPS = 2**16, 256
+_BLOCK_SCORES, _FEWEST_BLOCK_CHIPS = 2**18, 256
 
 
 @dataclass(eq=False)
@@ -124,7 +124,8 @@ def side_by_side(columns: Sequence[MatchedColumn]) -> Floats:
     scores, start = np.empty(table.shape), 0
     for block in table.to_reader(max(_FEWEST_BLOCK_CHIPS, _BLOCK_SCORES // len(columns))):
         if len(block):
-            scores[start : start + len(block)] = block.to_tensor(null_to_nan=True).to_numpy()
+            tensor = block.to_tensor(null_to_nan=True, row_major=False)
+            scores[start : start + len(block)] = tensor.to_numpy()
             start += len(block)
     return scores
 

@@ -85,16 +85,22 @@ class Roles:
         """Whether the column's limits, unit or values overrule its name."""
         if _is_reading(column, role):
             return True
-        stated = specs.stated_ranges(column)
-        if not (stated or given_limits):
+        if not (given_limits or specs.stated_ranges(column)):
             return False
         if not (role is Role.time or _counts_errors(column.name) or column.starts_fractional):
-            return False
+            return role is Role.identifier and self._is_read_back(column)
         if given_limits or not column.holds_numbers:
             return given_limits
         good = column.values[self._labels.good]
         met = {limits for limits in self.limits(column) if specs.mostly_meet(good, limits)}
         return bool(met - self._fillers) or self._stops_bad_chips(column, met)
+
+    def _is_read_back(self, column: MatchedColumn) -> bool:
+        """A `Device_ID` that only bad chips get wrong is a test, and identifies no chip."""
+        if not column.is_readable or patterns.counts_chips(column.sample):
+            return False
+        wrong = specs.beyond(column.values, specs.tightest(specs.stated_ranges(column)))
+        return bool(wrong[self._labels.bad].any() and not wrong[self._labels.good].any())
 
     def _why_not_whole_numbers(self, column: MatchedColumn, limits: set[specs.Range]) -> str | None:
         values, unit = column.values, column.spec.unit

@@ -49,11 +49,14 @@ def join(
     unmatched = len(outcomes.good) - matched
     origin = rows["file"][0].as_py()
     keys = " or ".join(", ".join(sides.shared(key)) for key in matches)
+    verdict = f" ({outcomes.label}, where {outcomes.accept} means good)" if outcomes.label else ""
     note = (
-        f"Joined {origin} by {keys}: {counted(matched, 'row')} matched, {unmatched:,} unmatched, "
-        f"{conflicting:,} conflicting"
+        f"Joined {origin}{verdict} by {keys}: {counted(matched, 'row')} matched, "
+        f"{unmatched:,} unmatched, {conflicting:,} conflicting"
         + (" (called good, but failed elsewhere, so bad)." if conflicting else ".")
     )
+    if outcomes.unlisted_good:
+        note += f" {counted(int((good & ~listed).sum()), 'chip')} not listed there counted as good."
     return Joined(
         Labels(outcomes.label or origin, outcomes.accept or "unlisted", good, bad),
         ~(good | bad | blank),
@@ -99,6 +102,6 @@ def _matches(sides: Sides, orders: list[list[Key]], own: Labels) -> dict[Key, Ma
         raise errors[0]
     chips, rows = sides.examples(0, range(len(own.bad))), sides.examples(1, range(len(left)))
     raise InputError(
-        f"no later verdict matches any chip. The verdicts start {rows}; the chips start {chips}. "
-        "Both sides need the same chip_id, or the same x and y"
+        f"no later verdict matches any chip. The first verdicts are for {rows}; the first chips "
+        f"are {chips}. They must agree in chip_id or in x and y, and in any lot and wafer"
     )

@@ -18,6 +18,8 @@ READINGS = 2 + NOISE[2]
         ("scan", 1, (1, 1)),
         ("shorts", np.where(FAILS_IDD, 1, 0), (0, 0)),
         ("error_count", np.where(FAILS_IDD, 7, 0), (0, 0)),
+        ("Device_ID", np.where(FAILS_IDD, 255, 66), (66, 66)),
+        ("Id", (READINGS * 100 + 300 * FAILS_IDD).round(), (100, 400)),
         ("supply", 3.3, (3, 4)),
         ("never_run", np.nan, (3, 4)),
         ("probability", NOISE[2], (0, 1)),
@@ -44,9 +46,14 @@ def test_bookkeeping_is_no_test_whatever_its_placeholders(tmp_path, filler):
     assert limits_of(read_lots(tmp_path, text)) == USUAL
 
 
-@pytest.mark.parametrize("name", ["site", "hard_bin", "serial_no", "die_x"])
+@pytest.mark.parametrize("name", ["site", "hard_bin", "die_x"])
 def test_nor_with_limits_of_its_own(tmp_path, name):
     assert limits_of(read_lots(tmp_path, lot(**{name: (np.where(BAD, 5, 1), 1, 1)}))) == USUAL
+
+
+def test_nor_are_ids_of_which_only_the_last_is_beyond_its_limits(tmp_path):
+    failed = np.where(BAD | (CHIP == 59), "fail", "pass")
+    assert limits_of(read_lots(tmp_path, lot(result=failed, serial=(CHIP, 0, 58)))) == USUAL
 
 
 @pytest.mark.parametrize(
