@@ -37,8 +37,8 @@ def counts_chips(values: Floats, fewest: int = 5) -> bool:
 def keeps_rising(values: Floats, fewest_rises: int) -> bool:
     """As a clock does, though sites and retests may put one chip in ten out of order."""
     steps = np.diff(values)
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(len(values) >= _ENOUGH_CHIPS and rises >= max(fewest_rises, 10 * falls))
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    return len(values) >= _ENOUGH_CHIPS and rises >= max(fewest_rises, 10 * falls)
 
 
 def could_be_unix_times(values: Floats) -> bool:
