@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.model.decision import Model
-from service.model.features import FeatureMap, term_count
+from service.model.polynomial import Polynomial, term_count
 from service.model.guard import Guard
 from service.model.limits import Limits
 from service.model.regression import Regression
@@ -16,7 +16,7 @@ from service.store.section import pack
 def model_of(theta, tests=("test1", "test2"), degree=2, limits=None, **settings):
     """Unscaled, and guarded by the box -2..2 and the ball of radius 2.5."""
     count = len(tests)
-    features = FeatureMap(tuple(tests), degree, (0.0,) * count, (1.0,) * count)
+    features = Polynomial(tuple(tests), degree, (0.0,) * count, (1.0,) * count)
     guard = Guard((-2.0,) * count, (2.0,) * count, (0.0,) * count, np.eye(count), 2.5)
     return Model(
         limits or Limits.unlimited(tests),

@@ -22,21 +22,5 @@ def explain(
     terms = features.terms(scores[None])[0]
     logit, spread = float(terms @ theta), 1.96 * float(np.sqrt(max(terms @ covariance @ terms, 0)))
     interval = float(sigmoid(logit - spread)), float(sigmoid(logit + spread))
-    contributions = _integrated_gradients(regression, typical, scores)
+    contributions = features.contributions(theta, typical, scores)
     return Explanation(interval, dict(zip(features.tests, contributions.tolist(), strict=True)))
-
-
-def _integrated_gradients(regression: Regression, start: Floats, end: Floats) -> Floats:
-    """Each test's part of logit(end) - logit(start); the parts add up to the whole."""
-    features = regression.features
-    # The gradient is a polynomial along the path, so Gauss-Legendre nodes integrate it exactly.
-    nodes, weights = np.polynomial.legendre.leggauss(features.degree // 2 + 1)
-    path = start + np.outer((nodes + 1) / 2, end - start)
-    terms, scaled = features.terms(path).T, features.scaled(list(path.T))
-    sums = np.outer(regression.theta, np.ones(len(nodes)))
-    gradient = np.zeros((len(start), len(nodes)))
-    for term, parent, test in reversed(features.recipe):
-        gradient[test] += sums[term] * terms[parent]
-        sums[parent] += sums[term] * scaled[test]
-    parts: Floats = gradient @ weights / 2 * (end - start) / features.scales
-    return parts

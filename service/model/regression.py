@@ -1,7 +1,8 @@
 """The probability that a chip is good, from its fitted tests' scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite, nan
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from service.model.arrays import Column, Floats
 from service.model.features import FeatureMap
 from service.model.guard import Guard
+from service.model.polynomial import Polynomial
 
 
 def sigmoid(logit: Column) -> Any:
@@ -27,7 +29,7 @@ class Regression:
     @classmethod
     def constant(cls, intercept: float) -> Self:
         """On no test at all: for a model that is only its limits."""
-        return cls(FeatureMap((), 0, (), ()), (intercept,), Guard((), (), (), np.eye(0), 1.0))
+        return cls(Polynomial((), 0, (), ()), (intercept,), Guard((), (), (), np.eye(0), 1.0))
 
     @property
     def tests(self) -> tuple[str, ...]:
@@ -38,7 +40,8 @@ class Regression:
         if not self.tests:
             return np.full(len(scores), self.theta[0])
         with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
-            return self.features.polynomial(self.theta, list(np.ascontiguousarray(scores.T)))
+            logits: Floats = self._logit(list(np.ascontiguousarray(scores.T)))
+        return logits
 
     def probabilities(self, scores: Floats) -> Floats:
         """For (chips, fitted tests) scores. NaN outside the guard, whose box is not checked."""
@@ -46,7 +49,7 @@ class Regression:
             return np.full(len(scores), sigmoid(self.theta[0]))
         columns = list(np.ascontiguousarray(scores.T))
         with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
-            logits = self.features.polynomial(self.theta, columns)
+            logits = self._logit(columns)
             probabilities: Floats = sigmoid(logits)
             probabilities[~(self.guard.surrounds(columns) & np.isfinite(logits))] = nan
         return probabilities
@@ -54,7 +57,11 @@ class Regression:
     def probability(self, scores: Sequence[float]) -> float:
         """`probabilities` for one chip, to the last bit, without the cost of arrays."""
         if self.guard.surrounds(scores):
-            logit = self.features.polynomial(self.theta, scores)
+            logit = self._logit(scores)
             if isfinite(logit):
                 return float(sigmoid(logit))
         return nan
+
+    @cached_property
+    def _logit(self) -> Callable[[Any], Any]:
+        return self.features.logit_function(self.theta)

@@ -1,20 +1,44 @@
 """The regression as an artifact holds it: theta, the feature map's config, and the guard."""
 
+from itertools import pairwise
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
-from service.model.features import MAX_TERMS, FeatureMap, term_count
+from service.model.features import MAX_TERMS, FeatureMap
 from service.model.guard import Guard
+from service.model.polynomial import Polynomial
 from service.model.regression import Regression
+from service.model.splines import Spline, SplineMap
 from service.store.section import Positive, Section, pack, unpack
 
 
-class FeatureMapConfig(Section):
+class PolynomialConfig(Section):
     tests: list[str] = Field(max_length=MAX_TERMS)  # none, in a model that is only its limits
     degree: int = Field(ge=0, le=MAX_TERMS)
     centres: list[float]
     scales: list[Positive]
+
+
+class SplineConfig(Section):
+    """One input: a fitted test, or else a weighted sum of earlier inputs' levels."""
+
+    test: NonNegativeInt | None
+    inputs: list[NonNegativeInt]
+    weights: list[float]
+    knots: list[float] = Field(min_length=1)
+    levels: list[float]
+    length: Positive
+
+
+class SplineMapConfig(Section):
+    tests: list[str] = Field(min_length=1, max_length=MAX_TERMS)
+    degree: None = None
+    splines: list[SplineConfig] = Field(min_length=1)
+    centres: bytes
+
+
+FeatureMapConfig = PolynomialConfig | SplineMapConfig
 
 
 class GuardConfig(Section):
@@ -25,46 +49,87 @@ class GuardConfig(Section):
     radius: Positive
 
 
-def load_regression(
-    theta: list[float], features: FeatureMapConfig, guard: GuardConfig
-) -> Regression:
+def load_regression(theta: list[float], config: FeatureMapConfig, guard: GuardConfig) -> Regression:
     """Raises ValueError where the parts do not fit together."""
-    tests = len(features.tests)
-    if len(theta) != term_count(tests, features.degree):
+    features = _load_features(config)
+    if len(theta) != features.size:
         raise ValueError("theta does not fit the feature map")
-    by_test = features.centres, features.scales, guard.low, guard.high, guard.centre
-    if any(len(values) != tests for values in by_test):
-        raise ValueError("a list does not have one value for each fitted test")
-    return Regression(
-        FeatureMap(
-            tuple(features.tests), features.degree, tuple(features.centres), tuple(features.scales)
-        ),
-        tuple(theta),
-        Guard(
-            tuple(guard.low),
-            tuple(guard.high),
-            tuple(guard.centre),
-            unpack(guard.whitening, tests, tests),
-            guard.radius,
-        ),
-    )
+    return Regression(features, tuple(theta), _load_guard(guard, len(features.tests)))
 
 
 def regression_sections(regression: Regression) -> dict[str, Any]:
-    features, guard = regression.features, regression.guard
     return {
         "theta": list(regression.theta),
-        "feature_map": FeatureMapConfig(
+        "feature_map": _features_config(regression.features),
+        "guard": _guard_config(regression.guard),
+    }
+
+
+def _load_features(config: FeatureMapConfig) -> FeatureMap:
+    tests = tuple(config.tests)
+    if isinstance(config, PolynomialConfig):
+        _check_one_each(len(tests), config.centres, config.scales)
+        return Polynomial(tests, config.degree, tuple(config.centres), tuple(config.scales))
+    splines = tuple(_load_spline(each, at, len(tests)) for at, each in enumerate(config.splines))
+    lengths = tuple(each.length for each in config.splines)
+    return SplineMap(tests, splines, lengths, unpack(config.centres, -1, len(splines)))
+
+
+def _load_spline(config: SplineConfig, position: int, tests: int) -> Spline:
+    has_source = bool(config.inputs) if config.test is None else config.test < tests
+    if not has_source or any(earlier >= position for earlier in config.inputs):
+        raise ValueError("a spline is neither of a fitted test nor of earlier inputs")
+    if len(config.levels) != len(config.knots) or any(a >= b for a, b in pairwise(config.knots)):
+        raise ValueError("a spline's knots do not rise, each with its level")
+    weights = tuple(zip(config.inputs, config.weights, strict=True))
+    return Spline(config.test, weights, tuple(config.knots), tuple(config.levels))
+
+
+def _features_config(features: FeatureMap) -> FeatureMapConfig:
+    if isinstance(features, Polynomial):
+        return PolynomialConfig(
             tests=list(features.tests),
             degree=features.degree,
             centres=list(features.centres),
             scales=list(features.scales),
-        ),
-        "guard": GuardConfig(
-            low=list(guard.low),
-            high=list(guard.high),
-            centre=list(guard.centre),
-            whitening=pack(guard.whitening),
-            radius=guard.radius,
-        ),
-    }
+        )
+    splines = [
+        SplineConfig(
+            test=spline.test,
+            inputs=[earlier for earlier, _ in spline.weights],
+            weights=[weight for _, weight in spline.weights],
+            knots=list(spline.knots),
+            levels=list(spline.levels),
+            length=length,
+        )
+        for spline, length in zip(features.splines, features.lengths, strict=True)
+    ]
+    return SplineMapConfig(
+        tests=list(features.tests), splines=splines, centres=pack(features.centres)
+    )
+
+
+def _check_one_each(tests: int, *lists: list[float]) -> None:
+    if any(len(values) != tests for values in lists):
+        raise ValueError("a list does not have one value for each fitted test")
+
+
+def _load_guard(config: GuardConfig, tests: int) -> Guard:
+    _check_one_each(tests, config.low, config.high, config.centre)
+    return Guard(
+        tuple(config.low),
+        tuple(config.high),
+        tuple(config.centre),
+        unpack(config.whitening, tests, tests),
+        config.radius,
+    )
+
+
+def _guard_config(guard: Guard) -> GuardConfig:
+    return GuardConfig(
+        low=list(guard.low),
+        high=list(guard.high),
+        centre=list(guard.centre),
+        whitening=pack(guard.whitening),
+        radius=guard.radius,
+    )

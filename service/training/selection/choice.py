@@ -7,20 +7,16 @@ import numpy as np
 
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
-from service.model.features import MAX_TERMS, term_count
+from service.model.features import MAX_TERMS
+from service.model.polynomial import term_count
 from service.training.options import DEFAULT_ITERS, Options
-from service.training.selection.candidates import (
-    plain,
-    plain_ladder,
-    smooth_candidates,
-    sparse_ladders,
-)
-from service.training.selection.fitting import Fit, fit, linear_features
+from service.training.selection.automatic import final_fit, search_all
+from service.training.selection.candidates import linear, of_degree, rising_degrees
+from service.training.selection.fitting import Fit, fit
 from service.training.selection.search import LambdaPath, Progress, Search
 from service.training.solvers import LogLoss, Penalty, gradient_descent
 
-_SHARPNESS = 1.3  # a candidate's weight goes as exp(sharpness x criterion)
-_ENOUGH_WEIGHT = 2 / 3
+_MOST_WORK = 5e11  # chips x terms^2, which is some ten seconds a Hessian
 _AFFORDABLE_WORK = 5e10  # for the search in one fold: some two seconds
 _LEAST_FOLD_LAMBDA = 1e-8  # keeps a fold from being separable when the whole is not
 
@@ -38,7 +34,8 @@ class Selection:
     @property
     def repeats_search(self) -> bool:
         """Whether `refit` searches afresh."""
-        return bool(self.paths) and self.work <= _AFFORDABLE_WORK
+        # The automatic search tunes so much that it would flatter itself, and its time is bounded.
+        return self.options.leaves_all_open or (bool(self.paths) and self.work <= _AFFORDABLE_WORK)
 
     def refit(self, tests: Sequence[str], scores: Floats, good: Flags) -> Fit:
         """For a fold of cross-validation: the same tests as were offered, on fewer chips."""
@@ -70,7 +67,8 @@ def select(
     progress: Progress = lambda _: None,
 ) -> Selection:
     """Unless all is left to us, the result is a plain fit that its degree and lambda reproduce."""
-    _check_term_count(len(tests), options.degree or 1)
+    if options.fits_all_tests or not options.leaves_all_open:
+        _check_term_count(len(tests), options.degree or 1)
     selection = _select(tests, scores, good, options, progress)
     if options.solver == "gd":
         progress("descending the gradient")
@@ -101,61 +99,23 @@ def _by_descent(fit: Fit, scores: Floats, good: Flags, options: Options) -> Fit:
 def _select(
     tests: Sequence[str], scores: Floats, good: Flags, options: Options, progress: Progress
 ) -> Selection:
-    linear = linear_features(tests, scores, scaled=options.scale == "auto")
+    if options.leaves_all_open:
+        search, sample = search_all(tests, scores, good, options, progress)
+        best, blended = final_fit(search, sample, scores, good)
+        return Selection(best, options, search.paths, blended, search.work)
+
+    plane = linear(tests, scores, range(len(tests)), scaled=options.scale == "auto")
     if options.degree is not None and options.regularization is not None:
         progress("fitting")
-        candidate = plain(linear, options.degree)
+        candidate = of_degree(plane, options.degree)
         best = fit(candidate, scores, good, options.regularization, options.l1_ratio)
         return Selection(best, options, [])
 
     search = Search(scores, good, options, progress)
     if options.degree is None:
-        search.climb(plain_ladder(linear, len(good)))
+        search.climb(rising_degrees(plane, len(good), _MOST_WORK))
     else:
-        search.add(plain(linear, options.degree))
-    if options.leaves_all_open:
-        for ladder in sparse_ladders(linear, scores, good):
-            search.climb(ladder)
-        for candidate in smooth_candidates(linear, scores):
-            search.add(candidate)
-        return _blend(search, scores, good, options)
+        search.add(of_degree(plane, options.degree))
     leader = search.leader()
     best = fit(leader.candidate, scores, good, leader.best_lambda, options.l1_ratio)
     return Selection(best, options, search.paths, work=search.work)
-
-
-def _blend(search: Search, scores: Floats, good: Flags, options: Options) -> Selection:
-    """Average the candidates' thetas by criterion; their disagreement widens the covariance."""
-    shares = _shares(search.paths, search.leader().best)
-    leader = max(shares, key=lambda path: shares[path].sum())
-    best = fit(leader.candidate, scores, good, leader.best_lambda)
-    if max(share.max() for share in shares.values()) > 0.99:
-        return Selection(best, options, search.paths, work=search.work)
-
-    features = replace(best.features, degree=max(path.candidate.features.degree for path in shares))
-    thetas = np.vstack([path.candidate.lift(path.weights, features) for path in shares])
-    weights = np.concatenate(list(shares.values()))
-    theta = weights @ thetas
-    covariance = (thetas - theta).T * weights @ (thetas - theta)
-    for path, share in shares.items():
-        covariance += share.sum() * path.candidate.lift_covariance(path.covariance, features)
-    cost = LogLoss(features, scores, good).value(theta)
-    cost += Penalty.of(best.regularization, 0.0, len(good)).value(theta)
-    blend = replace(best, features=features, theta=theta, covariance=covariance, cost=cost)
-    return Selection(blend, options, search.paths, int((weights >= 0.01).sum()), search.work)
-
-
-def _shares(paths: list[LambdaPath], best: float) -> dict[LambdaPath, Floats]:
-    """Each candidate's weight, up to the lowest degree that holds most of the weight."""
-    weights = {path: np.exp(_SHARPNESS * (path.criteria - best)) for path in paths}
-    by_degree = np.bincount(
-        [path.candidate.features.degree for path in paths], [w.sum() for w in weights.values()]
-    ).cumsum()
-    degree = np.argmax(by_degree >= _ENOUGH_WEIGHT * by_degree[-1])
-    kept = {
-        path: weight
-        for path, weight in weights.items()
-        if path.candidate.features.degree <= degree and weight.sum() > 1e-3 * by_degree[degree]
-    }
-    total = sum(weight.sum() for weight in kept.values())
-    return {path: weight / total for path, weight in kept.items()}

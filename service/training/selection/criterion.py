@@ -7,10 +7,10 @@ sharp boundary through few chips, and the second is noisy. Their mean measures b
 import numpy as np
 
 from service.model.arrays import Floats
+from service.training.selection.candidates import MANY_CHIPS
 from service.training.solvers import Curvature, LogLoss, Penalty, Solution, pointwise
 
 _WORST_LOSS = 13.8  # of one chip: -log(1e-6)
-_MANY_CHIPS = 20_000
 
 
 def criterion(loss: LogLoss, penalty: Penalty, solution: Solution) -> float:
@@ -18,7 +18,7 @@ def criterion(loss: LogLoss, penalty: Penalty, solution: Solution) -> float:
     free = np.append(0, 1 + np.flatnonzero(theta[1:])) if penalty.l1 else np.arange(len(theta))
     information = chips * solution.near.hessian[np.ix_(free, free)]
     curvature = Curvature(Penalty(chips * penalty.l2).added_to(information))
-    if chips < _MANY_CHIPS:
+    if chips < MANY_CHIPS:
         left_out = _leave_one_out(loss, theta, free, curvature)
     else:  # its limit on many chips: the loss, plus the effective number of weights
         fitted = chips * (solution.cost - penalty.value(theta))

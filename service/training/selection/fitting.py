@@ -1,6 +1,5 @@
-"""One fit at a fixed degree and lambda."""
+"""One fit at a fixed feature map and lambda."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,30 +21,22 @@ class Fit:
     history: list[float]  # the cost by iteration
 
 
-def linear_features(tests: Sequence[str], scores: Floats, scaled: bool = True) -> FeatureMap:
-    """Degree 1. Dividing by two standard deviations keeps most scores' powers within -1..1."""
-    centres, scales = [0.0] * len(tests), [1.0] * len(tests)
-    for test, column in enumerate(scores.T if scaled else ()):
-        offsets = column - column[0]  # exactly 0 for a constant test, which its mean may not give
-        offsets -= (mean := offsets.mean())
-        centres[test] = float(column[0] + mean)
-        scales[test] = 2 * float(offsets @ offsets / len(offsets)) ** 0.5 or 1.0
-    return FeatureMap(tuple(tests), 1, tuple(centres), tuple(scales))
-
-
 def fit(
-    candidate: Candidate, scores: Floats, good: Flags, regularization: float, l1_ratio: float = 0.0
+    candidate: Candidate,
+    scores: Floats,
+    good: Flags,
+    regularization: float,
+    l1_ratio: float = 0.0,
+    start: Floats | None = None,
 ) -> Fit:
-    penalty = Penalty.of(regularization, l1_ratio, len(good))
-    solution = newton(candidate.loss(scores, good), penalty)
-    features = candidate.whole_map
-    theta = candidate.lift(solution.theta, features)
-    covariance = candidate.lift_covariance(
-        laplace_covariance(solution, penalty, len(good)), features
-    )
-    return Fit(
-        candidate, features, regularization, theta, covariance, solution.cost, solution.history
-    )
+    """`start` gives weights near the best, if any are known."""
+    loss, penalty = candidate.loss(scores, good), Penalty.of(regularization, l1_ratio, len(good))
+    solution = newton(loss, penalty, None if start is None else loss.expand(start))
+    theta, covariance = solution.theta, laplace_covariance(solution, penalty, len(good))
+    if (basis := candidate.basis) is not None:
+        theta, covariance = basis @ theta, basis @ covariance @ basis.T
+    cost, history = solution.cost, solution.history
+    return Fit(candidate, candidate.features, regularization, theta, covariance, cost, history)
 
 
 def laplace_covariance(solution: Solution, penalty: Penalty, chips: int) -> Floats:

@@ -14,10 +14,11 @@ from service.training.solvers import FitError, Penalty, Solution, newton
 
 Progress = Callable[[str], None]
 
-_LAMBDAS = [float(f"{digit}e{power}") for power in range(-6, 4) for digit in (1, 3)]
-_HOPELESS = 7.0  # nats below a path's best
-_TOLERANCE = 1e-5
-_DEAR = 1e7  # chips x terms^2
+_HOPELESS = 7.0  # nats below a path's best, at which it ends
+_TOLERANCE = 1e-5  # of the cost; enough to compare candidates
+# In chips x terms^2. An odd degree adds nothing to a symmetric boundary, so one degree that gains
+# nothing proves little: a dear degree is tried after one such, and a very dear one is not.
+_DEAR, _VERY_DEAR = 1e7, 3e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +51,12 @@ class Search:
         self.work = 0.0  # roughly in arithmetic operations; a clock would make versions differ
         self.failure: FitError | None = None
 
-    def climb(self, ladder: Iterable[Candidate]) -> None:
-        """Try families of rising degree, until that has stopped paying."""
+    def climb(self, degrees: Iterable[Candidate]) -> None:
+        """Try candidates of rising degree, until that has stopped paying."""
         best, misses = -np.inf, 0
-        for candidate in ladder:
-            dear = len(self._good) * len(candidate.features.monomials) ** 2 / _DEAR
-            # An odd degree adds nothing to a symmetric boundary, so one miss proves little.
-            if dear > 1 and misses >= (1 if dear > 3_000 else 2):
+        for candidate in degrees:
+            work = len(self._good) * candidate.size**2
+            if work > _DEAR and misses >= (1 if work > _VERY_DEAR else 2):
                 return
             reached = self.add(candidate)
             best, misses = max(best, reached), 0 if reached > best else misses + 1
@@ -65,8 +65,10 @@ class Search:
         """Walk both ways along lambda from a likely start. Returns the best criterion."""
         self._progress(f"trying {candidate.label}")
         loss, fixed = candidate.loss(self._scores, self._good), self._options.regularization
-        grid = _LAMBDAS if fixed is None else [fixed]
-        start = grid.index(self.paths[-1].best_lambda) if self.paths else len(grid) // 2
+        grid = candidate.lambdas if fixed is None else (fixed,)
+        start = len(grid) // 2
+        if self.paths and self.paths[-1].candidate.lambdas == grid:
+            start = grid.index(self.paths[-1].best_lambda)
         found: dict[float, tuple[float, Floats]] = {}
         first: Solution | None = None
         peak: tuple[float, Solution, Penalty] | None = None
@@ -101,4 +103,5 @@ class Search:
 
 
 def _step_work(chips: int, weights: int) -> float:
+    """The Hessian and its factor. A chip's own sums cost 30 weights' worth, and Python 2e6."""
     return chips * (weights + 30) ** 2 + weights**3 + 2e6

@@ -9,10 +9,12 @@ import numpy as np
 
 from service.model.arrays import Flags, Floats
 from service.model.features import FeatureMap
+from service.model.polynomial import Polynomial
 from service.training.solvers.moments import PairMoments
 from service.training.solvers.objective import pointwise
 
-_HELD_NUMBERS = 2**22  # a design matrix up to this size is built once and kept
+# A design matrix up to this size is built once and kept. One with a basis is dearer to build.
+_HELD_NUMBERS, _HELD_WITH_BASIS = 2**22, 2**25
 _MANY_CHIPS = 8_192
 _RIM = 0.03  # of the chips
 
@@ -29,7 +31,7 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class LogLoss:
-    features: FeatureMap
+    features: FeatureMap | None  # None where `scores` are the terms themselves
     scores: Floats
     good: Flags
     basis: Floats | None = None  # (terms, weights): if given, theta stands for basis @ theta
@@ -40,7 +42,9 @@ class LogLoss:
 
     @property
     def size(self) -> int:
-        return len(self.features.monomials) if self.basis is None else self.basis.shape[1]
+        if self.basis is not None:
+            return int(self.basis.shape[1])
+        return self.features.size if self.features else int(self.scores.shape[1])
 
     def every(self, step: int) -> Self:
         return replace(self, scores=self.scores[::step].copy(), good=self.good[::step].copy())
@@ -100,17 +104,21 @@ class LogLoss:
     def _built(self) -> Iterator[tuple[Floats, Flags]]:
         step = 2_048 if self.size > 32 else 4_096
         for start in range(0, self.chips, step):
-            terms = self.features.terms(self.scores[start : start + step])
+            terms = self.scores[start : start + step]
+            if self.features:
+                terms = self.features.terms(terms)
             if self.basis is not None:
                 terms = (self.basis.T @ terms.T).T
             yield terms, self.good[start : start + step]
 
     @cached_property
     def _held(self) -> list[tuple[Floats, Flags]]:
-        return list(self._built()) if self.chips * self.size <= _HELD_NUMBERS else []
+        most = _HELD_NUMBERS if self.basis is None else _HELD_WITH_BASIS
+        return list(self._built()) if self.chips * self.size <= most else []
 
     @cached_property
     def _pair(self) -> PairMoments | None:
-        if len(self.features.tests) == 2 and self.basis is None and self.chips >= _MANY_CHIPS:
-            return PairMoments(self.features, self.scores, self.good)
+        features, is_many = self.features, self.chips >= _MANY_CHIPS
+        if isinstance(features, Polynomial) and len(features.tests) == 2 and is_many:
+            return PairMoments(features, self.scores, self.good)
         return None

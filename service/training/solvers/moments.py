@@ -9,14 +9,14 @@ from itertools import pairwise
 import numpy as np
 
 from service.model.arrays import Flags, Floats
-from service.model.features import FeatureMap
+from service.model.polynomial import Polynomial
 from service.training.solvers.objective import pointwise
 
 _BLOCK_CHIPS = 8_192  # few enough for the processor's cache
 
 
 class PairMoments:
-    def __init__(self, features: FeatureMap, scores: Floats, good: Flags) -> None:
+    def __init__(self, features: Polynomial, scores: Floats, good: Flags) -> None:
         self._degree, self._good = features.degree, good
         self._scaled = np.subtract(scores.T, np.array(features.centres)[:, None], order="C")
         self._scaled /= np.array(features.scales)[:, None]

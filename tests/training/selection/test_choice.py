@@ -5,21 +5,21 @@ from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 
 from service.training.evaluation.risk import log_loss
 from service.training.options import Options
-from service.training.selection.candidates import plain
+from service.training.selection.candidates import linear, of_degree
 from service.training.selection.choice import select
 from service.training.selection.criterion import criterion
-from service.training.selection.fitting import fit, linear_features
+from service.training.selection.fitting import fit
 from service.training.solvers.newton import newton
 from service.training.solvers.objective import Penalty
 from tests.training.chips import ring, trained
 
 
 def chosen(scores, good, **options):
-    return select(["t"] * scores.shape[1], scores, good, Options(**options)).fit
+    return select([str(test) for test in range(scores.shape[1])], scores, good, Options(**options)).fit
 
 
 def predict(fit, scores):
-    return expit(fit.features.terms(scores) @ fit.theta)
+    return expit(fit.features.terms(scores[:, list(map(int, fit.features.tests))]) @ fit.theta)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_units_and_offsets_change_no_probability(options):
 
 def test_leave_one_out_is_near_the_real_thing():
     scores, good, _ = ring(150)
-    candidate, exact = plain(linear_features("ab", scores), 2), 0.0
+    candidate, exact = of_degree(linear("ab", scores, (0, 1)), 2), 0.0
     for chip in range(150):
         rest = np.arange(150) != chip
         p = predict(fit(candidate, scores[rest], good[rest], 0.0), scores[~rest])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from service.model.features import FeatureMap
+from service.model.polynomial import Polynomial
 from service.training.solvers.loss import LogLoss
 from service.training.solvers.objective import Penalty, pointwise
 from tests.training.chips import ring
@@ -14,7 +14,7 @@ from tests.training.chips import ring
 
 def unscaled(scores, good, degree):
     tests = scores.shape[1]
-    return LogLoss(FeatureMap(("t",) * tests, degree, (0.0,) * tests, (1.0,) * tests), scores, good)
+    return LogLoss(Polynomial(("t",) * tests, degree, (0.0,) * tests, (1.0,) * tests), scores, good)
 
 
 def test_cost_and_gradient_match_the_reference(public_data):

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from service.model.features import FeatureMap, term_count
+from service.model.polynomial import Polynomial, term_count
 
 
 def test_two_tests_follow_the_documented_order():
-    features = FeatureMap(("a", "b"), 6, (0.0, 0.0), (1.0, 1.0))
+    features = Polynomial(("a", "b"), 6, (0.0, 0.0), (1.0, 1.0))
     expected = [2.0 ** (i - j) * 3.0**j for i in range(7) for j in range(i + 1)]
     assert features.terms(np.array([[2.0, 3.0]]))[0].tolist() == expected
     assert len(expected) == term_count(2, 6) == 28
@@ -18,10 +18,10 @@ def test_terms_and_their_sum_match_scikit_learn(tests, degree, seed):
     random = np.random.default_rng(seed)
     scores, centres = random.normal(size=(7, tests)), random.normal(size=tests)
     scales = random.uniform(0.5, 2, tests)
-    features = FeatureMap(tuple("abcde"[:tests]), degree, tuple(centres), tuple(scales))
+    features = Polynomial(tuple("abcde"[:tests]), degree, tuple(centres), tuple(scales))
     expected = PolynomialFeatures(degree).fit_transform((scores - centres) / scales)
     theta = random.normal(size=expected.shape[1])
 
     np.testing.assert_allclose(features.terms(scores), expected, rtol=1e-12)
-    sums = features.polynomial(theta.tolist(), list(scores.T))
+    sums = features.logit_function(theta.tolist())(list(scores.T))
     np.testing.assert_allclose(sums, expected @ theta, rtol=1e-9, atol=1e-9)

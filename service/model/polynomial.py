@@ -1,0 +1,103 @@
+"""The polynomial feature map: all monomials up to a degree, of centred and scaled scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import combinations_with_replacement
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from service.model.arrays import Column, Floats
+
+_FEW_TESTS = 24  # up to here, one chip's sum is quicker in plain arithmetic than in arrays
+
+
+def term_count(tests: int, degree: int) -> int:
+    return comb(tests + degree, degree)
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    tests: tuple[str, ...]
+    degree: int
+    centres: tuple[float, ...]
+    scales: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return term_count(len(self.tests), self.degree)
+
+    @cached_property
+    def monomials(self) -> list[tuple[int, ...]]:
+        """Each term as the tests it multiplies, in graded order: (), (0,), (1,), (0, 0), ..."""
+        return [
+            monomial
+            for degree in range(self.degree + 1)
+            for monomial in combinations_with_replacement(range(len(self.tests)), degree)
+        ]
+
+    @cached_property
+    def recipe(self) -> list[tuple[int, int, int]]:
+        """(term, parent, test) for all but the intercept: the term is its parent times the test."""
+        position = {monomial: term for term, monomial in enumerate(self.monomials)}
+        return [(term, position[m[:-1]], m[-1]) for m, term in position.items() if m]
+
+    @cached_property
+    def _horner_steps(self) -> list[tuple[int, int, int]]:
+        # Children before parents, depth first, so that only `degree` partial sums are alive.
+        return sorted(self.recipe, key=lambda step: self.monomials[step[0]], reverse=True)
+
+    def scaled(self, columns: Sequence[Column]) -> list[Column]:
+        return [(x - c) / s for x, c, s in zip(columns, self.centres, self.scales, strict=True)]
+
+    def terms(self, scores: Floats) -> Floats:
+        """The design matrix, (chips, terms), with each term contiguous in memory."""
+        scaled = self.scaled(list(scores.T))
+        terms = np.empty((len(self.monomials), len(scores)))
+        terms[0] = 1.0
+        for term, parent, test in self.recipe:
+            np.multiply(terms[parent], scaled[test], out=terms[term])
+        return terms.T
+
+    def logit_function(self, theta: Sequence[float]) -> Callable[[Any], Any]:
+        """theta . terms, from one chip's scores or from columns of them, to the same last bit."""
+        if self.degree > 1 or len(self.tests) <= _FEW_TESTS:
+            return partial(self._horner, theta)
+        centres, scales, slopes = map(np.array, (self.centres, self.scales, theta[1:]))
+
+        def plane(columns: Any) -> Any:
+            if not isinstance(columns[0], float):
+                return self._horner(theta, columns)
+            parts = (np.asarray(columns) - centres) / scales * slopes
+            parts[-1] += theta[0]
+            return np.add.accumulate(parts[::-1]).item(-1)  # in the order of Horner's rule
+
+        return plane
+
+    def _horner(self, theta: Sequence[float], columns: Sequence[Column]) -> Column:
+        """theta . terms by Horner's rule, which never builds the terms."""
+        scaled = self.scaled(columns)
+        sums: list[Any] = list(theta)
+        for term, parent, test in self._horner_steps:
+            part, sums[term] = sums[term], None
+            part *= scaled[test]  # in place, once it is an array
+            part += sums[parent]
+            sums[parent] = part
+        total: Column = sums[0]
+        return total
+
+    def contributions(self, theta: Floats, start: Floats, end: Floats) -> Floats:
+        """Each test's part of logit(end) - logit(start), by integrated gradients."""
+        # The gradient is a polynomial along the path, so Gauss-Legendre nodes integrate it exactly.
+        nodes, weights = np.polynomial.legendre.leggauss(self.degree // 2 + 1)
+        path = start + np.outer((nodes + 1) / 2, end - start)
+        terms, scaled = self.terms(path).T, self.scaled(list(path.T))
+        sums = np.outer(theta, np.ones(len(nodes)))
+        gradient = np.zeros((len(start), len(nodes)))
+        for term, parent, test in reversed(self.recipe):
+            gradient[test] += sums[term] * terms[parent]
+            sums[parent] += sums[term] * scaled[test]
+        parts: Floats = gradient @ weights / 2 * (end - start) / self.scales
+        return parts
