@@ -1,4 +1,4 @@
-"""The region of scores that the training data supports: a box cut by an ellipsoid."""
+"""The region of scores that the training chips support."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,45 +7,74 @@ from typing import Any
 
 import numpy as np
 
-from service.model.arrays import Column, Floats
+from service.model.arrays import Column, Flags, Floats
+from service.model.neighbourhood import Gap, Neighbourhood
 
-# Up to here plain arithmetic beats a BLAS call per chip.
-_FEW_TESTS = 6
+FEW_TESTS = 6  # up to here plain arithmetic beats a BLAS call per chip
+
+_ROUNDING = 1e-6  # far more than two ways of summing a squared distance can differ by
 
 
 @dataclass(frozen=True, eq=False)
 class Guard:
-    """A chip x is inside when low <= x <= high and |whitening @ (x - centre)| <= radius."""
+    """A box, cut by an ellipsoid, by the neighbourhood of the training chips, and by gaps.
+
+    The box is low <= x <= high, and the ellipsoid is |whitening @ (x - centre)| <= radius.
+    """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
     centre: tuple[float, ...]
     whitening: Floats  # (tests, tests)
     radius: float
+    neighbourhood: Neighbourhood | None = None  # None in format 1
+    gaps: tuple[Gap, ...] = ()
 
-    def contains(self, columns: Sequence[Column]) -> Any:
-        """A bool for one chip, flags for many. NaN is outside."""
-        inside = self.surrounds(columns)
-        for x, low, high in zip(columns, self.low, self.high, strict=True):
-            inside &= (low <= x) & (x <= high)
+    def contains(self, scores: Floats) -> Flags:
+        """For (chips, tests) scores. NaN is outside."""
+        inside: Flags = ((self.low <= scores) & (scores <= self.high)).all(axis=1)
+        return inside & self.surrounds(scores)
+
+    def surrounds(self, scores: Floats) -> Flags:
+        """`contains`, without the check of the box."""
+        columns: Any = scores.T
+        with np.errstate(over="ignore", invalid="ignore"):  # far outside
+            if len(columns) <= FEW_TESTS:
+                inside: Flags = self._plain_distance(columns) <= self.radius * self.radius
+            else:
+                inside = self._in_wide_ellipsoid(scores)
+            for gap in self.gaps:
+                inside &= gap.excludes(columns)
+            return self.neighbourhood.contains(scores, inside) if self.neighbourhood else inside
+
+    def surrounds_one(self, scores: Any) -> bool:
+        """`surrounds` for one chip, to the last bit: a list of a few scores, or else an array."""
+        is_few = len(scores) <= FEW_TESTS
+        distance = self._plain_distance(scores) if is_few else self._wide_distance(scores)
+        for gap in self.gaps:
+            if not gap.excludes(scores):
+                return False
+        if distance <= self.radius * self.radius:
+            return self.neighbourhood is None or self.neighbourhood.contains_one(scores)
+        return False
+
+    def _in_wide_ellipsoid(self, scores: Floats) -> Flags:
+        """One matrix product settles all but the chips on the very edge."""
+        white, edge = (scores - self._centre) @ self.whitening.T, self.radius * self.radius
+        distances = np.vecdot(white, white)
+        unsure = np.abs(distances - edge) <= _ROUNDING * edge
+        distances[unsure] = self._wide_distance(scores[unsure])
+        inside: Flags = distances <= edge
         return inside
 
-    def surrounds(self, columns: Sequence[Column]) -> Any:
-        """`contains`, for chips that are known to be in the box."""
-        return self._squared_distance(columns) <= self.radius * self.radius
+    def _wide_distance(self, scores: Floats) -> Any:
+        """Squared. matvec and vecdot work chip by chip, so they round alike in any batch."""
+        white = np.matvec(self.whitening, np.subtract(scores, self._centre, order="C"))
+        return np.vecdot(white, white)
 
-    @cached_property
-    def _rows(self) -> list[list[float]]:
-        rows: list[list[float]] = self.whitening.tolist()
-        return rows
-
-    def _squared_distance(self, columns: Sequence[Column]) -> Any:
+    def _plain_distance(self, columns: Sequence[Column]) -> Any:
+        """Squared."""
         offsets = [x - centre for x, centre in zip(columns, self.centre, strict=True)]
-        if len(offsets) > _FEW_TESTS:
-            # matvec and vecdot work chip by chip, so they round alike in any batch.
-            with np.errstate(over="ignore", invalid="ignore"):
-                white = np.matvec(self.whitening, np.ascontiguousarray(np.transpose(offsets)))
-                return np.vecdot(white, white)
         total: Any = 0.0
         for row in self._rows:
             axis: Any = 0.0
@@ -53,3 +82,12 @@ class Guard:
                 axis += weight * offset
             total += axis * axis
         return total
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.array(self.centre)
+
+    @cached_property
+    def _rows(self) -> list[list[float]]:
+        rows: list[list[float]] = self.whitening.tolist()
+        return rows

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import combinations_with_replacement
+from functools import cached_property
+from itertools import combinations_with_replacement, pairwise
 from math import comb
 from typing import Any
 
 import numpy as np
 
-from service.model.arrays import Column, Floats
+from service.model.arrays import Column, Floats, Indices
 
-_FEW_TESTS = 24  # up to here, one chip's sum is quicker in plain arithmetic than in arrays
+_FEW_TERMS = 64  # up to here, one chip's sum is quicker in plain arithmetic than in arrays
 
 
 def term_count(tests: int, degree: int) -> int:
@@ -62,23 +62,43 @@ class Polynomial:
         return terms.T
 
     def logit_function(self, theta: Sequence[float]) -> Callable[[Any], Any]:
-        """theta . terms, from one chip's scores or from columns of them, to the same last bit."""
-        if self.degree > 1 or len(self.tests) <= _FEW_TESTS:
-            return partial(self._horner, theta)
-        centres, scales, slopes = map(np.array, (self.centres, self.scales, theta[1:]))
+        """theta . terms, of one chip or of (tests, chips) scores, to the same last bit."""
+        centres, scales = np.array(self.centres), np.array(self.scales)
+        is_small, weights = self.size <= _FEW_TERMS, np.array([*theta, 0.0])
 
-        def plane(columns: Any) -> Any:
-            if not isinstance(columns[0], float):
-                return self._horner(theta, columns)
-            parts = (np.asarray(columns) - centres) / scales * slopes
-            parts[-1] += theta[0]
-            return np.add.accumulate(parts[::-1]).item(-1)  # in the order of Horner's rule
+        def logit(scores: Any) -> Any:
+            if isinstance(scores, list):
+                return self._horner(theta, self.scaled(scores))
+            if scores.ndim == 2:
+                return self._horner(theta, list((scores - centres[:, None]) / scales[:, None]))
+            scaled = (scores - centres) / scales
+            if is_small:
+                return self._horner(theta, scaled.tolist())
+            return self._horner_by_degree(weights.copy(), scaled)
 
-        return plane
+        return logit
 
-    def _horner(self, theta: Sequence[float], columns: Sequence[Column]) -> Column:
+    def _horner_by_degree(self, sums: Floats, scaled: Floats) -> float:
+        """The same sums as `_horner` in the same order, for one chip, a whole degree at a time."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            for parents, children in self._children:
+                parts = sums[children] * scaled[::-1]
+                parts[:, 0] += sums[parents]
+                sums[parents] = np.add.accumulate(parts, axis=1)[:, -1]
+        return sums.item(0)
+
+    @cached_property
+    def _children(self) -> list[tuple[slice, Indices]]:
+        """By falling degree, its terms and each one's child by falling test, or else `size`."""
+        tests = len(self.tests)
+        ends = [0, *(term_count(tests, degree) for degree in range(self.degree))]
+        table = np.full((ends[-1], tests), self.size)
+        for term, parent, test in self.recipe:
+            table[parent, -1 - test] = term
+        return [(slice(start, end), table[start:end]) for start, end in pairwise(ends)][::-1]
+
+    def _horner(self, theta: Sequence[float], scaled: Sequence[Column]) -> Column:
         """theta . terms by Horner's rule, which never builds the terms."""
-        scaled = self.scaled(columns)
         sums: list[Any] = list(theta)
         for term, parent, test in self._horner_steps:
             part, sums[term] = sums[term], None

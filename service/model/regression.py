@@ -1,6 +1,6 @@
 """The probability that a chip is good, from its fitted tests' scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, nan
@@ -10,7 +10,7 @@ import numpy as np
 
 from service.model.arrays import Column, Floats
 from service.model.features import FeatureMap
-from service.model.guard import Guard
+from service.model.guard import FEW_TESTS, Guard
 from service.model.polynomial import Polynomial
 
 
@@ -40,26 +40,24 @@ class Regression:
         if not self.tests:
             return np.full(len(scores), self.theta[0])
         with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
-            logits: Floats = self._logit(list(np.ascontiguousarray(scores.T)))
+            logits: Floats = self._logit(np.ascontiguousarray(scores.T))
         return logits
 
     def probabilities(self, scores: Floats) -> Floats:
         """For (chips, fitted tests) scores. NaN outside the guard, whose box is not checked."""
         if not self.tests:
             return np.full(len(scores), sigmoid(self.theta[0]))
-        columns = list(np.ascontiguousarray(scores.T))
-        with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
-            logits = self._logit(columns)
-            probabilities: Floats = sigmoid(logits)
-            probabilities[~(self.guard.surrounds(columns) & np.isfinite(logits))] = nan
+        scores = np.asfortranarray(scores)
+        logits = self.logits(scores)
+        probabilities: Floats = sigmoid(logits)
+        probabilities[~(self.guard.surrounds(scores) & np.isfinite(logits))] = nan
         return probabilities
 
-    def probability(self, scores: Sequence[float]) -> float:
-        """`probabilities` for one chip, to the last bit, without the cost of arrays."""
-        if self.guard.surrounds(scores):
-            logit = self._logit(scores)
-            if isfinite(logit):
-                return float(sigmoid(logit))
+    def probability(self, scores: Floats) -> float:
+        """`probabilities` for one chip inside the box, to the last bit, and much quicker."""
+        chip = scores.tolist() if len(scores) <= FEW_TESTS else scores
+        if self.guard.surrounds_one(chip) and isfinite(logit := self._logit(chip)):
+            return float(sigmoid(logit))
         return nan
 
     @cached_property

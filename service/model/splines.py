@@ -78,8 +78,8 @@ class SplineMap:
         terms[self._starts[-1] :] = self._radial(levels).T
         return terms.T
 
-    def logit_function(self, theta: Sequence[float]) -> Callable[[Sequence[Any]], Any]:
-        """theta . terms, from one chip's scores or from columns of them, to the same last bit."""
+    def logit_function(self, theta: Sequence[float]) -> Callable[[Any], Any]:
+        """theta . terms, of one chip or of (tests, chips) scores, to the same last bit."""
         tables = [
             _segments(spline, heights)
             for spline, heights in zip(self.splines, self._heights(theta), strict=True)
@@ -95,8 +95,10 @@ class SplineMap:
             # matvec and vecdot work chip by chip, so they round alike in any batch.
             return np.vecdot(np.reciprocal(np.matvec(expansion, points)), weights)
 
-        def logit(columns: Sequence[Any]) -> Any:
-            is_one = isinstance(columns[0], float)
+        def logit(scores: Any) -> Any:
+            is_array = isinstance(scores, np.ndarray)
+            is_one = not is_array or scores.ndim == 1
+            columns = scores.tolist() if is_one and is_array else scores
             total: Any = intercept
             norm, levels = 0.0, list[Any]()
             for spline, per_length_squared, rows, table in steps:

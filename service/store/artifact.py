@@ -12,10 +12,10 @@ from service.model.arrays import Floats
 from service.model.decision import Model
 from service.model.features import MAX_TERMS
 from service.store.baseline import Baseline
+from service.store.guard import GuardConfig
 from service.store.limits import LimitConfig, limit_sections, load_limits
 from service.store.regression import (
     FeatureMapConfig,
-    GuardConfig,
     load_regression,
     regression_sections,
 )

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field, NonNegativeInt
 
 from service.model.features import MAX_TERMS, FeatureMap
-from service.model.guard import Guard
 from service.model.polynomial import Polynomial
 from service.model.regression import Regression
 from service.model.splines import Spline, SplineMap
+from service.store.guard import GuardConfig, check_one_each, guard_config, load_guard
 from service.store.section import Positive, Section, pack, unpack
 
 
@@ -41,34 +41,26 @@ class SplineMapConfig(Section):
 FeatureMapConfig = PolynomialConfig | SplineMapConfig
 
 
-class GuardConfig(Section):
-    low: list[float]
-    high: list[float]
-    centre: list[float]
-    whitening: bytes
-    radius: Positive
-
-
 def load_regression(theta: list[float], config: FeatureMapConfig, guard: GuardConfig) -> Regression:
     """Raises ValueError where the parts do not fit together."""
     features = _load_features(config)
     if len(theta) != features.size:
         raise ValueError("theta does not fit the feature map")
-    return Regression(features, tuple(theta), _load_guard(guard, len(features.tests)))
+    return Regression(features, tuple(theta), load_guard(guard, len(features.tests)))
 
 
 def regression_sections(regression: Regression) -> dict[str, Any]:
     return {
         "theta": list(regression.theta),
         "feature_map": _features_config(regression.features),
-        "guard": _guard_config(regression.guard),
+        "guard": guard_config(regression.guard),
     }
 
 
 def _load_features(config: FeatureMapConfig) -> FeatureMap:
     tests = tuple(config.tests)
     if isinstance(config, PolynomialConfig):
-        _check_one_each(len(tests), config.centres, config.scales)
+        check_one_each(len(tests), config.centres, config.scales)
         return Polynomial(tests, config.degree, tuple(config.centres), tuple(config.scales))
     splines = tuple(_load_spline(each, at, len(tests)) for at, each in enumerate(config.splines))
     lengths = tuple(each.length for each in config.splines)
@@ -106,30 +98,4 @@ def _features_config(features: FeatureMap) -> FeatureMapConfig:
     ]
     return SplineMapConfig(
         tests=list(features.tests), splines=splines, centres=pack(features.centres)
-    )
-
-
-def _check_one_each(tests: int, *lists: list[float]) -> None:
-    if any(len(values) != tests for values in lists):
-        raise ValueError("a list does not have one value for each fitted test")
-
-
-def _load_guard(config: GuardConfig, tests: int) -> Guard:
-    _check_one_each(tests, config.low, config.high, config.centre)
-    return Guard(
-        tuple(config.low),
-        tuple(config.high),
-        tuple(config.centre),
-        unpack(config.whitening, tests, tests),
-        config.radius,
-    )
-
-
-def _guard_config(guard: Guard) -> GuardConfig:
-    return GuardConfig(
-        low=list(guard.low),
-        high=list(guard.high),
-        centre=list(guard.centre),
-        whitening=pack(guard.whitening),
-        radius=guard.radius,
     )

@@ -23,5 +23,5 @@ def test_terms_and_their_sum_match_scikit_learn(tests, degree, seed):
     theta = random.normal(size=expected.shape[1])
 
     np.testing.assert_allclose(features.terms(scores), expected, rtol=1e-12)
-    sums = features.logit_function(theta.tolist())(list(scores.T))
+    sums = features.logit_function(theta.tolist())(scores.T)
     np.testing.assert_allclose(sums, expected @ theta, rtol=1e-9, atol=1e-9)

@@ -1,7 +1,7 @@
 """Fitting the guard: the good chips with room for their tails, and the failed chips beside them.
 
-Failed chips join only once the region has reached them, so one that lies far out never opens a
-gap between itself and the rest, in which the polynomial would be free to accept.
+A few failed chips far out are left outside, so that they do not stretch the region over scores at
+which no chip was seen. Many are a population, which the regression has learnt to reject.
 """
 
 from dataclasses import replace
@@ -11,60 +11,60 @@ from scipy.special import ndtri
 
 from service.model.arrays import Flags, Floats
 from service.model.guard import Guard
+from service.training.screening.neighbourhood_fitting import find_gaps, fit_neighbourhood
 
 _ENOUGH = 100_000  # chips of a class; more would move the edge by parts per million
-_BLOCK_SCORES = 2**18  # sorted at a time, in the processor's cache
-_ROUNDS = 4
+_ENOUGH_FOR_HOLES = 10_000  # and a fresh chip is then outside some 3 times in 100,000
+_ROUNDS = 4  # in which failed chips within reach join, and extend the reach
+_FEW_STRAYS, _STRAY_SHARE = 2, 0.005  # failed chips that may be left outside
 _MARGIN = 0.1  # of the span, beyond the last chip
+_FAILED_MARGIN = 1.01  # hardly any: past failed chips, a polynomial turns back up and accepts
+_SINGLE_PRECISION = 1e-7  # lets a constant test through a change of number format
+_LEAST_RADIUS = 1e-9  # where every test is constant
 _THIN = 0.1  # an axis with less variance than this, in standard scores, is a strong correlation
-_THINNEST = 1e-3  # spread; tests that agree exactly are still allowed their rounding
+_LEAST_EXTENT = 3e-3  # tests that agree exactly are still allowed their rounding
+_BELL_OVERKILL = 1 / 300  # over all tails together, were the tests normal
+_TRUSTED_TAIL = 400  # chips, from which a heavy tail earns its full stretch
+_PLENTY_A_TEST = 100  # chips, from which fresh ones lie no farther out than the fitted ones
 
 
 def fit_guard(scores: Floats, good: Flags) -> Guard:
-    """From chips that are not wild."""
+    """From chips that are not outliers."""
     if not scores.shape[1]:
         return Guard((), (), (), np.eye(0), 1.0)
-    passed, failed = _thinned(scores, good), _thinned(scores, ~good)
+    passed, failed = _thinned(scores, good, _ENOUGH), _thinned(scores, ~good, _ENOUGH)
     guard, joined = _enclose(passed, failed[:0]), np.zeros(len(failed), dtype=bool)
     for _ in range(_ROUNDS):
         within_reach = replace(guard, radius=(1 + 2 * _MARGIN) * guard.radius)
-        reached = joined | within_reach.contains(list(failed.T))
+        reached = joined | within_reach.contains(failed)
         if (reached == joined).all():
             break
         guard, joined = _enclose(passed, failed[reached]), reached
-    return guard
+    if np.count_nonzero(~joined) > max(_FEW_STRAYS, _STRAY_SHARE * (len(passed) + len(failed))):
+        guard, joined = _enclose(passed, failed), np.ones_like(joined)
+
+    passed = _thinned(passed, np.ones(len(passed), bool), _ENOUGH_FOR_HOLES)
+    chips = np.concatenate([passed, _thinned(failed, joined, _ENOUGH_FOR_HOLES)])
+    neighbourhood = fit_neighbourhood(chips, np.arange(len(chips)) < len(passed))
+    return replace(guard, neighbourhood=neighbourhood, gaps=find_gaps(chips))
 
 
-def tail_range(scores: Floats, tails: int) -> tuple[Floats, Floats]:
-    """For each column, a low and a high that fresh chips seldom pass, in any of `tails` tails."""
-    low, high = np.empty((2, scores.shape[1]))
-    step = max(1, _BLOCK_SCORES // len(scores))
-    for start in range(0, scores.shape[1], step):
-        block = slice(start, start + step)
-        ordered = np.array(scores[:, block].T, order="C")
-        ordered.sort()
-        median = (ordered[:, (len(scores) - 1) // 2] + ordered[:, len(scores) // 2]) / 2
-        offsets = ordered.T - median
-        low[block] = median - _reach(-offsets[::-1], tails)
-        high[block] = median + _reach(offsets, tails)
-    return low, high
-
-
-def _thinned(scores: Floats, among: Flags) -> Floats:
+def _thinned(scores: Floats, among: Flags, most: int) -> Floats:
     rows = np.flatnonzero(among)
-    if len(rows) > _ENOUGH:
-        rows = np.random.default_rng(0).choice(rows, _ENOUGH, replace=False, shuffle=False)
+    if len(rows) > most:
+        rows = np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False)
     return np.asfortranarray(scores[rows])
 
 
 def _enclose(passed: Floats, failed: Floats) -> Guard:
-    chips = np.asfortranarray(np.concatenate([passed, failed]))
-    low, high, median = chips.min(axis=0), chips.max(axis=0), np.median(passed, axis=0)
-    # The second part lets a constant test through a change of number format.
-    margin = (_MARGIN + 2 / len(passed)) * (high - low) + 1e-7 * np.abs(median) * (low == high)
+    """The box and the ellipsoid."""
+    chips, ordered = np.asfortranarray(np.concatenate([passed, failed])), np.sort(passed, axis=0)
+    low, high, median = chips.min(axis=0), chips.max(axis=0), ordered[len(passed) // 2]
+    margin = (_MARGIN + 2 / len(passed)) * (high - low)
+    margin += _SINGLE_PRECISION * np.abs(median) * (low == high)
     tails = 2 * len(median)
-    tail_low, tail_high = tail_range(passed, tails)
-    low, high = np.minimum(low - margin, tail_low), np.maximum(high + margin, tail_high)
+    low = np.minimum(low - margin, median - _reach(median - ordered[::-1], tails))
+    high = np.maximum(high + margin, median + _reach(ordered - median, tails))
 
     centre, whitening = _ellipsoid(chips)
     distances = _distances(chips, centre, whitening)
@@ -72,9 +72,8 @@ def _enclose(passed: Floats, failed: Floats) -> Guard:
     radius = max(
         float(_reach(of_passed, tails)[0]) * _optimism(chips),
         (1 + 2 * _MARGIN) * float(of_passed.max()),
-        # No margin past failed chips: that is where a polynomial turns back up, and accepts.
-        1.01 * float(distances.max()),
-        1e-9,
+        _FAILED_MARGIN * float(distances.max()),
+        _LEAST_RADIUS,
     )
     return Guard(
         tuple(low.tolist()), tuple(high.tolist()), tuple(centre.tolist()), whitening, radius
@@ -94,10 +93,10 @@ def _reach(offsets: Floats, tails: int) -> Floats:
     base = np.where(top > 0, top, last).min(axis=0)
     with np.errstate(invalid="ignore"):
         weight = np.nan_to_num(np.log(np.maximum(top, base) / base).mean(axis=0))
-    most = 1 + (2 + np.log(tails)) * min(1, chips / 400)
+    most = 1 + (2 + np.log(tails)) * min(1, chips / _TRUSTED_TAIL)
     stretch = np.exp(np.minimum(weight * (1 + np.log(tails)), np.log(most)))
     # Few chips say little of a tail, so allow it at least a bell curve's.
-    stretch = np.maximum(stretch, ndtri(1 / 300 / tails) / ndtri(1 / (chips + 2)))
+    stretch = np.maximum(stretch, ndtri(_BELL_OVERKILL / tails) / ndtri(1 / (chips + 2)))
     # A count or a code, known by its ties, may be one step past the last one seen.
     step = last - np.where(offsets < last, offsets, 0).max(axis=0).clip(0)
     tied = (top[1:] == top[:-1]).any(axis=0)
@@ -114,7 +113,7 @@ def _ellipsoid(chips: Floats) -> tuple[Floats, Floats]:
     standard = (chips - centre) * per_spread
     variances, axes = np.linalg.eigh(standard.T @ standard / len(chips))
     # By extent and not by variance, lest one heavy tail set the radius for every axis.
-    extents = np.abs(axes.T @ standard.T).max(axis=1).clip(3 * _THINNEST)
+    extents = np.abs(axes.T @ standard.T).max(axis=1).clip(_LEAST_EXTENT)
     # Wide axes say little that the box does not, and in their hundreds would drown a thin one.
     wide = variances > _THIN
     extents[wide] *= max(1.0, wide.sum() / 2) ** 0.5
@@ -128,7 +127,7 @@ def _distances(chips: Floats, centre: Floats, whitening: Floats) -> Floats:
 
 def _optimism(chips: Floats) -> float:
     """How much farther out fresh chips lie than those that shaped the ellipsoid."""
-    if not 10 <= len(chips) < 100 * chips.shape[1]:
+    if not 10 <= len(chips) < _PLENTY_A_TEST * chips.shape[1]:
         return 1.0
     fresh = np.arange(len(chips)) % 5 == 0
     distances = _distances(chips, *_ellipsoid(chips[~fresh]))

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from service.model.arrays import Flags, Floats
 from service.model.features import MAX_TERMS
 from service.model.splines import SplineMap

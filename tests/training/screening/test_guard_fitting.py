@@ -39,7 +39,7 @@ def test_the_course_chips_are_inside_and_far_ones_are_not(public_data):
 def test_fresh_good_chips_are_inside(shape, tests):
     random = np.random.default_rng(0)
     guard = guard_of(SHAPES[shape](random, (1_000, tests)), random.random(1_000) < 0.8)
-    assert guard.contains(list(SHAPES[shape](random, (20_000, tests)).T)).mean() > 0.995
+    assert guard.contains(SHAPES[shape](random, (20_000, tests))).mean() > 0.995
 
 
 @pytest.mark.parametrize("tests", [2, 5, 40])
@@ -48,8 +48,8 @@ def test_an_unseen_combination_of_ordinary_scores_is_outside(tests):
     scores = random.lognormal(size=(1_000, tests))
     scores[:, :2] = random.normal(size=(1_000, 1)) + 0.1 * random.normal(size=(1_000, 2))
     guard, others = guard_of(scores, scores[:, 0] < 1.5), [1.0] * (tests - 2)
-    assert guard.contains([1.0, 1.0, *others])
-    assert not guard.contains([1.0, -1.0, *others])
+    assert guard.contains(np.array([[1.0, 1.0, *others]]))
+    assert not guard.contains(np.array([[1.0, -1.0, *others]]))
 
 
 @settings(max_examples=15)
@@ -124,5 +124,5 @@ def test_a_constant_test_admits_only_its_value():
     scores, good, _ = ring(tests=3)
     scores[:, 2] = 3.3
     guard = guard_of(scores, good)
-    assert guard.contains([0.0, 0.0, float(np.float32(3.3))])
-    assert not guard.contains([0.0, 0.0, 3.31])
+    assert guard.contains(np.array([[0.0, 0.0, float(np.float32(3.3))]]))
+    assert not guard.contains(np.array([[0.0, 0.0, 3.31]]))

@@ -15,7 +15,9 @@ from tests.training.chips import ring, trained
 
 
 def chosen(scores, good, **options):
-    return select([str(test) for test in range(scores.shape[1])], scores, good, Options(**options)).fit
+    return select(
+        [str(test) for test in range(scores.shape[1])], scores, good, Options(**options)
+    ).fit
 
 
 def predict(fit, scores):
@@ -88,7 +90,7 @@ def test_units_and_offsets_change_no_probability(options):
 
 def test_leave_one_out_is_near_the_real_thing():
     scores, good, _ = ring(150)
-    candidate, exact = of_degree(linear("ab", scores, (0, 1)), 2), 0.0
+    candidate, exact = of_degree(linear("01", scores, (0, 1)), 2), 0.0
     for chip in range(150):
         rest = np.arange(150) != chip
         p = predict(fit(candidate, scores[rest], good[rest], 0.0), scores[~rest])
@@ -98,8 +100,8 @@ def test_leave_one_out_is_near_the_real_thing():
 
 
 def test_a_blend_has_the_cost_and_a_covariance_of_its_own_theta():
-    scores, good, _ = ring(100, 3)
-    selection = select("abc", scores, good, Options())
+    scores, good, _ = ring(100)
+    selection = select("ab", scores, good, Options())
     best = selection.fit
     logits = best.features.terms(scores) @ best.theta
     summed = (np.logaddexp(0, logits) - good * logits).sum()
