@@ -45,7 +45,7 @@ def peer(classifier, chips, fresh):
 
 def predictions(chips, fresh):
     searched = chipqa(chips, fresh)
-    inside = fit_guard(chips.scores, chips.good).contains(list(fresh.T))
+    inside = fit_guard(chips.scores, chips.good).contains(fresh)
     found = {"chipqa": searched, "With the guard": searched * inside}
     few = len(chips.tests) <= 4
     found["Degree 6, lambda 1"] = chipqa(chips, fresh, degree=6, regularization=1) if few else None

@@ -137,7 +137,7 @@ class Model:
             if not self.required and np.isnan(scores).all():
                 return Reason.no_measurement.value, nan, NO_TEST
         if isinstance(scores, np.ndarray):
-            fitted = scores.take(self._fitted_array).tolist()
+            fitted: Floats | list[float] = scores.take(self._fitted_array)
         else:
             fitted = [scores[test] for test in self.fitted]
         probability = self.regression.probability(fitted)

@@ -32,8 +32,8 @@ class Guard:
 
     def contains(self, scores: Floats) -> Flags:
         """For (chips, tests) scores. NaN is outside."""
-        inside: Flags = ((self.low <= scores) & (scores <= self.high)).all(axis=1)
-        return inside & self.surrounds(scores)
+        in_box = (self.low <= scores) & (scores <= self.high)
+        return np.asarray(in_box.all(axis=1) & self.surrounds(scores))
 
     def surrounds(self, scores: Floats) -> Flags:
         """`contains`, without the check of the box."""
@@ -48,7 +48,7 @@ class Guard:
             return self.neighbourhood.contains(scores, inside) if self.neighbourhood else inside
 
     def surrounds_one(self, scores: Any) -> bool:
-        """`surrounds` for one chip, to the last bit: a list of a few scores, or else an array."""
+        """`surrounds` for one chip, to the last bit. A few scores are quickest in a list."""
         is_few = len(scores) <= FEW_TESTS
         distance = self._plain_distance(scores) if is_few else self._wide_distance(scores)
         for gap in self.gaps:

@@ -88,7 +88,7 @@ class Neighbourhood:
 
     @cached_property
     def _lookup(self) -> tuple[list[float], list[float], Flags, list[bool]]:
-        """A grid over the first and last tests: its start, cells a unit, and cells wholly inside."""
+        """A grid over the first and last tests: its start, cells a unit, and those all inside."""
         anchors = self.anchors.clip(-0.8 * _FARTHEST, 0.8 * _FARTHEST)
         offsets = anchors / np.sqrt(1 - (anchors / _FARTHEST) ** 2)  # undoes the compression
         low, high = offsets.min(axis=0) - self.radius, offsets.max(axis=0) + self.radius

@@ -68,7 +68,9 @@ class Polynomial:
 
         def logit(scores: Any) -> Any:
             if isinstance(scores, list):
-                return self._horner(theta, self.scaled(scores))
+                if is_small:
+                    return self._horner(theta, self.scaled(scores))
+                scores = np.array(scores)
             if scores.ndim == 2:
                 return self._horner(theta, list((scores - centres[:, None]) / scales[:, None]))
             scaled = (scores - centres) / scales

@@ -53,9 +53,10 @@ class Regression:
         probabilities[~(self.guard.surrounds(scores) & np.isfinite(logits))] = nan
         return probabilities
 
-    def probability(self, scores: Floats) -> float:
+    def probability(self, scores: list[float] | Floats) -> float:
         """`probabilities` for one chip inside the box, to the last bit, and much quicker."""
-        chip = scores.tolist() if len(scores) <= FEW_TESTS else scores
+        is_short_array = isinstance(scores, np.ndarray) and len(scores) <= FEW_TESTS
+        chip = np.asarray(scores).tolist() if is_short_array else scores
         if self.guard.surrounds_one(chip) and isfinite(logit := self._logit(chip)):
             return float(sigmoid(logit))
         return nan

@@ -17,6 +17,7 @@ _ENOUGH = 100_000  # chips of a class; more would move the edge by parts per mil
 _ENOUGH_FOR_HOLES = 10_000  # and a fresh chip is then outside some 3 times in 100,000
 _ROUNDS = 4  # in which failed chips within reach join, and extend the reach
 _FEW_STRAYS, _STRAY_SHARE = 2, 0.005  # failed chips that may be left outside
+_JUMP = 1.5  # times as far out as the chip before
 _MARGIN = 0.1  # of the span, beyond the last chip
 _FAILED_MARGIN = 1.01  # hardly any: past failed chips, a polynomial turns back up and accepts
 _SINGLE_PRECISION = 1e-7  # lets a constant test through a change of number format
@@ -40,13 +41,23 @@ def fit_guard(scores: Floats, good: Flags) -> Guard:
         if (reached == joined).all():
             break
         guard, joined = _enclose(passed, failed[reached]), reached
-    if np.count_nonzero(~joined) > max(_FEW_STRAYS, _STRAY_SHARE * (len(passed) + len(failed))):
-        guard, joined = _enclose(passed, failed), np.ones_like(joined)
+    few = max(_FEW_STRAYS, int(_STRAY_SHARE * (len(passed) + len(failed))))
+    if np.count_nonzero(~joined) > few:
+        joined |= ~_strays(_distances(failed, np.array(guard.centre), guard.whitening), few)
+        guard = _enclose(passed, failed[joined])
 
     passed = _thinned(passed, np.ones(len(passed), bool), _ENOUGH_FOR_HOLES)
     chips = np.concatenate([passed, _thinned(failed, joined, _ENOUGH_FOR_HOLES)])
     neighbourhood = fit_neighbourhood(chips, np.arange(len(chips)) < len(passed))
     return replace(guard, neighbourhood=neighbourhood, gaps=find_gaps(chips))
+
+
+def _strays(distances: Floats, most: int) -> Flags:
+    """Those of the `most` farthest chips that lie beyond a jump in distance."""
+    farthest = np.sort(distances)[-1 - most :]
+    before_jumps = farthest[:-1][farthest[1:] > _JUMP * farthest[:-1]]
+    strays: Flags = distances > before_jumps.min(initial=np.inf)
+    return strays
 
 
 def _thinned(scores: Floats, among: Flags, most: int) -> Floats:

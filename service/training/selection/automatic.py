@@ -22,7 +22,7 @@ _SCREENED_CHIPS = 6_000
 # Candidates are compared on a sample. Past 20 to 1, more of the common class add under 5%.
 _FEWEST_COMPARED, _COMPARED_A_RARE_CHIP = 6_000, 20
 # In chips x weights^2, the products in one Hessian, of which a core does some 3e10 a second:
-_POLYNOMIAL_WORK, _FINAL_WORK = 5e8, 1e10
+_POLYNOMIAL_WORK, _FINAL_WORK = 1.5e8, 1e10
 _FINAL_SPLINE_CHIPS = 100_000
 
 
