@@ -37,7 +37,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(fold(cell)) is not None
+    return bool(_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(fold(cell)))
 
 
 def is_word(cell: str) -> bool:
@@ -72,4 +72,6 @@ def is_verdict(cell: str) -> bool:
 
 def tidy(text: str) -> str:
     """A name or a unit, on one line and in one Unicode form."""
+    if text.isascii() and text.isalnum():
+        return text
     return printable(unicodedata.normalize("NFC", " ".join(text.strip(PADDING).split())))

@@ -70,7 +70,8 @@ def widened(single: NDArray[np.float32]) -> Floats:
 
 def _to_numpy(values: pa.ChunkedArray) -> Floats:
     chunks = values.cast(pa.float64()).chunks
-    return np.concatenate([np.empty(0), *(c.to_numpy(zero_copy_only=False) for c in chunks)])
+    arrays = [chunk.to_numpy(zero_copy_only=False) for chunk in chunks]
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0), *arrays])
 
 
 def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:

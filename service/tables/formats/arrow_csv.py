@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from service.model.arrays import Floats
 from service.tables.cells import MISSING, PADDING
 from service.tables.formats.rows import Body
 from service.tables.size_limits import MAX_LINE_CHARACTERS
@@ -25,8 +28,7 @@ class _IrregularError(Exception):
 
 @dataclass
 class _Block:
-    line_count: int
-    table: pa.Table = None
+    texts: pa.Table = None  # the columns that are not parsed
     dropped: list[int] = field(default_factory=list)  # lines, from the block's first
     empty: list[int] = field(default_factory=list)  # those of them that held only separators
     lengths: dict[int, int] = field(default_factory=dict)  # by row
@@ -46,27 +48,35 @@ class ArrowReader:
 
         None where a row is too long, or its quotation marks need a closer look.
         """
+        spans = list(self._spans(start, stop))
+        offsets = np.cumsum([0, *(count_lines(self.content, *span) for span in spans)])
+        # Each block puts its scores here at once, so that the next one can reuse its memory.
+        scores = np.empty((sum(self.numeric), offsets[-1]))
         try:
             with ThreadPoolExecutor(pa.cpu_count()) as pool:
-                blocks = list(pool.map(self._block, self._spans(start, stop)))
+                blocks = list(pool.map(self._block, spans, np.split(scores, offsets[1:-1], axis=1)))
         except _IrregularError:
             return None
         except pa.ArrowInvalid:  # perhaps a word among numbers, which a column of text can hold
             as_text = replace(self, numeric=[False] * len(self.numeric))
             return as_text.read(start, stop, first_line) if any(self.numeric) else None
 
-        line, row = first_line, 0
+        row, unused = 0, []
         dropped, empty, lengths = [], [], {}
-        for block in blocks:
-            dropped += [line - first_line + n for n in block.dropped]
-            empty += [line + n for n in block.empty]
+        for block, (line, end) in zip(blocks, pairwise(offsets.tolist()), strict=True):
+            dropped += [line + n for n in block.dropped]
+            empty += [first_line + line + n for n in block.empty]
             lengths.update({row + n: length for n, length in block.lengths.items()})
-            line, row = line + block.line_count, row + len(block.table)
-        lines = (
-            np.delete(np.arange(first_line, line), dropped) if dropped else range(first_line, line)
-        )
-        table = pa.concat_tables(block.table for block in blocks)
-        return Body(table.columns[: len(self.numeric)], lines, lengths), empty
+            unused += range(end - len(block.dropped), end)
+            row += end - line - len(block.dropped)
+        lines: range | NDArray[np.int64] = range(first_line, first_line + row)
+        if dropped:
+            lines = first_line + np.delete(np.arange(row + len(dropped)), dropped)
+            scores = np.delete(scores, unused, axis=1)
+        numbers = (pa.chunked_array([values]) for values in scores)
+        texts = iter(pa.concat_tables(block.texts for block in blocks).columns)
+        columns = [next(numbers if numeric else texts) for numeric in self.numeric]
+        return Body(columns, lines, lengths), empty
 
     def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self.length)
@@ -75,7 +85,7 @@ class ArrowReader:
             yield start, end
             start = end
 
-    def _block(self, span: tuple[int, int]) -> _Block:
+    def _block(self, span: tuple[int, int], scores: Floats) -> _Block:
         view = memoryview(self.content)[slice(*span)]
         data = np.frombuffer(view, np.uint8)
         starts = np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)
@@ -88,21 +98,32 @@ class ArrowReader:
             if quoted[stops - 1].any() or self.content.find(b' "', *span) >= 0:
                 raise _IrregularError
             separators &= ~quoted
-        lengths = np.add.reduceat(separators.view(np.uint8), starts, dtype=np.uint16) + 1
+        # A count that overflows leaves a line of the wrong length, which Arrow refuses.
+        counter = np.min_scalar_type(self.length)
+        lengths = np.add.reduceat(separators.view(np.uint8), starts, dtype=counter) + np.int32(1)
 
-        block = _Block(len(starts))
+        block = _Block()
         odd = np.flatnonzero((lengths != self.length) | self._may_be_no_row(data, starts))
         pieces: list[bytes | memoryview] = []
         done = 0
         for line, start, stop, length in np.c_[odd, starts[odd], stops[odd], lengths[odd]].tolist():
             pieces += [view[done:start], self._evened(bytes(view[start:stop]), line, length, block)]
             done = stop
-        block.table = self._parsed(
-            b"".join([*pieces, view[done:]]) if pieces else view,
-            padded=self.content.find(b" ", *span) >= 0 or not any(self.numeric),
-        )
-        if len(block.table) != block.line_count - len(block.dropped):
+        table = self._parsed(b"".join([*pieces, view[done:]]) if pieces else view)
+        if len(table) != len(starts) - len(block.dropped):
             raise _IrregularError
+        if len(table) and any(self.numeric):
+            (batch,) = (
+                table.select(np.flatnonzero(self.numeric).tolist()).combine_chunks().to_batches()
+            )
+            scores[:, : len(table)] = (
+                batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+            )
+        block.texts = table.select([n for n, numeric in enumerate(self.numeric) if not numeric])
+        if self.content.find(b" ", *span) >= 0 or not any(self.numeric):
+            block.texts = pa.table(
+                list(map(_trimmed, block.texts.columns)), block.texts.column_names
+            )
         return block
 
     def _may_be_no_row(
@@ -117,6 +138,12 @@ class ArrowReader:
             suspect[tuple(line[:2])] = True
         found: NDArray[np.bool_] = suspect.ravel().take(first.astype(np.uint16) << 8 | second)
         return found
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        types = [pa.float64() if numeric else pa.string() for numeric in self.numeric]
+        types += [pa.null()] * (self.length - len(types))
+        return pa.schema((str(n), kind) for n, kind in enumerate(types))
 
     @property
     def _blank(self) -> bytes:
@@ -140,13 +167,11 @@ class ArrowReader:
             block.lengths[line - len(block.dropped)] = length
         return text + delimiter * (self.length - length) + b"\n"
 
-    def _parsed(self, lines: bytes | memoryview, padded: bool) -> pa.Table:
-        types = [pa.float64() if numeric else pa.string() for numeric in self.numeric]
-        types += [pa.null()] * (self.length - len(types))
-        schema = pa.schema((str(n), kind) for n, kind in enumerate(types))
+    def _parsed(self, lines: bytes | memoryview) -> pa.Table:
+        schema = self._schema
         if not lines:
             return schema.empty_table()
-        table = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             pa.py_buffer(lines),
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(lines) + 1, column_names=schema.names
@@ -160,10 +185,13 @@ class ArrowReader:
                 check_utf8=False,
             ),
         )
-        if not padded:
-            return table
-        columns = [_trimmed(c) if c.type == pa.string() else c for c in table.columns]
-        return pa.table(columns, schema=schema)
+
+
+def count_lines(content: bytes, start: int, stop: int) -> int:
+    """Several times as fast as `bytes.count`."""
+    data = np.frombuffer(content, np.uint8)[start : stop - 1]
+    blocks = (data[n : n + _BLOCK_BYTES] for n in range(0, len(data), _BLOCK_BYTES))
+    return 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
 
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:

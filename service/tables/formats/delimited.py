@@ -14,7 +14,7 @@ from service.errors import InputError
 from service.tables import size_limits
 from service.tables.cells import PADDING, is_number
 from service.tables.formats.aligned import Alignment
-from service.tables.formats.arrow_csv import ArrowReader
+from service.tables.formats.arrow_csv import ArrowReader, count_lines
 from service.tables.formats.rows import Body, Row
 
 _ENCODINGS = [
@@ -48,7 +48,7 @@ class Text:
 
     @cached_property
     def line_count(self) -> int:
-        return self._content.count(b"\n") + (not self._content.endswith(b"\n"))
+        return count_lines(self._content, 0, len(self._content))
 
     def rows(self) -> Iterator[Row]:
         if self.delimiter:
@@ -126,9 +126,9 @@ def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
     if encoding is None:
         raise InputError(f"{origin} is not text, xlsx, Parquet or STDF; save it as CSV in UTF-8")
     try:
-        text = content.decode(encoding)
-        unchanged = codecs.lookup(encoding).name == "utf-8"
-        return (content if unchanged else text.encode()).removeprefix(codecs.BOM_UTF8)
+        if codecs.lookup(encoding).name == "utf-8" and content.isascii():
+            return content  # a large file would be copied twice for nothing
+        return content.decode(encoding).encode().removeprefix(codecs.BOM_UTF8)
     except UnicodeError as error:
         raise InputError(
             f"{origin} is not in {encoding}; name its encoding with --encoding, as in "

@@ -15,7 +15,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Body:
-    """A run of rows, by column. An empty cell is null."""
+    """A run of rows, by column. An empty cell is null, or NaN in a column of numbers."""
 
     columns: list[pa.ChunkedArray]
     lines: range | NDArray[np.int64]

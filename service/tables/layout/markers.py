@@ -46,7 +46,7 @@ def is_footer(cells: Sequence[str]) -> bool:
 
 
 def filled_width(cells: Sequence[str]) -> int:
-    return max((n + 1 for n, cell in enumerate(cells) if cell), default=0)
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
 
 
 @lru_cache(maxsize=2**12)

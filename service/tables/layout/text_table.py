@@ -108,7 +108,7 @@ class TableReader:
 
     def _table(self, body: Body, footer: Sequence[Row]) -> Table:
         # Where rows end in a separator, one that lost a cell still has enough of them.
-        last = np.asarray(body.columns[-1].is_null()) if body.lengths else ()
+        last = np.asarray(body.columns[-1].is_null(nan_is_null=True)) if body.lengths else ()
         short = {n: min(had, self.width - 1) for n, had in body.lengths.items() if last[n]}
         notes = []
         if footer:

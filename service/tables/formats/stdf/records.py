@@ -69,8 +69,11 @@ def flags(records: pa.Table, name: str, default: int) -> NDArray[np.uint8]:
     field = field.combine_chunks() if isinstance(field, pa.ChunkedArray) else field
     if field.null_count == len(field):
         return np.full(len(field), default, np.uint8)
-    field = field.fill_null(bytes([default])).cast(pa.binary(1))
-    return np.frombuffer(field.buffers()[1], np.uint8, len(field), field.offset)
+    # Each value that is there is one byte, and Arrow keeps them back to back.
+    field = field.fill_null(bytes([default])) if field.null_count else field
+    _, offsets, data = field.buffers()
+    first = int(np.frombuffer(offsets, np.int32)[field.offset])
+    return np.frombuffer(data, np.uint8, len(field), first)
 
 
 def sockets(records: pa.Table) -> Integers:

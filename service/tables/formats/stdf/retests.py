@@ -63,6 +63,8 @@ def supersede(runs: Sequence[Run]) -> None:
 def _within_run(run: Run) -> None:
     """By the parts' own flags or, with no wafer, by places that only failed parts come back to."""
     parts = run.parts
+    if not (any(parts.places) or parts.replaces_id.any() or parts.replaces_place.any()):
+        return
     by_id: dict[Hashable, int] = {}
     by_place: dict[Hashable, int] = {}
     unflagged = []
