@@ -14,7 +14,7 @@ from service.tables.table import Column, Table
 from service.tables.units import UNIT
 
 # `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
-_READING = rf"[<>~]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[*!]| ?\(.*\))?"
+_READING = rf"[<>~*(]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[-*!)pnu]| ?\(.*\))?"
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a double holds exactly
 
 

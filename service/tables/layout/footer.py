@@ -39,7 +39,7 @@ def footer_of(upwards: Iterator[Row], layout: Layout, width: int) -> tuple[int, 
         if row.line < first or chips == 3:
             break
         tail.append(row)
-        closing = is_footer(row.cells) or layout.kinds.is_captioned(row.cells)
+        closing = is_footer(row.cells) or layout.kinds.has_caption(row.cells)
         chips += layout.kinds.fits(row.cells) and not closing
     footer: list[Row] = []
     lines = [row.line for row in without_footer(reversed(tail), layout, width, footer)]
@@ -55,7 +55,7 @@ def _closes(cells: Sequence[str], footer: Sequence[Row], layout: Layout, width: 
             and all(map(is_word, filter(None, above)))
             for _, above in footer[-_REMEMBERED:]
         )
-    if layout.kinds.is_captioned(cells):
+    if layout.kinds.is_remark(cells) or (footer and layout.kinds.has_caption(cells)):
         return True
     if first and any(first == other.cells[0] for other in footer[:_REMEMBERED]):
         return False

@@ -77,7 +77,8 @@ def find_layout(origin: str, head: list[Row]) -> Layout | None:
         described.setdefault("low", described.get("min", []))
         described.setdefault("high", described.get("max", []))
         if not (described["low"] and described["high"]):
-            refuse_unknown_markers(origin, described.get("caption", []), kinds)
+            marked = described["low"] + described["high"]
+            refuse_unknown_markers(origin, described.get("caption", []), marked, kinds)
     return Layout(head, kinds, header, start, preamble, described)
 
 
@@ -94,7 +95,7 @@ def _likeliest_header(rows: Sequence[Row], kinds: RowKinds) -> tuple[int, Row | 
 def _end_of_heading(rows: Sequence[Row], start: int, kinds: RowKinds) -> int:
     """The first row after the units, limits and test conditions that follow `start`."""
     for n, (_, cells) in enumerate(rows[start:], start):
-        if kinds.describes(cells) or kinds.is_captioned(cells):
+        if kinds.describes(cells) or kinds.is_remark(cells):
             start = n + 1
         elif not kinds.is_unidentified(cells):
             break

@@ -37,6 +37,10 @@ def _likely_chips(rows: Sequence[Row]) -> list[list[str]]:
     return last[-_SAMPLE_CHIPS:] or [rows[-1].cells]
 
 
+def _is_fraction(cell: str) -> bool:
+    return re.search(r"[.,]0*[1-9]|\d[eE]", cell) is not None and is_number(cell)
+
+
 def _stem(cell: str) -> str:
     return re.sub(r"[\d\W_]", "", cell)
 
@@ -63,12 +67,12 @@ class RowKinds:
             for n in self.used
             if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
         }
-        self.fractional = {
-            n for n in self.numeric if any(re.search(r"[.,]|\d[eE]", cell) for cell in columns[n])
-        }
+        self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
+        self.first = self.used[0]
+        ids = columns[self.first]
         # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
-        self.numbered = 0 not in self.fractional and all(re.search(r"\d", c) for c in columns[0])
-        self._stems = set(map(_stem, columns[0]))
+        self.numbered = self.first not in self.fractional and all(re.search(r"\d", c) for c in ids)
+        self._stems = set(map(_stem, ids))
         self._always_filled = [n for n in self.used if all(columns[n])]
         self._texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
@@ -79,7 +83,7 @@ class RowKinds:
         cells = rows[position].cells
         if self.describes(cells) or self._names_numbered_tests(cells):
             return False
-        if self.is_captioned(cells) or self.is_unidentified(cells):
+        if self.is_remark(cells) or self.is_unidentified(cells):
             return False
         filled = [cell for cell in cells if cell]
         fractional = any(is_number(cell) and not cell.isdigit() for cell in filled)
@@ -132,19 +136,26 @@ class RowKinds:
         wide = len(cells) >= self.width or (len(cells) > 2 and not cells[1])
         return wide and (units or tag in ("low", "high", "min", "max", "statistic"))
 
-    def is_captioned(self, cells: Sequence[str]) -> bool:
-        """Whether a row has words, such as `Delay 2`, for an id, and gaps that chips lack."""
-        first, stem = cells[0], _stem(cells[0])
+    def has_caption(self, cells: Sequence[str]) -> bool:
+        """Whether a row has no verdict, and words such as `Delay 2` where the chips have ids."""
+        first = "".join(cells[self.first : self.first + 1])
+        stem = _stem(first)
         if not (self.numbered and is_word(first)) or self._has_chip_text(cells):
             return False
-        if re.search(r"\d", first) and (len(stem) < 3 or stem in self._stems):
+        return not re.search(r"\d", first) or (len(stem) > 2 and stem not in self._stems)
+
+    def is_remark(self, cells: Sequence[str]) -> bool:
+        """Whether a row has a caption, and gaps or units that chips lack."""
+        if not self.has_caption(cells):
             return False
         gaps = any(n >= len(cells) or not cells[n] for n in self._always_filled)
         return gaps or self._has_quantities(cells)
 
     def is_unidentified(self, cells: Sequence[str]) -> bool:
         """Whether a row lacks the id and the verdict that the chips have."""
-        marks = [0] * self.numbered + [n for n in self._verdicts if n in self._always_filled]
+        marks = [self.first] * self.numbered + [
+            n for n in self._verdicts if n in self._always_filled
+        ]
         return bool(marks) and not any(cells[n] for n in marks if n < len(cells))
 
     def describes(self, cells: Sequence[str]) -> str | None:
@@ -155,7 +166,7 @@ class RowKinds:
         tag = None if first_word in self._repeated else tag_of(first_word)
         if tag and not (tag == "unit" and all(map(is_number, self._scores(cells)))):
             return tag
-        if self.is_unidentified(cells) and self._has_quantities(cells):
+        if not cells[0] and self._has_quantities(cells) and not self.is_remark(cells):
             return "other"
         if any(is_number(cell) for cell in cells):
             return "number" if self._numbers_tests(cells) else None

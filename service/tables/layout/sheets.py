@@ -11,12 +11,10 @@ from service.model.arrays import Flags
 from service.tables.formats import Row, Sheet
 from service.tables.layout.header import find_layout, first_rows
 from service.tables.layout.text_table import TableReader
-from service.tables.names import Role, key, role_of
+from service.tables.names import key, role_of
 from service.tables.table import Table
 from service.tables.units import split_unit
 from service.text import listed
-
-_DISTINCT = 0.5  # of a sheet's rows, for an equal row elsewhere to be a copy and no coincidence
 
 
 def sheet_tables(origin: str, sheets: Sequence[Sheet]) -> list[Table]:
@@ -77,20 +75,25 @@ def _alike(one: TableReader, other: TableReader) -> bool:
 
 
 def _copies(table: Table, original: Table) -> Flags:
-    """The chips that are also the original's, if most are: dead dies read alike on any wafer."""
-    copies = np.zeros(len(table), np.bool_)
+    """The chips that are also the original's. Dead dies read alike, and prove nothing."""
+    none = np.zeros(len(table), np.bool_)
     if table.wafer and original.wafer and table.wafer != original.wafer:
-        return copies
+        return none
     theirs = {key(column.name): column for column in original.columns}
     shared = [(c, theirs[key(c.name)]) for c in table.columns if key(c.name) in theirs]
-    # A filtered copy may number its rows anew, so ids count only if the scores say too little.
-    without_ids = [pair for pair in shared if role_of(pair[0].name) is not Role.identifier]
-    for pairs in filter(None, (without_ids, shared)):
-        rows = Counter(zip(*(column.cells.to_pylist() for _, column in pairs), strict=True))
-        if len(rows) <= _DISTINCT * len(original):
-            continue
-        for n, row in enumerate(zip(*(c.cells.to_pylist() for c, _ in pairs), strict=True)):
-            copies[n] = rows[row] > 0
-            rows[row] -= 1
-        break
-    return copies if 2 * copies.sum() > len(table) else np.zeros_like(copies)
+    # A filtered copy may number its rows anew, so its scores are compared first.
+    scores = [pair for pair in shared if not role_of(pair[0].name)]
+    for pairs in filter(None, (scores, shared)):
+        rows, originals = (
+            list(zip(*(column.cells.to_pylist() for column in side), strict=True))
+            for side in zip(*pairs, strict=True)
+        )
+        counts = Counter(originals)
+        unique = [row for row, count in Counter(rows).items() if count == 1]
+        found = sum(counts[row] == 1 for row in unique)
+        if 2 * found > len(unique) if pairs is scores else found == len(rows):
+            copies = none.copy()
+            for n, row in enumerate(rows):
+                copies[n], counts[row] = counts[row] > 0, counts[row] - 1
+            return copies
+    return none

@@ -79,9 +79,10 @@ class TableReader:
         columns = [pa.chunked_array(column, pa.string()) for column in chunks]
         body = Body(columns, np.asarray(lines), lengths)
         if (stray := self._stray_row(body)) is not None:
+            word = next(filter(None, (column[stray].as_py() for column in columns)))
             raise InputError(
                 f"{self._origin}, {self._line_word} {lines[stray]}: the row "
-                f"{columns[0][stray].as_py()!r} is no chip, but stands among them; remove it, or "
+                f"{word!r} is no chip, but stands among them; remove it, or "
                 "save each datalog in a file of its own"
             )
         return self._table(body, footer)
@@ -93,7 +94,10 @@ class TableReader:
         mark = "," if marks == "," else "."
         # Ids and labels must keep their spelling, so only what is surely a test is parsed at once.
         numeric = [
-            mark in marks and n in layout.kinds.fractional and not role_of(spec.name)
+            mark in marks
+            and n in layout.kinds.numeric
+            and (n in layout.kinds.fractional or bool(spec.unit))
+            and not role_of(spec.name)
             for n, spec in enumerate(self._specs)
         ]
         body = text.body(layout.head[layout.start].line, last, numeric, self._length, mark)
@@ -146,10 +150,14 @@ class TableReader:
 
     def _stray_row(self, body: Body) -> int | None:
         """The first row of a second preamble, of other limits or of a subtotal."""
-        ids = body.columns[0]
-        if not self.layout.kinds.numbered or pc.all(pc.ascii_is_decimal(ids)).as_py():
+        first = min(self.layout.kinds.first, self.width - 1)
+        ids = body.columns[first]
+        if (
+            not (self.layout.kinds.numbered and ids.type == pa.string())
+            or pc.all(pc.ascii_is_decimal(ids)).as_py()
+        ):
             return None
-        above = {row.cells[0] for row in self.layout.head[: self.layout.start]}
+        above = {next(filter(None, row.cells)) for row in self.layout.head[: self.layout.start]}
         worded = np.flatnonzero(pc.match_substring_regex(ids, r"^\D+$").fill_null(False))
         for n, word in zip(worded.tolist(), ids.take(worded).to_pylist(), strict=True):
             if word in above or n in body.lengths or tag_of(word) or is_footer([word]):

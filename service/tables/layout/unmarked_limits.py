@@ -5,7 +5,6 @@ from itertools import pairwise, takewhile
 from math import inf, isnan, nan
 
 from service.errors import InputError
-from service.tables.cells import is_number
 from service.tables.formats import Row
 from service.tables.layout.markers import tag_of
 from service.tables.layout.row_kinds import RowKinds
@@ -40,10 +39,16 @@ def unmarked_limits(
     return {}
 
 
-def refuse_unknown_markers(origin: str, captioned: Sequence[Row], kinds: RowKinds) -> None:
+def refuse_unknown_markers(
+    origin: str, captioned: Sequence[Row], marked: Sequence[Row], kinds: RowKinds
+) -> None:
     """Limits under words that we do not know must not pass for test conditions."""
-    for one, other in pairwise(captioned):
-        if _order(one, other, kinds) and _enclose(one, other, kinds):
+    for one, other in pairwise(sorted([*captioned, *marked])):
+        if (
+            (one in captioned or other in captioned)
+            and _order(one, other, kinds)
+            and _enclose(one, other, kinds)
+        ):
             raise InputError(
                 f"{origin}, lines {one.line} and {other.line}: the rows {one.cells[0]!r} and "
                 f"{other.cells[0]!r} may be limits; {_MEND}"
@@ -59,7 +64,9 @@ def _have_no_chips_ids(one: Row, other: Row, header: Row, kinds: RowKinds) -> bo
         if sum(_magnitude(chip[n]) < 0 for chip in kinds.sample if n < len(chip)) > 1:
             continue
         role = role_of(cells[0])
-        if role is Role.identifier or (n == 0 and not role and _enclose(one, other, kinds)):
+        if role is Role.identifier or (
+            n == kinds.first and not role and _enclose(one, other, kinds)
+        ):
             return True
     return False
 
@@ -68,9 +75,12 @@ def _without_bookkeeping(one: Row, other: Row, kinds: RowKinds) -> tuple[Row, Ro
     """Such rows repeat their ids under the site, the bin and the time, up to the first test."""
 
     def is_bookkeeping(n: int) -> bool:
-        repeats = (one.cells[n], other.cells[n]) == (one.cells[0], other.cells[0])
+        repeats = (one.cells[n], other.cells[n]) == (
+            one.cells[kinds.first],
+            other.cells[kinds.first],
+        )
         measured = n in kinds.fractional and _share_inside(one, other, n, kinds) >= _INSIDE
-        return not is_number(one.cells[n]) or (repeats and not measured)
+        return n not in kinds.numeric or (repeats and not measured)
 
     count = len(list(takewhile(is_bookkeeping, range(min(len(one.cells), len(other.cells))))))
     first, second = (Row(line, [""] * count + cells[count:]) for line, cells in (one, other))

@@ -44,6 +44,7 @@ def test_a_preamble_changes_nothing(tmp_path, preamble):
         "Total,96.2,24152.1,\n",
         "\nMean,1.2,301.9,\nStd Dev,0.02,40.1,\n",
         "End of data\n",
+        "[Summary]\nTest,Min,Max,Mean\nvref1,1.1,1.3,1.2\n",
         "Summary\nPass,53\nFail,27\nYield: 66%\n",
         ",,,\n   \n",
         "\x1a",

@@ -16,6 +16,8 @@ LAYOUTS = {
     + lines(" {n},{site},{bin},None,4.1{site},{vref},{idd},"),
     "ids -1 and 0, then units": "Dut_No,Dut_Pass,SW_Bin,Test_Time,vref,idd\n-1,TRUE,-1,-1,1.1,100\n"
     "0,FALSE,0,0,1.3,520\n,,,,V,uA\n" + lines("{n},{result},{bin},4.1{site},{vref},{idd}"),
+    "ids -1.0 and 0.0": ",Dut_No,Bin,vref,idd\n,-1.0,-1.0,1.1,100\n,0.0,0.0,1.3,520\n,,,V,uA\n"
+    + lines(",{n}.0,{bin}.0,{vref},{idd}"),
     "no ids":
     "SITE_NUM,PART_ID,SOFT_BIN,vref,idd\n,,,V,uA\n,,,1.1,100\n,,,1.3,520\n# end of limits\n"
     + lines("{site},P{n},{bin},{vref},{idd}"),
@@ -48,6 +50,16 @@ def test_tests_units_and_limits(tmp_path, layout, delimiter):
     assert_reference(chips)
     assert chips.tests == [TestSpec("vref", "V", 1.1, 1.3), TestSpec("idd", "uA", 100, 520)]
     assert len(read_tables([tmp_path / "chips.csv"])[0][0]) == 80
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_few_chips_are_enough(tmp_path, layout, count):
+    (whole,), _ = read_tables([save(tmp_path, LAYOUTS[layout])])
+    text = "".join(LAYOUTS[layout].splitlines(keepends=True)[: whole.lines[count - 1]])
+    (few,), _ = read_tables([save(tmp_path, text)])
+    assert list(few.lines) == list(whole.lines[:count])
+    assert [column.spec for column in few.columns] == [column.spec for column in whole.columns]
 
 
 @pytest.mark.parametrize(
@@ -87,11 +99,12 @@ def test_a_limit_with_a_unit(tmp_path, unit, limit, expected):
         (HEADER + "Unit,V,A,\nLimitU,5mA,,\n" + BODY, "line 3.*the limit is in mA"),
         (HEADER + "LimitU,5 or so,,\n" + BODY, "line 2.*not a number"),
         (HEADER + "Floor,1.1,100,\nCeiling,1.3,520,\n" + BODY, "lines 2 and 3.*may be limits"),
+        (HEADER + "Ceiling,1.3,520,\nLSL,1.1,100,\n" + BODY, "lines 2 and 3.*may be limits"),
         (HEADER + "-1,1.1,520,\n0,1.3,100,\n" + BODY, "lines 2 and 3.*may be limits"),
         (HEADER + "USL,1.3,,\n" + BODY + HEADER + "USL,1.4,,\n" + BODY, "line 84: the row 'USL'"),
         ("No,Bin,vref,idd\n" + BINNED + "Wafer,2\n" + BINNED, "line 82: the row 'Wafer'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_ambiguous_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -145,7 +145,7 @@ class Results:
             for scope in scopes:
                 self._default_pins.setdefault(scope, indexes)
         else:
-            indexes = next(filter(None, map(self._default_pins.get, scopes[:2])), ())
+            indexes = next(filter(None, map(self._default_pins.get, scopes)), ())
         return (
             indexes if len(indexes) == variant.size else [str(n + 1) for n in range(variant.size)]
         )

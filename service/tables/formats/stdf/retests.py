@@ -53,7 +53,7 @@ def supersede(runs: Sequence[Run]) -> None:
                     earlier, its_part = dies[die]
                     earlier.stands[its_part] = False
                 dies[die] = run, part
-        if not any(run.parts.wafers):
+        if not (any(run.parts.wafers) and any(run.parts.places)):
             earlier_runs = packaged[run.insertion, run.sublot]
             if run.earlier_runs and earlier_runs:
                 _by_id(run, earlier_runs)
@@ -92,8 +92,9 @@ def _by_id(retest: Run, earlier_runs: Sequence[Run]) -> None:
     standing = defaultdict(list)
     for run in earlier_runs:
         for part in np.flatnonzero(run.stands).tolist():
-            standing[run.parts.ids[part]].append((run, part))
-    found = [standing[name] if name else [] for name in retest.parts.ids]
+            standing[run.parts.wafers[part], run.parts.ids[part]].append((run, part))
+    names = zip(retest.parts.wafers, retest.parts.ids, strict=True)
+    found = [standing[wafer, name] if name else [] for wafer, name in names]
     if all(len(one) == 1 and one[0][0].parts.failed[one[0][1]] for one in found):
         for ((run, part),) in found:
             run.stands[part] = False

@@ -128,6 +128,12 @@ def test_several_results_go_by_their_pins(tmp_path):
     assert scored(tmp_path, log, tests=["30.2"])["b"] == [5]  # as release 0.1.0 named it
 
 
+def test_a_record_may_count_its_pins_and_leave_them_out(tmp_path):
+    log = Datalog().pin(1, "A").pin(2, "B").start().results(30, [1, 2], [2, 1]).end("a", PASS)
+    log.start().add(15, 15, "IBBBBHHBff", 30, 1, 1, 0, 0, 2, 2, 0, 3, 4).end("b", PASS)
+    assert by_name(tables(tmp_path, log)[0]) == {"30.B": [1, 3], "30.A": [2, 4]}
+
+
 def test_two_pins_of_one_name_stay_apart(tmp_path):
     log = Datalog().pin(1, "VDD").pin(2, "VDD").start().results(30, [1, 2], [2, 1]).end("a", PASS)
     assert by_name(tables(tmp_path, log)[0]) == {"30.VDD (2)": [1], "30.VDD": [2]}
