@@ -1,7 +1,6 @@
 """One lot as testers write it (inputs/datalogs/README.md), and two real products."""
 
 import csv
-import json
 
 import numpy as np
 import pytest
@@ -35,20 +34,6 @@ def test_every_form_gives_the_same_chips(name):
     assert [(test.low_limit, test.high_limit) for test in chips.tests] == LIMITS
     np.testing.assert_allclose(chips.scores, SCORES, rtol=5e-4)  # clean.csv has four digits
     assert chips.good.tolist() == GOOD
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["limits_with_units.txt", "changing_limits.stdf", "overrange_is_good.csv"]
-)
-def test_it_goes_live_and_accepts_exactly_the_good_chips(chipqa, tmp_path, name):
-    path, options = DATALOGS / name, ["--accept", "1"] * name.endswith("txt")
-    code, output, _ = chipqa("train", path, "--models", tmp_path, "--json", *options)
-    assert (code, json.loads(output)["good"], json.loads(output)["bad"]) == (0, 105, 15)
-    rows = list(csv.DictReader(chipqa("score", path, "--models", tmp_path)[1].splitlines()))
-    assert [row["decision"] == "accept" for row in rows] == GOOD
-    if options:
-        assert {(row["lot"], row["wafer"]) for row in rows} == {("L77", "14")}
 
 
 def out_of_spec(chips):

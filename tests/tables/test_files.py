@@ -146,6 +146,7 @@ def test_dead_dies_that_read_alike_on_two_sheets_are_both_chips(tmp_path):
     [
         [["serial", "result"], ["A17", "fail"], ["B-x", "pass"]],
         [["serial"], ["A17"], ["A18"]],
+        [["serial", "customer", "date"], ["SN3", "Acme", "14 March 2026"]],
         [["chip_id"], ["17"], ["18"]],
         [["lot", "serial", "stage"], ["L1", "A17", "burn-in"]],
     ],

@@ -61,7 +61,8 @@ class ArrowReader:
             as_text = replace(self, numeric=[False] * len(self.numeric))
             return as_text.read(start, stop, first_line) if any(self.numeric) else None
 
-        row, unused = 0, []
+        row = 0
+        unused: list[int] = []
         dropped, empty, lengths = [], [], {}
         for block, (line, end) in zip(blocks, pairwise(offsets.tolist()), strict=True):
             dropped += [line + n for n in block.dropped]

@@ -40,10 +40,11 @@ class Text:
         self._content = content if b"\n" in content else content.replace(b"\r", b"\n")
         head = islice(self._lines(), size_limits.MAX_HEADING_LINES)
         lines = [line for line in head if line.strip(PADDING)]
+        first = lines[0] if lines else ""
         lines = [line for line in lines if re.search(r"\d", line)] or lines
         lines = [line for line in lines if not _SETTING.match(line)] or lines
         self._sample = lines[-_SAMPLE_LINES:]
-        self.delimiter = _find_delimiter(self._sample)  # None stands for spaces
+        self.delimiter = _find_delimiter(self._sample, first)  # None stands for spaces
         self.empty_rows: set[int] = set()  # the lines read so far that hold only separators
 
     @cached_property
@@ -136,7 +137,7 @@ def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
         ) from error
 
 
-def _find_delimiter(lines: Sequence[str]) -> str | None:
+def _find_delimiter(lines: Sequence[str], first_line: str) -> str | None:
     """The first that sets numbers apart in these lines. None stands for spaces."""
     for delimiter in _DELIMITERS:
         rows = [[cell.strip(PADDING + '"') for cell in line.split(delimiter)] for line in lines]
@@ -147,9 +148,14 @@ def _find_delimiter(lines: Sequence[str]) -> str | None:
             if delimiter in ",\t" and all(map(_has_spaced_numbers, rows[-3:], spaced[-3:])):
                 return None
             return delimiter
-    if not lines or any(map(is_number, lines[-1].split())):
-        return None
-    return next((delimiter for delimiter in _DELIMITERS if delimiter in lines[-1]), None)
+    # A list of ids and verdicts has no numbers, but for those in a date or a remark.
+    last = lines[-1] if lines else ""
+    numbers = "".join(filter(is_number, last.split()))
+    for delimiter in _DELIMITERS:
+        as_header = last.count(delimiter) == first_line.count(delimiter)
+        if delimiter in last and (not numbers or (as_header and delimiter not in numbers)):
+            return delimiter
+    return None
 
 
 def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:

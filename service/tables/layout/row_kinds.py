@@ -41,10 +41,6 @@ def _is_fraction(cell: str) -> bool:
     return re.search(r"[.,]0*[1-9]|\d[eE]", cell) is not None and is_number(cell)
 
 
-def _stem(cell: str) -> str:
-    return re.sub(r"[\d\W_]", "", cell)
-
-
 class RowKinds:
     """What a sample of the chips' rows has in common, and how other rows differ from it."""
 
@@ -72,7 +68,6 @@ class RowKinds:
         ids = columns[self.first]
         # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
         self.numbered = self.first not in self.fractional and all(re.search(r"\d", c) for c in ids)
-        self._stems = set(map(_stem, ids))
         self._always_filled = [n for n in self.used if all(columns[n])]
         self._texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
@@ -139,10 +134,11 @@ class RowKinds:
     def has_caption(self, cells: Sequence[str]) -> bool:
         """Whether a row has no verdict, and words such as `Delay 2` where the chips have ids."""
         first = "".join(cells[self.first : self.first + 1])
-        stem = _stem(first)
         if not (self.numbered and is_word(first)) or self._has_chip_text(cells):
             return False
-        return not re.search(r"\d", first) or (len(stem) > 2 and stem not in self._stems)
+        return bool(
+            re.fullmatch(r"\D{3,}\d{0,2}|\D+" if self.first in self.numeric else r"\D+", first)
+        )
 
     def is_remark(self, cells: Sequence[str]) -> bool:
         """Whether a row has a caption, and gaps or units that chips lack."""

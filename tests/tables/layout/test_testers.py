@@ -126,6 +126,11 @@ def test_chips_are_not_taken_for_limits(tmp_path, text):
     assert (len(table), table.column("vref").spec) == (82, TestSpec("vref"))
 
 
+def test_failed_chips_with_barcodes_are_no_remarks(tmp_path):
+    text = "serial,bin,vref,idd\nQXZ7,4,1.5\n" + lines("KL{scrambled},{bin},{vref},{idd}")
+    assert len(read(tmp_path, text + "WRT9,4,1.6", accept="1").good) == 82
+
+
 @pytest.mark.parametrize(
     ("preamble", "lot", "wafer"),
     [
