@@ -8,6 +8,7 @@ from service.tables.chips import Labels
 SAMPLE_CHIPS = 2_000  # enough to see a pattern
 
 _ENOUGH_CHIPS = 20  # fewer values may rise or differ by chance
+_LARGEST_COUNT = 2.0**64
 _UNIX_TIMES = (1e9, 4.3e9)  # in seconds: from 2001 until 32 bits run out
 
 
@@ -19,7 +20,7 @@ def is_whole(values: Floats) -> bool:
 def counts_chips(values: Floats, fewest: int = 5) -> bool:
     """Serial numbers in any order, or sites in turn."""
     values = values[:SAMPLE_CHIPS]
-    if len(values) < fewest or not is_whole(values):
+    if len(values) < fewest or not is_whole(values) or np.abs(values).max() > _LARGEST_COUNT:
         return False
     steps = np.diff(values)
     if (steps == 1).all() and (len(steps) or values[0] > 0):
@@ -36,8 +37,7 @@ def counts_chips(values: Floats, fewest: int = 5) -> bool:
 
 def keeps_rising(values: Floats, fewest_rises: int) -> bool:
     """As a clock does, though sites and retests may put one chip in ten out of order."""
-    steps = np.diff(values)
-    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    rises, falls = int((values[1:] > values[:-1]).sum()), int((values[1:] < values[:-1]).sum())
     return len(values) >= _ENOUGH_CHIPS and rises >= max(fewest_rises, 10 * falls)
 
 
@@ -66,7 +66,9 @@ def counts_tests(values: Floats, scores_by_chip: Indices, labels: Labels) -> boo
     """Whether it follows the number of scores that each chip has, this one aside."""
     measured = scores_by_chip > 0
     counts, others = values[measured], scores_by_chip[measured] - 1
-    if not (len(counts) and 0 <= counts.min() < counts.max() < np.inf):  # so none is missing
+    if not (
+        len(counts) and 0 <= counts.min() < counts.max() < _LARGEST_COUNT
+    ):  # so none is missing
         return False
     if others.min() == others.max():  # the tests that were not run are filled in, as with zeros
         return bool(1 < others[0] == counts.max() and (values[labels.good] == others[0]).all())

@@ -167,6 +167,7 @@ def test_what_gives_the_label_away_or_measures_nothing(tmp_path, name, values, w
         ("trimmed", (NOISE[2] > 0.5).astype(int)),
         ("clock", 2.4e9 + (NOISE[2] * 1e4).round()),
         ("threshold", NOISE[2]),
+        ("lock_time", np.where(NOISE[2] > 0.5, 1e308, -1e308)),
     ],
 )
 def test_measurements_that_look_like_those(tmp_path, name, values):
