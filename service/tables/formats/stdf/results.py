@@ -47,7 +47,7 @@ class _Variant(NamedTuple):
     text: str | None
     unit: str | None = None
     size: int = -1  # of the array of results, if it has one
-    pins: str | None = None
+    pins: bytes = b""  # PMR indexes, of two bytes each
 
 
 class Batch(NamedTuple):
@@ -87,8 +87,7 @@ class Results:
                 counts = np.asarray(pc.list_value_length(records["RTN_RSLT"]).fill_null(0))
                 # A failure that was logged with no values is a lone result, which cannot be used.
                 sizes = np.where(failed & run & (counts == 0), -1, counts)
-                pins = pc.binary_join(records["RTN_INDX"].cast(pa.list_(pa.string())), " ")
-                keys += [pa.array(sizes), pins]
+                keys += [pa.array(sizes), _packed(records["RTN_INDX"])]
                 record = np.repeat(np.arange(len(records)), np.abs(sizes))
                 single = np.full(len(record), np.nan, np.float32)
                 single[counts[record] > 0] = np.asarray(records["RTN_RSLT"].flatten())
@@ -107,7 +106,7 @@ class Results:
     ) -> tuple[Integers, NDArray[np.int32]]:
         """Each record's `Logged.index`, and each result's slot."""
         variant, first = _variants(keys)
-        described = zip(*(key.take(first).to_pylist() for key in keys), strict=True)
+        described = zip(*(np.asarray(key.take(first)).tolist() for key in keys), strict=True)
         found = [
             self._known.get((kind, about)) or self._register(kind, about, at)
             for about, at in zip(described, position[first].tolist(), strict=True)
@@ -141,7 +140,7 @@ class Results:
         if variant.size < 0:
             return [None]
         scopes = [(variant.number, t, s) for t in (text, "") for s in (variant.socket, None)]
-        if indexes := tuple(map(int, (variant.pins or "").split())):
+        if indexes := tuple(np.frombuffer(variant.pins, np.uint16).tolist()):
             for scope in scopes:
                 self._default_pins.setdefault(scope, indexes)
         else:
@@ -149,6 +148,12 @@ class Results:
         return (
             indexes if len(indexes) == variant.size else [str(n + 1) for n in range(variant.size)]
         )
+
+
+def _packed(lists: pa.ListArray) -> pa.Array:
+    """Lists of two-byte numbers as strings of bytes, which Arrow can compare."""
+    buffers = [pa.py_buffer(2 * np.asarray(lists.offsets)), pa.py_buffer(np.asarray(lists.values))]
+    return pa.Array.from_buffers(pa.binary(), len(lists), [None, *buffers])
 
 
 def _variants(keys: list[pa.Array]) -> tuple[Integers, Integers]:
