@@ -1,3 +1,4 @@
+import inspect
 import os
 from pathlib import Path
 
@@ -20,7 +21,8 @@ SLOW_FIXTURES = {"browser", "postgres", "server"}
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames):
+        starts_a_server = "Server" in inspect.unwrap(item.function).__code__.co_names
+        if starts_a_server or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
