@@ -63,7 +63,7 @@ def reject_limits(
     high = rate_limits(rate, baseline.chips, correlation, chips)[1]
     worst = min(1.0, _worst_run(baseline.worst_runs, chips))
     if worst > high or _is_clustered(baseline):
-        return 0.0, max(high, rate_limits(worst, _MOST_CHIPS, 0.0, chips)[1])
+        return 0.0, max(high, rate_limits(worst, baseline.chips, 0.0, chips)[1])
     if earlier_chips < _LEAST_HISTORY:
         return 0.0, high  # few rejects may only mean that training had extra bad chips
 

@@ -13,11 +13,11 @@ from service.decisions.search import find, page
 from tests.decisions.logs import DECIDER, chip, records_of
 
 
-def all_pages(database, selection, limit):
-    rows, cursor = page(database, selection, limit, None)
+def all_pages(database, query, limit):
+    rows, cursor = page(database, query, limit, None)
     while cursor:
         assert len(rows) % limit == 0
-        more, cursor = page(database, selection, limit, cursor)
+        more, cursor = page(database, query, limit, cursor)
         assert more
         rows += more
     return rows
@@ -42,9 +42,9 @@ def test_pages_hold_what_a_plain_list_would(commits, chip_id, lot, limit):
             database.append(records_of(chips))
             if then_sort:
                 database.sort_index()
-        selection = DecisionQuery(chip_id=text(chip_id), lot=text(lot))
-        newest_first = [row["x"] for row in all_pages(database, selection, limit)]
-        found = find(database, selection, newest_first=False)
+        query = DecisionQuery(chip_id=text(chip_id), lot=text(lot))
+        newest_first = [row["x"] for row in all_pages(database, query, limit)]
+        found = find(database, query, newest_first=False)
         oldest_first = [row["x"] for record, positions in found for row in record.rows(positions)]
 
     expected = [
