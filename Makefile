@@ -23,7 +23,7 @@ test-quick: .venv/dev.installed
 test-lowest: .venv/dev.installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(RESOLVE) --resolution lowest-direct --no-deps $(PRODUCT) > $(LOWEST)/lowest.txt
-	$(BIN)/uv pip install --quiet --python $(LOWEST) -r requirements/dev.in -c $(LOWEST)/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) -c $(LOWEST)/lowest.txt -r requirements/dev.in -e .
 	$(LOWEST)/bin/python -m pytest --numprocesses auto -m 'not slow' -W ignore::DeprecationWarning
 
 # The last two steps stand in for Windows: its types, and a wheel of every requirement.
