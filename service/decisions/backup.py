@@ -21,13 +21,14 @@ _STEPS_BETWEEN_SIGNALS = 1_000  # of SQLite's virtual machine
 def back_up(database: Database, file: Path) -> int:
     """Returns the number of decisions. The log is not migrated, so this may precede an upgrade."""
     with partial_file(file) as partial, closing(Database(partial, create=False)) as backup:
-        with database.transaction(migrated=False) as source:
-            _check_format(source)
-            if isinstance(database.backend, Sqlite):
+        if isinstance(database.backend, Sqlite):
+            with database.transaction(migrated=False) as source:
+                _check_format(source)
                 _vacuum_into(source, partial)
-            else:
-                with backup.transaction() as target:
-                    _copy(source, target)
+        else:
+            with backup.transaction() as target, database.transaction(migrated=False) as source:
+                _check_format(source)
+                _copy(source, target)
         with backup.transaction(migrated=False) as connection:
             return _count(connection)
 

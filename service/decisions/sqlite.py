@@ -74,8 +74,10 @@ class Sqlite:
 
     def check_in_place(self) -> None:
         """SQLite would write on into a file that is gone, or start another and drop its journal."""
-        if self._inode and not (self.file.exists() and self.file.stat().st_ino == self._inode):
-            raise OSError(f"{self.file} was moved or replaced; put it back, or restart the server")
+        with suppress(FileNotFoundError):
+            if self._inode is None or self.file.stat().st_ino == self._inode:
+                return
+        raise OSError(f"{self.file} was moved or replaced; put it back, or restart the server")
 
     def checkpoint(self) -> None:
         """Bring the file up to date with its journal, as far as an open connection can."""
