@@ -86,7 +86,7 @@ class Figures:
         shown, chips = len(plane.good), int(self._run.fitted.sum())
         caption = f"All {chips:,} chips in the fit."
         if shown < chips:
-            caption = f"{shown:,} of the {chips:,} chips in the fit, favouring the rarer kind."
+            caption = f"{shown:,} of the {chips:,} chips in the fit; a rare class is favoured."
         caption += " Any dashed line is a limit."
         if len(self._fitted) < len(self._artifact.limits):
             caption += " The boundary holds for chips that pass the other tests, as these do."
@@ -100,10 +100,10 @@ class Figures:
         scores, results = self._chips.scores[:, pair][rows], self._judged.results[rows]
         caption = (
             f"The fit weighs {len(self._fitted):,} tests, so no line on two of them is its "
-            f"boundary. These are the chips in the fit, up to {MOST_DOTS} of each kind. Any dashed "
-            "line is a limit. "
+            f"boundary. Of the chips in the fit, about {MOST_DOTS} good and {MOST_DOTS} bad are "
+            "drawn at most. Any dashed line is a limit. "
         )
-        drawing = results_figure(self._artifact, pair, scores, results)
+        drawing = results_figure(self._artifact, pair, scores, self._chips.good[rows], results)
         yield plot_section("The two tests that tell most", caption + self._judged.how, drawing)
 
     def _paths_not_taken(self) -> list[LambdaPath]:

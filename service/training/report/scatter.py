@@ -18,9 +18,10 @@ from service.text import printable
 from service.training.evaluation import sample_rows
 from service.training.report.plot_style import INK, figure, round_ticks
 from service.training.report.ranking import full_name, weights
-from service.training.report.results import RESULT_COLOURS, RESULT_NAMES
+from service.training.report.results import RESULT_COLOURS, RESULT_NAMES, Result
 
-MOST_DOTS = 600  # of one kind; more hide one another, and add only to the file's size
+MOST_DOTS = 600  # more hide one another, and add only to the file's size
+_FEWEST_DOTS = 30  # of a result, so that rare errors show
 _CANDIDATE_TESTS, _PAIRING_CHIPS = 10, 4_000
 _CHIPS_A_CELL, _MOST_BINS = 10, 12
 _MARGIN = 0.12  # of an axis's span, at each end
@@ -111,15 +112,18 @@ def telling_pair(artifact: Artifact, chips: TrainingChips, fitted: Flags) -> tup
 
 
 def results_figure(
-    artifact: Artifact, pair: tuple[int, int], scores: Floats, results: Indices
+    artifact: Artifact, pair: tuple[int, int], scores: Floats, good: Flags, results: Indices
 ) -> Figure:
-    """`scores` are on the `pair`. The legend counts every chip, drawn or not."""
+    """`scores` are on the `pair`. Good and bad chips are sampled apart; the legend counts all."""
     drawing, random = figure(height=4.2), np.random.default_rng(0)
     axes, drawn = drawing.subplots(), []
     for result, (name, colour) in enumerate(zip(RESULT_NAMES, RESULT_COLOURS, strict=True)):
         members = np.flatnonzero(results == result)
-        drawn.append(scores[random.permutation(members)[:MOST_DOTS]])
-        marker, edge = ("o", 0.0) if name.startswith("good") else ("x", 1.0)
+        is_good = result in (Result.good_accepted, Result.overkill)
+        share = len(members) / max(np.count_nonzero(good == is_good), 1)
+        count = max(round(MOST_DOTS * share), _FEWEST_DOTS)
+        drawn.append(scores[random.permutation(members)[:count]])
+        marker, edge = ("o", 0.0) if is_good else ("x", 1.0)
         label = f"{name} ({len(members):,})"
         axes.plot(*drawn[-1].T, marker, color=colour, ms=3.8, mew=edge, label=label)
     xs, ys = np.concatenate(drawn).T

@@ -43,7 +43,7 @@ def wafer_sections(chips: TrainingChips, results: Indices, how: str) -> Iterator
         detail = f"{yields[number]:.1%} good of {own.sum():,}"
         cards.append(_card(_name(chips, named_by, placed[own][0]), detail, dies))
 
-    caption = f"{how} The x coordinate grows to the right, and y upward."
+    caption = f"{how} The x coordinate grows to the right, and y downward."
     if of_all := _name(chips, shared, placed[0]):
         caption = f"Of {of_all}. {caption}"
     if len(yields) > _MOST_WAFERS:
@@ -83,7 +83,7 @@ def _card(name: str, detail: str, dies: Indices) -> Html:
     """`dies` are Results by y and x, with -1 for no die."""
     file, (height, width) = BytesIO(), dies.shape
     colours = to_rgba_array([*RESULT_COLOURS, "none"])
-    imsave(file, colours[dies[::-1]], format="png", origin="upper")
+    imsave(file, colours[dies], format="png", origin="upper")
     is_round = max(height, width) <= _MOST_OBLONG_DIE * min(height, width)
     return fill(
         '<figure class="{}">{}<figcaption><b>{}</b>{}</figcaption></figure>',

@@ -20,8 +20,8 @@ def test_each_die_is_where_its_coordinates_say(pitch):
     x, y = pitch * np.array([[-1, 0, 1, -1, -1, 0], [5, 5, 5, 6, 6, 6]])
     markup = maps([0, 1, 2, 3, 0, 0], x=x, y=y, wafer=list("AAAAAB"))
     assert pixels(markup) == [
-        [[ESCAPE, None, None], [PASS, FAIL, OVERKILL]],
-        [[None, PASS, None], [None, None, None]],
+        [[PASS, FAIL, OVERKILL], [ESCAPE, None, None]],
+        [[None, None, None], [None, PASS, None]],
     ]
     assert "wafer A 60.0% good of 5 wafer B 100.0% good of 1" in text(markup)
 
