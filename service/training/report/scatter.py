@@ -120,7 +120,7 @@ def results_figure(
     for result, (name, colour) in enumerate(zip(RESULT_NAMES, RESULT_COLOURS, strict=True)):
         members = np.flatnonzero(results == result)
         is_good = result in (Result.good_accepted, Result.overkill)
-        share = len(members) / max(np.count_nonzero(good == is_good), 1)
+        share = len(members) / (int((good == is_good).sum()) or 1)
         count = max(round(MOST_DOTS * share), _FEWEST_DOTS)
         drawn.append(scores[random.permutation(members)[:count]])
         marker, edge = ("o", 0.0) if is_good else ("x", 1.0)
