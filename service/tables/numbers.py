@@ -15,6 +15,7 @@ from service.tables.units import UNIT
 
 # `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
 _READING = rf"[<>~*(]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[-*!)pnu]| ?\(.*\))?"
+_BLOCK = 2**14  # numbers that stay in the processor's cache
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a double holds exactly
 
 
@@ -52,6 +53,10 @@ def holds_numbers(column: Column) -> bool:
 
 def widened(single: NDArray[np.float32]) -> Floats:
     """Single precision as double, by its shortest decimal: a limit of 0.9 stays 0.9."""
+    if len(single) > _BLOCK:
+        return np.concatenate(
+            [widened(single[n : n + _BLOCK]) for n in range(0, len(single), _BLOCK)]
+        )
     with np.errstate(all="ignore"):
         exact = single.astype(np.float64)
         places = 5 - np.floor(np.log10(np.abs(exact)))  # for the six digits that always survive

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ _UNUSABLE_TEST = 0b0010_1111  # TEST_FLG: alarm, invalid, unreliable, timeout, a
 _NOT_RUN, _NO_VERDICT, _FAILED = 0b0001_0000, 0b0100_0000, 0b1000_0000
 _UNUSABLE_READING = 0b0000_0111  # PARM_FLG: scale error, drift, oscillation
 _MOST_SLOTS = 64 * MAX_COLUMNS  # a test has one on each site
+_APART = b"\xff"  # between the parts of a key: UTF-8 never has it
+_KNOWN = pa.schema({"name": pa.binary(), "index": pa.int64(), "slots": pa.list_(pa.int32())})
 
 Pin = int | str | None  # a PMR index, a position from 1 as text, or None for a lone result
 
@@ -65,7 +68,7 @@ class Results:
         self.batches: list[Batch] = []
         self.slot_count = 0
         self._origin = origin
-        self._known: dict[Hashable, tuple[int, list[int]]] = {}
+        self._known: dict[str, pa.Table] = {}  # by type, the variants seen so far
         self._default_pins: dict[Hashable, tuple[int, ...]] = {}
 
     def add(self, kind: str, records: pa.RecordBatch) -> None:
@@ -106,14 +109,25 @@ class Results:
     ) -> tuple[Integers, NDArray[np.int32]]:
         """Each record's `Logged.index`, and each result's slot."""
         variant, first = _variants(keys)
-        described = zip(*(np.asarray(key.take(first)).tolist() for key in keys), strict=True)
-        found = [
-            self._known.get((kind, about)) or self._register(kind, about, at)
-            for about, at in zip(described, position[first].tolist(), strict=True)
+        keys = [key.take(first) for key in keys]
+        # Many tests on many sites make nearly every record a variant, so Arrow looks them up.
+        parts = [
+            key if key.type == pa.binary() else key.cast(pa.string()).cast(pa.binary())
+            for key in keys
         ]
-        slots = pa.array([slots for _, slots in found], pa.list_(pa.int32()))
-        slots = slots.take(variant).flatten() if kind == "MPR" else slots.flatten().take(variant)
-        return np.array([index for index, _ in found])[variant], np.asarray(slots)
+        names = pc.binary_join_element_wise(*parts, _APART, null_handling="replace")
+        known = self._known.get(kind, _KNOWN.empty_table())
+        new = np.flatnonzero(pc.index_in(names, known["name"]).is_null())
+        if len(new):
+            described = zip(*(key.take(new).to_pylist() for key in keys), strict=True)
+            found = map(partial(self._register, kind), described, position[first[new]].tolist())
+            more = pa.table([names.take(new), *zip(*found, strict=True)], schema=_KNOWN)
+            known = self._known[kind] = pa.concat_tables([known, more]).combine_chunks()
+        rows = pc.index_in(names, known["name"]).take(variant)
+        slots = pc.list_flatten(known["slots"].take(rows) if kind == "MPR" else known["slots"])
+        return np.asarray(known["index"].take(rows)), np.asarray(
+            slots if kind == "MPR" else slots.take(rows)
+        )
 
     def _register(self, kind: str, about: tuple[Any, ...], record: int) -> tuple[int, list[int]]:
         variant = _Variant(*about)
@@ -132,8 +146,7 @@ class Results:
                 f"{self._origin} holds more than the limit of {MAX_COLUMNS:,} tests; a test's "
                 "number and text should be the same for every part"
             )
-        found = self._known[kind, about] = test.index, [slots[pin] for pin in pins]
-        return found
+        return test.index, [slots[pin] for pin in pins]
 
     def _pins(self, variant: _Variant, text: str) -> Sequence[Pin]:
         """A record that leaves its pins out has those of the first on its site, or of the first."""
