@@ -22,6 +22,7 @@ EXAMPLES = {
     "README.md": "demo",
     "docs/api.md": "demo",
     "docs/decision-log.md": "demo",
+    "docs/log-storage.md": "demo",
     "docs/outcomes.md": "demo",
     "docs/later-verdicts.md": "demo --wafers",
 }

@@ -29,7 +29,10 @@ def facts(chips: TrainingChips, run: TrainingRun) -> list[tuple[str, str]]:
         *([("Unmeasured", unmeasured)] if chips.unmeasured else []),
         *(("Left out", f"{g.good:,} good, {g.bad:,} bad: {g.cause}") for g in chips.left_out),
         ("Label", f"{training.label}, where {training.accept} means good"),
-        ("Tests", listed(map(_with_unit, artifact.profiles))),
+        (
+            "Tests",
+            listed(map(_with_unit, artifact.profiles), 6 if artifact.profiles[0].title else 12),
+        ),
         ("Limits", _limits(run)),
         *_model(run),
         *([("Most useful", useful)] if (useful := _most_useful(artifact)) else []),
@@ -78,7 +81,8 @@ def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: 
 
 
 def _with_unit(test: Profile) -> str:
-    return f"{test.name} ({test.unit})" if test.unit else test.name
+    name = test.name if test.title in (None, test.name) else f"{test.name} {test.title!r}"
+    return f"{name} ({test.unit})" if test.unit else name
 
 
 def _limits(run: TrainingRun) -> str:
@@ -118,9 +122,10 @@ def _model(run: TrainingRun) -> Iterator[tuple[str, str]]:
 def _most_useful(artifact: Artifact) -> str:
     titles = {test.name: test.title for test in artifact.profiles}
     entries = []
+    least = sum(rank.gain or 0 for rank in artifact.ranking) / 100  # not worth a mention
     for rank in artifact.ranking[:_RANKED_TESTS]:
         uses = [f"its limits catch {rank.caught:,}"] if rank.caught else []
-        uses += [f"lowers the log loss by {rank.gain:.2g}"] if rank.gain else []
+        uses += [f"lowers the log loss by {rank.gain:.2g}"] if (rank.gain or 0) > least else []
         title = f" {titles[rank.test]!r}" if titles[rank.test] not in (None, rank.test) else ""
         entries += [f"{rank.test}{title} ({', '.join(uses)})"] if uses else []
     return "; ".join(entries)
