@@ -19,4 +19,4 @@ REQUEST_SECONDS = 120  # for a whole request to arrive
 IDLE_SECONDS = 620  # between requests: longer than load balancers keep their side open
 # For a child process to do a job: some ten times what it needs on an idle core.
 BATCH_SECONDS, BATCH_SECONDS_PER_MIB = 15, 1
-QUERY_SECONDS = 120
+QUERY_SECONDS = 300

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from service.api.deciding.answer import Version
 from service.api.deciding.pooling import Pool
@@ -35,10 +34,6 @@ class Served(Version):
             _INLINE_CHIPS, _INLINE_PRODUCTS // (len(self.model.tests) + len(artifact.theta))
         )
         self.model.decide_one(artifact.typical_scores)  # fills the model's caches
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A child process is spared the artifact."""
-        return Version, (self.decider.model, self.decider.version, self.model)
 
 
 class Registry:

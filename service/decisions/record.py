@@ -1,6 +1,7 @@
 """A record: decisions made together by one model version, packed by column."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -15,7 +16,7 @@ from service.model.decision import NO_TEST, Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
 _POWERS = np.full(128, 0x9E3779B97F4A7C15, np.uint64).cumprod()
-_MAX_CHIPS, _MAX_SCORES = 1_024, 16_384  # in one record
+_MAX_CHIPS, _MAX_SCORES = 1_024, 32_768  # in one record
 
 # A score that was not sent, as against one sent as null: a NaN with bits that no other has.
 _ABSENT_BITS = np.uint64(0x7FF8_AB5E_0000_0000)
@@ -62,60 +63,66 @@ def is_absent(scores: Floats) -> Flags:
 
 def search_hashes(field: str, values: Sequence[str | int]) -> NDArray[np.uint32]:
     """The top half of a 64-bit polynomial in the characters, which NumPy takes all at once."""
-    characters = np.array(values, str).reshape(-1, 1).view(np.uint32)[:, : len(_POWERS)]
-    sums = np.einsum("vc,c", characters, _POWERS[: characters.shape[1]])
+    characters = _characters(values)[:, : len(_POWERS)]
+    sums = characters @ _POWERS[: characters.shape[1]]
     hashes: NDArray[np.uint32] = (sums >> 32).astype("<u4") ^ crc32(field.encode())
     return hashes
 
 
-def _parts(chips: int, widest: int) -> list[slice]:
-    """A record is read whole, so a large batch becomes several."""
-    size = max(1, min(_MAX_CHIPS, _MAX_SCORES // widest))
-    return [slice(start, start + size) for start in range(0, chips, size)]
-
-
-def _record(
-    decider: Decider,
-    scores: Floats,
-    decisions: Decisions,
-    part: slice,
-    identity: Columns,
-    others: OtherScores,
-) -> Record:
-    other_scores = orjson.Fragment(to_json(others, inf_nan_mode="strings"))  # orjson drops inf
-    details = {"tests": decider.tests, "identity": identity, "other_scores": other_scores}
-    if (failed_tests := decisions.failed_tests[part]).max() != NO_TEST:
-        details["failed_test"] = failed_tests.tolist()
-    # A lot repeats, and needs one entry; ids seldom do.
-    searchable = {"chip_id": identity.get("chip_id", []), "lot": set(identity.get("lot", []))}
-    hashes = b""
-    for field, values in searchable.items():
-        if given := [value for value in values if value is not None]:
-            hashes += search_hashes(field, given).tobytes()
-    numbers = decisions.probabilities[part], scores[part].ravel()
-    return Record(
-        decider.model,
-        decider.version,
-        decider.threshold,
-        decisions.reasons[part].tobytes(),
-        np.concatenate(numbers, dtype="<f8").tobytes(),
-        orjson.dumps(details),
-        hashes,
-    )
+def _characters(values: Sequence[Any]) -> NDArray[np.unsignedinteger]:
+    """A row of code points for each value's text, padded with zeros."""
+    with suppress(TypeError, ValueError):  # ids are mostly ASCII text of one length
+        rows = np.frombuffer("\0".join([*values, ""]).encode("ascii"), np.uint8)
+        rows = rows.reshape(len(values), -1)
+        if np.count_nonzero(rows[:, :-1]) == np.count_nonzero(rows) == rows.size - len(rows):
+            return rows
+    return np.array(values, str).reshape(-1, 1).view(np.uint32)
 
 
 def pack_columns(
     decider: Decider, scores: Floats, decisions: Decisions, identity: Columns, others: OtherScores
 ) -> list[Record]:
-    def cut(columns: Columns, part: slice) -> Columns:
-        return {name: values[part] for name, values in columns.items()}
-
-    records, others = [], others or {}
-    widest = max(map(len, others)) if isinstance(others, list) else len(others)
-    for part in _parts(len(scores), len(decider.tests) + widest):
-        some = others[part] if isinstance(others, list) else cut(others, part) or None
-        records.append(_record(decider, scores, decisions, part, cut(identity, part), some))
+    """A record is read whole, so a large batch becomes several."""
+    others = others or {}
+    width = len(decider.tests) + (
+        max(map(len, others)) if isinstance(others, list) else len(others)
+    )
+    size = max(1, min(_MAX_CHIPS, _MAX_SCORES // width))
+    tests = orjson.Fragment(orjson.dumps(decider.tests))
+    records = []
+    for start in range(0, len(scores), size):
+        part = slice(start, start + size)
+        reasons, probabilities, failed_tests = decisions.take(part)
+        their_identity = _cut(identity, part)
+        details: dict[str, Any] = {"tests": tests, "identity": their_identity, "other_scores": None}
+        if others:
+            their_others = others[part] if isinstance(others, list) else _cut(others, part)
+            # orjson would drop an infinity.
+            details["other_scores"] = orjson.Fragment(to_json(their_others, inf_nan_mode="strings"))
+        if np.count_nonzero(failed_tests != NO_TEST):
+            details["failed_test"] = failed_tests.tolist()
+        numbers = (np.ascontiguousarray(each, "<f8").data for each in (probabilities, scores[part]))
+        content = reasons.tobytes(), b"".join(numbers), orjson.dumps(details)
+        records.append(
+            Record(
+                decider.model, decider.version, decider.threshold, *content, _hashes(their_identity)
+            )
+        )
     return records
+
+
+def _cut(columns: Columns, part: slice) -> Columns:
+    return {name: values[part] for name, values in columns.items()}
+
+
+def _hashes(identity: Columns) -> bytes:
+    # A lot repeats, and needs one entry; ids seldom do.
+    searchable = {"chip_id": identity.get("chip_id", []), "lot": [*{*identity.get("lot", [])}]}
+    hashes = b""
+    for field, values in searchable.items():
+        if given := values if all(values) else [value for value in values if value is not None]:
+            hashes += search_hashes(field, given).tobytes()
+    return hashes
 
 
 def column_of(chips: Sequence[Any], field: str) -> list[Any]:

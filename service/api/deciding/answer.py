@@ -1,6 +1,6 @@
 """What every deciding route works with, and what it gives back."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from service.api.deciding.scores import ScoreReader
 from service.api.errors import Reply
@@ -16,6 +16,9 @@ class Version:
         self.decider = Decider(name, version, model.threshold, model.tests)
         self.reader = ScoreReader(model.tests)
         self.failed_tests = (*model.tests, None)  # by position, of which NO_TEST is the last
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Version, (self.decider.model, self.decider.version, self.model)
 
 
 class Answer(NamedTuple):

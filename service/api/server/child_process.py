@@ -31,7 +31,7 @@ class ChildProcess:
         self.failure: str | None = None  # until a replacement has answered
         self._purpose = purpose
         self._seconds = seconds
-        self._turn = asyncio.Lock()
+        self._turn, self._callers_turn = asyncio.Lock(), asyncio.Lock()
         self._process: _Process | None = None
 
     @asynccontextmanager
@@ -51,10 +51,10 @@ class ChildProcess:
 
     async def run_for(self, caller: Request, job: Callable[..., Result], *arguments: Any) -> Result:
         """Skips the job if its caller has given up by the time its turn comes."""
-        async with self._turn:
+        async with self._callers_turn:
             if await caller.is_disconnected():
                 raise ApiError(408, "the caller stopped waiting")
-            return await self._run(self._seconds, job, *arguments)
+            return await self.run(job, *arguments)
 
     async def _run(self, seconds: float, job: Callable[..., Result], *arguments: Any) -> Result:
         try:
