@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from service.model.arrays import Codes, Column, Flags, Floats, Indices
-from service.model.limits import Fault, Limits
+from service.model.limits import FEW_TESTS, Fault, Limits
 from service.model.regression import Regression
 
 NO_TEST = -1  # in place of a failed test, where no one test is the cause
@@ -110,9 +110,13 @@ class Model:
         for start in range(0, len(scores), step):
             block = slice(start, start + step)
             unsent = None if absent is None else absent[block]
-            chips, faults, tests = self._first_faults(scores[block], unsent, start)
+            # NumPy is slow along short rows.
+            some = (
+                np.asfortranarray(scores[block]) if len(self.tests) <= FEW_TESTS else scores[block]
+            )
+            chips, faults, tests = self._first_faults(some, unsent, start)
             reasons, probabilities, failed_tests = decisions.take(block)
-            probabilities[:] = self.regression.probabilities(scores[block].T[self.fitted].T)
+            probabilities[:] = self.regression.probabilities(some.T[self._fitted_array].T)
             reasons[:] = probabilities < self.threshold
             if self.retest_band:
                 reasons[self._needs_retest(probabilities)] = Reason.retest.value
@@ -120,7 +124,7 @@ class Model:
             reasons[chips], failed_tests[chips] = _REASON_OF_FAULT[faults], tests
             probabilities[chips] = nan
             if not self.required:  # then nothing above rejects a chip that has no score at all
-                unmeasured = np.isnan(scores[block]).all(axis=1)
+                unmeasured = np.isnan(some).all(axis=1)
                 reasons[unmeasured], probabilities[unmeasured] = Reason.no_measurement.value, nan
         return decisions
 

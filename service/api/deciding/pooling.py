@@ -34,7 +34,7 @@ class Pool:
         waiting = [(scores, waiter) for scores, waiter in self._waiting if not waiter.cancelled()]
         self._waiting = []
         try:
-            decisions = self._model.decide(np.hstack([s.T for s, _ in waiting]).T)
+            decisions = self._model.decide(np.concatenate([scores for scores, _ in waiting]))
         except Exception as error:
             for _, waiter in waiting:
                 waiter.set_exception(error)

@@ -24,7 +24,7 @@ class FactoryProtocol(HttpToolsProtocol):
     _is_refused = False  # then whatever else the client sends is dropped
     _head_bytes = 0
     _began: float | None = None
-    _running: RequestResponseCycle | None = None
+    _running: RequestResponseCycle | None = None  # the one that those in the pipeline wait for
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -78,7 +78,9 @@ class FactoryProtocol(HttpToolsProtocol):
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's
 
     def on_message_begin(self) -> None:
-        if len(self.pipeline) >= limits.MAX_PIPELINED:
+        if not self.pipeline:
+            self._running = self.cycle
+        elif len(self.pipeline) >= limits.MAX_PIPELINED:
             self._is_refused = True  # it is told so once those before it are answered
             raise httptools.HttpParserError
         self._in_head = self._in_request = True
@@ -116,7 +118,8 @@ class FactoryProtocol(HttpToolsProtocol):
         if not self.transport.is_closing():
             self.flow.resume_reading()
             if self.pipeline:
-                self._start_asgi_task(*self.pipeline.pop())
+                self._running, app = self.pipeline.pop()
+                self._start_asgi_task(self._running, app)
             elif self._is_refused:
                 self._refuse(429, f"over {limits.MAX_PIPELINED} requests waited on one connection")
 
@@ -162,10 +165,6 @@ class FactoryProtocol(HttpToolsProtocol):
             if cycle and not cycle.response_complete:
                 cycle.disconnected = True
                 cycle.message_event.set()
-
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._running = cycle
-        super()._start_asgi_task(cycle, app)
 
     def _can_answer(self) -> bool:
         """Not ahead of an earlier request's response, and not after this request's own."""

@@ -79,9 +79,16 @@ def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
 def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
     """Removes the known tests from `inputs`. Also tells whether the required ones all came."""
     chips = next(iter(inputs.values()))[0]["shape"][0]
-    named = {name: model.positions[name] for name in inputs if name in model.positions}
-    required_by_name = sum(model.limits.required[at] for at in named.values())
-    matrix = None if required_by_name else _take_matrix(inputs, model, alone=not named)
+    named, unknown, required_by_name = {}, [], 0
+    for name in inputs:
+        if (at := model.positions.get(name)) is not None:
+            named[name] = at
+            required_by_name += model.limits.required.item(at)
+        elif name not in IDENTITY_COLUMNS:
+            unknown.append(name)
+    matrix = None
+    if len(unknown) == 1 and not required_by_name:
+        matrix = _take_matrix(inputs, unknown[0], model, alone=not named)
     if matrix is not None:
         if matrix.shape[1] == len(model.tests):
             return matrix, True
@@ -97,14 +104,9 @@ def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
     return scores, matrix is not None or required_by_name == len(model.required)
 
 
-def _take_matrix(inputs: Inputs, model: Model, alone: bool) -> Floats | None:
+def _take_matrix(inputs: Inputs, name: str, model: Model, alone: bool) -> Floats | None:
     """The one input that holds all the required tests, if the request is in that form."""
-    unknown = (
-        inputs.keys() - IDENTITY_COLUMNS.keys() - {*filter(model.positions.__contains__, inputs)}
-    )
-    if len(unknown) != 1:
-        return None
-    (name,), width = unknown, len(model.required)
+    width = len(model.required)
     tensor, values = inputs[name]
     # With one test, a column of some other test has the right shape too.
     is_another_test = width == 1 and not _MATRIX_NAME.fullmatch(name)

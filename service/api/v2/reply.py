@@ -3,10 +3,12 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from service.api.errors import JSON, Reply
-from service.api.v2.tensors import Texts
+from service.api.v2.tensors import encode_text
 from service.decisions.record import Decider
 from service.model.decision import REASONS, Decisions
 
@@ -16,7 +18,10 @@ OPTIONAL_OUTPUTS = {"failed_test": "BYTES"}  # given only when asked for
 
 _DATATYPES = OUTPUTS | OPTIONAL_OUTPUTS
 _USUAL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
-_REASONS = Texts(REASONS)
+_REASONS = np.array(REASONS, object)
+# Padded to one width with a byte that they do not hold, so that NumPy can look them up.
+_WIDTH = len(encode_text(max(REASONS, key=len)))
+_PADDED_REASONS = np.array([encode_text(r).ljust(_WIDTH, b"\xff") for r in REASONS], f"V{_WIDTH}")
 _BINARY = b"content-type", b"application/octet-stream"
 
 
@@ -48,13 +53,17 @@ def reply(request: Any, decider: Decider, decisions: Decisions) -> Reply:
 def _output(name: str, decider: Decider, decisions: Decisions, binary: bool) -> Any:
     """Its bytes, or its `data`."""
     if name == "reason":
-        return _REASONS.pick(decisions.reasons, binary)
+        if binary:
+            return _PADDED_REASONS.take(decisions.reasons).tobytes().replace(b"\xff", b"")
+        return _REASONS.take(decisions.reasons).tolist()
     if name == "failed_test":
-        return _test_names(decider.tests).pick(decisions.failed_tests, binary)
+        names = _test_names(decider.tests, binary).take(decisions.failed_tests).tolist()
+        return b"".join(names) if binary else names
     values = decisions.accepted if name == "accept" else decisions.probabilities
     return values.tobytes() if binary else values
 
 
 @lru_cache(maxsize=64)
-def _test_names(tests: tuple[str, ...]) -> Texts:
-    return Texts([*tests, ""])  # NO_TEST is the last
+def _test_names(tests: tuple[str, ...], binary: bool) -> NDArray[np.object_]:
+    names = [*tests, ""]  # NO_TEST is the last
+    return np.array([*map(encode_text, names)] if binary else names, object)

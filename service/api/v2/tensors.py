@@ -1,7 +1,6 @@
 """Tensors of the Open Inference Protocol, in JSON and in its binary extension."""
 
 import struct
-from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -92,15 +91,6 @@ def _texts(raw: bytes, count: int) -> list[str]:
     return texts
 
 
-class Texts:
-    """The few texts that an output can hold, from which each chip's code picks one."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._texts = np.array(texts, object)
-        encoded = [_LENGTH.pack(len(raw)) + raw for raw in map(str.encode, texts)]
-        self._encoded = np.array(encoded, object)
-
-    def pick(self, codes: NDArray[Any], binary: bool) -> Any:
-        if binary:
-            return b"".join(self._encoded.take(codes).tolist())
-        return self._texts.take(codes).tolist()
+def encode_text(text: str) -> bytes:
+    raw = text.encode()
+    return _LENGTH.pack(len(raw)) + raw
