@@ -16,7 +16,7 @@ from service.model.decision import NO_TEST, Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
 _POWERS = np.full(128, 0x9E3779B97F4A7C15, np.uint64).cumprod()
-_MAX_CHIPS, _MAX_SCORES = 1_024, 32_768  # in one record
+_MAX_CHIPS, _MAX_SCORES = 1_024, 16_384  # in one record
 
 # A score that was not sent, as against one sent as null: a NaN with bits that no other has.
 _ABSENT_BITS = np.uint64(0x7FF8_AB5E_0000_0000)

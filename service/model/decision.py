@@ -110,10 +110,9 @@ class Model:
         for start in range(0, len(scores), step):
             block = slice(start, start + step)
             unsent = None if absent is None else absent[block]
-            # NumPy is slow along short rows.
-            some = (
-                np.asfortranarray(scores[block]) if len(self.tests) <= FEW_TESTS else scores[block]
-            )
+            some = scores[block]
+            if len(self.tests) <= FEW_TESTS:
+                some = np.asfortranarray(some)  # NumPy is slow along short rows
             chips, faults, tests = self._first_faults(some, unsent, start)
             reasons, probabilities, failed_tests = decisions.take(block)
             probabilities[:] = self.regression.probabilities(some.T[self._fitted_array].T)

@@ -1,5 +1,6 @@
 """Models with limits, optional tests, unfitted tests, or no fit at all."""
 
+import asyncio
 import json
 from dataclasses import replace
 
@@ -62,6 +63,22 @@ async def test_a_model_that_is_only_its_limits(client):
     assert (plane["y"]["test"], plane["fixed"]) == ("idd", {"test1": 0, "test2": 0})
     inside, outside = [False, True, True, False], [False] * 4
     assert plane["accept"] == [outside, inside, inside, outside]
+
+
+@pytest.mark.parametrize("count", [3, 40])
+async def test_requests_that_arrive_together_get_the_answers_that_they_would_alone(client, count):
+    chips = [USUAL | {"test1": number / 20} for number in range(count)]
+    chips[1:3] = [{"idd": 1}, {"idd": 0.5}]  # one stopped on a fail, and one is incomplete
+    requests = [("/predict", {"scores": chip}) for chip in chips]
+    for repeats, chip in enumerate(chips):
+        inputs = [
+            {"name": test, "datatype": "FP64", "shape": [repeats], "data": [score] * repeats}
+            for test, score in chip.items()
+        ]
+        requests.append(("/v2/models/default/infer", {"inputs": inputs}))
+    alone = [(await client.post(path, json=body)).json() for path, body in requests]
+    together = await asyncio.gather(*(client.post(path, json=body) for path, body in requests))
+    assert [response.json() for response in together] == alone
 
 
 @pytest.mark.parametrize("scores", [{}, {"idd": None}, {"other": 1}])

@@ -18,7 +18,9 @@ from service.model.explanation import explain
 from service.model.limits import Fault
 
 
-def answer_chip(served: Served, schema: TypeAdapter[Any], body: bytes, explained: bool) -> Answer:
+async def answer_chip(
+    served: Served, schema: TypeAdapter[Any], body: bytes, explained: bool
+) -> Answer:
     chip = validate(schema, load(body), "body")
     sent = chip.pop("scores")
     try:
@@ -27,12 +29,17 @@ def answer_chip(served: Served, schema: TypeAdapter[Any], body: bytes, explained
         served.reader.check(sent, "body", "scores")
         raise
     refuse_repeats(body, 1 + len(chip) + len(sent))
-    decider = served.decider
-    absent = is_absent(np.asarray(scores)) if len(sent) - len(others) < len(scores) else None
-    try:
-        reason, probability, failed_test = served.model.decide_one(scores, absent)
-    except AbsentScoresError as error:
-        raise missing(error.tests, "body", "scores") from None
+    decider, model = served.decider, served.model
+    lacks_some = len(sent) - len(others) < len(scores)
+    if lacks_some and np.count_nonzero(
+        (absent := is_absent(np.asarray(scores))) & model.limits.required
+    ):
+        try:
+            reason, probability, failed_test = model.decide_one(scores, absent)
+        except AbsentScoresError as error:
+            raise missing(error.tests, "body", "scores") from None
+    else:
+        reason, probability, failed_test = await served.pool.decide_one(scores)
     answer = {
         "decision": VERDICTS[reason],
         "probability": probability,  # orjson writes NaN as null

@@ -40,14 +40,14 @@ class Route(NamedTuple):
 async def predict(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = _query(PredictQuery, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    return await _record(state, served, answer_chip(served, CHIP, body, query.explain))
+    return await _record(state, served, await answer_chip(served, CHIP, body, query.explain))
 
 
 async def trial(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     """A what-if. It takes no identity, so it cannot pass for a chip, and is not logged."""
     query = _query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    return answer_chip(served, TRIAL, body, explained=True).reply
+    return (await answer_chip(served, TRIAL, body, explained=True)).reply
 
 
 async def predict_batch(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
