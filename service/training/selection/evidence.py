@@ -26,14 +26,14 @@ _TOLERANCE = 1e-5  # of the cost, for the weights
 
 # Priors, as (mean, standard deviation) of a logarithm. The shared scales are for one input, and are
 # divided by the root of the number of inputs.
-_OWN_SCALE, _SHAPE_SCALE = (0.0, 0.7), (-0.35, 1.0)
-_OWN_NEARNESS, _SHARED_NEARNESS = (0.0, 0.7), (-0.5, 1.0)  # nearness is 1 / length
-_AMPLITUDE = (0.5, 1.5)
+_OWN_SCALE, _SHAPE_SCALE = (0.0, 0.6), (-1.3, 0.7)
+_OWN_NEARNESS, _SHARED_NEARNESS = (0.0, 0.5), (-0.5, 1.0)  # nearness is 1 / length
+_AMPLITUDE = (1.2, 1.5)
 
 # Centres are drawn by the labels, so very short lengths could learn them by heart. A charge for the
 # kernel's variance that the centres miss (as in Titsias's bound) prevents that. In full, it would
 # also forbid detail that is real.
-_MISSED_VARIANCE_CHARGE = 0.2
+_MISSED_VARIANCE_CHARGE = 0.1
 
 
 class Tuned(NamedTuple):

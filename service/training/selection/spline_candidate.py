@@ -15,12 +15,12 @@ from service.training.selection.sampling import case_control
 from service.training.selection.warping import quantile_knots
 from service.training.solvers import LogLoss, Penalty, newton
 
-_RANK_SHARE = 0.6  # of a level, the rest being the normal score: ranks resolve the crowded middle
+_RANK_SHARE = 0.8  # of a level, the rest being the normal score: ranks resolve the crowded middle
 _WAVES = np.arange(2, 7)  # half periods of the cosines that bend a curve, after two straight shapes
 _MOST_CENTRES, _CENTRES_AN_INPUT, _CHIPS_A_FURTHER_CENTRE = 150, 20, 200
 _TUNING_WORK = 1.2e8  # chips x weights^2, for one step of the tuning
 _TUNING_CHIPS = 1_000, 4_000  # at least and at most
-_LAMBDAS = (0.25, 0.5, 1.0, 2.0, 4.0)  # the tuning has made 1 about right
+_LAMBDAS = (1.0,)  # the tuning has already scaled the prior
 _ROUGH_LAMBDA = 10.0
 _EASY_CHIP = 0.01  # its chance of being a centre, against that of a chip that is wholly misjudged
 
@@ -38,7 +38,7 @@ def spline_candidate(
     splines = _splines(scores, columns, combinations)
     count = min(
         _MOST_CENTRES,
-        len(good) // 2,
+        len(good),
         _CENTRES_AN_INPUT * len(splines) + len(good) // _CHIPS_A_FURTHER_CENTRE,
     )
     size = count + len(splines) * (2 + len(_WAVES))
