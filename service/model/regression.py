@@ -64,3 +64,7 @@ class Regression:
     @cached_property
     def _logit(self) -> Callable[[Any], Any]:
         return self.features.logit_function(self.theta)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A closure cannot be pickled, so a child process makes its own `_logit`."""
+        return type(self), (self.features, self.theta, self.guard)

@@ -120,13 +120,10 @@ def test_lambda_0_on_partly_separable_chips_is_an_error(count):
 def test_constant_and_duplicated_tests_change_no_probability_at_lambda_0(scale):
     scores, good, _ = ring()
     padded = np.column_stack([scores, scores[:, 0], np.full(len(good), 0.1)])
-    plain, other = (
-        trained(x, good, regularization=0.0, scale=scale).artifact.model for x in (scores, padded)
-    )
-    logits = other.regression.features.terms(padded) @ other.regression.theta
-    np.testing.assert_allclose(
-        logits, plain.regression.features.terms(scores) @ plain.regression.theta, atol=1e-6
-    )
+    options = Options(degree=2, regularization=0.0, scale=scale)
+    plain, other = (select("abcd"[: x.shape[1]], x, good, options).fit for x in (scores, padded))
+    logits = other.features.terms(padded) @ other.theta
+    np.testing.assert_allclose(logits, plain.features.terms(scores) @ plain.theta, atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [3_000, 40_000])
