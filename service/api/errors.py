@@ -7,6 +7,7 @@ import orjson
 from pydantic import ValidationError
 
 _MAX_FAULTS = 20
+_IN_JSON_TERMS = {"dict_type": "Input should be an object", "list_type": "Input should be an array"}
 
 Fields = Sequence[tuple[bytes, bytes]]  # a response's headers
 Reply = tuple[bytes, Fields]
@@ -50,7 +51,11 @@ def missing(names: Iterable[str], *place: str | int) -> ApiError:
 def from_faults(faults: Iterable[Mapping[str, Any]], *place: str | int) -> ApiError:
     # The rejected input is left out: it may be huge, or NaN, which JSON cannot hold.
     detail = [
-        {"loc": (*place, *fault["loc"]), "msg": fault["msg"], "type": fault["type"]}
+        {
+            "loc": (*place, *fault["loc"]),
+            "msg": _IN_JSON_TERMS.get(fault["type"], fault["msg"]),
+            "type": fault["type"],
+        }
         for fault, _ in zip(faults, range(_MAX_FAULTS), strict=False)
     ]
     return ApiError(422, detail)

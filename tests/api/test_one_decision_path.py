@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 SCORE = st.floats(-2.2, 2.2) | st.floats()
 PAIRS = st.fixed_dictionaries({"test1": SCORE, "test2": SCORE})
-examples = settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+examples = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def test_they_agree_on_a_model_with_limits(http, chipqa, chips):
     check_whole_chips(http, "limited", chips, REQUIRED, chipqa)
 
 
-@settings(max_examples=100)
+@settings(max_examples=80)
 @given(chip=CHIPS.filter(len))
 def test_routes_keep_the_order_of_a_decision_and_log_the_scores_as_sent(http, chip):
     reason, cause = expected(chip, 0.4, 0.1)

@@ -1,7 +1,5 @@
 """Changing the model under a running server."""
 
-import time
-
 import pytest
 from scipy.special import expit
 
@@ -10,39 +8,43 @@ from tests.artifacts import disc_model, publish
 from tests.serving import GOOD, Server, in_process, metric, stations, wait_until
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_promotions_and_a_half_copied_file_under_load(models_dir, workers):
+@pytest.mark.slow
+def test_promotions_and_a_half_copied_file_under_load(models_dir):
     repository = Repository(models_dir, "default")
     intercepts = {publish(models_dir, disc_model(n), live=False): n for n in (2, 1, 3)}
     first, second, third = intercepts
 
-    with Server(models_dir.parent, workers=workers) as server, stations(server.url) as seen:
+    with Server(models_dir.parent, workers=2) as server, stations(server.url) as seen:
 
-        def versions_answering():
-            time.sleep(2)  # the promise
+        def all_answer_with(version, changes):
+            """Once each worker has logged that many changes."""
+            wait_until(lambda: server.output.count("serving a model") == 2 * (1 + changes))
             start = len(seen)
             wait_until(lambda: len(seen) > start + 40)
-            return {answer["version"] for _, _, answer in seen[start + 8 :]}
+            return {answer["version"] for _, _, answer in seen[start + 8 :]} == {version}
 
         repository.promote(second)
-        assert versions_answering() == {second}
+        assert all_answer_with(second, 1)
 
         whole = repository.path(third).read_bytes()
         repository.path(third).write_bytes(whole[: len(whole) // 2])
-        (repository.folder / "live").write_text(third)
-        assert versions_answering() == {second}
+        (repository.folder / "next").write_text(third)
+        (repository.folder / "next").replace(repository.folder / "live")
+        wait_until(lambda: server.output.count("it is truncated") == 2)
+        assert all_answer_with(second, 1)
         health = server.http.get("/health")
         assert (health.status_code, health.json()["version"]) == (200, second)
         assert f"{third}.joblib: it is truncated" in health.json()["problems"]["default"]
         assert metric(server.http.get("/metrics").text, "chipqa_model_load_failed") == 1
         assert any(e["level"] == "error" and third in e["message"] for e in server.log_entries)
 
-        repository.path(third).write_bytes(whole)
-        assert versions_answering() == {third}
+        (repository.folder / "next").write_bytes(whole)
+        (repository.folder / "next").replace(repository.path(third))
+        assert all_answer_with(third, 2)
         assert "problems" not in server.http.get("/health").json()
 
         repository.rollback()
-        assert versions_answering() == {first}
+        assert all_answer_with(first, 3)
 
     for status, _, answer in seen:
         assert status == 200

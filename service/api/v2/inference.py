@@ -95,7 +95,7 @@ def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
         chips = len(matrix)
     scores = np.full((chips, len(model.tests)), ABSENT)
     if matrix is not None:
-        scores[:, model.limits.required] = matrix
+        scores[np.broadcast_to(model.limits.required, scores.shape)] = matrix.ravel()
     for name, at in named.items():
         _require_numbers(inputs, name)
         scores[:, at] = _column(inputs, name, chips)

@@ -8,7 +8,9 @@ from tests.serving import in_process
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize(("query", "size"), [("", 100), ("resolution=500", 500)])
+@pytest.mark.parametrize(
+    ("query", "size"), [("", 100), pytest.param("resolution=500", 500, marks=pytest.mark.slow)]
+)
 async def test_the_contour_of_a_disc_is_its_circle(client, query, size):
     grid = (await client.get(f"/boundary?{query}")).json()
     assert grid["x"] == {"test": "test1", "values": pytest.approx(np.linspace(-1, 1, size))}

@@ -121,7 +121,9 @@ async def test_an_explanation_names_the_test_that_pushed_to_reject(client):
         assert answer["interval"][0] < expit(-3) < answer["interval"][1]
 
 
-@pytest.mark.parametrize("pairs", [0, 2, limits.MAX_CHIPS // 2])
+@pytest.mark.parametrize(
+    "pairs", [0, 2, pytest.param(limits.MAX_CHIPS // 2, marks=pytest.mark.slow)]
+)
 async def test_a_batch_is_answered_in_order(client, pairs):
     chips = [chip | {"chip_id": n} for n, chip in enumerate([GOOD, BAD] * pairs)]
     answer = (await client.post("/predict/batch", json={"chips": chips})).json()
