@@ -24,7 +24,9 @@ export function showChosenAlarms(summary, model) {
 }
 
 const messages = (summary, model) =>
-  (summary?.alarms ?? []).map(({ test, message }) => (test && message.startsWith(`${test} has`) ? model.label(test) + message.slice(test.length) : message));
+  (summary?.alarms ?? []).map(({ test, message }) =>
+    test && message.startsWith(`${test} has`) ? model.label(test) + message.slice(test.length) : message,
+  );
 
 function showAlarms() {
   const ofChosen = alarms.chosen.filter((text) => !alarms.line.includes(text));
@@ -33,5 +35,8 @@ function showAlarms() {
   fill(byId("first-alarm"), first ? [html("b", {}, "⚠ Alarm: "), new Text(first)] : []);
   byId("more-alarms").hidden = !others.length;
   byId("alarm-count").textContent = others.length ? counted(others.length, "more alarm") : "";
-  fill(byId("other-alarms"), others.map((text) => html("li", {}, text)));
+  fill(
+    byId("other-alarms"),
+    others.map((text) => html("li", {}, text)),
+  );
 }

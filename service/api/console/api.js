@@ -29,7 +29,10 @@ function askForKey() {
 export const queryString = (parameters) =>
   new URLSearchParams(
     Object.entries(parameters).flatMap(([name, values]) =>
-      [values].flat().filter((value) => value != null && value !== "").map((value) => [name, value]),
+      [values]
+        .flat()
+        .filter((value) => value != null && value !== "")
+        .map((value) => [name, value]),
     ),
   ).toString();
 
@@ -47,7 +50,8 @@ export async function call(path, parameters = {}, { body, signal, seconds = 60 }
     const answer = await response.json().catch(() => {
       throw new Error(`The server's answer cannot be read (HTTP ${response.status}).`);
     });
-    if (response.ok || path === "health") return answer;
+    if (response.ok) return answer;
+    if (path === "health") return { ...answer, detail: describe(answer.detail) };
     if (response.status !== 401) throw new Error(describe(answer.detail));
     if (key === sessionStorage.apiKey) await askForKey();
   }

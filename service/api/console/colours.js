@@ -7,7 +7,12 @@ const FAINT = "#e6ecef";
 const OTHER = "#93a1ac";
 // Okabe and Ito's colours, which stay apart with any kind of colour blindness.
 const DISTINCT = ["#d55e00", "#0072b2", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#000000"];
-const REASONS = { out_of_spec: "#b9400c", below_threshold: "#5b3a9e", out_of_range: "#e69f00", retest: "#0072b2" };
+const REASONS = {
+  out_of_spec: "#b9400c",
+  below_threshold: "#5b3a9e",
+  out_of_range: "#e69f00",
+  retest: "#0072b2",
+};
 // Steps of viridis, whose lightness rises evenly.
 const RAMP = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725"];
 const RAMP_TAIL = 0.02; // at each end, so that a few wild scores do not flatten the rest
@@ -24,10 +29,17 @@ function byKind(dies, kindOf) {
 }
 
 export const byDecision = (dies) =>
-  byKind(dies, (die) => (isAccepted(die) ? ["accepted", ACCEPTED] : [words(die.reason), REASONS[die.reason] ?? OTHER]));
+  byKind(dies, (die) =>
+    isAccepted(die) ? ["accepted", ACCEPTED] : [words(die.reason), REASONS[die.reason] ?? OTHER],
+  );
 
 export function byFailedTest(dies, model) {
-  const failed = [...Map.groupBy(dies.filter((die) => die.failed_test), (die) => die.failed_test)];
+  const failed = [
+    ...Map.groupBy(
+      dies.filter((die) => die.failed_test),
+      (die) => die.failed_test,
+    ),
+  ];
   const commonest = failed.sort((a, b) => b[1].length - a[1].length).slice(0, DISTINCT.length);
   const kinds = new Map(commonest.map(([test], n) => [test, [model.label(test), DISTINCT[n]]]));
   return byKind(
@@ -37,7 +49,10 @@ export function byFailedTest(dies, model) {
 }
 
 export function byScore(dies) {
-  const scores = Float64Array.from(dies.filter((die) => die.score !== null), (die) => die.score).sort();
+  const scores = Float64Array.from(
+    dies.filter((die) => die.score !== null),
+    (die) => die.score,
+  ).sort();
   const tail = Math.floor(RAMP_TAIL * scores.length);
   const [low, high] = [scores[tail], scores.at(-1 - tail)];
   const width = (high - low) / RAMP.length;

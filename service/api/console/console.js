@@ -25,14 +25,16 @@ let refreshedAt = -Infinity;
 
 const isDescribed = (live) => live.model === model?.model && live.version === model.version;
 
-async function showView(options) {
+async function showView(news) {
   if (!catalog) return;
   const names = catalog.models.map((each) => each.model);
   if (!view.model && names.length) {
-    return setView({ model: names.includes(catalog.default) ? catalog.default : names[0] }, { isDefault: true });
+    const name = names.includes(catalog.default) ? catalog.default : names[0];
+    return setView({ model: name }, { isDefault: true });
   }
   const live = catalog.models.find((each) => each.model === view.model);
-  setOptions(picker, names.map((name) => [name, name]), view.model);
+  const options = names.map((name) => [name, name]);
+  setOptions(picker, options, view.model);
   byId("version").textContent = live?.version ?? "";
   if (!live || !isDescribed(live)) {
     byId("panels").hidden = true;
@@ -43,13 +45,16 @@ async function showView(options) {
     model = described;
   }
   byId("panels").hidden = false;
-  await updatePanels(model, options);
+  await updatePanels(model, news);
 }
+
+// If the log cannot be read, the error stands in for the time, and each panel then reports it.
+const newestTime = () => call("decisions", { limit: 1 }).then((page) => page.decisions[0]?.time, String);
 
 // The figures cost the server far more than one decision does, so they wait for a new one.
 async function refresh() {
   catalog = await call("models", { brief: true });
-  const time = model && (await call("decisions", { limit: 1 }).then((page) => page.decisions[0]?.time, String));
+  const time = model && (await newestTime());
   const hasLogChanged = time !== newest || performance.now() - refreshedAt > FULL_REFRESH_MS;
   newest = time;
   await showView({ hasLogChanged });
@@ -59,7 +64,12 @@ async function refresh() {
 // The pause grows with the work, so that an open console leaves the server mostly alone.
 async function poll() {
   const started = performance.now();
-  if (!document.hidden) await refresh().then(() => showProblem(null), (error) => showProblem(error.message));
+  try {
+    if (!document.hidden) await refresh();
+    showProblem(null);
+  } catch (error) {
+    showProblem(error.message);
+  }
   setTimeout(poll, Math.min(Math.max(POLL_MS, 2 * (performance.now() - started)), FULL_REFRESH_MS));
 }
 

@@ -24,10 +24,17 @@ const figure = (value, ...notes) =>
   html("div", {}, html("strong", {}, value), ...notes.map((note) => html("span", { class: "hint" }, note)));
 
 const tile = (label, meaning, ...figures) =>
-  html("div", { class: "tile" }, html("h2", {}, label, " ", html("span", { class: "hint" }, meaning)), ...figures);
+  html(
+    "div",
+    { class: "tile" },
+    html("h2", {}, label, " ", html("span", { class: "hint" }, meaning)),
+    ...figures,
+  );
 
 const estimate = (rate, format, source, whyNot) =>
-  rate ? figure(format(rate.value), source, `${format(rate.low)} to ${format(rate.high)}`) : figure("–", source, whyNot);
+  rate
+    ? figure(format(rate.value), source, `${format(rate.low)} to ${format(rate.high)}`)
+    : figure("–", source, whyNot);
 
 function showTiles(summary, model) {
   const realised = summary?.outcomes;
@@ -37,14 +44,21 @@ function showTiles(summary, model) {
   function risk(label, meaning, name, format) {
     const found = estimate(realised?.[name], format, "realised", whyUnknown(realised));
     found.title = realised?.shares[name] ?? "";
-    return tile(label, meaning, estimate(promised?.[name], format, `promised${promiser}`, "not measured"), found);
+    return tile(
+      label,
+      meaning,
+      estimate(promised?.[name], format, `promised${promiser}`, "not measured"),
+      found,
+    );
   }
   fill(byId("risk"), [
     tile(
       "Yield",
       "chips accepted",
       figure(summary ? percent(1 - summary.expected_reject_rate) : "–", "expected"),
-      summary?.chips ? figure(percent(summary.yield), "realised", counted(summary.chips, "chip")) : figure("–", "realised"),
+      summary?.chips
+        ? figure(percent(summary.yield), "realised", counted(summary.chips, "chip"))
+        : figure("–", "realised"),
     ),
     risk("Escape rate", "of bad chips accepted", "escape_rate", percent),
     risk("Overkill", "of good chips rejected", "overkill", percent),
@@ -69,5 +83,8 @@ const describeOutcomes = ({ known, bad_accepted: escapes, good_rejected: overkil
 function method({ fitted_tests: fitted, known_tests: known, threshold, degree, lambda }) {
   if (!fitted.length) return [`Decides by the limits alone, on ${counted(known.length, "test")}`];
   const fit = degree === null ? "" : `, at degree ${degree} with λ ${rounded(lambda, 2)}`;
-  return [`Threshold ${thresholdText(threshold)}`, `${count(fitted.length)} of ${counted(known.length, "test")} fitted${fit}`];
+  return [
+    `Threshold ${thresholdText(threshold)}`,
+    `${count(fitted.length)} of ${counted(known.length, "test")} fitted${fit}`,
+  ];
 }

@@ -10,7 +10,10 @@ const problems = { health: [], page: null };
 
 function showProblems() {
   const texts = new Set([...problems.health, problems.page].filter(Boolean));
-  fill(byId("problems"), [...texts].map((text) => html("p", {}, `⚠ ${text}`)));
+  fill(
+    byId("problems"),
+    [...texts].map((text) => html("p", {}, `⚠ ${text}`)),
+  );
 }
 
 export function showProblem(text) {
@@ -32,7 +35,9 @@ async function check() {
   const shown = view.model && view.model !== usual.model ? await ask(view.model) : usual;
   const [isUsualWell, isShownWell] = [usual.status === "ok", shown.status === "ok"];
   showHealth(isUsualWell && isShownWell, isUsualWell && isShownWell ? "Deciding" : "Not deciding", [
-    isShownWell && !isUsualWell && `Model ${shown.model} decides, but requests that name no model are refused.`,
+    isShownWell &&
+      !isUsualWell &&
+      `Model ${shown.model} decides, but requests that name no model are refused.`,
     usual.detail,
     shown.detail,
     ...Object.values(usual.problems ?? {}),

@@ -37,13 +37,22 @@ function draw() {
   if (!shown || !plot.clientWidth) return plot.replaceChildren();
   const { low, high, good, bad, accepted, rejected, unmeasured, profile } = shown;
   const bins = good.length - 2;
-  const limits = [["low", profile.low_limit], ["high", profile.high_limit]].filter(([, value]) => value !== null);
+  const limits = [
+    ["low", profile.low_limit],
+    ["high", profile.high_limit],
+  ].filter(([, value]) => value !== null);
 
   // A limit far from the scores would squeeze them into a sliver, so it is named at the edge.
-  const near = limits.map(([, value]) => value).filter((value) => value >= 2 * low - high && value <= 2 * high - low);
+  const near = limits
+    .map(([, value]) => value)
+    .filter((value) => value >= 2 * low - high && value <= 2 * high - low);
   const [from, to] = [Math.min(low, ...near), Math.max(high, ...near)];
   const end = END_BIN * (to - from);
-  const { box, x, y, labels, line } = frame(plot, [from - 2 * end, to + 2 * end], [0, 2], { left: 8, top: 20, bottom: 22 });
+  const { box, x, y, labels, line } = frame(plot, [from - 2 * end, to + 2 * end], [0, 2], {
+    left: 8,
+    top: 20,
+    bottom: 22,
+  });
 
   const edge = (n) => low + ((high - low) * n) / bins;
   function bin(n) {
@@ -57,14 +66,28 @@ function draw() {
     const bars = good.flatMap((_, n) => {
       const [left, right, range] = bin(n);
       let top = y(base);
-      return series.filter(([, counts]) => counts[n]).map(([kind, counts]) => {
-        const height = Math.max(LEAST_BAR, (TALLEST * box.height * counts[n]) / most / 2);
-        const place = { x: x(left), y: (top -= height), width: Math.max(1, x(right) - x(left) - 1), height };
-        return svg("rect", { class: `count ${kind}`, ...place }, svg("title", {}, `${range}: ${count(counts[n])} ${kind}`));
-      });
+      return series
+        .filter(([, counts]) => counts[n])
+        .map(([kind, counts]) => {
+          const height = Math.max(LEAST_BAR, (TALLEST * box.height * counts[n]) / most / 2);
+          const place = {
+            x: x(left),
+            y: (top -= height),
+            width: Math.max(1, x(right) - x(left) - 1),
+            height,
+          };
+          return svg(
+            "rect",
+            { class: `count ${kind}`, ...place },
+            svg("title", {}, `${range}: ${count(counts[n])} ${kind}`),
+          );
+        });
     });
     const chips = counted(total(series.flatMap(([, counts]) => counts)), "chip");
-    return [...bars, svg("text", { class: "title caption", x: box.x + 8, y: y(base + 1) + 16 }, caption(chips))];
+    return [
+      ...bars,
+      svg("text", { class: "title caption", x: box.x + 8, y: y(base + 1) + 16 }, caption(chips)),
+    ];
   }
 
   function limit([side, value]) {
@@ -75,15 +98,31 @@ function draw() {
       return [svg("text", { class: "limit-name", ...place }, isLeft ? `← ${text}` : `${text} →`)];
     }
     return [
-      svg("polyline", { class: "limit", points: line([[value, 0], [value, 2]]) }),
-      svg("text", { class: "limit-name", x: x(value), y: box.y - 6, "text-anchor": isLeft ? "start" : "end" }, text),
+      svg("polyline", {
+        class: "limit",
+        points: line([
+          [value, 0],
+          [value, 2],
+        ]),
+      }),
+      svg(
+        "text",
+        { class: "limit-name", x: x(value), y: box.y - 6, "text-anchor": isLeft ? "start" : "end" },
+        text,
+      ),
     ];
   }
 
   const unread = unmeasured ? `, and ${count(unmeasured)} with no reading` : "";
   plot.replaceChildren(
     ...labels(roundTicks({ low: from, high: to }, box.width / 90), []),
-    svg("polyline", { class: "frame", points: line([[x.low, 1], [x.high, 1]]) }),
+    svg("polyline", {
+      class: "frame",
+      points: line([
+        [x.low, 1],
+        [x.high, 1],
+      ]),
+    }),
     ...limits.flatMap(limit),
     ...half(1, (chips) => `The line: ${chips}${unread}`, ["rejected", rejected], ["accepted", accepted]),
     ...half(0, (chips) => `Training: ${chips}`, ["bad", bad], ["good", good]),
@@ -91,6 +130,8 @@ function draw() {
 }
 
 byId("histogram-legend").prepend(
-  ...["accepted", "rejected", "good", "bad"].map((kind) => legendEntry(kind, swatch({ class: `count ${kind}` }))),
+  ...["accepted", "rejected", "good", "bad"].map((kind) =>
+    legendEntry(kind, swatch({ class: `count ${kind}` })),
+  ),
 );
 onResize(plot, draw);

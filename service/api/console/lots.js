@@ -29,7 +29,8 @@ panel({
 const chooseWafer = (wafer) => setView({ lot: found.lot ?? view.lot, wafer, chip_id: "" });
 
 function showChoices() {
-  const options = (noun, names) => [...new Set(names)].filter(Boolean).map((name) => [name, `${noun} ${name}`]);
+  const options = (noun, names) =>
+    [...new Set(names)].filter(Boolean).map((name) => [name, `${noun} ${name}`]);
   const waferNames = found.wafers.map((group) => group.wafer);
   setOptions(lots, [["", "All lots"], ...options("Lot", [...found.lots, view.lot])], view.lot);
   setOptions(wafers, [["", "All wafers"], ...options("Wafer", [...waferNames, view.wafer])], view.wafer);

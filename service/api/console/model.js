@@ -6,7 +6,10 @@ export function withTests(model) {
   const profiles = new Map(
     model.profiles.map((profile) => {
       const { name } = profile;
-      return [name, { ...ranks.get(name), ...profile, isRequired: required.has(name), isFitted: fitted.has(name) }];
+      return [
+        name,
+        { ...ranks.get(name), ...profile, isRequired: required.has(name), isFitted: fitted.has(name) },
+      ];
     }),
   );
 

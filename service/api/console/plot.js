@@ -49,7 +49,8 @@ export function frame(element, xRange, yRange, { left = 70, top = 6, bottom = 42
     ),
   ];
   const line = (points) => points.map(([a, b]) => `${x(a)},${y(b)}`).join(" ");
-  const title = (text, attributes) => svg("text", { class: "title", "text-anchor": "middle", ...attributes }, text);
+  const title = (text, attributes) =>
+    svg("text", { class: "title", "text-anchor": "middle", ...attributes }, text);
   const xTitle = (text) => title(text, { x: box.x + box.width / 2, y: box.y + box.height + 36 });
   const yTitle = (text) => title(text, { transform: `translate(10 ${box.y + box.height / 2}) rotate(-90)` });
   const valuesAt = (event) => {
@@ -64,4 +65,5 @@ export const onResize = (element, draw) => new ResizeObserver(draw).observe(elem
 export const legendEntry = (text, ...shapes) =>
   html("li", { title: text }, svg("svg", { width: 18, height: 18 }, ...shapes), html("span", {}, text));
 
-export const swatch = (attributes) => svg("rect", { x: 2, y: 3, width: 13, height: 12, rx: 2, ...attributes });
+export const swatch = (attributes) =>
+  svg("rect", { x: 2, y: 3, width: 13, height: 12, rx: 2, ...attributes });

@@ -1,10 +1,10 @@
 // A chip's record as it was logged. Nothing here decides it again.
 
 import { call } from "./api.js";
-import { byId, cell, hint, html } from "./dom.js";
+import { byId, cell, hint, html, verdictBox } from "./dom.js";
 import { withTests } from "./model.js";
 import { panel } from "./panel.js";
-import { dateAndTime, percent, rangeText, scoreText, thresholdText, verdict, words } from "./text.js";
+import { dateAndTime, percent, rangeText, scoreText, thresholdText, words } from "./text.js";
 import { tryScores } from "./trial.js";
 
 const dialog = byId("record");
@@ -38,13 +38,19 @@ export async function showRecord(loading, shownModel) {
 async function deciderOf({ model, version }, shownModel) {
   if (model === shownModel.model && version === shownModel.version) return shownModel;
   const gone = { tests: [], fitted_tests: [], profiles: [], ranking: [] };
-  return call("model", { model, version }).then(withTests, () => ({ ...withTests(gone), isLimitsOnly: false }));
+  return call("model", { model, version }).then(withTests, () => ({
+    ...withTests(gone),
+    isLimitsOnly: false,
+  }));
 }
 
 function facts(chip, model) {
   const failed = chip.failed_test && model.label(chip.failed_test);
   const metLimits = model.isLimitsOnly && chip.decision === "accept";
-  const chance = chip.probability !== null && !metLimits && `${percent(chip.probability)}, against a threshold of ${thresholdText(chip.threshold)}`;
+  const chance =
+    chip.probability !== null &&
+    !metLimits &&
+    `${percent(chip.probability)}, against a threshold of ${thresholdText(chip.threshold)}`;
   const rows = [
     ["Chip", chip.chip_id],
     ["Lot", chip.lot],
@@ -54,11 +60,14 @@ function facts(chip, model) {
     ["Station", chip.station],
     ["Failed test", failed],
     ["Likely good", chance],
-    ["Outcome", chip.outcomes.map(({ stage, good }) => `${good ? "good" : "bad"}${stage && ` at ${stage}`}`).join(", ")],
+    [
+      "Outcome",
+      chip.outcomes.map(({ stage, good }) => `${good ? "good" : "bad"}${stage && ` at ${stage}`}`).join(", "),
+    ],
     ["Decided", `${dateAndTime(chip.time)} by ${chip.model} ${chip.version}`],
   ].filter(([, text]) => text);
   return [
-    html("div", { class: `verdict ${chip.decision}` }, html("strong", {}, verdict(chip.decision)), html("span", {}, metLimits ? "within limits" : words(chip.reason))),
+    verdictBox(chip.decision, metLimits ? "within limits" : words(chip.reason)),
     html("dl", {}, ...rows.flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)])),
   ];
 }
@@ -66,7 +75,9 @@ function facts(chip, model) {
 // The failed test comes first, as it may be one of a thousand.
 function scores(chip, model) {
   const known = model.profiles.map(({ name }) => name).filter((test) => Object.hasOwn(chip.scores, test));
-  const tests = new Set([chip.failed_test, ...known, ...Object.keys(chip.scores)].filter((test) => test !== null));
+  const tests = new Set(
+    [chip.failed_test, ...known, ...Object.keys(chip.scores)].filter((test) => test !== null),
+  );
   const rows = [...tests].map((test) =>
     html(
       "tr",
@@ -76,7 +87,13 @@ function scores(chip, model) {
       cell(rangeText(model.profile(test)?.low_limit, model.profile(test)?.high_limit)),
     ),
   );
-  const head = html("tr", {}, html("th", {}, "Test"), html("th", { class: "number" }, "Score"), html("th", {}, "Limits"));
+  const head = html(
+    "tr",
+    {},
+    html("th", {}, "Test"),
+    html("th", { class: "number" }, "Score"),
+    html("th", {}, "Limits"),
+  );
   return html("table", {}, html("thead", {}, head), html("tbody", {}, ...rows));
 }
 

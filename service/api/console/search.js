@@ -39,8 +39,14 @@ const table = panel({
     if (!page && !problem) wanted = FIRST_ROWS;
     const chips = page?.decisions ?? [];
     const columns = columnsFor(model).filter(([, textOf]) => chips.some((chip) => textOf(chip) !== null));
-    fill(byId("decision-columns"), columns.map(([name]) => html("th", {}, name)));
-    fill(byId("decisions"), chips.map((chip) => row(chip, columns)));
+    fill(
+      byId("decision-columns"),
+      columns.map(([name]) => html("th", {}, name)),
+    );
+    fill(
+      byId("decisions"),
+      chips.map((chip) => row(chip, columns)),
+    );
     // Rows that look the same are kept, though the chips behind them may be newer.
     chips.forEach((chip, n) => (byId("decisions").rows[n].onclick = () => showRecord(chip, model)));
     const isFiltered = view.chip_id || view.lot || view.wafer || view.decision;
@@ -55,7 +61,11 @@ function columnsFor(model) {
   const isOwn = (chip) => chip.model === model.model && chip.version === model.version;
   const metLimits = (chip) => isOwn(chip) && model.isLimitsOnly && chip.decision === "accept";
   const fewScores = ({ scores }) =>
-    Object.keys(scores).length > 3 ? null : Object.entries(scores).map(([test, score]) => `${test} ${scoreText(score)}`).join(" · ");
+    Object.keys(scores).length > 3
+      ? null
+      : Object.entries(scores)
+          .map(([test, score]) => `${test} ${scoreText(score)}`)
+          .join(" · ");
   return [
     ["Time", (chip) => link(dateAndTime(chip.time), () => {})],
     ["Chip", (chip) => chip.chip_id ?? "–"],
@@ -65,7 +75,11 @@ function columnsFor(model) {
     ["Site", (chip) => chip.site],
     ["Decision", (chip) => html("span", { class: `pill ${chip.decision}` }, verdict(chip.decision))],
     ["Reason", (chip) => (metLimits(chip) ? "within limits" : words(chip.reason))],
-    ["Failed test", (chip) => chip.failed_test && (chip.model === model.model ? model.label(chip.failed_test) : chip.failed_test)],
+    [
+      "Failed test",
+      (chip) =>
+        chip.failed_test && (chip.model === model.model ? model.label(chip.failed_test) : chip.failed_test),
+    ],
     ["P(good)", (chip) => (chip.probability === null || metLimits(chip) ? null : percent(chip.probability))],
     ["Outcome", (chip) => chip.outcome],
     ["Scores", fewScores],
@@ -75,12 +89,20 @@ function columnsFor(model) {
 
 function row(chip, columns) {
   const contents = columns.map(([, textOf]) => textOf(chip) ?? "–");
-  return html("tr", {}, ...contents.map((content) => (content instanceof Node ? html("td", {}, content) : cell(content))));
+  return html(
+    "tr",
+    {},
+    ...contents.map((content) => (content instanceof Node ? html("td", {}, content) : cell(content))),
+  );
 }
 
 // A lot that only another model has decided is shown with that model.
 async function modelOf(lot) {
-  const newest = (model) => call("decisions", { lot, model, limit: 1 }).then((page) => page.decisions[0]?.model, () => null);
+  const newest = (model) =>
+    call("decisions", { lot, model, limit: 1 }).then(
+      (page) => page.decisions[0]?.model,
+      () => null,
+    );
   const name = lot && ((await newest(view.model)) ?? (await newest(null)));
   return [...byId("model").options].some((option) => option.value === name) ? name : view.model;
 }

@@ -32,7 +32,11 @@ function row(test, model) {
   return html(
     "tr",
     { onclick: () => setView({ test }) },
-    html("td", {}, link(model.labelWithUnit(test), () => {})),
+    html(
+      "td",
+      {},
+      link(model.labelWithUnit(test), () => {}),
+    ),
     cell(rangeText(low, high)),
     cell(cpk?.toFixed(cpk < 100 ? 2 : 0) ?? "–", { class: "number" }),
     cell(caught ? count(caught) : "–", { class: "number" }),
@@ -40,4 +44,5 @@ function row(test, model) {
   );
 }
 
-filter.oninput = () => rows.forEach((tableRow) => (tableRow.hidden = !matches(tableRow.cells[0].textContent, filter.value)));
+filter.oninput = () =>
+  rows.forEach((tableRow) => (tableRow.hidden = !matches(tableRow.cells[0].textContent, filter.value)));

@@ -1,11 +1,12 @@
 // Try a chip: its decision, and why. A result stands only beside the scores that gave it.
 
 import { call } from "./api.js";
-import { onPick, showTrial } from "./boundary.js";
-import { bar, byId, hint, html } from "./dom.js";
+import { onPick } from "./boundary-plot.js";
+import { showTrial } from "./boundary.js";
+import { bar, byId, hint, html, verdictBox } from "./dom.js";
 import { panel } from "./panel.js";
 import { matches } from "./tests.js";
-import { parseScore, percent, rangeText, rounded, scoreText, signed, thresholdText, verdict } from "./text.js";
+import { parseScore, percent, rangeText, rounded, scoreText, signed, thresholdText } from "./text.js";
 
 const FEW_TESTS = 6; // more need a filter, and only so many contributions are shown
 const EXACT_DIGITS = 17;
@@ -18,17 +19,27 @@ panel({
   show(_, next) {
     model = next;
     const tests = model.known_tests.length > FEW_TESTS ? model.ranked : model.known_tests;
-    // Not type=number, which drops the characters that it does not know, and so changes the score.
-    const box = (test) => html("input", { autocomplete: "off", placeholder: model.profile(test).isRequired ? "no reading" : "optional" });
-    inputs = new Map(tests.map((test) => [test, box(test)]));
-    byId("trial-scores").replaceChildren(
-      ...[...inputs].map(([test, input]) => html("label", {}, html("span", { title: model.labelWithUnit(test) }, model.labelWithUnit(test)), input)),
-    );
+    inputs = new Map(tests.map((test) => [test, scoreBox(test)]));
+    byId("trial-scores").replaceChildren(...tests.map(labelled));
     filter.value = "";
     filter.hidden = tests.length <= FEW_TESTS;
     tryScores(model.typical);
   },
 });
+
+// Not type=number, which drops the characters that it does not know, and so changes the score.
+const scoreBox = (test) =>
+  html("input", {
+    autocomplete: "off",
+    placeholder: model.profile(test).isRequired ? "no reading" : "optional",
+  });
+
+function labelled(test) {
+  const name = model.labelWithUnit(test);
+  return html("label", {}, html("span", { title: name }, name), inputs.get(test));
+}
+
+const fault = (text) => html("p", { class: "fault" }, text);
 
 export function tryScores(scores) {
   for (const [test, input] of inputs) {
@@ -38,7 +49,8 @@ export function tryScores(scores) {
   return decide();
 }
 
-const typedScores = () => Object.fromEntries([...inputs].map(([test, input]) => [test, parseScore(input.value)]));
+const typedScores = () =>
+  Object.fromEntries([...inputs].map(([test, input]) => [test, parseScore(input.value)]));
 
 // Also says which boxes hold no number, and returns whether all can be read.
 function forgetResult() {
@@ -48,11 +60,8 @@ function forgetResult() {
   const scores = typedScores();
   for (const [test, input] of inputs) input.ariaInvalid = String(Number.isNaN(scores[test]));
   const unread = [...inputs.keys()].filter((test) => Number.isNaN(scores[test]));
-  result.replaceChildren(
-    ...unread.map((test) =>
-      html("p", { class: "fault" }, `${model.label(test)}: “${inputs.get(test).value}” is not a number such as -1.25 or 3e-6.`),
-    ),
-  );
+  const typed = unread.map((test) => `${model.label(test)}: “${inputs.get(test).value}”`);
+  result.replaceChildren(...typed.map((text) => fault(`${text} is not a number such as -1.25 or 3e-6.`)));
   return !unread.length;
 }
 
@@ -60,16 +69,16 @@ async function decide() {
   if (!forgetResult()) return;
   const [scores, { signal }] = [typedScores(), request];
   try {
-    const answer = await call("trial", { model: model.model, version: model.version }, { body: { scores }, signal });
+    const chosen = { model: model.model, version: model.version };
+    const answer = await call("trial", chosen, { body: { scores }, signal });
     if (signal.aborted) return;
-    const lines = reasons(answer, scores).map((text) => html("span", {}, text));
     result.replaceChildren(
-      html("div", { class: `verdict ${answer.decision}` }, html("strong", {}, verdict(answer.decision)), ...lines),
+      verdictBox(answer.decision, ...reasons(answer, scores)),
       ...contributions(answer.contributions ?? {}),
     );
     showTrial(scores);
   } catch (error) {
-    if (!signal.aborted) result.replaceChildren(html("p", { class: "fault" }, error.message));
+    if (!signal.aborted) result.replaceChildren(fault(error.message));
   }
 }
 
@@ -77,7 +86,8 @@ function reasons({ reason, probability, interval, threshold, failed_test: test }
   if (reason === "no_measurement") return [`No usable reading for ${model.label(test)}.`];
   if (reason === "out_of_spec") {
     const { low_limit: low, high_limit: high } = model.profile(test);
-    return [`${model.label(test)} is out of spec: ${scoreText(scores[test], model.unit(test))}, with limits of ${rangeText(low, high)}.`];
+    const score = scoreText(scores[test], model.unit(test));
+    return [`${model.label(test)} is out of spec: ${score}, with limits of ${rangeText(low, high)}.`];
   }
   if (reason === "out_of_range") {
     if (!test) return ["Out of range: no training chip had such a combination of scores."];
@@ -93,7 +103,9 @@ function reasons({ reason, probability, interval, threshold, failed_test: test }
 }
 
 function contributions(byTest) {
-  const largest = Object.entries(byTest).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, FEW_TESTS);
+  const largest = Object.entries(byTest)
+    .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]))
+    .slice(0, FEW_TESTS);
   if (!largest[0]?.[1]) return [];
   const full = Math.max(1, Math.abs(largest[0][1]));
   const rows = largest.flatMap(([test, value]) =>
@@ -113,7 +125,9 @@ byId("trial-form").onsubmit = (event) => {
   decide();
 };
 filter.oninput = () =>
-  inputs.forEach((input) => (input.parentElement.hidden = !matches(input.parentElement.textContent, filter.value)));
+  inputs.forEach(
+    (input) => (input.parentElement.hidden = !matches(input.parentElement.textContent, filter.value)),
+  );
 onPick((scores) => {
   for (const [test, score] of Object.entries(scores)) inputs.get(test).value = score;
   decide();

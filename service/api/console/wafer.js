@@ -28,13 +28,22 @@ panel({
     return { lot, wafer, dies: dies.x.map((_, n) => die(n)) };
   },
   show(map, model, problem) {
-    const ways = [["", "Decision"], ["failed_test", "Failed test"], ["score", `Score: ${model.labelWithUnit(chosenTest(model))}`]];
+    const ways = [
+      ["", "Decision"],
+      ["failed_test", "Failed test"],
+      ["score", `Score: ${model.labelWithUnit(chosenTest(model))}`],
+    ];
     setOptions(colours, ways, view.colour);
     if (map || problem) byId("wafer-card").hidden = map?.dies.length === 0;
     shown = map?.dies.length ? prepare(map, model) : null;
-    byId("wafer-name").textContent = shown ? [lotAndWafer(map), counted(map.dies.length, "die")].filter(Boolean).join(", ") : "";
+    byId("wafer-name").textContent = shown
+      ? [lotAndWafer(map), counted(map.dies.length, "die")].filter(Boolean).join(", ")
+      : "";
     byId("die").textContent = problem ?? "Click a die for its record.";
-    fill(byId("wafer-legend"), shown?.legend.map(([text, colour]) => legendEntry(text, swatch({ fill: colour }))) ?? []);
+    fill(
+      byId("wafer-legend"),
+      shown?.legend.map(([text, colour]) => legendEntry(text, swatch({ fill: colour }))) ?? [],
+    );
     draw();
   },
 });
@@ -47,7 +56,10 @@ function prepare({ dies }, model) {
 // Where only some dies are probed, each is drawn as wide as the usual `step` between them.
 function extent(dies, axis) {
   const values = Float64Array.from(new Set(dies.map((die) => die[axis]))).sort();
-  const gaps = values.subarray(1).map((value, n) => value - values[n]).sort();
+  const gaps = values
+    .subarray(1)
+    .map((value, n) => value - values[n])
+    .sort();
   const step = gaps[(gaps.length - 1) >> 1] ?? 1;
   const [low, high] = [values[0] - step / 2, values.at(-1) + step / 2];
   return { low, high, step, count: (high - low) / step };
@@ -60,8 +72,16 @@ function draw() {
   const side = Math.min(room.width, room.height);
   const width = Math.min(side / xs.count, (MOST_OBLONG * side) / ys.count);
   const height = Math.min(side / ys.count, (MOST_OBLONG * side) / xs.count);
-  const around = ({ low, high, step }, steps) => [(low + high - steps * step) / 2, (low + high + steps * step) / 2];
-  const axes = frame(plot, around(xs, room.width / width), around(ys, room.height / height).reverse(), MARGIN);
+  const around = ({ low, high, step }, steps) => [
+    (low + high - steps * step) / 2,
+    (low + high + steps * step) / 2,
+  ];
+  const axes = frame(
+    plot,
+    around(xs, room.width / width),
+    around(ys, room.height / height).reverse(),
+    MARGIN,
+  );
 
   const gap = Math.min(width, height) < GAP_FROM ? 0 : 1;
   const size = { width: width - gap, height: height - gap };
@@ -102,12 +122,18 @@ plot.onpointermove = (event) => {
     verdict(isAccepted(die) ? "accept" : "reject"),
     scoredTest(model) && scoreText(die.score, model.unit(scoredTest(model))),
     die.failed_test ? model.label(die.failed_test) : !isAccepted(die) && words(die.reason),
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 };
 
 plot.onclick = (event) => {
   const die = dieAt(event);
-  if (die) showRecord(call("decisions", { cursor: die.cursor, limit: 1 }).then((page) => page.decisions[0]), shown.model);
+  if (die)
+    showRecord(
+      call("decisions", { cursor: die.cursor, limit: 1 }).then((page) => page.decisions[0]),
+      shown.model,
+    );
 };
 
 colours.onchange = () => setView({ colour: colours.value });

@@ -14,14 +14,18 @@ export function showYield(next, problem) {
   summary = next;
   byId("yield-line").textContent = problem ?? (summary ? describe(summary) : "Loading…");
   // An empty line has no figures to show, and keeps its cards out of the way of the model's.
-  if (summary || problem) document.querySelectorAll(".needs-chips").forEach((part) => (part.hidden = !summary?.chips));
+  if (summary || problem)
+    document.querySelectorAll(".needs-chips").forEach((part) => (part.hidden = !summary?.chips));
   showGroups("site", summary?.groups);
   drawChart();
 }
 
 function describe({ chips, yield: accepted, expected_reject_rate: expected }) {
   const place = lotAndWafer(view) && ` in ${lotAndWafer(view)}`;
-  if (!chips) return place ? `This model has decided no chips${place}.` : "No chips yet. They appear here as stations send them.";
+  if (!chips)
+    return place
+      ? `This model has decided no chips${place}.`
+      : "No chips yet. They appear here as stations send them.";
   return `${percent(accepted)} of ${counted(chips, "chip")}${place} accepted; training expects ${percent(1 - expected)}.`;
 }
 
@@ -46,22 +50,35 @@ function drawChart() {
   if (!groups.length || !plot.clientWidth) return plot.replaceChildren();
   const rates = groups.flatMap((group) => [group.reject_rate, group.low_limit, group.high_limit]);
   const range = [Math.max(0, 0.97 - Math.max(...rates)), Math.min(1, 1.03 - Math.min(...rates))];
-  const { box, x, y, labels, line } = frame(plot, [-0.5, groups.length - 0.5], range, { left: 44, bottom: 22 });
+  const { box, x, y, labels, line } = frame(plot, [-0.5, groups.length - 0.5], range, {
+    left: 44,
+    bottom: 22,
+  });
 
   const limit = (name) => groups.flatMap((group, n) => [n - 0.5, n + 0.5].map((at) => [at, 1 - group[name]]));
   const spansDays = new Date(summary.end) - new Date(summary.start) > DAY_MS;
   const clock = spansDays ? { month: "short", day: "numeric", hour: "2-digit" } : { timeStyle: "medium" };
   const when = (group) => new Date(group.end).toLocaleString([], { ...clock, hourCycle: "h23" });
   const every = Math.ceil(groups.length / (box.width / 110));
+  const times = groups.map((group, n) => [n, when(group)]).filter(([n]) => n % every === every >> 1);
   const expected = 1 - summary.expected_reject_rate;
 
   plot.replaceChildren(
-    svg("polygon", { class: "limits", points: line([...limit("low_limit"), ...limit("high_limit").reverse()]) }),
+    svg("polygon", {
+      class: "limits",
+      points: line([...limit("low_limit"), ...limit("high_limit").reverse()]),
+    }),
     ...labels(
-      groups.map((group, n) => [n, when(group)]).filter(([n]) => n % every === every >> 1),
+      times.filter(([, text], n) => text !== times[n - 1]?.[1]),
       roundTicks(y, 5).map(([value]) => [value, `${Number((100 * value).toFixed(1))}%`]),
     ),
-    svg("polyline", { class: "expected", points: line([[x.low, expected], [x.high, expected]]) }),
+    svg("polyline", {
+      class: "expected",
+      points: line([
+        [x.low, expected],
+        [x.high, expected],
+      ]),
+    }),
     svg("polyline", { class: "trend", points: line(groups.map((group, n) => [n, 1 - group.reject_rate])) }),
     ...groups.map((group, n) => {
       const title = `${when(group)}: ${percent(1 - group.reject_rate)} of ${counted(group.chips, "chip")}`;

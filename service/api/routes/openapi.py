@@ -23,7 +23,7 @@ from service.decisions.receipt import Receipt
 
 _ON_EXAMPLES = (
     "The examples are of the chip `{chip_id}` of the lot `{lot}`. It is logged like any other, "
-    "and left out of every figure. Give a real chip its own id and lot."
+    "and left out of every summary. Give a real chip its own id and lot."
 ).format(**EXAMPLE_CHIP)
 _ON_PLACEHOLDERS = (
     "**The examples get the model's tests once one is live, and you have authorized.**"

@@ -48,6 +48,19 @@ def test_a_trial_s_result_stands_only_beside_its_scores(page, demo):
     assert demo.http.get("/decisions").json() == logged
 
 
+def test_no_share_is_rounded_to_all_or_nothing(page, demo):
+    page.goto(f"{demo.url}/console/icon.svg")
+    written = page.evaluate("""async () => {
+      const { percent, thresholdText } = await import("./text.js");
+      const shares = [0, 1e-9, 0.0004, 0.5, 0.9996, 1 - 1e-9, 1];
+      return [shares.map(percent), [0.5, 0.9998, 0.99999995].map(thresholdText)];
+    }""")
+    assert written == [
+        ["0.0%", "≤0.001%", "0.040%", "50.0%", "99.960%", "≥99.999%", "100.0%"],
+        ["0.5", "0.9998", "0.99999995"],
+    ]
+
+
 def test_a_search_keeps_text_as_text_and_the_line_s_alarms_in_sight(page, demo):
     page.goto(demo.url)
     expect(page.locator("#yield-line")).to_contain_text("2.5% of 40 chips")

@@ -63,5 +63,5 @@ def test_authorizing_brings_the_examples_of_the_model(page, line):
     page.locator(".auth-container input").first.fill("sesame")
     page.locator(".auth-container .authorize").first.click()
     page.locator(".auth-container .btn-done").first.click()
-    expect(page.locator(".info")).to_contain_text("left out of every figure")
+    expect(page.locator(".info")).to_contain_text("left out of every summary")
     check_every_example(page, line)
