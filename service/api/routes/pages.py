@@ -1,5 +1,6 @@
 """The console and the API's documentation, wholly from this server."""
 
+import mimetypes
 from pathlib import Path
 
 import fastapi_offline
@@ -17,6 +18,8 @@ _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ance
 
 def add_pages(app: FastAPI) -> None:
     """Links are relative, so that the pages work under a gateway's prefix."""
+    # Windows' registry often calls it text/plain, which a browser will not run as a module.
+    mimetypes.add_type("text/javascript", ".js")
     app.mount("/console", StaticFiles(directory=_CONSOLE))
     app.mount("/docs-assets", StaticFiles(directory=_SWAGGER))
 
