@@ -19,7 +19,6 @@ from benchmarks import serving_products as products
 from benchmarks import serving_rig as rig
 from benchmarks.serving_rig import BARE, LOGGED, MLSERVER, ONNX, OURS, PARSING, SKLEARN, Work
 from service.api import limits
-from tests.postgres import Postgres, find_programs
 
 PARTS = ["wide", "two", "stalls", "postgres"]
 ONE, V2, BINARY, BATCH = "one chip", "V2 JSON", "V2 binary", "/predict/batch"
@@ -189,10 +188,7 @@ def report_postgres(product, folder, seconds):
     works = {label: work_of(product, LOGGED, label) for label in (ONE, BINARY_IDS)}
     table("Replicas", "Work, on 200 tests", "Requests/s", "Range", "p99, ms")
     with ExitStack() as stack:
-        database = Postgres(find_programs(), stack.enter_context(TemporaryDirectory(dir=rig.PEERS)))
-        database.start()
-        stack.callback(database.stop)
-        log, replicas = database.new_database(), []
+        log, replicas = stack.enter_context(rig.postgres()), []
         for core in (rig.SERVER_CORE, rig.LOAD_CORE):
             replicas.append(stack.enter_context(rig.serving(LOGGED, folder, log=log, core=core)))
             replicas[-1].seconds_to_first_answer(works[ONE])

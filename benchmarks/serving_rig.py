@@ -11,8 +11,11 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
+
+from tests.postgres import find_programs
 
 HERE = Path(__file__).resolve().parent
 SERVING_PINS = HERE.parent / "requirements" / "serve.txt"
@@ -167,6 +170,26 @@ def result_of(load):
     if result["errors"]:
         raise RuntimeError(f"{result['errors']} requests failed in {load.args}")
     return result
+
+
+@contextmanager
+def postgres():
+    """A server with the default settings, on a real disk. Yields its URL."""
+    user, port = "nobody" if os.geteuid() == 0 else None, _free_port()  # it refuses to run as root
+    with TemporaryDirectory(dir=PEERS) as folder:
+
+        def run(program, *arguments):
+            command = [find_programs() / program, "--pgdata=data", *arguments]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "--username=chipqa", "--auth=trust", "--encoding=UTF8")
+        run("pg_ctl", "start", "--wait", "--log=log", f"--options=-p {port} -h 127.0.0.1 -k ''")
+        try:
+            yield f"postgresql://chipqa@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
 
 @contextmanager
