@@ -44,6 +44,14 @@ def mismatch(random, count):
     return scores, expit(4 - 30 * (scores[:, 0] - scores[:, 1]) ** 2)
 
 
+def off_the_line(random, count):
+    """Of 200 skewed tests, half move together; only the distance between two others matters."""
+    levels, apart = random.normal(size=(count, 200)), random.normal(size=count)
+    levels[:, 100:] = 0.6 * levels[:, 100:] + random.normal(size=(count, 1))
+    levels[:, 1] = levels[:, 0] + 0.05 * apart
+    return np.exp(0.7 * levels), expit(8 - apart**2)
+
+
 def window(scores):
     return 5 * (1.7 - np.abs(scores[:, :3]).max(axis=1))
 
@@ -59,6 +67,9 @@ PROCESSES = {
     "mismatch": mismatch,
     "window, 3 of 8 tests": normal(8, window),
     "window, 3 of 30 tests": normal(30, window),
+    "off a correlation, 2 of 200 tests": off_the_line,
+    "product, 2 of 100 tests": normal(100, lambda x: 3 + 2 * x[:, 0] * x[:, 1]),
+    "squares, 5 of 1,000 tests": normal(1_000, lambda x: 9 - (x[:, :5] ** 2).sum(axis=1)),
     "line, all 30 tests": normal(30, lambda x: 1 + 0.5 * x.sum(axis=1)),
     "line, 5 of 200 tests": normal(200, lambda x: 1 + 1.2 * x[:, :5].sum(axis=1)),
 }

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
@@ -25,3 +26,14 @@ def test_terms_and_their_sum_match_scikit_learn(tests, degree, seed):
     np.testing.assert_allclose(features.terms(scores), expected, rtol=1e-12)
     sums = features.logit_function(theta.tolist())(scores.T)
     np.testing.assert_allclose(sums, expected @ theta, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(("tests", "degree"), [(7, 1), (200, 1), (20, 2), (7, 3), (2, 12)])
+def test_many_terms_round_alike_for_one_chip_and_a_batch(tests, degree):
+    random = np.random.default_rng(0)
+    centres, scales = random.uniform(0.5, 2, (2, tests)).tolist()
+    features = Polynomial(("t",) * tests, degree, tuple(centres), tuple(scales))
+    logit = features.logit_function(random.normal(size=features.size).tolist())
+    scores = random.normal(size=(20, tests))
+    for chips in (scores, scores.tolist()):
+        assert [logit(chip) for chip in chips] == logit(scores.T).tolist()

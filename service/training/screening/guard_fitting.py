@@ -20,7 +20,7 @@ _FEW_STRAYS, _STRAY_SHARE = 2, 0.005  # failed chips that may be left outside
 _JUMP = 1.5  # times as far out as the chip before
 _MARGIN = 0.1  # of the span, beyond the last chip
 _FAILED_MARGIN = 1.01  # hardly any: past failed chips, a polynomial turns back up and accepts
-_SINGLE_PRECISION = 1e-7  # lets a constant test through a change of number format
+_SINGLE_PRECISION = 1e-7  # lets the last chip through a change of number format
 _LEAST_RADIUS = 1e-9  # where every test is constant
 _THIN = 0.1  # an axis with less variance than this, in standard scores, is a strong correlation
 _LEAST_EXTENT = 3e-3  # tests that agree exactly are still allowed their rounding
@@ -71,11 +71,12 @@ def _enclose(passed: Floats, failed: Floats) -> Guard:
     """The box and the ellipsoid."""
     chips, ordered = np.asfortranarray(np.concatenate([passed, failed])), np.sort(passed, axis=0)
     low, high, median = chips.min(axis=0), chips.max(axis=0), ordered[len(passed) // 2]
-    margin = (_MARGIN + 2 / len(passed)) * (high - low)
-    margin += _SINGLE_PRECISION * np.abs(median) * (low == high)
+    # Each side's margin goes by its own length, so that a skewed test's short side gets little.
+    share, least = 2 * (_MARGIN + 2 / len(passed)), _SINGLE_PRECISION * np.abs(median)
     tails = 2 * len(median)
-    low = np.minimum(low - margin, median - _reach(median - ordered[::-1], tails))
-    high = np.maximum(high + margin, median + _reach(ordered - median, tails))
+    below = np.maximum((1 + share) * (median - low), _reach(median - ordered[::-1], tails))
+    above = np.maximum((1 + share) * (high - median), _reach(ordered - median, tails))
+    low, high = np.minimum(median - below, low - least), np.maximum(median + above, high + least)
 
     centre, whitening = _ellipsoid(chips)
     distances = _distances(chips, centre, whitening)

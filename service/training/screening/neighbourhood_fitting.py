@@ -10,7 +10,7 @@ from service.model.neighbourhood import Gap, Neighbourhood, compressed
 _RANDOM_ANCHORS, _ANCHORS = 64, 256  # after the random ones, each is the chip farthest from all
 _NORMAL_SPAN = 3.29  # standard deviations between the 5% and 95% quantiles
 _SLACK = 1.2  # times the distance that held nearly every training chip
-_LEAST_RADIUS = 0.25  # widths, for chips so dense, or so coarsely rounded, that they coincide
+_LEAST_RADIUS = 0.1  # widths, for chips so dense, or so coarsely rounded, that they coincide
 _MANY_GOOD = 300  # from which the one loneliest good chip no longer sets the radius
 _ALL_CHIPS_SHARE = 0.99  # failed chips scatter, and may be a little more often outside
 

@@ -8,7 +8,13 @@ from service.model.features import MAX_TERMS
 from service.model.splines import SplineMap
 from service.training.options import Options
 from service.training.selection.blending import blend
-from service.training.selection.candidates import MANY_CHIPS, Candidate, linear, rising_degrees
+from service.training.selection.candidates import (
+    MANY_CHIPS,
+    Candidate,
+    constant,
+    linear,
+    rising_degrees,
+)
 from service.training.selection.fitting import Fit, fit
 from service.training.selection.relevance import MOST_INPUTS, Relevance, find_relevant
 from service.training.selection.sampling import Sample, case_control
@@ -17,6 +23,8 @@ from service.training.selection.spline_candidate import spline_candidate
 
 _FEW_TESTS = 4  # are all fitted: there is little to gain by dropping one
 _SOME_TESTS = 12  # are tried all together, whatever the tests of each say
+# Nats. On few tests, a blend of polynomials does better than its best one's criterion says.
+_SPLINE_HANDICAP = 2.0
 _FEWEST_FOR_SPLINES = 5  # chips of the rarer class
 _SCREENED_CHIPS = 6_000
 # Candidates are compared on a sample. Past 20 to 1, more of the common class add under 5%.
@@ -38,12 +46,15 @@ def search_all(
     relevant = find_relevant(screened.scores, screened.good)
 
     search, every = Search(scores, good, options, progress), tuple(range(len(tests)))
+    if len(tests) > _FEW_TESTS and not options.fits_all_tests:
+        search.add(constant())
     for columns, log_prior in _test_sets(every, relevant, options):
         if columns == every or not options.fits_all_tests:
             plane = replace(linear(tests, scores, columns), log_prior=log_prior)
             search.climb(rising_degrees(plane, len(good), _POLYNOMIAL_WORK))
-        if 0 < len(columns) <= MOST_INPUTS and rarer >= _FEWEST_FOR_SPLINES:
+        if len(columns) <= MOST_INPUTS and rarer >= _FEWEST_FOR_SPLINES:
             progress("tuning splines")
+            log_prior -= _SPLINE_HANDICAP * (len(columns) <= _FEW_TESTS)
             splines = spline_candidate(
                 tests, scores, good, columns, relevant.combinations, log_prior
             )
@@ -57,7 +68,7 @@ def _test_sets(
     """The sets of tests to try, each with its log prior."""
     if len(every) <= _FEW_TESTS or relevant.tests == every:
         return [(every, 0.0)]
-    sets = [(relevant.tests, relevant.log_prior)]
+    sets = [(relevant.tests, relevant.log_prior)] if relevant.tests else []
     is_promising = len(every) <= _SOME_TESTS or relevant.is_diffuse
     if options.fits_all_tests or (is_promising and len(every) < MAX_TERMS):
         sets.append((every, 0.0))

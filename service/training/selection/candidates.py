@@ -50,9 +50,13 @@ def linear(
         offsets -= (mean := offsets.mean())
         centres[at] = float(column[0] + mean)
         scales[at] = 2 * float(offsets @ offsets / len(offsets)) ** 0.5 or 1.0
-    names, degree = tuple(tests[test] for test in columns), min(1, len(columns))
-    features = Polynomial(names, degree, tuple(centres), tuple(scales))
-    return Candidate(f"degree {degree}{share_of(columns, tests)}", features, tuple(columns))
+    features = Polynomial(tuple(tests[test] for test in columns), 1, tuple(centres), tuple(scales))
+    return Candidate(f"degree 1{share_of(columns, tests)}", features, tuple(columns))
+
+
+def constant() -> Candidate:
+    """It knows only the yield."""
+    return Candidate("no test", Polynomial((), 0, (), ()), (), lambdas=(1.0,))
 
 
 def of_degree(plane: Candidate, degree: int) -> Candidate:
@@ -71,7 +75,7 @@ def rising_degrees(plane: Candidate, chips: int, most_work: float) -> list[Candi
     top = _TOP_DEGREE if chips >= MANY_CHIPS else _TOP_DEGREE_FOR_FEW
     most_terms = min(MAX_TERMS, _MOST_TERMS_A_CHIP * chips, np.sqrt(most_work / chips))
     degrees = (d for d in range(2, top + 1) if term_count(len(plane.columns), d) <= most_terms)
-    return [plane, *(of_degree(plane, degree) for degree in degrees if plane.columns)]
+    return [plane, *(of_degree(plane, degree) for degree in degrees)]
 
 
 def share_of(columns: Sequence[int], tests: Sequence[str]) -> str:

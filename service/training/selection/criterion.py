@@ -11,6 +11,7 @@ from service.training.selection.candidates import MANY_CHIPS
 from service.training.solvers import Curvature, LogLoss, Penalty, Solution, pointwise
 
 _WORST_LOSS = 13.8  # of one chip: -log(1e-6)
+_LEAST_SHARE = 1e-6  # of the curvature that the other chips give, where one chip gives nearly all
 
 
 def criterion(loss: LogLoss, penalty: Penalty, solution: Solution) -> float:
@@ -37,6 +38,8 @@ def _leave_one_out(loss: LogLoss, theta: Floats, free: np.ndarray, curvature: Cu
         logits = terms @ theta
         chips = pointwise(logits, good)
         variances = curvature.variances(terms if len(free) == len(theta) else terms[:, free])
-        logits += variances * chips.residuals / (1 - variances * chips.curvatures).clip(1e-6)
+        logits += (
+            variances * chips.residuals / (1 - variances * chips.curvatures).clip(_LEAST_SHARE)
+        )
         total += np.logaddexp(0, np.where(good, -logits, logits)).clip(max=_WORST_LOSS).sum()
     return float(total)

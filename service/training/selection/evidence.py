@@ -26,14 +26,14 @@ _TOLERANCE = 1e-5  # of the cost, for the weights
 
 # Priors, as (mean, standard deviation) of a logarithm. The shared scales are for one input, and are
 # divided by the root of the number of inputs.
-_OWN_SCALE, _SHAPE_SCALE = (0.0, 0.6), (-1.3, 0.7)
-_OWN_NEARNESS, _SHARED_NEARNESS = (0.0, 0.5), (-0.5, 1.0)  # nearness is 1 / length
-_AMPLITUDE = (1.2, 1.5)
+_OWN_SCALE, _SHAPE_SCALE = (0.0, 0.5), (-1.2, 0.8)
+_OWN_NEARNESS, _SHARED_NEARNESS = (0.0, 0.5), (-0.3, 0.7)  # nearness is 1 / length
+_AMPLITUDE = (1.2, 1.0)
 
 # Centres are drawn by the labels, so very short lengths could learn them by heart. A charge for the
 # kernel's variance that the centres miss (as in Titsias's bound) prevents that. In full, it would
 # also forbid detail that is real.
-_MISSED_VARIANCE_CHARGE = 0.1
+_MISSED_VARIANCE_CHARGE = 0.2
 
 
 class Tuned(NamedTuple):
@@ -53,7 +53,7 @@ class Evidence:
         priors[[1, 3], 0] -= np.log(inputs) / 2
         self._means, self._spreads = np.repeat(priors, counts, axis=0).T
         self._ends = np.cumsum(counts)[:-1]
-        self._weights = np.zeros(1 + curves.shape[1] + len(centres))
+        self._logits = np.zeros(len(good))  # of the last fit, from which the next one starts
         self._best = np.inf, np.zeros(len(self._means))
 
     def maximise(self) -> Tuned:
@@ -101,9 +101,9 @@ class Evidence:
         """-log evidence with the charge, and its gradients by `terms` and by `missed`."""
         count = len(terms)
         loss, penalty = LogLoss(None, terms, self._good), Penalty.of(1.0, 0.0, count)
-        near = newton(loss, penalty, loss.expand(self._weights), _TOLERANCE).near
-        weights = self._weights = near.theta
-        logits = terms @ weights
+        near = newton(loss, penalty, loss.expand(self._start(terms)), _TOLERANCE).near
+        weights = near.theta
+        logits = self._logits = terms @ weights
         summed, residuals, curvatures = pointwise(logits, self._good)
         hessian = Curvature(count * penalty.added_to(near.hessian))
         cost = summed + count * penalty.value(weights) + hessian.log_determinant() / 2
@@ -118,6 +118,13 @@ class Evidence:
         along = np.column_stack([residuals + pull - curvatures * (terms @ drift), -residuals])
         spread += along @ np.array([weights, drift])
         return float(cost), spread, charge * curvatures / 2
+
+    def _start(self, terms: Floats) -> Floats:
+        """A Newton step from the last logits, which hold good when the terms have changed."""
+        _, residuals, curvatures = pointwise(self._logits, self._good)
+        weighted = terms * np.sqrt(curvatures)[:, None]
+        hessian = Curvature(Penalty(1.0).added_to(weighted.T @ weighted))
+        return hessian.solve((curvatures * self._logits - residuals) @ terms)
 
     def _hyperparameters(self, point: Floats) -> tuple[Floats, Floats, float]:
         own_scale, shape_scale, own_nearness, shared_nearness, amplitude = np.split(

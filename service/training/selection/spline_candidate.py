@@ -17,12 +17,12 @@ from service.training.solvers import LogLoss, Penalty, newton
 
 _RANK_SHARE = 0.8  # of a level, the rest being the normal score: ranks resolve the crowded middle
 _WAVES = np.arange(2, 7)  # half periods of the cosines that bend a curve, after two straight shapes
-_MOST_CENTRES, _CENTRES_AN_INPUT, _CHIPS_A_FURTHER_CENTRE = 150, 20, 200
+_MOST_CENTRES, _CENTRES_AN_INPUT, _CHIPS_A_FURTHER_CENTRE = 180, 20, 200
 _TUNING_WORK = 1.2e8  # chips x weights^2, for one step of the tuning
 _TUNING_CHIPS = 1_000, 4_000  # at least and at most
 _LAMBDAS = (1.0,)  # the tuning has already scaled the prior
 _ROUGH_LAMBDA = 10.0
-_EASY_CHIP = 0.01  # its chance of being a centre, against that of a chip that is wholly misjudged
+_EASY_CHIP = 0.05  # its chance of being a centre, against that of a chip that is wholly misjudged
 
 
 def spline_candidate(

@@ -15,8 +15,9 @@ from service.training.solvers.objective import pointwise
 
 # A design matrix up to this size is built once and kept. One with a basis is dearer to build.
 _HELD_NUMBERS, _HELD_WITH_BASIS = 2**22, 2**25
-_MANY_CHIPS = 8_192
-_RIM = 0.03  # of the chips
+_MANY_CHIPS = 8_192  # from which sums of moments beat a design matrix
+_FAR_SHARE, _FAR_SAMPLE = 0.03, 10_000  # the far chips' share, and the chips that set their edge
+_BLOCK_CHIPS, _FEW_TERMS = 2_048, 32  # a block fits the processor's cache; with few terms, two do
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,17 @@ class LogLoss:
         return replace(self, scores=self.scores[::step].copy(), good=self.good[::step].copy())
 
     @cached_property
-    def rim(self) -> Self:
+    def far_chips(self) -> Self:
         """The chips farthest from the middle."""
-        few = self.scores[:: 1 + self.chips // 10_000]
-        middle, spread = few.mean(axis=0), few.std(axis=0).clip(1e-100)
+        few = self.scores[:: 1 + self.chips // _FAR_SAMPLE]
+        middle, spread = few.mean(axis=0), few.std(axis=0).clip(1e-100)  # a test may be constant
 
         def distances(scores: Floats) -> Any:
             return sum(
                 ((x - m) * (1 / s)) ** 2 for x, m, s in zip(scores.T, middle, spread, strict=True)
             )
 
-        edge, blocks = np.quantile(distances(few), 1 - _RIM), 1 + self.chips // _MANY_CHIPS
+        edge, blocks = np.quantile(distances(few), 1 - _FAR_SHARE), 1 + self.chips // _MANY_CHIPS
         beyond = [distances(block) >= edge for block in np.array_split(self.scores, blocks)]
         far = np.flatnonzero(np.concatenate(beyond))
         return replace(self, scores=self.scores[far], good=self.good[far])
@@ -102,7 +103,7 @@ class LogLoss:
         return loss, gradient, hessian
 
     def _built(self) -> Iterator[tuple[Floats, Flags]]:
-        step = 2_048 if self.size > 32 else 4_096
+        step = _BLOCK_CHIPS if self.size > _FEW_TERMS else 2 * _BLOCK_CHIPS
         for start in range(0, self.chips, step):
             terms = self.scores[start : start + step]
             if self.features:

@@ -6,16 +6,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.model.arrays import Floats
-from service.training.solvers.line_search import ROUNDING, line_search
+from service.training.solvers.line_search import ROUNDING, SLIGHT_GAIN, line_search
 from service.training.solvers.loss import Expansion, LogLoss
 from service.training.solvers.objective import FitError, Penalty
 from service.training.solvers.quadratic import Curvature, lasso_minimum
-from service.training.solvers.rim import RimModel
+from service.training.solvers.surrogate import SurrogateLoss
 
 _MAX_STEPS = 300
 _IDLE_STEPS = 50  # in a row, each with a gain that the cost can hardly show
 _LARGE = 30_000  # chips, from which a pass over them costs more than all else
+
+# An exact fit ends when the next step would gain less than a share of the cost, and then takes that
+# step, which squares the error. The more chips, the truer is the quadratic model and the dearer is
+# a pass, so the share grows with the square of their number: from below the rounding of a cost, on
+# some 300 chips, to what leaves theta right to about nine digits, on a million.
+_TOLERANCE_A_SQUARED_CHIP, _TOLERANCE_RANGE = 1e-22, (1e-17, 1e-10)
+_CONVERGING = 20  # times less gain each step; a far chip's exponential tail gives only e times
+_NO_GAIN = 1e-28  # the square of the rounding in a gradient
+_MARCHING = 0.5  # change in a logit; a separated chip's moves by about 1 with every step
+
 _THINNING = 7  # a prime, so as not to fall in step with a tester's sites
+_FEWEST_THINNED = 10  # of each class, for a guess better than the base rate
+_LEAST_THINNED_LAMBDA = 1e-4  # keeps the few from being separable when the many are not
+
+_SURROGATE_STEPS = 30  # each costs a thirtieth of a pass, so together at most one
+_SURROGATE_TOLERANCE = 0.01  # of the gain that Newton's own step promised
+# Near the end, where the gain is this share of the cost and of the last gain, the Hessian is kept.
+_NEARLY_DONE, _MUCH_LESS = 1e-5, 0.01
 
 
 @dataclass(frozen=True)
@@ -31,8 +48,9 @@ def newton(
 ) -> Solution:
     """Find the minimum exactly, or given a `tolerance`, to within about that share of its cost."""
     large, exact = loss.chips >= _LARGE, tolerance is None
-    # The more chips, the nearer to exact is the last step, and the dearer is another.
-    tolerance = tolerance or float(np.clip(1e-22 * loss.chips**2, 1e-17, 1e-10))
+    tolerance = tolerance or float(
+        np.clip(_TOLERANCE_A_SQUARED_CHIP * loss.chips**2, *_TOLERANCE_RANGE)
+    )
     here = start or _first_guess(loss, penalty)
     history: list[float] = []
     last_gain, idle_steps = np.inf, 0
@@ -42,16 +60,17 @@ def newton(
             raise _separable()
         target, gain = newton_step(here, penalty)
         # A gain that shrinks slowly is not the end: one far chip may be holding theta back.
-        creeping = exact and penalty and max(last_gain / 20, 1e-28) < gain
-        idle_steps = idle_steps + 1 if gain <= 1e-11 * cost else 0
+        creeping = exact and penalty and max(last_gain / _CONVERGING, _NO_GAIN) < gain
+        idle_steps = idle_steps + 1 if gain <= SLIGHT_GAIN * cost else 0
         if (gain <= tolerance * cost and not creeping) or idle_steps > _IDLE_STEPS:
             # Where only some chips separate, the cost settles while their logits march on.
-            if exact and not penalty and loss.largest_logit(target - here.theta) > 0.5:
+            if exact and not penalty and loss.largest_logit(target - here.theta) > _MARCHING:
                 raise _separable()
             return Solution(target, cost - gain, here, [*history, cost - gain])
         there = None
-        if large and penalty:  # with no penalty, the rim alone might be separable
-            there = _rim_step(loss, penalty, here, gain, gain < min(1e-5 * cost, last_gain / 100))
+        if large and penalty:  # with no penalty, the far chips alone might be separable
+            is_ending = gain < min(_NEARLY_DONE * cost, _MUCH_LESS * last_gain)
+            there = _surrogate_step(loss, penalty, here, gain, reuse_hessian=is_ending)
         if not (there := there or line_search(loss, penalty, here, target, gain)):
             if idle_steps:  # as low as rounding lets it go
                 return Solution(here.theta, cost, here, history)
@@ -83,25 +102,24 @@ def _first_guess(loss: LogLoss, penalty: Penalty) -> Expansion:
     if loss.chips < _LARGE:
         return loss.expand(theta)
     few = loss.every(_THINNING)
-    if min(np.count_nonzero(few.good), np.count_nonzero(~few.good)) < 10:
+    if min(np.count_nonzero(few.good), np.count_nonzero(~few.good)) < _FEWEST_THINNED:
         return loss.expand(theta)
-    # The floor keeps the few from being separable when the many are not.
-    steadied = Penalty(max(penalty.l2, 1e-4 / few.chips), penalty.l1)
+    steadied = Penalty(max(penalty.l2, _LEAST_THINNED_LAMBDA / few.chips), penalty.l1)
     try:
         return loss.expand(newton(few, steadied, tolerance=few.size / few.chips).theta)
     except FitError:
         return loss.expand(theta)
 
 
-def _rim_step(
+def _surrogate_step(
     loss: LogLoss, penalty: Penalty, here: Expansion, gain: float, reuse_hessian: bool
 ) -> Expansion | None:
-    """Step to the minimum of the rim model, which takes no pass over all chips to find."""
-    model, ahead = RimModel(loss, here), here
+    """Step to the minimum of the surrogate loss, which takes no pass over all chips to find."""
+    model, ahead = SurrogateLoss(loss, here), here
     cost = here.loss + penalty.value(here.theta)
-    enough = max(min(gain / cost, 0.01) * gain, ROUNDING)
+    enough = max(min(gain / cost, _SURROGATE_TOLERANCE) * gain, ROUNDING)
     with suppress(FitError):  # the point reached so far is still a gain
-        for _ in range(30):
+        for _ in range(_SURROGATE_STEPS):
             target, gain = newton_step(ahead, penalty)
             there = line_search(model, penalty, ahead, target, gain)
             ahead = there or ahead

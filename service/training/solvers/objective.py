@@ -15,6 +15,9 @@ import numpy as np
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
 
+_SURE = 300.0  # log-odds; beyond it, products of odds would be slow subnormal numbers
+_FACTORS = 32  # in one product of odds
+
 
 class FitError(InputError):
     """The data and options give no trustworthy minimum."""
@@ -58,18 +61,17 @@ def pointwise(logits: Floats, good: Flags) -> Pointwise:
     """The log loss and its derivatives by the logit, with no overflow and no log(0)."""
     signs = good * -2.0 + 1.0
     errors = logits * signs  # positive where the chip is on the wrong side
-    # Beyond 300 the odds are nothing, and their products would be slow subnormal numbers.
-    odds = np.exp(np.clip(errors, -300.0, 300.0))
+    odds = np.exp(np.clip(errors, -_SURE, _SURE))
     totals = odds + 1.0
     wrong = odds / totals
     return Pointwise(_summed_softplus(errors, odds, totals), wrong * signs, wrong / totals)
 
 
 def _summed_softplus(errors: Floats, odds: Floats, totals: Floats) -> float:
-    if len(errors) % 1024 == 0:
-        # In a full block, one logarithm of a product stands for 32 of the slowest step.
+    if len(errors) % _FACTORS**2 == 0:
+        # In a full block, one logarithm of a product stands for many of the slowest step.
         with np.errstate(over="ignore"):
-            products = totals.reshape(32, -1).prod(axis=0)
-        if products.max() < 1e130:  # so no error was clipped, as exp(300) is more
+            products = totals.reshape(_FACTORS, -1).prod(axis=0)
+        if products.max() < np.exp(_SURE):  # so no error was clipped
             return float(np.log(products).sum())
-    return float(np.log1p(odds).sum() + np.maximum(errors - 300.0, 0.0).sum())
+    return float(np.log1p(odds).sum() + np.maximum(errors - _SURE, 0.0).sum())

@@ -6,6 +6,10 @@ from scipy.linalg import blas, lapack
 from service.model.arrays import Floats
 from service.training.solvers.objective import FitError
 
+_JITTERS = (1e-15, 1e-13, 1e-11, 1e-9)  # the least that lets it factor; more would bend the step
+_SPARE_SWEEPS = 100  # beyond one a weight, for weights that join, leave and join again
+_CLEARLY_ABOVE = 1 + 1e-9  # lest rounding make a weight join and leave for ever
+
 
 class Curvature:
     """A factored Hessian. It may be singular, as when lambda is 0 and two tests are the same."""
@@ -15,7 +19,7 @@ class Curvature:
         # A unit diagonal makes the jitter mean the same for terms of any size.
         self._scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
         balanced = hessian * self._scale * self._scale[:, None]
-        for jitter in (1e-15, 1e-13, 1e-11, 1e-9):
+        for jitter in _JITTERS:
             balanced.flat[:: len(balanced) + 1] = 1 + jitter
             self._factor, failed = lapack.dpotrf(balanced.T)
             if not failed:
@@ -48,10 +52,10 @@ def lasso_minimum(hessian: Floats, gradient: Floats, start: Floats, l1: float) -
     which coordinate descent alone would take thousands of sweeps to do on collinear terms.
     """
     theta = start.copy()
-    for _ in range(100 + len(theta)):
+    for _ in range(_SPARE_SWEEPS + len(theta)):
         _settle_nonzero(hessian, gradient, start, l1, theta)
         slope = gradient + hessian @ (theta - start)
-        wanted = np.flatnonzero((theta == 0) & (np.abs(slope) > l1 * (1 + 1e-9)))
+        wanted = np.flatnonzero((theta == 0) & (np.abs(slope) > l1 * _CLEARLY_ABOVE))
         if not len(wanted):
             break
         for j in wanted[np.argsort(-np.abs(slope[wanted]))]:

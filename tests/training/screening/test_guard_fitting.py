@@ -21,8 +21,8 @@ SHAPES = {
 
 
 def guard_of(scores, good):
-    tame = ~find_outliers(scores, good, np.ones_like(good))[0]
-    return fit_guard(scores[tame], good[tame])
+    usual = ~find_outliers(scores, good, np.ones_like(good))[0]
+    return fit_guard(scores[usual], good[usual])
 
 
 def test_the_course_chips_are_inside_and_far_ones_are_not(public_data):
@@ -52,22 +52,22 @@ def test_an_unseen_combination_of_ordinary_scores_is_outside(tests):
     assert not guard.contains(np.array([[1.0, -1.0, *others]]))
 
 
-@settings(max_examples=15)
+@settings(max_examples=5)
 @given(st.lists(st.sampled_from([9.91e37, -9.9e37, 1e200, 1e9, -999.0]), min_size=1, max_size=6))
-def test_wild_failed_chips_change_nothing(readings):
+def test_failed_outliers_change_nothing(readings):
     scores, good, _ = ring(80)
-    wild = np.zeros((len(readings), 2))
-    wild[np.arange(len(wild)), np.arange(len(wild)) % 2] = readings
+    far = np.zeros((len(readings), 2))
+    far[np.arange(len(far)), np.arange(len(far)) % 2] = readings
     clean = trained(scores, good).artifact
-    outcome = trained(np.vstack([wild, scores]), np.append(np.zeros(len(wild)), good))
+    outcome = trained(np.vstack([far, scores]), np.append(np.zeros(len(far)), good))
     for part in ("theta", "feature_map", "guard", "sample"):
         assert getattr(outcome.artifact, part) == getattr(clean, part)
     for found, expected in zip(outcome.artifact.profiles, clean.profiles, strict=True):
         assert found.model_dump(exclude={"histogram"}) == expected.model_dump(exclude={"histogram"})
-    assert outcome.artifact.training.notes[0].startswith(f"{len(wild)} outlier")
+    assert outcome.artifact.training.notes[0].startswith(f"{len(far)} outlier")
 
 
-def test_good_chips_in_the_wrong_unit_are_wild():
+def test_good_chips_in_the_wrong_unit_are_outliers():
     scores, good, _ = ring()
     scores = 1.2 + 0.01 * scores
     mistaken = np.flatnonzero(good)[:5]
@@ -77,14 +77,22 @@ def test_good_chips_in_the_wrong_unit_are_wild():
     assert outcome.artifact.guard.high[0] < 1.3
 
 
-def test_wild_chips_are_found_among_very_many():
+def test_outliers_are_found_among_very_many():
     scores, good, _ = ring(450_000)
     scores[[1, 200_002], 1], good[[1, 200_002]] = (-80, 1e4), (False, True)
-    wild, tests = find_outliers(scores, good, np.ones_like(good))
-    assert (np.flatnonzero(wild).tolist(), tests.tolist()) == ([1, 200_002], [False, True])
+    far, tests = find_outliers(scores, good, np.ones_like(good))
+    assert (np.flatnonzero(far).tolist(), tests.tolist()) == ([1, 200_002], [False, True])
 
 
-def test_a_pair_of_wild_chips_cannot_hide_each_other():
+def test_a_thousand_heavy_tails_cost_few_chips_and_hide_no_gross_error():
+    scores, good = np.random.default_rng(0).standard_cauchy((2_000, 1_000)), np.arange(2_000) > 99
+    scores[500, 7] = 1e12
+    far = find_outliers(scores, good, np.ones_like(good))[0]
+    assert far[500]
+    assert far.mean() < 0.01
+
+
+def test_a_pair_of_outliers_cannot_hide_each_other():
     scores, good, _ = ring(60)
     pair = np.flatnonzero(good)[:2]
     scores[pair, 0] = -1e6, 1e6

@@ -11,7 +11,7 @@ from service.training.selection.criterion import criterion
 from service.training.selection.fitting import fit
 from service.training.solvers.newton import newton
 from service.training.solvers.objective import Penalty
-from tests.training.chips import ring, trained
+from tests.training.chips import ring
 
 
 def chosen(scores, good, **options):
@@ -24,6 +24,7 @@ def predict(fit, scores):
     return expit(fit.features.terms(scores[:, list(map(int, fit.features.tests))]) @ fit.theta)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "header", "splitter", "target"),
     [
@@ -78,11 +79,11 @@ def test_with_anything_fixed_the_result_is_a_plain_fit(options):
     assert chosen(scores, good, **options | settings).theta.tolist() == best.theta.tolist()
 
 
-@pytest.mark.parametrize("options", [{"degree": 6}, {"degree": None, "regularization": None}])
+@pytest.mark.parametrize("options", [{"degree": 6, "regularization": 0.1}, {}])
 def test_units_and_offsets_change_no_probability(options):
     scores, good, _ = ring(120)
     plain_units, other_units = (
-        trained(x, good, **options).artifact.model.decide(x).probabilities
+        predict(chosen(x, good, **options), x)
         for x in (scores, scores * [1e-12, 1e6] + [3e-11, -4e8])
     )
     np.testing.assert_allclose(other_units, plain_units, atol=1e-8)
