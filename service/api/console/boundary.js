@@ -62,11 +62,15 @@ const plane = panel({
     byId("boundary-card").hidden = model.isLimitsOnly;
     // A chip's verdict rests on all its fitted scores, and would contradict a slice that has others.
     const isSlice = model.fitted_tests.some((test) => test !== x && test !== y);
-    const held = isSlice ? "The other fitted tests are held at the trial's scores." : "";
-    byId("boundary-note").textContent = problem ?? held;
+    byId("boundary-note").textContent = problem ?? note(model, isSlice);
     redraw({ model, grid, isSlice });
   },
 });
+
+function note(model, isSlice) {
+  if (isSlice) return "The other fitted tests are held at the trial's scores.";
+  return model.known_tests.length > 2 ? "A chip inside the boundary may still fail another test." : "";
+}
 
 panel({
   followsLog: false,

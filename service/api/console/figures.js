@@ -77,8 +77,10 @@ function whyUnknown(outcomes) {
   return outcomes.good_rejected + outcomes.bad_rejected ? "too few outcomes" : "no reject outcomes";
 }
 
-const describeOutcomes = ({ known, bad_accepted: escapes, good_rejected: overkill }) =>
-  `${counted(known, "outcome")}: ${counted(escapes, "bad chip")} accepted, ${count(overkill)} good rejected`;
+function describeOutcomes({ known, bad_accepted: escapes, good_rejected: overkill }) {
+  const lost = overkill ? `, ${count(overkill)} good rejected` : "";
+  return `${counted(known, "outcome")}: ${counted(escapes, "bad chip")} accepted${lost}`;
+}
 
 function method({ fitted_tests: fitted, known_tests: known, threshold, degree, lambda }) {
   if (!fitted.length) return [`Decides by the limits alone, on ${counted(known.length, "test")}`];

@@ -9,7 +9,7 @@ import { count, counted, rounded } from "./text.js";
 import { choice, chosenChips, setView } from "./view.js";
 
 const LEAST_BAR = 3; // pixels, so that one failure in thousands can be seen
-const TALLEST = 0.84; // of a half, which leaves room for its caption
+const TALLEST = 0.8; // of a half, which leaves room for its caption
 const END_BIN = 1 / 30; // of the axis: the width of the bins for all lower and all higher scores
 const plot = byId("histogram");
 let shown = null;

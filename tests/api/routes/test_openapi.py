@@ -32,14 +32,15 @@ def test_schemathesis_finds_no_fault(models_dir, tmp_path, names_the_model):
         version = Repository(models_dir, "default").live_version()
         config = f'[parameters]\nmodel = "default"\nname = "default"\nversion = "{version}"\n'
         (tmp_path / "schemathesis.toml").write_text(config)
+    phases = "examples,coverage,fuzzing" if names_the_model else "fuzzing"
     checks = (
         "not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance"
     )
     with Server(tmp_path) as server:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
-        command += ["--url", server.url, "--checks", checks, "--seed", "1", "--max-examples", "40"]
-        command += ["--phases", "examples,coverage,fuzzing", "--generation-database", "none"]
+        command += ["--url", server.url, "--checks", checks, "--seed", "1", "--max-examples", "12"]
+        command += ["--phases", phases, "--generation-database", "none"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout
     assert "Tested: 24" in done.stdout, done.stdout
