@@ -10,7 +10,7 @@ export BUILDAH_ISOLATION=chroot BUILDAH_FORMAT=docker STORAGE_DRIVER=vfs
 buildah=(buildah)
 [ -n "${BASE:-}" ] || buildah+=(--root "$work/storage" --runroot "$work/run")
 runner=
-trap '[ -z "$runner" ] || kill "$runner" 2>/dev/null; rm -rf "$work"' EXIT
+trap '[ -z "$runner" ] || { kill "$runner"; wait "$runner"; cat "$work/log"; } || true; rm -rf "$work"' EXIT
 
 docker-compose --profile postgres config --quiet
 
