@@ -3,9 +3,9 @@
 import numpy as np
 
 from service.model.decision import Model
-from service.model.polynomial import Polynomial, term_count
 from service.model.guard import Guard
 from service.model.limits import Limits
+from service.model.polynomial import Polynomial, term_count
 from service.model.regression import Regression
 from service.store.artifact import Artifact, Profile, Sample, Training, model_sections
 from service.store.limits import limit_sections

@@ -52,7 +52,7 @@ def train_on_wafers(models_dir: Path, folder: Path, log_url: str) -> None:
 
 
 def _run_on_the_line(database: Database, repository: Repository, lot: SimulatedLot) -> None:
-    """Decide the lot unless an earlier demo has, and burn in the chips that were accepted."""
+    """Decide the lot unless an earlier demo has, and burn in every die that is in spec."""
     if any(latest_decisions(database, DecisionQuery(model=repository.name, lot=lot.name), 1)):
         return
     artifact = repository.load()
@@ -61,10 +61,5 @@ def _run_on_the_line(database: Database, repository: Repository, lot: SimulatedL
     decider = Decider(repository.name, artifact.version, model.threshold, model.tests)
     database.append(pack_columns(decider, lot.scores, decisions, identity, {}))
     chips = list(map(Chip, *(identity[field] for field in Chip._fields)))
-    add_outcomes(
-        database,
-        [
-            Outcome(chips[at], "burn-in", bool(lot.survives[at]))
-            for at in np.flatnonzero(decisions.accepted)
-        ],
-    )
+    stages = np.where(lot.passed, "burn-in", "sort").tolist()
+    add_outcomes(database, list(map(Outcome, chips, stages, lot.good.tolist())))

@@ -29,6 +29,7 @@ _LEAST_READINGS = 30
 _LEAST_HISTORY = 300  # earlier chips, before the line's own reject rate is taken as a yardstick
 _UNKNOWN_CORRELATION = 0.01  # within a wafer, where training cannot tell: 5% wanders by 2 points
 _RUN_MARGIN = 1.3  # the next wafer's worst run may be somewhat worse than any so far
+_MANY_RUNS = 50
 _MOST_CHIPS = 20_000  # beyond so many, more chips do not narrow the limits
 
 
@@ -63,7 +64,10 @@ def reject_limits(
     high = rate_limits(rate, baseline.chips, correlation, chips)[1]
     worst = min(1.0, _worst_run(baseline.worst_runs, chips))
     if worst > high or _is_clustered(baseline):
-        return 0.0, max(high, rate_limits(worst, baseline.chips, 0.0, chips)[1])
+        beyond = rate_limits(worst, baseline.chips, 0.0, chips)[1]
+        if baseline.chips >= _MANY_RUNS * chips:  # the worst of so many had its bad luck already
+            beyond = min(beyond, _RUN_MARGIN * worst)
+        return 0.0, max(high, beyond)
     if earlier_chips < _LEAST_HISTORY:
         return 0.0, high  # few rejects may only mean that training had extra bad chips
 
