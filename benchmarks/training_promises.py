@@ -8,13 +8,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from benchmarks.training_processes import as_chips, draw
 from service.model.explanation import explain
 from service.training.options import Options
-from service.training.screening.guard_fitting import fit_guard
-from service.training.screening.outliers import find_outliers
+from service.training.screening import find_outliers, fit_guard
 from service.training.simulation import true_probability
 from service.training.trainer import train
 
@@ -72,7 +72,7 @@ def interval():
         for seed in range(20):
             chips, fresh, truth = draw(process, seed, count, fresh=300)
             artifact = train(chips, Options()).artifact
-            known = artifact.model, artifact.theta_covariance, artifact.typical_scores
+            known = artifact.model.regression, artifact.theta_covariance, artifact.typical_scores
             inside = np.isfinite(artifact.model.decide(fresh).probabilities)
             for scores, probability in zip(fresh[inside], truth[inside], strict=True):
                 low, high = explain(*known, scores).interval
@@ -105,24 +105,29 @@ def guard():
             outside = []
             for random in map(np.random.default_rng, range(10)):
                 chips = as_chips(scores_of(random, (1_000, tests)), random.random(1_000) < 0.7)
-                tame = ~find_outliers(chips.scores, chips.good, np.ones(1_000, bool))[0]
-                region = fit_guard(chips.scores[tame], chips.good[tame])
-                outside.append(
-                    1 - region.contains(list(scores_of(random, (10_000, tests)).T)).mean()
-                )
+                usual = ~find_outliers(chips.scores, chips.good, np.ones(1_000, bool))[0]
+                region = fit_guard(chips.scores[usual], chips.good[usual])
+                outside.append(1 - region.contains(scores_of(random, (10_000, tests))).mean())
             cells.append(f"{np.mean(outside):.2%} ({max(outside):.2%})")
         print(f"| {name} |", " | ".join(cells), "|")
 
 
 def corners():
-    """The share of the accepted area in which a chip is almost surely bad."""
+    """The share of the accepted area in which a chip is almost surely bad, and its reach."""
     grid = np.random.default_rng(0).uniform(-3, 3, size=(200_000, 2))
-    for count in (100, 400, 2_000):
-        shares = []
-        for seed in range(30):
-            model = train(draw("oval", seed, count)[0], Options()).artifact.model
-            shares.append(np.mean(true_probability(grid[model.decide(grid).accepted]) < 0.001))
-        print(f"{count:,} chips: mean {np.mean(shares):.1%}, worst {max(shares):.1%}")
+    for count in (100, 400, 1_000):
+        shares, farthest, outside = [], [], []
+        for seed in range(20):
+            chips, fresh, _ = draw("oval", seed, count)
+            model = train(chips, Options()).artifact.model
+            accepted = grid[model.decide(grid).accepted]
+            shares.append(np.mean(true_probability(accepted) < 0.001))
+            farthest.append(KDTree(chips.scores).query(accepted)[0].max() / chips.scores.std())
+            outside.append(np.isnan(model.decide(fresh).probabilities).mean())
+        print(
+            f"| {count:,} | {np.mean(shares):.1%} ({max(shares):.1%}) | {np.mean(farthest):.2f} "
+            f"({max(farthest):.2f}) | {np.mean(outside):.1%} ({max(outside):.1%}) |"
+        )
 
 
 def skill():

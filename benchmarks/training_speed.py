@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.training_processes import PROCESSES, as_chips, draw
 from service.training.options import Options
-from service.training.selection.choice import select
+from service.training.selection import select
 from service.training.trainer import train
 
 FIXED = Options(degree=6, regularization=1.0)

@@ -72,7 +72,10 @@ class Polynomial:
                     return self._horner(theta, self.scaled(scores))
                 scores = np.array(scores)
             if scores.ndim == 2:
-                return self._horner(theta, list((scores - centres[:, None]) / scales[:, None]))
+                scaled = (scores - centres[:, None]) / scales[:, None]
+                if self.degree <= 2 and not is_small:
+                    return self._horner_by_test(weights, scaled)
+                return self._horner(theta, list(scaled))
             scaled = (scores - centres) / scales
             if is_small:
                 return self._horner(theta, scaled.tolist())
@@ -88,6 +91,19 @@ class Polynomial:
                 parts[:, 0] += sums[parents]
                 sums[parents] = np.add.accumulate(parts, axis=1)[:, -1]
         return sums.item(0)
+
+    def _horner_by_test(self, theta: Floats, scaled: Floats) -> Floats:
+        """The same sums again, for many chips and up to degree 2, a whole test at a time."""
+        sums = np.repeat(theta[1 : 1 + len(scaled), None], scaled.shape[1], axis=1)
+        if self.degree == 2:
+            products = theta[self._children[0][1]][:, ::-1]
+            for test in reversed(range(len(scaled))):
+                sums[: test + 1] += products[: test + 1, test, None] * scaled[test]
+        sums *= scaled
+        total: Floats = sums[-1] + theta[0]
+        for part in sums[-2::-1]:
+            total += part
+        return total
 
     @cached_property
     def _children(self) -> list[tuple[slice, Indices]]:

@@ -33,7 +33,9 @@ def test_many_terms_round_alike_for_one_chip_and_a_batch(tests, degree):
     random = np.random.default_rng(0)
     centres, scales = random.uniform(0.5, 2, (2, tests)).tolist()
     features = Polynomial(("t",) * tests, degree, tuple(centres), tuple(scales))
-    logit = features.logit_function(random.normal(size=features.size).tolist())
+    logit = features.logit_function(theta := random.normal(size=features.size).tolist())
     scores = random.normal(size=(20, tests))
     for chips in (scores, scores.tolist()):
         assert [logit(chip) for chip in chips] == logit(scores.T).tolist()
+    # Format 1 artifacts were decided term by term, and must still get the same bits.
+    assert logit(scores.T).tolist() == features._horner(theta, features.scaled(scores.T)).tolist()
