@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import mul, sub
 from typing import Any
 
 import numpy as np
@@ -74,12 +75,12 @@ class Guard:
 
     def _plain_distance(self, columns: Sequence[Column]) -> Any:
         """Squared."""
-        offsets = [x - centre for x, centre in zip(columns, self.centre, strict=True)]
+        offsets = list(map(sub, columns, self.centre))
         total: Any = 0.0
         for row in self._rows:
             axis: Any = 0.0
-            for weight, offset in zip(row, offsets, strict=True):
-                axis += weight * offset
+            for part in map(mul, row, offsets):
+                axis += part
             total += axis * axis
         return total
 

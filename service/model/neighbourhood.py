@@ -11,7 +11,7 @@ from service.model.arrays import Column, Flags, Floats
 
 _FARTHEST = 4.0  # widths; `compressed` draws a long tail in to this
 _FIRST_ANCHORS = 16  # among many tests, most chips are near one of these
-_CELLS = 64  # along each side of the lookup table for two tests
+_CELLS = 128  # along each side of the lookup table for two tests
 _ROUNDING = 1e-9
 _BLOCK_CHIPS = 512  # their distances stay in the processor's cache
 
@@ -60,21 +60,24 @@ class Neighbourhood:
     def contains(self, scores: Floats, among: Flags) -> Flags:
         """For those of the (chips, tests) scores that are `among`; False for the others."""
         inside = among & (self._surely_contains(scores) if scores.shape[1] <= 2 else False)
-        unsure = np.flatnonzero(among ^ inside)
+        unsure = (among ^ inside).nonzero()[0]
         for start in range(0, len(unsure), _BLOCK_CHIPS):
             chips = unsure[start : start + _BLOCK_CHIPS]
             points = compressed(scores[chips], self.middle, self.widths)
             for group in self._groups:
                 inside[chips] = near = _is_near(points, *group)
+                if near.all():
+                    break
                 chips, points = chips[~near], points[~near]
         return inside
 
     @cached_property
     def _groups(self) -> list[tuple[Floats, Floats]]:
         """|point - anchor| <= radius is the same as 2 anchor . point + room >= |point|^2."""
+        first = _FIRST_ANCHORS if len(self.middle) > 2 else 0  # else the lookup has seen to most
         return [
             (np.asfortranarray(2 * group), self.radius**2 - np.vecdot(group, group))
-            for group in np.split(self.anchors, [_FIRST_ANCHORS])
+            for group in np.split(self.anchors, [first])
             if len(group)
         ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 from math import comb
+from operator import sub, truediv
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Polynomial:
         return sorted(self.recipe, key=lambda step: self.monomials[step[0]], reverse=True)
 
     def scaled(self, columns: Sequence[Column]) -> list[Column]:
-        return [(x - c) / s for x, c, s in zip(columns, self.centres, self.scales, strict=True)]
+        return list(map(truediv, map(sub, columns, self.centres), self.scales))
 
     def terms(self, scores: Floats) -> Floats:
         """The design matrix, (chips, terms), with each term contiguous in memory."""

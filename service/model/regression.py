@@ -55,9 +55,9 @@ class Regression:
 
     def probability(self, scores: list[float] | Floats) -> float:
         """`probabilities` for one chip inside the box, to the last bit, and much quicker."""
-        is_short_array = isinstance(scores, np.ndarray) and len(scores) <= FEW_TESTS
-        chip = np.asarray(scores).tolist() if is_short_array else scores
-        if self.guard.surrounds_one(chip) and isfinite(logit := self._logit(chip)):
+        if not isinstance(scores, list) and len(scores) <= FEW_TESTS:
+            scores = scores.tolist()
+        if self.guard.surrounds_one(scores) and isfinite(logit := self._logit(scores)):
             return float(sigmoid(logit))
         return nan
 
