@@ -26,13 +26,13 @@ class Access:
         self._hosts = settings.allowed_hosts
 
     def check(self, scope: Scope, path: str, headers: Headers) -> None:
-        refusal = self.refusal(scope, headers)
-        if refusal and not _HEALTH_ROUTE.fullmatch(path):
-            if refusal.status == 401 and _PAGE.fullmatch(path):
+        error = self.find_error(scope, headers)
+        if error and not _HEALTH_ROUTE.fullmatch(path):
+            if error.status == 401 and _PAGE.fullmatch(path):
                 return
-            raise refusal
+            raise error
 
-    def refusal(self, scope: Scope, headers: Headers) -> ApiError | None:
+    def find_error(self, scope: Scope, headers: Headers) -> ApiError | None:
         if b"origin" in headers and not self._is_own_origin(scope, headers):
             return ApiError(
                 403, "requests from another site's pages are refused (the Origin header)"

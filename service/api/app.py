@@ -22,11 +22,11 @@ from service.api.state import State
 from service.api.v2 import routes as v2_routes
 from service.decisions.errors import LogUnavailableError
 
-_REFUSALS: dict[int | str, dict[str, Any]] = {
+_ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is at fault"},
     503: {"model": Error, "description": "The model or the decision log is unavailable"},
 }
-_REFUSED = ApiError, LogUnavailableError, RequestValidationError, HTTPException
+_HANDLED_ERRORS = ApiError, LogUnavailableError, RequestValidationError, HTTPException
 
 
 class _App(FastAPI):
@@ -58,11 +58,11 @@ def create_app(settings: Settings) -> FastAPI:
         description="Decides from its test scores whether a microchip passes QA.",
         lifespan=lifespan,
         openapi_url=None,
-        exception_handlers=dict.fromkeys(_REFUSED, _on_refusal),
+        exception_handlers=dict.fromkeys(_HANDLED_ERRORS, _on_error),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     for module in (models, boundary, decisions, charts, metrics):
-        app.include_router(module.router, responses=_REFUSALS)
+        app.include_router(module.router, responses=_ERROR_RESPONSES)
     app.include_router(v2_routes.router)
     add_pages(app)
     return app
@@ -75,7 +75,7 @@ def _settle_memory() -> None:
     bytes(8 * 2**20)
 
 
-async def _on_refusal(request: Request, error: Exception) -> Response:
+async def _on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = from_faults(error.errors())
     extra = None

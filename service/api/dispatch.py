@@ -67,12 +67,12 @@ class Dispatcher:
 
 
 def refuse(scope: Scope, error: Exception) -> tuple[int, bytes, Fields]:
-    """Any error but a ApiError is the log's."""
-    refusal = error if isinstance(error, ApiError) else ApiError(503, str(error))
-    status, body, fields = refusal.reply(_path(scope))
+    """Any error but an ApiError is the log's."""
+    api_error = error if isinstance(error, ApiError) else ApiError(503, str(error))
+    status, body, fields = api_error.reply(_path(scope))
     if status != 503:  # its cause is logged once, where it arises
         where = {"status": status, "path": _path(scope)[:200], "client": scope["client"]}
-        logger.warning("refused: %.500s", refusal, extra=where)
+        logger.warning("refused: %.500s", api_error, extra=where)
     return status, body, fields
 
 

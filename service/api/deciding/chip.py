@@ -30,10 +30,8 @@ async def answer_chip(
         raise
     refuse_repeats(body, 1 + len(chip) + len(sent))
     decider, model = served.decider, served.model
-    lacks_some = len(sent) - len(others) < len(scores)
-    if lacks_some and np.count_nonzero(
-        (absent := is_absent(np.asarray(scores))) & model.limits.required
-    ):
+    absent = is_absent(np.asarray(scores)) if len(sent) - len(others) < len(scores) else None
+    if absent is not None and np.count_nonzero(absent & model.limits.required):
         try:
             reason, probability, failed_test = model.decide_one(scores, absent)
         except AbsentScoresError as error:

@@ -14,6 +14,8 @@ from service.decisions.record import ABSENT
 from service.model.arrays import Floats
 from service.model.limits import FEW_TESTS
 
+_BLOCK_SCORES = 16_384  # Python's lists take several times the memory of the array
+
 Named = dict[str, Any]
 
 
@@ -35,16 +37,21 @@ class ScoreReader:
 
         Null becomes NaN, and what was not sent ABSENT. On a ValueError, `check` names the cause.
         """
-        try:
-            values = self._values(chips)
-        except KeyError:
-            chips = list(map(self._unsent.__or__, chips))
-            values = self._values(chips)
-        scores = to_array(SCORE_COLUMN.validator.validate_python(values))
-        others = None
-        if sum(map(len, chips)) > len(values):
-            others = [UNUSED_SCORES.validate_python(self._others(chip)) for chip in chips]
-        return scores.reshape(-1, len(self._unsent)), others
+        width, has_others = len(self._unsent), False
+        scores, step = np.empty((len(chips), width)), max(1, _BLOCK_SCORES // width)
+        for start in range(0, len(chips), step):
+            block = chips[start : start + step]
+            try:
+                values = self._values(block)
+            except KeyError:
+                block = [self._unsent | chip for chip in block]
+                values = self._values(block)
+            values = SCORE_COLUMN.validator.validate_python(values)
+            scores[start : start + step] = to_array(values).reshape(-1, width)
+            has_others |= sum(map(len, block)) > len(values)
+        if not has_others:
+            return scores, None
+        return scores, [UNUSED_SCORES.validate_python(self._others(chip)) for chip in chips]
 
     def read_one(self, chip: Named) -> tuple[Floats | list[float], Named]:
         """`read` for one chip, without the steps that a usual one does not need."""
@@ -54,9 +61,8 @@ class ScoreReader:
             except (KeyError, ValueError):
                 pass
             else:
-                return values if len(values) <= FEW_TESTS else np.frombuffer(
-                    self._pack(*values)
-                ), {}
+                is_few = len(values) <= FEW_TESTS
+                return (values if is_few else np.frombuffer(self._pack(*values))), {}
         scores, others = self.read([chip])
         return scores[0], others[0] if others else {}
 

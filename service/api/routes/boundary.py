@@ -88,8 +88,8 @@ async def decision_boundary(
 
 def render(model: Model, head: dict[str, Any], x: int, y: int | None) -> bytes:
     fixed = np.array([head["fixed"].get(test, nan) for test in model.tests])
-    grid = boundary(model, fixed, x, head["x"]["values"], y, head["y"]["values"])
-    return orjson.dumps(head | vars(grid), option=orjson.OPT_SERIALIZE_NUMPY)
+    plane = boundary(model, fixed, x, head["x"]["values"], y, head["y"]["values"])
+    return orjson.dumps(head | vars(plane), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _axes(query: BoundaryQuery, model: Model) -> tuple[int, int | None]:

@@ -74,10 +74,10 @@ async def health(
     answer: Health = {"status": "ok", "model": state.registry.default if model is None else model}
     try:
         answer["version"] = (await state.ready(model, None)).decider.version
-    except ApiError as refusal:
-        if refusal.status != 503:
+    except ApiError as error:
+        if error.status != 503:
             raise
-        answer |= {"status": "unavailable", "detail": str(refusal)}
+        answer |= {"status": "unavailable", "detail": str(error)}
     if problems := state.registry.problems:
         answer["problems"] = problems
     return JSONResponse(answer, 200 if answer["status"] == "ok" else 503)

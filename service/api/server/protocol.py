@@ -1,6 +1,7 @@
 """uvicorn's HTTP protocol, with limits, and mended for clients that offer HTTP/2."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 import httptools
@@ -44,7 +45,7 @@ class FactoryProtocol(HttpToolsProtocol):
         """A client may shut its side once it has sent, and still await the answer."""
         if self._in_request or self.cycle is None or self.cycle.response_complete:
             return False
-        self.cycle.keep_alive = self._is_refused and not self.cycle.disconnected
+        self.cycle.keep_alive = self._is_refused  # if so, the refusal is to be the last answer
         return True
 
     def data_received(self, data: bytes) -> None:
@@ -155,7 +156,8 @@ class FactoryProtocol(HttpToolsProtocol):
         self._in_request, self._is_refused = False, True
         self._abandon_requests()
         self.flow.resume_reading()
-        self.transport.write_eof()
+        with suppress(OSError):  # the client has gone already
+            self.transport.write_eof()
         self.loop.call_later(_LINGER_SECONDS, self.transport.close)
 
     def _abandon_requests(self) -> None:

@@ -12,10 +12,10 @@ pytestmark = pytest.mark.anyio
     ("query", "size"), [("", 100), pytest.param("resolution=500", 500, marks=pytest.mark.slow)]
 )
 async def test_the_contour_of_a_disc_is_its_circle(client, query, size):
-    grid = (await client.get(f"/boundary?{query}")).json()
-    assert grid["x"] == {"test": "test1", "values": pytest.approx(np.linspace(-1, 1, size))}
-    assert np.shape(grid["probability"]) == np.shape(grid["accept"]) == (size, size)
-    (circle,) = grid["contours"]
+    plane = (await client.get(f"/boundary?{query}")).json()
+    assert plane["x"] == {"test": "test1", "values": pytest.approx(np.linspace(-1, 1, size))}
+    assert np.shape(plane["probability"]) == np.shape(grid["accept"]) == (size, size)
+    (circle,) = plane["contours"]
     np.testing.assert_allclose(np.linalg.norm(circle, axis=1), np.sqrt(0.5), atol=1e-3)
 
 
@@ -24,16 +24,16 @@ async def test_rows_go_by_y_and_other_tests_are_held(tmp_path):
     async with in_process(tmp_path) as client:
         query = "x=d&y=a&resolution=2&y_min=0&y_max=3"
         assert (await client.get(f"/boundary?{query}")).json()["fixed"] == {"b:c": 0}
-        grid = (await client.get(f"/boundary?{query}&fixed=b:c:0.5")).json()
-    assert grid["probability"] == [pytest.approx(expit([-3, 5])), [None, None]]
-    assert grid["accept"] == [[False, True], [False, False]]
+        plane = (await client.get(f"/boundary?{query}&fixed=b:c:0.5")).json()
+    assert plane["probability"] == [pytest.approx(expit([-3, 5])), [None, None]]
+    assert plane["accept"] == [[False, True], [False, False]]
 
 
 async def test_a_model_of_one_test_gives_one_row(tmp_path):
     publish(tmp_path, model_of([0, 1], ["a"], 1))
     async with in_process(tmp_path) as client:
-        grid = (await client.get("/boundary?resolution=4")).json()
-    assert (grid["y"]["test"], grid["accept"]) == (None, [[False, False, True, True]])
+        plane = (await client.get("/boundary?resolution=4")).json()
+    assert (plane["y"]["test"], grid["accept"]) == (None, [[False, False, True, True]])
 
 
 @pytest.mark.parametrize(

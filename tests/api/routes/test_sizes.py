@@ -45,6 +45,17 @@ def tensor_of(chips):
     return b'{"inputs":[%s]}' % (tensor % (chips, b"1," * (chips - 1)))
 
 
+def test_chips_that_stopped_early_take_little_more_than_their_array():
+    chips = [{"test1": float(number)} for number in range(1_000)] + [{"other": 1}]
+    tracemalloc.start()
+    try:
+        scores, others = VERSION.reader.read(chips)
+        assert tracemalloc.get_traced_memory()[1] < 2 * scores.nbytes
+    finally:
+        tracemalloc.stop()
+    assert (scores[:-1, 0].tolist(), others[-2:]) == (list(range(1_000)), [{}, {"other": 1}])
+
+
 def read_json_tensors(version, body, most_chips):
     return read_inference(len(body), version, body, most_chips)
 
