@@ -21,9 +21,9 @@ def offered_tests(builder: Builder, progress: Progress) -> Flags:
     chips, limits, options = builder.chips, builder.limits, builder.options
     if chips.named:
         return limits.required
-    shares, has_limits = coverage(chips), limited(limits)
-    possible = limits.required | (~has_limits & (shares >= _LEAST_COVERAGE))
-    doubtful = possible & (shares < 1) & ~has_limits
+    shares = coverage(chips)
+    possible = limits.required | (shares >= _LEAST_COVERAGE)
+    doubtful = possible & (shares < 1) & ~(limits.required & limited(limits))
     if np.isfinite(chips.scores[np.ix_(chips.good, doubtful)]).all(axis=1).mean() >= REQUIRED_SHARE:
         return possible
     if options.asks_for_a_fit:  # it takes all the tests that it is given, of use or not

@@ -118,10 +118,12 @@ def test_scattered_gaps_cost_only_what_the_fitted_tests_lack():
     assert artifact.evaluation.overkill.low < overkill < artifact.evaluation.overkill.high < 0.15
 
 
-def test_a_gappy_test_that_tells_the_label_is_fitted_and_its_gaps_are_counted():
+@pytest.mark.parametrize("limit", [None, 9.0])
+def test_a_gappy_test_that_tells_the_label_is_fitted_and_its_gaps_are_counted(limit):
     scores, good, _ = ring()
     scores[::15, 1] = nan
-    artifact = trained(scores, good).artifact
+    tests = [TestSpec(name, high_limit=limit) for name in ("test1", "test2")]
+    artifact = trained(scores, good, tests).artifact
     assert artifact.feature_map.tests == ["test1", "test2"]
     assert artifact.evaluation.overkill.value > np.isnan(scores[good, 1]).mean()
 

@@ -13,6 +13,7 @@ _MOST_STRETCH = 100.0  # of a tail: any more, and a slip of a unit's prefix woul
 _WRONG_UNIT = 200.0  # a score this many times farther out than the next is no part of the tail
 _WAFER_SHIFT = 3.0  # times the tail: nothing is extrapolated here, so other wafers get room
 _IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
+_SIGMAS_IN_98_PERCENT = 4.65  # of a bell curve
 
 
 class GoodScores:
@@ -71,7 +72,12 @@ def too_coarse_for_pat(scores: Floats, good: Flags) -> Flags:
 def _robust_sigma(readings: GoodScores) -> Floats:
     """Infinite where the middle half of the chips read alike, or one step would reject a chip."""
     (_, first, above_first), (below_third, third, _) = readings.around(0.25), readings.around(0.75)
-    return np.where(above_first < below_third, (third - first) / _IQR_PER_SIGMA, np.inf)
+    sigma = (third - first) / _IQR_PER_SIGMA
+    # Where a quartile is also the median, the IQR shows the resolution more than the spread.
+    lowest, median, highest = (readings.around(share)[1] for share in (0.01, 0.5, 0.99))
+    wide = np.maximum(sigma, (highest - lowest) / _SIGMAS_IN_98_PERCENT)
+    sigma = np.where((median == first) | (median == third), wide, sigma)
+    return np.where(above_first < below_third, sigma, np.inf)
 
 
 def _reach(

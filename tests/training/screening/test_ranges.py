@@ -51,6 +51,12 @@ def test_part_average_limits_are_aec_q001s():
     assert high == pytest.approx(median + 4 * (third - first) / 1.35)
 
 
+def test_quartiles_one_step_apart_are_not_taken_for_the_spread():
+    scores = np.repeat([192.0, 200, 201, 208, 209, 280], [10, 337, 209, 106, 38, 1])[:, None]
+    low, high = ranges(scores, pat=6.0, fitted=True)
+    assert scores[(scores < low) | (scores > high)].tolist() == [280]
+
+
 def test_a_test_with_few_values_gets_no_part_average_limits_that_one_step_would_break():
     random = np.random.default_rng(0)
     scores = np.column_stack([random.poisson(0.1, 400), random.integers(3, size=400)]) * 1.0
