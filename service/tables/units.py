@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 
+from service.errors import InputError
 from service.tables.cells import PLAIN_NUMBER, fold
 
 UNIT = (
@@ -69,6 +71,19 @@ def split_prefix(unit: str) -> tuple[int, str]:
     prefix, base = match.groups()
     mega = prefix == "M" and base.lower().partition("/")[0] in _MAY_BE_MEGA
     return 6 if mega else _POWERS[prefix.lower()], "ohm" if base == "R" else base
+
+
+def converted(limit: float, written: str, wanted: str | None, place: str) -> float:
+    """A limit in its scores' unit. Scores that state none are in the base unit."""
+    if not written or (wanted and same_unit(written, wanted)):
+        return limit
+    (power, base), (wanted_power, wanted_base) = split_prefix(written), split_prefix(wanted or "")
+    # A bare prefix suits any unit, but `300K` over degrees is in kelvins.
+    if wanted and not same_unit(base, wanted_base) and (base or same_unit(wanted, "C")):
+        raise InputError(
+            f"{place}: the limit is in {written}, but the test is in {wanted}; correct one of them"
+        )
+    return float(Decimal(repr(limit)).scaleb(power - wanted_power))
 
 
 def same_unit(one: str, other: str) -> bool:

@@ -134,6 +134,13 @@ def test_filtered_copies_of_a_sheet_add_no_chips(tmp_path):
     assert_reference(read(tmp_path, book))
 
 
+def test_of_two_sheets_with_the_same_chips_the_one_with_limits_is_read(tmp_path):
+    limits = [["LSL", 1.1, 100, None], ["USL", 1.3, 520, None]]
+    chips = read(tmp_path, workbook(raw=[HEADER, *CELLS], data=[HEADER, *limits, *CELLS]))
+    assert_reference(chips)
+    assert [test.high_limit for test in chips.tests] == [1.3, 520]
+
+
 def test_dead_dies_that_read_alike_on_two_sheets_are_both_chips(tmp_path):
     dead = [0, 99.99, 99.99, "fail"]
     book = workbook(a=[HEADER, dead, *CELLS[:40]], b=[HEADER, dead, *CELLS[40:]])

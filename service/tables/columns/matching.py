@@ -37,6 +37,11 @@ class MatchedColumn:
         return self.spec.name
 
     @property
+    def unit(self) -> str | None:
+        """As the first table that states one has it."""
+        return next((part.spec.unit for part in self.parts.values() if part.spec.unit), None)
+
+    @property
     def is_everywhere(self) -> bool:
         return len(self.parts) == len(self.tables)
 
@@ -93,7 +98,12 @@ class MatchedColumn:
 
     @property
     def is_constant(self) -> bool:
-        return not (_varies(self.first_values) or _varies(self.values))
+        return not (_varies(self.first_values) or _varies(self.values) or self.fails_parts)
+
+    @property
+    def fails_parts(self) -> bool:
+        """Whether it is an STDF test that failed some part, and logged no reading for that."""
+        return self.spec.title is not None and bool(np.isinf(self.values).any())
 
     def floats(self) -> pa.ChunkedArray:
         """`values`, without a copy where the reader has parsed them."""

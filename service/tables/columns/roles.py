@@ -69,7 +69,7 @@ class Roles:
         role = Role.time if _is_a_clock(column, limits) else _role_by_title(column, limits)
         if role and not self._stops_bad_chips(column, limits - self._fillers):
             return str(role)
-        if limits - self._fillers:
+        if limits - self._fillers or column.fails_parts:
             return None
         if is_unnamed(column.name):
             return "unnamed" if len(column.sample) else EMPTY

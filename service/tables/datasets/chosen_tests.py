@@ -15,7 +15,6 @@ from service.tables.columns import (
 )
 from service.tables.datasets.given_limits import GivenLimits
 from service.tables.table import Column, Table
-from service.tables.units import same_unit
 from service.text import listed
 
 
@@ -72,7 +71,7 @@ def choose_tests(
         )
 
     specs, constant = {}, []
-    sides = {column: row.sides for column, row in given.items()}
+    sides = {column: row.sides(column.unit) for column, row in given.items()}
     for column in (column for column in columns if column not in others):
         spec = joined_spec(column, roles.limits(column), sides.get(column, {}), notes)
         if _has_limits(spec) or column in named:
@@ -113,15 +112,9 @@ def _given(finder: _Finder, limits: Sequence[GivenLimits]) -> dict[MatchedColumn
     given: dict[MatchedColumn, GivenLimits] = {}
     for row in limits:
         column = finder.find(row.test, row.place)
-        if given.setdefault(column, row).sides != row.sides:
+        if given.setdefault(column, row).sides(column.unit) != row.sides(column.unit):
             raise InputError(f"{row.place} gives {column.name} limits a second time; keep one row")
-        for table, part in column.parts.items():
-            if row.unit and part.spec.unit and not same_unit(row.unit, part.spec.unit):
-                raise InputError(
-                    f"{row.place} gives {column.name} in {row.unit}, but {table.origin} has it in "
-                    f"{part.spec.unit}; convert the limits to {part.spec.unit}"
-                )
-    return {column: row for column, row in given.items() if row.sides}
+    return {column: row for column, row in given.items() if row.stated}
 
 
 def _explain(
@@ -131,7 +124,14 @@ def _explain(
     any_test: bool,
     notes: list[str],
 ) -> None:
-    passed_over = listed((f"{c.name} ({why})" for c, why in others.items() if why != EMPTY), 20)
+    # An STDF file's ids, places and bins were never among its tests.
+    told = (
+        f"{column.name} ({why})"
+        for column, why in others.items()
+        if why != EMPTY
+        and (column.spec.title is not None or any(t.line_word != "part" for t in column.parts))
+    )
+    passed_over = listed(told, 20)
     if not any_test and constant:
         raise InputError(f"no test tells the chips apart: all have the same {listed(constant)}")
     if not any_test:

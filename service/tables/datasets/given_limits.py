@@ -9,12 +9,12 @@ from math import inf
 import pyarrow as pa
 
 from service.errors import InputError
-from service.tables.cells import fold, is_missing, tidy
+from service.tables.cells import fold, is_missing, is_word, tidy
 from service.tables.chips import TestSpec
 from service.tables.names import words
 from service.tables.numbers import numbers
 from service.tables.table import Column, Table
-from service.tables.units import split_unit
+from service.tables.units import converted, split_quantity, split_unit
 
 _HEADINGS = {
     "test": re.compile("(?:test|parameter)(?:name)?|name"),
@@ -29,8 +29,16 @@ _OPEN = {"low": -inf, "high": inf}
 class GivenLimits:
     place: str  # the file and line, as messages name them
     test: str
-    unit: str | None
-    sides: dict[str, float]  # by "low" and "high", those that the row sets; infinite for no limit
+    unit: str | None  # of the row, and of the scores where they state none
+    # By "low" and "high", those that the row sets, each with its own unit. Infinite for no limit.
+    stated: dict[str, tuple[float, str]]
+
+    def sides(self, unit: str | None) -> dict[str, float]:
+        """The limits, for scores in this unit."""
+        return {
+            side: converted(limit, written or self.unit or "", unit or self.unit, self.place)
+            for side, (limit, written) in self.stated.items()
+        }
 
 
 def parse_limits(origin: str, rows: Sequence[tuple[int, list[str]]]) -> list[GivenLimits]:
@@ -69,22 +77,26 @@ def _positions(cells: Sequence[str]) -> dict[str, int]:
 
 
 def _is_header(cells: Sequence[str]) -> bool:
-    return _positions(cells).keys() >= {"test", "low", "high"}
+    found = _positions(cells).keys()
+    # One side is enough, unless another column may be the other under a name that we do not know.
+    sides = 1 if len(found) == sum(map(bool, cells)) else 2
+    return "test" in found and len(found & _OPEN.keys()) >= sides
 
 
-def _limit(cell: str, side: str, place: str) -> float | None:
+def _limit(cell: str, side: str, place: str) -> tuple[float, str] | None:
     """None leaves the limit as it is, so that an empty cell never removes one."""
     text = fold(cell)
     if text == "none":
-        return _OPEN[side]
+        return _OPEN[side], ""
     if is_missing(text):
         return None
+    number, unit = (is_word(cell) and split_quantity(cell)) or (cell, "")
     with suppress(InputError):
-        column = Column(TestSpec(side), pa.chunked_array([[cell]]))
+        column = Column(TestSpec(side), pa.chunked_array([[number]]))
         value = float(numbers(Table(place, [column], range(1)), column)[0])
         if value != -_OPEN[side]:
-            return value
+            return value, unit
     raise InputError(
-        f"{place}: {cell!r} is not plainly a {side} limit; write a number in the test's own unit "
-        "with a decimal point, or none for no limit"
+        f"{place}: {cell!r} is not plainly a {side} limit; write a number such as 0.42 or 420uA, "
+        "or none for no limit"
     )

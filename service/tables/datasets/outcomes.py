@@ -1,7 +1,7 @@
 """Tables of later verdicts to outcomes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from service.errors import InputError
 from service.model.arrays import Flags
-from service.tables.chips import Identity, Labels, OutcomeFile, Outcomes
+from service.tables.chips import Identity, Labels, OutcomeFile, Outcomes, TestSpec
 from service.tables.columns import (
     Label,
     as_ids,
@@ -21,14 +21,14 @@ from service.tables.columns import (
     label_of_list,
 )
 from service.tables.datasets.short_rows import check_short_rows
-from service.tables.names import key
-from service.tables.table import Table
+from service.tables.names import chip_id_rank, identity_field, key, words
+from service.tables.table import Column, Table, is_unnamed, unnamed
 from service.text import counted, listed
 
 
 def outcome_set(tables: Sequence[Table], file: OutcomeFile) -> Outcomes:
     notes = [note for table in tables for note in table.notes]
-    tables = [table if table.headed else _with_id(table) for table in filter(len, tables)]
+    tables = [_with_id(_without_false_header(table)) for table in filter(len, tables)]
     try:
         found = [_label(table, file) for table in tables]
         labels = _read(tables, found, file, notes)
@@ -37,6 +37,7 @@ def outcome_set(tables: Sequence[Table], file: OutcomeFile) -> Outcomes:
         raise InputError(re.sub("--(label|accept)", r"--outcome-\1", str(error))) from None
 
     taken = {each.column for each in found if each}
+    taken |= {column for table in tables for column in _product_numbers(table)}
     identity = identity_of(tables, taken)
     kept = labels.good | labels.bad
     _check_identity(tables, identity, kept)
@@ -60,8 +61,35 @@ def outcome_set(tables: Sequence[Table], file: OutcomeFile) -> Outcomes:
     )
 
 
+def _without_false_header(table: Table) -> Table:
+    """Where every cell is text, the first row passes for a header, though it is `SN0007,fail`."""
+    names = [column.name for column in table.columns]
+    identified = any(chip_id_rank(name) is not None or identity_field(name) for name in names)
+    if identified or not (table.headed and re.search(r"\d", names[0])) or is_unnamed(names[0]):
+        return table
+    columns = []
+    for n, column in enumerate(table.columns):
+        first = pa.array([None if is_unnamed(column.name) else column.name], pa.string())
+        cells = pa.chunked_array([first, *column.cells.cast(pa.string()).chunks])
+        columns.append(Column(TestSpec(unnamed(n)), cells))
+    lines = np.append(table.lines[0] - 1, table.lines)
+    short_rows = {chip + 1: cells for chip, cells in table.short_rows.items()}
+    return replace(table, columns=columns, lines=lines, headed=False, short_rows=short_rows)
+
+
+def _product_numbers(table: Table) -> Iterator[Column]:
+    """Beside serial numbers, a `Part Number` that repeats is the product's."""
+    ids = {c: len(c.cells.unique()) for c in table.columns if chip_id_rank(c.name) is not None}
+    serials = [count for c, count in ids.items() if {"serial", "sn"} & set(words(c.name))]
+    for column, count in ids.items():
+        if words(column.name)[0] == "part" and count < max(serials, default=0):
+            yield column
+
+
 def _with_id(table: Table) -> Table:
     """Without a header, the chip's id comes first."""
+    if table.headed:
+        return table
     first, *others = table.columns
     return replace(
         table, columns=[replace(first, spec=replace(first.spec, name="chip_id")), *others]

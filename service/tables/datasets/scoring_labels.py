@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
 
 from service.errors import InputError
 from service.store.artifact import Training
-from service.tables.cells import is_number
+from service.tables.cells import is_number, label_value
 from service.tables.chips import Labels, Outcomes
 from service.tables.columns import (
     Label,
@@ -30,7 +33,7 @@ def labelled(
 ) -> tuple[Table, Column | None, Labels]:
     """The table, with names for its columns if it had none, its label, and what that says."""
     if not table.headed:
-        table = _named(table, tests, label, accept, training, notes)
+        table = _numbered(table, tests) or _named(table, tests, label, accept, training, notes)
     found, labels = None, no_labels(table)
     try:
         found = _label(table, tests, label, accept, training)
@@ -42,6 +45,18 @@ def labelled(
         notes.append(f"No escapes or overkill are counted, because {error}.")
     check_short_rows(table, labels)
     return table, found.column if found else None, labels
+
+
+def _numbered(table: Table, tests: Sequence[str]) -> Table | None:
+    """A header of nothing but test numbers, such as `1000,1010`, looks like a chip."""
+    names = [label_value(str(column.cells[0].as_py())) for column in table.columns]
+    if not (len(table) > 1 and len(set(names) & set(tests)) == len(names)):
+        return None
+    columns = [
+        replace(column, spec=replace(column.spec, name=name))
+        for column, name in zip(table.columns, names, strict=True)
+    ]
+    return replace(table, columns=columns, headed=True).take(np.arange(1, len(table)))
 
 
 def _named(

@@ -1,6 +1,8 @@
 """Tables to chips for a model to decide."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,7 +17,8 @@ from service.tables.chips import Outcomes, ScoringChips
 from service.tables.columns import MatchedColumn, identity_of, joined_labels, side_by_side
 from service.tables.datasets.join import join
 from service.tables.datasets.scoring_labels import labelled
-from service.tables.table import Table
+from service.tables.names import key
+from service.tables.table import Column, Table
 from service.tables.units import same_unit
 from service.text import listed
 
@@ -37,7 +40,11 @@ def scoring_set(
         for table in filter(len, tables)
     ]
     tables = [table for table, _, _ in read]
-    columns = [_column(tables, profile) for profile in profiles]
+    found = {table: _tests_in(table, profiles) for table in tables}
+    columns = [
+        MatchedColumn(tables, {table: own[test] for table, own in found.items() if test in own})
+        for test in tests
+    ]
     scores = side_by_side(columns)
     starts = np.cumsum([0, *map(len, tables)])
     for table, start in zip(tables, starts, strict=False):
@@ -71,15 +78,29 @@ def _with_empty_rows(table: Table, tests: Sequence[str]) -> Table:
     return replace(table, columns=columns, lines=lines[order], empty_rows=())
 
 
-def _column(tables: Sequence[Table], test: Profile) -> MatchedColumn:
-    parts = {table: part for table in tables if (part := table.find(test.name, test.title))}
-    for table, part in parts.items():
-        if test.unit and part.spec.unit and not same_unit(test.unit, part.spec.unit):
-            raise InputError(
-                f"{table.origin} gives {test.name} in {part.spec.unit}, but the model learnt it "
-                f"in {test.unit}; convert the column to {test.unit}"
-            )
-    return MatchedColumn(tables, parts)
+def _tests_in(table: Table, profiles: Sequence[Profile]) -> dict[str, Column]:
+    """By name. But a test program may be renumbered, so a text that is unique goes first."""
+    titles = Counter(key(test.title) for test in profiles if test.title)
+    named = {test.name: table.find(test.name, test.title) for test in profiles}
+    moved = {}
+    for test in profiles:
+        own = named[test.name]
+        in_place = own is not None and own.spec.title in (None, "", test.title)
+        if test.title and titles[key(test.title)] == 1 and not in_place:
+            with suppress(InputError):  # several columns have that text
+                moved[test.name] = table.find(test.title)
+    claimed = set(moved.values())
+    found = {}
+    for test in profiles:
+        own = named[test.name]
+        if column := moved.get(test.name) or (None if own in claimed else own):
+            if test.unit and column.spec.unit and not same_unit(test.unit, column.spec.unit):
+                raise InputError(
+                    f"{table.origin} gives {test.name} in {column.spec.unit}, but the model learnt "
+                    f"it in {test.unit}; convert the column to {test.unit}"
+                )
+            found[test.name] = column
+    return found
 
 
 def _check_absent(

@@ -152,7 +152,7 @@ class RowKinds:
         marks = [self.first] * self.numbered + [
             n for n in self._verdicts if n in self._always_filled
         ]
-        return bool(marks) and not any(cells[n] for n in marks if n < len(cells))
+        return bool(marks) and all(is_missing(cells[n]) for n in marks if n < len(cells))
 
     def describes(self, cells: Sequence[str]) -> str | None:
         """What a row says of the tests, if it is one of units, limits or the like."""

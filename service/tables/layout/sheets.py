@@ -31,7 +31,7 @@ def sheet_tables(origin: str, sheets: Sequence[Sheet]) -> list[Table]:
 
     kept: dict[Sheet, Table] = {}
     found = {sheet: readers[sheet].read(_chip_rows(sheet, readers[sheet])) for sheet in alike}
-    for sheet in sorted(alike, key=lambda s: (-len(found[s]), -len(found[s].columns))):
+    for sheet in sorted(alike, key=lambda sheet: _fullness(found[sheet]), reverse=True):
         table = found[sheet]
         for earlier in kept.values():
             if (copies := _copies(table, earlier)).any():
@@ -55,6 +55,12 @@ def sheet_tables(origin: str, sheets: Sequence[Sheet]) -> list[Table]:
         )
         tables[0].notes.append(" ".join(said))
     return tables
+
+
+def _fullness(table: Table) -> tuple[int, int, int]:
+    """Greatest for the original, of sheets that have the same chips."""
+    limits = [limit for c in table.columns for limit in (c.spec.low_limit, c.spec.high_limit)]
+    return len(table), len(limits) - limits.count(None), len(table.columns)
 
 
 def _chip_rows(sheet: Sheet, reader: TableReader) -> Iterator[Row]:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from math import isfinite
 
 import pyarrow as pa
@@ -17,7 +16,14 @@ from service.tables.layout.markers import tag_of
 from service.tables.names import role_of
 from service.tables.numbers import numbers
 from service.tables.table import Column, Table, unnamed
-from service.tables.units import same_unit, split_prefix, split_quantity, split_unit, unbracketed
+from service.tables.units import (
+    converted,
+    same_unit,
+    split_prefix,
+    split_quantity,
+    split_unit,
+    unbracketed,
+)
 
 _COMPARISONS = {"low": ">=≥ ", "high": "<=≤ "}
 
@@ -56,18 +62,27 @@ class Heading:
 
     def _limits(self, tag: str, position: int, spec: TestSpec) -> Iterator[float]:
         for line, cell in self._stated(tag, position):
-            column = Column(spec, pa.chunked_array([[cell]])) if is_word(cell) else None
             alone = Table(self.origin, [], range(line, line + 1), self.line_word)
-            number, power = cell.lstrip(_COMPARISONS[tag]), 0
+            number, unit = cell.lstrip(_COMPARISONS[tag]), ""
             if is_number(bare := number.removesuffix(spec.unit or "").strip()):
                 number = bare
-            elif column and (quantity := split_quantity(number)):
-                number, power = quantity[0], _power(quantity[1], spec.unit, alone.place(0, column))
+            elif is_word(cell) and (quantity := split_quantity(number)):
+                number, unit = quantity
             elif position not in self.layout.kinds.numeric:
                 continue
             value = self._number(number, spec, alone)
+            in_ohms = unit == "MOHM" and same_unit(spec.unit or "", "ohm")
+            if in_ohms and self._reads_below(position, value):
+                unit = "mOHM"  # from a tester that writes only capitals
             if isfinite(value):
-                yield float(Decimal(repr(value)).scaleb(power))
+                place = f"{self.origin}, {self.line_word} {line}, column {spec.name!r}"
+                yield converted(value, unit, spec.unit, place)
+
+    def _reads_below(self, position: int, bound: float) -> bool:
+        """Whether most of the column's scores are smaller."""
+        cells = (chip[position] for chip in self.layout.kinds.sample if position < len(chip))
+        scores = [float(c.replace(",", ".")) for c in cells if re.fullmatch(PLAIN_NUMBER, c, re.I)]
+        return 2 * sum(abs(score) < abs(bound) for score in scores) > len(scores)
 
     def _number(self, cell: str, spec: TestSpec, alone: Table) -> float:
         if "." in self.decimal_marks and "," not in cell and re.fullmatch(PLAIN_NUMBER, cell):
@@ -100,18 +115,6 @@ def named_apart(columns: Sequence[Column]) -> list[Column]:
         else:
             named.append(column)
     return named
-
-
-def _power(written: str, wanted: str | None, place: str) -> int:
-    """The power of ten that takes a limit from the unit it is written in to its scores' unit."""
-    if not written or (wanted and same_unit(written, wanted)):
-        return 0
-    (power, base), (wanted_power, wanted_base) = split_prefix(written), split_prefix(wanted or "")
-    if base and not same_unit(base, wanted_base):
-        raise InputError(
-            f"{place}: the limit is in {written}, but the test is in {wanted}; correct one of them"
-        )
-    return power - wanted_power
 
 
 def _is_tag(cell: str, cells: Sequence[str]) -> bool:

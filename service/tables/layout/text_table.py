@@ -1,5 +1,6 @@
 """From rows of text, a text file's or a sheet's, to a table."""
 
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from service.tables.table import Column, Table
 from service.text import counted, listed
 
 _BATCH_CELLS = 20_000
+_EXTREME = re.compile(r"(?:lo|low|hi|high)\W*", re.IGNORECASE)
 
 
 def text_table(text: Text) -> Table:
@@ -114,6 +116,7 @@ class TableReader:
         # Where rows end in a separator, one that lost a cell still has enough of them.
         last = np.asarray(body.columns[-1].is_null(nan_is_null=True)) if body.lengths else ()
         short = {n: min(had, self.width - 1) for n, had in body.lengths.items() if last[n]}
+        specs, footer = self._with_limits_below(footer)
         notes = []
         if footer:
             notes.append(
@@ -127,7 +130,7 @@ class TableReader:
             )
         return Table(
             self._origin,
-            named_apart(list(map(Column, self._specs, body.columns))),
+            named_apart(list(map(Column, specs, body.columns))),
             body.lines,
             self._line_word,
             self.layout.header is not None,
@@ -137,6 +140,22 @@ class TableReader:
             wafer=stated("wafer", self.layout.preamble),
             notes=notes,
         )
+
+    def _with_limits_below(self, footer: Sequence[Row]) -> tuple[list[TestSpec], list[Row]]:
+        """The specs, with any limits that stand in the footer, and the rest of the footer."""
+        described, rest = dict(self.layout.described), []
+        for row in footer:
+            tag = self.layout.kinds.describes(row.cells)
+            # `Low` and `High` alone may be the lot's extremes, as `Min` and `Max` are.
+            marked = not any(map(_EXTREME.fullmatch, row.cells))
+            if tag in ("low", "high") and marked and not self.layout.described.get(tag):
+                described[tag] = [*described.get(tag, ()), row]
+            else:
+                rest.append(row)
+        if len(rest) == len(footer):
+            return self._specs, rest
+        heading = replace(self._heading, layout=replace(self.layout, described=described))
+        return list(map(heading.spec, range(self.width))), rest
 
     def _filled_out(self, row: Row) -> list[str]:
         if any(row.cells[self.width :]):

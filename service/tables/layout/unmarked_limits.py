@@ -1,14 +1,14 @@
 """Rows of limits that no word marks, known by their ids and by the scores between them."""
 
-from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Mapping, Sequence
+from itertools import count, pairwise, takewhile
 from math import inf, isnan, nan
 
 from service.errors import InputError
 from service.tables.formats import Row
 from service.tables.layout.markers import tag_of
 from service.tables.layout.row_kinds import RowKinds
-from service.tables.names import Role, role_of
+from service.tables.names import Role, chip_id_rank, role_of
 from service.tables.units import split_prefix, split_quantity
 
 _INSIDE = 0.75  # of the scores, for two rows to be taken for limits on that evidence
@@ -18,25 +18,56 @@ _MEND = "start them with LimitL and LimitU if they are, and remove them if they 
 def unmarked_limits(
     origin: str, rows: Sequence[Row], surely_chips: int, header: Row, kinds: RowKinds
 ) -> dict[int, tuple[str, Row]]:
-    """By position, the rows of low and high limits with their tags; or nothing."""
-    for n, (one, other) in enumerate(pairwise(rows[: surely_chips + 2])):
-        if any(tag_of(next(filter(None, row.cells))) for row in (one, other)):
-            continue
-        if kinds.is_unidentified(one.cells) and kinds.is_unidentified(other.cells):
-            order = _order(one, other, kinds) if _enclose(one, other, kinds) else 0
-        elif one.line > header.line and _have_no_chips_ids(one, other, header, kinds):
+    """By position, the rows of limits and of the conditions beside them, with their tags."""
+    untagged = {
+        n: row
+        for n, row in enumerate(rows[: surely_chips + 2])
+        if not tag_of(next(filter(None, row.cells)))
+    }
+    bare = {n: row for n, row in untagged.items() if kinds.is_unidentified(row.cells)}
+    if found := _tightest_pair(bare, kinds):
+        return found
+    for (n, one), (m, other) in pairwise(untagged.items()):
+        if m == n + 1 and one.line > header.line and _have_no_chips_ids(one, other, header, kinds):
             one, other = _without_bookkeeping(one, other, kinds)
             if not (order := _order(one, other, kinds)):
                 raise InputError(
                     f"{origin}, lines {one.line} and {other.line}: these rows have no chips' ids, "
                     f"and may be limits; {_MEND}"
                 )
-        else:
-            continue
-        if order:
             first, second = ("low", "high")[::order]
-            return {n: (first, one), n + 1: (second, other)}
+            return {n: (first, one), m: (second, other)}
     return {}
+
+
+def _tightest_pair(rows: Mapping[int, Row], kinds: RowKinds) -> dict[int, tuple[str, Row]]:
+    """A row of test numbers or of biases may also have the scores between it and a limit."""
+    best: tuple[int, int] | None = None
+    for n in rows:
+        for m in (m for m in range(n + 1, n + 3) if m in rows):  # typical values may stand between
+            if _order(rows[n], rows[m], kinds) and _enclose(rows[n], rows[m], kinds):
+                pair = (n, m)[:: _order(rows[n], rows[m], kinds)]
+                if best is None or _is_tighter([rows[k] for k in (*pair, *best)], kinds):
+                    best = pair[0], pair[1]
+    if best is None:
+        return {}
+    tagged = {best[0]: ("low", rows[best[0]]), best[1]: ("high", rows[best[1]])}
+    first_test = min(kinds.fractional or kinds.numeric)
+    for n in takewhile(rows.__contains__, count(min(best) + 1)):
+        cells = rows[n].cells
+        if n not in tagged and not (kinds.describes(cells) or any(cells[:first_test])):
+            tagged[n] = "caption", rows[n]
+    return tagged
+
+
+def _is_tighter(rows: Sequence[Row], kinds: RowKinds) -> bool:
+    """Whether, in most tests, the first two rows are nearer each other than the last two."""
+    low, high, other_low, other_high = rows
+    spans = [
+        (abs(_at(high, n) - _at(low, n)), abs(_at(other_high, n) - _at(other_low, n)))
+        for n in _tests(other_low, other_high, kinds)
+    ]
+    return 2 * sum(own < other for own, other in spans) > len(spans)
 
 
 def refuse_unknown_markers(
@@ -59,13 +90,17 @@ def _have_no_chips_ids(one: Row, other: Row, header: Row, kinds: RowKinds) -> bo
     """Whether they are numbered as in -1 and 0, ahead of chips that count from there on."""
     for n, cells in enumerate(zip(header.cells, one.cells, other.cells, strict=False)):
         ids = [_magnitude(cell) for cell in cells[1:]]
-        if n in kinds.fractional or not (ids[0] <= 0 and ids[1] <= 0 and min(ids) < 0):
+        if n in kinds.fractional or not (ids[0] <= 0 and ids[1] <= 0):
             continue
-        if sum(_magnitude(chip[n]) < 0 for chip in kinds.sample if n < len(chip)) > 1:
-            continue
-        role = role_of(cells[0])
-        if role is Role.identifier or (
-            n == kinds.first and not role and _enclose(one, other, kinds)
+        others = (chip for chip in kinds.sample if chip not in (one.cells, other.cells))
+        chips, role = [_magnitude(chip[n]) for chip in others if n < len(chip)], role_of(cells[0])
+        if min(ids) == 0:  # two chips cannot both be number 0
+            numbered = chip_id_rank(cells[0]) is not None and len(set(chips) - {0}) == len(chips)
+            if numbered and _order(one, other, kinds) and _enclose(one, other, kinds):
+                return True
+        elif sum(number < 0 for number in chips) < 2 and (
+            role is Role.identifier
+            or (n == kinds.first and not role and _enclose(one, other, kinds))
         ):
             return True
     return False
@@ -82,8 +117,8 @@ def _without_bookkeeping(one: Row, other: Row, kinds: RowKinds) -> tuple[Row, Ro
         measured = n in kinds.fractional and _share_inside(one, other, n, kinds) >= _INSIDE
         return n not in kinds.numeric or (repeats and not measured)
 
-    count = len(list(takewhile(is_bookkeeping, range(min(len(one.cells), len(other.cells))))))
-    first, second = (Row(line, [""] * count + cells[count:]) for line, cells in (one, other))
+    width = len(list(takewhile(is_bookkeeping, range(min(len(one.cells), len(other.cells))))))
+    first, second = (Row(line, [""] * width + cells[width:]) for line, cells in (one, other))
     return first, second
 
 

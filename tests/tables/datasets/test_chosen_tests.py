@@ -36,6 +36,15 @@ def test_given_limits(tmp_path, rows, changed, sides):
     assert set(map(" ".join, chips.given_limits)) == sides
 
 
+@pytest.mark.parametrize(
+    "limits",
+    ["test,low,high\niq,,0.42mA", "test,high\niq,420", "test,low,high,unit\niq,,0.42,mA"],
+)
+def test_given_limits_are_converted_to_the_unit_of_the_scores(tmp_path, limits):
+    chips = read_lots(tmp_path, lot(**{"iq [uA]": 300 + NOISE[2]}), limits=limits)
+    assert limits_of(chips)["iq"] == (None, 420)
+
+
 def test_given_limits_as_a_spreadsheet_saves_them(tmp_path):
     text = "Limits, rev C;;;\r\nUSL;Note;Test Name;LSL\r\n1,25;tighter;vref;1,15\r\n"
     assert limits_of(read_lots(tmp_path, LOT, limits=text))["vref"] == (1.15, 1.25)
@@ -68,7 +77,9 @@ def test_limits_may_be_given_for_an_excluded_test(tmp_path):
         ({"limits": "test,low,high\nvref,1.4,\n"}, "above its high limit"),
         ({"limits": "test,low,high\nvref,1,2\nVref,1,3\n"}, "line 3 .* a second time"),
         ({"limits": "test,low,high\nsite,0,3\n"}, "site, which seems to be a site"),
-        ({"limits": "test,low,high,unit\ntemp,0,300,K\n"}, "in K, but lot0.csv has it in C"),
+        ({"limits": "test,low,high,unit\ntemp,0,300,K\n"}, "in K, but the test is in C"),
+        ({"limits": "test,low,high\ntemp,0,3mV\n"}, "in mV, but the test is in C"),
+        ({"limits": "test,floor,high\nvref,1,2\n"}, "no header with the columns"),
     ],
 )
 def test_mistakes(tmp_path, options, message):

@@ -40,6 +40,9 @@ def test_a_failure_at_any_stage_makes_a_chip_bad(tmp_path):
     "later",
     [
         "chip_id\nA2\nA3\n",
+        "A2\nA3\n",
+        "A2,fail\nA3,fail\nA1,pass\n",
+        "Part Number,Serial Number\nLDO1,A2\nLDO1,A3\nLDO2,B7\n",
         "serial,customer\nA2,Acme\nA3,Bolt\n",
         "RMA_no,serial,qty\n1,A2,1\n2,A3,1\n",
         "serial,returned\nA2,yes\nA3,yes\n",

@@ -36,6 +36,11 @@ LAYOUTS = {
     "ids first":
     "No,Bin,Electrical,\n,,vref,idd\n,,1000,1010\n,,V,uA\nLSL,,>1.1,>=100\nUSL,,<1.3,≤520\n"
     + BINNED,
+    "ids 0 and 0": "No,Bin,vref [V],idd [uA]\n0,0,1.1,100\n0,0,1.3,520\n"
+    + lines("1{n},{bin},{vref},{idd}"),
+    "dashes for ids": "No,Bin,vref [V],idd [uA]\n-,-,1.1,100\n-,-,1.3,520\n" + BINNED,
+    "test numbers, then bare limits":
+    "No,Bin,vref [V],idd [uA]\n,,1000,1010\n,,1.1,100\n,,1.3,520\n" + BINNED,
     "limits above": ",Low,1.1,100\n,High,1.3,520\nNo,Bin,vref [V],idd [uA]\n" + BINNED,
     "a footer of bins": "No,Bin,vref,idd\nUnit,,V,uA\nLSL,,1.1,100\nUSL,,1.3,520\n" + BINNED
     + "\n--------\nBin,Count\n1,53\n2,27\nRange,,0.1,200\nEnd time: 10:15\n",
@@ -71,7 +76,8 @@ def test_a_few_chips_are_enough(tmp_path, layout, count):
         ("", "250.0NA", ("A", 250e-9)),
         ("", "10MA", ("A", 0.01)),
         ("", "365.0mOHM", ("ohm", 0.365)),
-        ("", "2MOHM", ("ohm", 2e6)),
+        ("", "0.2MOHM", ("ohm", 2e5)),
+        ("", "1500MOHM", ("ohm", 1.5)),
         ("", "1.5kΩ", ("ohm", 1500)),
         ("", "20mR", ("ohm", 0.02)),
         ("", "2.5MHz", ("Hz", 2.5e6)),
@@ -157,3 +163,20 @@ def test_only_a_failed_chips_row_may_end_early(tmp_path, end, row):
     assert read(tmp_path, text + row).scores[-1, 0] == 1.2
     with pytest.raises(InputError, match="line 82: 3 values"):
         read(tmp_path, text + row.replace("fail", "pass"))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "limits"),
+    [("LSL", "USL", (1.1, 1.3)), ("Min", "Max", (None, None)), ("Low", "High", (None, None))],
+)
+def test_limits_below_the_chips_are_told_from_their_extremes(tmp_path, low, high, limits):
+    chips = read(tmp_path, f"{HEADER}{BODY}{low},1.1,100,\n{high},1.3,520,\n")
+    assert_reference(chips)
+    assert (chips.tests[0].low_limit, chips.tests[0].high_limit) == limits
+
+
+def test_bare_limits_among_bare_conditions(tmp_path):
+    rows = ",,5,1000.5\n,,1.1,100\n,,1.2,300\n,,1.3,520\n,,25,25\n"
+    (table,), _ = read_tables([save(tmp_path, "No,Bin,vref,idd\n" + rows + BINNED)])
+    assert len(table) == 80
+    assert table.column("idd").spec == TestSpec("idd", None, 100, 520)

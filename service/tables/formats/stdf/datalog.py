@@ -13,7 +13,14 @@ from service.tables.formats.stdf.parts import Bounds, Parts
 from service.tables.formats.stdf.records import read_records
 from service.tables.formats.stdf.results import Results
 from service.tables.formats.stdf.retests import Run, supersede
-from service.tables.formats.stdf.scores import Scores, acceptable, always_run, as_applied, gather
+from service.tables.formats.stdf.scores import (
+    Scores,
+    acceptable,
+    always_run,
+    as_applied,
+    gather,
+    mark_bare_failures,
+)
 from service.tables.formats.stdf.specs import StdfTest, find_tests
 from service.tables.size_limits import check_shape
 from service.tables.table import Column, Table
@@ -52,12 +59,12 @@ def read_stdf(origin: str, content: bytes) -> Datalog:
     tests = find_tests(origin, results, records["PMR"])
     check_shape(origin, len(parts), len(tests))
     scores = gather(results, tests, parts, bounds)
-    tests = [
-        replace(test, spec=as_applied(test.spec, values, failures, parts.passed))
-        if test.kind == "PTR" and not test.limits_vary
-        else test
-        for test, values, failures in zip(tests, scores.values, scores.failures, strict=True)
-    ]
+    for n, (test, values, failures) in enumerate(
+        zip(tests, scores.values, scores.failures, strict=True)
+    ):
+        mark_bare_failures(test.spec, values, failures)
+        if test.kind == "PTR" and not test.limits_vary:
+            tests[n] = replace(test, spec=as_applied(test.spec, values, failures, parts.passed))
     run = Run.of(origin, parts, records["MIR"])
     if bounds.lost:
         run.notes.append(

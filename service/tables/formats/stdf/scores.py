@@ -59,6 +59,13 @@ def as_applied(spec: TestSpec, values: Floats, failures: Flags, passed: Flags) -
     return replace(spec, low_limit=limits[0], high_limit=limits[1])
 
 
+def mark_bare_failures(spec: TestSpec, values: Floats, failures: Flags) -> None:
+    """A test may log only a verdict, with no limits and a reading of 0 that says nothing."""
+    unlimited = (spec.low_limit, spec.high_limit) in ((None, None), (0, 0))
+    if unlimited and not values[np.isfinite(values)].any():
+        values[failures] = np.inf
+
+
 def always_run(tests: Sequence[StdfTest], values: Floats, passed: Flags) -> set[str]:
     """The tests, by full name, that every logged good part has: a model will require them."""
     missing = np.isnan(values)

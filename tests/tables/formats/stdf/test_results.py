@@ -158,3 +158,31 @@ def test_a_functional_test_passes_at_one(tmp_path):
 def test_a_functional_test_may_share_a_number(tmp_path):
     log = Datalog().start().result(10, 5, text="vol").functional(10, 0, "vol").end("a", PASS)
     assert by_name(tables(tmp_path, log)[0]) == {"10:vol": [5], "10:vol functional": [1]}
+
+
+@pytest.mark.parametrize("numbers", [(1, 2), (2, 1), (11, 12), (2, 3)])
+def test_a_renumbered_test_is_found_by_its_text(tmp_path, numbers):
+    log = Datalog().start().result(numbers[0], 5, text="vref").result(numbers[1], 6, text="idd")
+    known = [
+        Profile.model_construct(name=name, title=title, unit=None, low_limit=None, high_limit=None)
+        for name, title in (("1", "vref"), ("2", "idd"))
+    ]
+    chips = read_chips_to_score(saved(tmp_path, log.end("a", PASS)), known, ["1", "2"])
+    assert chips.scores.tolist() == [[5, 6]]
+    for text in ("idd,vref\n6.5,5.5\n", "2,1\n6.5,5.5\n"):
+        chips = read_chips_to_score([save(tmp_path, text)], known, ["1", "2"])
+        assert chips.scores.tolist() == [[5.5, 6.5]]
+
+
+@pytest.mark.parametrize("reading", [0, INVALID])
+def test_a_test_that_logs_only_its_verdict_stops_the_parts_that_failed_it(tmp_path, reading):
+    log = Datalog()
+    for part in range(8):
+        failed = part == 5
+        log.start().result(10, 1 + part % 3 / 7, text="vref")
+        log.result(11, 0, flags=(reading | FAILED * failed, 0), text="scan")
+        log.end(str(part), FAIL if failed else PASS)
+    chips = read_training_chips(saved(tmp_path, log))
+    assert [test.name for test in chips.tests] == ["10", "11"]
+    assert np.isinf(chips.scores[:, 1]).tolist() == (~chips.good).tolist()
+    assert not chips.notes  # the file's own ids and bins are not worth one
