@@ -19,7 +19,7 @@ _GAIN_PER_GAP = 0.5  # in the mean log loss, for each share of the good chips th
 def offered_tests(builder: Builder, progress: Progress) -> Flags:
     """The tests that the fit may use."""
     chips, limits, options = builder.chips, builder.limits, builder.options
-    if chips.named:
+    if chips.named or builder.parent:
         return limits.required
     shares = coverage(chips)
     possible = limits.required | (shares >= _LEAST_COVERAGE)

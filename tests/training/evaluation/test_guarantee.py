@@ -53,6 +53,7 @@ def test_held_out_chips_move_nothing_but_the_threshold():
     assert first.threshold < second.threshold
 
 
+@pytest.mark.slow
 def test_the_promise_holds_and_probabilities_stay_calibrated():
     fresh, _, truth = ring(30_000, seed=999)
     broken, biases = 0, []
