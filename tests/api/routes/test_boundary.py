@@ -14,7 +14,7 @@ pytestmark = pytest.mark.anyio
 async def test_the_contour_of_a_disc_is_its_circle(client, query, size):
     plane = (await client.get(f"/boundary?{query}")).json()
     assert plane["x"] == {"test": "test1", "values": pytest.approx(np.linspace(-1, 1, size))}
-    assert np.shape(plane["probability"]) == np.shape(grid["accept"]) == (size, size)
+    assert np.shape(plane["probability"]) == np.shape(plane["accept"]) == (size, size)
     (circle,) = plane["contours"]
     np.testing.assert_allclose(np.linalg.norm(circle, axis=1), np.sqrt(0.5), atol=1e-3)
 
@@ -33,7 +33,7 @@ async def test_a_model_of_one_test_gives_one_row(tmp_path):
     publish(tmp_path, model_of([0, 1], ["a"], 1))
     async with in_process(tmp_path) as client:
         plane = (await client.get("/boundary?resolution=4")).json()
-    assert (plane["y"]["test"], grid["accept"]) == (None, [[False, False, True, True]])
+    assert (plane["y"]["test"], plane["accept"]) == (None, [[False, False, True, True]])
 
 
 @pytest.mark.parametrize(
