@@ -18,6 +18,7 @@ _BESIDE_A_GAP = 0.02  # share of the chips that make a population
 _FEWEST_BESIDE, _MOST_BESIDE = 10, 100
 _GAP_RATIO = 4.0  # to the spread beside it; chance then empties the range of 1 chip in 10,000
 _NOTABLE_GAP = 0.1  # of the span; narrower ones are the steps of a coarse instrument
+_FEW_GAPS, _CHIPS_A_GAP = 2, 200  # a false gap costs 1 fresh chip in as many as were fitted
 _GAP_AXES = 2  # principal axes: populations may differ a little in each of many tests
 
 
@@ -50,26 +51,35 @@ def fit_neighbourhood(scores: Floats, good: Flags) -> Neighbourhood:
 
 
 def find_gaps(scores: Floats) -> tuple[Gap, ...]:
-    gaps = [
-        Gap(((test, 1.0),), low, high)
+    """The widest ones, in single tests or else along the principal axes."""
+    found = [
+        (width, Gap(((test, 1.0),), low, high))
         for test, column in enumerate(scores.T)
-        for low, high in _empty_ranges(column)
+        for width, low, high in _empty_ranges(column)
     ]
-    if gaps or scores.shape[1] <= 2:  # on two tests, the neighbourhood sees the other holes
-        return tuple(gaps)
+    if not found and scores.shape[1] > 2:  # on two tests, the neighbourhood sees the other holes
+        found = [
+            (width, Gap(tuple(enumerate(axis.tolist())), low, high))
+            for axis in _principal_axes(scores)
+            for width, low, high in _empty_ranges(scores @ axis)
+        ]
+    found.sort(key=lambda each: -each[0])
+    return tuple(gap for _, gap in found[: max(_FEW_GAPS, len(scores) // _CHIPS_A_GAP)])
+
+
+def _principal_axes(scores: Floats) -> Floats:
     spreads = (scores - scores[0]).std(axis=0)
     per_spread = 1 / np.where(spreads > 0, spreads, np.inf)
     standard = (scores - scores.mean(axis=0)) * per_spread
-    axes = np.linalg.eigh(standard.T @ standard)[1].T[-_GAP_AXES:] * per_spread
-    return tuple(
-        Gap(tuple(enumerate(axis.tolist())), low, high)
-        for axis in axes
-        for low, high in _empty_ranges(scores @ axis)
-    )
+    axes: Floats = np.linalg.eigh(standard.T @ standard)[1].T[-_GAP_AXES:] * per_spread
+    return axes
 
 
-def _empty_ranges(values: Floats) -> Iterator[tuple[float, float]]:
-    """The middles of the steps between sorted values that dwarf the spread on both sides."""
+def _empty_ranges(values: Floats) -> Iterator[tuple[float, float, float]]:
+    """The middles of the steps between sorted values that dwarf the spread on both sides.
+
+    Each comes after its step's share of the whole span.
+    """
     ordered = np.sort(values)
     steps = np.diff(ordered)
     far = int(np.clip(_BESIDE_A_GAP * len(values), _FEWEST_BESIDE, _MOST_BESIDE))
@@ -83,4 +93,5 @@ def _empty_ranges(values: Floats) -> Iterator[tuple[float, float]]:
     margins = _GAP_RATIO * np.maximum(np.maximum(below, above), resolution) / 2
     is_gap = steps[at] > np.maximum(2 * margins, _NOTABLE_GAP * (ordered[-1 - far] - ordered[far]))
     for step, margin in zip(at[is_gap], margins[is_gap], strict=True):
-        yield float(ordered[step] + margin), float(ordered[step + 1] - margin)
+        width = float(steps[step] / np.ptp(ordered))
+        yield width, float(ordered[step] + margin), float(ordered[step + 1] - margin)

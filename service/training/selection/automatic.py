@@ -30,7 +30,7 @@ _SCREENED_CHIPS = 6_000
 # Candidates are compared on a sample. Past 20 to 1, more of the common class add under 5%.
 _FEWEST_COMPARED, _COMPARED_A_RARE_CHIP = 6_000, 20
 # In chips x weights^2, the products in one Hessian, of which a core does some 3e10 a second:
-_POLYNOMIAL_WORK, _FINAL_WORK = 1.5e8, 1e10
+_POLYNOMIAL_WORK, _PLANE_WORK, _FINAL_WORK = 1.5e8, 2e9, 1e10
 _FINAL_SPLINE_CHIPS = 100_000
 
 
@@ -48,7 +48,7 @@ def search_all(
     search, every = Search(scores, good, options, progress), tuple(range(len(tests)))
     if len(tests) > _FEW_TESTS and not options.fits_all_tests:
         search.add(constant())
-    for columns, log_prior in _test_sets(every, relevant, options):
+    for columns, log_prior in _test_sets(every, len(good), relevant, options):
         if columns == every or not options.fits_all_tests:
             plane = replace(linear(tests, scores, columns), log_prior=log_prior)
             search.climb(rising_degrees(plane, len(good), _POLYNOMIAL_WORK))
@@ -63,14 +63,15 @@ def search_all(
 
 
 def _test_sets(
-    every: tuple[int, ...], relevant: Relevance, options: Options
+    every: tuple[int, ...], chips: int, relevant: Relevance, options: Options
 ) -> list[tuple[tuple[int, ...], float]]:
     """The sets of tests to try, each with its log prior."""
     if len(every) <= _FEW_TESTS or relevant.tests == every:
         return [(every, 0.0)]
     sets = [(relevant.tests, relevant.log_prior)] if relevant.tests else []
     is_promising = len(every) <= _SOME_TESTS or relevant.is_diffuse
-    if options.fits_all_tests or (is_promising and len(every) < MAX_TERMS):
+    is_affordable = len(every) < MAX_TERMS and chips * len(every) ** 2 <= _PLANE_WORK
+    if options.fits_all_tests or (is_promising and is_affordable):
         sets.append((every, 0.0))
     return sets
 

@@ -11,8 +11,8 @@ from service.model.arrays import Flags
 Singles = NDArray[np.float32]  # exact enough to choose by, and twice as quick
 
 _NEIGHBOURS = 12  # the tests most correlated with a test, among which its predictors are sought
-_MOST_PREDICTORS = 3
-_USEFUL = 0.85  # a predictor must leave at most this share of the variance that was left
+_MOST_PREDICTORS = 4
+_USEFUL = 0.9  # a predictor must leave at most this share of the variance that was left
 _WELL_PREDICTED = 0.5  # share of the variance left; with more, the test itself tells as much
 _LEAST_VARIANCE = 1e-5  # below it, a residual is only rounding
 _PAIRS = 5

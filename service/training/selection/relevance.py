@@ -26,7 +26,7 @@ _ROUGH_TERMS = np.array([_Z, np.abs(_Z), (_Z - 1.5).clip(0), (-_Z - 1.5).clip(0)
 _MARGIN = 2.0  # nats beyond the log of the rivals; one search in five then takes an idle input
 _SCANS = 3  # of all inputs; between them, only a shortlist is tested
 _SHORTLIST = 40
-_DIFFUSE = 3.0  # standard deviations by which the other tests' slopes together must beat chance
+_SHUFFLES = 99  # of the labels, to learn what slopes chance gives tests so correlated
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,21 @@ def find_relevant(scores: Floats, good: Flags) -> Relevance:
 
     chosen = _forward_selection(inputs, bins, good)
     tests = _tests_of(inputs, chosen)
-    others = np.delete(np.arange(count), tests)
-    slopes = normal @ (good - good.mean()).astype(np.float32)
-    excess = np.sum(slopes[others] ** 2 / (len(good) * good.var()) - 1)
     return Relevance(
         tuple(tests),
         tuple(inputs[at] for at in chosen if at >= count),
         -sum(log(max(inputs[at].rivals / rank, 1)) for rank, at in enumerate(chosen, 1)),
-        bool(excess > _DIFFUSE * np.sqrt(2 * len(others))),
+        _say_something(normal, tests, good),
     )
+
+
+def _say_something(normal: Singles, apart_from: list[int], good: Flags) -> bool:
+    """Whether the other tests' slopes are together steeper than with any shuffle of the labels."""
+    labels = (good - good.mean()).astype(np.float32)
+    shuffled = np.random.default_rng(0).permuted(np.tile(labels, (_SHUFFLES, 1)), axis=1)
+    slopes = np.delete(normal @ np.vstack([labels, shuffled]).T, apart_from, axis=0)
+    steepness = np.square(slopes).sum(axis=0)
+    return bool(steepness[0] > steepness[1:].max())
 
 
 def _binned(each: Combination, normal: Singles, good: Flags) -> NDArray[np.uint8]:

@@ -37,6 +37,7 @@ def test_three_windows_are_found_among_more_tests_than_terms_are_allowed():
         select(names(scores), scores, labelled(logits), Options(degree=1))
 
 
+@pytest.mark.slow
 def test_a_rare_defect_off_a_tight_correlation_of_skewed_tests_is_found():
     levels = normal(6_000, 40)
     apart = levels[:, 1].copy()

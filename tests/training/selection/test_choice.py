@@ -32,9 +32,9 @@ def predict(fit, scores):
             "ex2data2.txt",
             0,
             RepeatedStratifiedKFold(n_splits=10, n_repeats=3, random_state=0),
-            0.41,
+            0.406,
         ),
-        ("esl_mixture.txt", 1, StratifiedKFold(5, shuffle=True, random_state=0), 0.54),
+        ("esl_mixture.txt", 1, StratifiedKFold(5, shuffle=True, random_state=0), 0.51),
     ],
 )
 def test_cross_validated_log_loss(public_data, name, header, splitter, target):
@@ -53,7 +53,10 @@ def test_ripleys_test_set(public_data):
     assert log_loss(probabilities, unseen[:, 2] == 1) < 0.243
 
 
-@pytest.mark.parametrize(("count", "tests"), [(800, 1), (800, 2), (800, 4), (500, 30), (40_000, 2)])
+@pytest.mark.parametrize(
+    ("count", "tests"),
+    [(800, 1), (800, 2), (800, 4), (500, 30), pytest.param(40_000, 2, marks=pytest.mark.slow)],
+)
 def test_the_search_comes_near_the_truth(count, tests):
     best = chosen(*ring(count, tests)[:2])
     fresh, _, truth = ring(3_000, tests, seed=1)
