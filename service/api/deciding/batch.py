@@ -14,7 +14,7 @@ from service.api.deciding.many import Chips, TooManyChipsError
 from service.api.errors import JSON, ApiError, Reply, invalid, missing
 from service.api.limits import MAX_CHIPS
 from service.api.schemas import BATCH, IDENTITY_COLUMNS
-from service.decisions.record import Columns, column_of
+from service.decisions.record import Columns, column_of, is_absent
 from service.model.decision import REASONS, VERDICTS, AbsentScoresError, Decisions
 
 
@@ -33,7 +33,8 @@ def read_batch(version: Version, body: bytes, most_chips: int) -> Chips:
         raise
     refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + sum(map(len, sent)))
     reply = partial(_reply, version, identity.get("chip_id") or [None] * len(sent))
-    return Chips(scores, False, identity, others, reply, _name_absent)
+    is_whole = not is_absent(scores).any()
+    return Chips(scores, is_whole, identity, others, reply, _name_absent)
 
 
 def read_by_chip(batch: Any) -> tuple[list[Any], Columns]:
@@ -63,9 +64,9 @@ def _name_absent(error: AbsentScoresError) -> ApiError:
 
 
 def _reply(version: Version, ids: list[Any], decisions: Decisions) -> Reply:
-    results = orjson.Fragment(_results(version, decisions, ids) if ids else b"[]")
-    answer = {"model": version.decider.model, "version": version.decider.version}
-    return orjson.dumps(answer | {"results": results}), JSON
+    head = orjson.dumps({"model": version.decider.model, "version": version.decider.version})
+    results = _results(version, decisions, ids) if ids else b"[]"
+    return b'%s,"results":%s}' % (head[:-1], results), JSON
 
 
 def _results(version: Version, decisions: Decisions, ids: list[Any]) -> bytes:

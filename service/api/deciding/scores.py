@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from operator import itemgetter
+from functools import reduce
+from operator import iconcat, itemgetter
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class ScoreReader:
 
     def _values(self, chips: Iterable[Named]) -> list[Any]:
         rows = map(self._in_order, chips)
-        return list(chain.from_iterable(rows) if len(self._unsent) > 1 else rows)
+        return reduce(iconcat, rows, []) if len(self._unsent) > 1 else list(rows)
 
     def _others(self, chip: Named) -> Named:
         return {test: score for test, score in chip.items() if test not in self._unsent}

@@ -1,7 +1,7 @@
 """Reading an inference request."""
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from service.model.decision import AbsentScoresError, Model
 from service.text import listed
 
 _COMMAS_A_TENSOR = 10  # besides those between its values
+_SHORT_JSON = 2**16  # bytes: enough to name hundreds of binary tensors
 _MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
 _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
 
@@ -30,11 +31,8 @@ Inputs = dict[str, tuple[Any, Values]]
 
 def read_inference(json_length: int, version: Version, body: bytes, most_chips: int) -> Chips:
     model, head = version.model, body[:json_length]
-    if has_over(MAX_TENSOR_VALUES + _COMMAS_A_TENSOR * MAX_TENSORS, b",", head):
-        raise too_many_values()
-    request = validate(INFERENCE_REQUEST, load(head), "body")
-    refuse_repeats(head, _count_keys(request))
-    tensors = request.pop("inputs")  # freed while they are still in the processor's cache
+    is_short = json_length < min(len(body), _SHORT_JSON)
+    request, tensors = _parse_short(head) if is_short else _parse(head)
     if most_chips < max(tensor["shape"][0] for tensor in tensors) <= MAX_CHIPS:
         raise TooManyChipsError
     values = read_values(tensors, memoryview(body)[json_length:])
@@ -56,6 +54,19 @@ def read_inference(json_length: int, version: Version, body: bytes, most_chips: 
             others[name] = sent
     answer = partial(reply, request, version.decider)
     return Chips(scores, is_whole, identity, others, answer, _name_absent)
+
+
+def _parse(head: bytes) -> tuple[Any, list[Any]]:
+    """The request without its inputs, and those."""
+    if has_over(MAX_TENSOR_VALUES + _COMMAS_A_TENSOR * MAX_TENSORS, b",", head):
+        raise too_many_values()
+    request = validate(INFERENCE_REQUEST, load(head), "body")
+    refuse_repeats(head, _count_keys(request))
+    return request, request.pop("inputs")
+
+
+# A client sends the same JSON before each batch of binary tensors. The result is never changed.
+_parse_short = lru_cache(maxsize=32)(_parse)
 
 
 def _name_absent(error: AbsentScoresError) -> ApiError:
