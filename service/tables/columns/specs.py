@@ -71,9 +71,10 @@ def joined_spec(
     low, high = tightest(ranges)
     low, high = given.get("low", low), given.get("high", high)
     if low > high:
+        mend = "give both" if given else f"correct them in {listed(specs)}, or"
         raise InputError(
             f"the low limit of {name}, {low:g}, is above its high limit, {high:g}; "
-            + ("give both with --limits" if given else f"correct them in {listed(specs)}")
+            f"{mend} with --limits"
         )
     if len(ranges) > 1 and len(given) < 2:
         notes.append(f"The files give {name} different limits; the tightest stand.")
@@ -94,4 +95,6 @@ def _is_placeholder(
     measured, broken = np.isfinite(good).sum(), np.count_nonzero(beyond(good, limits))
     if not broken:
         return limits == (0, 0) and not measured
+    if limits != (0, 0) and limits not in fillers and mostly_meet(good, limits):
+        return False  # a pass/fail test, which the summary must say that good chips fail
     return bool(broken > _MOST_GOOD_FAILURES * measured or broken >= beyond(bad, limits).sum())

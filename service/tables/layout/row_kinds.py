@@ -209,13 +209,13 @@ class RowKinds:
         return len(set(filter(is_word, names))) == len(self.used)
 
     def _names_numbered_tests(self, cells: Sequence[str]) -> bool:
-        """As in `chip_id,1000,1010,result`."""
+        """As in `chip_id,1000,1010,result` or `No,Bin,1.1,1.2`."""
         unseen = [cell for n, cell in enumerate(cells) if cell not in self._texts.get(n, ())]
         numbers = [cell for cell in cells if is_number(cell)]
         return (
             filled_width(cells) >= self.width
             and len(set(numbers)) == len(numbers) > 0
-            and all(re.fullmatch(r"\d+", number) for number in numbers)
+            and (all(map(str.isdigit, numbers)) or known_names(self._scores(cells)) > 0)
             and not self.describes(cells)
             and (known_names(unseen) > 0 or any(map(is_verdict, self._scores(cells))))
         )

@@ -79,3 +79,8 @@ def test_a_test_with_limits_that_some_files_lack_is_kept_in_its_place(tmp_path):
     chips = read_lots(tmp_path, lot(), other)
     assert list(limits_of(chips)) == ["vref", "gain", "idd"]
     np.testing.assert_array_equal(chips.scores[:, 1], [np.nan] * 60 + list(READINGS))
+
+
+def test_a_pass_fail_test_keeps_its_limits_though_some_good_chips_fail_it(tmp_path):
+    chips = read_lots(tmp_path, lot(scan=((CHIP % 10 > 0) * 1, 1, 1)))
+    assert limits_of(chips)["scan"] == (1, 1)

@@ -180,3 +180,8 @@ def test_bare_limits_among_bare_conditions(tmp_path):
     (table,), _ = read_tables([save(tmp_path, "No,Bin,vref,idd\n" + rows + BINNED)])
     assert len(table) == 80
     assert table.column("idd").spec == TestSpec("idd", None, 100, 520)
+
+
+def test_tests_may_be_named_by_numbers_with_a_point(tmp_path):
+    chips = read(tmp_path, "No,Bin,1.1,1.2\nLSL,,1.1,100\nUSL,,1.3,520\n" + BINNED, accept="1")
+    assert chips.tests == [TestSpec("1.1", None, 1.1, 1.3), TestSpec("1.2", None, 100, 520)]

@@ -21,7 +21,7 @@ from service.tables.formats.stdf.scores import (
     gather,
     mark_bare_failures,
 )
-from service.tables.formats.stdf.specs import StdfTest, find_tests
+from service.tables.formats.stdf.specs import StdfTest, find_tests, with_common_texts
 from service.tables.size_limits import check_shape
 from service.tables.table import Column, Table
 from service.text import counted, listed
@@ -82,6 +82,8 @@ def read_stdf(origin: str, content: bytes) -> Datalog:
 def datalog_tables(datalogs: Sequence[Datalog]) -> list[Table]:
     """Each part once, by its last result, and each test under one name in all the tables."""
     supersede([datalog.run for datalog in datalogs])
+    tests = with_common_texts([datalog.tests for datalog in datalogs])
+    datalogs = [replace(datalog, tests=own) for datalog, own in zip(datalogs, tests, strict=True)]
     by_number = defaultdict(set)
     for datalog in datalogs:
         for test in datalog.tests:

@@ -1,5 +1,6 @@
 """Which records are results of one test, and that test's name, unit and limits."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -73,8 +74,7 @@ def _grouped(origin: str, same: Sequence[Logged]) -> Iterator[tuple[str, list[Lo
     texted = [logged for logged in same if logged.text]
     # Some testers end the text with the site's own channel, so no site has two of the texts.
     on_socket = Counter(socket for logged in texted for socket in logged.slots)
-    words = zip(*(logged.text.split() for logged in texted), strict=False)
-    stem = " ".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, words))
+    stem = _stem([logged.text for logged in texted])
     if len(texted) < 2:
         yield (texted[0].text if texted else ""), list(same)
     elif stem and max(on_socket.values()) == 1:
@@ -87,6 +87,38 @@ def _grouped(origin: str, same: Sequence[Logged]) -> Iterator[tuple[str, list[Lo
             f"({listed(repr(logged.text) for logged in texted)}), and some of its results have no "
             "text to tell which; give each test its own number, or log every result with its text"
         )
+
+
+def _stem(texts: Collection[str]) -> str:
+    """The words that the texts start with: `vref` of `vref 10.a1`, or of `vref_S0`."""
+    words = zip(*(re.split(r"(?=[ _][^_])", text) for text in texts), strict=False)
+    return "".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, words)).strip()
+
+
+def with_common_texts(files: Sequence[Sequence[StdfTest]]) -> list[list[StdfTest]]:
+    """A file from one site alone cannot show that its texts end in that site's channel."""
+    texts_of = defaultdict(set)
+    shared: set[tuple[str, int]] = set()
+    for tests in files:
+        own = {(test.kind, test.number, test.spec.title) for test in tests if test.spec.title}
+        counts = Counter((kind, number) for kind, number, _ in own)
+        shared.update(test for test, count in counts.items() if count > 1)
+        for kind, number, text in own:
+            texts_of[kind, number].add(text)
+    stems = {
+        test: _stem(texts)
+        for test, texts in texts_of.items()
+        if len(texts) > 1 and test not in shared and _stem(texts) in texts
+    }
+    return [
+        [
+            replace(test, spec=replace(test.spec, title=stems[test.kind, test.number]))
+            if (test.kind, test.number) in stems
+            else test
+            for test in tests
+        ]
+        for tests in files
+    ]
 
 
 def _unit(origin: str, group: Sequence[Logged]) -> str | None:

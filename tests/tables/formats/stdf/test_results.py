@@ -186,3 +186,15 @@ def test_a_test_that_logs_only_its_verdict_stops_the_parts_that_failed_it(tmp_pa
     assert [test.name for test in chips.tests] == ["10", "11"]
     assert np.isinf(chips.scores[:, 1]).tolist() == (~chips.good).tolist()
     assert not chips.notes  # the file's own ids and bins are not worth one
+
+
+@pytest.mark.parametrize("text", ["vref 10.a{}", "vref_S{}"])
+def test_texts_that_end_in_a_sites_channel_are_one_test_in_every_file(tmp_path, text):
+    def on_sites(*sites):
+        log = Datalog()
+        for site in sites:
+            log.start(site).result(7, site, site, text=text.format(site)).end("a", PASS, site)
+        return log
+
+    found = tables(tmp_path, on_sites(1, 2), on_sites(2))
+    assert list(map(by_name, found)) == [{"7": [1, 2]}, {"7": [2]}]
