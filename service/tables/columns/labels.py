@@ -44,7 +44,7 @@ class Label:
 
     @property
     def has_too_many_values(self) -> bool:
-        return len(self._encoded.chunk(0).dictionary) > _MOST_VALUES
+        return len(self._encoded.dictionary) > _MOST_VALUES
 
     @property
     def has_gaps(self) -> bool:
@@ -101,13 +101,15 @@ class Label:
         return f"the label {self.column.name!r} of {self.table.origin}"
 
     @cached_property
-    def _encoded(self) -> pa.ChunkedArray:
-        """In chunks that share one dictionary."""
-        return self.column.cells.dictionary_encode("encode").unify_dictionaries()
+    def _encoded(self) -> pa.DictionaryArray:
+        cells = self.column.cells
+        if pa.types.is_dictionary(cells.type):  # Parquet's own gives an empty cell no entry
+            cells = cells.cast(cells.type.value_type)
+        return cells.combine_chunks().dictionary_encode("encode")
 
     @cached_property
     def _spellings(self) -> list[str]:
-        cells = self._encoded.chunk(0).dictionary
+        cells = self._encoded.dictionary
         if self.has_too_many_values:
             raise InputError(
                 f"{self._name} has {len(cells):,} different values; name the column that says "
@@ -119,7 +121,7 @@ class Label:
         chosen = np.array([spelling in values for spelling in self._spellings], np.bool_)
         if not chosen.any():
             return np.zeros(len(self.table), np.bool_)
-        return np.concatenate([chosen.take(chunk.indices) for chunk in self._encoded.chunks])
+        return np.asarray(chosen.take(self._encoded.indices))
 
 
 def check_ones(

@@ -1,7 +1,10 @@
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from service.errors import InputError
+from service.tables.reading import read_training_chips
 from tests.tables.lots import BAD, CHIP, NOISE, lot, read_lots
 from tests.tables.samples import BODY, ROWS, assert_reference, lines, read
 
@@ -123,3 +126,15 @@ def test_a_limit_that_most_chips_break_does_not_cast_doubt_on_the_label(tmp_path
 def test_a_pass_fail_test_is_no_label(tmp_path):
     with pytest.raises(InputError, match="--label"):
         read_lots(tmp_path, lot(result=None, scan=((~BAD).astype(int), 1, 1)))
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_an_empty_label_in_a_file_that_is_read_in_pieces(tmp_path, categorical):
+    labels = pa.array(["pass", "fail", None, "pass", "fail", "pass"])
+    columns = {
+        "vref": NOISE[0, :6],
+        "result": labels.dictionary_encode() if categorical else labels,
+    }
+    pq.write_table(pa.table(columns), tmp_path / "lot.parquet", row_group_size=3)
+    chips = read_training_chips([tmp_path / "lot.parquet"])
+    assert chips.good.tolist() == [True, False, True, False, True]
