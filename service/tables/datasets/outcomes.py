@@ -34,7 +34,10 @@ def outcome_set(tables: Sequence[Table], file: OutcomeFile) -> Outcomes:
         labels = _read(tables, found, file, notes)
     except InputError as error:
         # The rules are those of any label, but this file has options of its own.
-        raise InputError(re.sub("--(label|accept)", r"--outcome-\1", str(error))) from None
+        message = re.sub("--(label|accept)", r"--outcome-\1", str(error))
+        if file.unlisted_good and message.endswith("--outcome-accept VALUE"):
+            message += ", or remove that column if every listed chip is bad"
+        raise InputError(message) from None
 
     taken = {each.column for each in found if each}
     taken |= {column for table in tables for column in _product_numbers(table)}

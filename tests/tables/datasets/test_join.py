@@ -55,6 +55,11 @@ def test_a_list_of_returns(tmp_path, later):
     assert verdicts(joined(tmp_path, SORT, later, unlisted_good=True)) == "+----+"
 
 
+def test_a_list_of_returns_whose_status_may_be_a_verdict_says_how_to_go_on(tmp_path):
+    with pytest.raises(InputError, match="remove that column if every listed chip is bad"):
+        joined(tmp_path, SORT, "serial,status\nA2,open\nA3,closed\n", unlisted_good=True)
+
+
 def test_chips_need_no_label_of_their_own(tmp_path):
     chips = joined(tmp_path, "serial\nA1\nA2\nA3", "serial,burn_in\nA2,1\nA1,0\n")
     assert (verdicts(chips), chips.label, chips.accept) == ("-+", "burn_in", "1")
