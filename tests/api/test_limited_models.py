@@ -39,6 +39,7 @@ async def test_the_description(client):
     assert model["typical"] == {"idd": 0.1, "test1": 0, "test2": 0}
 
     overview, *_ = (await client.get("/models")).json()["models"]
+    assert overview.pop("profiles") == [each | {"histogram": None} for each in model["profiles"]]
     assert overview.items() < model.items()
     assert {"tests", "units", "ranges", "lambda", "evaluation"} <= overview.keys()
     brief, *_ = (await client.get("/models?brief=true")).json()["models"]

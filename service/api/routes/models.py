@@ -48,6 +48,7 @@ class Overview(Name):
     retest_band: float
     evaluation: Evaluation | None
     training: Training
+    profiles: list[Profile] = Field(description="Only `/model` gives their histograms.")
 
 
 class Description(Overview):
@@ -56,7 +57,6 @@ class Description(Overview):
     limits: Bounds = Field(description="Beyond these, out_of_spec.")
     typical: dict[str, float] = Field(description="The scores of a real, central good chip.")
     ranking: list[Rank] = Field(description="The most useful test first.")
-    profiles: list[Profile]
 
 
 class Models(BaseModel):
@@ -90,13 +90,12 @@ async def model(state: StateOf, choice: Chosen) -> Description:
     artifact, model = served.artifact, served.model
     typical = zip(model.tests, artifact.typical_scores.tolist(), strict=True)
     return Description(
-        **vars(_overview(state, served)),
+        **vars(_overview(state, served, artifact.profiles)),
         known_tests=list(model.tests),
         fitted_tests=list(model.regression.tests),
         limits=_bounds(model.tests, model.limits.low, model.limits.high),
         typical={test: score for test, score in typical if isfinite(score)},
         ranking=artifact.ranking,
-        profiles=artifact.profiles,
     )
 
 
@@ -112,8 +111,11 @@ def models(
     brief: Annotated[bool, Query(description="Give only the names and versions.")] = False,
 ) -> Models:
     """Every live model, with less about each than `/model` gives."""
-    registry, describe = state.registry, _name if brief else _overview
-    described = [describe(state, served) for _, served in sorted(registry.live.items())]
+    registry = state.registry
+    described = [
+        _name(state, served) if brief else _overview(state, served, _without_histograms(served))
+        for _, served in sorted(registry.live.items())
+    ]
     return Models(default=registry.default, models=described, problems=registry.problems)
 
 
@@ -123,7 +125,11 @@ def _name(state: State, served: Served) -> Name:
     return Name(model=name, version=served.decider.version, live=is_live)
 
 
-def _overview(state: State, served: Served) -> Overview:
+def _without_histograms(served: Served) -> list[Profile]:
+    return [profile.model_copy(update={"histogram": None}) for profile in served.artifact.profiles]
+
+
+def _overview(state: State, served: Served, profiles: list[Profile]) -> Overview:
     artifact, limits = served.artifact, served.model.guarded_limits
     return Overview(
         **vars(_name(state, served)),
@@ -136,6 +142,7 @@ def _overview(state: State, served: Served) -> Overview:
         retest_band=artifact.retest_band,
         evaluation=artifact.evaluation,
         training=artifact.training,
+        profiles=profiles,
     )
 
 
