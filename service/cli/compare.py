@@ -29,7 +29,7 @@ from service.decisions.query import MAX_DECISIONS, DecisionQuery
 from service.errors import InputError
 from service.store.artifact import Artifact, Profile
 from service.store.repository import Repository
-from service.text import counted, printable
+from service.text import counted, listed, printable
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
 
@@ -145,6 +145,12 @@ def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
             yield (
                 f"{result['b']} also accepts {counted(unproven, 'chip')} that {result['a']} "
                 "rejects, with no verdict to show whether that is right."
+            )
+    for side, tests in result["never_measured"].items():
+        if tests:
+            yield printable(
+                f"These chips cannot show how good {result[side]} is: it rejects them all, as it "
+                f"requires {listed(tests)}, which none of them has."
             )
 
 

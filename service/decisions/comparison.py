@@ -28,13 +28,15 @@ def compare_models(
     """The blocks have scores for `tests`, among which are all that either model knows."""
     column = {test: at for at, test in enumerate(tests)}
     counts = np.zeros((len(_OUTCOMES), 2, 2), np.int64)  # by outcome, whether A accepts, and B
-    changes = []
+    changes, sent = [], np.zeros(len(tests), np.bool_)
     for names, scores, good, bad in blocks:
         old, new = (each.decide(scores[:, [column[t] for t in each.tests]]) for each in (a, b))
         outcomes = good + 2 * bad
         cells = 4 * outcomes + 2 * old.accepted + new.accepted
         # As in training and `score`, a chip with no score at all is no model's mistake.
-        cells[np.isnan(scores).all(axis=1)] = 0
+        missing = np.isnan(scores)
+        cells[missing.all(axis=1)] = 0
+        sent |= ~missing.all(axis=0)
         counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
         changes += [
             {
@@ -57,6 +59,10 @@ def compare_models(
         "reject_to_accept": int(counts[:, 0, 1].sum()),
         "outcomes": known if counts[1:].any() else None,
         "changes": changes,
+        "never_measured": {
+            side: [test for test in model.required if not sent[column[test]]]
+            for side, model in (("a", a), ("b", b))
+        },
     }
 
 

@@ -7,7 +7,7 @@ import pytest
 from service.decisions.chips import Chip
 from service.decisions.database import Database
 from service.decisions.outcomes import Outcome, add_outcomes
-from tests.artifacts import disc_model, publish
+from tests.artifacts import disc_model, limited_model, publish
 from tests.decisions.logs import chip, records_of
 
 # test1 and the later verdict. Both versions accept 0, only the live one 0.6, and neither 1.
@@ -54,3 +54,10 @@ def test_with_no_verdicts_it_claims_nothing(chipqa, strict):
     output = chipqa("models", "compare", "live", strict, "--json", "--data", "plain.csv")[1]
     assert json.loads(output)["outcomes"] is None
     assert chipqa("models", "compare", "live", strict, "--labels", "later.csv")[0] == 2
+
+
+def test_it_warns_of_a_required_test_that_no_chip_has(chipqa, strict, models_dir):
+    assert "cannot show" not in chipqa("models", "compare", "live", strict)[1]
+    wider = publish(models_dir, limited_model(), live=False)
+    text = chipqa("models", "compare", "live", wider)[1]
+    assert f"cannot show how good {wider} is: it rejects them all, as it requires idd," in text
