@@ -9,7 +9,7 @@ from service.decisions.database import Database
 from service.decisions.latest import latest_chips, latest_decisions
 from service.decisions.query import DecisionQuery
 from service.errors import InputError
-from service.model.arrays import Flags, Floats
+from service.model.arrays import Floats
 from service.model.decision import Reason
 from service.store.artifact import Artifact
 from service.store.repository import Repository
@@ -22,6 +22,7 @@ _FIELDS: dict[str, pa.DataType] = {
     **dict.fromkeys(("x", "y"), pa.int32()),
 }
 _NEARLY_ALL = 0.9  # of the accepted chips have an outcome: then the rejects are not thinned
+_ENOUGH_GOOD_REJECTS = 10  # for the outcomes of rejects to be better evidence than the old training
 
 
 def deciding_version(database: Database, query: DecisionQuery, repository: Repository) -> Artifact:
@@ -71,6 +72,11 @@ def logged_training_set(
     if share < _NEARLY_ALL:  # or the rejects would pass for more of the bad chips than they are
         presumed &= np.random.default_rng(0).random(len(scores)) < share
     kept = good | presumed | (measured & ~unknown)
+    if deciding.model.fitted and not (kept & ~good & (again != Reason.out_of_spec)).any():
+        raise InputError(
+            "every logged chip in spec is good, so they have nothing to teach version "
+            f"{deciding.version}; retrain when the outcomes include failures"
+        )
     notes = [
         f"The limits, units and required tests are those of version {deciding.version}. What it "
         "rejected stays rejected, unless an outcome shows that the chip was good.",
@@ -98,12 +104,15 @@ def logged_training_set(
         unmeasured=int((~measured).sum()),
         label_position=deciding.training.label_position,
     )
-    return chips, Parent(deciding.model, _stopped(deciding, scores, again > 0, good))
+    stopped = (again > 0) & ~good
+    sample = _stopped_in_training(deciding, proven_good=int(((again > 0) & good).sum()))
+    every, others = (np.vstack([scores[rows], sample]) for rows in (stopped, stopped & ~kept))
+    return chips, Parent(deciding.model, every, others)
 
 
-def _stopped(deciding: Artifact, scores: Floats, rejected: Flags, good: Flags) -> Floats:
+def _stopped_in_training(deciding: Artifact, proven_good: int) -> Floats:
     """The log may hold few of the chips that the version rejects; its own sample has more."""
-    if (rejected & good).any():  # outcomes on rejects are better evidence than the sample
-        return scores[rejected & ~good]
     sample = deciding.sample_scores[np.logical_not(deciding.sample.good)]
-    return np.concatenate([scores[rejected], sample[~deciding.model.decide(sample).accepted]])
+    if proven_good >= _ENOUGH_GOOD_REJECTS:
+        return sample[:0]
+    return sample[~deciding.model.decide(sample).accepted]

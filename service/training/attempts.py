@@ -67,8 +67,11 @@ def with_regression(builder: Builder, progress: Progress) -> Attempt:
         np.count_nonzero(given.rows & ~good) / np.count_nonzero(given.rows & ~good & ~held)
     )
 
-    scores = builder.scores(fitted, given.tests)
-    selection = select(given.tests, scores, good[fitted], options, progress)
+    scores, labels = builder.scores(fitted, given.tests), good[fitted]
+    stopped = builder.parent.examples(given.tests) if builder.parent else scores[:0]
+    if len(stopped):
+        scores, labels = np.vstack([scores, stopped]), np.pad(labels, (0, len(stopped)))
+    selection = select(given.tests, scores, labels, options, progress)
     model = builder.around(builder.fitted(selection.fit, fitted, shift), ~held)
     if rate is not None:
         model = guaranteed(model, rate, chips.scores, good, held)
@@ -81,7 +84,8 @@ def with_regression(builder: Builder, progress: Progress) -> Attempt:
         if good[rows].all() or not good[rows].any():  # one wafer may hold all of a class
             regression = builder.constant(seen)
         else:
-            fit = selection.refit(given.tests, scores[seen[fitted]], good[rows])
+            used = np.pad(seen[fitted], (0, len(stopped)), constant_values=True)
+            fit = selection.refit(given.tests, scores[used], labels[used])
             regression = builder.fitted(fit, rows, shift)
         return replace(builder.around(regression, seen), threshold=model.threshold)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from service.model.arrays import Floats
-from service.model.decision import Model
+from service.model.decision import NO_TEST, Model
 from service.model.limits import OVER_RANGE, Limits
 from service.tables.chips import TrainingChips
 
@@ -19,6 +19,7 @@ class Parent:
 
     model: Model
     stopped: Floats  # the scores of chips that it rejects, and that no outcome has shown good
+    others: Floats  # those of them that are not among the training chips
 
     def passed_on(self, limits: Limits, chips: TrainingChips) -> Limits:
         """Its required tests and its ranges, which widen only as far as good chips have been."""
@@ -33,6 +34,16 @@ class Parent:
             range_high=np.maximum(old.range_high, highest),
             good_over_range={**old.good_over_range, **limits.good_over_range},
         )
+
+    def examples(self, tests: tuple[str, ...]) -> Floats:
+        """The scores on these tests of the other stopped chips that no limit or range stops.
+
+        Unless the fit learns that they are bad, only a very high threshold would reject them.
+        """
+        by_the_fit = self.model.decide(self.others).failed_tests == NO_TEST
+        scores = self.others[np.ix_(by_the_fit, np.isin(self.model.tests, tests))]
+        examples: Floats = scores[(np.abs(scores) < OVER_RANGE).all(axis=1)]
+        return examples
 
     def threshold_for(self, model: Model) -> float:
         """The model's threshold, raised until it accepts none of the stopped chips."""

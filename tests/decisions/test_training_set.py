@@ -83,6 +83,15 @@ def test_rejects_are_thinned_as_the_outcomes_are(line, chipqa, tmp_path):
     assert not artifact.model.decide(scores[~accepted]).accepted.any()
 
 
+def test_a_few_outcomes_give_a_usable_version(line, chipqa, tmp_path):
+    """The rejects that are thinned out must be learnt, or only a threshold near 1 stops them."""
+    scores, _, accepted = line(known=lambda good: np.arange(900) % 12 == 0)
+    model = retrained(chipqa, tmp_path)[1].model
+    assert not model.decide(scores[~accepted]).accepted.any()
+    fresh, good = line_chips(5_000, 1)
+    assert model.decide(fresh).accepted[MODEL.decide(fresh).accepted & good].mean() > 0.6
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
