@@ -120,8 +120,8 @@ def wide():
         ("window, 3 of 30 tests", 50_000),
     ):
         chips = draw(process, 0, count)[0]
-        seconds, outcome = best_time(lambda: train(chips, Options()), 1)  # noqa: B023
-        print(f"{process}, {count:,} chips: {seconds:.1f} s; {outcome.artifact.evaluation.method}")
+        seconds, _ = best_time(lambda: train(chips, Options()), 1)  # noqa: B023
+        print(f"| {len(chips.tests)} | {count:,} | {seconds:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
