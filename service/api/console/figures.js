@@ -51,13 +51,16 @@ function showTiles(summary, model) {
       found,
     );
   }
+  // The expected yield leaves out the chips that had no score at all.
+  const measured = summary ? summary.chips - summary.unmeasured : 0;
+  const chips = summary?.unmeasured ? "measured chip" : "chip";
   fill(byId("risk"), [
     tile(
       "Yield",
       "chips accepted",
       figure(summary ? percent(1 - summary.expected_reject_rate) : "–", "expected"),
-      summary?.chips
-        ? figure(percent(summary.yield), "realised", counted(summary.chips, "chip"))
+      measured
+        ? figure(percent(summary.accepted / measured), "realised", counted(measured, chips))
         : figure("–", "realised"),
     ),
     risk("Escape rate", "of bad chips accepted", "escape_rate", percent),

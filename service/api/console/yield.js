@@ -20,13 +20,17 @@ export function showYield(next, problem) {
   drawChart();
 }
 
-function describe({ chips, yield: accepted, expected_reject_rate: expected }) {
+function describe({ chips, accepted, unmeasured, expected_reject_rate: expected }) {
   const place = lotAndWafer(view) && ` in ${lotAndWafer(view)}`;
   if (!chips)
     return place
       ? `This model has decided no chips${place}.`
       : "No chips yet. They appear here as stations send them.";
-  return `${percent(accepted)} of ${counted(chips, "chip")}${place} accepted; training expects ${percent(1 - expected)}.`;
+  if (unmeasured === chips) return `No score came with the ${counted(chips, "chip")}${place}.`;
+  // Training's figure leaves out the chips that had no score at all.
+  const measured = chips - unmeasured;
+  const others = unmeasured ? ` ${count(unmeasured)} more had no score, and were rejected.` : "";
+  return `${percent(accepted / measured)} of ${counted(measured, "chip")}${place} accepted; training expects ${percent(1 - expected)}.${others}`;
 }
 
 // Yields differ by little, so each bar is the share that was lost.

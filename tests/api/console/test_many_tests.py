@@ -93,3 +93,16 @@ def test_a_model_of_limits_alone_shows_nothing_of_the_one_before(page, line):
     expect(page.locator("#boundary")).to_be_hidden()
     expect(page.locator("#risk")).not_to_contain_text("93.3%")
     expect(page.locator(".dies, .bar, .trend, #decisions tr")).to_have_count(0)
+
+
+def test_chips_with_no_score_are_not_held_against_the_expected_yield(page, line):
+    def with_unmeasured(route):
+        summary = route.fetch().json()
+        route.fulfill(json=summary | {"chips": 150, "unmeasured": 75, "yield": 70 / 150})
+
+    page.route("**/summary?*", with_unmeasured)
+    connect(page, line.url)
+    expect(page.locator("#yield-line")).to_contain_text("93.3% of 75 chips accepted")
+    expect(page.locator("#yield-line")).to_contain_text("75 more had no score")
+    expect(page.locator(".tile", has_text="Yield")).to_contain_text("93.3%realised75 measured")
+    page.unroute_all(behavior="ignoreErrors")
