@@ -7,7 +7,7 @@ from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from service.api.access import Headers
-from service.api.deciding.documents import parse, refuse_repeats
+from service.api.deciding.documents import has_over, parse, refuse_repeats
 from service.api.errors import JSON, Fields, invalid
 from service.api.limits import MAX_CHIPS
 from service.api.routes.decisions import log_url, opened
@@ -56,6 +56,8 @@ async def outcomes(
 def record_outcomes(url: str, body: bytes) -> bytes:
     from service.decisions.outcomes import Outcome, add_outcomes
 
+    if has_over(2 + MAX_CHIPS, b"{[", body):  # two for the batch, and one for each outcome
+        raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "outcomes")
     sent = parse(_BATCH, body)["outcomes"]
     refuse_repeats(body, keys_read=1 + sum(map(len, sent)))
     new = []

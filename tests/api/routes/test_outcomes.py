@@ -117,3 +117,9 @@ async def test_it_takes_a_key_and_needs_the_log(models_dir):
         assert (await client.post("/outcomes", json=body)).status_code == 401
         answer = await client.post("/outcomes", json=body, headers={"X-API-Key": "k" * 32})
         assert answer.status_code == 503
+
+
+async def test_too_many_are_refused_before_they_are_parsed(line):
+    answer = await line.post("/outcomes", content=b'{"outcomes": [' + b"{}," * 100_001)
+    assert answer.status_code == 422
+    assert "at most 100000 items" in answer.text
