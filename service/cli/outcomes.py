@@ -154,5 +154,5 @@ def _of_unmatched(receipt: Receipt, database: "Database") -> str:
     return (
         f"No logged chip is {receipt.examples.unmatched[0]}. "
         + (f"The newest one is {logged}. " if logged else "The log is empty. ")
-        + "An unmatched outcome is kept, for a later decision with the same lot and wafer."
+        + "An unmatched outcome is kept, in case its decision comes later."
     )

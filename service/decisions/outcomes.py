@@ -58,12 +58,18 @@ def outcomes_of(database: Database, columns: Sequence[Sequence[Any]]) -> dict[in
 
     There is a column of the chips' values for each field of `Chip`.
     """
-    found: dict[int, dict[str, bool]] = defaultdict(dict)
     with database.transaction() as connection:
-        for at, chip, row in _rows_for(connection, columns):
-            named = Chip(*orjson.loads(row.chip))
-            if named == chip.key if row.matched else _is_same(named, chip):
-                found[at][row.stage] = row.good
+        rows = [
+            (at, chip, Chip(*orjson.loads(row.chip)), row)
+            for at, chip, row in _rows_for(connection, columns)
+        ]
+    rows.sort(key=lambda each: (each[-1].matched, each[-1].time))  # the last of a stage holds
+    early = {(named, chip) for _, chip, named, row in rows if not row.matched}
+    fitting = _fitting(database, early)
+    found: dict[int, dict[str, bool]] = defaultdict(dict)
+    for at, chip, named, row in rows:
+        if named == chip.key if row.matched else (named, chip) in fitting:
+            found[at][row.stage] = row.good
     return dict(found)
 
 
@@ -85,35 +91,50 @@ def last_added(database: Database) -> int | None:
     return added
 
 
-def _is_same(named: Chip, logged: Chip) -> bool:
-    """For an outcome that came before its decision, which must have the same lot and wafer."""
-    named, logged = named.canonical(), logged.canonical()
-    return named[:2] == logged[:2] and agree(named, logged)
+def _fitting(database: Database, pairs: set[tuple[Chip, Chip]]) -> set[tuple[Chip, Chip]]:
+    """Which of these outcomes, each recorded before the logged chip beside it, are of that chip.
+
+    One that leaves the wafer or the lot open must give an id, and fit no other logged chip.
+    """
+    fitting, doubtful = set(), defaultdict[Chip, list[Chip]](list)
+    for named, logged in pairs:
+        one, other = named.canonical(), logged.canonical()
+        if agree(one, other) and one[:2] == other[:2]:
+            fitting.add((named, logged))
+        elif agree(one, other) and one.chip_id:
+            doubtful[named].append(logged)
+    # Those that fit two of these chips need no search of the log.
+    alone = (named for named, chips in doubtful.items() if len({chip.key for chip in chips}) == 1)
+    for named, fits in candidates(database, alone).items():
+        fitting.update((named, logged) for logged in doubtful[named] if fits == [logged.key])
+    return fitting
 
 
 def _rows_for(
     connection: sql.Connection, columns: Sequence[Sequence[Any]]
 ) -> Iterator[tuple[int, Chip, Any]]:
-    """The rows that may be of each chip, with those that replace others after them."""
+    """The rows that may be of each chip."""
     if not connection.scalar(sql.select(sql.exists().select_from(outcomes))):
         return
     wafers = list(zip(columns[0], columns[1], strict=True))
-    hashes = {wafer: _wafer_hash(*wafer) for wafer in set(wafers)}
+    hashes = {
+        (lot, wafer): {_wafer_hash(lot, wafer), _wafer_hash(lot, None), _wafer_hash(None, None)}
+        for lot, wafer in set(wafers)
+    }
     wanted: dict[int, dict[int, list[tuple[int, Chip]]]] = {
         wafer: defaultdict(list)
-        for wafer in set(hashes.values())
+        for wafer in set[int]().union(*hashes.values())
         if connection.scalar(sql.select(sql.exists().where(outcomes.c.wafer_hash == wafer)))
     }
     if not wanted:
         return
     for at, chip in enumerate(map(Chip, *columns)):
-        if (by_mark := wanted.get(hashes[wafers[at]])) is not None:
+        for wafer in wanted.keys() & hashes[wafers[at]]:
             for mark in marks(chip.canonical()):
-                by_mark[crc32(mark.encode())].append((at, chip))
+                wanted[wafer][crc32(mark.encode())].append((at, chip))
     for wafer, by_mark in wanted.items():
         select = sql.select(outcomes).where(outcomes.c.wafer_hash == wafer)
-        select = select.where(outcomes.c.chip_hash.in_(list(by_mark)))
-        for row in connection.execute(select.order_by(outcomes.c.matched, outcomes.c.time)).all():
+        for row in connection.execute(select.where(outcomes.c.chip_hash.in_(list(by_mark)))).all():
             for at, chip in by_mark[row.chip_hash]:
                 yield at, chip, row
 

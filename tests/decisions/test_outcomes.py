@@ -76,6 +76,15 @@ def test_an_outcome_waits_for_its_decision(database):
     assert verdicts(database) == "g-b"
 
 
+def test_an_early_outcome_may_leave_the_wafer_open_if_one_chip_fits(database):
+    fail(database, Chip("L", None, "a"), Chip(None, None, "07"), Chip("L", None, "twin"))
+    ids = ("L", "1", "a"), ("M", "1", "a"), ("M", "1", "7"), ("L", "1", "twin"), ("L", "2", "twin")
+    decide(database, *(Chip(*each) for each in ids))
+    assert verdicts(database) == "b-b--"
+    add_outcomes(database, [Outcome(Chip("L", None, "a"), "burn-in", True)])
+    assert verdicts(database) == "g-b--"
+
+
 def test_more_than_the_index_or_one_transaction_takes(database):
     chips = [Chip("L", str(n % 2), f"c{n}") for n in range(6_000)]
     decide(database, *chips)
