@@ -115,7 +115,7 @@ def read_answer(connection):
         return response.status, json.loads(response.read())
 
 
-_chip_numbers = count()
+chip_numbers = count()
 
 
 @contextmanager
@@ -126,7 +126,7 @@ def stations(*urls, threads=4, seconds=90):
     def station(url, batch):
         with httpx.Client(base_url=url, timeout=30, trust_env=False) as client:
             while not stop.is_set() and time.monotonic() < deadline:
-                ids = [f"chip-{next(_chip_numbers)}" for _ in range(20 if batch else 1)]
+                ids = [f"chip-{next(chip_numbers)}" for _ in range(20 if batch else 1)]
                 chips = [GOOD | {"chip_id": chip_id} for chip_id in ids]
                 path, body = ("/predict/batch", {"chips": chips}) if batch else ("/predict", *chips)
                 try:

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from service.store.repository import Repository
 from tests.artifacts import disc_model, publish
-from tests.serving import GOOD, Server, in_process, metric, stations, wait_until
+from tests.serving import GOOD, Server, chip_numbers, in_process, metric, stations, wait_until
 
 
 @pytest.mark.slow
@@ -19,9 +19,10 @@ def test_promotions_and_a_half_copied_file_under_load(models_dir):
         def all_answer_with(version, changes):
             """Once each worker has logged that many changes."""
             wait_until(lambda: server.output.count("serving a model") == 2 * (1 + changes))
-            start = len(seen)
+            start, sent = len(seen), next(chip_numbers)  # earlier chips may still be in flight
             wait_until(lambda: len(seen) > start + 40)
-            return {answer["version"] for _, _, answer in seen[start + 8 :]} == {version}
+            later = (a for _, ids, a in seen[start:] if int(ids[0].removeprefix("chip-")) > sent)
+            return {answer["version"] for answer in later} == {version}
 
         repository.promote(second)
         assert all_answer_with(second, 1)

@@ -100,3 +100,16 @@ def test_format_1_still_opens(tmp_path):
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
     expected = expit(np.dot(stored["theta"], [1, a, b, a * a, a * b, b * b]))
     assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(expected), -1)
+
+
+def test_format_2_still_opens_and_decides_as_it_did():
+    """A spline model of simulated chips, with a limit on `gain`."""
+    repository = Repository(Path(__file__).parent, "format_2")
+    artifact = repository.load()
+    stored = joblib.load(repository.path(artifact.version))
+    del stored["checksum"]
+    assert artifact.model_dump() == stored
+    chips = np.array([[0.2, 1, 1], [6, -1, 0], [1, 2.1, 0], [1, 0, 2.5], [1, 50, 0]])
+    reasons, probabilities, failed_tests = artifact.model.decide(chips)
+    assert (reasons.tolist(), failed_tests.tolist()) == ([0, 0, 1, 5, 3], [-1, -1, -1, 2, 1])
+    assert probabilities[:3] == pytest.approx([0.7026375840, 0.7335534479, 0.1755266858])
