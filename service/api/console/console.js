@@ -18,7 +18,7 @@ import "./trial.js";
 const POLL_MS = 3000;
 const FULL_REFRESH_MS = 12_000; // outcomes arrive with no sign in the newest decision
 const picker = byId("model");
-let catalog = null; // the live models' names and versions
+let listing = null; // the live models' names and versions
 let model = null; // the description that was last fetched
 let newest = null;
 let refreshedAt = -Infinity;
@@ -26,13 +26,13 @@ let refreshedAt = -Infinity;
 const isDescribed = (live) => live.model === model?.model && live.version === model.version;
 
 async function showView(news) {
-  if (!catalog) return;
-  const names = catalog.models.map((each) => each.model);
+  if (!listing) return;
+  const names = listing.models.map((each) => each.model);
   if (!view.model && names.length) {
-    const name = names.includes(catalog.default) ? catalog.default : names[0];
+    const name = names.includes(listing.default) ? listing.default : names[0];
     return setView({ model: name }, { isDefault: true });
   }
-  const live = catalog.models.find((each) => each.model === view.model);
+  const live = listing.models.find((each) => each.model === view.model);
   const options = names.map((name) => [name, name]);
   setOptions(picker, options, view.model);
   byId("version").textContent = live?.version ?? "";
@@ -53,7 +53,7 @@ const newestTime = () => call("decisions", { limit: 1 }).then((page) => page.dec
 
 // The figures cost the server far more than one decision does, so they wait for a new one.
 async function refresh() {
-  catalog = await call("models", { brief: true });
+  listing = await call("models", { brief: true });
   const time = model && (await newestTime());
   const hasLogChanged = time !== newest || performance.now() - refreshedAt > FULL_REFRESH_MS;
   newest = time;
