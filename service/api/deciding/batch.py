@@ -31,9 +31,10 @@ def read_batch(version: Version, body: bytes, most_chips: int) -> Chips:
         for at, named in enumerate(sent):
             version.reader.check(named, "body", "chips", at, "scores")
         raise
-    refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + sum(map(len, sent)))
-    reply = partial(_reply, version, identity.get("chip_id") or [None] * len(sent))
     is_whole = not is_absent(scores).any()
+    scores_sent = scores.size if is_whole and not others else sum(map(len, sent))
+    refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + scores_sent)
+    reply = partial(_reply, version, identity.get("chip_id") or [None] * len(sent))
     return Chips(scores, is_whole, identity, others, reply, _name_absent)
 
 
@@ -65,12 +66,12 @@ def _name_absent(error: AbsentScoresError) -> ApiError:
 
 def _reply(version: Version, ids: list[Any], decisions: Decisions) -> Reply:
     head = orjson.dumps({"model": version.decider.model, "version": version.decider.version})
-    results = _results(version, decisions, ids) if ids else b"[]"
-    return b'%s,"results":%s}' % (head[:-1], results), JSON
+    results = _results(version, decisions, ids) if ids else [b"[]"]
+    return b"".join([head[:-1], b',"results":', *results, b"}"]), JSON
 
 
-def _results(version: Version, decisions: Decisions, ids: list[Any]) -> bytes:
-    """A JSON list of `Result`s, spliced from columns: a dict for each chip costs twice as much."""
+def _results(version: Version, decisions: Decisions, ids: list[Any]) -> list[bytes]:
+    """The pieces of a JSON list of `Result`s: a dict for each chip costs twice as much."""
     heads = [f'}},{{"decision":"{verdict}","probability":'.encode() for verdict in VERDICTS]
     middle = b',"reason":"%s","failed_test":%s,"threshold":%a,"chip_id":'
     threshold = float(version.decider.threshold)
@@ -86,4 +87,4 @@ def _results(version: Version, decisions: Decisions, ids: list[Any]) -> bytes:
     # Indented, since a line break is the one separator that JSON text cannot hold.
     pieces[3::4] = orjson.dumps(ids, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
     pieces[0] = b"[" + pieces[0].removeprefix(b"},")
-    return b"".join(pieces)
+    return pieces

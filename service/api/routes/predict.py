@@ -27,6 +27,7 @@ from service.api.v2.reply import JSON_LENGTH
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 # Up to these, a batch is a few milliseconds of work. A larger one goes to the child process.
 _INLINE_JSON, _INLINE_BYTES = 256 * 2**10, 4 * 2**20
+_POOLED_JSON = 48 * 2**10  # a longer one's objects would leave the processor's cache as they wait
 
 
 class Route(NamedTuple):
@@ -78,7 +79,9 @@ async def _decide_many(
         with suppress(TooManyChipsError):
             chips = read(served, body, served.inline_chips)
     if chips:
-        answer = chips.answer(served, await served.pool.decide(chips), logged)
+        is_pooled = json_length <= _POOLED_JSON
+        decisions = await served.pool.decide(chips) if is_pooled else chips.decide(served.model)
+        answer = chips.answer(served, decisions, logged)
     else:
         seconds = BATCH_SECONDS_PER_MIB * len(body) / 2**20
         job = answer_many, read, served, body, logged
