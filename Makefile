@@ -13,7 +13,7 @@ run: install
 install: .venv/train.installed
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest --numprocesses auto
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
 test-quick: .venv/dev.installed
 	$(BIN)/python -m pytest --numprocesses auto -m 'not slow'
