@@ -36,7 +36,7 @@ Coordinate = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 UnusedScore = Annotated[float | str | bool | None, or_else("Input should be a single value")]
 
 # Strict, or `true` would pass as 1.0. A misspelt field is refused, or a chip_id would be lost.
-_STRICT = ConfigDict(strict=True, extra="forbid")
+STRICT = ConfigDict(strict=True, extra="forbid")
 
 
 class Identity(TypedDict, total=False):
@@ -70,7 +70,7 @@ class Requests(NamedTuple):
 def _typed_dict(name: str, fields: dict[str, Any], **options: Any) -> Any:
     """Dicts, as pydantic makes them much faster than models."""
     make: Any = TypedDict
-    return with_config(ConfigDict(strict=True) if options else _STRICT)(
+    return with_config(ConfigDict(strict=True) if options else STRICT)(
         make(name, fields, **options)
     )
 

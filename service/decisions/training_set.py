@@ -50,7 +50,6 @@ def logged_training_set(
             values += block.identity(field)
     # Oldest first, as a datalog has them.
     scores, reasons, good, bad = (np.concatenate(part)[::-1] for part in zip(*parts, strict=True))
-    scores = np.where(np.isnan(scores), np.nan, scores)
     again = deciding.model.decide(scores).reasons
     measured, rejected = ~np.isnan(scores).all(axis=1), (reasons > 0) | (again > 0)
     if not (good | bad).any():

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NotRequired
 
-from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from pydantic import Field, TypeAdapter, with_config
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
@@ -11,19 +11,18 @@ from service.api.deciding.documents import has_over, parse, refuse_repeats
 from service.api.errors import JSON, Fields, invalid
 from service.api.limits import MAX_CHIPS
 from service.api.routes.decisions import log_url, opened
-from service.api.schemas import Coordinate, Identifier
+from service.api.schemas import STRICT, Coordinate, Identifier
 from service.api.state import State
 from service.decisions.chips import MAX_STAGE, Chip
 from service.decisions.errors import LogUnavailableError
 
 # Strict, or "false" would pass for a verdict. A misspelt field is refused, or a lot would be lost.
-_STRICT = ConfigDict(strict=True, extra="forbid")
 Stage = Annotated[
     str, Field(max_length=MAX_STAGE, pattern=r"^[^\x00]*$")
 ]  # PostgreSQL takes no NUL
 
 
-@with_config(_STRICT)
+@with_config(STRICT)
 class ChipOutcome(TypedDict):
     """It names its chip by `chip_id`, or by `x` and `y` with a lot or a wafer."""
 
@@ -36,7 +35,7 @@ class ChipOutcome(TypedDict):
     stage: NotRequired[Stage | None]
 
 
-@with_config(_STRICT)
+@with_config(STRICT)
 class OutcomeBatch(TypedDict):
     outcomes: Annotated[list[ChipOutcome], Field(fail_fast=True, max_length=MAX_CHIPS)]
 

@@ -11,10 +11,10 @@ from service.store.artifact import Rank
 from service.tables.chips import TrainingChips
 from service.training.evaluation.risk import log_loss
 from service.training.screening import over_range
+from service.training.solvers import WORST_LOSS
 
 _SHUFFLED_SCORES = 2_000_000  # chips times fitted tests squared, for each class
 _FEWEST_CHIPS, _MOST_CHIPS = 50, 2_000  # of each class
-_WORST_LOSS = 13.8  # of one chip: -log(1e-6)
 
 
 def rank_tests(
@@ -65,7 +65,7 @@ def shuffle_gains(regression: Regression, scores: Floats, good: Flags) -> Floats
 
 
 def _mean_loss(errors: Floats) -> float:
-    return float(np.fmin(np.logaddexp(0, np.nan_to_num(errors)), _WORST_LOSS).mean())
+    return float(np.fmin(np.logaddexp(0, np.nan_to_num(errors)), WORST_LOSS).mean())
 
 
 def _cpks(model: Model, good_scores: Floats) -> list[float | None]:

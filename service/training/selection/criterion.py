@@ -8,9 +8,8 @@ import numpy as np
 
 from service.model.arrays import Floats
 from service.training.selection.candidates import MANY_CHIPS
-from service.training.solvers import Curvature, LogLoss, Penalty, Solution, pointwise
+from service.training.solvers import WORST_LOSS, Curvature, LogLoss, Penalty, Solution, pointwise
 
-_WORST_LOSS = 13.8  # of one chip: -log(1e-6)
 _LEAST_SHARE = 1e-6  # of the curvature that the other chips give, where one chip gives nearly all
 
 
@@ -41,5 +40,5 @@ def _leave_one_out(loss: LogLoss, theta: Floats, free: np.ndarray, curvature: Cu
         logits += (
             variances * chips.residuals / (1 - variances * chips.curvatures).clip(_LEAST_SHARE)
         )
-        total += np.logaddexp(0, np.where(good, -logits, logits)).clip(max=_WORST_LOSS).sum()
+        total += np.logaddexp(0, np.where(good, -logits, logits)).clip(max=WORST_LOSS).sum()
     return float(total)

@@ -15,6 +15,7 @@ import numpy as np
 from service.errors import InputError
 from service.model.arrays import Flags, Floats
 
+WORST_LOSS = 13.8  # charged to one chip when fits are compared: -log(1e-6)
 _SURE = 300.0  # log-odds; beyond it, products of odds would be slow subnormal numbers
 _FACTORS = 32  # in one product of odds
 
