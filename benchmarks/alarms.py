@@ -8,13 +8,14 @@ from statistics import median
 
 import numpy as np
 
-from service.decisions.alarms import ALARM_DECISIONS, Monitor
-from service.decisions.chips import LoggedChips
-from service.decisions.record import Decider, pack_columns
-from service.decisions.stored import StoredRecord
-from service.training.options import Options
-from service.training.simulation import simulated_lot, training_chips
-from service.training.trainer import train
+from chipqa.core.identity import Identity
+from chipqa.log.chips import LoggedChips
+from chipqa.log.record import Decider, pack_columns
+from chipqa.log.stored import StoredRecord
+from chipqa.monitoring.alarms import ALARM_DECISIONS, Monitor
+from chipqa.training.options import Options
+from chipqa.training.simulation import simulated_lot, training_chips
+from chipqa.training.trainer import train
 
 LOTS, LINES, CHECKS, STEP = 60, 20, 50, 20
 SHIFTED_TEST, LOST_YIELD = 12, 0.15  # vref, which is far from its limits
@@ -22,11 +23,10 @@ SHIFTED_TEST, LOST_YIELD = 12, 0.15  # vref, which is far from its limits
 
 def training_set(lots, keep=None, *, with_wafers=True):
     """Labelled by sort alone, so that the model is its limits, and trains in a moment."""
-    chips = replace(training_chips(lots), good=np.concatenate([lot.passed for lot in lots]))
+    chips = replace(training_chips(lots), later=None)
     rows = np.arange(len(chips.good)) if keep is None else keep(chips)
-    identity = {field: values.take(rows) for field, values in chips.identity.items()}
-    identity = identity if with_wafers else {}
-    return replace(chips, scores=chips.scores[rows], good=chips.good[rows], identity=identity)
+    chips = chips.take(rows)
+    return chips if with_wafers else replace(chips, identity=Identity(len(chips)))
 
 
 def alarms(artifact, scores):

@@ -13,13 +13,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from service.decisions.backup import back_up
-from service.decisions.database import Database
-from service.decisions.pruning import prune
-from service.decisions.query import DecisionQuery
-from service.decisions.record import Decider, pack_columns
-from service.decisions.search import page
-from service.model.decision import NO_TEST, Decisions
+from chipqa.core.specs import NO_TEST
+from chipqa.log.backup import back_up
+from chipqa.log.database import Database
+from chipqa.log.pruning import prune
+from chipqa.log.query import DecisionQuery
+from chipqa.log.record import Decider, pack_columns
+from chipqa.log.search import page
+from chipqa.model.decision import Decisions
 
 # Tests, chips a commit, and decisions in all.
 RUNS = [

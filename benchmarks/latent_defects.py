@@ -7,10 +7,10 @@ dies of other lots that pass every limit.
 import numpy as np
 from catboost import CatBoostClassifier
 
-from service.training.evaluation import ranked
-from service.training.options import Options
-from service.training.simulation import simulated_lot, training_chips
-from service.training.trainer import train
+from chipqa.training.evaluation import ranked
+from chipqa.training.options import Options
+from chipqa.training.simulation import simulated_lot, training_chips
+from chipqa.training.trainer import train
 
 OVERKILL = 0.01
 RUNS, TRAINING_LOTS, FRESH_LOTS = 5, 4, 20
@@ -19,7 +19,11 @@ RUNS, TRAINING_LOTS, FRESH_LOTS = 5, 4, 20
 def in_spec(lots):
     """Scores, burn-in verdicts and wafer numbers of the dies that passed sort."""
     chips, passed = training_chips(lots), np.concatenate([lot.passed for lot in lots])
-    return chips.scores[passed], chips.good[passed], chips.numbered_by("lot", "wafer")[passed]
+    return (
+        chips.scores[passed],
+        chips.good[passed],
+        chips.identity.numbered_by("lot", "wafer")[passed],
+    )
 
 
 def sigmas(reference, scores):

@@ -18,10 +18,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import stdf_convert
 
-from service.tables.reading import read_training_chips
+from chipqa.files.reading import read_to_train
 
 READERS = {
-    "chipqa": lambda path: read_training_chips([path]),
+    "chipqa": lambda path: read_to_train([path]),
     "pandas": pd.read_csv,
     "stdf-convert": stdf_convert.tables,
 }

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.serving_rig import Work
-from service.model.decision import Model
-from service.model.limits import Limits
-from service.model.regression import Regression
-from service.training.options import Options
-from service.training.screening import fit_guard
-from service.training.selection import select
+from chipqa.model.decision import Model
+from chipqa.model.limits import Limits
+from chipqa.model.regression import Regression
+from chipqa.training.inputs import fit_guard
+from chipqa.training.options import Options
+from chipqa.training.selection import select
 from tests.artifacts import publish
 
 CHIPS = 1_000  # in a batch

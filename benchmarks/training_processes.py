@@ -4,8 +4,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from service.tables.chips import TestSpec, TrainingChips
-from service.training.simulation import simulated_chips, true_probability
+from chipqa.core.chips import Chips
+from chipqa.core.specs import TestSpec
+from chipqa.core.verdicts import Verdicts
+from chipqa.training.simulation import simulated_chips, true_probability
 
 
 def normal(tests, logit):
@@ -77,7 +79,7 @@ PROCESSES = {
 
 def as_chips(scores, good):
     tests = [TestSpec(f"test{n + 1}") for n in range(scores.shape[1])]
-    return TrainingChips(tests, scores, good, "result", "pass")
+    return Chips.of(tests, scores, label=Verdicts(good, ~good, "result", "pass"))
 
 
 def draw(process, seed, count, fresh=4_000):

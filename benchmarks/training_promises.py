@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from benchmarks.training_processes import as_chips, draw
-from service.model.explanation import explain
-from service.training.options import Options
-from service.training.screening import find_outliers, fit_guard
-from service.training.simulation import true_probability
-from service.training.trainer import train
+from chipqa.model.regression import explain
+from chipqa.training.inputs import find_outliers, fit_guard
+from chipqa.training.options import Options
+from chipqa.training.simulation import true_probability
+from chipqa.training.trainer import train
 
 
 def true_rates(model, fresh, truth):

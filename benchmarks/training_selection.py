@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.training_processes import as_chips, draw
-from service.training.options import Options
-from service.training.report import Report
-from service.training.trainer import train
+from chipqa.training.options import Options
+from chipqa.training.report import Report
+from chipqa.training.trainer import train
 
 # The search's constants were chosen with the first sets in view, and not the further ones.
 PUBLIC = [

@@ -15,9 +15,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.training_processes import PROCESSES, as_chips, draw
-from service.training.options import Options
-from service.training.selection import select
-from service.training.trainer import train
+from chipqa.training.options import Options
+from chipqa.training.selection import select
+from chipqa.training.trainer import train
 
 FIXED = Options(degree=6, regularization=1.0)
 

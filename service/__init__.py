@@ -1,3 +1,1 @@
-"""chipqa: decides from its test scores whether a microchip passes QA."""
-
-__version__ = "0.1.0"
+"""Two thin front ends to the library: the `chipqa` command, and the HTTP API."""

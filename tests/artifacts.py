@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from service.model.decision import Model
-from service.model.guard import Guard
-from service.model.limits import Limits
-from service.model.polynomial import Polynomial, term_count
-from service.model.regression import Regression
-from service.store.artifact import Artifact, Profile, Sample, Training, model_sections
-from service.store.limits import limit_sections
-from service.store.repository import Repository
-from service.store.section import pack
+from chipqa.core.specs import TestSpec
+from chipqa.model.decision import Model
+from chipqa.model.guard import Guard
+from chipqa.model.limits import Limits
+from chipqa.model.polynomial import Polynomial, term_count
+from chipqa.model.regression import Regression
+from chipqa.store.artifact import Artifact, Profile, Sample, Training, model_sections
+from chipqa.store.model_config import limit_sections
+from chipqa.store.repository import Repository
+from chipqa.store.section import pack
 
 
 def model_of(theta, tests=("test1", "test2"), degree=2, limits=None, **settings):
@@ -19,7 +20,7 @@ def model_of(theta, tests=("test1", "test2"), degree=2, limits=None, **settings)
     features = Polynomial(tuple(tests), degree, (0.0,) * count, (1.0,) * count)
     guard = Guard((-2.0,) * count, (2.0,) * count, (0.0,) * count, np.eye(count), 2.5)
     return Model(
-        limits or Limits.unlimited(tests),
+        limits or Limits.of([TestSpec(name) for name in tests]),
         Regression(features, tuple(map(float, theta)), guard),
         **settings,
     )

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from chipqa.core.errors import wording
+from service.cli.options import as_flag
 from tests.artifacts import disc_model, publish
 from tests.postgres import Postgres, find_programs
 from tests.serving import in_process
@@ -97,6 +99,13 @@ async def client(models_dir):
 async def logging_client(models_dir, log_url):
     async with in_process(models_dir, decision_log=log_url) as client:
         yield client
+
+
+@pytest.fixture
+def flags():
+    """Messages name parameters as the command line does."""
+    with wording(as_flag):
+        yield
 
 
 @pytest.fixture

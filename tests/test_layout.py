@@ -1,24 +1,27 @@
 """Imports point one way, and go through each subpackage's `__init__`."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
 
-SERVICE = Path(__file__).parents[1] / "service"
+ROOT = Path(__file__).parents[1]
 # Each may import only those before it.
 ORDERS = {
-    "service": ["model", "store", "tables", "training", "decisions", "api", "cli"],
-    "service.tables": ["formats", "layout", "columns", "datasets"],
-    "service.training": ["screening", "solvers", "selection", "evaluation", "report"],
+    "": ["chipqa", "service"],
+    "service": ["api", "cli"],
+    "chipqa": ["core", "model", "wafer", "store", "files", "training", "log", "monitoring"],
+    "chipqa.files": ["formats", "layout", "columns", "datasets"],
+    "chipqa.training": ["inputs", "solvers", "selection", "evaluation", "report"],
 }
 
 
 def imports():
-    for path in SERVICE.rglob("*.py"):
-        module = ".".join(path.relative_to(SERVICE.parent).with_suffix("").parts)
+    for path in (*ROOT.glob("chipqa/**/*.py"), *ROOT.glob("service/**/*.py")):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("service"):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith(("chipqa", "service")):
                 yield from ((module, f"{node.module}.{alias.name}") for alias in node.names)
 
 
@@ -38,8 +41,13 @@ def test_imports_point_one_way(package):
         assert not (importer and imported) or rank(imported) <= rank(importer), (module, name)
 
 
-@pytest.mark.parametrize("package", ["service.tables", "service.training"])
+@pytest.mark.parametrize("package", ["chipqa.files", "chipqa.training"])
 def test_a_stage_is_used_only_through_what_it_offers(package):
     for module, name in IMPORTS:
         if part_of(package, name) not in (None, part_of(package, module)):
             assert name.count(".") <= package.count(".") + 2, (module, name)
+
+
+def test_the_library_spells_no_flag_and_prints_nothing():
+    for path in ROOT.glob("chipqa/**/*.py"):
+        assert not re.search(r"(?<![\w\"(-])--[a-z]{2}|\bprint\(", path.read_text("utf-8")), path

@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from chipqa.log.errors import LogUnavailableError
+from chipqa.log.query import DecisionQuery
+from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm, Monitor
+from chipqa.monitoring.escapes import OutcomeCounts
+from chipqa.store.artifact import Artifact
 from service.api.errors import ApiError
 from service.api.registry import Served
 from service.api.routes.decisions import LAST_BY_DEFAULT, evaluations, log_url, opened
 from service.api.state import State
-from service.decisions.alarms import ALARM_DECISIONS, Alarm, Monitor
-from service.decisions.errors import LogUnavailableError
-from service.decisions.escapes import OutcomeCounts
-from service.decisions.query import DecisionQuery
-from service.store.artifact import Artifact
 
 if TYPE_CHECKING:
-    from service.decisions.database import Database
+    from chipqa.log.database import Database
 
 # The counts are wanted most when the database is in trouble, so a scrape waits only so long, and
 # then gives the last findings. It waits longer for a model that has none: Prometheus allows 10 s.
@@ -51,8 +51,8 @@ class AlarmWatch:
 
     async def _judge_escapes(self, findings: "_Findings", live: dict[str, Served]) -> None:
         """In the query process: outcomes come late, so it takes far more decisions to see them."""
-        from service.decisions.outcomes import last_added
-        from service.decisions.search import newest_key
+        from chipqa.log.outcomes import last_added
+        from chipqa.log.search import newest_key
 
         state = self._state
         added = await asyncio.to_thread(last_added, self._database)
@@ -89,8 +89,8 @@ class _Findings:
 
 
 def _judge_line(database: "Database", findings: _Findings, live: dict[str, Served]) -> None:
-    from service.decisions.latest import latest_chips
-    from service.decisions.search import newest_key
+    from chipqa.log.latest import latest_chips
+    from chipqa.log.search import newest_key
 
     for name, served in live.items():
         basis = served.artifact.version, newest_key(database, name)
@@ -102,7 +102,7 @@ def _judge_line(database: "Database", findings: _Findings, live: dict[str, Serve
 
 
 def escape_alarms(url: str, models: Path, name: str, live: Artifact) -> list[Alarm]:
-    from service.decisions.latest import latest_chips
+    from chipqa.log.latest import latest_chips
 
     counts = OutcomeCounts()
     with opened(url) as database:

@@ -10,7 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from service import __version__
+from chipqa import __version__
+from chipqa.log.errors import LogUnavailableError
 from service.api.dispatch import Dispatcher, refuse
 from service.api.errors import ApiError, from_faults
 from service.api.routes import boundary, charts, decisions, metrics, models
@@ -20,7 +21,6 @@ from service.api.server.supervisor import stop_with_supervisor
 from service.api.settings import Settings
 from service.api.state import State
 from service.api.v2 import routes as v2_routes
-from service.decisions.errors import LogUnavailableError
 
 _ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is at fault"},

@@ -8,11 +8,11 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from chipqa.log.errors import LogUnavailableError
 from service.api.bodies import Bodies
 from service.api.errors import ApiError, Fields
 from service.api.routes.predict import find_route
 from service.api.state import State
-from service.decisions.errors import LogUnavailableError
 
 logger = logging.getLogger(__name__)
 

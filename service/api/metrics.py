@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come only from routes, statuses and models that exist."""
+"""Prometheus metrics. Verdicts come only from routes, statuses and models that exist."""
 
 import os
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from service.model.decision import REASONS, VERDICTS
+from chipqa.model.decision import DECISIONS, REASONS
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where workers keep their counts for each other
 _BUCKETS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
@@ -42,7 +42,7 @@ class Metrics:
     def _find_decision_series(self, model: str) -> list[prometheus.Counter]:
         """By reason code."""
         return [
-            self._decisions.labels(model, *pair) for pair in zip(VERDICTS, REASONS, strict=True)
+            self._decisions.labels(model, *pair) for pair in zip(DECISIONS, REASONS, strict=True)
         ]
 
     def count_request(self, route: str, status: int, seconds: float) -> None:

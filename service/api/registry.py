@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from service.api.deciding.answer import Version
+from chipqa.core.errors import InputError
+from chipqa.store.artifact import Artifact
+from chipqa.store.repository import NAME, Repository, UnknownVersionError, model_names
+from service.api.deciding.many import Version
 from service.api.deciding.pooling import Pool
 from service.api.errors import ApiError
-from service.errors import InputError
-from service.store.artifact import Artifact
-from service.store.repository import NAME, Repository, UnknownVersionError, model_names
 
 logger = logging.getLogger(__name__)
 

@@ -15,6 +15,7 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
+from chipqa.model.decision import REASONS
 from service.api.limits import MAX_CHIPS, MAX_IDENTIFIER
 
 
@@ -49,6 +50,11 @@ class Identity(TypedDict, total=False):
     station: Identifier | None
 
 
+class TesterVerdict(TypedDict, total=False):
+    passed: Annotated[bool | None, Field(description="The tester's own verdict.")]
+    bin: Annotated[Identifier | None, Field(description="The tester's bin.")]
+
+
 def _column_of(kind: Any) -> TypeAdapter[Any]:
     column: Any = Annotated[list[kind], Field(fail_fast=True)]
     return TypeAdapter(column, config=ConfigDict(strict=True))
@@ -58,7 +64,8 @@ NUMBERS = _column_of(float)
 SCORE_COLUMN = _column_of(Score)
 SCORES = TypeAdapter(dict[str, Score], config=ConfigDict(strict=True))
 UNUSED_SCORES = TypeAdapter(dict[str, UnusedScore], config=ConfigDict(strict=True))
-IDENTITY_COLUMNS = {name: _column_of(kind) for name, kind in Identity.__annotations__.items()}
+_FIELDS = Identity.__annotations__ | TesterVerdict.__annotations__  # of a chip, besides its scores
+FIELD_COLUMNS = {name: _column_of(kind) for name, kind in _FIELDS.items()}
 
 
 class Requests(NamedTuple):
@@ -76,13 +83,14 @@ def _typed_dict(name: str, fields: dict[str, Any], **options: Any) -> Any:
 
 
 def _requests(scores: Any) -> Requests:
-    identity = {name: NotRequired[kind] for name, kind in Identity.__annotations__.items()}
-    chip = _typed_dict("Chip", {"scores": scores, **identity})
+    fields = {name: NotRequired[kind] for name, kind in _FIELDS.items()}
+    verdict = {name: fields[name] for name in TesterVerdict.__annotations__}
+    chip = _typed_dict("Chip", {"scores": scores, **fields})
     chips = Annotated[list[chip], Field(fail_fast=True, max_length=MAX_CHIPS)]  # type: ignore[valid-type]
     return Requests(
         TypeAdapter(chip),
         TypeAdapter(_typed_dict("Batch", {"chips": chips})),
-        TypeAdapter(_typed_dict("Trial", {"scores": scores})),
+        TypeAdapter(_typed_dict("Trial", {"scores": scores, **verdict})),
     )
 
 
@@ -118,14 +126,7 @@ class PredictQuery(ModelChoice):
 class Result(TypedDict):
     decision: Literal["accept", "reject"]
     probability: Annotated[float | None, Field(description="That the chip is good.")]
-    reason: Literal[
-        "above_threshold",
-        "below_threshold",
-        "retest",
-        "out_of_range",
-        "no_measurement",
-        "out_of_spec",
-    ]
+    reason: Literal[REASONS]  # type: ignore[valid-type]
     failed_test: Annotated[str | None, Field(description="The test that rejected it, if one did.")]
     threshold: float
     chip_id: str | int | None

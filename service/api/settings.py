@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from service.errors import InputError
+from chipqa.core.errors import InputError
 
 
 @dataclass(frozen=True)

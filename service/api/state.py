@@ -15,7 +15,7 @@ from service.api.server.child_process import ChildProcess
 from service.api.settings import Settings
 
 if TYPE_CHECKING:
-    from service.decisions.writer import Writer
+    from chipqa.log.writer import Writer
 
 
 class State:
@@ -49,8 +49,8 @@ class State:
 
 def _open_log(url: str) -> "Writer":
     # Here, so that a server with no log is spared SQLAlchemy's memory and start-up time.
-    from service.decisions.database import Database
-    from service.decisions.writer import Writer
+    from chipqa.log.database import Database
+    from chipqa.log.writer import Writer
 
     return Writer(Database(url))
 

@@ -5,9 +5,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Argument, Option
 
+from chipqa.core.errors import InputError
+from chipqa.core.text import counted, listed, printable
+from chipqa.files.options import Expected, ReadOptions
+from chipqa.log.query import MAX_DECISIONS, DecisionQuery
+from chipqa.monitoring.comparison import Block, compare_models
+from chipqa.store.artifact import Artifact, Profile
+from chipqa.store.repository import Repository
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
     MODELS_DIR,
@@ -22,14 +28,7 @@ from service.cli.options import (
     OutcomeAccept,
     OutcomeLabel,
     Unlisted,
-    outcome_file,
 )
-from service.decisions.comparison import Block, compare_models
-from service.decisions.query import MAX_DECISIONS, DecisionQuery
-from service.errors import InputError
-from service.store.artifact import Artifact, Profile
-from service.store.repository import Repository
-from service.text import counted, listed, printable
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
 
@@ -62,10 +61,11 @@ def compare(
     old, new = (repository.load(None if version == "live" else version) for version in (a, b))
     profiles = _shared_profiles(old, new)
     tests = [profile.name for profile in profiles]
-    outcomes = outcome_file(labels, outcome_label, outcome_accept, unlisted)
+    later = labels, outcome_label, outcome_accept, unlisted
+    options = ReadOptions(label, accept, (), (), None, encoding, *later)
     notes: list[str] = []
     if not data:
-        if label or accept or outcomes or encoding:
+        if options != ReadOptions():
             raise InputError(
                 "--label, --accept, --labels and --encoding are for --data FILE; "
                 "logged chips get their verdicts from `chipqa outcomes add`"
@@ -75,21 +75,15 @@ def compare(
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
     else:
-        from service.tables.reading import read_chips_to_score
+        from chipqa.files.reading import read_to_decide
 
-        chips = read_chips_to_score(
-            data,
-            profiles,
+        specs, required = (
+            [each.spec for each in profiles],
             {*old.model.required, *new.model.required},
-            label=label,
-            accept=accept,
-            encoding=encoding,
-            trained_on=new.training,
-            outcomes=outcomes,
         )
-        nowhere, known, notes = np.zeros(len(chips.ids), np.bool_), chips.labels, chips.notes
-        good, bad = (known.good, known.bad) if known else (nowhere, nowhere)
-        blocks = [Block(chips.ids, chips.scores, good, bad)]
+        chips = read_to_decide(data, Expected(specs, required, new.training), options)
+        notes = list(chips.reading.notes)
+        blocks = [Block(chips.ids.tolist(), chips.scores[:, : len(tests)], chips.good, chips.bad)]
 
     result: dict[str, Any] = {"a": old.version, "b": new.version}
     result |= compare_models(old.model, new.model, tests, blocks)
@@ -100,7 +94,7 @@ def compare(
 
 def _shared_profiles(old: Artifact, new: Artifact) -> list[Profile]:
     """The tests that either version knows."""
-    from service.tables.units import same_unit
+    from chipqa.files.units import same_unit
 
     profiles = {profile.name: profile for profile in old.profiles}
     for profile in new.profiles:
@@ -116,7 +110,7 @@ def _shared_profiles(old: Artifact, new: Artifact) -> list[Profile]:
 
 
 def _logged_chips(query: DecisionQuery, last: int | None, tests: list[str]) -> Iterator[Block]:
-    from service.decisions.latest import latest_chips
+    from chipqa.log.latest import latest_chips
 
     with open_log() as database:
         for chips in latest_chips(database, query, last):

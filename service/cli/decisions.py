@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from chipqa.core.errors import InputError
+from chipqa.core.text import counted
+from chipqa.log.stored import to_nanoseconds
 from service.api.settings import Settings
-from service.decisions.stored import to_nanoseconds
-from service.errors import InputError
-from service.text import counted
 
 if TYPE_CHECKING:
-    from service.decisions.database import Database
+    from chipqa.log.database import Database
 
 app = typer.Typer(help="Export, prune, back up or restore the decision log.", no_args_is_help=True)
 
@@ -33,7 +33,7 @@ def prune(
     _models: _Models = None,
 ) -> None:
     """Delete the decisions made before a date. Servers may run meanwhile."""
-    from service.decisions import pruning
+    from chipqa.log import pruning
 
     moment = parse_time(before) or datetime.min
     if moment > datetime.now(UTC) and sys.stdin.isatty():
@@ -46,7 +46,7 @@ def prune(
 @app.command()
 def backup(file: Path, _models: _Models = None) -> None:
     """Copy the log to a new SQLite file. Servers may run meanwhile."""
-    from service.decisions.backup import back_up
+    from chipqa.log.backup import back_up
 
     if file.exists():  # it may be the log itself, or all that is left of pruned decisions
         raise InputError(f"{file} exists already; name another file")
@@ -57,7 +57,7 @@ def backup(file: Path, _models: _Models = None) -> None:
 @app.command()
 def restore(file: Path, _models: _Models = None) -> None:
     """Fill a new or empty log from a backup."""
-    from service.decisions.backup import restore
+    from chipqa.log.backup import restore
 
     with open_log(create=True) as database:
         print(f"Restored {counted(restore(file, database), 'decision')} from {file}.")
@@ -74,7 +74,7 @@ def parse_time(text: str | None) -> datetime | None:
 
 
 def open_log(*, create: bool = False) -> "closing[Database]":
-    from service.decisions.database import Database
+    from chipqa.log.database import Database
 
     url = Settings.from_environment().decision_log
     if url is None:

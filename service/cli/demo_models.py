@@ -5,26 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
-from service.cli.progress import progress_lines
-from service.cli.training_run import train_and_save
-from service.decisions.chips import Chip
-from service.decisions.database import Database
-from service.decisions.latest import latest_decisions
-from service.decisions.outcomes import Outcome, add_outcomes
-from service.decisions.query import DecisionQuery
-from service.decisions.record import Decider, pack_columns
-from service.store.atomic import write_atomically
-from service.store.repository import Repository
-from service.tables.chips import OutcomeFile
-from service.tables.reading import read_training_chips
-from service.training.options import Options
-from service.training.simulation import (
+from chipqa.files.options import ReadOptions
+from chipqa.files.reading import read_to_train
+from chipqa.log.chips import Chip
+from chipqa.log.database import Database
+from chipqa.log.latest import latest_decisions
+from chipqa.log.outcomes import Outcome, add_outcomes
+from chipqa.log.query import DecisionQuery
+from chipqa.log.record import Decider, pack_columns
+from chipqa.store.atomic import write_atomically
+from chipqa.store.repository import Repository
+from chipqa.training.options import Options
+from chipqa.training.simulation import (
     SimulatedLot,
     burn_in_results,
     datalog,
     simulated_chips,
     simulated_lot,
 )
+from service.cli.training_run import train_and_save
 
 _PAST_LOTS, _LOT_ON_THE_LINE = (1, 2, 3, 4), 5
 _ESCAPE_COST = 10.0
@@ -43,10 +42,9 @@ def train_on_wafers(models_dir: Path, folder: Path, log_url: str) -> None:
         write_atomically(path, datalog(lot).encode())
     write_atomically(burn_in, burn_in_results(lots).encode())
 
-    chips = read_training_chips(paths, outcomes=OutcomeFile(burn_in))
-    chips.notes.insert(0, "These chips are simulated.")
+    chips = read_to_train(paths, ReadOptions(labels=burn_in)).noting("These chips are simulated.")
     repository, options = Repository(models_dir, "wafers"), Options(escape_cost=_ESCAPE_COST)
-    train_and_save(chips, options, repository, progress_lines(), promote=True)
+    train_and_save(chips, options, repository, promote=True)
     with closing(Database(log_url)) as database:
         _run_on_the_line(database, repository, simulated_lot(_LOT_ON_THE_LINE))
 

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from chipqa.core.errors import InputError
+from chipqa.core.text import counted
+from chipqa.log.query import DecisionQuery
+from chipqa.store.atomic import replacing
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
-from service.decisions.query import DecisionQuery
-from service.errors import InputError
-from service.store.atomic import replacing
-from service.text import counted
 
 Format = Literal["csv", "parquet"]
 _FORMAT_OF_ENDING: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
@@ -36,7 +36,7 @@ def export(
     _models: Annotated[Path | None, Option("--models", hidden=True)] = None,  # as every command
 ) -> None:
     """Write decisions as CSV or Parquet, oldest first."""
-    from service.decisions.export import Export
+    from chipqa.log.export import Export
 
     times = parse_time(since), parse_time(until)
     query = DecisionQuery.of(*times, name, lot, chip_id=chip_id, wafer=wafer)

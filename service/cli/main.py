@@ -1,15 +1,17 @@
 """The `chipqa` command. Commands import their work when run, so that each loads only its own."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 import typer
 
+from chipqa.core.errors import InputError, wording
+from chipqa.log.errors import LogUnavailableError
 from service.cli import decisions, demo, export, models, outcomes, score, serve, train
-from service.decisions.errors import LogUnavailableError
-from service.errors import InputError
+from service.cli.options import as_flag
 
 app = typer.Typer(
     help="Learn from past microchips' test scores which ones to accept.",
@@ -32,10 +34,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows gives a pipe or a file the local code page, which may lack a test's name.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Arrow's own allocator asks for huge pages, and clearing them took as long as parsing a file.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # As an exception, so that half-written files are removed.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(arguments, prog_name="chipqa")
+        with wording(as_flag):
+            app(arguments, prog_name="chipqa")
     except (InputError, LogUnavailableError, OSError) as error:
         _fail(str(error))
     except ModuleNotFoundError as error:

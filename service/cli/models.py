@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
+from chipqa.core.errors import InputError
+from chipqa.core.text import percent, printable
+from chipqa.store.repository import NAME as NAME_PATTERN
+from chipqa.store.repository import Repository
 from service.cli.compare import compare
 from service.cli.options import MODELS_DIR, NAME, Json, ModelsDir, Name
-from service.errors import InputError
-from service.store.repository import NAME as NAME_PATTERN
-from service.store.repository import Repository
-from service.text import percent, printable
 
 app = typer.Typer(help="List, promote, roll back and compare versions.", no_args_is_help=True)
 

@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from service.api.settings import Settings
-from service.errors import InputError
-from service.tables.chips import OutcomeFile
 
 MODELS_DIR = Settings.models_dir
 NAME = Settings.model
@@ -42,12 +40,7 @@ Unlisted = Annotated[
 ]
 
 
-def outcome_file(
-    labels: Path | None, label: str | None, accept: str | None, unlisted: str | None
-) -> OutcomeFile | None:
-    """From --labels, --outcome-label, --outcome-accept and --unlisted."""
-    if labels is not None:
-        return OutcomeFile(labels, label, accept, unlisted_good=unlisted == "good")
-    if (label, accept, unlisted) != (None, None, None):
-        raise InputError("--outcome-label, --outcome-accept and --unlisted need --labels FILE")
-    return None
+def as_flag(name: str, value: str | None) -> str:
+    """How the command line words a parameter that the library names."""
+    flag = "--lambda" if name == "regularization" else f"--{name.replace('_', '-')}"
+    return flag if value is None else f"{flag}{'=' if value.startswith('-') else ' '}{value}"

@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError
+from chipqa.core.identity import canonical_id
+from chipqa.core.text import counted, printable
+from chipqa.log.chips import MAX_STAGE, Chip
+from chipqa.log.query import DecisionQuery
+from chipqa.log.receipt import Receipt
+from chipqa.model.decision import ACCEPTS
 from service.api.limits import MAX_IDENTIFIER
 from service.cli.decisions import open_log
 from service.cli.options import Encoding, Json
-from service.decisions.chips import MAX_STAGE, Chip
-from service.decisions.query import DecisionQuery
-from service.decisions.receipt import Receipt
-from service.errors import InputError
-from service.identity import canonical_id
-from service.tables.chips import OutcomeFile, Outcomes
-from service.text import counted, printable
 
 if TYPE_CHECKING:
-    from service.decisions.database import Database
-    from service.decisions.outcomes import Outcome
+    from chipqa.log.database import Database
+    from chipqa.log.outcomes import Outcome
 
 app = typer.Typer(help="Record what became of chips after their decision.", no_args_is_help=True)
 
@@ -58,8 +59,8 @@ def add(
     _name: Annotated[str | None, Option("--name", hidden=True)] = None,
 ) -> None:
     """Record later verdicts, as from final test or burn-in. Adding a file again changes nothing."""
-    from service.decisions.outcomes import add_outcomes
-    from service.tables.reading import read_outcomes
+    from chipqa.files.reading import read_outcomes
+    from chipqa.log.outcomes import add_outcomes
 
     if unlisted and lot is None:
         raise InputError(
@@ -68,9 +69,11 @@ def add(
         )
     new: list[Outcome] = []
     for file in files:
-        read = read_outcomes(OutcomeFile(file, label, accept, returns or bool(unlisted)), encoding)
+        read = read_outcomes(
+            file, label=label, accept=accept, returns=returns or bool(unlisted), encoding=encoding
+        )
         new += _outcomes(file, read, stage, lot, wafer)
-        for note in read.notes:
+        for note in read.reading.notes:
             print(printable(note), file=sys.stderr)
     with open_log() as database:
         receipt = add_outcomes(database, new)
@@ -91,15 +94,14 @@ def add(
 
 
 def _outcomes(
-    file: Path, read: Outcomes, stage: str | None, lot: str | None, wafer: str | None
+    file: Path, read: Chips, stage: str | None, lot: str | None, wafer: str | None
 ) -> list["Outcome"]:
-    from service.decisions.outcomes import Outcome
+    from chipqa.log.outcomes import Outcome
 
     given = {"lot": lot, "wafer": wafer, "stage": stage}
     columns: dict[str, Sequence[Any]] = {}
     for field in (*Chip._fields, "stage"):
-        cells = read.stage if field == "stage" else read.identity.get(field)
-        values = [None] * len(read.good) if cells is None else cells.to_pylist()
+        values = read.identity[field].tolist()
         columns[field] = _filled(file, field, values, given.get(field))
     *identity, stages = columns.values()
     chips = list(map(Chip, *identity))
@@ -117,7 +119,7 @@ def _filled(file: Path, field: str, values: list[Any], given: str | None) -> lis
     for value in {*values, given}:
         if isinstance(value, str) and (len(value) > longest or "\0" in value):
             raise InputError(f"{value[:20]!r}... is no {field}: at most {longest} plain characters")
-        if given and value and canonical_id(value).casefold() != canonical_id(given).casefold():
+        if given and value and canonical_id(value.casefold()) != canonical_id(given.casefold()):
             raise InputError(f"{file} names the {field} {value!r}, and --{field} says {given!r}")
     return [value or given for value in values] if given else values
 
@@ -126,14 +128,14 @@ def _add_unlisted(
     database: "Database", listed: Sequence["Outcome"], stage: str | None, query: DecisionQuery
 ) -> int:
     """Only accepted chips with no outcome yet: one that an earlier list named stays bad."""
-    from service.decisions.latest import latest_chips
-    from service.decisions.outcomes import Outcome, add_outcomes
+    from chipqa.log.latest import latest_chips
+    from chipqa.log.outcomes import Outcome, add_outcomes
 
     stage = stage or (listed[-1].stage if listed else "")
     new = []
     for block in latest_chips(database, query):
         chips = map(Chip, *map(block.identity, Chip._fields))
-        unknown = compress(chips, ~(block.good | block.bad) & (block.reasons == 0))
+        unknown = compress(chips, ~(block.good | block.bad) & ACCEPTS[block.reasons])
         new += [Outcome(key, stage, good=True) for chip in unknown if (key := chip.key)]
     return add_outcomes(database, new).recorded
 
@@ -147,7 +149,7 @@ def _as_text(receipt: Receipt) -> str:
 
 def _of_unmatched(receipt: Receipt, database: "Database") -> str:
     """With an example from each side, which shows how they name chips differently."""
-    from service.decisions.search import page
+    from chipqa.log.search import page
 
     rows, _ = page(database, DecisionQuery(), 1, None)
     logged = rows and (str(Chip(*map(rows[0].get, Chip._fields))) or "unnamed")

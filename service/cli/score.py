@@ -1,18 +1,20 @@
 """`chipqa score`: decide the chips in files, without a server."""
 
-import csv
-import io
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import repeat
-from math import isnan
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
+from chipqa.core.chips import Chips
+from chipqa.core.specs import NO_TEST, TestSpec
+from chipqa.core.text import counted, printable
+from chipqa.files.options import Expected, ReadOptions
+from chipqa.model.datalogs import decide_chips, differences, tester_verdicts
+from chipqa.model.decision import REASONS, Decisions, Model, Reason
+from chipqa.store.repository import Repository
 from service.cli.options import (
     MODELS_DIR,
     NAME,
@@ -25,19 +27,9 @@ from service.cli.options import (
     OutcomeAccept,
     OutcomeLabel,
     Unlisted,
-    outcome_file,
 )
-from service.model.arrays import Flags
-from service.model.decision import NO_TEST, REASONS, VERDICTS, Decisions
-from service.store.artifact import Profile
-from service.store.repository import Repository
-from service.tables.chips import Identity, Labels, ScoringChips, has_any_score
-from service.tables.spreadsheet import as_text
-from service.text import counted, printable
 
-_BLOCK_CHIPS = 20_000
 _LISTED_TESTS = 20
-_PLACE = ("lot", "wafer", "x", "y", "site")
 
 
 def score(
@@ -58,73 +50,32 @@ def score(
     name: Name = NAME,
 ) -> None:
     """Decide every chip in the files, and write CSV to standard output."""
-    from service.tables.reading import read_chips_to_score
+    from chipqa.files.output import as_csv, decision_columns
+    from chipqa.files.reading import read_to_decide
 
     artifact = Repository(models, name).load(version)
-    model = artifact.model
-    chips = read_chips_to_score(
-        files,
-        artifact.profiles,
-        frozenset(model.required),
-        label=label,
-        accept=accept,
-        encoding=encoding,
-        trained_on=artifact.training,
-        outcomes=outcome_file(labels, outcome_label, outcome_accept, unlisted),
-    )
-    decisions = model.decide(chips.scores)
-    for block in _csv_blocks(chips, decisions, model.tests):
+    later = labels, outcome_label, outcome_accept, unlisted
+    options = ReadOptions(label, accept, (), (), None, encoding, *later)
+    chips = read_to_decide(files, Expected.by(artifact), options)
+    decisions = decide_chips(artifact.model, chips)
+    for block in as_csv(decision_columns(chips, decisions)):
         sys.stdout.buffer.write(block.encode())  # UTF-8, whatever the locale
     sys.stdout.buffer.flush()
 
-    accepted, measured = decisions.accepted, has_any_score(chips.scores)
     report = [
-        *chips.notes,
-        f"Model {name}, version {artifact.version}, accepted {accepted.sum():,} of "
-        f"{len(accepted):,} chips.",
-        *_rejects(decisions.take(measured), artifact.profiles),
+        *chips.reading.notes,
+        *differences(artifact.model, chips),
+        f"Model {name}, version {artifact.version}, accepted {decisions.accepted.sum():,} of "
+        f"{len(chips):,} chips.",
+        *_rejects(decisions.take(chips.measured), chips.tests),
+        *_unmeasured(artifact.model, chips, decisions),
     ]
-    if unmeasured := int(np.count_nonzero(~measured)):
-        report.append(
-            f"Rejected {counted(unmeasured, 'chip')} with no score at all, counted apart."
-        )
-    if chips.labels:
-        report += _comparison(accepted, chips.labels, measured)
-    print(*report, sep="\n", file=sys.stderr)
+    if chips.truth.given.any():
+        report += _comparison(artifact.model, chips, decisions)
+    print(*map(printable, report), sep="\n", file=sys.stderr)
 
 
-def _csv_blocks(chips: ScoringChips, decisions: Decisions, tests: Sequence[str]) -> Iterator[str]:
-    yield ",".join(("chip_id", "decision", "probability", "reason", "failed_test", *_PLACE)) + "\n"
-    names = dict(enumerate(map(_safe, tests))) | {NO_TEST: ""}
-    for start in range(0, len(chips.ids), _BLOCK_CHIPS):
-        block = slice(start, start + _BLOCK_CHIPS)
-        reasons, probabilities, failed_tests = (values[block].tolist() for values in decisions)
-        columns = [
-            map(_safe, chips.ids[block]),
-            map(VERDICTS.__getitem__, reasons),
-            ("" if isnan(probability) else probability for probability in probabilities),
-            map(REASONS.__getitem__, reasons),
-            map(names.__getitem__, failed_tests),
-            *(_cells(chips.identity, field, block) for field in _PLACE),
-        ]
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=False))
-        yield text.getvalue()
-
-
-def _cells(identity: Identity, field: str, block: slice) -> Iterator[str]:
-    if field not in identity:
-        return repeat("")
-    values = identity[field][block].to_pylist()
-    cells = {value: "" if value is None else _safe(str(value)) for value in set(values)}
-    return map(cells.__getitem__, values)
-
-
-def _safe(text: str) -> str:
-    return text if text.isalnum() else as_text(printable(text))
-
-
-def _rejects(decisions: Decisions, tests: Sequence[Profile]) -> Iterator[str]:
+def _rejects(decisions: Decisions, tests: Sequence[TestSpec]) -> Iterator[str]:
     reasons = Counter(decisions.reasons[~decisions.accepted].tolist())
     if reasons:
         yield "Rejects by reason:"
@@ -133,21 +84,42 @@ def _rejects(decisions: Decisions, tests: Sequence[Profile]) -> Iterator[str]:
     if failed:
         yield "Rejects by failed test:"
         ranked = failed.most_common()
-        for test, count in ranked[:_LISTED_TESTS]:
-            name, title = tests[test].name, tests[test].title
-            yield printable(f"  {count:>7,}  {name}" + (f" ({title})" if title else ""))
+        yield from (f"  {count:>7,}  {tests[test]}" for test, count in ranked[:_LISTED_TESTS])
         if rest := [count for _, count in ranked[_LISTED_TESTS:]]:
             yield f"  {sum(rest):>7,}  {counted(len(rest), 'other test')}"
 
 
-def _comparison(accepted: Flags, labels: Labels, measured: Flags) -> Iterator[str]:
+def _unmeasured(model: Model, chips: Chips, decisions: Decisions) -> Iterator[str]:
+    unmeasured = ~chips.measured
+    rejected = unmeasured & ~decisions.accepted
+    if trusted := int((unmeasured & decisions.accepted).sum()):
+        yield f"Accepted {counted(trusted, 'chip')} with no score at all, on the tester's word."
+    if count := int(rejected.sum()):
+        yield f"Rejected {counted(count, 'chip')} with no score at all, counted apart."
+    if passed := int((rejected & tester_verdicts(model, chips).good).sum()):
+        yield (
+            f"The tester passed {passed:,} of those, but this model cannot judge them. To take the "
+            "tester's word, train it with --unmeasured accept."
+        )
+
+
+def _comparison(model: Model, chips: Chips, decisions: Decisions) -> Iterator[str]:
+    """Of the scores alone, or a model would be credited with what only the tester stops."""
+    labels, measured = chips.truth, chips.measured
+    has_verdicts = (decisions.reasons == Reason.tester_fail).any()
+    accepted = (
+        decide_chips(model, chips, by_scores_alone=True) if has_verdicts else decisions
+    ).accepted
     yield f"Against the label {labels.column}, where {labels.accept} means good:"
-    for mistake, wrong, chips, fate in (
+    for mistake, wrong, among, fate in (
         ("escapes", accepted, labels.bad & measured, "bad chips accepted"),
         ("overkill", ~accepted, labels.good & measured, "good chips rejected"),
     ):
-        count, total = (wrong & chips).sum(), chips.sum()
+        count, total = (wrong & among).sum(), among.sum()
         share = f" ({count / total:.2%})" if total else ""
         yield f"  {mistake:<9} {count:,} of {total:,} {fate}{share}"
-    if unlabelled := (measured & ~(labels.good | labels.bad)).sum():
+    if unlabelled := (measured & ~labels.given).sum():
         yield f"  no label  {unlabelled:,}"
+    if stopped := int((accepted & ~decisions.accepted).sum()):
+        more = counted(stopped, "more chip")
+        yield f"That is by the scores alone. The tester's verdict stopped {more}."

@@ -29,13 +29,13 @@ def serve(
 
 def prepare(models: Path, name: str, host: str, port: int) -> None:
     """Hand the options to the workers, and find mistakes while they can be told in one line."""
+    from chipqa.store.repository import Repository
     from service.api.server.run import check_address
     from service.api.settings import Settings
-    from service.store.repository import Repository
 
     os.environ.update(CHIPQA_MODELS_DIR=str(models), CHIPQA_MODEL=Repository(models, name).name)
     if url := Settings.from_environment().decision_log:
-        from service.decisions.database import Database
+        from chipqa.log.database import Database
 
         Database(url).close()
     check_address(host, port)

@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
+from chipqa.core.errors import InputError
+from chipqa.files.options import ReadOptions
+from chipqa.log.query import DecisionQuery
+from chipqa.store.repository import Repository
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
     MODELS_DIR,
@@ -21,17 +25,12 @@ from service.cli.options import (
     OutcomeAccept,
     OutcomeLabel,
     Unlisted,
-    outcome_file,
 )
-from service.cli.progress import progress_lines
-from service.decisions.query import DecisionQuery
-from service.errors import InputError
-from service.store.repository import Repository
 
 if TYPE_CHECKING:
-    from service.tables.chips import TrainingChips
-    from service.training.inheritance import Parent
-    from service.training.options import Options
+    from chipqa.core.chips import Chips
+    from chipqa.training.inheritance import Parent
+    from chipqa.training.options import Options
 
 Number = TypeVar("Number", int, float)
 
@@ -66,6 +65,10 @@ def train(
     pat: Annotated[
         float | None, Option(metavar="K", help="Part average testing, at K sigma; 6 is usual.")
     ] = None,
+    unmeasured: Annotated[
+        Literal["accept", "reject"] | None,
+        Option(help="A chip with no score that the tester passed. By default, by the model."),
+    ] = None,
     encoding: Encoding = None,
     labels: LabelsFile = None,
     outcome_label: OutcomeLabel = None,
@@ -97,7 +100,7 @@ def train(
     name: Name = NAME,
 ) -> None:
     """Learn from past chips which to accept, and save the model as a new version."""
-    from service.training.options import Options
+    from chipqa.training.options import Options
 
     repository = Repository(models, name)
     options = Options(
@@ -113,9 +116,10 @@ def train(
         max_escape_rate=max_escape_rate,
         retest_band=retest_band,
         pat=pat,
+        unmeasured=unmeasured,
     )
     named, excluded = _names("--tests", tests), _names("--exclude", exclude)
-    progress, parent = progress_lines(), None
+    parent = None
     if from_log:
         of_files = label, accept, tests, exclude, limits, encoding, labels
         if files or any((*of_files, outcome_label, outcome_accept)):
@@ -128,30 +132,22 @@ def train(
     elif lot or since or until:
         raise InputError("--lot, --since and --until choose logged chips; add --from-log")
     else:
-        from service.tables.reading import read_training_chips
+        from chipqa.files.reading import read_to_train
 
-        chips = read_training_chips(
-            files or [],
-            label=label,
-            accept=accept,
-            tests=named,
-            exclude=excluded,
-            limits=limits,
-            encoding=encoding,
-            outcomes=outcome_file(labels, outcome_label, outcome_accept, unlisted),
+        later = labels, outcome_label, outcome_accept, unlisted
+        chips = read_to_train(
+            files or [], ReadOptions(label, accept, named, excluded, limits, encoding, *later)
         )
 
     from service.cli.training_run import train_and_save
 
-    train_and_save(
-        chips, options, repository, progress, promote=promote, as_json=as_json, parent=parent
-    )
+    train_and_save(chips, options, repository, promote=promote, as_json=as_json, parent=parent)
 
 
 def _from_log(
     repository: Repository, query: DecisionQuery, options: "Options", unlisted_good: bool
-) -> tuple["TrainingChips", "Options", "Parent"]:
-    from service.decisions.training_set import deciding_version, logged_training_set
+) -> tuple["Chips", "Options", "Parent"]:
+    from chipqa.log.training_set import deciding_version, logged_training_set
 
     with open_log() as database:
         deciding = deciding_version(database, query, repository)

@@ -1,43 +1,112 @@
-"""One run of training: fit, save the version with its report, promote it, and say so."""
+"""One run of training from the command line: fit, save, and say how it went."""
 
 import json
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from time import monotonic
+from typing import Any
 
-from service.cli.train_output import Saved, as_object, as_text, promote_command
-from service.store.atomic import write_atomically
-from service.store.repository import Repository
-from service.tables.chips import TrainingChips
-from service.training import trainer
-from service.training.inheritance import Parent
-from service.training.options import Options
-from service.training.report import Report
-from service.training.selection import Progress
+from chipqa.core.chips import Chips
+from chipqa.core.text import printable
+from chipqa.store.repository import Repository
+from chipqa.training import summary, trainer
+from chipqa.training.inheritance import Parent
+from chipqa.training.options import Options
+from chipqa.training.saving import Saved, save
+from chipqa.training.summary import row
+from chipqa.training.trainer import TrainingRun
+from service.cli.options import MODELS_DIR, NAME
 
 
 def train_and_save(
-    chips: TrainingChips,
+    chips: Chips,
     options: Options,
     repository: Repository,
-    progress: Progress = lambda _: None,
     *,
     promote: bool,
     as_json: bool = False,
     parent: Parent | None = None,
 ) -> None:
+    progress = progress_lines()
     run = trainer.train(chips, options, progress, parent)
     progress("drawing the report")
-    # The report is drawn and written first, so that no version goes live without one.
-    report, version = Report(chips, run), run.artifact.version
-    path, command = repository.save(run.artifact), promote_command(repository, version)
-
-    def write_report() -> None:
-        page = report.page(repository.name, repository.readable_live_version(), command)
-        write_atomically(path.with_suffix(".html"), page.encode())
-
-    write_report()
-    if promote or run.objection is None:
-        live = repository.promote(version, only_if_first=not promote)
-        write_report()
+    command = promote_command(repository, run.artifact.version)
+    saved = save(run.artifact, run, repository, command, promote=promote)
+    if as_json:
+        print(json.dumps({"model": repository.name} | _as_object(run, saved)))
     else:
-        live = repository.live_version() == version
-    saved = Saved(repository, chips, run, live)
-    print(json.dumps(as_object(saved)) if as_json else as_text(saved))
+        print(summary.as_text(run.artifact, run))
+        print(printable(f"{'Saved':<14}{saved.path}"))
+        print(printable(f"{'Report':<14}{saved.report}"))
+        print(*_standing(run, saved, repository.name, command), sep="\n")
+
+
+def progress_lines(quiet_seconds: float = 3.0) -> Callable[[str], None]:
+    """On standard error, once a run has taken more than a few seconds."""
+    started = monotonic()
+    due = started + quiet_seconds
+
+    def say(step: str) -> None:
+        nonlocal due
+        if (now := monotonic()) >= due:
+            print(f"[{now - started:4.0f} s] {step}", file=sys.stderr, flush=True)
+            due = now + 1
+
+    return say
+
+
+def promote_command(repository: Repository, version: str) -> str:
+    command, folder = ["chipqa", "models", "promote", version], repository.folder.parent
+    command += ["--models", str(folder)] * (folder != MODELS_DIR)
+    command += ["--name", repository.name] * (repository.name != NAME)
+    return shlex.join(command)
+
+
+def _as_object(run: TrainingRun, saved: Saved) -> dict[str, Any]:
+    artifact = run.artifact
+    training, good_outliers = artifact.training, int((run.outliers & run.chips.good).sum())
+    return {
+        "version": artifact.version,
+        "path": str(saved.path),
+        "report": str(saved.report),
+        "live": saved.live,
+        "objection": run.objection,
+        "chips": training.chips,
+        "good": training.good,
+        "bad": training.chips - training.good,
+        "unmeasured": run.unmeasured,
+        "outcomes": run.chips.reading.joined,
+        "label": training.label,
+        "accept": training.accept,
+        "tests": artifact.model.required,
+        "fitted_tests": artifact.feature_map.tests,
+        "known_tests": artifact.model.tests,
+        "ranking": [rank.model_dump() for rank in artifact.ranking],
+        "left_out": [asdict(group) for group in (*run.no_outcome, *run.left_out)],
+        "wild": {"good": good_outliers, "bad": int(run.outliers.sum()) - good_outliers},
+        "held_out": run.held_out,
+        "degree": artifact.feature_map.degree,
+        "lambda": training.regularization,
+        "blended": run.selection.blended if run.selection else 0,
+        "cost": training.cost,
+        "iterations": len(run.selection.fit.history) - 1 if run.selection else 0,
+        "training_accuracy": training.accuracy,
+        "threshold": artifact.threshold,
+        "retest_band": artifact.retest_band,
+        "evaluation": artifact.evaluation and artifact.evaluation.model_dump(),
+        "notes": summary.remarks(artifact, run),
+    }
+
+
+def _standing(run: TrainingRun, saved: Saved, name: str, command: str) -> list[str]:
+    objection = run.objection
+    if saved.live:
+        warning = [row("Warning", f"It is live, but {objection}.")] if objection else []
+        return [row("Live", f"Version {saved.version} now decides for {name!r}."), *warning]
+    why = f"Held back because {objection}" if objection else "Another version stays live"
+    return [
+        row("Not live", f"{why}. To put this one on the line{' anyway' * bool(objection)}:"),
+        " " * 14 + printable(command),
+    ]

@@ -1,7 +1,7 @@
 import pytest
 
+from chipqa.core.errors import InputError
 from service.api.settings import Settings
-from service.errors import InputError
 from tests.serving import GOOD, in_process
 
 pytestmark = pytest.mark.anyio

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from service.model.regression import Regression
+from chipqa.model.regression import Regression
 from tests.artifacts import limited_model, publish
 from tests.serving import in_process
 

@@ -7,9 +7,11 @@ from math import isinf, isnan, nan
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from chipqa.core.verdicts import KnownBins
+from chipqa.model.tester import TesterRules
 from tests.artifacts import limited_model, publish, random_model
 from tests.model.order import CHIPS, REQUIRED, TESTS, expected
 from tests.serving import Server
@@ -26,6 +28,8 @@ def http(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paths")
     publish(folder / "models", random_model(2, 6, threshold=0.4, retest_band=0.05), "plain")
     publish(folder / "models", limited_model(threshold=0.4, retest_band=0.1), "limited")
+    tester = TesterRules(KnownBins("bin", frozenset("1"), None), "accept", frozenset())
+    publish(folder / "models", limited_model(tester=tester), "binned")
     with Server(folder, "--models", "models") as server:
         server.http.folder = folder
         yield server.http
@@ -124,6 +128,41 @@ def test_routes_keep_the_order_of_a_decision_and_log_the_scores_as_sent(http, ch
     logged = {t: None if isnan(x) else json.dumps(x) if isinf(x) else x for t, x in chip.items()}
     rows = http.get("/decisions?model=limited&limit=3").json()["decisions"]
     assert [(outcome(row), row["scores"]) for row in rows] == [(found, logged)] * 3
+
+
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    chip=CHIPS | st.sampled_from([{}, {"idd": nan}]),
+    passed=st.sampled_from([True, False, None]),
+    chip_bin=st.sampled_from([1, "01", 7, None]),
+)
+def test_every_way_in_obeys_the_tester(http, chipqa, chip, passed, chip_bin):
+    verdict = False if passed is False or chip_bin == 7 else passed or chip_bin and True
+    wanted = expected(chip, passed=verdict)
+    assume(verdict is not None and wanted[0] != "absent")
+    body = {"scores": chip, "passed": passed, "bin": chip_bin}
+    found = outcome(http.post("/predict?model=binned", content=json.dumps(body)).json())
+    assert (found[0], found[2:]) == (wanted[0] in ("above_threshold", "tester_pass"), wanted)
+    row = http.get("/decisions?model=binned&limit=1").json()["decisions"][0]
+    assert (row["passed"], row["bin"]) == (passed, chip_bin and str(chip_bin))
+    assert outcome(http.post("/trial?model=binned", content=json.dumps(body)).json()) == found
+    batch = http.post("/predict/batch?model=binned", content=json.dumps({"chips": [body]}))
+    assert outcome(batch.json()["results"][0]) == found
+
+    inputs = [{"name": t, "datatype": "FP64", "shape": [1], "data": [x]} for t, x in chip.items()]
+    for name, kind, value in (
+        ("passed", "BOOL", passed),
+        ("bin", "BYTES", chip_bin and str(chip_bin)),
+    ):
+        inputs += [{"name": name, "datatype": kind, "shape": [1], "data": [value]}] * (
+            value is not None
+        )
+    answer = http.post("/v2/models/binned/infer", content=json.dumps({"inputs": inputs})).json()
+    assert [output["data"][0] for output in answer["outputs"]] == list(found[:3])
+
+    whole = dict.fromkeys(TESTS, nan) | chip
+    (row,) = by_command(http, "binned", [whole | {"bin": 1 if verdict else 7}], chipqa)
+    assert (row[2], row[3] or None) == expected(whole, passed=verdict)
 
 
 @settings(max_examples=15)

@@ -3,7 +3,7 @@
 import pytest
 from scipy.special import expit
 
-from service.store.repository import Repository
+from chipqa.store.repository import Repository
 from tests.artifacts import disc_model, publish
 from tests.serving import GOOD, Server, chip_numbers, in_process, metric, stations, wait_until
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from service.decisions.chips import Chip
-from service.decisions.database import Database
-from service.decisions.outcomes import Outcome, add_outcomes
+from chipqa.log.chips import Chip
+from chipqa.log.database import Database
+from chipqa.log.outcomes import Outcome, add_outcomes
 from tests.artifacts import disc_model, limited_model, publish
-from tests.decisions.logs import chip, records_of
+from tests.log.logs import chip, records_of
 
 # test1 and the later verdict. Both versions accept 0, only the live one 0.6, and neither 1.
 CHIPS = [(0, True)] * 5 + [(0, False), (1, False)] + [(0.6, False)] * 7 + [(0.6, True), (0.6, None)]

@@ -7,8 +7,8 @@ import json
 import numpy as np
 import pytest
 
-from service.store.repository import Repository
-from tests.tables.samples import INPUTS, save
+from chipqa.store.repository import Repository
+from tests.files.samples import INPUTS, save
 
 DATALOGS = INPUTS / "datalogs"
 FIXED = ("--degree", "2", "--lambda", "1")

@@ -6,8 +6,8 @@ from contextlib import closing
 import pyarrow.parquet as parquet
 import pytest
 
-from service.decisions.database import Database
-from tests.decisions.logs import chip, records_of
+from chipqa.log.database import Database
+from tests.log.logs import chip, records_of
 
 IDS = ["=1+1", 'a,"b"\nµ', "plain"]
 

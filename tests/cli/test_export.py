@@ -6,8 +6,8 @@ from math import inf
 import pyarrow.parquet as parquet
 import pytest
 
-from service.decisions.database import Database
-from tests.decisions.logs import records_of
+from chipqa.log.database import Database
+from tests.log.logs import records_of
 
 
 @pytest.fixture(autouse=True)

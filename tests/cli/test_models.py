@@ -2,11 +2,12 @@ import json
 
 import pytest
 
-from service.decisions.database import Database
-from service.store.artifact import Estimate, Evaluation
-from service.store.repository import Repository
+from chipqa.core.binomial import Estimate
+from chipqa.log.database import Database
+from chipqa.store.artifact import Evaluation
+from chipqa.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model, limited_model, model_of, publish
-from tests.decisions.logs import chip, records_of
+from tests.log.logs import chip, records_of
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from service.decisions.database import Database
-from tests.decisions.logs import chip, records_of
+from chipqa.log.database import Database
+from tests.log.logs import chip, records_of
 
 
 @pytest.fixture(autouse=True)

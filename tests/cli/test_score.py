@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from chipqa.store.repository import Repository
 from service.cli.main import main
-from service.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model, limited_model, publish
 
 HEADER = ["chip_id", "decision", "probability", "reason", "failed_test"]

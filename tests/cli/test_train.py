@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from chipqa.store.repository import Repository
 from service.cli.demo_models import train_on_two_tests
 from service.cli.main import main
-from service.cli.progress import progress_lines
-from service.store.repository import Repository
+from service.cli.training_run import progress_lines
 from tests.training.chips import ring
 
 QUICK = "--degree", "2", "--lambda", "0.1"

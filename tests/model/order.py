@@ -15,8 +15,10 @@ def single(value):
     return struct.unpack("f", struct.pack("f", value))[0]
 
 
-def expected(sent, threshold=0.5, retest_band=0.0):
+def expected(sent, threshold=0.5, retest_band=0.0, passed=None):
     """(reason, failed test) for scores by name, or ("absent", the tests)."""
+    if passed is not None and all(map(isnan, sent.values())):
+        return "tester_pass" if passed else "tester_fail", None
 
     def beyond_limit(test, score):
         low, high = LIMITS[test]
@@ -32,6 +34,8 @@ def expected(sent, threshold=0.5, retest_band=0.0):
         for test in TESTS:
             if test in sent and applies(test, sent[test]):
                 return reason, test
+    if passed is False:
+        return "tester_fail", None
     if absent := [test for test in REQUIRED if test not in sent]:
         return "absent", absent
     for test, (low, high) in RANGES.items():

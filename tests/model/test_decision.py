@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from service.model.decision import REASONS
+from chipqa.model.decision import REASONS
 from tests.artifacts import disc_model, model_of, random_model
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from service.model.explanation import explain
+from chipqa.model.regression import explain
 from tests.artifacts import disc_model, random_model
 
 

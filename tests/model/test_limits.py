@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.model.decision import REASONS, AbsentScoresError
+from chipqa.model.decision import REASONS, AbsentScoresError
 from tests.artifacts import limited_model
 from tests.model.order import CHIPS, TESTS, expected
 

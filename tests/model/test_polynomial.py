@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from service.model.polynomial import Polynomial, term_count
+from chipqa.model.polynomial import Polynomial, term_count
 
 
 def test_two_tests_follow_the_documented_order():

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from service.model.explanation import explain
-from service.model.splines import Spline, SplineMap
-from service.store.codec import decode, encode
-from service.store.regression import load_regression, regression_sections
+from chipqa.model.regression import explain
+from chipqa.model.splines import Spline, SplineMap
+from chipqa.store.codec import decode, encode
+from chipqa.store.model_config import load_regression, regression_sections
 from tests.artifacts import artifact_of, random_model
 
 

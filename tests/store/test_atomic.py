@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from service.store.atomic import replacing, write_atomically
+from chipqa.store.atomic import replacing, write_atomically
 
 STALLING_COMMAND = """
 import pathlib, signal, sys, time
 from service.cli.main import app, main
-from service.store.atomic import replacing
+from chipqa.store.atomic import replacing
 
 @app.command()
 def stall(path: pathlib.Path):

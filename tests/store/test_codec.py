@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from service.store import codec
-from service.store.codec import ArtifactError
-from service.store.repository import Repository
+from chipqa.store import codec
+from chipqa.store.codec import ArtifactError
+from chipqa.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model
 
 ARTIFACT = artifact_of(disc_model())
@@ -20,7 +20,7 @@ RAW = codec.encode(ARTIFACT)
 def test_joblib_reads_plain_values_and_chipqa_reads_the_same_artifact(tmp_path):
     (tmp_path / "m.joblib").write_bytes(RAW)
     content = joblib.load(tmp_path / "m.joblib")
-    assert (content["format"], content["theta"]) == (2, [2, 0, 0, -4, 0, -4])
+    assert (content["format"], content["theta"]) == (3, [2, 0, 0, -4, 0, -4])
     assert content["feature_map"]["tests"] == ["test1", "test2"]
     assert codec.read(tmp_path / "m.joblib").model_dump() == ARTIFACT.model_dump()
 
@@ -57,7 +57,7 @@ SHARED = [0.0]
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ({"format": 3}, "newer format 3"),
+        ({"format": 4}, "newer format 4"),
         ({"format": 1}, "checksum"),
         ({"weights": [1.0]}, "not a chipqa model"),
         ([1, 2], "not a chipqa model"),
@@ -93,8 +93,8 @@ def test_format_1_still_opens(tmp_path):
     artifact = repository.load()
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
-    opened = artifact.model_dump(exclude_unset=True, exclude={"limits", "migrated_from"})
-    assert opened == stored | {"format": 2}
+    opened = artifact.model_dump(exclude_unset=True, exclude={"limits", "tester", "migrated_from"})
+    assert opened == stored | {"format": 3}
     assert [promotion.version for promotion in repository.promotions()] == [artifact.version]
     features = stored["feature_map"]
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
@@ -108,7 +108,8 @@ def test_format_2_still_opens_and_decides_as_it_did():
     artifact = repository.load()
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
-    assert artifact.model_dump() == stored
+    opened = artifact.model_dump(exclude_unset=True, exclude={"tester"})
+    assert opened == stored | {"format": 3, "migrated_from": "52d9854ef6fb"}
     chips = np.array([[0.2, 1, 1], [6, -1, 0], [1, 2.1, 0], [1, 0, 2.5], [1, 50, 0]])
     reasons, probabilities, failed_tests = artifact.model.decide(chips)
     assert (reasons.tolist(), failed_tests.tolist()) == ([0, 0, 1, 5, 3], [-1, -1, -1, 2, 1])

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from service.errors import InputError
-from service.store.artifact import Source
-from service.store.repository import Repository
+from chipqa.core.errors import InputError
+from chipqa.store.artifact import Source
+from chipqa.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model, publish
 
 

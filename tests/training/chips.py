@@ -1,22 +1,33 @@
 """Seeded chips for the training tests."""
 
 import numpy as np
-import pyarrow as pa
 from scipy.special import expit
 
-from service.model.decision import REASONS
-from service.tables.chips import TestSpec, TrainingChips
-from service.training.options import Options
-from service.training.trainer import train
+from chipqa.core.chips import Chips, Reading
+from chipqa.core.identity import Datalog, Identity
+from chipqa.core.specs import TestSpec
+from chipqa.core.verdicts import Verdicts
+from chipqa.model.decision import REASONS
+from chipqa.training.options import Options
+from chipqa.training.trainer import train
 
 AUTO = {"degree": None, "regularization": None}
 
 
 def chips_of(scores, good, tests=None, identity=None, **fields):
     tests = tests or [TestSpec(f"test{n + 1}") for n in range(scores.shape[1])]
-    identity = {name: pa.chunked_array([values]) for name, values in (identity or {}).items()}
+    columns = {name: np.asarray(values).tolist() for name, values in (identity or {}).items()}
+    if "file" in columns:
+        datalogs = {name: Datalog(name) for name in columns["file"]}
+        columns["datalog"] = map(datalogs.get, columns.pop("file"))
     good = np.asarray(good, dtype=bool)
-    return TrainingChips(tests, scores, good, "result", "pass", identity=identity, **fields)
+    return Chips.of(
+        tests,
+        scores,
+        label=Verdicts(good, ~good, "result", "pass"),
+        identity=Identity.of(len(good), **columns),
+        reading=Reading(**fields),
+    )
 
 
 def ring(count=300, tests=2, seed=0, level=4.0):

@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.errors import InputError
-from service.tables.chips import TestSpec
-from service.training.options import Options
-from service.training.report.summary import remarks
-from service.training.trainer import train
+from chipqa.core.chips import Reading
+from chipqa.core.errors import InputError
+from chipqa.core.specs import TestSpec
+from chipqa.training.options import Options
+from chipqa.training.summary import remarks
+from chipqa.training.trainer import train
 from tests.training.chips import AUTO, chips_of, ring, stop_on_fail, trained, why
 
 ACCEPT = "above_threshold", None
@@ -26,7 +27,7 @@ def test_limits_that_explain_every_verdict_are_the_model(seed, tests):
     assert run.artifact.model.decide(fresh).accepted.tolist() == good.tolist()
     assert (run.artifact.feature_map.tests, run.objection) == ([], None)
     assert run.artifact.evaluation.overkill.value == 0
-    assert "only its limits" in remarks(run)[0]
+    assert "only its limits" in remarks(run.artifact, run)[0]
 
 
 @pytest.mark.parametrize(
@@ -134,9 +135,9 @@ def test_a_limit_that_good_chips_break_is_named_and_holds_the_version_back():
     chips = chips_of(scores, good, [tests[0], replace(tests[1], low_limit=-1.5), *tests[2:]])
     run = train(chips, Options())
     assert f"the low limit -1.5 of test2 ({count} of {good.sum()})" in run.objection
-    run = train(replace(chips, given_limits=frozenset({("test2", "low")})), Options())
+    run = train(replace(chips, reading=Reading(settled=frozenset({("test2", "low")}))), Options())
     assert run.objection is None
-    assert f"the low limit -1.5 of test2 ({count} chips)" in remarks(run)[0]
+    assert f"the low limit -1.5 of test2 ({count} chips)" in remarks(run.artifact, run)[0]
 
 
 def test_limits_that_let_most_bad_chips_through_are_held_back():

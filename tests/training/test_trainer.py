@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from threadpoolctl import threadpool_limits
 
-from service.errors import InputError
-from service.model.decision import Reason
-from service.store import codec
+from chipqa.core.errors import InputError
+from chipqa.model.decision import Reason
+from chipqa.store import codec
 from tests.training.chips import AUTO, ring, trained
 
 

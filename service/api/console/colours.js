@@ -17,7 +17,7 @@ const REASONS = {
 const RAMP = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725"];
 const RAMP_TAIL = 0.02; // at each end, so that a few outliers do not flatten the rest
 
-export const isAccepted = (die) => die.reason === "above_threshold";
+export const isAccepted = (die) => ["above_threshold", "tester_pass"].includes(die.reason);
 
 // `kindOf(die)` is [text, colour]. The commonest kind comes first.
 function byKind(dies, kindOf) {

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import orjson
 
-from service.api.deciding.answer import Version
+from chipqa.core.specs import is_absent
+from chipqa.log.record import Columns, column_of
+from chipqa.model.decision import DECISIONS, REASONS, AbsentScoresError, Decisions
 from service.api.deciding.documents import has_over, load, refuse_repeats, validate
-from service.api.deciding.many import Chips, TooManyChipsError
+from service.api.deciding.many import Batch, TooManyChipsError, Version
 from service.api.errors import JSON, ApiError, Reply, invalid, missing
 from service.api.limits import MAX_CHIPS
-from service.api.schemas import BATCH, IDENTITY_COLUMNS
-from service.decisions.record import Columns, column_of, is_absent
-from service.model.decision import REASONS, VERDICTS, AbsentScoresError, Decisions
+from service.api.schemas import BATCH, FIELD_COLUMNS
 
 
-def read_batch(version: Version, body: bytes, most_chips: int) -> Chips:
+def read_batch(version: Version, body: bytes, most_chips: int) -> Batch:
     if has_over(2 + 2 * MAX_CHIPS, b"{[", body):  # two for the batch, and two for each chip
         raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "chips")
     batch = load(body)
@@ -35,7 +35,7 @@ def read_batch(version: Version, body: bytes, most_chips: int) -> Chips:
     scores_sent = scores.size if is_whole and not others else sum(map(len, sent))
     refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + scores_sent)
     reply = partial(_reply, version, identity.get("chip_id") or [None] * len(sent))
-    return Chips(scores, is_whole, identity, others, reply, _name_absent)
+    return Batch(scores, is_whole, identity, others, reply, _name_absent)
 
 
 def read_by_chip(batch: Any) -> tuple[list[Any], Columns]:
@@ -54,7 +54,7 @@ def read_by_column(batch: Any) -> tuple[list[Any], Columns] | None:
         sent = list(map(itemgetter("scores"), chips))
         if set(map(type, sent)) <= {dict}:
             return sent, {
-                field: IDENTITY_COLUMNS[field].validate_python(column_of(chips, field))
+                field: FIELD_COLUMNS[field].validate_python(column_of(chips, field))
                 for field in set[str]().union(*chips) - {"scores"}
             }
     return None
@@ -72,7 +72,7 @@ def _reply(version: Version, ids: list[Any], decisions: Decisions) -> Reply:
 
 def _results(version: Version, decisions: Decisions, ids: list[Any]) -> list[bytes]:
     """The pieces of a JSON list of `Result`s: a dict for each chip costs twice as much."""
-    heads = [f'}},{{"decision":"{verdict}","probability":'.encode() for verdict in VERDICTS]
+    heads = [f'}},{{"decision":"{verdict}","probability":'.encode() for verdict in DECISIONS]
     middle = b',"reason":"%s","failed_test":%s,"threshold":%a,"chip_id":'
     threshold = float(version.decider.threshold)
     middles = [middle % (reason.encode(), b"null", threshold) for reason in REASONS]

@@ -7,15 +7,16 @@ import numpy as np
 import orjson
 from pydantic import TypeAdapter
 
-from service.api.deciding.answer import Answer
+from chipqa.core.arrays import Floats
+from chipqa.core.specs import is_absent
+from chipqa.log.record import ChipDecision
+from chipqa.model.decision import DECISIONS, REASONS, AbsentScoresError
+from chipqa.model.limits import Violation
+from chipqa.model.regression import explain
 from service.api.deciding.documents import load, refuse_repeats, validate
+from service.api.deciding.many import Answer, decide_sent
 from service.api.errors import JSON, missing
 from service.api.registry import Served
-from service.decisions.record import ChipDecision, is_absent
-from service.model.arrays import Floats
-from service.model.decision import REASONS, VERDICTS, AbsentScoresError
-from service.model.explanation import explain
-from service.model.limits import Fault
 
 
 async def answer_chip(
@@ -31,15 +32,20 @@ async def answer_chip(
     refuse_repeats(body, 1 + len(chip) + len(sent))
     decider, model = served.decider, served.model
     absent = is_absent(np.asarray(scores)) if len(sent) - len(others) < len(scores) else None
-    if absent is not None and np.count_nonzero(absent & model.limits.required):
-        try:
+    verdict = model.tester.verdict(chip.get("passed"), chip.get("bin"))
+    try:
+        if verdict is False or (verdict and isnan(scores[0])):  # else the scores alone decide
+            rows = np.array([scores]), None if absent is None else absent[None]
+            decisions = decide_sent(model, *rows, {"passed": [verdict]}, [others])
+            reason, probability, failed_test = decisions.of_chip(0)
+        elif absent is not None and np.count_nonzero(absent & model.limits.required):
             reason, probability, failed_test = model.decide_one(scores, absent)
-        except AbsentScoresError as error:
-            raise missing(error.tests, "body", "scores") from None
-    else:
-        reason, probability, failed_test = await served.pool.decide_one(scores)
+        else:
+            reason, probability, failed_test = await served.pool.decide_one(scores)
+    except AbsentScoresError as error:
+        raise missing(error.tests, "body", "scores") from None
     answer = {
-        "decision": VERDICTS[reason],
+        "decision": DECISIONS[reason],
         "probability": probability,  # orjson writes NaN as null
         "reason": REASONS[reason],
         "failed_test": served.failed_tests[failed_test],
@@ -58,7 +64,7 @@ def _explanation(served: Served, scores: Floats, probability: float) -> dict[str
     artifact, model = served.artifact, served.model
     if isnan(probability):
         sent = np.flatnonzero(~is_absent(scores))
-        faulty = sent[model.guarded_limits.faults(sent, scores[sent]) != Fault.none]
+        faulty = sent[model.guarded_limits.faults(sent, scores[sent]) != Violation.none]
         offending = [model.tests[test] for test in faulty]
         return {"interval": None, "contributions": None, "offending_tests": offending}
     why = explain(

@@ -12,9 +12,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from service.api.deciding.many import Chips
-from service.model.arrays import Floats
-from service.model.decision import Decisions, Model
+from chipqa.core.arrays import Floats
+from chipqa.model.decision import Decisions, Model
+from service.api.deciding.many import Batch
 
 _MAX_POOLED_SCORES = 16_384  # in one request; beyond it, copying costs more than pooling saves
 _FEW_CHIPS = 12  # up to here, they are quicker one by one
@@ -28,8 +28,8 @@ class Pool:
         self._batches = _Queue(self._decide_batches)
         self.decide_one = _Queue(self._decide_singles).add
 
-    async def decide(self, chips: Chips) -> Decisions:
-        if chips.is_whole and chips.scores.size <= _MAX_POOLED_SCORES:
+    async def decide(self, chips: Batch) -> Decisions:
+        if chips.is_plain and chips.scores.size <= _MAX_POOLED_SCORES:
             return await self._batches.add(chips.scores)
         return chips.decide(self._model)
 

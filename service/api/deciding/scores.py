@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from chipqa.core.arrays import Floats
+from chipqa.core.specs import ABSENT
+from chipqa.model.limits import FEW_TESTS
 from service.api.deciding.documents import validate
 from service.api.schemas import NUMBERS, SCORE_COLUMN, SCORES, UNUSED_SCORES
-from service.decisions.record import ABSENT
-from service.model.arrays import Floats
-from service.model.limits import FEW_TESTS
 
 _BLOCK_SCORES = 16_384  # Python's lists take several times the memory of the array
 

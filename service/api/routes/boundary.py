@@ -9,15 +9,15 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from chipqa.core.arrays import Floats
+from chipqa.core.text import listed
+from chipqa.model.boundary import boundary
+from chipqa.model.decision import Model
+from chipqa.store.artifact import Artifact
 from service.api.errors import invalid
 from service.api.limits import MAX_RESOLUTION
 from service.api.schemas import ModelChoice
 from service.api.state import StateOf
-from service.model.arrays import Floats
-from service.model.boundary import boundary
-from service.model.decision import Model
-from service.store.artifact import Artifact
-from service.text import listed
 
 router = APIRouter(tags=["Models"])
 

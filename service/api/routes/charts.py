@@ -8,14 +8,14 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from chipqa.core.arrays import Floats
+from chipqa.core.errors import InputError
+from chipqa.core.text import listed
+from chipqa.log.query import DecisionQuery
+from chipqa.store.artifact import Artifact, Histogram
 from service.api.errors import invalid
 from service.api.routes.decisions import ChipsQuery, Text, log_url, model_for, opened
 from service.api.state import StateOf
-from service.decisions.query import DecisionQuery
-from service.errors import InputError
-from service.model.arrays import Floats
-from service.store.artifact import Artifact, Histogram
-from service.text import listed
 
 router = APIRouter(tags=["Charts"])
 
@@ -75,7 +75,7 @@ async def lots(state: StateOf, request: Request, query: Annotated[LotsQuery, Que
 
 
 def render_lots(url: str, model: str) -> bytes:
-    from service.decisions.charts import recent_lots
+    from chipqa.monitoring.charts import recent_lots
 
     with opened(url) as database:
         return orjson.dumps({"lots": recent_lots(database, model)})
@@ -95,7 +95,7 @@ async def wafer_map(
 
 
 def render_wafer_map(url: str, query: DecisionQuery, test: str | None) -> bytes:
-    from service.decisions.charts import wafer_map
+    from chipqa.monitoring.charts import wafer_map
 
     try:
         with opened(url) as database:
@@ -123,7 +123,7 @@ async def histogram(
 
 
 def count_line(url: str, query: DecisionQuery, last: int | None, test: str, edges: Floats) -> Any:
-    from service.decisions.charts import histogram
+    from chipqa.monitoring.charts import histogram
 
     try:
         with opened(url) as database:

@@ -14,19 +14,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from chipqa.core.errors import InputError
+from chipqa.log.query import MAX_DECISIONS, DecisionQuery
+from chipqa.model.decision import REASONS
+from chipqa.monitoring.summary import By, Summary, summarize
+from chipqa.store.artifact import Artifact, Evaluation
+from chipqa.store.repository import NAME, Repository
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_IDENTIFIER, MAX_PAGE
 from service.api.registry import Served
 from service.api.state import State, StateOf
-from service.decisions.query import MAX_DECISIONS, DecisionQuery
-from service.decisions.summary import By, Summary, summarize
-from service.errors import InputError
-from service.model.decision import REASONS
-from service.store.artifact import Artifact, Evaluation
-from service.store.repository import NAME, Repository
 
 if TYPE_CHECKING:
-    from service.decisions.database import Database
+    from chipqa.log.database import Database
 
 router = APIRouter(tags=["Decision log"])
 
@@ -132,8 +132,8 @@ async def decisions(
 
 
 def render_page(url: str, query: DecisionQuery, limit: int, cursor: str | None) -> bytes:
-    from service.decisions.outcomes import with_outcomes
-    from service.decisions.search import page
+    from chipqa.log.outcomes import with_outcomes
+    from chipqa.log.search import page
 
     with opened(url) as database:
         rows, cursor = page(database, query, limit, cursor)
@@ -155,7 +155,7 @@ async def summary(
 def render_summary(
     url: str, models: Path, live: Artifact, query: DecisionQuery, last: int | None, by: By | None
 ) -> str:
-    from service.decisions.latest import latest_chips
+    from chipqa.log.latest import latest_chips
 
     name = str(query.model)
     try:
@@ -189,7 +189,7 @@ async def model_for(state: State, query: LogFilter) -> Served:
 
 
 def _model_of_lot(database: "Database", lot: str) -> str | None:
-    from service.decisions.search import find
+    from chipqa.log.search import find
 
     found = find(database, DecisionQuery(lot=lot), newest_first=True)
     return next((record.model for record, _ in found), None)
@@ -203,6 +203,6 @@ def log_url(state: State) -> str:
 
 
 def opened(url: str) -> "closing[Database]":
-    from service.decisions.database import Database
+    from chipqa.log.database import Database
 
     return closing(Database(url, create=False))

@@ -8,12 +8,12 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from chipqa.core.arrays import Floats
+from chipqa.store.artifact import Evaluation, Profile, Rank, Sample, Training
 from service.api.errors import ApiError
 from service.api.registry import Served
 from service.api.schemas import ModelChoice
 from service.api.state import State, StateOf
-from service.model.arrays import Floats
-from service.store.artifact import Evaluation, Profile, Rank, Sample, Training
 
 router = APIRouter(tags=["Models"])
 Chosen = Annotated[ModelChoice, Query()]

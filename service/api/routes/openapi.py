@@ -7,6 +7,8 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
+from chipqa.log.query import EXAMPLE_CHIP
+from chipqa.log.receipt import Receipt
 from service.api.registry import Served
 from service.api.routes.outcomes import OutcomeBatch
 from service.api.schemas import (
@@ -18,8 +20,6 @@ from service.api.schemas import (
     requests_for,
 )
 from service.api.v2.schemas import INFERENCE_REQUEST, InferenceError, InferenceResponse
-from service.decisions.query import EXAMPLE_CHIP
-from service.decisions.receipt import Receipt
 
 _ON_EXAMPLES = (
     "The examples are of the chip `{chip_id}` of the lot `{lot}`. It is logged like any other, "

@@ -6,6 +6,8 @@ from pydantic import Field, TypeAdapter, with_config
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
+from chipqa.log.chips import MAX_STAGE, Chip
+from chipqa.log.errors import LogUnavailableError
 from service.api.access import Headers
 from service.api.deciding.documents import has_over, parse, refuse_repeats
 from service.api.errors import JSON, Fields, invalid
@@ -13,8 +15,6 @@ from service.api.limits import MAX_CHIPS
 from service.api.routes.decisions import log_url, opened
 from service.api.schemas import STRICT, Coordinate, Identifier
 from service.api.state import State
-from service.decisions.chips import MAX_STAGE, Chip
-from service.decisions.errors import LogUnavailableError
 
 # Strict, or "false" would pass for a verdict. A misspelt field is refused, or a lot would be lost.
 Stage = Annotated[
@@ -53,7 +53,7 @@ async def outcomes(
 
 
 def record_outcomes(url: str, body: bytes) -> bytes:
-    from service.decisions.outcomes import Outcome, add_outcomes
+    from chipqa.log.outcomes import Outcome, add_outcomes
 
     if has_over(2 + MAX_CHIPS, b"{[", body):  # two for the batch, and one for each outcome
         raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "outcomes")

@@ -11,10 +11,9 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Scope
 
 from service.api.access import Headers
-from service.api.deciding.answer import Answer
 from service.api.deciding.batch import read_batch
 from service.api.deciding.chip import answer_chip
-from service.api.deciding.many import Reader, TooManyChipsError, answer_many
+from service.api.deciding.many import Answer, Reader, TooManyChipsError, answer_many
 from service.api.errors import Reply, from_validation, invalid
 from service.api.limits import BATCH_SECONDS_PER_MIB, MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served

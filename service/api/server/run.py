@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
+from chipqa.core.errors import InputError
 from service.api.server.json_logs import LOGGING
-from service.errors import InputError
 
 # uvicorn kills a worker that is silent for so long. Its own 5 s would kill one that starts slowly.
 _WORKER_SILENCE_SECONDS = 60

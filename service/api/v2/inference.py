@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from service.api.deciding.answer import Version
+from chipqa.core.arrays import Flags, Floats
+from chipqa.core.specs import ABSENT
+from chipqa.core.text import listed
+from chipqa.model.decision import AbsentScoresError, Model
 from service.api.deciding.documents import has_over, load, refuse_repeats, validate
-from service.api.deciding.many import Chips, TooManyChipsError
+from service.api.deciding.many import Batch, TooManyChipsError, Version
 from service.api.deciding.scores import to_array
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_CHIPS, MAX_TENSOR_VALUES, MAX_TENSORS
-from service.api.schemas import IDENTITY_COLUMNS
+from service.api.schemas import FIELD_COLUMNS
 from service.api.v2.reply import reply
 from service.api.v2.schemas import INFERENCE_REQUEST
 from service.api.v2.tensors import Values, read_values, too_many_values
-from service.decisions.record import ABSENT
-from service.model.arrays import Flags, Floats
-from service.model.decision import AbsentScoresError, Model
-from service.text import listed
 
 _COMMAS_A_TENSOR = 10  # besides those between its values
 _SHORT_JSON = 2**16  # bytes: enough to name hundreds of binary tensors
@@ -29,7 +28,7 @@ _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.
 Inputs = dict[str, tuple[Any, Values]]
 
 
-def read_inference(json_length: int, version: Version, body: bytes, most_chips: int) -> Chips:
+def read_inference(json_length: int, version: Version, body: bytes, most_chips: int) -> Batch:
     model, head = version.model, body[:json_length]
     is_short = json_length < min(len(body), _SHORT_JSON)
     request, tensors = _parse_short(head) if is_short else _parse(head)
@@ -48,12 +47,14 @@ def read_inference(json_length: int, version: Version, body: bytes, most_chips: 
     for name in inputs:
         column = _column(inputs, name, len(scores))
         sent = column if isinstance(column, list) else column.tolist()
-        if name in IDENTITY_COLUMNS:
-            identity[name] = validate(IDENTITY_COLUMNS[name], sent, "inputs", name)
+        if name == "passed" and set(sent) <= {0, 1}:  # many clients have no BOOL
+            sent = list(map(bool, sent))
+        if name in FIELD_COLUMNS:
+            identity[name] = validate(FIELD_COLUMNS[name], sent, "inputs", name)
         else:
             others[name] = sent
     answer = partial(reply, request, version.decider)
-    return Chips(scores, is_whole, identity, others, answer, _name_absent)
+    return Batch(scores, is_whole, identity, others, answer, _name_absent)
 
 
 def _parse(head: bytes) -> tuple[Any, list[Any]]:
@@ -83,8 +84,10 @@ def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
     for tensor in tensors:
         name = tensor["name"]
         looks_like_one = tensor["datatype"] == "BYTES" or _LIKE_IDENTITY.fullmatch(name)
-        if looks_like_one and name not in IDENTITY_COLUMNS and name not in tests:
-            raise invalid(f"the identity inputs are {', '.join(IDENTITY_COLUMNS)}", "inputs", name)
+        if looks_like_one and name not in FIELD_COLUMNS and name not in tests:
+            raise invalid(
+                f"the inputs besides scores are {', '.join(FIELD_COLUMNS)}", "inputs", name
+            )
 
 
 def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
@@ -95,7 +98,7 @@ def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
         if (at := model.positions.get(name)) is not None:
             named[name] = at
             required_by_name += model.limits.required.item(at)
-        elif name not in IDENTITY_COLUMNS:
+        elif name not in FIELD_COLUMNS:
             unknown.append(name)
     matrix = None
     if len(unknown) == 1 and not required_by_name:

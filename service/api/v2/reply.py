@@ -7,10 +7,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from chipqa.log.record import Decider
+from chipqa.model.decision import REASONS, Decisions
 from service.api.errors import JSON, Reply
 from service.api.v2.tensors import encode_text
-from service.decisions.record import Decider
-from service.model.decision import REASONS, Decisions
 
 JSON_LENGTH = b"inference-header-content-length"
 OUTPUTS = {"accept": "BOOL", "probability": "FP64", "reason": "BYTES"}

@@ -5,12 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from service import __version__
+from chipqa import __version__
 from service.api.registry import Served
+from service.api.schemas import FIELD_COLUMNS
 from service.api.state import StateOf
 from service.api.v2.reply import OPTIONAL_OUTPUTS, OUTPUTS
 from service.api.v2.schemas import InferenceError
-from service.decisions.record import IDENTITY
 
 router = APIRouter(
     prefix="/v2",
@@ -69,7 +69,7 @@ def _metadata(served: Served) -> dict[str, Any]:
         "outputs": [{"name": n, "datatype": kind, "shape": [-1]} for n, kind in OUTPUTS.items()],
         # Not among `inputs`, all of which a generic client would take to be required.
         "parameters": {
-            "optional_inputs": ",".join([*IDENTITY, *optional]),
+            "optional_inputs": ",".join([*FIELD_COLUMNS, *optional]),
             "optional_outputs": ",".join(OPTIONAL_OUTPUTS),
         },
     }

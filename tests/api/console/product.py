@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from service.model.decision import Model
-from service.model.limits import Limits
-from service.model.regression import Regression
-from service.store.artifact import Artifact
-from service.store.repository import Repository
+from chipqa.model.decision import Model
+from chipqa.model.limits import Limits
+from chipqa.model.regression import Regression
+from chipqa.store.artifact import Artifact
+from chipqa.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model, model_of
 
 MARKUP = '<img src=x onerror="document.title=1"><b>id</b>'

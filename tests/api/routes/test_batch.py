@@ -6,9 +6,8 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from service.api.deciding.answer import Version
 from service.api.deciding.batch import read_batch, read_by_chip, read_by_column
-from service.api.deciding.many import answer_many
+from service.api.deciding.many import Version, answer_many
 from tests.artifacts import model_of
 
 TESTS = ("a", "b")

@@ -1,7 +1,7 @@
 import pytest
 
-from service.decisions import charts
-from service.decisions.query import DecisionQuery
+from chipqa.log.query import DecisionQuery
+from chipqa.monitoring import charts
 from tests.api.console.product import TYPICAL, publish_product, wafer
 from tests.serving import BAD, GOOD, in_process
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta, timezone
 import numpy as np
 import pytest
 
-from service.decisions.query import EXAMPLE_CHIP
+from chipqa.log.query import EXAMPLE_CHIP
 from tests.artifacts import disc_model, limited_model, publish
-from tests.decisions.logs import chip, logging, publish_promising
+from tests.log.logs import chip, logging, publish_promising
 from tests.serving import BAD, GOOD, in_process, metric
 
 pytestmark = pytest.mark.anyio
@@ -40,7 +40,15 @@ async def test_a_decision_is_found_whole_as_soon_as_it_is_answered(logging_clien
     answer = (await logging_client.post("/predict", json={"scores": scores, **IDENTITY})).json()
     (found,) = await decisions(logging_client, chip_id="A17")
     assert before <= datetime.fromisoformat(found.pop("time")) <= datetime.now(UTC)
-    assert found == {**answer, **IDENTITY, "scores": scores, "outcome": None, "outcomes": []}
+    assert found == {
+        **answer,
+        **IDENTITY,
+        "scores": scores,
+        "outcome": None,
+        "outcomes": [],
+        "passed": None,
+        "bin": None,
+    }
 
 
 async def test_unusable_scores_are_kept_and_trials_and_refusals_are_not(logging_client):
@@ -92,7 +100,7 @@ async def test_a_chip_counts_once_by_its_last_decision(logging_client):
     summary = (await logging_client.get("/summary?lot=L1")).json()
     assert (summary["chips"], summary["accepted"], summary["yield"]) == (5, 2, 0.4)
     rejects = {"below_threshold": 1, "retest": 0, "out_of_range": 0, "no_measurement": 2}
-    assert summary["rejects"] == rejects | {"out_of_spec": 0}
+    assert summary["rejects"] == rejects | {"out_of_spec": 0, "tester_fail": 0}
     assert [test["shift"] for test in summary["tests"]] == pytest.approx([1.0, 0.6])
     assert (await logging_client.get("/summary")).json()["chips"] == 6
     assert (await logging_client.get("/summary?last=2")).json()["chips"] == 2
@@ -187,7 +195,7 @@ async def test_the_docs_example_is_logged_and_not_counted(logging_client):
 async def test_pages_summaries_and_outcomes_are_made_outside_the_server(models_dir, monkeypatch):
     async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log") as client:
         await client.post("/predict", json=GOOD | {"chip_id": "a"})
-        monkeypatch.delattr("service.decisions.search.StoredRecord")  # here, not in the child
+        monkeypatch.delattr("chipqa.log.search.StoredRecord")  # here, not in the child
         await client.post("/outcomes", json={"outcomes": [{"chip_id": "a", "good": False}]})
         assert [row["outcome"] for row in await decisions(client)] == ["bad"]
         assert (await client.get("/summary")).json()["outcomes"]["bad_accepted"] == 1
@@ -203,7 +211,7 @@ async def test_the_metrics_keep_every_alarm_while_the_log_is_slow(tmp_path, monk
         assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
 
         monkeypatch.setattr("service.api.alarm_watch._WAIT_SECONDS", 0.01)
-        monkeypatch.setattr("service.decisions.search.newest_key", lambda *_: free.wait(30))
+        monkeypatch.setattr("chipqa.log.search.newest_key", lambda *_: free.wait(30))
         try:
             assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
         finally:

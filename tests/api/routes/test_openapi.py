@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from service.store.repository import Repository
+from chipqa.store.repository import Repository
 from tests.artifacts import model_of, publish
 from tests.serving import Server, in_process
 

@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from tests.decisions.logs import logging, publish_promising
+from tests.log.logs import logging, publish_promising
 from tests.serving import BAD, GOOD, in_process, metric
 
 pytestmark = pytest.mark.anyio

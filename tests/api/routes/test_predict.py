@@ -4,8 +4,8 @@ import json
 import pytest
 from scipy.special import expit
 
+from chipqa.store.repository import Repository
 from service.api import limits
-from service.store.repository import Repository
 from tests.artifacts import disc_model, model_of, publish
 from tests.serving import BAD, GOOD, in_process
 

@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from service.api import limits
-from service.api.deciding.answer import Version
 from service.api.deciding.batch import read_batch
 from service.api.deciding.documents import has_over
-from service.api.deciding.many import answer_many
+from service.api.deciding.many import Version, answer_many
 from service.api.errors import ApiError
 from service.api.v2.inference import read_inference
 from tests.artifacts import random_model

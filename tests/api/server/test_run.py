@@ -88,7 +88,7 @@ def test_serving_imports_nothing_of_training_plotting_or_file_formats(models_dir
     assert "fastapi" in imported
     assert not imported & {
         *("scipy", "sklearn", "joblib", "matplotlib", "pandas", "pyarrow", "python_calamine"),
-        *("stdf_convert", "service.training", "service.tables.reading"),
+        *("stdf_convert", "chipqa.training", "chipqa.files.reading"),
     }
 
 

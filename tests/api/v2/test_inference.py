@@ -112,8 +112,8 @@ async def test_nested_rows_whole_numbers_and_kserves_extra_field(client):
         ([tensor("scores", [], shape=[100_001, 2])], "100,000 chips"),
         ([tensor("scores", [], shape=[9, 10**18])], "8,000,000 values"),
         ([*TESTS, tensor("chip_id", ["x" * 129], "BYTES")], "chip_id"),
-        ([*TESTS, tensor("serial", ["a"], "BYTES")], "serial: the identity inputs are"),
-        ([*TESTS, tensor("ChipID", [1], "INT64")], "ChipID: the identity inputs are"),
+        ([*TESTS, tensor("serial", ["a"], "BYTES")], "serial: the inputs besides scores are"),
+        ([*TESTS, tensor("ChipID", [1], "INT64")], "ChipID: the inputs besides scores are"),
         ([*TESTS, tensor("chip_id", ["a", "b"], "BYTES")], "chip_id"),
     ],
 )

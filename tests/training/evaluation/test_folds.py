@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from service.training.evaluation.folds import deal_folds
-from service.training.options import Options
-from service.training.report.summary import remarks
-from service.training.trainer import train
+from chipqa.training.evaluation.cross_validation import deal_folds
+from chipqa.training.options import Options
+from chipqa.training.summary import remarks
+from chipqa.training.trainer import train
 from tests.training.chips import chips_of, ring
 
 ROWS = np.arange(600)
@@ -56,7 +56,7 @@ def test_retests_do_not_flatter_the_model():
     run = train(chips, Options(2, 1e-3))
     assert run.artifact.training.accuracy > 0.95
     assert "no skill" in run.objection
-    assert "these wafers only" in remarks(run)[-1]
+    assert "these wafers only" in remarks(run.artifact, run)[-1]
 
 
 def test_intervals_widen_as_wafers_differ():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from service.errors import InputError
-from service.training.evaluation.guarantee import chips_needed, guaranteed_threshold, hold_out
+from chipqa.core.errors import InputError
+from chipqa.training.evaluation.guarantee import chips_needed, guaranteed_threshold, hold_out
 from tests.training.chips import ring, trained
 
 

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from service.model.decision import Decisions, Reason
-from service.training.evaluation.risk import auc, evaluate, proportion
+from chipqa.core.binomial import proportion
+from chipqa.model.decision import Decisions, Reason
+from chipqa.training.evaluation.risk import auc, evaluate
 
 
 @given(st.integers(0, 60), st.integers(0, 60))
@@ -23,7 +24,7 @@ def test_auc_with_ties(seed):
 
 
 def test_the_guard_and_the_retest_band_count_as_rejects():
-    accept, below, retest, outside, _, beyond = Reason
+    accept, below, retest, outside, _, beyond, *_ = Reason
     reasons = np.array([accept, accept, retest, outside, accept, below, beyond], np.uint8)
     probabilities = np.array([0.9, 0.8, 0.55, np.nan, 0.85, 0.2, np.nan])
     good = np.arange(7) < 4
@@ -39,9 +40,9 @@ def test_the_guard_and_the_retest_band_count_as_rejects():
     assert bins[2] == pytest.approx((0.825, 0.5, 2))
 
 
-def test_witnesses_stand_for_all_bad_chips():
+def test_the_counted_bad_chips_stand_for_all_bad_chips():
     good, accepted = np.arange(100) < 80, np.arange(100) < 81
     decisions = Decisions((~accepted).astype(np.uint8), accepted * 0.9, np.full(100, -1))
-    figures = evaluate("", decisions, good, witnesses=~good & (np.arange(100) < 90))
+    figures = evaluate("", decisions, good, counted_bad=~good & (np.arange(100) < 90))
     assert figures.escape_rate.value == 0.1
     assert figures.dppm.value == pytest.approx(1e6 * 2 / 82)

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 from PIL import Image
 
-from service.training.options import Options
-from service.training.report import Report
-from service.training.trainer import train
+from chipqa.training.options import Options
+from chipqa.training.report import Report
+from chipqa.training.trainer import train
 
 QUICK = {"degree": 2, "regularization": 0.1}
 
@@ -18,7 +18,7 @@ QUICK = {"degree": 2, "regularization": 0.1}
 def page_of(chips, **options):
     """The page of a live version, and its run."""
     run = train(chips, Options(**options))
-    return Report(chips, run).page("line", run.artifact.version, "promote"), run
+    return Report(run).page("line", run.artifact.version, "promote"), run
 
 
 def sections(page):

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from service.errors import InputError
-from service.tables.chips import TestSpec
+from chipqa.core.errors import InputError
+from chipqa.core.specs import TestSpec
 from tests.training.chips import chips_of, ring, stop_on_fail
 from tests.training.report.pages import QUICK, page_of, plot_texts, rows, sections, text
 

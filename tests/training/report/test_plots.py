@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from service.tables.chips import TestSpec
-from service.text import percent
-from service.training.options import Options
-from service.training.report.boundaries import Plane
-from service.training.report.plot_style import round_ticks
-from service.training.report.scatter import telling_pair
-from service.training.trainer import train
+from chipqa.core.specs import TestSpec
+from chipqa.core.text import percent
+from chipqa.training.options import Options
+from chipqa.training.report.boundaries import PlotPlane
+from chipqa.training.report.plot_style import round_ticks
+from chipqa.training.report.scatter import telling_pair
+from chipqa.training.trainer import train
 from tests.training.chips import chips_of, ring
 from tests.training.report.pages import QUICK, page_of, plot_texts, rows, sections
 
@@ -53,7 +53,7 @@ def test_a_boundary_is_true_for_every_chip_drawn_on_it():
     specs = [TestSpec("a"), TestSpec("b"), TestSpec("c", None, None, 1.0)]
     chips = chips_of(scores, good, specs, named=("a", "b"))
     run = train(chips, Options(**QUICK))
-    model, plane = run.artifact.model, Plane.of(chips, run)
+    model, plane = run.artifact.model, PlotPlane.of(chips, run)
     drawn = scores[np.isin(scores[:, 0], plane.scores[:, 0])]
     in_plane = np.tile(run.artifact.typical_scores, (len(drawn), 1))
     in_plane[:, :2] = drawn[:, :2]

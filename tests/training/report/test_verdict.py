@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from chipqa.store.repository import Repository
+from chipqa.training.options import Options
 from service.cli.training_run import train_and_save
-from service.store.repository import Repository
-from service.training.options import Options
 from tests.training.chips import chips_of, stop_on_fail
 from tests.training.report.pages import sections, text
 
@@ -51,7 +51,7 @@ def test_the_page_opens_with_what_became_of_the_version(train):
 
 @pytest.mark.parametrize(
     "step",
-    ["service.training.report.page.ranking_section", "service.cli.training_run.write_atomically"],
+    ["chipqa.training.report.page.ranking_section", "chipqa.training.saving.write_atomically"],
 )
 def test_no_version_goes_live_without_its_report(train, repository, monkeypatch, step):
     def fail(*_):

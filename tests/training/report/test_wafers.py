@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from service.training.report.results import RESULT_COLOURS
-from service.training.report.wafers import wafer_sections
+from chipqa.training.report.results import RESULT_COLOURS
+from chipqa.training.report.wafers import wafer_sections
 from tests.training.chips import chips_of
 from tests.training.report.pages import pixels, text
 
@@ -12,7 +12,7 @@ PASS, FAIL, OVERKILL, ESCAPE = RESULT_COLOURS
 def maps(results, **identity):
     results = np.array(results, int)
     chips = chips_of(np.zeros((len(results), 1)), results % 2 == 0, identity=identity)
-    return "".join(wafer_sections(chips, results, ""))
+    return "".join(wafer_sections(chips, results, "", 0))
 
 
 @pytest.mark.parametrize("pitch", [1, 2_500])

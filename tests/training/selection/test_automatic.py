@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.special import expit
 
-from service.errors import InputError
-from service.training.options import Options
-from service.training.selection import evidence, select
-from service.training.selection.relevance import find_relevant
+from chipqa.core.errors import InputError
+from chipqa.training.options import Options
+from chipqa.training.selection import evidence, select
+from chipqa.training.selection.relevance import find_relevant
 
 
 def names(scores):

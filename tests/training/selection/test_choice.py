@@ -3,14 +3,14 @@ import pytest
 from scipy.special import expit
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 
-from service.training.evaluation.risk import log_loss
-from service.training.options import Options
-from service.training.selection.candidates import linear, of_degree
-from service.training.selection.choice import select
-from service.training.selection.criterion import criterion
-from service.training.selection.fitting import fit
-from service.training.solvers.newton import newton
-from service.training.solvers.objective import Penalty
+from chipqa.training.evaluation.risk import log_loss
+from chipqa.training.options import Options
+from chipqa.training.selection.candidates import linear, of_degree
+from chipqa.training.selection.choice import select
+from chipqa.training.selection.fitting import fit
+from chipqa.training.selection.search import criterion
+from chipqa.training.solvers.newton import newton
+from chipqa.training.solvers.objective import Penalty
 from tests.training.chips import ring
 
 

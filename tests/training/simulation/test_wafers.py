@@ -1,6 +1,6 @@
 import numpy as np
 
-from service.training.simulation import simulated_lot, training_chips
+from chipqa.training.simulation import simulated_lot, training_chips
 
 
 def test_a_lot_is_seeded_stops_on_fail_and_hides_its_latent_defects():

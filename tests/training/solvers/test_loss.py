@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from service.model.polynomial import Polynomial
-from service.training.solvers.loss import LogLoss
-from service.training.solvers.objective import Penalty, pointwise
+from chipqa.model.polynomial import Polynomial
+from chipqa.training.solvers.loss import LogLoss
+from chipqa.training.solvers.objective import Penalty, pointwise
 from tests.training.chips import ring
 
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from service.training.options import Options
-from service.training.selection.choice import select
-from service.training.solvers.objective import FitError
+from chipqa.training.options import Options
+from chipqa.training.selection.choice import select
+from chipqa.training.solvers.objective import FitError
 from tests.training.chips import ring, trained
 
 

@@ -1,0 +1,1 @@
+"""What every part shares: chips, their identity, tests and intervals. It needs only NumPy."""

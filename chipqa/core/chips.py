@@ -1,0 +1,166 @@
+"""Chips, as every part of chipqa passes them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats, Indices, Rows
+from chipqa.core.identity import NONE, Coded, Identity
+from chipqa.core.same_chip import has_place, is_die, last_records
+from chipqa.core.specs import ABSENT, NO_TEST, TestSpec, has_any_score
+from chipqa.core.text import counted, listed
+from chipqa.core.verdicts import Verdicts
+
+
+class SourceFile(NamedTuple):
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How some chips were read: what the user stated, and what was chosen for them."""
+
+    files: Sequence[SourceFile] = ()
+    notes: Sequence[str] = ()  # sentences for a summary
+    objections: Sequence[str] = ()  # to the files' limits, to follow "Held back because"
+    unlabelled: str | None = None  # why they have no label
+    label_position: int | None = None  # in a file with no header, from 0
+    id_column: str | None = None
+    bin_column: str | None = None
+    named: tuple[str, ...] = ()  # the tests that are to be fitted and required
+    settled: frozenset[tuple[str, str]] = frozenset()  # (test, side), given or excluded by the user
+    joined: dict[str, int] | None = None  # later verdicts: matched, unmatched and conflicting
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chips:
+    """A row for each chip; or, until `last_results`, for each time that one was tested."""
+
+    tests: Sequence[TestSpec]
+    scores: Floats  # (chips, tests), with NaN for missing
+    identity: Identity
+    tester: Verdicts  # by its flags, or by a bin where the good one is known
+    flagged: Indices  # the first test that the tester marked as failed, or NO_TEST
+    bins: Coded  # the label where that is a bin, and else the hard bin
+    soft_bins: Coded
+    label: Verdicts  # the files' own
+    later: Verdicts | None = None  # the label joined with later verdicts: bad if either is
+    reading: Reading = Reading()
+    # A file is read a little differently for a model that knows its tests. No copy inherits this.
+    for_model: Callable[[Any], "Chips"] | None = field(default=None, init=False)
+
+    @classmethod
+    def of(cls, tests: Sequence[TestSpec], scores: Floats, **fields: Any) -> Self:
+        """With nothing known of the chips but these fields."""
+        count = len(scores)
+        unknown, no_bins = Verdicts.unknown(count), Coded.repeated(None, count)
+        unflagged = np.broadcast_to(np.intp(NO_TEST), count)
+        blank = cls(tests, scores, Identity(count), unknown, unflagged, no_bins, no_bins, unknown)
+        return replace(blank, **fields)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        labels = f", {self.good.sum():,} good and {self.bad.sum():,} bad" * bool(self.truth.column)
+        tests = f"{counted(len(self.tests), 'test')}: {listed(map(str, self.tests))}"
+        return "\n".join([f"{counted(len(self), 'chip')}{labels}; {tests}", *self.reading.notes])
+
+    @property
+    def truth(self) -> Verdicts:
+        """What a model is trained on and judged by."""
+        return self.label if self.later is None else self.later
+
+    @property
+    def good(self) -> Flags:
+        return self.truth.good
+
+    @property
+    def bad(self) -> Flags:
+        return self.truth.bad
+
+    @property
+    def own_verdicts(self) -> Verdicts:
+        """All that the chips' own files say of them, whether in flags, a bin or a plain label."""
+        return self.label | self.tester
+
+    @property
+    def measured(self) -> Flags:
+        return has_any_score(self.scores)
+
+    @property
+    def ids(self) -> Coded:
+        """The chips' own ids or, in a datalog that has none, their positions from 1."""
+        ids, datalogs = self.identity["chip_id"], self.identity.codes("datalog") + 1
+        unnamed = (np.bincount(datalogs, ids.given) == 0)[datalogs]
+        if not unnamed.any():
+            return ids
+        positions = list(map(str, range(1, len(self) + 1)))
+        return Coded.of(np.where(unnamed, positions, np.array(ids.tolist(), object)).tolist())
+
+    def take(self, chips: Rows) -> Self:
+        return replace(
+            self,
+            scores=self.scores[chips],
+            identity=self.identity.take(chips),
+            tester=self.tester.take(chips),
+            flagged=self.flagged[chips],
+            bins=self.bins.take(chips),
+            soft_bins=self.soft_bins.take(chips),
+            label=self.label.take(chips),
+            later=None if self.later is None else self.later.take(chips),
+        )
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, reading=replace(self.reading, notes=[*self.reading.notes, *notes]))
+
+    def with_tests_first(self, tests: Sequence[TestSpec]) -> Self:
+        """These tests, by name and ABSENT where the chips lack them, and then all the others."""
+        positions = {test.name: at for at, test in enumerate(self.tests)}
+        first = [positions.pop(test.name, NO_TEST) for test in tests]
+        order = np.array([*first, *positions.values()], np.intp)
+        if first == list(range(len(first))):
+            return self
+        scores = self.scores.take(order, axis=1)
+        scores[:, order == NO_TEST] = ABSENT
+        moved = np.full(len(self.tests) + 1, NO_TEST)
+        moved[order[order != NO_TEST]] = np.flatnonzero(order != NO_TEST)
+        others = (self.tests[at] for at in positions.values())
+        return replace(self, tests=[*tests, *others], scores=scores, flagged=moved[self.flagged])
+
+    def last_results(self) -> Self:
+        """Each chip once, by its last record, and with no place that is only a placeholder."""
+        identity, failed = self.identity, self.own_verdicts.bad
+        last, placed = last_records(identity, failed), has_place(identity, failed)
+        stands = last == np.arange(len(self))
+        notes = list(_retest_notes(identity, failed, last))
+        places = {axis: identity[axis].only(placed) for axis in "xy" if axis in identity}
+        identity = identity.with_fields(**places, retest=Coded.repeated(None, len(self)))
+        chips = replace(self, identity=identity).noting(*notes)
+        return chips if stands.all() else chips.take(stands)
+
+
+def _retest_notes(identity: Identity, failed: Flags, last: Indices) -> Iterator[str]:
+    datalogs = identity["datalog"]
+    superseded = (last != np.arange(len(last))) & datalogs.given
+    for code in np.unique(datalogs.codes[superseded]).tolist():
+        own = datalogs.codes == code
+        yield (
+            f"A retested part counts once, by its last result: the {own.sum():,} part records of "
+            f"{datalogs.values[code].name} leave {counted(int((own & ~superseded).sum()), 'chip')}."
+        )
+    retests = datalogs.where(lambda datalog: datalog.earlier_runs)
+    if retests.any() and not retests.all():
+        merged = last[superseded & (datalogs.codes != datalogs.codes[last])]
+        apart = np.setdiff1d(
+            datalogs.codes[retests & ~is_die(identity, failed)], datalogs.codes[merged]
+        )
+        for code in apart[apart != NONE].tolist():
+            yield (
+                f"{datalogs.values[code].name} is a retest, but not all its ids are those of parts "
+                "that had failed, so they may have been given anew. Both tests of each part are "
+                "kept."
+            )

@@ -1,0 +1,192 @@
+"""What says which chip a record is of. `same_chip` has the rule that reads it."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats, Indices, Rows
+from chipqa.core.specs import Bounds
+from chipqa.core.text import printable
+
+NONE = -1  # in place of a code, or of a record's position
+NO_COORDINATE = -32_768  # STDF's
+
+_WHOLE_NUMBER = re.compile(r"([0-9]+)(?:[.,]0+)?")
+_NO_ID = {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+# Whether `canonical_id` could change any of these ids, each between line feeds.
+_RESPELT = re.compile(r"[^\S\n]|\n(?:[0\n?#-]|(?i:n(?:/?a|an|ull|one)|unknown)\n)|[.,]0+\n")
+
+
+def canonical_id(text: str) -> str | None:
+    """The id without stray spaces, with `007` and `7.0` as `7`, and None for `N/A` and the like.
+
+    It is never read as a number: a long id keeps every digit, and `1E5` is not `100000`.
+    """
+    text = " ".join(text.split())
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return number[1].lstrip("0") or "0"
+    return None if text.lower() in _NO_ID else text
+
+
+@dataclass(frozen=True, eq=False)
+class Datalog:
+    """One file's pass over some chips."""
+
+    name: str
+    step: str | None = None  # such as sort at 125 °C; another step's records are no retests
+    sublot: str = ""
+    started: int = 0  # in seconds since 1970, or 0 if it does not say
+    earlier_runs: int = 0  # above 0 in a file that the tester marks as a retest
+    has_own_numbers: bool = False  # of later verdicts: its tester numbered the parts afresh
+    tests: Mapping[str, Bounds] = field(default_factory=dict)  # with its limits, placeholders aside
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column that holds each distinct value once."""
+
+    values: Sequence[Any]
+    codes: Indices  # for each chip, a position in `values`, or NONE
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> Self:
+        cells = list(cells)
+        values = [value for value in dict.fromkeys(cells) if value is not None]
+        codes = dict(zip(values, range(len(values)), strict=True)) | {None: NONE}
+        return cls(values, np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)))
+
+    @classmethod
+    def repeated(cls, value: Any, count: int) -> Self:
+        values = [] if value is None else [value]
+        return cls(values, np.broadcast_to(np.intp(len(values) - 1), count))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        values = cls.of(chain.from_iterable(part.values for part in parts))
+        starts = np.cumsum([0, *(len(part.values) for part in parts)])
+        codes = [np.where(p.given, p.codes + s, NONE) for p, s in zip(parts, starts, strict=False)]
+        return cls(values.values, np.append(values.codes, NONE)[np.concatenate(codes)])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, chip: int) -> Any:
+        code = self.codes[chip]
+        return None if code == NONE else self.values[code]
+
+    @property
+    def given(self) -> Flags:
+        given: Flags = self.codes != NONE
+        return given
+
+    def tolist(self) -> list[Any]:
+        return list(map([*self.values, None].__getitem__, self.codes.tolist()))
+
+    def numbers(self) -> Floats:
+        """With NaN for none."""
+        return np.array([*self.values, np.nan], np.float64)[self.codes]
+
+    def take(self, chips: Rows) -> Self:
+        return type(self)(self.values, self.codes[chips])
+
+    def only(self, chips: Flags) -> Self:
+        """With none for the other chips."""
+        return type(self)(self.values, np.where(chips, self.codes, NONE))
+
+    def map(self, function: Callable[[Any], Any]) -> Self:
+        mapped = self.of(map(function, self.values))
+        return type(self)(mapped.values, np.append(mapped.codes, NONE)[self.codes])
+
+    def where(self, holds: Callable[[Any], Any]) -> Flags:
+        """False for none."""
+        return np.array([*map(holds, self.values), False], np.bool_)[self.codes]
+
+    @cached_property
+    def canonical(self) -> Self:
+        """Ids in one spelling. One search of them all is ten times quicker than a call for each."""
+        lines = "\n".join(["", *self.values, ""])
+        is_plain = lines.count("\n") == len(self.values) + 1 and not _RESPELT.search(lines)
+        return self if is_plain else self.map(canonical_id)
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """By field, a value or none for each record.
+
+    | Field | Holds |
+    | `chip_id`, `lot`, `wafer`, `site` | Text, as it was spelt |
+    | `x`, `y` | Whole numbers |
+    | `datalog` | A `Datalog`; none for a record that came in a request |
+    | `retest` | `id` or `place`, where the tester marks it as a retest of the last one so named |
+    | `stage` | Of a later verdict: text, such as `burn-in` |
+    """
+
+    count: int
+    fields: Mapping[str, Coded] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, count: int, **columns: Iterable[Any]) -> Self:
+        return cls(count, {name: Coded.of(cells) for name, cells in columns.items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        names = dict.fromkeys(name for part in parts for name in part.fields)
+        fields = {name: Coded.joined([part[name] for part in parts]) for name in names}
+        return cls(sum(map(len, parts)), fields)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, name: str) -> Coded:
+        return self.fields[name] if name in self.fields else Coded.repeated(None, self.count)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether any record has this field."""
+        return name in self.fields and bool(self.fields[name].given.any())
+
+    def take(self, chips: Rows) -> Self:
+        count = len(self["datalog"].codes[chips])
+        return type(self)(count, {name: cells.take(chips) for name, cells in self.fields.items()})
+
+    def with_fields(self, **fields: Coded) -> Self:
+        return type(self)(self.count, {**self.fields, **fields})
+
+    def codes(self, name: str) -> Indices:
+        """Equal for the records that agree in this field, however they spell it."""
+        is_text = name in ("chip_id", "lot", "wafer", "site")
+        return (self[name].canonical if is_text else self[name]).codes
+
+    def numbered_by(self, *names: str) -> Indices:
+        """A number for each record, from 0, shared by those that agree in these fields."""
+        return numbered(*map(self.codes, names))
+
+    def describe(self, record: int) -> str:
+        values = ((name, self[name][record]) for name in ("lot", "wafer", "x", "y", "chip_id"))
+        parts = (f"{name} {value!r}" for name, value in values if value is not None)
+        return printable(", ".join(parts)) or "no id"
+
+
+def numbered(*columns: Indices) -> Indices:
+    """A number for each row, from 0, shared by the rows that agree in all these codes."""
+    numbers, span = np.zeros(len(columns[0]), np.intp), 1
+    for codes in columns:
+        width = int(codes.max(initial=NONE)) + 2
+        if span * width >= 2**62:
+            numbers, span = _dense(numbers, span), len(numbers)
+        numbers, span = numbers * width + (codes + 1), span * width
+    return _dense(numbers, span)
+
+
+def _dense(numbers: Indices, span: int) -> Indices:
+    if span > 16 * len(numbers):
+        return np.unique(numbers, return_inverse=True)[1]
+    used = np.zeros(span, np.bool_)  # a table is quicker than a sort
+    used[numbers] = True
+    return (np.cumsum(used) - 1)[numbers]

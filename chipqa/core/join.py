@@ -1,0 +1,137 @@
+"""Which chip each later verdict is of. A row's answer does not depend on the rows sent with it,
+except that rows of two lots or wafers cannot both be of one chip.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.identity import NONE, Identity, numbered
+from chipqa.core.same_chip import chip_names, has_place, is_die, is_running_number
+
+_ID, _PLACE = ("chip_id",), ("x", "y")
+
+
+class Match(NamedTuple):
+    chips: Indices  # a number for each chip, shared by its records at other steps
+    rows: Indices  # for each row, the number of its chip; NONE if it fits none or is ambiguous
+    ambiguous: Flags
+    examples: Indices  # for each row, the position of a chip that it fits, or NONE
+    keys: list[tuple[str, ...]]  # the fields that the rows were matched by
+
+
+class _Has(NamedTuple):
+    """What a chip or a row can be found by."""
+
+    lot: bool
+    wafer: bool
+    place: bool
+    id: bool
+    serial: bool
+    own_number: bool  # which says nothing of the chip's number at an earlier tester
+
+
+def match(chips: Identity, failed: Flags, rows: Identity) -> Match:
+    """A row fits a chip that has its id or place, and its lot and wafer wherever both have them.
+
+    The chip that shares the most of lot and wafer wins, and then the one by the surest key.
+    `failed` are the chips that their own tester failed.
+    """
+    both, count = Identity.joined([chips, rows]), len(chips)
+    numbers, is_twin = _chip_numbers(chips, failed)
+    kinds = _kinds(both, np.append(has_place(chips, failed), _has_real_place(rows)))
+    numbered_by = cache(both.numbered_by)
+
+    best, fits, example, key_of = np.full((4, len(rows)), NONE)
+    keys: dict[tuple[str, ...], int] = {}
+    for (chip, these), (row, those) in product(_split(kinds[:count]), _split(kinds[count:])):
+        scope = ("lot",) * (chip.lot and row.lot) + ("wafer",) * (chip.wafer and row.wafer)
+        for sureness, key in _keys(chip, row):
+            name, rank = numbered_by(*scope, *key), 4 * len(scope) + sureness
+            distinct = these[np.unique(numbered(name[these], numbers[these]), return_index=True)[1]]
+            chip_at = np.full(len(both), NONE)
+            chip_at[name[distinct]] = distinct
+            wanted = name[count + those]
+            found, many = chip_at[wanted], np.bincount(name[distinct], minlength=len(both))[wanted]
+
+            is_another = (numbers[found] != numbers[example[those]]) | (many > 1)
+            ties = (found != NONE) & (rank == best[those]) & is_another
+            fits[those[ties]] += many[ties]
+            wins = (found != NONE) & (rank > best[those])
+            key_of[those[wins]] = keys.setdefault((*scope, *key), len(keys))
+            best[those[wins]], fits[those[wins]], example[those[wins]] = (
+                rank,
+                many[wins],
+                found[wins],
+            )
+
+    found = np.append(numbers, NONE)[example]
+    ambiguous = (fits > 1) | np.append(is_twin, False)[example]
+    ambiguous |= _of_several_wafers(rows, np.where(ambiguous, NONE, found))
+    used = [key for key, number in keys.items() if number in key_of]
+    return Match(numbers, np.where(ambiguous, NONE, found), ambiguous, example, used)
+
+
+def _keys(chip: _Has, row: _Has) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The ways in which such a row may name such a chip, each with how sure it is."""
+    by_id, by_place = chip.id and row.id, chip.place and row.place
+    serials = chip.serial and row.serial
+    if by_id and by_place:
+        yield 3, _ID + _PLACE
+    if serials:
+        yield 2, _ID
+    if by_place and (not serials or (chip.wafer and row.wafer)):
+        yield 1, _PLACE
+    if by_id and not (serials or by_place or row.own_number):
+        yield 0, _ID
+
+
+def _chip_numbers(chips: Identity, failed: Flags) -> tuple[Indices, Flags]:
+    """Off a wafer, two parts of one name that both passed may be two chips: those are twins.
+
+    Where only one passed, no other went on to a later test.
+    """
+    die = is_die(chips, failed)
+    spelt = (np.where(die, NONE, chips[name].codes) for name in (*_ID, *_PLACE))
+    numbers = numbered(chip_names(chips, failed), *spelt)
+    return numbers, (np.bincount(numbers, ~(failed | die)) > 1)[numbers]
+
+
+def _has_real_place(rows: Identity) -> Flags:
+    """A chip may have a row for each stage, which does not make its place a placeholder."""
+    names = rows.numbered_by("datalog", "lot", "wafer", *_ID, *_PLACE)
+    first = np.unique(names, return_index=True)[1]
+    return has_place(rows.take(first), np.zeros(len(first), np.bool_))[names]
+
+
+def _kinds(both: Identity, placed: Flags) -> Indices:
+    """Each record's `_Has`, as bits."""
+    ids = both["chip_id"].canonical
+    serial = ids.given & ~ids.where(is_running_number)
+    own = both["datalog"].where(lambda datalog: datalog.has_own_numbers)
+    has = both.codes("lot") != NONE, both.codes("wafer") != NONE, placed, ids.given, serial, own
+    kinds: Indices = 2 ** np.arange(len(has)) @ np.array(has)
+    return kinds
+
+
+def _split(kinds: Indices) -> list[tuple[_Has, Indices]]:
+    bits = range(len(_Has._fields))
+    return [
+        (_Has(*(bool(kind >> bit & 1) for bit in bits)), np.flatnonzero(kinds == kind))
+        for kind in np.unique(kinds).tolist()
+    ]
+
+
+def _of_several_wafers(rows: Identity, found: Indices) -> Flags:
+    """The rows of each chip that rows of different lots or wafers fit."""
+    doubtful = np.zeros(len(rows), np.bool_)
+    for field in ("lot", "wafer"):
+        stated = np.flatnonzero((found != NONE) & (rows.codes(field) != NONE))
+        pairs = numbered(found[stated], rows.codes(field)[stated])
+        chips = found[stated[np.unique(pairs, return_index=True)[1]]]
+        doubtful[stated] |= np.bincount(chips)[found[stated]] > 1
+    return doubtful

@@ -1,0 +1,193 @@
+"""The one rule for which records are of the same chip.
+
+A place on a named wafer names a die, and otherwise an id names a chip, within its lot and wafer.
+Placeholders name nothing. Running numbers restart, so in a datalog a repeated one is a new part,
+unless the tester marks a retest. `failed` is always the records that their tester failed.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.identity import NO_COORDINATE, NONE, Identity, numbered
+
+MOST_TESTS_OF_A_CHIP = 10  # STDF counts up to nine retests; a name used more is a placeholder
+_LONGEST_RUNNING_NUMBER = 7  # digits
+_ID = "lot", "wafer", "chip_id"
+
+
+def is_running_number(chip_id: str) -> bool:
+    """For a canonical id. Every tester gives such numbers afresh; any other id is a serial."""
+    return len(chip_id) <= _LONGEST_RUNNING_NUMBER and chip_id.isdecimal()
+
+
+def has_place(identity: Identity, failed: Flags) -> Flags:
+    """Handlers write one place, such as (0, 0) or (-1, -1), where they should write none."""
+    x, y = (identity[axis].where(lambda value: value != NO_COORDINATE) for axis in "xy")
+    given = x & y
+    if not given.any():
+        return given
+    on_wafer, in_file = identity.codes("wafer") != NONE, identity["datalog"].given
+    wafer, place = _wafers(identity), identity.numbered_by("x", "y")
+    run = numbered(wafer, identity.codes("datalog"))
+    here, run_size = numbered(run, place), _sharing(run)
+
+    is_crowded = _sharing(numbered(_steps(identity), wafer, place)) > MOST_TESTS_OF_A_CHIP
+    # With no wafer named, the dies of many wafers may rightly share each place.
+    is_crowded &= on_wafer | (_sharing(here) > run_size / 2)
+    is_the_only_place = in_file & (_sharing(here) == run_size) & (run_size > 1)
+    could_be_one_die = on_wafer & (_sharing(here, ~failed) <= 1)
+    placed: Flags = given & ~is_crowded & (could_be_one_die | ~is_the_only_place)
+    return placed
+
+
+def is_die(identity: Identity, failed: Flags) -> Flags:
+    """The records that a place on a named wafer names."""
+    return has_place(identity, failed) & identity["wafer"].canonical.given
+
+
+def chip_names(identity: Identity, failed: Flags) -> Indices:
+    """A number for each record, from 0, shared by all that have its name, at any step.
+
+    Those may be one chip. `last_records` says which are.
+    """
+    die = is_die(identity, failed)
+    by_place = numbered(_wafers(identity), identity.codes("x"), identity.codes("y"))
+    by_id = identity.numbered_by(*_ID)
+    kind = np.select([die, _has_id(identity)], [0, 1], 2)
+    return numbered(kind, np.choose(kind, [by_place, by_id, np.arange(len(identity))]))
+
+
+def last_records(identity: Identity, failed: Flags) -> Indices:
+    """For each record, the position of its chip's last: its own, unless a retest supersedes it.
+
+    Datalogs are taken in the order of their start times, and otherwise records in their own.
+    """
+    datalogs = identity["datalog"]
+    times = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
+    order = np.lexsort(times[datalogs.codes].T[::-1])
+    is_in_order = bool((order[1:] > order[:-1]).all())
+    earlier = _retested(identity if is_in_order else identity.take(order), failed[order])
+
+    last, retests = np.arange(len(order)), np.flatnonzero(earlier != NONE)
+    last[order[earlier[retests]]] = order[retests]
+    while len(retests) and (last[last] != last).any():
+        last = last[last]
+    return last
+
+
+def _retested(identity: Identity, failed: Flags) -> Indices:
+    """For records in the order of testing: the one that each is a retest of, or NONE."""
+    placed, steps = has_place(identity, failed), _steps(identity)
+    die = placed & (identity.codes("wafer") != NONE)
+    earlier = np.full(len(identity), NONE)
+    if die.any():
+        place = numbered(steps, _wafers(identity), identity.codes("x"), identity.codes("y"))
+        earlier = _previous(place, die)
+
+    named = ~die & _has_id(identity)
+    for found in (
+        _by_mark(identity, named, placed & ~die),
+        _by_serial(identity, named, failed),
+        _by_place_alone(identity, placed & ~die, failed),
+    ):
+        is_new = (found != NONE) & (earlier == NONE)
+        is_new[is_new] = ~np.isin(found[is_new], earlier)  # a record is superseded only once
+        earlier[is_new] = found[is_new]
+    _by_retest_file(identity, ~die, failed, earlier)
+    return earlier
+
+
+def _by_mark(identity: Identity, named: Flags, placed: Flags) -> Indices:
+    """The tester says that a record replaces the last of the same id or place in its datalog."""
+    marks = identity["retest"]
+    if "retest" not in identity:
+        return marks.codes
+    namesake = _previous(identity.numbered_by("datalog", *_ID), named)
+    there = _previous(identity.numbered_by("datalog", "lot", "x", "y"), placed)
+    by_id = (namesake != NONE) & (marks.where("id".__eq__) | ~placed)
+    return np.where(marks.given, np.where(by_id, namesake, there), NONE)
+
+
+def _by_serial(identity: Identity, named: Flags, failed: Flags) -> Indices:
+    """In a request any id names its chip, as the station knows which chip it means."""
+    ids, files = identity["chip_id"].canonical, identity["datalog"]
+    named = named & (_sharing(ids.codes + 1) > 1)
+    if not named.any():
+        return np.full(len(identity), NONE)
+    named &= ~(files.given & ids.where(is_running_number))
+    namesake = _previous(numbered(_steps(identity), identity.numbered_by(*_ID)), named)
+
+    # Ids such as `DUT1` restart too. It shows, as retests are of parts that failed.
+    run = files.codes + 1
+    comes_back = (namesake != NONE) & ~failed[namesake] & ~identity["retest"].given
+    allowed = np.clip(_sharing(run) / 4, 1, MOST_TESTS_OF_A_CHIP)
+    restarts = files.given & (_sharing(run, comes_back) > allowed)
+    return np.where(restarts, NONE, namesake)
+
+
+def _by_place_alone(identity: Identity, placed: Flags, failed: Flags) -> Indices:
+    """A datalog that names no wafer is of one if it comes back only to places that failed."""
+    placed = placed & identity["datalog"].given
+    if not placed.any():
+        return np.full(len(identity), NONE)
+    place = identity.numbered_by("datalog", "lot", "x", "y")
+    there = _previous(place, placed & (_sharing(place) <= MOST_TESTS_OF_A_CHIP))
+    unmarked = (there != NONE) & ~identity["retest"].given
+    is_one_wafer = _sharing(identity.codes("datalog") + 1, unmarked & ~failed[there]) == 0
+    return np.where(unmarked & is_one_wafer, there, NONE)
+
+
+def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier: Indices) -> None:
+    """Adds to `earlier` by id, if every id in the file had failed. Else they were given anew."""
+    files = identity["datalog"]
+    if not (packaged := packaged & files.given)[files.where(lambda d: d.earlier_runs)].any():
+        return
+    sublots = files.map(lambda datalog: datalog.sublot).codes
+    names = numbered(_steps(identity), sublots, _wafers(identity), identity.codes("chip_id"))
+    has_id, stands = identity.codes("chip_id") != NONE, ~np.isin(np.arange(len(names)), earlier)
+    standing: dict[Hashable, list[int]] = defaultdict(list)
+    for code in dict.fromkeys(files.codes[packaged].tolist()):
+        own = packaged & (files.codes == code)
+        first_here = np.flatnonzero(own & (earlier == NONE))
+        found = [standing[name] for name in names[first_here].tolist()]
+        if files.values[code].earlier_runs and all(len(f) == 1 and failed[f[0]] for f in found):
+            earlier[first_here] = [each.pop() if each else NONE for each in found]
+        for record in np.flatnonzero(own & has_id & stands).tolist():
+            standing[int(names[record])].append(record)
+
+
+def _has_id(identity: Identity) -> Flags:
+    has_id: Flags = identity.codes("chip_id") != NONE
+    if has_id.any() and _sharing(identity.codes("chip_id") + 1).max() > MOST_TESTS_OF_A_CHIP:
+        is_crowded = _sharing(identity.numbered_by("datalog", *_ID)) > MOST_TESTS_OF_A_CHIP
+        return has_id & ~(is_crowded & identity["datalog"].given)
+    return has_id
+
+
+def _wafers(identity: Identity) -> Indices:
+    """With no lot, wafer 1 of one datalog need not be wafer 1 of the next."""
+    lots = identity.codes("lot")
+    datalogs = np.where(lots == NONE, identity.codes("datalog"), NONE)
+    return numbered(lots, datalogs, identity.codes("wafer"))
+
+
+def _steps(identity: Identity) -> Indices:
+    return identity["datalog"].map(lambda datalog: datalog.step).codes
+
+
+def _sharing(numbers: Indices, counted: Flags | None = None) -> Indices:
+    """For each record, how many of the `counted` ones have its number."""
+    counts = np.bincount(numbers, counted).astype(np.intp, copy=False)
+    return counts[numbers]
+
+
+def _previous(numbers: Indices, among: Flags) -> Indices:
+    """For each of these records, the last one before it that has its number, or NONE."""
+    rows = np.flatnonzero(among & (_sharing(numbers, among) > 1))
+    rows = rows[np.argsort(numbers[rows], kind="stable")]
+    previous, follows = np.full(len(numbers), NONE), numbers[rows[1:]] == numbers[rows[:-1]]
+    previous[rows[1:][follows]] = rows[:-1][follows]
+    return previous

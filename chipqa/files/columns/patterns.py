@@ -1,0 +1,78 @@
+"""Patterns in a column's values that no measurement has."""
+
+import numpy as np
+
+from chipqa.core.arrays import Floats, Indices
+from chipqa.core.verdicts import Verdicts
+
+SAMPLE_CHIPS = 2_000  # enough to see a pattern
+
+_ENOUGH_CHIPS = 20  # fewer values may rise or differ by chance
+_LARGEST_COUNT = 2.0**64
+_UNIX_TIMES = (1e9, 4.3e9)  # in seconds: from 2001 until 32 bits run out
+
+
+def is_whole(values: Floats) -> bool:
+    """Whether the finite ones are whole numbers."""
+    return not (np.floor(values) < values).any()
+
+
+def counts_chips(values: Floats, fewest: int = 5) -> bool:
+    """Serial numbers in any order, or sites in turn."""
+    values = values[:SAMPLE_CHIPS]
+    if len(values) < fewest or not is_whole(values) or np.abs(values).max() > _LARGEST_COUNT:
+        return False
+    steps = np.diff(values)
+    if (steps == 1).all() and (len(steps) or values[0] > 0):
+        return True
+    if len(values) < _ENOUGH_CHIPS:
+        return False
+    distinct = len(np.unique(values))
+    return bool(
+        max(np.mean(steps == 1), np.mean(steps == -1)) > 0.6
+        or (distinct == len(values) and np.ptp(values) < 1.5 * len(values))
+        or (steps[0] != 0 and (steps == steps[0]).all())
+    )
+
+
+def keeps_rising(values: Floats, fewest_rises: int) -> bool:
+    """As a clock does, though sites and retests may put one chip in ten out of order."""
+    rises, falls = int((values[1:] > values[:-1]).sum()), int((values[1:] < values[:-1]).sum())
+    return len(values) >= _ENOUGH_CHIPS and rises >= max(fewest_rises, 10 * falls)
+
+
+def could_be_unix_times(values: Floats) -> bool:
+    """By the first: in seconds, or in their thousandths, millionths or billionths."""
+    first = values[np.isfinite(values).argmax()]
+    return any(_UNIX_TIMES[0] < first / scale < _UNIX_TIMES[1] for scale in (1, 1e3, 1e6, 1e9))
+
+
+def restates_label(values: Floats, labels: Verdicts) -> bool:
+    """As a bin does: all good chips have one value, and no bad chip has it."""
+    good, bad = values[labels.good], values[labels.bad]
+    if not (len(good) > 2 and np.isfinite(bad).any()):
+        return False
+    return bool((good == good[0]).all() and (bad != good[0]).all())
+
+
+def flags_failures(values: Floats, labels: Verdicts) -> bool:
+    """Zeros and ones, of which only bad chips have the ones."""
+    raised = values == 1
+    binary = (raised | (values == 0) | np.isnan(values)).all()
+    return bool(binary and raised[labels.bad].any() and not raised[labels.good].any())
+
+
+def counts_tests(values: Floats, scores_by_chip: Indices, labels: Verdicts) -> bool:
+    """Whether it follows the number of scores that each chip has, this one aside."""
+    measured = scores_by_chip > 0
+    counts, others = values[measured], scores_by_chip[measured] - 1
+    if not (
+        len(counts) and 0 <= counts.min() < counts.max() < _LARGEST_COUNT
+    ):  # so none is missing
+        return False
+    if others.min() == others.max():  # the tests that were not run are filled in, as with zeros
+        return bool(1 < others[0] == counts.max() and (values[labels.good] == others[0]).all())
+    usual = counts[others == np.bincount(others.clip(0)).argmax()]
+    return bool(
+        np.mean(usual == np.median(usual)) > 0.9 and np.corrcoef(counts, others)[0, 1] > 0.9
+    )

@@ -1,0 +1,25 @@
+"""From bytes to rows of text (delimited text, workbooks) or to typed columns (Parquet, STDF)."""
+
+from chipqa.files.formats.archives import is_zip, unpacked
+from chipqa.files.formats.columnar import is_parquet, read_frame, read_parquet
+from chipqa.files.formats.delimited import Text
+from chipqa.files.formats.rows import Body, Row
+from chipqa.files.formats.stdf import StdfFile, datalog_tables, is_stdf, read_stdf
+from chipqa.files.formats.workbook import Sheet, visible_sheets
+
+__all__ = [
+    "Body",
+    "Row",
+    "Sheet",
+    "StdfFile",
+    "Text",
+    "datalog_tables",
+    "is_parquet",
+    "is_stdf",
+    "is_zip",
+    "read_frame",
+    "read_parquet",
+    "read_stdf",
+    "unpacked",
+    "visible_sheets",
+]

@@ -1,0 +1,186 @@
+"""Text whose cells are set apart by a delimiter, or by spaces."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+import chardet
+
+from chipqa.core.errors import InputError, parameter
+from chipqa.files import size_limits
+from chipqa.files.cells import PADDING, is_number
+from chipqa.files.formats.aligned import Alignment
+from chipqa.files.formats.arrow_csv import ArrowReader, count_lines
+from chipqa.files.formats.rows import Body, Row
+
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "gb18030",
+    "cp932",
+]
+_DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
+_SETTING = re.compile(r"\W*[^\W\d][^\t;|,]*(?::\s|:$|=)")  # as in `Bin 2: 53`
+_LINE_END = re.compile(rb"\r\n?|\n")
+_SAMPLE_LINES = 20
+
+
+class Text:
+    def __init__(self, origin: str, content: bytes, encoding: str | None) -> None:
+        self.origin = origin
+        content = _as_utf8(origin, content, encoding)
+        self._content = content if b"\n" in content else content.replace(b"\r", b"\n")
+        head = islice(self._lines(), size_limits.MAX_HEADING_LINES)
+        lines = [line for line in head if line.strip(PADDING)]
+        first = lines[0] if lines else ""
+        lines = [line for line in lines if re.search(r"\d", line)] or lines
+        lines = [line for line in lines if not _SETTING.match(line)] or lines
+        self._sample = lines[-_SAMPLE_LINES:]
+        self.delimiter = _find_delimiter(self._sample, first)  # None stands for spaces
+        self.empty_rows: set[int] = set()  # the lines read so far that hold only separators
+
+    @cached_property
+    def line_count(self) -> int:
+        return count_lines(self._content, 0, len(self._content))
+
+    def rows(self) -> Iterator[Row]:
+        if self.delimiter:
+            return self._delimited_rows(self._lines(), self.delimiter)
+        return _aligned_rows(self._lines(), Alignment(self._sample))
+
+    def last_rows(self) -> Iterator[Row]:
+        """The lines of delimited text from the last one up, each taken for a row."""
+        for line, start, stop in self._lines_upwards():
+            text = self._content[start : min(stop, start + csv.field_size_limit())]
+            text = text.replace(b"\r", b"")
+            lines, delimiter = [text.decode(errors="replace")], self.delimiter or ","
+            cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+            if cells := _stripped(cells):
+                yield Row(line, cells)
+
+    def body(
+        self, first: int, last: int, numeric: Sequence[bool], length: int, decimal_mark: str
+    ) -> Body | None:
+        """These lines at speed, less any that repeat a line above them, or None if that is unsafe.
+
+        `numeric` says which columns to parse, and `length` is how many cells a line usually has.
+        """
+        ends = [end.end() for end in islice(_LINE_END.finditer(self._content), first - 1)]
+        start = ends[-1] if ends else 0
+        stop = next((stop for line, _, stop in self._lines_upwards() if line == last), 0)
+        above = self._content[:start]
+        if not self.delimiter or stop <= start or above.count(b"\n") != first - 1:
+            return None
+        heading = set(filter(None, above.splitlines()))
+        reader = ArrowReader(self._content, self.delimiter, decimal_mark, numeric, length, heading)
+        found = reader.read(start, stop, first)
+        if found:
+            self.empty_rows.update(found[1])
+        return found[0] if found else None
+
+    def _lines(self) -> Iterator[str]:
+        with io.TextIOWrapper(io.BytesIO(self._content), "utf-8") as text:
+            while line := text.readline(size_limits.MAX_LINE_CHARACTERS + 1):
+                if len(line) > size_limits.MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{self.origin} has a line longer than the limit of "
+                        f"{size_limits.MAX_LINE_CHARACTERS:,} characters; each chip should have one"
+                    )
+                yield line
+
+    def _lines_upwards(self) -> Iterator[tuple[int, int, int]]:
+        """Each line's number, and the offsets of its start and of the next one's."""
+        stop = len(self._content)
+        for line in range(self.line_count, 0, -1):
+            start = self._content.rfind(b"\n", 0, stop - 1) + 1
+            yield line, start, stop
+            stop = start
+
+    def _delimited_rows(self, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        line = 1
+        unclosed = "a quotation mark is not closed; close or remove it"
+        try:
+            for cells in reader:
+                spans_lines = reader.line_num > line
+                if spans_lines and any(_swallows_a_row(c, delimiter, len(cells)) for c in cells):
+                    raise InputError(f"{self.origin}, line {line}: {unclosed}")
+                if stripped := _stripped(cells):
+                    yield Row(line, stripped)
+                elif len(cells) > 1:
+                    self.empty_rows.add(line)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{self.origin}, line {line}: {unclosed} ({error})") from error
+
+
+def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
+    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{origin} is not text, xlsx, Parquet or STDF; save it as CSV in UTF-8")
+    try:
+        if codecs.lookup(encoding).name == "utf-8" and content.isascii():
+            return content  # a large file would be copied twice for nothing
+        return content.decode(encoding).encode().removeprefix(codecs.BOM_UTF8)
+    except UnicodeError as error:
+        raise InputError(
+            f"{origin} is not in {encoding}; name its encoding with {parameter('encoding')}, as in "
+            f"{parameter('encoding', 'big5')}"
+        ) from error
+
+
+def _find_delimiter(lines: Sequence[str], first_line: str) -> str | None:
+    """The first that sets numbers apart in these lines. None stands for spaces."""
+    for delimiter in _DELIMITERS:
+        rows = [[cell.strip(PADDING + '"') for cell in line.split(delimiter)] for line in lines]
+        splits = [len(cells) > 1 and any(map(is_number, cells)) for cells in rows]
+        if splits and (splits[-1] or 2 * sum(splits) > len(splits)):
+            spaced = [line.split() for line in lines]
+            # In `1,19 331,5` the commas are decimal, and in `1 2<tab>3` the tab is just a gap.
+            if delimiter in ",\t" and all(map(_has_spaced_numbers, rows[-3:], spaced[-3:])):
+                return None
+            return delimiter
+    # A list of ids and verdicts has no numbers, but for those in a date or a remark.
+    last = lines[-1] if lines else ""
+    numbers = "".join(filter(is_number, last.split()))
+    for delimiter in _DELIMITERS:
+        as_header = last.count(delimiter) == first_line.count(delimiter)
+        if delimiter in last and (not numbers or (as_header and delimiter not in numbers)):
+            return delimiter
+    return None
+
+
+def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:
+    joined = any(" " in cell and all(map(is_number, cell.split())) for cell in cells)
+    return joined and sum(map(is_number, spaced)) > 1
+
+
+def _stripped(cells: Sequence[str]) -> list[str]:
+    """No cells for a row that is blank."""
+    cells = [cell.strip(PADDING) for cell in cells]
+    return cells if any(cells) and not (len(cells) == 1 and _is_rule(cells[0])) else []
+
+
+def _swallows_a_row(cell: str, delimiter: str, length: int) -> bool:
+    return "\n" in cell and cell.count(delimiter) >= max(1, length - 1)
+
+
+def _aligned_rows(lines: Iterable[str], alignment: Alignment) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.strip(PADDING) and not _is_rule(line):
+            cells = alignment.split(line.removeprefix("# ") if number == 1 else line)
+            if any(cells):
+                yield Row(number, cells)
+
+
+def _is_rule(line: str) -> bool:
+    """A line drawn across the page."""
+    return not line.strip("-=_+|*" + PADDING) and re.search(r"\S{4}", line) is not None

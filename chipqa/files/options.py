@@ -1,0 +1,74 @@
+"""What decides how files are read: the user's options, and what a model knows."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Literal, Protocol, Self
+
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.specs import TestSpec
+from chipqa.store.artifact import Artifact, Training
+
+
+class Frame(Protocol):
+    """A table of pandas, polars or Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+FilePath = str | PathLike[str]
+GivenBounds = Mapping[str, tuple[float | None, float | None]]
+Source = FilePath | Frame | Sequence[FilePath | Frame]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    label: str | None = None
+    accept: str | None = None
+    tests: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    limits: FilePath | GivenBounds | None = None
+    encoding: str | None = None
+    labels: Source | None = None  # later verdicts
+    outcome_label: str | None = None
+    outcome_accept: str | None = None
+    unlisted: Literal["good"] | None = None  # then later verdicts with no label list bad chips
+
+    def __post_init__(self) -> None:
+        # In Python a bin or a position is naturally a number, and one test a string.
+        for name in ("label", "accept", "outcome_label", "outcome_accept"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value))
+        for name in ("tests", "exclude"):
+            names = getattr(self, name)
+            names = [names] if isinstance(names, str) else () if names is None else names
+            object.__setattr__(self, name, tuple(map(str, names)))
+        if self.unlisted not in (None, "good"):
+            raise InputError(f"{parameter('unlisted')} can only be 'good', not {self.unlisted!r}")
+        of_labels = self.outcome_label, self.outcome_accept, self.unlisted
+        if self.labels is None and of_labels != (None, None, None):
+            raise InputError(
+                f"{parameter('outcome_label')}, {parameter('outcome_accept')} and "
+                f"{parameter('unlisted')} need {parameter('labels', 'FILE')}"
+            )
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model looks for in a file that it is to decide."""
+
+    tests: Sequence[TestSpec]
+    required: Collection[str]
+    training: Training | None = None  # whose label and good value hold in a file that has them
+    bin_column: str | None = None
+    excluded: Collection[str] = ()
+
+    @classmethod
+    def by(cls, artifact: Artifact) -> Self:
+        model = artifact.model
+        bins, settled = model.tester.bins, model.tester.settled or ()
+        excluded = sorted({test for test, _ in settled} - model.positions.keys())
+        required = frozenset(model.required)
+        return cls(
+            artifact.tests, required, artifact.training, bins.column if bins else None, excluded
+        )

@@ -1,0 +1,105 @@
+"""From paths and frames to tables. A file's first bytes tell its format, and not its name."""
+
+import hashlib
+import io
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+
+from chipqa.core.chips import SourceFile
+from chipqa.core.errors import InputError
+from chipqa.core.text import printable
+from chipqa.files import formats, size_limits
+from chipqa.files.formats import Row, StdfFile
+from chipqa.files.layout import sheet_tables, text_table
+from chipqa.files.options import Source
+from chipqa.files.table import Table
+
+_BLOCK_BYTES = 2**24
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+
+def read_tables(
+    source: Source, encoding: str | None = None
+) -> tuple[list[Table], list[SourceFile]]:
+    """A table for each frame, file, sheet or archived file; and the files' names and hashes."""
+    items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    if not items:
+        raise InputError("no file was given; name at least one")
+    _check_encoding(encoding)
+    found: list[Table | StdfFile] = []
+    files = []
+    names = Counter(Path(item).name for item in items if isinstance(item, str | PathLike))
+    with ThreadPoolExecutor(1) as background:
+        for number, item in enumerate(items, 1):
+            if not isinstance(item, str | PathLike):
+                origin = f"table {number}" if len(items) > 1 else "the table"
+                found.append(formats.read_frame(origin, item))
+                continue
+            path = Path(item)
+            origin = printable(path.name if names[path.name] == 1 else str(path))
+            content = _content(path, origin)
+            digest = background.submit(hashlib.sha256, content)
+            for name, inside in formats.unpacked(origin, content):
+                found += _read(name, inside, encoding)
+            files.append(SourceFile(printable(path.name), digest.result().hexdigest()))
+    merged = iter(formats.datalog_tables([item for item in found if isinstance(item, StdfFile)]))
+    tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
+    if not any(tables):
+        raise InputError(f"{tables[0].origin} has no chips; it should have a row for each")
+    return tables, files
+
+
+def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
+    """A small file of text, or a workbook's first sheet: its name in messages, and its rows."""
+    _check_encoding(encoding)
+    origin = printable(path.name)
+    origin, content = next(formats.unpacked(origin, _content(path, origin)))
+    if formats.is_zip(content):
+        sheets = (list(sheet.rows()) for sheet in formats.visible_sheets(origin, content))
+        return origin, next(filter(None, sheets), [])
+    return origin, list(formats.Text(origin, content, encoding).rows())
+
+
+def _check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            f"{encoding!r} is not an encoding; name one such as utf-8, big5 or cp949"
+        ) from error
+
+
+def _content(path: Path, origin: str) -> bytes:
+    try:
+        size = path.stat().st_size
+        size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
+        with path.open("rb") as file:
+            content = file.read() if size else _piped(origin, file)
+    except OSError as error:
+        raise InputError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+    if not content:
+        raise InputError(f"{origin} is empty; export it again")
+    return content
+
+
+def _piped(origin: str, stream: io.BufferedIOBase) -> bytes:
+    content = io.BytesIO()
+    while block := stream.read(_BLOCK_BYTES):
+        content.write(block)
+        size_limits.check_bytes(origin, content.tell(), size_limits.MAX_BYTES)
+    return content.getvalue()
+
+
+def _read(origin: str, content: bytes, encoding: str | None) -> Sequence[Table | StdfFile]:
+    if formats.is_stdf(content):
+        return [formats.read_stdf(origin, content)]
+    if formats.is_parquet(content):
+        return [formats.read_parquet(origin, content)]
+    if formats.is_zip(content):
+        return sheet_tables(origin, formats.visible_sheets(origin, content))
+    if content.startswith(_OLD_WORKBOOK):
+        raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
+    return [text_table(formats.Text(origin, content, encoding))]

@@ -1,0 +1,142 @@
+"""What `import chipqa` offers. Each function imports its own work, so serving loads none of it."""
+
+from dataclasses import fields
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError, parameter
+from chipqa.files.options import Expected, GivenBounds, ReadOptions, Source
+from chipqa.model.datalogs import decide_chips
+from chipqa.store.artifact import Artifact
+from chipqa.store.repository import Repository
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from chipqa.training.saving import Saved
+    from chipqa.training.trainer import TrainingRun
+
+
+class DecideKeywords(TypedDict, total=False):
+    label: str | int | None
+    accept: str | int | None
+    encoding: str | None
+
+
+class ReadKeywords(DecideKeywords, total=False):
+    tests: list[str]
+    exclude: list[str]
+    limits: str | PathLike[str] | GivenBounds | None
+    labels: Source | None
+    outcome_label: str | None
+    outcome_accept: str | int | None
+    unlisted: Literal["good"] | None
+
+
+class TrainKeywords(ReadKeywords, total=False):
+    degree: int | None
+    regularization: float | None
+    l1_ratio: float
+    scale: Literal["auto", "none"]
+    solver: Literal["newton", "gd"]
+    alpha: float | None
+    iters: int | None
+    threshold: float | None
+    escape_cost: float | None
+    max_escape_rate: float | None
+    retest_band: float
+    pat: float | None
+    unmeasured: Literal["accept", "reject"] | None
+
+
+def read(source: Source, **options: Unpack[ReadKeywords]) -> Chips:
+    """The chips of some files, or of tables of pandas, polars or Arrow: each once."""
+    from chipqa.files.reading import read_for_either
+
+    return read_for_either(source, _read_options(options))
+
+
+def train(chips: Chips | Source, **options: Unpack[TrainKeywords]) -> "TrainedModel":
+    """Learn which chips to accept, and measure the risk. It also takes what `read` does."""
+    from chipqa.files.reading import read_to_train
+    from chipqa.training import trainer
+    from chipqa.training.options import Options
+
+    settings: dict[str, Any] = dict(options)
+    reading = {f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
+    checked = Options(**settings)
+    if isinstance(chips, Chips):
+        _refuse_reading(reading)
+    else:
+        chips = read_to_train(chips, _read_options(reading))
+    run = trainer.train(chips, checked)
+    return TrainedModel(run.artifact, run)
+
+
+def load(
+    folder: str | PathLike[str], name: str = "default", version: str | None = None
+) -> "TrainedModel":
+    """The live version, unless another is named."""
+    return TrainedModel(Repository(Path(folder), name).load(version))
+
+
+class TrainedModel:
+    def __init__(self, artifact: Artifact, run: "TrainingRun | None" = None) -> None:
+        self.artifact, self._run = artifact, run
+
+    @property
+    def version(self) -> str:
+        return self.artifact.version
+
+    @property
+    def objection(self) -> str | None:
+        """Why a model that was just trained should not go live unasked."""
+        return self._run.objection if self._run else None
+
+    def decide(self, chips: Chips | Source, **options: Unpack[DecideKeywords]) -> "pa.Table":
+        """A row for each chip, with the columns of `chipqa score`."""
+        from chipqa.files.output import as_arrow, decision_columns
+
+        chips = self._chips(chips, options)
+        return as_arrow(decision_columns(chips, decide_chips(self.artifact.model, chips)))
+
+    def save(
+        self, folder: str | PathLike[str], name: str = "default", *, promote: bool = False
+    ) -> "Saved":
+        """As a version of this name, with its report. A first version goes live by itself."""
+        from chipqa.training.saving import save
+
+        how = f"model.save({str(folder)!r}, name={name!r}, promote=True)"
+        return save(self.artifact, self._run, Repository(Path(folder), name), how, promote=promote)
+
+    def __repr__(self) -> str:
+        from chipqa.training.summary import as_text, row
+
+        held = [row("Held back", f"Because {self.objection}.")] if self.objection else []
+        return "\n".join([row("Version", self.version), as_text(self.artifact, self._run), *held])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    def _chips(self, chips: Chips | Source, options: DecideKeywords) -> Chips:
+        from chipqa.files.reading import read_to_decide
+
+        expected = Expected.by(self.artifact)
+        if not isinstance(chips, Chips):
+            return read_to_decide(chips, expected, _read_options(options))
+        _refuse_reading(options)
+        return (
+            chips.for_model(expected) if chips.for_model else chips.with_tests_first(expected.tests)
+        )
+
+
+def _read_options(keywords: Any) -> ReadOptions:
+    return ReadOptions(**keywords)
+
+
+def _refuse_reading(keywords: Any) -> None:
+    for name in keywords:
+        raise InputError(f"these chips are read already; give {parameter(name)} to `chipqa.read`")

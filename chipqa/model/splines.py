@@ -1,0 +1,188 @@
+"""The spline feature map: a curve for each input, and radial terms for how inputs act together.
+
+An input is a test, or a combination of tests. Its knots are quantiles of the training chips, and
+its level is its score warped, between the knots, to a spread like a bell curve's. The terms are:
+
+- the intercept;
+- for each input, one term a knot, which is 1 there and falls straight to 0 at the next knots;
+- for each centre, 1 / (1 + d^2), where d is the distance from it in levels, each by its length.
+
+Beyond its outer knots, an input counts as being at them.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from chipqa.core.arrays import Column, Floats
+
+_BLOCK_CHIPS = 512  # their radial terms stay in the processor's cache
+_PATH_NODES = 32  # for the integral of the radial terms' gradient
+
+
+@dataclass(frozen=True)
+class Spline:
+    """One input: the score of `test`, or else the sum of earlier inputs' levels by `weights`."""
+
+    test: int | None
+    weights: tuple[tuple[int, float], ...]  # (input, weight)
+    knots: tuple[float, ...]  # rising
+    levels: tuple[float, ...]  # at the knots
+
+    def value(self, columns: Sequence[Column], levels: Sequence[Column]) -> Any:
+        if self.test is not None:
+            return columns[self.test]
+        total: Any = 0.0
+        for earlier, weight in self.weights:
+            total = total + weight * levels[earlier]
+        return total
+
+
+def spline_inputs(splines: Sequence[Spline], scores: Floats) -> tuple[list[Floats], Floats]:
+    """Each input's values, and the levels as (chips, inputs)."""
+    columns, values, levels = list(scores.T), [], list[Floats]()
+    for spline in splines:
+        values.append(spline.value(columns, levels))
+        levels.append(np.interp(values[-1], spline.knots, spline.levels))
+    return values, np.array(levels).T
+
+
+@dataclass(frozen=True, eq=False)
+class SplineMap:
+    tests: tuple[str, ...]
+    splines: tuple[Spline, ...]
+    lengths: tuple[float, ...]  # by input
+    centres: Floats  # (centres, inputs), in levels
+
+    degree: ClassVar[None] = None
+
+    @property
+    def size(self) -> int:
+        return self._starts[-1] + len(self.centres)
+
+    def terms(self, scores: Floats) -> Floats:
+        """The design matrix, (chips, terms)."""
+        values, levels = spline_inputs(self.splines, scores)
+        terms, chips = np.zeros((self.size, len(scores))), np.arange(len(scores))
+        terms[0] = 1.0
+        for spline, value, start in zip(self.splines, values, self._starts, strict=False):
+            place = np.interp(value, spline.knots, np.arange(len(spline.knots)))
+            below = np.floor(place).astype(np.intp)
+            terms[start + np.ceil(place).astype(np.intp), chips] = place - below
+            terms[start + below, chips] = 1 - (place - below)
+        terms[self._starts[-1] :] = self._radial(levels).T
+        return terms.T
+
+    def logit_function(self, theta: Sequence[float]) -> Callable[[Any], Any]:
+        """theta . terms, of one chip or of (tests, chips) scores, to the same last bit."""
+        tables = [
+            _segments(spline, heights)
+            for spline, heights in zip(self.splines, self._heights(theta), strict=True)
+        ]
+        steps = [
+            (spline, 1 / length**2, table.T.tolist(), table)
+            for spline, length, table in zip(self.splines, self.lengths, tables, strict=True)
+        ]
+        intercept, weights = theta[0], np.array(theta[self._starts[-1] :])
+        expansion = self._expansion
+
+        def radial(points: Floats) -> Any:
+            # matvec and vecdot work chip by chip, so they round alike in any batch.
+            return np.vecdot(np.reciprocal(np.matvec(expansion, points)), weights)
+
+        def logit(scores: Any) -> Any:
+            is_array = isinstance(scores, np.ndarray)
+            is_one = not is_array or scores.ndim == 1
+            columns = scores.tolist() if is_one and is_array else scores
+            total: Any = intercept
+            norm, levels = 0.0, list[Any]()
+            for spline, per_length_squared, rows, table in steps:
+                value = spline.value(columns, levels)
+                knot, level, level_slope, height, height_slope = (
+                    rows[bisect_right(spline.knots, value)]
+                    if is_one
+                    else table.take(np.searchsorted(spline.knots, value, "right"), axis=1)
+                )
+                past = value - knot
+                level = level + level_slope * past
+                total = total + (height + height_slope * past)
+                norm = norm + level * level * per_length_squared
+                levels.append(level)
+            if is_one:
+                return total + float(radial(np.array([*levels, norm, 1.0])))
+            points = np.column_stack([*levels, norm, np.ones(len(total))])
+            for start in range(0, len(total), _BLOCK_CHIPS):
+                total[start : start + _BLOCK_CHIPS] += radial(points[start : start + _BLOCK_CHIPS])
+            return total
+
+        return logit
+
+    def contributions(self, theta: Floats, start: Floats, end: Floats) -> Floats:
+        """Each test's part of logit(end) - logit(start), by integrated gradients over levels."""
+        values, levels = spline_inputs(self.splines, np.array([start, end]))
+        step = levels[1] - levels[0]
+        parts = self._radial_parts(theta[self._starts[-1] :], levels)
+        by_test, heights = np.zeros(len(self.tests)), self._heights(theta.tolist())
+        for at, spline in reversed(list(enumerate(self.splines))):
+            before, after = np.interp(values[at], spline.knots, heights[at])
+            part = parts[at] + after - before
+            if spline.test is not None:
+                by_test[spline.test] += part
+            elif moved := sum(weight * step[earlier] for earlier, weight in spline.weights):
+                for earlier, weight in spline.weights:
+                    parts[earlier] += part * weight * step[earlier] / moved
+        return by_test
+
+    def _radial_parts(self, weights: Floats, ends: Floats) -> Floats:
+        nodes, shares = _path_nodes()
+        step = ends[1] - ends[0]
+        path = ends[0] + np.outer(nodes, step)
+        pulls = self._radial(path) ** 2 * weights * shares[:, None]
+        slopes = pulls.sum(axis=0) @ self.centres - pulls.sum(axis=1) @ path
+        parts: Floats = 2 * slopes * step / np.square(self.lengths)
+        # What the quadrature misses is shared out, so that the parts add up exactly.
+        before, after = self._radial(ends) @ weights
+        if size := np.abs(parts).sum():
+            parts += (after - before - parts.sum()) * np.abs(parts) / size
+        return parts
+
+    def _radial(self, levels: Floats) -> Floats:
+        norms = np.square(levels / self.lengths).sum(axis=1)
+        return 1 / (np.column_stack([levels, norms, np.ones(len(levels))]) @ self._expansion.T)
+
+    def _heights(self, theta: Sequence[float]) -> list[Sequence[float]]:
+        return [theta[start:end] for start, end in pairwise(self._starts)]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Where each input's terms start, and then the radial ones."""
+        return list(accumulate((len(spline.knots) for spline in self.splines), initial=1))
+
+    @cached_property
+    def _expansion(self) -> Floats:
+        """Rows whose product with (levels, their squared norm, 1) is 1 + d^2 for each centre."""
+        scaled = self.centres / self.lengths
+        norms = np.square(scaled).sum(axis=1)
+        rows = np.column_stack([-2 * scaled / self.lengths, np.ones(len(scaled)), 1 + norms])
+        return np.asfortranarray(rows)
+
+
+def _segments(spline: Spline, heights: Sequence[float]) -> Floats:
+    """Each segment's first knot, and its level and height with their slopes. The ends are flat."""
+    rows = [np.array([spline.knots[0], *spline.knots])]
+    for values in (spline.levels, heights):
+        slopes = np.diff(values) / np.diff(spline.knots)
+        rows += [np.array([values[0], *values]), np.array([0.0, *slopes, 0.0])]
+    return np.array(rows)
+
+
+@cache
+def _path_nodes() -> tuple[Floats, Floats]:
+    """Gauss-Legendre nodes from 0 to 1, and their weights."""
+    nodes, weights = np.polynomial.legendre.leggauss(_PATH_NODES)
+    return (nodes + 1) / 2, weights / 2

@@ -1,0 +1,28 @@
+"""What a model takes from the tester, besides the limits that it was trained with."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from chipqa.core.identity import Coded
+from chipqa.core.verdicts import KnownBins, Verdicts
+
+# For a chip with no score at all that the tester passed. The last accepts it unless its datalog
+# shows that the tester held it to wider limits than the model's.
+Unmeasured = Literal["accept", "reject", "accept_within_limits"]
+
+
+@dataclass(frozen=True)
+class TesterRules:
+    __test__ = False  # pytest would take it for a class of tests
+
+    bins: KnownBins | None = None
+    unmeasured: Unmeasured = "reject"
+    # (test, side) on which the user overruled the files in training. Formats 1 and 2 did not record
+    # these, so their models have None, and apply no file's limits.
+    settled: frozenset[tuple[str, str]] | None = None
+
+    def verdict(self, passed: bool | None, chip_bin: object) -> bool | None:
+        return self.bins.judge(chip_bin, passed) if self.bins else passed
+
+    def verdicts(self, flags: Verdicts, bins: Coded) -> Verdicts:
+        return self.bins.verdicts(bins, flags) if self.bins else flags

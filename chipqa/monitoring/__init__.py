@@ -1,0 +1,1 @@
+"""What the log says of the line: summaries, alarms and realised escapes."""

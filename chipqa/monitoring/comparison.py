@@ -1,0 +1,91 @@
+"""Two models on the same chips: where they differ, and which makes fewer mistakes."""
+
+from collections.abc import Iterable, Sequence
+from math import isnan
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chipqa.core.arrays import Flags, Floats
+from chipqa.core.binomial import sign_test
+from chipqa.core.specs import NO_TEST
+from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model
+
+_SIGNIFICANCE = 0.05
+_OUTCOMES = None, "good", "bad"
+
+
+class Block(NamedTuple):
+    names: Sequence[str]
+    scores: Floats
+    good: Flags  # a chip with no label or outcome is neither good nor bad
+    bad: Flags
+
+
+def compare_models(
+    a: Model, b: Model, tests: Sequence[str], blocks: Iterable[Block]
+) -> dict[str, Any]:
+    """The blocks have scores for `tests`, among which are all that either model knows."""
+    column = {test: at for at, test in enumerate(tests)}
+    counts = np.zeros((len(_OUTCOMES), 2, 2), np.int64)  # by outcome, whether A accepts, and B
+    changes, sent = [], np.zeros(len(tests), np.bool_)
+    for names, scores, good, bad in blocks:
+        old, new = (each.decide(scores[:, [column[t] for t in each.tests]]) for each in (a, b))
+        outcomes = good + 2 * bad
+        cells = 4 * outcomes + 2 * old.accepted + new.accepted
+        # As in training and `score`, a chip with no score at all is no model's mistake.
+        missing = np.isnan(scores)
+        cells[missing.all(axis=1)] = 0
+        sent |= ~missing.all(axis=0)
+        counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+        changes += [
+            {
+                "chip_id": names[at],
+                "a": _decision(a, old, at),
+                "b": _decision(b, new, at),
+                "outcome": _OUTCOMES[outcomes[at]],
+            }
+            for at in np.flatnonzero(old.accepted != new.accepted).tolist()
+        ]
+    unknown, of_good, of_bad = counts
+    known = {
+        "escapes": _mistakes(of_bad),
+        "overkill": _mistakes(np.flip(of_good)),
+        "unknown_newly_accepted": int(unknown[0, 1]),
+    }
+    return {
+        "chips": int(counts.sum()),
+        "accept_to_reject": int(counts[:, 1, 0].sum()),
+        "reject_to_accept": int(counts[:, 0, 1].sum()),
+        "outcomes": known if counts[1:].any() else None,
+        "changes": changes,
+        "never_measured": {
+            side: [test for test in model.required if not sent[column[test]]]
+            for side, model in (("a", a), ("b", b))
+        },
+    }
+
+
+def _decision(model: Model, decisions: Decisions, at: int) -> dict[str, Any]:
+    reason, probability, failed_test = decisions.of_chip(at)
+    return {
+        "decision": DECISIONS[reason],
+        "reason": REASONS[reason],
+        "probability": None if isnan(probability) else probability,
+        "failed_test": None if failed_test == NO_TEST else model.tests[failed_test],
+    }
+
+
+def _mistakes(counts: NDArray[np.int64]) -> dict[str, Any]:
+    """From the chips by whether A errs, and B. Only those on which they differ are evidence."""
+    (_, only_b), (only_a, both) = counts.tolist()
+    p_value = sign_test(only_a, only_b)
+    return {
+        "of": int(counts.sum()),
+        "a": only_a + both,
+        "b": only_b + both,
+        "fewer": None if only_a == only_b else "a" if only_a < only_b else "b",
+        "p_value": p_value,
+        "beyond_chance": p_value < _SIGNIFICANCE,
+    }

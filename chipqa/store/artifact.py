@@ -1,0 +1,209 @@
+"""What an artifact holds. Released formats must stay readable: see docs/models.md."""
+
+import hashlib
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import orjson
+from pydantic import Field, JsonValue, model_validator
+
+from chipqa.core.arrays import Floats
+from chipqa.core.binomial import Estimate
+from chipqa.core.specs import TestSpec
+from chipqa.model.decision import Model
+from chipqa.model.regression import MAX_TERMS
+from chipqa.store.baseline import Baseline
+from chipqa.store.model_config import (
+    FeatureMapConfig,
+    GuardConfig,
+    LimitConfig,
+    TesterConfig,
+    limit_sections,
+    load_limits,
+    load_regression,
+    load_tester,
+    regression_sections,
+    tester_config,
+)
+from chipqa.store.section import Section, unpack
+
+FORMAT = 3
+
+
+class Histogram(Section):
+    """Counts of chips in equal bins from `low` to `high`, after one below and before one above."""
+
+    low: float
+    high: float
+    good: list[int]
+    bad: list[int]
+
+
+class Profile(Section):
+    """One known test as training saw it, outliers aside."""
+
+    name: str
+    title: str | None = None  # what an STDF file calls the test, whose name is its number
+    unit: str | None
+    low_limit: float | None
+    high_limit: float | None
+    min: float
+    max: float
+    mean: float
+    std: float
+    good_median: float
+    histogram: Histogram | None = None  # None in format 1
+
+    @property
+    def spec(self) -> TestSpec:
+        return TestSpec(self.name, self.unit, self.low_limit, self.high_limit, self.title)
+
+
+class Rank(Section):
+    """How useful one test was on the training chips."""
+
+    test: str
+    caught: int  # bad chips for which its limit was the first to be broken
+    gain: float | None  # its share of the fit's gain in log loss; None unless it is fitted
+    cpk: float | None  # of the good chips; None without a limit or a spread
+
+
+class CalibrationBin(Section):
+    predicted: float
+    observed: float
+    chips: int
+
+
+class Evaluation(Section):
+    """Out-of-sample figures, through the whole decision path."""
+
+    method: str
+    good: int
+    bad: int
+    escape_rate: Estimate | None  # None when no chip was bad
+    overkill: Estimate
+    dppm: Estimate | None  # None when no chip was accepted, or none was bad
+    reject_rate: Estimate
+    log_loss: float
+    baseline_log_loss: float
+    auc: float | None  # None when no chip was bad
+    calibration: list[CalibrationBin]
+
+
+class Source(Section):
+    name: str
+    sha256: str
+
+
+class Training(Section):
+    sources: list[Source]
+    options: dict[str, JsonValue]
+    label: str
+    accept: str
+    label_position: int | None = None  # in a file with no header, from 0
+    chips: int
+    good: int
+    regularization: float  # lambda
+    cost: float
+    accuracy: float
+    notes: list[str]
+
+
+class Sample(Section):
+    """Some of the training chips, for pictures: their scores on the required tests."""
+
+    scores: list[list[float | None]]
+    good: list[bool]
+
+
+class Artifact(Section):
+    format: Literal[3] = 3
+    theta: list[float] = Field(max_length=MAX_TERMS)
+    feature_map: FeatureMapConfig
+    threshold: float = Field(gt=0, le=1)
+    retest_band: float = Field(ge=0, lt=1)
+    limits: list[LimitConfig] = Field(min_length=1)
+    tester: TesterConfig
+    guard: GuardConfig
+    covariance: bytes  # of theta, by the Laplace approximation
+    profiles: list[Profile]
+    ranking: list[Rank] = []  # noqa: RUF012 (pydantic copies it)
+    evaluation: Evaluation | None  # None when there are too few chips to hold any out
+    baseline: Baseline | None = None  # None in format 1
+    training: Training
+    sample: Sample
+    migrated_from: str | None = None  # the version that an earlier format gave it, which it keeps
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        tests, fitted = self.model.tests, self.feature_map.tests
+        if tuple(p.name for p in self.profiles) != tests or len(set(tests)) < len(tests):
+            raise ValueError("the tests are not named once each")
+        if len(set(fitted).intersection(self.model.required)) < len(fitted):
+            raise ValueError("a fitted test is not required, or is named twice")
+        if any(len(chip) != len(self.model.required) for chip in self.sample.scores):
+            raise ValueError("the sample does not have one score for each required test")
+        if self.baseline and len(self.baseline.tests) != len(tests):
+            raise ValueError("the baseline does not have one entry for each test")
+        self.theta_covariance  # noqa: B018 (it raises unless it is whole and finite)
+        return self
+
+    @cached_property
+    def version(self) -> str:
+        return self.migrated_from or version_of(self.model_dump())
+
+    @cached_property
+    def model(self) -> Model:
+        regression = load_regression(self.theta, self.feature_map, self.guard)
+        limits, tester = load_limits(self.limits), load_tester(self.tester)
+        return Model(limits, regression, self.threshold, self.retest_band, tester)
+
+    @cached_property
+    def tests(self) -> list[TestSpec]:
+        return [profile.spec for profile in self.profiles]
+
+    @cached_property
+    def theta_covariance(self) -> Floats:
+        return unpack(self.covariance, len(self.theta), len(self.theta))
+
+    @cached_property
+    def sample_scores(self) -> Floats:
+        """The sample on all known tests, with NaN for those that are not required."""
+        scores = np.full((len(self.sample.good), len(self.limits)), np.nan)
+        scores[:, self.model.limits.required] = np.array(self.sample.scores, np.float64)
+        return scores
+
+    @cached_property
+    def typical_scores(self) -> Floats:
+        """A real good chip near the medians, which together may be a chip unlike any seen."""
+        scores, decisions = self.sample_scores, self.model.decide(self.sample_scores)
+        medians, spreads = np.transpose([(p.good_median, p.std or 1.0) for p in self.profiles])
+        with np.errstate(over="ignore"):
+            offsets = np.abs(scores - medians) / spreads
+        distances = np.nansum(offsets[:, self.model.fitted or slice(None)], axis=1)
+        is_bad, unscored = np.logical_not(self.sample.good), np.isnan(decisions.probabilities)
+        typical: Floats = scores[np.lexsort((distances, ~decisions.accepted, unscored, is_bad))[0]]
+        return typical
+
+
+def model_sections(model: Model) -> dict[str, Any]:
+    """The fields of an `Artifact` whose `.model` is this one."""
+    return {
+        **regression_sections(model.regression),
+        "limits": limit_sections(model.limits),
+        "tester": tester_config(model.tester),
+        "threshold": model.threshold,
+        "retest_band": model.retest_band,
+    }
+
+
+def version_of(content: dict[str, Any]) -> str:
+    """A hash of all but the training files' names, bytes and notes: those make no model."""
+    training = {k: v for k, v in content["training"].items() if k not in ("sources", "notes")}
+    text = orjson.dumps(content | {"training": training}, default=_digest)
+    return hashlib.sha256(text).hexdigest()[:12]
+
+
+def _digest(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()

@@ -1,0 +1,89 @@
+"""Puts a model together from some of the chips: from all for the line, from fewer for a fold."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import floor, log
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats
+from chipqa.core.chips import Chips
+from chipqa.model.decision import Model
+from chipqa.model.limits import Limits
+from chipqa.model.regression import Regression, sigmoid
+from chipqa.training.inheritance import Parent
+from chipqa.training.inputs import REQUIRED_SHARE, fit_guard, limited, with_ranges
+from chipqa.training.options import Options
+from chipqa.training.selection import Fit
+
+
+@dataclass(frozen=True)
+class Builder:
+    chips: Chips
+    options: Options
+    limits: Limits
+    in_spec: Flags
+    parent: Parent | None = None
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(limited(self.limits).any()) or self.options.pat is not None
+
+    @property
+    def needs_a_fit(self) -> bool:
+        """Whether limits alone would stop nothing, or less than the version before."""
+        return not self.has_limits or bool(self.parent and self.parent.model.fitted)
+
+    def limits_only(self, seen: Flags) -> Model:
+        """No threshold makes it reject a chip in spec: it has no way to tell one from another."""
+        regression = self.constant(seen)
+        level = floor(1e6 * sigmoid(regression.theta[0])) / 1e6 or 1e-300
+        return replace(
+            self.around(regression, seen),
+            threshold=min(self.options.stated_threshold, level),
+            retest_band=0.0,
+        )
+
+    def constant(self, seen: Flags) -> Regression:
+        good, bad = self._counts(seen)
+        return Regression.constant(log(good / bad))
+
+    def constant_variance(self) -> Floats:
+        return np.array([[sum(1 / count for count in self._counts(self.in_spec))]])
+
+    def _counts(self, seen: Flags) -> tuple[float, float]:
+        """Of good and bad chips in spec, with half a chip more to keep their odds finite."""
+        good = self.chips.good[seen & self.in_spec]
+        return float(good.sum()) + 0.5, float((~good).sum()) + 0.5
+
+    def fitted(self, fit: Fit, rows: Flags, shift: float) -> Regression:
+        """From a fit to these chips. The `shift` is added to its intercept."""
+        theta = (float(fit.theta[0]) + shift, *fit.theta[1:].tolist())
+        if not fit.features.tests:
+            return Regression.constant(theta[0])
+        guard = fit_guard(self.scores(rows, fit.features.tests), self.chips.good[rows])
+        return Regression(fit.features, theta, guard)
+
+    def around(self, regression: Regression, seen: Flags) -> Model:
+        """The regression, behind the limits and the ranges of the tests that it does not guard."""
+        chips, options = self.chips, self.options
+        fitted = np.isin(self.limits.tests, regression.tests)
+        required = self.limits.required | fitted
+        is_open = not (chips.reading.named or self.parent)
+        if is_open and self._measured[:, required].all(axis=1).mean() < REQUIRED_SHARE:
+            required &= fitted | limited(self.limits)
+        good, bad = seen & chips.good, seen & self.in_spec & ~chips.good
+        limits = with_ranges(self.limits, chips.scores, good, bad, fitted, options.pat)
+        limits = replace(limits, required=required)
+        return Model(limits, regression, options.stated_threshold, options.retest_band)
+
+    def scores(self, rows: Flags, tests: tuple[str, ...]) -> Floats:
+        if rows.all() and tests == self.limits.tests:
+            return self.chips.scores
+        return self.chips.scores[np.ix_(rows, np.isin(self.limits.tests, tests))]
+
+    @cached_property
+    def _measured(self) -> Flags:
+        """Of the good chips."""
+        measured: Flags = np.isfinite(self.chips.scores)[self.chips.good]
+        return measured

@@ -1,0 +1,33 @@
+"""Measures a model on unseen chips, and says whether it may go live."""
+
+from chipqa.training.evaluation.baseline import baseline
+from chipqa.training.evaluation.cross_validation import Unseen, cross_validate
+from chipqa.training.evaluation.guarantee import check_without_threshold, guaranteed, hold_out
+from chipqa.training.evaluation.profiles import profiles, sample, sample_rows
+from chipqa.training.evaluation.promotion_checks import (
+    lack_of_skill,
+    limit_objections,
+    risk_objections,
+)
+from chipqa.training.evaluation.ranking import rank_tests, shuffle_gains
+from chipqa.training.evaluation.risk import evaluate, log_loss, ranked
+
+__all__ = [
+    "Unseen",
+    "baseline",
+    "check_without_threshold",
+    "cross_validate",
+    "evaluate",
+    "guaranteed",
+    "hold_out",
+    "lack_of_skill",
+    "limit_objections",
+    "log_loss",
+    "profiles",
+    "rank_tests",
+    "ranked",
+    "risk_objections",
+    "sample",
+    "sample_rows",
+    "shuffle_gains",
+]

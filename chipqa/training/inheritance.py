@@ -1,0 +1,53 @@
+"""Training on logged chips, where the version that decided them hid the fate of its rejects.
+
+Those count as bad, and the new version must go on rejecting them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from chipqa.core.arrays import Floats
+from chipqa.core.chips import Chips
+from chipqa.core.specs import NO_TEST, OVER_RANGE
+from chipqa.model.decision import Model
+from chipqa.model.limits import Limits
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The version that decided the chips, which has the same tests as they do."""
+
+    model: Model
+    stopped: Floats  # the scores of chips that it rejects, and that no outcome has shown good
+    others: Floats  # those of them that are not among the training chips
+
+    def passed_on(self, limits: Limits, chips: Chips) -> Limits:
+        """Its required tests and its ranges, which widen only as far as good chips have been."""
+        old = self.model.guarded_limits
+        proven = (np.abs(chips.scores) < OVER_RANGE) & chips.good[:, None]
+        lowest = np.min(chips.scores, axis=0, where=proven, initial=np.inf)
+        highest = np.max(chips.scores, axis=0, where=proven, initial=-np.inf)
+        return replace(
+            limits,
+            required=old.required,
+            range_low=np.minimum(old.range_low, lowest),
+            range_high=np.maximum(old.range_high, highest),
+            good_over_range={**old.good_over_range, **limits.good_over_range},
+        )
+
+    def examples(self, tests: tuple[str, ...]) -> Floats:
+        """The scores on these tests of the other stopped chips that no limit or range stops.
+
+        Unless the fit learns that they are bad, only a very high threshold would reject them.
+        """
+        by_the_fit = self.model.decide(self.others).failed_tests == NO_TEST
+        scores = self.others[np.ix_(by_the_fit, np.isin(self.model.tests, tests))]
+        examples: Floats = scores[(np.abs(scores) < OVER_RANGE).all(axis=1)]
+        return examples
+
+    def threshold_for(self, model: Model) -> float:
+        """The model's threshold, raised until it accepts none of the stopped chips."""
+        probabilities = model.decide(self.stopped).probabilities
+        highest = np.fmax.reduce(probabilities, initial=0.0)
+        return min(1.0, max(model.threshold, float(np.nextafter(highest, 2.0))))

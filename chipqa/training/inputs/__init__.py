@@ -1,0 +1,36 @@
+"""What a chip must pass before the regression: limits, required tests and the guard."""
+
+from chipqa.training.inputs.fit_input import LeftOut, fit_input, usable
+from chipqa.training.inputs.guard_fitting import fit_guard
+from chipqa.training.inputs.outliers import find_outliers
+from chipqa.training.inputs.ranges import too_coarse_for_pat, with_ranges
+from chipqa.training.inputs.spec_limits import (
+    REQUIRED_SHARE,
+    BrokenLimit,
+    broken_limits,
+    coverage,
+    limited,
+    over_range,
+    passes_limits,
+    spec_limits,
+)
+from chipqa.training.inputs.tester import tester_rules
+
+__all__ = [
+    "REQUIRED_SHARE",
+    "BrokenLimit",
+    "LeftOut",
+    "broken_limits",
+    "coverage",
+    "find_outliers",
+    "fit_guard",
+    "fit_input",
+    "limited",
+    "over_range",
+    "passes_limits",
+    "spec_limits",
+    "tester_rules",
+    "too_coarse_for_pat",
+    "usable",
+    "with_ranges",
+]

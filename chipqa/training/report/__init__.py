@@ -1,0 +1,5 @@
+"""A training run as one HTML page, with tables and plots."""
+
+from chipqa.training.report.page import Report
+
+__all__ = ["Report"]

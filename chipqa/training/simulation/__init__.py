@@ -1,0 +1,20 @@
+"""Simulated chips, for the demos and the benchmarks."""
+
+from chipqa.training.simulation.two_tests import simulated_chips, true_probability
+from chipqa.training.simulation.wafers import (
+    SimulatedLot,
+    burn_in_results,
+    datalog,
+    simulated_lot,
+    training_chips,
+)
+
+__all__ = [
+    "SimulatedLot",
+    "burn_in_results",
+    "datalog",
+    "simulated_chips",
+    "simulated_lot",
+    "training_chips",
+    "true_probability",
+]

@@ -1,0 +1,169 @@
+"""A training run in words, for the terminal and the report alike."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from chipqa.core.binomial import Estimate
+from chipqa.core.errors import parameter
+from chipqa.core.text import counted, listed, percent, printable
+from chipqa.store.artifact import Artifact, Profile
+from chipqa.training.trainer import TrainingRun
+
+_RANKED_TESTS = 5
+
+
+class Risk(NamedTuple):
+    name: str
+    value: str
+    detail: str
+
+
+def as_text(artifact: Artifact, run: TrainingRun | None) -> str:
+    """A model that was loaded has no `run`, and less to tell."""
+    lines = [row(*fact) for fact in facts(artifact, run)]
+    if artifact.evaluation:
+        lines += ["", f"On unseen chips ({artifact.evaluation.method}):"]
+        lines += [row(f"  {r.name}", f"{r.value:<7} {r.detail}") for r in risks(artifact)]
+    return "\n".join([*lines, "", *(row("Note", remark) for remark in remarks(artifact, run))])
+
+
+def row(name: str, text: str) -> str:
+    return textwrap.fill(
+        printable(text),
+        width=100,
+        initial_indent=f"{name:<14}",
+        subsequent_indent=" " * 14,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def facts(artifact: Artifact, run: TrainingRun | None) -> Iterator[tuple[str, str]]:
+    training, profiles = artifact.training, artifact.profiles
+    files = listed(source.name for source in training.sources)
+    classes = f"{training.good:,} good, {training.chips - training.good:,} bad"
+    yield "Chips", f"{training.chips:,} ({classes})" + (f" from {files}" if files else "")
+    if run and run.unmeasured:
+        yield "Unmeasured", _unmeasured(run)
+    for group in run.no_outcome if run else ():
+        yield "Left out", f"{group.good:,} good, {group.bad:,} bad: {group.cause}"
+    yield "Label", f"{training.label}, where {training.accept} means good"
+    if bins := artifact.model.tester.bins:
+        yield "Good bins", f"{listed(sorted(bins.good))}, in {bins.column}"
+    yield "Tests", listed(map(_with_unit, profiles), 6 if profiles[0].title else 12)
+    yield "Limits", _limits(artifact)
+    if run and run.selection:
+        yield "Model", run.selection.description
+        yield from _fit(run)
+    elif artifact.model.fitted:
+        yield "Model", f"a regression on {listed(artifact.feature_map.tests)}"
+        yield "Threshold", f"{artifact.threshold:.6g}"
+    else:
+        yield "Model", "limits only: a chip that has the required tests and is in spec is accepted"
+    if useful := _most_useful(artifact):
+        yield "Most useful", useful
+
+
+def _unmeasured(run: TrainingRun) -> str:
+    text = f"{counted(run.unmeasured, 'more chip')} had no score at all"
+    passed = int(np.count_nonzero(run.given.tester.good & ~run.given.measured))
+    if not passed:
+        return f"{text}; such are rejected"
+    if run.artifact.model.tester.unmeasured != "reject":
+        return f"{text}; the tester passed {passed:,} of them, and the model takes its word"
+    return (
+        f"{text}. The tester passed {passed:,} of them, but this model cannot judge such chips, "
+        "and rejects them; to take the tester's word, train with "
+        f"{parameter('unmeasured', 'accept')}"
+    )
+
+
+def risks(artifact: Artifact) -> list[Risk]:
+    evaluation = artifact.evaluation
+    if evaluation is None:
+        return []
+    overkill = _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
+    if evaluation.escape_rate is None:
+        return [Risk("Escape rate", "unknown", "as no chip was bad"), overkill]
+    found = [
+        _risk("Escape rate", evaluation.escape_rate, percent, "of bad chips are accepted"),
+        overkill,
+        _risk("DPPM", evaluation.dppm, "{:,.0f}".format, "bad chips in a million accepted")
+        if evaluation.dppm
+        else Risk("DPPM", "none", "no chip was accepted"),
+    ]
+    if not artifact.model.fitted or not (bins := evaluation.calibration):
+        return found
+    miss = np.average([abs(b.predicted - b.observed) for b in bins], None, [b.chips for b in bins])
+    baseline = f"against {evaluation.baseline_log_loss:.3f} for knowing only the yield"
+    return [
+        *found,
+        Risk("Log loss", f"{evaluation.log_loss:.3f}", baseline),
+        Risk("AUC", f"{evaluation.auc:.3f}", "where 0.5 is chance and 1 is perfect"),
+        Risk("Calibration", percent(float(miss)), "mean gap between predicted and observed yield"),
+    ]
+
+
+def remarks(artifact: Artifact, run: TrainingRun | None) -> list[str]:
+    notes = list(artifact.training.notes)
+    if run and run.unseen and not run.unseen.folds.held_out:
+        notes.append(
+            "These figures are for these wafers only. With three or more lots, wafers or files, "
+            "they would allow for how wafers differ."
+        )
+    return notes
+
+
+def _risk(name: str, estimate: Estimate, show: Callable[[float], str], meaning: str) -> Risk:
+    interval = f"95% interval {show(estimate.low)} to {show(estimate.high)}"
+    return Risk(name, show(estimate.value), f"{meaning} ({interval})")
+
+
+def _with_unit(test: Profile) -> str:
+    name = test.name if test.title in (None, test.name) else f"{test.name} {test.title!r}"
+    return f"{name} ({test.unit})" if test.unit else name
+
+
+def _limits(artifact: Artifact) -> str:
+    limits, pat = artifact.limits, artifact.training.options.get("pat")
+    with_limits = sum(each.low is not None or each.high is not None for each in limits)
+    text = f"on {with_limits:,} of {counted(len(limits), 'test')}" if with_limits else "none"
+    text += f", and part average limits at {pat:g} sigma" if pat else ""
+    return f"{text}; {counted(len(artifact.model.required), 'test')} required of every chip"
+
+
+def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
+    artifact, options = run.artifact, run.options
+    if len(artifact.feature_map.tests) < len(artifact.limits) or not run.fitted.all():
+        tests = listed(artifact.feature_map.tests) or "no test"
+        yield "Fitted", f"{tests}, on {counted(int(run.fitted.sum()), 'chip')} in spec"
+    if gaps := run.left_out:
+        good, bad = sum(each.good for each in gaps), sum(each.bad for each in gaps)
+        yield "Not fitted", f"{good:,} good, {bad:,} bad: {listed((g.cause for g in gaps), 3)}"
+    text = f"{artifact.threshold:.6g}"
+    if options.escape_cost is not None:
+        text += f", as an escape costs {options.escape_cost:g} wrongly scrapped chips"
+    if options.max_escape_rate is not None:
+        text += (
+            f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
+            f"confidence, by {run.held_out:,} held-out bad chips"
+        )
+    yield (
+        "Threshold",
+        text + f"; retest within {options.retest_band:g} of it" * bool(options.retest_band),
+    )
+
+
+def _most_useful(artifact: Artifact) -> str:
+    titles = {test.name: test.title for test in artifact.profiles}
+    entries = []
+    least = sum(rank.gain or 0 for rank in artifact.ranking) / 100  # not worth a mention
+    for rank in artifact.ranking[:_RANKED_TESTS]:
+        uses = [f"its limits catch {rank.caught:,}"] if rank.caught else []
+        uses += [f"lowers the log loss by {rank.gain:.2g}"] if (rank.gain or 0) > least else []
+        title = f" {titles[rank.test]!r}" if titles[rank.test] not in (None, rank.test) else ""
+        entries += [f"{rank.test}{title} ({', '.join(uses)})"] if uses else []
+    return "; ".join(entries)

@@ -1,0 +1,209 @@
+"""Training from end to end: chips and options in, an artifact out."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+from pydantic import JsonValue
+from threadpoolctl import threadpool_limits
+
+from chipqa.core.arrays import Flags
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.text import counted, listed
+from chipqa.model.decision import Model
+from chipqa.model.tester import TesterRules
+from chipqa.store.artifact import Artifact, Evaluation, Source, Training, model_sections
+from chipqa.store.section import pack
+from chipqa.training import evaluation, inputs
+from chipqa.training.attempts import Attempt, NothingToFitError, limits_only, with_regression
+from chipqa.training.builder import Builder
+from chipqa.training.inheritance import Parent
+from chipqa.training.inputs import LeftOut
+from chipqa.training.options import Options
+from chipqa.training.selection import Progress, Selection
+
+MAX_TESTS = 5_000
+FEWEST_BAD_CHIPS = 10  # in spec, for a fit that nobody asked for
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    artifact: Artifact
+    options: Options
+    given: Chips  # all that were read
+    chips: Chips  # those that have a label and any score
+    no_outcome: list[LeftOut]
+    selection: Selection | None  # None for a model that is only its limits
+    fitted: Flags  # the chips that the regression learnt from
+    outliers: Flags
+    left_out: list[LeftOut]  # of the fit, for a gap
+    held_out: int  # bad chips kept for `max_escape_rate`
+    unseen: evaluation.Unseen | None  # what the evaluation was made from
+    objections: list[str]  # why it should not go live unasked, to follow "Held back because"
+
+    @property
+    def unmeasured(self) -> int:
+        return int(np.count_nonzero(~self.given.measured))
+
+    @property
+    def objection(self) -> str | None:
+        return "; and because ".join(self.objections) or None
+
+
+def train(
+    chips: Chips,
+    options: Options,
+    progress: Progress = lambda _: None,
+    parent: Parent | None = None,
+) -> TrainingRun:
+    if len(chips.tests) > MAX_TESTS:
+        raise InputError(
+            f"there are {len(chips.tests):,} tests, and the limit is {MAX_TESTS:,}; choose some "
+            f"with {parameter('tests')} or {parameter('exclude')}"
+        )
+    given, (chips, no_outcome) = chips, inputs.usable(chips)
+    options = replace(options, fits_all_tests=bool(chips.reading.named))
+    limits = inputs.spec_limits(chips)
+    limits = parent.passed_on(limits, chips) if parent else limits
+    builder = Builder(chips, options, limits, inputs.passes_limits(limits, chips.scores), parent)
+    # Sums split over threads round differently, and the version must not depend on the cores.
+    with threadpool_limits(1):
+        return _finish(builder, _best_attempt(builder, progress), given, no_outcome)
+
+
+def _best_attempt(builder: Builder, progress: Progress) -> Attempt:
+    """A regression behind the limits, if the chips that they let through have a lesson."""
+    chips, options = builder.chips, builder.options
+    bad = np.count_nonzero(builder.in_spec & ~chips.good)
+    if chips.good.all() and not builder.has_limits:
+        raise InputError(
+            f"no chip is bad: {chips.truth.accept!r} in the label {chips.truth.column!r} means "
+            f"good. Training needs chips of both kinds, or limits; check {parameter('label')} and "
+            f"{parameter('accept')}, or give {parameter('limits')} or {parameter('pat')}"
+        )
+    if builder.needs_a_fit or (options.asks_for_a_fit and bad):
+        return with_regression(builder, progress)
+
+    why = f"{counted(int(bad), 'bad chip')} passed them, and a fit needs {FEWEST_BAD_CHIPS}"
+    if bad >= FEWEST_BAD_CHIPS:
+        try:
+            attempt = with_regression(builder, progress)
+        except NothingToFitError as error:
+            why = str(error)
+        else:
+            if not (unskilled := _lack_of_skill(attempt, attempt.fitted)):
+                return attempt
+            why = f"a fit to the {bad:,} bad chips that pass them shows no skill: {unskilled}"
+    note = (
+        f"The model is only its limits, because {why}. To give it something to learn, train with "
+        f"{parameter('labels')} on later verdicts, such as burn-in failures or returns."
+    )
+    return replace(limits_only(builder, progress), notes=[note])
+
+
+def _lack_of_skill(attempt: Attempt, among: Flags) -> str | None:
+    if not attempt.model.fitted:
+        return "no test foretells the label"
+    if attempt.unseen is None:
+        return "it could not be checked on unseen chips"
+    return evaluation.lack_of_skill(*attempt.unseen.among(among | attempt.held))
+
+
+def _finish(
+    builder: Builder, attempt: Attempt, given: Chips, no_outcome: list[LeftOut]
+) -> TrainingRun:
+    chips, options, reading = builder.chips, builder.options, builder.chips.reading
+    model = replace(attempt.model, tester=_tester_rules(builder, attempt.model, given))
+    label = chips.label if chips.label.column else chips.truth
+    fit, unseen = attempt.selection and attempt.selection.fit, attempt.unseen
+    own, figures = model.decide(chips.scores), _figures(attempt)
+    broken = list(inputs.broken_limits(builder.limits, chips))
+    yield_in_spec = float(np.nanmax(own.probabilities, initial=0.5))
+    in_spec = builder.in_spec if builder.in_spec.any() else ~builder.in_spec
+    profiles = evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good))
+    decided = (unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec))
+    artifact = Artifact(
+        **model_sections(model),
+        covariance=pack(fit.covariance if fit else builder.constant_variance()),
+        profiles=profiles,
+        ranking=evaluation.rank_tests(chips, model, own, attempt.fitted),
+        evaluation=figures,
+        baseline=evaluation.baseline(chips, profiles, *decided, int((~given.measured).sum())),
+        training=Training(
+            sources=[Source(name=name, sha256=digest) for name, digest in reading.files],
+            options=_as_named(options),
+            label=label.column,
+            accept=label.accept,
+            label_position=reading.label_position,
+            chips=len(chips.good),
+            good=int(chips.good.sum()),
+            regularization=fit.regularization if fit else 0.0,
+            cost=fit.cost if fit else evaluation.log_loss(yield_in_spec, chips.good[in_spec]),
+            accuracy=float((own.accepted == chips.good).mean()),
+            notes=[*reading.notes, *_limit_notes(builder, broken), *attempt.notes],
+        ),
+        sample=evaluation.sample(chips, model.limits.required, ~attempt.outliers),
+    )
+    # That the guard stops the outliers is no credit to the fit.
+    unskilled = None if builder.has_limits else _lack_of_skill(attempt, ~attempt.outliers)
+    objections = [*reading.objections, *evaluation.limit_objections(chips, broken)]
+    objections = objections or list(evaluation.risk_objections(model, options, figures, unskilled))
+    return TrainingRun(
+        artifact,
+        options,
+        given,
+        chips,
+        no_outcome,
+        attempt.selection,
+        attempt.fitted,
+        attempt.outliers,
+        attempt.left_out,
+        int(attempt.held.sum()),
+        unseen,
+        objections,
+    )
+
+
+def _tester_rules(builder: Builder, model: Model, given: Chips) -> TesterRules:
+    """Only a model that asks no more than the tester did can take its word for a chip."""
+    options, parent = builder.options, builder.parent
+    rules = parent.model.tester if parent else inputs.tester_rules(given)
+    asks_more = bool(model.fitted) or options.pat is not None
+    by_default = "reject" if asks_more and rules.unmeasured != "accept" else rules.unmeasured
+    return replace(rules, unmeasured=options.unmeasured or by_default)
+
+
+def _figures(attempt: Attempt) -> Evaluation | None:
+    unseen, selection, held = attempt.unseen, attempt.selection, attempt.held
+    if unseen is None:
+        return None
+    method, groups = unseen.method, unseen.folds.groups
+    if selection and selection.paths:
+        method += ", search " + (
+            "repeated in each fold" if selection.repeats_search else "not repeated in folds"
+        )
+    method += "; escapes on the held-out bad chips" * bool(held.any())
+    counted_bad = (held if held.any() else ~unseen.good)[unseen.rows]
+    return evaluation.evaluate(method, *unseen.among(), counted_bad, groups)
+
+
+def _limit_notes(builder: Builder, broken: list[inputs.BrokenLimit]) -> Iterator[str]:
+    chips = builder.chips
+    if broken:
+        each = (
+            f"the {side} limit {limit:g} of {test} ({counted(count, 'chip')})"
+            for test, side, limit, count in broken
+        )
+        yield f"Good chips break {listed(each, 50)}."
+    if builder.options.pat is not None:
+        coarse = np.flatnonzero(inputs.too_coarse_for_pat(chips.scores, chips.good))
+        if names := listed(chips.tests[test].name for test in coarse.tolist()):
+            yield f"No part average limits for {names}: half of the good chips read alike there."
+
+
+def _as_named(options: Options) -> dict[str, JsonValue]:
+    named = asdict(options)
+    del named["regularization"], named["fits_all_tests"]
+    searched = {"degree": options.degree, "lambda": options.regularization}
+    return named | {name: "auto" if value is None else value for name, value in searched.items()}

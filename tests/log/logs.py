@@ -1,0 +1,58 @@
+"""Logs to test with: written without a server, or served without a child process."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from chipqa.core.binomial import Estimate
+from chipqa.log.record import Decider, pack_columns
+from chipqa.store.artifact import Evaluation
+from chipqa.store.baseline import Baseline, ScoreBaseline
+from chipqa.store.repository import Repository
+from service.api.deciding.batch import read_by_chip
+from service.api.deciding.scores import ScoreReader
+from tests.artifacts import artifact_of, disc_model
+from tests.serving import in_process
+
+MODEL = disc_model()
+DECIDER = Decider("default", "0123456789ab", 0.5, MODEL.tests)
+
+
+def chip(test1=0.0, test2=0.0, **identity):
+    return {"scores": {"test1": test1, "test2": test2}, **identity}
+
+
+def records_of(chips, decider=DECIDER):
+    sent, identity = read_by_chip({"chips": chips})
+    scores, others = ScoreReader(decider.tests).read(sent)
+    return pack_columns(decider, scores, MODEL.decide(scores), identity, others)
+
+
+@asynccontextmanager
+async def logging(models_dir, url=None):
+    """A client of a service that runs its queries in a thread, which starts a second sooner."""
+    async with in_process(models_dir, decision_log=url or f"sqlite:///{models_dir}/log") as client:
+        client.state.query_process.run = asyncio.to_thread
+        yield client
+
+
+def publish_promising(models_dir, reject_rate=0.1, dppm=1_000.0, escape_rate=0.01, name="default"):
+    """`disc_model`, as if trained on 1,000 chips. Each interval reaches twice its figure."""
+
+    def about(value):
+        return Estimate(value=value, low=0.0, high=2 * value)
+
+    rates = {"reject_rate": reject_rate, "dppm": dppm, "escape_rate": escape_rate, "overkill": 0.02}
+    scores = dict.fromkeys(["log_loss", "baseline_log_loss", "auc"], 0.5)
+    figures = {key: about(value) for key, value in rates.items()} | scores
+    test = ScoreBaseline(readings=1_000, mean=0.0, good_mean=0.0, variance=1.0, worst_runs=[])
+    sections = {
+        "evaluation": Evaluation(method="", good=900, bad=100, calibration=[], **figures),
+        "baseline": Baseline(chips=1_000, reject_rate=reject_rate, worst_runs=[], tests=[test] * 2),
+    }
+    artifact, repository = (
+        artifact_of(MODEL).model_copy(update=sections),
+        Repository(models_dir, name),
+    )
+    repository.save(artifact)
+    repository.promote(artifact.version)
+    return artifact.version

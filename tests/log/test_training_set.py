@@ -1,0 +1,107 @@
+"""`chipqa train --from-log`."""
+
+import json
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from chipqa.log.chips import Chip
+from chipqa.log.database import Database
+from chipqa.log.outcomes import Outcome, add_outcomes
+from chipqa.log.record import Decider, pack_columns
+from chipqa.store.repository import Repository
+from tests.artifacts import limited_model, publish
+from tests.training.chips import why
+
+MODEL = limited_model()  # accepts the disc of radius 0.707 in test1 and test2
+QUICK = "--degree", 3, "--lambda", 0.01, "--json"
+
+
+def line_chips(count, seed):
+    """Scores, and which are good later on: those with test2 above 0.45 are not."""
+    random = np.random.default_rng(seed)
+    scores = random.normal([0.5, 0, 0, 2], [0.17, 0.4, 0.4, 1], (count, 4))
+    return scores, scores[:, 2] < 0.45
+
+
+@pytest.fixture
+def line(tmp_path, monkeypatch):
+    """Logs chips under lot L1, and outcomes for those that `known` picks among the accepted."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", "sqlite:///log.db")
+    version = publish(tmp_path / "model_artifacts", MODEL)
+
+    def run(known=lambda good: np.ones_like(good)):
+        scores, good = line_chips(900, 0)
+        decisions, ids = MODEL.decide(scores), list(map(str, range(900)))
+        decider = Decider("default", version, 0.5, MODEL.tests)
+        with closing(Database("sqlite:///log.db")) as log:
+            identity = {"chip_id": ids, "lot": ["L1"] * 900}
+            log.append(pack_columns(decider, scores, decisions, identity, {}))
+            rows = np.flatnonzero(decisions.accepted & known(good))
+            add_outcomes(log, [Outcome(Chip("L1", None, ids[n]), "b", bool(good[n])) for n in rows])
+        return scores, good, decisions.accepted
+
+    return run
+
+
+def retrained(chipqa, tmp_path, *options):
+    code, out, err = chipqa("train", "--from-log", *QUICK, *options)
+    assert code == 0, err
+    result = json.loads(out)
+    return result, Repository(tmp_path / "model_artifacts", "default").load(result["version"])
+
+
+def test_it_learns_the_outcomes_and_keeps_what_the_deciding_version_stopped(line, chipqa, tmp_path):
+    scores, good, accepted = line()
+    result, artifact = retrained(chipqa, tmp_path, "--lot", "L1")
+    model = artifact.model
+    assert (result["good"], result["chips"]) == ((good & accepted).sum(), 900)
+    assert (model.tests, model.required) == (MODEL.tests, MODEL.required)
+    assert {profile.unit for profile in artifact.profiles} == {"V"}
+    assert why(model, 0.95, 0, 0, 2) == ("out_of_spec", "idd")
+    assert not model.decide(scores[~accepted]).accepted.any()
+
+    fresh, good = line_chips(20_000, 1)
+    before, now = MODEL.decide(fresh).accepted, model.decide(fresh).accepted
+    assert now[~before].mean() < 5 / (~accepted).sum()  # those logged bound the rest
+    assert now[before & ~good].mean() < 0.2
+    assert now[before & good].mean() > 0.8
+
+
+def test_a_list_of_returns_needs_unlisted_good(line, chipqa, tmp_path):
+    _, good, accepted = line(known=lambda good: ~good)
+    assert "--unlisted good" in chipqa("train", "--from-log")[2]
+    assert retrained(chipqa, tmp_path, "--unlisted", "good")[0]["good"] == (good & accepted).sum()
+
+
+def test_rejects_are_thinned_as_the_outcomes_are(line, chipqa, tmp_path):
+    scores, good, accepted = line(known=lambda good: np.arange(900) % 2 == 0)
+    result, artifact = retrained(chipqa, tmp_path)
+    assert result["good"] / result["chips"] == pytest.approx((good & accepted).mean(), abs=0.04)
+    assert not artifact.model.decide(scores[~accepted]).accepted.any()
+
+
+def test_a_few_outcomes_give_a_usable_version(line, chipqa, tmp_path):
+    """The rejects that are thinned out must be learnt, or only a threshold near 1 stops them."""
+    scores, _, accepted = line(known=lambda good: np.arange(900) % 12 == 0)
+    model = retrained(chipqa, tmp_path)[1].model
+    assert not model.decide(scores[~accepted]).accepted.any()
+    fresh, good = line_chips(5_000, 1)
+    assert model.decide(fresh).accepted[MODEL.decide(fresh).accepted & good].mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--from-log"], "none of the 900 logged chips has an outcome"),
+        (["--from-log", "--lot", "L2"], "no logged chip"),
+        (["--from-log", "chips.csv"], "drop the files"),
+        (["--lot", "L1", "chips.csv"], "add --from-log"),
+    ],
+)
+def test_mistakes_are_named(line, chipqa, options, cause):
+    line(known=np.zeros_like)
+    code, _, errors = chipqa("train", *options)
+    assert (code, cause in errors) == (2, True), errors

@@ -1,0 +1,121 @@
+"""Models trained for real, and lines replayed against them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from chipqa.files.options import Expected
+from chipqa.files.reading import read_to_decide
+from chipqa.log.chips import LoggedChips
+from chipqa.log.record import Decider, pack_columns
+from chipqa.log.stored import StoredRecord
+from chipqa.monitoring.alarms import Monitor
+from chipqa.training.options import Options
+from chipqa.training.simulation import simulated_lot, training_chips
+from chipqa.training.trainer import train
+from tests.files.samples import to_train
+
+VREF = 12  # among the simulated tests
+
+
+def alarms(artifact, scores):
+    """The drifted tests, and `reject_rate`."""
+    model, monitor = artifact.model, Monitor(artifact)
+    decider = Decider("", "", 0.5, model.tests)
+    for record in reversed(pack_columns(decider, scores, model.decide(scores), {}, {})):
+        found = StoredRecord(0, *record[:-1]), range(len(record.reasons))[::-1]
+        monitor.add(LoggedChips([found], *np.zeros((2, len(record.reasons)), bool)))
+    return {alarm.test or alarm.kind for alarm in monitor.alarms()}
+
+
+def alarms_along(artifact, scores, step):
+    ends = range(len(scores), 0, -step)
+    runs = (scores[max(0, end - last) : end] for end in ends for last in (100, 1_000, end))
+    return set().union(*(alarms(artifact, run) for run in runs))
+
+
+def shifted(artifact, scores, test, deviations):
+    return scores + deviations * artifact.profiles[test].std * (np.arange(scores.shape[1]) == test)
+
+
+def losing(scores, every):
+    """One chip in `every` fails the first test."""
+    scores = scores.copy()
+    scores[::every, 0] = 99.0
+    return scores
+
+
+@pytest.fixture(scope="module")
+def sorted_lots():
+    lots = [simulated_lot(number, wafers=2) for number in range(1, 6)]
+    return replace(training_chips(lots), later=None)
+
+
+@pytest.fixture(scope="module")
+def line():
+    return simulated_lot(6, wafers=3).scores
+
+
+def test_wafers_may_differ_as_they_did_in_training(sorted_lots, line):
+    artifact = train(sorted_lots, Options()).artifact
+    assert alarms_along(artifact, line, 300) == set()
+    assert alarms(artifact, np.r_[line, shifted(artifact, line[:100], VREF, 2)]) == {"vref"}
+    assert "reject_rate" in alarms(artifact, np.r_[line, losing(line[:100], 4)])
+
+
+@pytest.mark.parametrize("bad_chips_last", [False, True])
+def test_extra_bad_chips_in_training_neither_raise_alarms_nor_hide_a_loss(
+    sorted_lots, line, bad_chips_last
+):
+    rows = np.flatnonzero(~sorted_lots.good | (np.arange(len(sorted_lots.good)) % 10 == 0))
+    rows = sorted(rows, key=lambda row: bad_chips_last and not sorted_lots.good[row])
+    artifact = train(sorted_lots.take(rows), Options()).artifact
+    assert artifact.baseline.reject_rate > 0.3
+    assert alarms_along(artifact, line, 300) == set()
+    assert "reject_rate" in alarms(artifact, np.r_[line, losing(line[:100], 4)])
+
+
+def test_a_line_that_suddenly_rejects_nothing(sorted_lots):
+    chips = replace(sorted_lots.take(np.arange(1_000)), identity={})
+    chips = replace(
+        chips, scores=losing(chips.scores, 2), good=chips.good & (np.arange(1_000) % 2 > 0)
+    )
+    artifact, good = train(chips, Options()).artifact, chips.scores[chips.good]
+    assert "reject_rate" in alarms(artifact, np.r_[chips.scores, good[:100]])
+
+
+def test_an_artifact_with_no_baseline_is_judged_by_its_sample(sorted_lots):
+    chips = sorted_lots.take(np.random.default_rng(0).permutation(len(sorted_lots.good)))
+    artifact = train(chips.take(np.arange(2_000)), Options()).artifact
+    artifact, line = artifact.model_copy(update={"baseline": None}), chips.scores[-1_000:]
+    assert alarms_along(artifact, line, 300) == set()
+    assert alarms(artifact, np.r_[line, shifted(artifact, line[:100], VREF, 1)]) == {"vref"}
+    assert "reject_rate" in alarms(artifact, np.r_[line, losing(line[:100], 4)])
+
+
+@pytest.mark.slow
+def test_a_real_wafer_against_its_own_model(public_data):
+    files = [public_data / "lot2.stdf.gz"]
+    chips = to_train(files)
+    artifact, measured = train(chips, Options()).artifact, chips.scores
+    every_die = read_to_decide(files, Expected.by(artifact)).scores[:, : len(artifact.tests)]
+    for scores in (measured, every_die, np.r_[every_die, every_die]):
+        assert alarms_along(artifact, scores, 170) == set()
+    assert alarms(artifact, np.r_[measured, shifted(artifact, measured[:100], 0, 2)]) == {"1000"}
+    assert "reject_rate" in alarms(artifact, losing(measured[:200], 3))
+    assert alarms(artifact, np.r_[every_die, np.nan * measured[:100]]) == {"reject_rate"}
+
+
+@pytest.mark.slow
+def test_each_real_wafer_against_a_model_of_the_others(public_data, tmp_path):
+    (limits := tmp_path / "limits.csv").write_text("test,low,high\nDELTABV,-10,50\n")
+    files = sorted(public_data.glob("mosfet_probe/*.txt"))
+    chips = to_train(files, accept="1", limits=limits)
+    wafers = chips.identity.numbered_by("datalog")
+    for wafer in range(25):
+        artifact = train(chips.take(np.flatnonzero(wafers != wafer)), Options()).artifact
+        scores = chips.scores[wafers == wafer]
+        assert alarms(artifact, scores) == set()
+        vth = artifact.model.tests.index("VTH")
+        assert "VTH" in alarms(artifact, shifted(artifact, scores, vth, 2))

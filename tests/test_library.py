@@ -1,0 +1,100 @@
+"""`import chipqa` does what the commands do."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pyarrow.csv
+import pytest
+
+import chipqa as library
+from tests.files.samples import INPUTS
+
+CLEAN = INPUTS / "clean.csv"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return library.train(library.read(CLEAN), degree=2, regularization=1, escape_cost=2)
+
+
+def as_text(table):
+    return [{k: "" if v is None else str(v) for k, v in row.items()} for row in table.to_pylist()]
+
+
+def test_the_command_gives_the_same_version_and_decisions(chipqa, model, tmp_path):
+    options = "--degree", 2, "--lambda", 1, "--escape-cost", 2, "--models", tmp_path
+    assert json.loads(chipqa("train", CLEAN, "--json", *options)[1])["version"] == model.version
+    rows = list(csv.DictReader(io.StringIO(chipqa("score", CLEAN, "--models", tmp_path)[1])))
+    chips = library.read(CLEAN)
+    for given in (CLEAN, str(CLEAN), [CLEAN], chips, chips.take(slice(None))):
+        assert as_text(library.load(tmp_path).decide(given)) == rows
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv, pyarrow.csv.read_csv])
+def test_a_frame_is_as_good_as_its_file(model, read_csv):
+    frame = read_csv(CLEAN)
+    assert library.train(frame, degree=2, regularization=1, escape_cost=2).version == model.version
+    assert model.decide(frame) == model.decide(CLEAN)
+
+
+def test_categories_and_a_named_index_are_read(model):
+    expected, frame = model.decide(CLEAN), pd.read_csv(CLEAN).astype({"result": "category"})
+    assert model.decide(library.read(frame.set_index("chip_id"))) == expected
+    assert model.decide(pl.read_csv(CLEAN).cast({"result": pl.Categorical})) == expected
+
+
+def test_chips_with_no_label_can_be_decided_but_not_trained_on(model):
+    chips = library.read(pd.DataFrame({"idd": [320.0], "vref": [1.2]}))
+    assert model.decide(chips)["decision"].to_pylist() == ["accept"]
+    with pytest.raises(library.InputError, match=r"name it with `label=\.\.\.`"):
+        library.train(chips)
+
+
+def test_limits_and_later_verdicts_may_be_python_values():
+    returns = pd.DataFrame({"chip_id": [1]})
+    chips = library.read(CLEAN, limits={"idd": (None, 520)}, labels=returns, unlisted="good")
+    assert (chips.tests[1].high_limit, chips.bad[0], chips.reading.joined["matched"]) == (520, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_escape_rate": 5}, "`max_escape_rate` must be"),
+        ({"degree": 2.5}, "`degree` must be"),
+        ({"solver": "sgd"}, "`solver` must be newton or gd"),
+        ({"alpha": 1}, "add `solver='gd'`"),
+        ({"exclude": ["vdd"]}, "`exclude` names 'vdd'"),
+    ],
+)
+def test_errors_name_parameters(options, message):
+    with pytest.raises(library.InputError, match=message):
+        library.train(CLEAN, **options)
+
+
+def test_a_model_is_saved_with_its_report_and_shows_its_summary(model, tmp_path):
+    saved = model.save(tmp_path, "ldo")
+    assert (saved.live, saved.report.exists()) == (True, True)
+    for each in (model, library.load(tmp_path, "ldo")):
+        assert all(text in each._repr_html_() for text in (model.version, "Overkill", "vref"))
+
+
+@pytest.mark.slow
+def test_it_changes_nothing_in_the_process():
+    program = f"""
+import logging, os, signal, sys, warnings, matplotlib, numpy, pyarrow
+def state():
+    pool = pyarrow.default_memory_pool().backend_name
+    handlers = logging.root.handlers[:], signal.getsignal(signal.SIGTERM)
+    return pool, dict(os.environ), numpy.geterr(), handlers, matplotlib.rcParams["font.size"]
+before = state()
+import chipqa
+chipqa.train({str(CLEAN)!r}, degree=1).decide({str(CLEAN)!r})
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[1])
