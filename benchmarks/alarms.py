@@ -9,9 +9,6 @@ from statistics import median
 import numpy as np
 
 from chipqa.core.identity import Identity
-from chipqa.log.chips import LoggedChips
-from chipqa.log.record import Decider, pack_columns
-from chipqa.log.stored import StoredRecord
 from chipqa.monitoring.alarms import ALARM_DECISIONS, Monitor
 from chipqa.training.options import Options
 from chipqa.training.simulation import simulated_lot, training_chips
@@ -30,11 +27,8 @@ def training_set(lots, keep=None, *, with_wafers=True):
 
 
 def alarms(artifact, scores):
-    scores, model = scores[-ALARM_DECISIONS:], artifact.model
-    records = pack_columns(Decider("", "", 0.5, model.tests), scores, model.decide(scores), {}, {})
-    found = [(StoredRecord(0, *each[:-1]), range(len(each.reasons))[::-1]) for each in records]
-    monitor, unknown = Monitor(artifact), np.zeros(len(scores), bool)
-    monitor.add(LoggedChips(found[::-1], unknown, unknown))
+    monitor, scores = Monitor(artifact), scores[-ALARM_DECISIONS:][::-1]
+    monitor.add(scores, ~artifact.model.decide(scores).accepted, np.zeros(len(scores), np.int64))
     return {alarm.test or alarm.kind for alarm in monitor.alarms()}
 
 

@@ -24,6 +24,7 @@ class DecideKeywords(TypedDict, total=False):
     label: str | int | None
     accept: str | int | None
     encoding: str | None
+    layout: str | PathLike[str] | None
 
 
 class ReadKeywords(DecideKeywords, total=False):
@@ -49,6 +50,9 @@ class TrainKeywords(ReadKeywords, total=False):
     max_escape_rate: float | None
     retest_band: float
     pat: float | None
+    pat_tests: list[str]
+    screen: float | None
+    dpat: float | None
     unmeasured: Literal["accept", "reject"] | None
 
 

@@ -23,6 +23,7 @@ EXAMPLES = {
     "docs/api.md": "demo",
     "docs/decision-log.md": "demo",
     "docs/log-storage.md": "demo",
+    "docs/python.md": "demo",
     "docs/outcomes.md": "demo",
     "docs/later-verdicts.md": "demo --wafers",
 }
@@ -43,7 +44,7 @@ def test_examples(page, tmp_path, require):
     with Server(tmp_path, command=[*CHIPQA, *EXAMPLES[page].split()]) as server:
         text = (ROOT / page).read_text().replace("localhost:8000", f"localhost:{server.port}")
         examples = "".join(blocks(text, "console")).split("$ ")[1:]
-        assert examples
+        assert examples or blocks(text, "python")
         for example in examples:
             command, _, expected = example.partition("\n")
             if command.startswith("export "):

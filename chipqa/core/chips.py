@@ -1,13 +1,13 @@
 """Chips, as every part of chipqa passes them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
-from chipqa.core.identity import NONE, Coded, Identity
+from chipqa.core.identity import Coded, Identity, numbered
 from chipqa.core.same_chip import has_place, is_die, last_records
 from chipqa.core.specs import ABSENT, NO_TEST, TestSpec, has_any_score
 from chipqa.core.text import counted, listed
@@ -28,6 +28,7 @@ class Reading:
     objections: Sequence[str] = ()  # to the files' limits, to follow "Held back because"
     unlabelled: str | None = None  # why they have no label
     label_position: int | None = None  # in a file with no header, from 0
+    layout: Mapping[str, Any] | None = None  # what the user stated of it, as plain data
     id_column: str | None = None
     bin_column: str | None = None
     named: tuple[str, ...] = ()  # the tests that are to be fitted and required
@@ -152,15 +153,15 @@ def _retest_notes(identity: Identity, failed: Flags, last: Indices) -> Iterator[
             f"A retested part counts once, by its last result: the {own.sum():,} part records of "
             f"{datalogs.values[code].name} leave {counted(int((own & ~superseded).sum()), 'chip')}."
         )
-    retests = datalogs.where(lambda datalog: datalog.earlier_runs)
-    if retests.any() and not retests.all():
-        merged = last[superseded & (datalogs.codes != datalogs.codes[last])]
-        apart = np.setdiff1d(
-            datalogs.codes[retests & ~is_die(identity, failed)], datalogs.codes[merged]
-        )
-        for code in apart[apart != NONE].tolist():
+    packaged = ~is_die(identity, failed)
+    if not datalogs.where(lambda datalog: datalog.earlier_runs)[packaged].any():
+        return
+    runs = numbered(datalogs.map(lambda d: (d.step, d.sublot)).codes, identity.codes("lot"))
+    merged = datalogs.codes[last[superseded & (datalogs.codes != datalogs.codes[last])]]
+    for code, datalog in enumerate(datalogs.values):
+        own = packaged & (datalogs.codes == code)
+        if datalog.earlier_runs and code not in merged and np.isin(runs[~own], runs[own]).any():
             yield (
-                f"{datalogs.values[code].name} is a retest, but not all its ids are those of parts "
-                "that had failed, so they may have been given anew. Both tests of each part are "
-                "kept."
+                f"{datalog.name} is a retest, but not all its ids are those of parts that had "
+                "failed, so they may have been given anew. Both tests of each part are kept."
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -33,6 +33,17 @@ def canonical_id(text: str) -> str | None:
     return None if text.lower() in _NO_ID else text
 
 
+@dataclass(frozen=True)
+class Geometry:
+    """How a wafer's coordinates lie, seen from above as its map is drawn. None is unknown."""
+
+    x_grows: Literal["left", "right"] | None = None
+    y_grows: Literal["up", "down"] | None = None
+    flat: Literal["up", "down", "left", "right"] | None = None
+    die_width: float | None = None  # in millimetres
+    die_height: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Datalog:
     """One file's pass over some chips."""
@@ -40,6 +51,9 @@ class Datalog:
     name: str
     step: str | None = None  # such as sort at 125 °C; another step's records are no retests
     sublot: str = ""
+    program: str | None = None  # the test program, and its revision
+    revision: str | None = None
+    geometry: Geometry = field(default_factory=Geometry)
     started: int = 0  # in seconds since 1970, or 0 if it does not say
     earlier_runs: int = 0  # above 0 in a file that the tester marks as a retest
     has_own_numbers: bool = False  # of later verdicts: its tester numbered the parts afresh

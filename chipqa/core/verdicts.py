@@ -10,7 +10,9 @@ import numpy as np
 from chipqa.core.arrays import Flags, Rows
 from chipqa.core.identity import Coded, canonical_id
 
-_BIN = re.compile(r"(?:hard|soft|hw|sw|final|[hs])?(?:ware)?bin(?:s|ning|no|num|number)?\d*|[hs]b")
+_BIN = re.compile(
+    r"(?:hard|soft|hw|sw|final|[hs])?(?:ware)?bin(?:s|ning|no|num|number|code|id)?\d*|[hs]b"
+)
 
 
 @dataclass(frozen=True, eq=False)

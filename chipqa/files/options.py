@@ -33,6 +33,7 @@ class ReadOptions:
     outcome_label: str | None = None
     outcome_accept: str | None = None
     unlisted: Literal["good"] | None = None  # then later verdicts with no label list bad chips
+    layout: FilePath | None = None
 
     def __post_init__(self) -> None:
         # In Python a bin or a position is naturally a number, and one test a string.

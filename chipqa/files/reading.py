@@ -15,7 +15,7 @@ from chipqa.files.datasets import (
     scoring_set,
     training_set,
 )
-from chipqa.files.options import Expected, ReadOptions, Source
+from chipqa.files.options import Expected, FilePath, ReadOptions, Source
 from chipqa.files.sources import read_rows, read_tables
 from chipqa.files.table import Table
 
@@ -64,6 +64,7 @@ def read_outcomes(
     accept: str | None = None,
     returns: bool = False,
     encoding: str | None = None,
+    layout: FilePath | None = None,
 ) -> Chips:
     """Later verdicts, as chips with a label and no tests. `returns` may have no label."""
     tables, files = read_tables(source, encoding)

@@ -93,7 +93,7 @@ def logged_training_set(
             len(scores), **{field: cells[::-1] for field, cells in columns.items()}
         ),
         label=Verdicts(good, measured & ~good, label.label, label.accept),
-        reading=Reading(notes=notes, label_position=label.label_position),
+        reading=Reading(notes=notes, label_position=label.label_position, layout=label.layout),
     ).take(kept | ~measured)
     stopped = (again > 0) & ~good
     sample = _stopped_in_training(deciding, proven_good=int(((again > 0) & good).sum()))

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.specs import has_any_score
-from chipqa.log.chips import LoggedChips
 from chipqa.log.stored import to_datetime
 from chipqa.monitoring.control import baseline_of, has_drifted, reject_limits, unmeasured_limit
 from chipqa.store.artifact import Artifact
@@ -61,8 +60,8 @@ class Monitor:
         self._times: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
         self._unmeasured: list[Flags] = [np.empty(0, np.bool_)]
 
-    def add(self, chips: LoggedChips) -> None:
-        scores = chips.scores(self._tests)
+    def add(self, scores: Floats, rejected: Flags, times: NDArray[np.int64]) -> None:
+        """The scores are on the artifact's tests."""
         unmeasured = ~has_any_score(scores)
         standard = standardized(scores[~unmeasured], self._mean, self._std)
         self._recent.add(standard[: RECENT_CHIPS - self._recent.chips])
@@ -70,8 +69,8 @@ class Monitor:
         # Where training had chips with no score, as when every second die is datalogged, those
         # are judged apart: a station may send them or not.
         counted = ~unmeasured if self.baseline.unmeasured_share else slice(None)
-        self._rejected.append(chips.reasons[counted] > 0)
-        self._times.append(chips.times[counted])
+        self._rejected.append(rejected[counted])
+        self._times.append(times[counted])
         self._unmeasured.append(unmeasured)
 
     def chart(self) -> list[Point]:

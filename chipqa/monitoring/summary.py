@@ -78,7 +78,7 @@ def summarize(
     versions, unmeasured = Counter[str](), 0
     start = end = None
     for chips in newest_first:
-        monitor.add(chips)
+        monitor.add(chips.scores(artifact.model.tests), ~ACCEPTS[chips.reasons], chips.times)
         counts.add(chips)
         if groups:
             groups.add(chips)

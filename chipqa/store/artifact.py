@@ -27,6 +27,7 @@ from chipqa.store.model_config import (
     tester_config,
 )
 from chipqa.store.section import Section, unpack
+from chipqa.store.wafer_config import WaferConfig
 
 FORMAT = 3
 
@@ -102,6 +103,7 @@ class Training(Section):
     label: str
     accept: str
     label_position: int | None = None  # in a file with no header, from 0
+    layout: dict[str, JsonValue] | None = None  # what the user stated of the files' layout
     chips: int
     good: int
     regularization: float  # lambda
@@ -131,6 +133,7 @@ class Artifact(Section):
     ranking: list[Rank] = []  # noqa: RUF012 (pydantic copies it)
     evaluation: Evaluation | None  # None when there are too few chips to hold any out
     baseline: Baseline | None = None  # None in format 1
+    wafer: WaferConfig | None = None  # None in formats 1 and 2
     training: Training
     sample: Sample
     migrated_from: str | None = None  # the version that an earlier format gave it, which it keeps

@@ -27,7 +27,9 @@ class Builder:
 
     @property
     def has_limits(self) -> bool:
-        return bool(limited(self.limits).any()) or self.options.pat is not None
+        """Or anything else that stops chips without a fit."""
+        options = self.options
+        return bool(limited(self.limits).any() or options.pat or options.dpat or options.screen)
 
     @property
     def needs_a_fit(self) -> bool:

@@ -1,5 +1,6 @@
 """What the user asks of training. Checking it needs no data, so mistakes are refused at once."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from math import inf
 from numbers import Integral, Real
@@ -32,6 +33,9 @@ class Options:
     max_escape_rate: float | None = None
     retest_band: float = 0.0
     pat: float | None = None  # part average testing, in robust standard deviations
+    pat_tests: Sequence[str] = ()  # the only tests for `pat` and `dpat`; all by default
+    screen: float | None = None  # the share of good dies that the wafer step's outliers may cost
+    dpat: float | None = None  # dynamic part average testing, in robust standard deviations
     unmeasured: Literal["accept", "reject"] | None = None  # None leaves it to the kind of model
     fits_all_tests: bool = False  # where the user named them
 
@@ -41,6 +45,12 @@ class Options:
         for name, value in asdict(self).items():
             if isinstance(value, Real) and name != "fits_all_tests":
                 object.__setattr__(self, name, (int if name in _COUNTS else float)(value))  # type: ignore[call-overload]
+        names = [self.pat_tests] if isinstance(self.pat_tests, str) else self.pat_tests or ()
+        object.__setattr__(self, "pat_tests", list(map(str, names)))
+        if self.pat_tests and (self.pat, self.dpat) == (None, None):
+            raise InputError(
+                f"{parameter('pat_tests')} needs {parameter('pat')} or {parameter('dpat')}"
+            )
         if self.solver != "gd" and (self.alpha, self.iters) != (None, None):
             raise InputError(
                 f"{parameter('alpha')} and {parameter('iters')} steer gradient descent; add "
@@ -96,6 +106,13 @@ class Options:
                 "a share above 0 and below 1, such as 0.05 for 5%",
             ),
             ("pat", self.pat, lambda x: 0 < x < inf, "a number above 0, such as 6"),
+            ("dpat", self.dpat, lambda x: 0 < x < inf, "a number above 0, such as 6"),
+            (
+                "screen",
+                self.screen,
+                lambda x: 0 <= x <= 0.2,
+                "a share from 0 to 0.2, such as 0.005",
+            ),
             ("retest_band", self.retest_band, lambda x: 0 <= x < 1, "at least 0 and below 1"),
         )
         for name, value, holds, wanted in rules:

@@ -63,6 +63,7 @@ def facts(artifact: Artifact, run: TrainingRun | None) -> Iterator[tuple[str, st
         yield "Threshold", f"{artifact.threshold:.6g}"
     else:
         yield "Model", "limits only: a chip that has the required tests and is in spec is accepted"
+    yield from run.wafer.facts if run else ()
     if useful := _most_useful(artifact):
         yield "Most useful", useful
 

@@ -22,6 +22,7 @@ from chipqa.training.inheritance import Parent
 from chipqa.training.inputs import LeftOut
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress, Selection
+from chipqa.training.wafer import WaferFit, fit_wafer_step
 
 MAX_TESTS = 5_000
 FEWEST_BAD_CHIPS = 10  # in spec, for a fit that nobody asked for
@@ -40,6 +41,7 @@ class TrainingRun:
     left_out: list[LeftOut]  # of the fit, for a gap
     held_out: int  # bad chips kept for `max_escape_rate`
     unseen: evaluation.Unseen | None  # what the evaluation was made from
+    wafer: WaferFit
     objections: list[str]  # why it should not go live unasked, to follow "Held back because"
 
     @property
@@ -69,7 +71,7 @@ def train(
     builder = Builder(chips, options, limits, inputs.passes_limits(limits, chips.scores), parent)
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):
-        return _finish(builder, _best_attempt(builder, progress), given, no_outcome)
+        return _finish(builder, _best_attempt(builder, progress), given, no_outcome, progress)
 
 
 def _best_attempt(builder: Builder, progress: Progress) -> Attempt:
@@ -111,7 +113,7 @@ def _lack_of_skill(attempt: Attempt, among: Flags) -> str | None:
 
 
 def _finish(
-    builder: Builder, attempt: Attempt, given: Chips, no_outcome: list[LeftOut]
+    builder: Builder, attempt: Attempt, given: Chips, no_outcome: list[LeftOut], progress: Progress
 ) -> TrainingRun:
     chips, options, reading = builder.chips, builder.options, builder.chips.reading
     model = replace(attempt.model, tester=_tester_rules(builder, attempt.model, given))
@@ -123,6 +125,7 @@ def _finish(
     in_spec = builder.in_spec if builder.in_spec.any() else ~builder.in_spec
     profiles = evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good))
     decided = (unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec))
+    wafer = fit_wafer_step(given, model, options, progress)
     artifact = Artifact(
         **model_sections(model),
         covariance=pack(fit.covariance if fit else builder.constant_variance()),
@@ -130,12 +133,14 @@ def _finish(
         ranking=evaluation.rank_tests(chips, model, own, attempt.fitted),
         evaluation=figures,
         baseline=evaluation.baseline(chips, profiles, *decided, int((~given.measured).sum())),
+        wafer=wafer.config,
         training=Training(
             sources=[Source(name=name, sha256=digest) for name, digest in reading.files],
             options=_as_named(options),
             label=label.column,
             accept=label.accept,
             label_position=reading.label_position,
+            layout=None if reading.layout is None else dict(reading.layout),
             chips=len(chips.good),
             good=int(chips.good.sum()),
             regularization=fit.regularization if fit else 0.0,
@@ -161,7 +166,8 @@ def _finish(
         attempt.left_out,
         int(attempt.held.sum()),
         unseen,
-        objections,
+        wafer,
+        [*objections, *wafer.objections],
     )
 
 

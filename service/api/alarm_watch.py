@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.query import DecisionQuery
+from chipqa.model.decision import ACCEPTS
 from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm, Monitor
 from chipqa.monitoring.escapes import OutcomeCounts
 from chipqa.store.artifact import Artifact
@@ -97,7 +98,8 @@ def _judge_line(database: "Database", findings: _Findings, live: dict[str, Serve
         if findings.basis.get(name) != basis:
             monitor = Monitor(served.artifact)
             for chips in latest_chips(database, DecisionQuery(model=name), ALARM_DECISIONS):
-                monitor.add(chips)
+                scores = chips.scores(artifact.model.tests)
+                monitor.add(scores, ~ACCEPTS[chips.reasons], chips.times)
             findings.keep(name, basis, monitor.alarms())
 
 

@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from chipqa.model.decision import REASONS
+from chipqa.model.decision import REASONS, Reason
 from service.api.limits import MAX_CHIPS, MAX_IDENTIFIER
 
 
@@ -126,7 +126,7 @@ class PredictQuery(ModelChoice):
 class Result(TypedDict):
     decision: Literal["accept", "reject"]
     probability: Annotated[float | None, Field(description="That the chip is good.")]
-    reason: Literal[REASONS]  # type: ignore[valid-type]
+    reason: Literal[REASONS[: Reason.outlier]]  # type: ignore[valid-type]
     failed_test: Annotated[str | None, Field(description="The test that rejected it, if one did.")]
     threshold: float
     chip_id: str | int | None

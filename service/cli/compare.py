@@ -23,6 +23,7 @@ from service.cli.options import (
     Json,
     Label,
     LabelsFile,
+    LayoutFile,
     ModelsDir,
     Name,
     OutcomeAccept,
@@ -46,6 +47,7 @@ def compare(
     outcome_accept: OutcomeAccept = None,
     unlisted: Unlisted = None,
     encoding: Encoding = None,
+    layout: LayoutFile = None,
     lot: Lot = None,
     since: Since = None,
     until: Until = None,
@@ -62,7 +64,7 @@ def compare(
     profiles = _shared_profiles(old, new)
     tests = [profile.name for profile in profiles]
     later = labels, outcome_label, outcome_accept, unlisted
-    options = ReadOptions(label, accept, (), (), None, encoding, *later)
+    options = ReadOptions(label, accept, (), (), None, encoding, *later, layout)
     notes: list[str] = []
     if not data:
         if options != ReadOptions():

@@ -10,7 +10,19 @@ import typer
 
 from chipqa.core.errors import InputError, wording
 from chipqa.log.errors import LogUnavailableError
-from service.cli import decisions, demo, export, models, outcomes, score, serve, train
+from service.cli import (
+    decisions,
+    demo,
+    export,
+    ingest,
+    inspect,
+    models,
+    outcomes,
+    score,
+    screen,
+    serve,
+    train,
+)
 from service.cli.options import as_flag
 
 app = typer.Typer(
@@ -22,6 +34,9 @@ app = typer.Typer(
 )
 app.command()(train.train)
 app.command()(score.score)
+app.command()(screen.screen)
+app.command()(ingest.ingest)
+app.command()(inspect.inspect)
 app.command()(serve.serve)
 app.command()(demo.demo)
 app.add_typer(models.app, name="models")

@@ -24,6 +24,10 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of text files, such as big5. By default, detected.")
 ]
+LayoutFile = Annotated[
+    Path | None,
+    Option("--layout", metavar="FILE", help="The files' layout, as `chipqa inspect` prints it."),
+]
 LabelsFile = Annotated[
     Path | None,
     Option("--labels", metavar="FILE", help="Later verdicts, as from burn-in, to join to chips."),

@@ -19,7 +19,7 @@ from chipqa.log.receipt import Receipt
 from chipqa.model.decision import ACCEPTS
 from service.api.limits import MAX_IDENTIFIER
 from service.cli.decisions import open_log
-from service.cli.options import Encoding, Json
+from service.cli.options import Encoding, Json, LayoutFile
 
 if TYPE_CHECKING:
     from chipqa.log.database import Database
@@ -54,6 +54,7 @@ def add(
         Option(help="As --returns, and the other accepted chips of --lot are good."),
     ] = None,
     encoding: Encoding = None,
+    layout: LayoutFile = None,
     as_json: Json = False,
     _models: Annotated[Path | None, Option("--models", hidden=True)] = None,  # as every command
     _name: Annotated[str | None, Option("--name", hidden=True)] = None,
@@ -70,7 +71,12 @@ def add(
     new: list[Outcome] = []
     for file in files:
         read = read_outcomes(
-            file, label=label, accept=accept, returns=returns or bool(unlisted), encoding=encoding
+            file,
+            label=label,
+            accept=accept,
+            returns=returns or bool(unlisted),
+            encoding=encoding,
+            layout=layout,
         )
         new += _outcomes(file, read, stage, lot, wafer)
         for note in read.reading.notes:

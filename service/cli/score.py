@@ -22,6 +22,7 @@ from service.cli.options import (
     Encoding,
     Label,
     LabelsFile,
+    LayoutFile,
     ModelsDir,
     Name,
     OutcomeAccept,
@@ -46,6 +47,7 @@ def score(
     outcome_accept: OutcomeAccept = None,
     unlisted: Unlisted = None,
     encoding: Encoding = None,
+    layout: LayoutFile = None,
     models: ModelsDir = MODELS_DIR,
     name: Name = NAME,
 ) -> None:
@@ -55,7 +57,7 @@ def score(
 
     artifact = Repository(models, name).load(version)
     later = labels, outcome_label, outcome_accept, unlisted
-    options = ReadOptions(label, accept, (), (), None, encoding, *later)
+    options = ReadOptions(label, accept, (), (), None, encoding, *later, layout)
     chips = read_to_decide(files, Expected.by(artifact), options)
     decisions = decide_chips(artifact.model, chips)
     for block in as_csv(decision_columns(chips, decisions)):

@@ -20,6 +20,7 @@ from service.cli.options import (
     Json,
     Label,
     LabelsFile,
+    LayoutFile,
     ModelsDir,
     Name,
     OutcomeAccept,
@@ -65,11 +66,22 @@ def train(
     pat: Annotated[
         float | None, Option(metavar="K", help="Part average testing, at K sigma; 6 is usual.")
     ] = None,
+    pat_tests: Annotated[
+        str | None, Option(metavar="A,B", help="The only tests for --pat and --dpat.")
+    ] = None,
+    screen: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Reject a wafer's outliers, losing at most this share."),
+    ] = None,
+    dpat: Annotated[
+        float | None, Option(metavar="K", help="Plain dynamic PAT on each wafer, at K sigma.")
+    ] = None,
     unmeasured: Annotated[
         Literal["accept", "reject"] | None,
         Option(help="A chip with no score that the tester passed. By default, by the model."),
     ] = None,
     encoding: Encoding = None,
+    layout: LayoutFile = None,
     labels: LabelsFile = None,
     outcome_label: OutcomeLabel = None,
     outcome_accept: OutcomeAccept = None,
@@ -116,12 +128,15 @@ def train(
         max_escape_rate=max_escape_rate,
         retest_band=retest_band,
         pat=pat,
+        pat_tests=_names("--pat-tests", pat_tests),
+        screen=screen,
+        dpat=dpat,
         unmeasured=unmeasured,
     )
     named, excluded = _names("--tests", tests), _names("--exclude", exclude)
     parent = None
     if from_log:
-        of_files = label, accept, tests, exclude, limits, encoding, labels
+        of_files = label, accept, tests, exclude, limits, encoding, layout, labels
         if files or any((*of_files, outcome_label, outcome_accept)):
             raise InputError(
                 "--from-log takes the chips and outcomes from the log, and the tests and limits "
@@ -136,7 +151,8 @@ def train(
 
         later = labels, outcome_label, outcome_accept, unlisted
         chips = read_to_train(
-            files or [], ReadOptions(label, accept, named, excluded, limits, encoding, *later)
+            files or [],
+            ReadOptions(label, accept, named, excluded, limits, encoding, *later, layout),
         )
 
     from service.cli.training_run import train_and_save

@@ -137,7 +137,7 @@ def test_routes_keep_the_order_of_a_decision_and_log_the_scores_as_sent(http, ch
     chip_bin=st.sampled_from([1, "01", 7, None]),
 )
 def test_every_way_in_obeys_the_tester(http, chipqa, chip, passed, chip_bin):
-    verdict = False if passed is False or chip_bin == 7 else passed or chip_bin and True
+    verdict = False if passed is False or chip_bin == 7 else passed or (chip_bin and True)
     wanted = expected(chip, passed=verdict)
     assume(verdict is not None and wanted[0] != "absent")
     body = {"scores": chip, "passed": passed, "bin": chip_bin}

@@ -87,13 +87,14 @@ RECORDS = st.builds(
     st.sampled_from([(0, 0), (0, 1), (-1, 0), None]),
     st.sampled_from(["7", "007", "8", "SN1", "SN2", "N/A", None]),
     st.booleans(),
+    st.none(),
 ).map(lambda r: r if r.wafer else r._replace(place=None))
 
 
 @settings(max_examples=400)
 @given(st.lists(RECORDS, max_size=10))
 def test_the_rule_is_as_written(records):
-    assert last_records(*identity(records)).tolist() == expected(records)
+    assert last_records(*identity(records)).tolist() == expected(records), records
 
 
 @pytest.mark.parametrize("datalog", [FIRST, None])

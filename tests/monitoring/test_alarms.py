@@ -6,26 +6,21 @@ import numpy as np
 import pytest
 
 from chipqa.files.options import Expected
-from chipqa.files.reading import read_to_decide
-from chipqa.log.chips import LoggedChips
-from chipqa.log.record import Decider, pack_columns
-from chipqa.log.stored import StoredRecord
+from chipqa.files.reading import read_to_decide, read_to_train
 from chipqa.monitoring.alarms import Monitor
 from chipqa.training.options import Options
 from chipqa.training.simulation import simulated_lot, training_chips
 from chipqa.training.trainer import train
 from tests.files.samples import to_train
+from tests.training.chips import chips_of
 
 VREF = 12  # among the simulated tests
 
 
 def alarms(artifact, scores):
     """The drifted tests, and `reject_rate`."""
-    model, monitor = artifact.model, Monitor(artifact)
-    decider = Decider("", "", 0.5, model.tests)
-    for record in reversed(pack_columns(decider, scores, model.decide(scores), {}, {})):
-        found = StoredRecord(0, *record[:-1]), range(len(record.reasons))[::-1]
-        monitor.add(LoggedChips([found], *np.zeros((2, len(record.reasons)), bool)))
+    monitor, scores = Monitor(artifact), scores[::-1]
+    monitor.add(scores, ~artifact.model.decide(scores).accepted, np.zeros(len(scores), np.int64))
     return {alarm.test or alarm.kind for alarm in monitor.alarms()}
 
 
@@ -77,10 +72,8 @@ def test_extra_bad_chips_in_training_neither_raise_alarms_nor_hide_a_loss(
 
 
 def test_a_line_that_suddenly_rejects_nothing(sorted_lots):
-    chips = replace(sorted_lots.take(np.arange(1_000)), identity={})
-    chips = replace(
-        chips, scores=losing(chips.scores, 2), good=chips.good & (np.arange(1_000) % 2 > 0)
-    )
+    chips = sorted_lots.take(np.arange(1_000))
+    chips = chips_of(losing(chips.scores, 2), chips.good & (np.arange(1_000) % 2 > 0), chips.tests)
     artifact, good = train(chips, Options()).artifact, chips.scores[chips.good]
     assert "reject_rate" in alarms(artifact, np.r_[chips.scores, good[:100]])
 
@@ -97,8 +90,7 @@ def test_an_artifact_with_no_baseline_is_judged_by_its_sample(sorted_lots):
 @pytest.mark.slow
 def test_a_real_wafer_against_its_own_model(public_data):
     files = [public_data / "lot2.stdf.gz"]
-    chips = to_train(files)
-    artifact, measured = train(chips, Options()).artifact, chips.scores
+    artifact, measured = train(read_to_train(files), Options()).artifact, to_train(files).scores
     every_die = read_to_decide(files, Expected.by(artifact)).scores[:, : len(artifact.tests)]
     for scores in (measured, every_die, np.r_[every_die, every_die]):
         assert alarms_along(artifact, scores, 170) == set()

@@ -12,6 +12,7 @@ from chipqa.training.report.markup import Html, each, fill, joined, section
 from chipqa.training.report.plot_style import house_style
 from chipqa.training.report.ranking import ranking_section
 from chipqa.training.report.results import Judged, decisions_table
+from chipqa.training.report.screen import screen_sections
 from chipqa.training.report.wafers import wafer_sections
 from chipqa.training.summary import facts, remarks, risks
 from chipqa.training.trainer import TrainingRun
@@ -43,6 +44,7 @@ def _sections(run: TrainingRun) -> Iterator[Html]:
     yield _risk_section(run, judged)
     rows = each("<tr><th>{}</th><td>{}</td></tr>", facts(run.artifact, run))
     yield section("Training", "", fill('<table class="facts">{}</table>', rows))
+    yield from screen_sections(run)
     yield from figures.of_chips()
     yield ranking_section(run.artifact)
     yield histograms_section(run.artifact)

@@ -100,7 +100,12 @@ async def test_a_chip_counts_once_by_its_last_decision(logging_client):
     summary = (await logging_client.get("/summary?lot=L1")).json()
     assert (summary["chips"], summary["accepted"], summary["yield"]) == (5, 2, 0.4)
     rejects = {"below_threshold": 1, "retest": 0, "out_of_range": 0, "no_measurement": 2}
-    assert summary["rejects"] == rejects | {"out_of_spec": 0, "tester_fail": 0}
+    assert summary["rejects"] == rejects | {
+        "out_of_spec": 0,
+        "tester_fail": 0,
+        "outlier": 0,
+        "bad_neighbourhood": 0,
+    }
     assert [test["shift"] for test in summary["tests"]] == pytest.approx([1.0, 0.6])
     assert (await logging_client.get("/summary")).json()["chips"] == 6
     assert (await logging_client.get("/summary?last=2")).json()["chips"] == 2

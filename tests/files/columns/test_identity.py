@@ -35,10 +35,7 @@ def test_identity_under_its_usual_names(tmp_path, header):
 def test_a_field_that_one_file_lacks_is_null_there(tmp_path):
     chips = read_lots(tmp_path, lot(wafer=3), lot(chip_id=""))
     assert last(chips) == {"chip_id": None, "wafer": None, "file": "lot1.csv"}
-    assert (
-        chips.identity.numbered_by("wafer").tolist()
-        == chips.identity.numbered_by("datalog").tolist()
-    )
+    assert chips.identity["wafer"].tolist() == ["3"] * 60 + [None] * 60
     assert chips.identity.numbered_by("datalog").tolist() == [0] * 60 + [1] * 60
 
 

@@ -88,7 +88,7 @@ def _header(origin: str, lot_record: pa.Table) -> tuple[Datalog, str]:
     step = f"{code} at {temperature}" if temperature else code
     started = int(integers(lot_record, "START_T").max(initial=0))
     earlier_runs = int(retest) if retest.isdecimal() else int(retest.upper() == "Y")
-    return Datalog(origin, step or None, sublot, started, earlier_runs), lot
+    return Datalog(origin, step or None, sublot, started=started, earlier_runs=earlier_runs), lot
 
 
 def datalog_tables(datalogs: Sequence[StdfFile]) -> list[Table]:

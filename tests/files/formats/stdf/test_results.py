@@ -4,8 +4,7 @@ import pytest
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
 from chipqa.files.options import Expected
-from chipqa.files.reading import read_to_decide, to_train
-from chipqa.store.artifact import Profile
+from chipqa.files.reading import read_to_decide
 from tests.files.formats.stdf.datalogs import (
     ALARM,
     BOTH_LIMITS,
@@ -22,7 +21,7 @@ from tests.files.formats.stdf.datalogs import (
     scored,
     tables,
 )
-from tests.files.samples import read, save
+from tests.files.samples import read, save, to_train
 
 
 def by_name(table):
@@ -43,9 +42,9 @@ def test_one_number_with_different_texts_is_several_tests(tmp_path):
 
 def test_names_hold_from_one_file_to_the_next(tmp_path):
     assert scored(tmp_path, with_texts("vref"), tests=["7:vref"]) == {"a": [0]}
-    trained = Profile.model_construct(name="7", title="idd", unit=None)
-    chips = read_to_decide(saved(tmp_path, with_texts("vref", "idd")), [trained], ["7"])
-    assert chips.scores.tolist() == [[1]]
+    trained = Expected([TestSpec("7", title="idd")], ["7"])
+    chips = read_to_decide(saved(tmp_path, with_texts("vref", "idd")), trained)
+    assert chips.scores[:, 0].tolist() == [1]
     logs = with_texts("vref", "idd"), with_texts("leak"), with_texts("vref")
     assert [list(by_name(table))[:-1] for table in tables(tmp_path, *logs)] == [
         ["7:vref", "7:idd"],

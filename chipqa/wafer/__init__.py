@@ -1,0 +1,1 @@
+"""The wafer step, holds and maps. It needs only NumPy."""

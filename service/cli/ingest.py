@@ -1,0 +1,5 @@
+"""`chipqa ingest`."""
+
+
+def ingest() -> None:
+    raise NotImplementedError

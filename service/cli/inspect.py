@@ -1,0 +1,5 @@
+"""`chipqa inspect`."""
+
+
+def inspect() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`chipqa screen`."""
+
+
+def screen() -> None:
+    raise NotImplementedError
