@@ -18,8 +18,8 @@ NO_COORDINATE = -32_768  # STDF's
 
 _WHOLE_NUMBER = re.compile(r"([0-9]+)(?:[.,]0+)?")
 _NO_ID = {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
-# Whether `canonical_id` could change any of these ids, each between line feeds.
-_RESPELT = re.compile(r"[^\S\n]|\n(?:[0\n?#-]|(?i:n(?:/?a|an|ull|one)|unknown)\n)|[.,]0+\n")
+# Among ids that are each between line feeds, one that `canonical_id` might change.
+_RESPELT = re.compile(r"\n(?:[0\n?#-]|(?i:n(?:/?a|an|ull|one)|unknown)\n)")
 
 
 def canonical_id(text: str) -> str | None:
@@ -126,8 +126,9 @@ class Coded:
     def canonical(self) -> Self:
         """Ids in one spelling. One search of them all is ten times quicker than a call for each."""
         lines = "\n".join(["", *self.values, ""])
-        is_plain = lines.count("\n") == len(self.values) + 1 and not _RESPELT.search(lines)
-        return self if is_plain else self.map(canonical_id)
+        text = "".join(self.values)
+        is_plain = text.isprintable() and not any(mark in text for mark in " .,")
+        return self if is_plain and not _RESPELT.search(lines) else self.map(canonical_id)
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,9 +53,9 @@ class Monitor:
     """Takes a run of chips, newest first, and judges it against an artifact's training data."""
 
     def __init__(self, artifact: Artifact) -> None:
-        self.baseline, self._tests = baseline_of(artifact), artifact.model.tests
+        self.baseline, self.tests = baseline_of(artifact), artifact.model.tests
         self._mean, self._std = np.array([(p.mean, p.std) for p in artifact.profiles]).T
-        self._whole, self._recent = _Means(len(self._tests)), _Means(len(self._tests))
+        self._whole, self._recent = _Means(len(self.tests)), _Means(len(self.tests))
         self._rejected: list[Flags] = [np.empty(0, np.bool_)]
         self._times: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
         self._unmeasured: list[Flags] = [np.empty(0, np.bool_)]
@@ -82,7 +82,7 @@ class Monitor:
 
     def shifts(self) -> list[Shift]:
         drifted = {alarm.test for alarm in self._drift_alarms()}
-        means = zip(self._tests, self._whole.means(), self._recent.means(), strict=True)
+        means = zip(self.tests, self._whole.means(), self._recent.means(), strict=True)
         return [
             Shift(test=test, shift=whole, recent_shift=recent, drifted=test in drifted)
             for test, (whole, _), (recent, _) in means
@@ -131,9 +131,9 @@ class Monitor:
 
     def _drift_alarms(self) -> list[Alarm]:
         alarms, runs = [], (self._recent.means(), self._whole.means())
-        for name, test, *means in zip(self._tests, self.baseline.tests, *runs, strict=True):
+        for name, test, *means in zip(self.tests, self.baseline.tests, *runs, strict=True):
             for mean, chips in means:
-                if mean is not None and has_drifted(test, mean, chips, len(self._tests)):
+                if mean is not None and has_drifted(test, mean, chips, len(self.tests)):
                     moved = f"{mean:+.2f} standard deviations over the last {chips:,} chips"
                     alarms.append(
                         Alarm(kind="drift", test=name, message=f"{name} has moved by {moved}")

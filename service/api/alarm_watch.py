@@ -98,7 +98,7 @@ def _judge_line(database: "Database", findings: _Findings, live: dict[str, Serve
         if findings.basis.get(name) != basis:
             monitor = Monitor(served.artifact)
             for chips in latest_chips(database, DecisionQuery(model=name), ALARM_DECISIONS):
-                scores = chips.scores(artifact.model.tests)
+                scores = chips.scores(monitor.tests)
                 monitor.add(scores, ~ACCEPTS[chips.reasons], chips.times)
             findings.keep(name, basis, monitor.alarms())
 
