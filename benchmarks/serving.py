@@ -1,6 +1,6 @@
-"""chipqa against MLServer and FastAPI, on one core each: python -m benchmarks.serving
+"""chipqa against MLServer, FastAPI and its last release: python -m benchmarks.serving
 
-Needs Linux, two cores, wrk and PostgreSQL's programs. The peers are installed from PyPI into the
+Needs Linux, two cores, git, wrk and PostgreSQL's programs. The peers are installed into the
 folder that the variable PEERS names, or else into benchmarks/.peers.
 """
 
@@ -9,6 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from fnmatch import fnmatch
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -17,13 +18,22 @@ import numpy as np
 
 from benchmarks import serving_products as products
 from benchmarks import serving_rig as rig
-from benchmarks.serving_rig import BARE, LOGGED, MLSERVER, ONNX, OURS, PARSING, SKLEARN, Work
+from benchmarks.serving_rig import (
+    BARE,
+    LOGGED,
+    MLSERVER,
+    ONNX,
+    OURS,
+    PARSING,
+    RELEASED,
+    RELEASED_LOGGED,
+    SKLEARN,
+    Work,
+)
 from service.api import limits
 
-PARTS = ["wide", "two", "stalls", "postgres"]
 ONE, V2, BINARY, BATCH = "one chip", "V2 JSON", "V2 binary", "/predict/batch"
-PROBABILITIES = "V2 binary, probabilities only"
-V2_IDS, BINARY_IDS = "V2 JSON with ids", "V2 binary with ids"
+IDS, VERDICTS = " with ids", " with verdicts"
 TITLES = {
     "wide": "200 tests",
     "mixed": "200 tests, mixed",
@@ -31,31 +41,43 @@ TITLES = {
     "two": "2 tests",
 }
 
-# The product; ours and a peer's, each a server and its work; and the ratio wanted.
-COMPARISONS = [
-    ("wide", OURS, ONE, PARSING, ONE, 0.4),
-    ("wide", OURS, ONE, MLSERVER, ONE, 5),
-    ("wide", LOGGED, ONE, PARSING, ONE, 0.25),
-    ("wide", OURS, BINARY, MLSERVER, V2, 10),
-    ("wide", LOGGED, BINARY_IDS, MLSERVER, V2, 3),
-    ("wide", OURS, V2, MLSERVER, V2, ""),
-    ("mixed", OURS, ONE, PARSING, ONE, ""),
-    ("mixed", LOGGED, ONE, PARSING, ONE, ""),
-    ("mixed", OURS, BINARY, MLSERVER, V2, ""),
-    ("linear", OURS, ONE, PARSING, ONE, ""),
-    ("linear", OURS, BINARY, MLSERVER, V2, ""),
-    ("two", OURS, ONE, MLSERVER, ONE, 10),
-    ("two", OURS, ONE, ONNX, ONE, 2.5),
-    ("two", OURS, ONE, BARE, ONE, 0.3),
-    ("two", OURS, V2, MLSERVER, V2, 3),
-    ("two", OURS, BINARY, MLSERVER, V2, 10),
-    ("two", OURS, PROBABILITIES, MLSERVER, V2, 10),
-    ("two", OURS, BATCH, SKLEARN, BATCH, 10),
-    ("two", LOGGED, ONE, MLSERVER, ONE, 6),
-    ("two", LOGGED, ONE, ONNX, ONE, 1.5),
-    ("two", LOGGED, V2_IDS, MLSERVER, V2, 1.2),
-    ("two", LOGGED, BINARY_IDS, MLSERVER, V2, 1.2),
-]
+# By case, which starts with its product: our server and its work, then a peer and its work.
+COMPARISONS = {
+    "wide-one-bare": (OURS, ONE, PARSING, ONE),
+    "wide-one-mlserver": (OURS, ONE, MLSERVER, ONE),
+    "wide-json-mlserver": (OURS, V2, MLSERVER, V2),
+    "wide-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
+    "wide-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
+    "wide-binary-logged-mlserver": (LOGGED, BINARY + IDS, MLSERVER, V2),
+    "wide-batch-released": (OURS, BATCH, RELEASED, BATCH),
+    "wide-binary-released": (OURS, BINARY, RELEASED, BINARY),
+    "wide-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
+    "wide-batch-logged-released": (LOGGED, BATCH, RELEASED_LOGGED, BATCH),
+    "wide-binary-logged-released": (LOGGED, BINARY + IDS, RELEASED_LOGGED, BINARY + IDS),
+    "mixed-one-bare": (OURS, ONE, PARSING, ONE),
+    "mixed-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
+    "mixed-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
+    "mixed-one-released": (OURS, ONE, RELEASED, ONE),
+    "mixed-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
+    "mixed-one-verdicts": (OURS, ONE + VERDICTS, OURS, ONE),
+    "mixed-batch-verdicts": (OURS, BATCH + VERDICTS, OURS, BATCH),
+    "mixed-binary-verdicts": (OURS, BINARY + VERDICTS, OURS, BINARY),
+    "linear-one-bare": (OURS, ONE, PARSING, ONE),
+    "linear-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
+    "two-one-mlserver": (OURS, ONE, MLSERVER, ONE),
+    "two-one-onnx": (OURS, ONE, ONNX, ONE),
+    "two-one-bare": (OURS, ONE, BARE, ONE),
+    "two-json-mlserver": (OURS, V2, MLSERVER, V2),
+    "two-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
+    "two-batch-sklearn": (OURS, BATCH, SKLEARN, BATCH),
+    "two-one-logged-mlserver": (LOGGED, ONE, MLSERVER, ONE),
+    "two-one-released": (OURS, ONE, RELEASED, ONE),
+    "two-batch-released": (OURS, BATCH, RELEASED, BATCH),
+    "two-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
+    "two-batch-logged-released": (LOGGED, BATCH, RELEASED_LOGGED, BATCH),
+    "two-binary-logged-released": (LOGGED, BINARY + IDS, RELEASED_LOGGED, BINARY + IDS),
+}
+CASES = [*COMPARISONS, "stalls", "postgres"]
 
 
 def make_products():
@@ -65,21 +87,23 @@ def make_products():
 
 
 def work_of(product, server, label):
-    """MLServer is asked for the probabilities alone; chipqa, unless it says so, for all three."""
+    """MLServer is asked for the probabilities alone; chipqa for its three outputs."""
     if server == MLSERVER:
         chips = 1 if label == ONE else products.CHIPS
         return product.tensors(chips, outputs=[{"name": "predict_proba"}], parameters={})
-    if label == ONE:
-        return product.one_chip()
-    if label == BATCH:
-        return product.batch()
-    options = {"outputs": [{"name": "probability"}]} if label == PROBABILITIES else {}
-    return product.tensors(binary="binary" in label, with_ids="ids" in label, **options)
+    with_verdicts = VERDICTS in label
+    if label.startswith(ONE):
+        return product.one_chip(with_verdicts=with_verdicts)
+    if label.startswith(BATCH):
+        return product.batch(with_verdicts=with_verdicts)
+    binary = label.startswith(BINARY)
+    return product.tensors(binary=binary, with_ids=IDS in label, with_verdicts=with_verdicts)
 
 
-def runs_of(comparison):
+def runs_of(case):
     """Ours and the peer's, as (server, product, work)."""
-    product, ours, our_work, peer, peer_work, _ = comparison
+    product = case.partition("-")[0]
+    ours, our_work, peer, peer_work = COMPARISONS[case]
     # A single tensor cannot leave scores out, and MLServer's work is the same on any chip.
     peer_product = "wide" if (product, peer) == ("mixed", MLSERVER) else product
     return (ours, product, our_work), (peer, peer_product, peer_work)
@@ -87,8 +111,8 @@ def runs_of(comparison):
 
 def probabilities(response):
     if length := int(response.headers.get("inference-header-content-length", 0)):
-        accepts = products.CHIPS * (b'"accept"' in response.content[:length])
-        return np.frombuffer(response.content, "<f8", products.CHIPS, offset=length + accepts)
+        after_accepts = length + products.CHIPS
+        return np.frombuffer(response.content, "<f8", products.CHIPS, offset=after_accepts)
     answer = response.raise_for_status().json()
     if "outputs" not in answer:
         return [result["probability"] for result in answer.get("results", [answer])]
@@ -105,9 +129,9 @@ def check(server, work, product):
     np.testing.assert_allclose(found[decided], expected[decided], atol=1e-5)
 
 
-def measure(comparisons, by_name, folder, rounds, seconds):
+def measure(cases, by_name, folder, rounds, seconds):
     works, figures = defaultdict(dict), defaultdict(list)
-    for run in dict.fromkeys(run for each in comparisons for run in runs_of(each)):
+    for run in dict.fromkeys(run for case in cases for run in runs_of(case)):
         name, product, label = run
         works[name][run] = work_of(by_name[product], name, label)
     firsts = {name: work_of(by_name["two"], name, ONE) for name in works}
@@ -139,14 +163,16 @@ def medians(rounds, *keys):
     return [median(each[key] for each in rounds) for key in keys]
 
 
-def report(comparisons, works, figures):
-    table("Product", "Ours", "Against", "Ratio", "Range", "Target")
-    for comparison in comparisons:
-        ours, peer = runs_of(comparison)
-        ratios = [a["rate"] / b["rate"] for a, b in zip(figures[ours], figures[peer], strict=True)]
+def report(cases, works, figures):
+    table("Case", "Ours", "Against", "Ratio", "Range", "By CPU time")
+    for case in cases:
+        ours, peer = runs_of(case)
+        rounds = list(zip(figures[ours], figures[peer], strict=True))
+        ratios = [a["rate"] / b["rate"] for a, b in rounds]
+        by_cpu = median(b["cpu_us"] / a["cpu_us"] for a, b in rounds)
         names = [f"{server}: {label}" for server, _, label in (ours, peer)]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        row(TITLES[comparison[0]], *names, f"{median(ratios):.2f}", spread, comparison[-1])
+        row(f"`{case}`", *names, f"{median(ratios):.2f}", spread, f"{by_cpu:.2f}")
 
     table("Product", "Server", "Work", "Requests/s", "p99, ms", "CPU µs a request")
     runs = [run for each in works.values() for run in each]
@@ -154,12 +180,10 @@ def report(comparisons, works, figures):
         rate, p99, cpu = medians(figures[run], "rate", "p99_ms", "cpu_us")
         row(TITLES[run[1]], run[0], run[2], f"{rate:,.0f}", f"{p99:.1f}", f"{cpu:,.0f}")
 
-    table("Server", "Idle MB", "Of MLServer's", "First answer, s", "Of MLServer's")
-    peer_memory, peer_start = medians(figures[MLSERVER], "memory", "start")
+    table("Server", "Idle MB", "First answer, s")
     for name in works:
         memory, start = medians(figures[name], "memory", "start")
-        ratios = f"{memory / peer_memory:.2f}", f"{start / peer_start:.2f}"
-        row(name, f"{memory:.0f}", ratios[0], f"{start:.2f}", ratios[1])
+        row(name, f"{memory:.0f}", f"{start:.2f}")
 
 
 def report_stalls(product, folder, seconds):
@@ -185,7 +209,7 @@ def report_stalls(product, folder, seconds):
 
 def report_postgres(product, folder, seconds):
     """Each replica has a core, which it shares with the database and with wrk."""
-    works = {label: work_of(product, LOGGED, label) for label in (ONE, BINARY_IDS)}
+    works = {label: work_of(product, LOGGED, label) for label in (ONE, BINARY + IDS)}
     table("Replicas", "Work, on 200 tests", "Requests/s", "Range", "p99, ms")
     with ExitStack() as stack:
         log, replicas = stack.enter_context(rig.postgres()), []
@@ -205,26 +229,28 @@ def report_postgres(product, folder, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    choices = f"patterns, such as 'mixed-*', of: {' '.join(CASES)}"
+    parser.add_argument("--cases", nargs="+", default=["*"], metavar="PATTERN", help=choices)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
     options = parser.parse_args()
-    comparisons = [
-        each for each in COMPARISONS if ("two" if each[0] == "two" else "wide") in options.parts
-    ]
+    cases = [case for case in CASES if any(fnmatch(case, each) for each in options.cases)]
+    if not cases:
+        parser.error(f"--cases takes {choices}")
+    comparisons = [case for case in cases if case in COMPARISONS]
     # Not in /tmp, which may be memory: the log must pay for a real disk.
     rig.PEERS.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=rig.PEERS) as temporary:
         folder, by_name = Path(temporary), make_products()
         for product in by_name.values():
             product.save(folder)
-        rig.install_peers(folder)
+        rig.install({OURS, *(run[0] for case in comparisons for run in runs_of(case))}, folder)
         if comparisons:
             measured = measure(comparisons, by_name, folder, options.rounds, options.seconds)
             report(comparisons, *measured)
-        if "stalls" in options.parts:
+        if "stalls" in cases:
             report_stalls(by_name["two"], folder, options.seconds)
-        if "postgres" in options.parts:
+        if "postgres" in cases:
             report_postgres(by_name["wide"], folder, options.seconds)
 
 

@@ -20,15 +20,25 @@ from tests.postgres import find_programs
 HERE = Path(__file__).resolve().parent
 SERVING_PINS = HERE.parent / "requirements" / "serve.txt"
 PEERS = Path(os.environ.get("PEERS") or HERE / ".peers").resolve()
+RELEASED_SOURCE = PEERS / "released-source"
 KEY = "benchmark"
 OURS, LOGGED, MLSERVER = "chipqa", "chipqa, log on", "MLServer"
+RELEASED, RELEASED_LOGGED = "chipqa 0.2.0", "chipqa 0.2.0, log on"
+RELEASED_COMMIT = "746a10a"
 SKLEARN, ONNX = "FastAPI, scikit-learn", "FastAPI, onnxruntime"
 BARE, PARSING = "bare ASGI", "bare ASGI with orjson"
 SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
 PACKAGES = {
     "chipqa": ["--no-deps", "--reinstall-package=chipqa", HERE.parent, f"-r{SERVING_PINS}"],
+    "released": ["--no-deps", RELEASED_SOURCE, f"-r{RELEASED_SOURCE}/requirements/serve.txt"],
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools"],
     "fastapi": ["fastapi", "uvicorn", "uvloop", "httptools", "onnxruntime", "skl2onnx"],
+}
+ENVIRONMENTS = {
+    **dict.fromkeys([OURS, LOGGED, BARE, PARSING], "chipqa"),
+    **dict.fromkeys([RELEASED, RELEASED_LOGGED], "released"),
+    **dict.fromkeys([SKLEARN, ONNX], "fastapi"),
+    MLSERVER: "mlserver",
 }
 UVICORN = ["-m", "uvicorn", "--app-dir", HERE / "peers", "--no-access-log", "--no-proxy-headers"]
 UVICORN += ["--no-server-header", "--host", "127.0.0.1", "--http", "httptools", "--loop", "uvloop"]
@@ -52,21 +62,34 @@ class Work:
         return {"Inference-Header-Content-Length": str(self.json_length), "X-API-Key": KEY}
 
 
-def peer_program(peer, program="python"):
-    return PEERS / peer / "bin" / program
+def program_of(server, program="python"):
+    return PEERS / ENVIRONMENTS[server] / "bin" / program
 
 
-def install_peers(folder):
+def install(servers, folder):
     """Each server in its own environment, byte-compiled, with the models in `folder`."""
     uv = [sys.executable, "-m", "uv", "--quiet"]
-    for peer, packages in PACKAGES.items():
-        python = peer_program(peer)
+    for environment in {ENVIRONMENTS[server] for server in servers}:
+        python = PEERS / environment / "bin" / "python"
+        if environment == "released":
+            _export_for_released(folder)
         if not python.exists():
             subprocess.run([*uv, "venv", "-p", sys.executable, python.parents[1]], check=True)
+        packages = PACKAGES[environment]
         subprocess.run([*uv, "pip", "install", "--compile", "-p", python, *packages], check=True)
-    for peer in ("mlserver", "fastapi"):
-        python = peer_program(peer)
-        subprocess.run([python, HERE / "peers" / "export.py", peer], cwd=folder, check=True)
+        if environment in ("mlserver", "fastapi"):
+            export = [python, HERE / "peers" / "export.py", environment]
+            subprocess.run(export, cwd=folder, check=True)
+
+
+def _export_for_released(folder):
+    """It cannot open today's artifacts, so its own source writes the same models as its own."""
+    RELEASED_SOURCE.mkdir(exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", RELEASED_COMMIT], cwd=HERE.parent)
+    subprocess.run(["tar", "-x", "-C", RELEASED_SOURCE], input=archive, check=True)
+    export = [sys.executable, HERE / "peers" / "export_released.py"]
+    settings = os.environ | {"PYTHONPATH": str(RELEASED_SOURCE)}
+    subprocess.run(export, cwd=folder, env=settings, check=True)
 
 
 def _free_port():
@@ -75,24 +98,25 @@ def _free_port():
 
 
 def _command(name, port, folder, log):
-    if name in (OURS, LOGGED):
-        # PostgreSQL's driver is in the developer's environment, and not in the serving one.
-        program = Path(sys.executable).with_name("chipqa") if log else peer_program(OURS, "chipqa")
-        log = log or (f"sqlite:///{folder}/var/decisions.db" if name == LOGGED else "off")
-        command = [program, "serve", "--name", "two", "--port", port]
-        return command, {"CHIPQA_API_KEYS": KEY, "CHIPQA_DECISION_LOG": log}
+    if name in (OURS, LOGGED, RELEASED, RELEASED_LOGGED):
+        models = "model_artifacts" if name in (OURS, LOGGED) else "released_artifacts"
+        if name in (LOGGED, RELEASED_LOGGED):
+            log = log or f"sqlite:///{folder}/var/{port}/decisions.db"
+        command = [program_of(name, "chipqa"), "serve", "--models", models, "--name", "two"]
+        settings = {"CHIPQA_API_KEYS": KEY, "CHIPQA_DECISION_LOG": log or "off"}
+        return [*command, "--host", "127.0.0.1", "--port", port], settings
     if name == MLSERVER:
         settings = {"host": "127.0.0.1", "http_port": int(port), "grpc_port": _free_port()}
         settings |= {"parallel_workers": 0, "debug": False, "gzip_enabled": False}
         settings |= {"metrics_endpoint": None}
         (folder / "mlserver" / "settings.json").write_text(json.dumps(settings))
-        return [peer_program("mlserver", "mlserver"), "start", folder / "mlserver"], {
+        return [program_of(name, "mlserver"), "start", folder / "mlserver"], {
             "PYTHONPATH": str(HERE / "peers")
         }
     if name in (BARE, PARSING):
         app = "bare:reading" if name == BARE else "bare:parsing"
-        return [peer_program(OURS), *UVICORN, "--port", port, "--lifespan", "off", app], {}
-    command = [peer_program("fastapi"), *UVICORN, "--port", port, "fastapi_peer:app"]
+        return [program_of(name), *UVICORN, "--port", port, "--lifespan", "off", app], {}
+    command = [program_of(name), *UVICORN, "--port", port, "fastapi_peer:app"]
     return command, {"RUNTIME": "onnx" if "onnx" in name else "sklearn"}
 
 

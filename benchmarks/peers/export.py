@@ -14,14 +14,16 @@ from sklearn.preprocessing import PolynomialFeatures
 
 def estimator(file):
     model = json.loads(file.read_text())
-    theta, degree = np.array(model["theta"]), model["degree"]
+    limits, features = model["limits"], model["regression"]["features"]
+    theta, degree = np.array(model["regression"]["theta"]), features["degree"]
+    fitted = [limits["tests"].index(test) for test in features["tests"]]
     steps = [PolynomialFeatures(degree, include_bias=False)] if degree > 1 else []
     pipeline = make_pipeline(*steps, LogisticRegression())
-    pipeline.fit(np.eye(2, len(model["fitted"])), [0, 1])
+    pipeline.fit(np.eye(2, len(fitted)), [0, 1])
     pipeline[-1].intercept_, pipeline[-1].coef_ = theta[:1], theta[None, 1:]
-    if np.isinf(model["high"]).all():
+    if np.isinf(limits["high"]).all():
         return pipeline
-    return Limited(*(np.array(model[key]) for key in ("low", "high", "fitted")), pipeline)
+    return Limited(np.array(limits["low"]), np.array(limits["high"]), np.array(fitted), pipeline)
 
 
 if sys.argv[1] == "mlserver":
