@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.model.support import Gap, Support, compressed
@@ -13,6 +15,11 @@ _SLACK = 1.2  # times the distance that held nearly every training chip
 _LEAST_RADIUS = 0.1  # widths, for chips so dense, or so coarsely rounded, that they coincide
 _MANY_GOOD = 300  # from which the one loneliest good chip no longer sets the radius
 _ALL_CHIPS_SHARE = 0.99  # failed chips scatter, and may be a little more often outside
+
+# Holes are sought on a grid of so many cells a side. On more tests, the radius is wider than they.
+_GRID_CELLS = {1: 256, 2: 64, 3: 24}
+_GOOD_BORDER = 0.75  # of the chips at a hole's edge
+_CHANCE = 3e-6  # a hole less likely than this is real; it is low, as chips never lie evenly
 
 _BESIDE_A_GAP = 0.02  # share of the chips that make a population
 _FEWEST_BESIDE, _MOST_BESIDE = 10, 100
@@ -45,7 +52,42 @@ def fit_support(scores: Floats, good: Flags) -> Support:
         np.quantile(distances, _ALL_CHIPS_SHARE),
         distances[~is_anchor].max(initial=0),
     )
-    return Support(middle, widths, points[anchors], max(_SLACK * float(needed), _LEAST_RADIUS))
+    radius = max(_SLACK * float(needed), _LEAST_RADIUS)
+    fillers = _fill_chance_holes(points, good, anchors, radius)
+    return Support(middle, widths, np.vstack([points[anchors], *fillers]), radius)
+
+
+def _fill_chance_holes(
+    points: Floats, good: Flags, anchors: list[int], radius: float
+) -> Iterator[Floats]:
+    """Further anchors, for the holes that chance left and that good chips enclose."""
+    if not (side := _GRID_CELLS.get(tests := points.shape[1])):
+        return
+    ticks, steps = np.linspace(points.min(axis=0), points.max(axis=0), side, retstep=True)
+    cells = np.stack(np.meshgrid(*ticks.T), axis=-1).reshape(-1, tests)
+    away = cdist(cells, points[anchors])
+    depths, borders = away.min(axis=1), good[anchors][away.argmin(axis=1)]
+    covered = max(radius - np.linalg.norm(steps) / 2, radius / 2)  # a hole may lie between cells
+    is_open = (depths > covered).reshape((side,) * tests)
+    holes, count = ndimage.label(ndimage.binary_fill_holes(~is_open) & is_open)
+    for number in range(1, count + 1):
+        hole = np.flatnonzero(holes == number)
+        deepest = cells[hole[depths[hole].argmax()]]
+        if borders[hole].mean() >= _GOOD_BORDER and _is_chance(points, deepest):
+            while len(hole):
+                yield (deepest := cells[hole[depths[hole].argmax()]])
+                hole = hole[np.linalg.norm(cells[hole] - deepest, axis=1) > covered]
+
+
+def _is_chance(points: Floats, middle: Floats) -> bool:
+    """Whether chance might leave so large an empty ball, somewhere among these chips.
+
+    Were they spread evenly, one in v of the chips within v times its volume would lie inside it.
+    A ring with a sharp inner edge shows at twice the volume, and one that fades at four times.
+    """
+    distances, volumes = np.linalg.norm(points - middle, axis=1), np.array([2, 4])
+    around = (distances[:, None] <= distances.min() * volumes ** (1 / len(middle))).sum(axis=0)
+    return bool(len(points) * np.min((1 - 1 / volumes) ** around) > _CHANCE)
 
 
 def find_gaps(scores: Floats) -> tuple[Gap, ...]:

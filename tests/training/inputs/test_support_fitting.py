@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from chipqa.store.codec import decode, encode
 from chipqa.training.inputs import fit_guard
-from tests.training.chips import trained
+from tests.training.chips import AUTO, trained
 
 
 def annulus(random, count):
@@ -66,3 +68,34 @@ def test_failed_chips_that_scatter_widely_are_in_range():
 def test_a_skewed_test_gets_little_room_on_its_short_side():
     scores = np.random.default_rng(0).lognormal(0, 0.6, (2_000, 1))
     assert -0.2 < fit_guard(scores, np.ones(2_000, bool)).low[0] < scores.min()
+
+
+@pytest.mark.parametrize("options", [AUTO, {"degree": 6, "regularization": 1.0}])
+def test_the_middle_of_the_course_s_good_chips_is_accepted(public_data, options):
+    rows = np.loadtxt(public_data / "ex2data2.txt", delimiter=",")
+    scores, good = rows[:, :2], rows[:, 2] > 0
+    middle = np.random.default_rng(0).uniform(-0.1, 0.4, (2_000, 2))
+    model = trained(scores, good, **options).artifact.model
+    assert model.decide(np.vstack([[0.1, 0.2], scores[good].mean(axis=0), middle])).accepted.all()
+
+
+@pytest.mark.parametrize("tests", [1, 2])
+@given(seed=st.integers(0, 10**6))
+@settings(max_examples=25)
+def test_chance_leaves_no_hole_among_a_hundred_good_chips(tests, seed):
+    random = np.random.default_rng(seed)
+    guard = fit_guard(random.uniform(-1, 1, (100, tests)), np.ones(100, bool))
+    assert guard.contains(random.uniform(-0.4, 0.4, (1_000, tests))).all()
+
+
+@given(st.sampled_from(["ring", "one test", "side by side"]), st.integers(50, 150))
+@settings(max_examples=25)
+def test_a_real_hole_among_a_hundred_good_chips_stays(name, count):
+    draw, hole = HOLES[name]
+    guard = fit_guard(draw(np.random.default_rng(count), count), np.ones(count, bool))
+    assert not guard.contains(np.array([hole], float))
+
+
+def test_a_hole_among_bad_chips_stays(public_data):
+    rows = np.loadtxt(public_data / "ex2data2.txt", delimiter=",")
+    assert not fit_guard(rows[:, :2], rows[:, 2] == 0).contains(np.array([[0.1, 0.2]]))
