@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from chipqa.core.chips import Chips, SourceFile
 from chipqa.core.errors import InputError, renamed
@@ -15,6 +15,7 @@ from chipqa.files.datasets import (
     scoring_set,
     training_set,
 )
+from chipqa.files.layout import Layout
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
 from chipqa.files.sources import read_rows, read_tables
 from chipqa.files.table import Table
@@ -22,38 +23,50 @@ from chipqa.files.table import Table
 _DEFAULTS = ReadOptions()
 
 
+class _Files(NamedTuple):
+    tables: Sequence[Table]
+    names: Sequence[SourceFile]
+    layout: Layout
+
+
 def read_to_train(source: Source, options: ReadOptions = _DEFAULTS) -> Chips:
     """All the files as one set, matched by column name, with each chip once."""
-    later = _later(options)
-    return _to_train(*read_tables(source, options.encoding), options, later)
+    files = _read(source, options)
+    return _to_train(files, options, _later(options))
 
 
 def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
     """Each chip once: the model's tests first, and then the files' others."""
-    later = _later(options)
-    return _to_decide(*read_tables(source, options.encoding), options, later, expected)
+    files = _read(source, options, expected)
+    return _to_decide(files, options, _later(options), expected)
 
 
 def read_records(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
     """As `read_to_decide`, with a row for each time that a chip was tested."""
-    tables, files = read_tables(source, options.encoding)
-    return _with_files(scoring_set(tables, expected, options), files)
+    files = _read(source, options, expected)
+    return _from(files, scoring_set(files.tables, expected, options))
 
 
 def read_for_either(source: Source, options: ReadOptions) -> Chips:
     """As `read_to_train`, but what only training would refuse is kept until training."""
-    later, (tables, files) = _later(options), read_tables(source, options.encoding)
+    files, later = _read(source, options), _later(options)
     try:
-        chips = _to_train(tables, files, options, later)
+        chips = _to_train(files, options, later)
     except InputError as error:
-        if replace(options, encoding=None) != _DEFAULTS:
+        if replace(options, encoding=None, layout=None) != _DEFAULTS:
             raise
         try:
-            chips = training_set(tables, options, [], None, unlabelled=str(error))
+            chips = training_set(files.tables, options, [], None, unlabelled=str(error))
         except InputError:
             raise error from None
         chips = _finished(chips, files, options, None)
-    object.__setattr__(chips, "for_model", partial(_to_decide, tables, files, options, later))
+
+    def for_model(expected: Expected) -> Chips:
+        is_same = _layout(options, expected) == files.layout
+        own = files if is_same else _read(source, options, expected)
+        return _to_decide(own, options, later, expected)
+
+    object.__setattr__(chips, "for_model", for_model)
     return chips
 
 
@@ -67,9 +80,19 @@ def read_outcomes(
     layout: FilePath | None = None,
 ) -> Chips:
     """Later verdicts, as chips with a label and no tests. `returns` may have no label."""
-    tables, files = read_tables(source, encoding)
+    files = _read(source, ReadOptions(encoding=encoding, layout=layout))
     with renamed(label="outcome_label", accept="outcome_accept"):
-        return _with_files(outcome_set(tables, label, accept, returns), files)
+        return _from(files, outcome_set(files.tables, label, accept, returns))
+
+
+def _layout(options: ReadOptions, expected: Expected | None) -> Layout:
+    remembered = expected.training.layout if expected and expected.training else None
+    return Layout.stated(None if options.layout is None else Path(options.layout), remembered)
+
+
+def _read(source: Source, options: ReadOptions, expected: Expected | None = None) -> _Files:
+    layout = _layout(options, expected)
+    return _Files(*read_tables(source, options.encoding, layout), layout)
 
 
 def _later(options: ReadOptions) -> Chips | None:
@@ -84,40 +107,33 @@ def _later(options: ReadOptions) -> Chips | None:
     )
 
 
-def _to_train(
-    tables: Sequence[Table], files: Sequence[SourceFile], options: ReadOptions, later: Chips | None
-) -> Chips:
+def _to_train(files: _Files, options: ReadOptions, later: Chips | None) -> Chips:
     if isinstance(options.limits, Mapping):
         given = limits_of_mapping(options.limits)
     else:
         path = options.limits
         given = parse_limits(*read_rows(Path(path), options.encoding)) if path else []
-    chips = _finished(training_set(tables, options, given, later), files, options, later)
-    has_copies = len({file.sha256 for file in files}) < len(files)
-    if has_copies and len(chips) == sum(map(len, tables)):
+    chips = _finished(training_set(files.tables, options, given, later), files, options, later)
+    has_copies = len({file.sha256 for file in files.names}) < len(files.names)
+    if has_copies and len(chips) == sum(map(len, files.tables)):
         return chips.noting("Some of the files are identical, so their chips count more than once.")
     return chips
 
 
 def _to_decide(
-    tables: Sequence[Table],
-    files: Sequence[SourceFile],
-    options: ReadOptions,
-    later: Chips | None,
-    expected: Expected,
+    files: _Files, options: ReadOptions, later: Chips | None, expected: Expected
 ) -> Chips:
-    return _finished(scoring_set(tables, expected, options, later), files, options, later)
+    return _finished(scoring_set(files.tables, expected, options, later), files, options, later)
 
 
-def _finished(
-    records: Chips, files: Sequence[SourceFile], options: ReadOptions, later: Chips | None
-) -> Chips:
+def _finished(records: Chips, files: _Files, options: ReadOptions, later: Chips | None) -> Chips:
     chips = records.last_results()
     if later is None:
-        return _with_files(chips, files)
+        return _from(files, chips)
     chips = joined(chips, later, unlisted_good=options.unlisted == "good")
-    return _with_files(chips, [*files, *later.reading.files])
+    return _from(files._replace(names=[*files.names, *later.reading.files]), chips)
 
 
-def _with_files(chips: Chips, files: Sequence[SourceFile]) -> Chips:
-    return replace(chips, reading=replace(chips.reading, files=files))
+def _from(files: _Files, chips: Chips) -> Chips:
+    reading = replace(chips.reading, files=files.names, layout=files.layout.as_data())
+    return replace(chips, reading=reading)

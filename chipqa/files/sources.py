@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,16 +14,17 @@ from chipqa.core.errors import InputError
 from chipqa.core.text import printable
 from chipqa.files import formats, size_limits
 from chipqa.files.formats import Row, StdfFile
-from chipqa.files.layout import sheet_tables, text_table
+from chipqa.files.layout import Layout, sheet_tables, text_table
 from chipqa.files.options import Source
 from chipqa.files.table import Table
 
 _BLOCK_BYTES = 2**24
+_UNSTATED = Layout()
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 def read_tables(
-    source: Source, encoding: str | None = None
+    source: Source, encoding: str | None = None, layout: Layout = _UNSTATED
 ) -> tuple[list[Table], list[SourceFile]]:
     """A table for each frame, file, sheet or archived file; and the files' names and hashes."""
     items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
@@ -49,6 +51,9 @@ def read_tables(
     tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
     if not any(tables):
         raise InputError(f"{tables[0].origin} has no chips; it should have a row for each")
+    for n, table in enumerate(tables):
+        geometry = layout.wafer.over(table.datalog.geometry)
+        tables[n] = replace(table, datalog=replace(table.datalog, geometry=geometry))
     return tables, files
 
 

@@ -45,12 +45,12 @@ class Table:
     lot: str | None = None  # of every chip, by the preamble
     wafer: str | None = None
     notes: list[str] = field(default_factory=list)  # sentences for the summary
-    header: Datalog | None = None  # what an STDF file says of its run
+    datalog: Datalog = field(default_factory=lambda: Datalog(""))  # what it says of its run
     part_flags: Verdicts | None = None  # an STDF file's verdicts
 
     @property
-    def datalog(self) -> Datalog:
-        return self.header or Datalog(self.origin)
+    def is_stdf(self) -> bool:
+        return self.part_flags is not None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -117,6 +117,10 @@ class Table:
             for alias in {key(alias) for alias in (name, title or name, *aliases, *column.aliases)}:
                 by_key.setdefault(alias, []).append(column)
         return by_key
+
+
+def step_name(step: str | None, temperature: str | None) -> str | None:
+    return f"{step or ''} at {temperature}".strip() if temperature else step or None
 
 
 def unnamed(position: int) -> str:

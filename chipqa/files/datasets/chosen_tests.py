@@ -139,7 +139,7 @@ def _explain(
         f"{column.name} ({why})"
         for column, why in others.items()
         if why != EMPTY
-        and (column.is_stdf_test or any(table.header is None for table in column.parts))
+        and (column.is_stdf_test or not all(table.is_stdf for table in column.parts))
     )
     passed_over = listed(told, 20)
     if not any_test and constant:

@@ -79,7 +79,7 @@ def _has_tests(table: Table, taken: Collection[Column]) -> bool:
     columns = match_columns([table], taken)
     roles = Roles([table], columns, Verdicts.unknown(len(table)))
     measured = (c for c in columns if c.is_readable and (stated_ranges(c) or c.starts_fractional))
-    return table.header is not None or any(not roles.why_not(c, False) for c in measured)
+    return table.is_stdf or any(not roles.why_not(c, False) for c in measured)
 
 
 def _counts_from_one(table: Table, taken: Collection[Column]) -> bool:

@@ -133,7 +133,7 @@ def _check_absent(table: Table, chips: Chips, expected: Expected, absent: Sequen
     stopped_short = (faults == Violation.beyond_limit).any() and (
         by_tester | (faults < Violation.absent)
     ).all()
-    if (needed and stopped_short) or (table.header and by_tester.all()):
+    if (needed and stopped_short) or (table.is_stdf and by_tester.all()):
         return
     names = listed(column.name for column in table.columns)
     raise InputError(

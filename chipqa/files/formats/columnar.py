@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from chipqa.core.errors import InputError
+from chipqa.core.identity import Datalog
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import printable
 from chipqa.files import size_limits
@@ -49,7 +50,7 @@ def _table(origin: str, arrow: pa.Table) -> Table:
         Column(TestSpec(*split_unit(tidy(name) or unnamed(n))), _plain(cells))
         for n, (name, cells) in enumerate(zip(arrow.column_names, arrow.columns, strict=True))
     ]
-    return Table(origin, columns, range(1, len(arrow) + 1), "row")
+    return Table(origin, columns, range(1, len(arrow) + 1), "row", datalog=Datalog(origin))
 
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,25 +1,56 @@
-"""The lot and the wafer, as the lines above a table state them."""
+"""What the lines above a table state: the lot, the wafer, the program, the step and the time."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 
+from chipqa.core.identity import Datalog
 from chipqa.files.cells import is_missing, tidy
 from chipqa.files.formats import Row
 from chipqa.files.layout.row_kinds import known_names
+from chipqa.files.table import step_name
 
-_NUMBER = r"(?:[ _\t-]?(?:id|no\.?|nr\.?|num|number|name|#))"
-_KEYS = {
-    field: re.compile(rf"(?:^|\t|  )[#/ ]*(?:{words})({_NUMBER})?(?=[ \t:=：]|$)", re.IGNORECASE)  # noqa: RUF001
-    for field, words in {
-        "lot": "lot|charge|批[号號次]号?",
-        "wafer": "wafer|片[号號]|晶圆号",
-    }.items()
+_GAP = "[ _-]?"
+_PROGRAM = f"(?:test{_GAP})?(?:program(?:me?)?|prog|job)"
+_NAMES = {
+    "lot": "lot|charge|批[号號次]号?",
+    "wafer": "wafer|片[号號]|晶圆号",
+    "program": f"{_PROGRAM}(?:{_GAP}(?:file|nam))?|测试程序",
+    "revision": f"{_PROGRAM}{_GAP}(?:rev(?:ision)?|ver(?:sion)?)",
+    "step": f"(?:test{_GAP})?(?:step|stage|insertion)|test{_GAP}code?|operation",
+    "temperature": rf"(?:(?:test|tst|chuck){_GAP})?temp(?:eratur[e]?)?(?: ?[(\[]\W?C[)\]])?",
+    "date": f"(?:(?:test|start){_GAP})?date(?:[ _/]?time)?|datum",
+    "time": f"(?:(?:test{_GAP})?(?:start|begin(?:ning)?){_GAP})?time|start(?:ed|_t)?",
 }
-_VALUE = re.compile(r"(?:[ \t]*([:=：]))?[ \t]*([^\t]*)")  # noqa: RUF001
+_SUFFIX = r"[ _\t-]?(?:id|no\.?|nr\.?|num|number|name|#)"
+_KEYS = {
+    field: re.compile(rf"(?:^|\t|  )[#/ ]*(?:{words})({_SUFFIX})?(?=[ \t:=\uff1a]|$)", re.I)
+    for field, words in _NAMES.items()
+}
+_VALUE = re.compile(r"(?:[ \t]*([:=\uff1a]))?[ \t]*([^\t]*)")
+# Never 03/04/2025, nor even 13/04/2025: a month's files could then be only partly in order.
+_DATES = {
+    "%Y %m %d": re.compile(r"(?<![\d/.-])(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)"),
+    "%d %b %Y": re.compile(r"(\d\d?)[- ]([a-z]{3})[a-z]*[- ](\d{4})", re.I),
+    "%b %d %Y": re.compile(r"([a-z]{3})[a-z]* +(\d\d?),? (?:[\d:]+ )?(\d{4})", re.I),
+}
+_CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?[.\d]* ?([ap]m)?", re.I)
+_DEGREES = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?) ?(?:°|deg)? ?[C℃]?", re.I)
+
+
+def datalog_of(origin: str, preamble: Sequence[Row]) -> Datalog:
+    return Datalog(
+        origin,
+        step=step_name(stated("step", preamble), _set_point(stated("temperature", preamble))),
+        program=stated("program", preamble),
+        revision=stated("revision", preamble),
+        started=_started(f"{stated('time', preamble)} {stated('date', preamble)}"),
+    )
 
 
 def stated(field: str, preamble: Sequence[Row]) -> str | None:
-    """The `lot` or the `wafer`: after its name, or under it in a small table."""
+    """The value after the field's name, or under it in a small table."""
     for n, row in enumerate(preamble):
         line = "\t".join(row.cells)
         key = _KEYS[field].search(line)
@@ -27,13 +58,42 @@ def stated(field: str, preamble: Sequence[Row]) -> str | None:
         if not (key and rest):
             continue
         colon, value = rest.groups()
-        value = re.split(r" {2,}|[,;] ", value)[0]  # the next setting on the line
+        if field not in ("date", "time"):
+            value = re.split(r" {2,}|[,;] ", value)[0]  # the next setting on the line
         in_own_cell = line[key.end() : key.end() + 1] == "\t"
-        if not colon and in_own_cell and known_names([value]) and n + 1 < len(preamble):
+        is_plain = in_own_cell and (key[1] or field not in ("lot", "wafer"))
+        beside = [value] if in_own_cell else row.cells[-2:-1] * (key.end() == len(line))
+        if not colon and known_names(beside) and n + 1 < len(preamble):
             below, position = preamble[n + 1].cells, line.count("\t", 0, key.end())
             value = below[position] if len(below) == len(row.cells) else ""
-        elif not (colon or (key[1] and in_own_cell) or re.fullmatch(r"\S*\d\S*", value)):
+        elif not (colon or is_plain or re.fullmatch(r"\S*\d\S*", value)):
             continue  # as in `Wafer size` and `Lot summary`
         if not (is_missing(value) or re.search(r":(\s|$)", value)):
             return tidy(value)
     return None
+
+
+def _set_point(temperature: str | None) -> str | None:
+    """A measured 24.8 °C and the retest's 25.1 °C are one step."""
+    degrees = _DEGREES.fullmatch(temperature or "")
+    return str(5 * round(float(degrees[1].replace(",", ".")) / 5)) if degrees else temperature
+
+
+def _started(text: str) -> int:
+    """In seconds since 1970, by the tester's own clock, as in STDF; or 0."""
+    for form, pattern in _DATES.items():
+        if date := pattern.search(text):
+            with suppress(ValueError):
+                day = datetime.strptime(" ".join(date.groups()), form).replace(tzinfo=UTC)
+                return max(0, int(day.timestamp()) + _seconds_of_day(text))
+    return 0
+
+
+def _seconds_of_day(text: str) -> int:
+    clock = _CLOCK.search(text)
+    if not clock:
+        return 0
+    hours, minutes, seconds = (int(part or 0) for part in clock.groups()[:3])
+    if clock[4]:
+        hours = hours % 12 + 12 * (clock[4].lower() == "pm")
+    return 3_600 * hours + 60 * minutes + seconds

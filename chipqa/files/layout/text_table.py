@@ -19,7 +19,7 @@ from chipqa.files.formats import Body, Row, Text
 from chipqa.files.layout.footer import footer_of, without_footer
 from chipqa.files.layout.header import Layout, find_layout, first_rows
 from chipqa.files.layout.markers import filled_width, is_footer, tag_of
-from chipqa.files.layout.preamble import stated
+from chipqa.files.layout.preamble import datalog_of, stated
 from chipqa.files.layout.specs import Heading, named_apart
 from chipqa.files.names import role_of
 from chipqa.files.size_limits import MAX_HEADING_LINES, check_shape
@@ -139,6 +139,7 @@ class TableReader:
             lot=stated("lot", self.layout.preamble),
             wafer=stated("wafer", self.layout.preamble),
             notes=notes,
+            datalog=datalog_of(self._origin, self.layout.preamble),
         )
 
     def _with_limits_below(self, footer: Sequence[Row]) -> tuple[list[TestSpec], list[Row]]:

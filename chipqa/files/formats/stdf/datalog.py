@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Datalog
+from chipqa.core.identity import Datalog, Geometry
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
+from chipqa.files.cells import tidy
 from chipqa.files.formats.stdf.parts import Bounds, Parts
-from chipqa.files.formats.stdf.records import integers, read_records, texts
+from chipqa.files.formats.stdf.records import read_records
 from chipqa.files.formats.stdf.results import Results
 from chipqa.files.formats.stdf.scores import (
     Scores,
@@ -25,7 +28,10 @@ from chipqa.files.formats.stdf.scores import (
 )
 from chipqa.files.formats.stdf.specs import StdfTest, find_tests, with_common_texts
 from chipqa.files.size_limits import check_shape
-from chipqa.files.table import Column, Table
+from chipqa.files.table import Column, Table, step_name
+
+_DIRECTIONS = {"U": "up", "D": "down", "L": "left", "R": "right"}
+_MILLIMETRES = {1: 25.4, 2: 10.0, 3: 1.0, 4: 0.0254}  # by WF_UNITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +84,44 @@ def read_stdf(origin: str, content: bytes) -> StdfFile:
         notes.append(f"Left out {counted(scores.strays, 'result')} outside any part of {origin}.")
     if not closed:
         notes.append(f"{origin} has no closing record, so it may not hold the whole lot.")
-    return StdfFile(*_header(origin, records["MIR"]), parts, notes, tests, scores)
+    return StdfFile(*_header(origin, records), parts, notes, tests, scores)
 
 
-def _header(origin: str, lot_record: pa.Table) -> tuple[Datalog, str]:
+def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str]:
     """And the lot."""
-    names = ("LOT_ID", "SBLOT_ID", "TEST_COD", "TST_TEMP", "RTST_COD")
-    lot, sublot, code, temperature, retest = (next(iter(texts(lot_record, n)), "") for n in names)
-    step = f"{code} at {temperature}" if temperature else code
-    started = int(integers(lot_record, "START_T").max(initial=0))
-    earlier_runs = int(retest) if retest.isdecimal() else int(retest.upper() == "Y")
-    return Datalog(origin, step or None, sublot, started=started, earlier_runs=earlier_runs), lot
+    lot = _fields(records["MIR"])
+    code = lot["RTST_COD"] or ""
+    retests = int(code) if code.isdecimal() else int(code.upper() == "Y")
+    datalog = Datalog(
+        origin,
+        step=step_name(lot["TEST_COD"], lot["TST_TEMP"]),
+        sublot=lot["SBLOT_ID"] or "",
+        program=lot["JOB_NAM"],
+        revision=lot["JOB_REV"],
+        geometry=_geometry(_fields(records["WCR"])),
+        started=lot["START_T"] or 0,
+        earlier_runs=retests or int(len(records["RDR"]) > 0),
+    )
+    return datalog, lot["LOT_ID"] or ""
+
+
+def _fields(records: pa.Table) -> dict[str, Any]:
+    """Of the first record, with None for what is blank."""
+    first = records[:1].to_pylist()[0] if len(records) else dict.fromkeys(records.column_names)
+    return {name: tidy(v) or None if isinstance(v, str) else v for name, v in first.items()}
+
+
+def _geometry(wafer: Mapping[str, Any]) -> Geometry:
+    def direction(name: str, allowed: str) -> Any:
+        letter = (wafer[name] or " ").upper()
+        return _DIRECTIONS.get(letter) if letter in allowed else None
+
+    def size(name: str) -> float | None:
+        length = (wafer[name] or 0) * _MILLIMETRES.get(wafer["WF_UNITS"], 0)
+        return float(f"{length:.6g}") if 0 < length < inf else None
+
+    axes = direction("POS_X", "LR"), direction("POS_Y", "UD")
+    return Geometry(*axes, direction("WF_FLAT", "UDLR"), size("DIE_WID"), size("DIE_HT"))
 
 
 def datalog_tables(datalogs: Sequence[StdfFile]) -> list[Table]:
@@ -140,5 +173,5 @@ def _table(
     columns[:0] = (Column(TestSpec(name), pa.chunked_array([about[name]])) for name in about)
     flags, lines = Verdicts(parts.passed, parts.failed), range(1, len(parts) + 1)
     return Table(
-        origin, columns, lines, "part", notes=notes, header=datalog.header, part_flags=flags
+        origin, columns, lines, "part", notes=notes, datalog=datalog.header, part_flags=flags
     )

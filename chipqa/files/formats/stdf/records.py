@@ -15,7 +15,7 @@ from chipqa.files.cells import tidy
 Integers = NDArray[np.int64]
 
 _RESULTS = ("PTR", "MPR", "FTR")
-_OTHERS = ("MIR", "MRR", "PMR", "WIR", "WRR", "PIR", "PRR")
+_OTHERS = ("MIR", "MRR", "RDR", "PMR", "WCR", "WIR", "WRR", "PIR", "PRR")
 
 
 def read_records(

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipqa.core.errors import InputError
+from chipqa.core.identity import Geometry
 from chipqa.core.specs import TestSpec
 from tests.files.formats.stdf.datalogs import (
     BOTH_LIMITS,
@@ -131,3 +132,6 @@ def test_a_real_wafer(public_data):
     chips = to_train(paths)
     assert (chips.good.sum(), (~chips.good).sum(), (~dies.measured).sum()) == (703, 30, 1_456 - 733)
     assert chips.tests[0] == TestSpec("1000", "v", -0.9, -0.4, "glxy_SS_IH <> glxy_pin2")
+    run = chips.identity["datalog"][0]
+    assert (run.program, run.revision, run.started) == ("mobile-05", "16", 991_774_222)
+    assert run.geometry == Geometry("right", "up", "down")

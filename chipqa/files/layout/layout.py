@@ -1,0 +1,126 @@
+"""A file's layout, as plain data. Whatever it leaves out is found from the file."""
+
+import re
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+
+from chipqa.core.errors import InputError
+from chipqa.core.identity import Geometry
+from chipqa.core.text import printable
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value == 0 else [value]
+
+
+# Each is a line's number, or a word that only that row has. 0 stands for no row.
+RowNames = Annotated[list[int | str] | None, BeforeValidator(_as_list)]
+Words = Annotated[list[str], BeforeValidator(_as_list)]
+Millimetres = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+ColumnRole = Literal["test", "label", "bin", "chip_id", "lot", "wafer", "x", "y", "site", "ignore"]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+class FileLayout(_Table):
+    encoding: str | None = None
+    delimiter: Annotated[str, StringConstraints(pattern=r"^[\t !#-/:-@\\^|~]$")] | None = None
+    decimal: Literal[".", ","] | None = None
+    sheets: Words = []
+
+
+class RowsLayout(_Table):
+    names: RowNames = None
+    id_names: RowNames = None  # a second header, of the columns that are not tests
+    units: RowNames = None
+    low: RowNames = None
+    high: RowNames = None
+    skip: RowNames = None
+    first_chip: Annotated[int, Field(gt=0)] | None = None
+
+
+class WordsLayout(_Table):
+    over_range: Words = []
+    missing: Words = []
+
+
+class LotLayout(_Table):
+    pattern: re.Pattern[str] | None = None
+
+
+class WaferLayout(_Table):
+    x_grows: Literal["left", "right"] | None = None
+    y_grows: Literal["up", "down"] | None = None
+    flat: Literal["up", "down", "left", "right"] | None = None
+    die_width: Millimetres | None = None
+    die_height: Millimetres | None = None
+
+    def over(self, geometry: Geometry) -> Geometry:
+        return replace(geometry, **self.model_dump(exclude_none=True))
+
+
+class StdfLayout(_Table):
+    sampled: bool = False  # the tester counts parts that it does not log
+    strips: bool | None = None
+
+
+class Layout(_Table):
+    file: FileLayout = FileLayout()
+    rows: RowsLayout = RowsLayout()
+    words: WordsLayout = WordsLayout()
+    columns: dict[str, ColumnRole] = {}
+    lot: LotLayout = LotLayout()
+    wafer: WaferLayout = WaferLayout()
+    stdf: StdfLayout = StdfLayout()
+
+    @classmethod
+    def stated(cls, path: Path | None, remembered: dict[str, Any] | None = None) -> Self:
+        """A model's layout, in which each table of this file replaces the model's own."""
+        tables, origin = dict(remembered or {}), "the model's layout"
+        if path:
+            origin, wafer = printable(path.name), tables.get("wafer")
+            tables |= _read_toml(path)
+            if wafer and isinstance(tables["wafer"], dict):  # to lose an axis would mirror a map
+                tables["wafer"] = wafer | tables["wafer"]
+        try:
+            return cls.model_validate(tables)
+        except ValidationError as error:
+            raise InputError(f"{origin}: {printable(_fault(error))}") from None
+
+    def as_data(self) -> dict[str, Any] | None:
+        return self.model_dump(mode="json", exclude_defaults=True) or None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(
+            f"{printable(path.name)} is not TOML in UTF-8 ({printable(str(error))}); start from "
+            "what `chipqa inspect FILE` prints"
+        ) from error
+
+
+def _fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    table, *keys = map(str, first["loc"][:2])
+    if first["type"] == "extra_forbidden":
+        known = type(getattr(Layout(), table)).model_fields if keys else Layout.model_fields
+        what = f"[{table}] has no key {keys[0]!r}" if keys else f"there is no table [{table}]"
+        return f"{what}; there are {', '.join(known)}"
+    return f"[{table}] {''.join(keys)} cannot be {first['input']!r}: {first['msg'].lower()}"
