@@ -27,6 +27,7 @@ class Reading:
     notes: Sequence[str] = ()  # sentences for a summary
     objections: Sequence[str] = ()  # to the files' limits, to follow "Held back because"
     unlabelled: str | None = None  # why they have no label
+    has_no_label: bool = False  # no column could be one, as against one that is unclear
     label_position: int | None = None  # in a file with no header, from 0
     layout: Mapping[str, Any] | None = None  # what the user stated of it, as plain data
     id_column: str | None = None
