@@ -5,6 +5,8 @@ import pytest
 
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
+from chipqa.files.options import ReadOptions
+from chipqa.files.reading import read_to_train
 from tests.files.samples import (
     BODY,
     CLEAN,
@@ -130,3 +132,12 @@ def test_public_files(public_data, name, tests, label, layout):
     chips = to_train([public_data / name])
     assert (names(chips), chips.truth.column) == (tests, label)
     np.testing.assert_array_equal(np.column_stack([chips.scores, chips.good]), expected)
+
+
+def test_chips_with_no_label_at_all_are_passed_on(tmp_path):
+    path = save(tmp_path, "chip_id,vref,idd\n" + lines("{n},{vref},{idd}"))
+    chips = read_to_train(path, ReadOptions(exclude="idd"))
+    assert (chips.reading.has_no_label, names(chips)) == (True, ["vref"])
+    assert "says which chips were good" in chips.reading.unlabelled
+    with pytest.raises(InputError, match="says which chips were good"):
+        read_to_train([INPUTS / "clean.csv", path])

@@ -31,24 +31,31 @@ def training_set(
     """`unlabelled` says why they cannot be trained on, and reads them without a label."""
     notes = [note for table in tables for note in table.notes]
     not_labels = [*options.tests, *options.exclude, *(row.test for row in limits)]
-    read = [
-        _without_label(table)
-        if unlabelled
-        else _labelled(table, options, not_labels, later is None)
-        for table in filter(len, tables)
+    tables = list(filter(len, tables))
+    labels = [
+        None if unlabelled else find_label(table, options.label, options.accept, not_labels)
+        for table in tables
     ]
+    has_no_label = not (any(labels) or unlabelled or later is not None or options.accept)
+    keeps_constant = bool(unlabelled) or (has_no_label and sum(map(len, tables)) == 1)
+    if has_no_label:
+        unlabelled = _no_label(tables[0])
+    elif not unlabelled and (later is None or options.accept is not None) and None in labels:
+        raise InputError(_no_label(tables[labels.index(None)]))
+    read = [_labelled(t, label, options.accept) for t, label in zip(tables, labels, strict=True)]
     found = [each.label for each in read if each.label]
     own = Verdicts.joined([each.verdicts for each in read])
     if found:
         _check_classes(found, own, options.accept, notes)
 
     # Roles go by the tester's own verdict: that is the one which its columns could give away.
-    chosen = choose_tests(read, own, options, limits, notes, keeps_constant=bool(unlabelled))
+    chosen = choose_tests(read, own, options, limits, notes, keeps_constant=keeps_constant)
     positions = {each.position for each in found} - {None}
     reading = Reading(
         notes=notes,
         objections=chosen.objections,
         unlabelled=unlabelled,
+        has_no_label=has_no_label,
         label_position=positions.pop() if len(positions) == 1 else None,
         id_column=None if later is None else later.reading.id_column,
         named=chosen.named,
@@ -65,24 +72,20 @@ def _out_of_spec(chips: Chips) -> Flags:
     return np.asarray(beyond(chips.scores, limits.low, limits.high).any(axis=1))
 
 
-def _without_label(table: Table) -> Labelled:
+def _no_label(table: Table) -> str:
     table = table if table.headed else with_names(table, None)
-    table.check_short_rows(verdicts := Verdicts.unknown(len(table)))
-    return Labelled(table, None, verdicts)
+    return (
+        f"no column of {table.origin} says which chips were good; add one, or name it with "
+        f"{parameter('label', 'COLUMN')}. Its columns are "
+        f"{listed(column.name for column in table.columns)}"
+    )
 
 
-def _labelled(table: Table, options: ReadOptions, tests: Sequence[str], needed: bool) -> Labelled:
-    found = find_label(table, options.label, options.accept, tests)
+def _labelled(table: Table, found: Label | None, accept: str | None) -> Labelled:
     if not table.headed:
         table = with_names(table, found.column if found else None)
         found = Label(table, table.column("label")) if found else None
-    if found is None and (needed or options.accept is not None):
-        raise InputError(
-            f"no column of {table.origin} says which chips were good; add one, or name it with "
-            f"{parameter('label', 'COLUMN')}. Its columns are "
-            f"{listed(column.name for column in table.columns)}"
-        )
-    verdicts = found.read(options.accept) if found else Verdicts.unknown(len(table))
+    verdicts = found.read(accept) if found else Verdicts.unknown(len(table))
     table.check_short_rows(verdicts)
     return Labelled(table, found, verdicts)
 
