@@ -30,7 +30,7 @@ def has_place(identity: Identity, failed: Flags) -> Flags:
     if not given.any():
         return given
     on_wafer, in_file = identity.codes("wafer") != NONE, identity["datalog"].given
-    wafer, place = _wafers(identity), identity.numbered_by("x", "y")
+    wafer, place = wafer_numbers(identity), identity.numbered_by("x", "y")
     run = numbered(wafer, identity.codes("datalog"))
     here, run_size = numbered(run, place), _sharing(run)
 
@@ -54,7 +54,7 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
     Those may be one chip. `last_records` says which are.
     """
     die = is_die(identity, failed)
-    by_place = numbered(_wafers(identity), identity.codes("x"), identity.codes("y"))
+    by_place = numbered(wafer_numbers(identity), identity.codes("x"), identity.codes("y"))
     by_id = identity.numbered_by(*_ID)
     kind = np.select([die, _has_id(identity)], [0, 1], 2)
     return numbered(kind, np.choose(kind, [by_place, by_id, np.arange(len(identity))]))
@@ -84,7 +84,7 @@ def _retested(identity: Identity, failed: Flags) -> Indices:
     die = placed & (identity.codes("wafer") != NONE)
     earlier = np.full(len(identity), NONE)
     if die.any():
-        place = numbered(steps, _wafers(identity), identity.codes("x"), identity.codes("y"))
+        place = numbered(steps, wafer_numbers(identity), identity.codes("x"), identity.codes("y"))
         earlier = _previous(place, die)
 
     named = ~die & _has_id(identity)
@@ -146,7 +146,7 @@ def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier:
     if not (packaged := packaged & files.given)[files.where(lambda d: d.earlier_runs)].any():
         return
     sublots = files.map(lambda datalog: datalog.sublot).codes
-    names = numbered(_steps(identity), sublots, _wafers(identity), identity.codes("chip_id"))
+    names = numbered(_steps(identity), sublots, wafer_numbers(identity), identity.codes("chip_id"))
     has_id, stands = identity.codes("chip_id") != NONE, ~np.isin(np.arange(len(names)), earlier)
     standing: dict[Hashable, list[int]] = defaultdict(list)
     for code in dict.fromkeys(files.codes[packaged].tolist()):
@@ -167,7 +167,7 @@ def _has_id(identity: Identity) -> Flags:
     return has_id
 
 
-def _wafers(identity: Identity) -> Indices:
+def wafer_numbers(identity: Identity) -> Indices:
     """With no lot, wafer 1 of one datalog need not be wafer 1 of the next."""
     lots = identity.codes("lot")
     datalogs = np.where(lots == NONE, identity.codes("datalog"), NONE)
