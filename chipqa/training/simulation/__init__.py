@@ -1,5 +1,6 @@
 """Simulated chips, for the demos and the benchmarks."""
 
+from chipqa.training.simulation.defects import DEFECTS, lot_with_defects
 from chipqa.training.simulation.two_tests import simulated_chips, true_probability
 from chipqa.training.simulation.wafers import (
     SimulatedLot,
@@ -10,9 +11,11 @@ from chipqa.training.simulation.wafers import (
 )
 
 __all__ = [
+    "DEFECTS",
     "SimulatedLot",
     "burn_in_results",
     "datalog",
+    "lot_with_defects",
     "simulated_chips",
     "simulated_lot",
     "training_chips",

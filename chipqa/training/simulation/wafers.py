@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Identity
-from chipqa.core.specs import TestSpec, beyond
+from chipqa.core.specs import NO_TEST, TestSpec, beyond
 from chipqa.core.verdicts import Verdicts
 
-_RADIUS = 13.6  # in dies, which gives 577 a wafer
+RADIUS = 13.6  # in dies, which gives 577 a wafer
 _SITES = 4
 _LOT_SHIFT, _WAFER_SHIFT, _BOWL = 0.3, 0.4, 0.8  # in standard deviations from die to die
 _SITE_OFFSET = 0.3  # of a test's own noise
@@ -37,7 +37,7 @@ class _Test(NamedTuple):
     is_log_normal: bool = False  # then the changes are of the logarithm
 
 
-_TESTS = [
+TESTS = [
     _Test(TestSpec("contact", "V", -0.8, -0.4), -0.6, (0, 0, 0.005), 0.015),
     _Test(TestSpec("leak_in", "nA", None, 100), 4, (0.1, -0.3, 0), 0.4, is_log_normal=True),
     _Test(TestSpec("leak_out", "nA", None, 150), 7, (0.25, -0.1, 0), 0.4, is_log_normal=True),
@@ -59,7 +59,7 @@ _TESTS = [
     _Test(TestSpec("offset", "mV", -5, 5), 0, (0, 0, 0), 1.0),
     _Test(TestSpec("psrr", "dB", 60, None), 72, (-0.5, 0, 0.4), 1.5),
 ]
-SPECS = [test.spec for test in _TESTS]
+SPECS = [test.spec for test in TESTS]
 
 
 @dataclass(frozen=True)
@@ -77,38 +77,61 @@ class SimulatedLot:
 
 def simulated_lot(number: int, wafers: int = 5) -> SimulatedLot:
     """The lot's number is its seed."""
-    random, name = np.random.default_rng(number), f"L{number}"
-    x, y = (axis.ravel() for axis in np.mgrid[-13:14, -13:14])
-    on_wafer = np.hypot(x, y) <= _RADIUS
-    x, y = np.tile(x[on_wafer], wafers), np.tile(y[on_wafer], wafers)
-    wafer, dies = np.repeat(np.arange(wafers), on_wafer.sum()), len(x)
-    site, edge = x % 2 + 2 * (y % 2), (np.hypot(x, y) / _RADIUS) ** 2
+    random = np.random.default_rng(number)
+    wafer, x, y, site = places(wafers)
+    dies, edge = len(x), (np.hypot(x, y) / RADIUS) ** 2
 
     process = random.normal(size=(dies, 3)) + _LOT_SHIFT * random.normal(size=3)
     process += _WAFER_SHIFT * random.normal(size=(wafers, 3))[wafer]
     process += _BOWL * random.normal(size=(wafers, 3))[wafer] * (edge - 0.5)[:, None]
-    # The sites are the tester's, so they are the same for every lot.
-    offsets = _SITE_OFFSET * np.random.default_rng(0).normal(size=(_SITES, len(_TESTS)))
-    noise = random.normal(size=(dies, len(_TESTS))) + offsets[site]
+    noise = random.normal(size=(dies, len(TESTS))) + site_offsets()[site]
 
     is_gross = random.random(dies) < _GROSS_RATE * (0.4 + 2.4 * edge**3)
-    weights = 1 / (1 + np.arange(len(_TESTS)) * 7 % len(_TESTS))  # a few tests catch most
-    struck = random.choice(len(_TESTS), dies, p=weights / weights.sum())
+    weights = 1 / (1 + np.arange(len(TESTS)) * 7 % len(TESTS))  # a few tests catch most
+    struck = np.where(is_gross, random.choice(len(TESTS), dies, p=weights / weights.sum()), NO_TEST)
     is_latent = random.random(dies) < _LATENT_RATE * (0.5 + edge)
     severity = random.lognormal(0, 0.4, dies) * (is_latent & (random.random(dies) > _UNSEEN_SHARE))
 
-    scores = np.empty_like(noise)
-    for at, test in enumerate(_TESTS):
-        change = process @ test.process + test.noise * noise[:, at] + test.bridge * severity
+    changes = np.empty_like(noise)
+    for at, test in enumerate(TESTS):
+        changes[:, at] = process @ test.process + test.noise * noise[:, at] + test.bridge * severity
+    return tested_lot(random, f"L{number}", wafers, changes, struck, ~is_latent)
+
+
+def places(wafers: int) -> tuple[Indices, Indices, Indices, Indices]:
+    """Each die's wafer, x, y and site."""
+    x, y = (axis.ravel() for axis in np.mgrid[-13:14, -13:14])
+    on_wafer = np.hypot(x, y) <= RADIUS
+    x, y = np.tile(x[on_wafer], wafers), np.tile(y[on_wafer], wafers)
+    return np.repeat(np.arange(wafers), on_wafer.sum()), x, y, x % 2 + 2 * (y % 2)
+
+
+def site_offsets() -> Floats:
+    """The sites are the tester's, so they are the same for every lot."""
+    return _SITE_OFFSET * np.random.default_rng(0).normal(size=(_SITES, len(TESTS)))
+
+
+def tested_lot(
+    random: np.random.Generator,
+    name: str,
+    wafers: int,
+    changes: Floats,
+    struck: Indices,
+    survives: Flags,
+) -> SimulatedLot:
+    """From each score's change from nominal, and the test that a gross defect has `struck`."""
+    scores, dies = np.empty_like(changes), len(changes)
+    for at, (test, change) in enumerate(zip(TESTS, changes.T, strict=True)):
         values = test.nominal * np.exp(change) if test.is_log_normal else test.nominal + change
         limit = test.spec.high_limit or test.spec.low_limit or 0.0
         gross = limit + (limit - test.nominal) * random.exponential(size=dies)
-        values = np.where(is_gross & (struck == at), gross, values)
+        values = np.where(struck == at, gross, values)
         scores[:, at] = [float(f"{value:.5g}") for value in values]  # as a tester writes them
 
     failed = beyond(scores, *np.transpose([spec.bounds for spec in SPECS]))
     scores[np.cumsum(failed, axis=1) > failed] = np.nan
-    numbers = np.arange(dies) % on_wafer.sum() + 1
+    wafer, x, y, site = places(wafers)
+    numbers = np.arange(dies) % (dies // wafers) + 1
     identity = {
         "lot": np.full(dies, name),
         "wafer": (wafer + 1).astype(str),
@@ -117,7 +140,7 @@ def simulated_lot(number: int, wafers: int = 5) -> SimulatedLot:
         "site": (site + 1).astype(str),
         "chip_id": np.array([f"{name}-{w + 1}-{n}" for w, n in zip(wafer, numbers, strict=True)]),
     }
-    return SimulatedLot(name, identity, scores, ~np.asarray(failed.any(axis=1)), ~is_latent)
+    return SimulatedLot(name, identity, scores, ~np.asarray(failed.any(axis=1)), survives)
 
 
 def training_chips(lots: Sequence[SimulatedLot]) -> Chips:
