@@ -11,7 +11,11 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.files.options import Expected, GivenBounds, ReadOptions, Source
 from chipqa.model.datalogs import decide_chips
 from chipqa.store.artifact import Artifact
+from chipqa.store.map_folder import write_maps
 from chipqa.store.repository import Repository
+from chipqa.wafer.holds import Hold
+from chipqa.wafer.maps import MapFormat
+from chipqa.wafer.screening import Screening, Why, screen_chips
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -107,6 +111,16 @@ class TrainedModel:
         chips = self._chips(chips, options)
         return as_arrow(decision_columns(chips, decide_chips(self.artifact.model, chips)))
 
+    def screen(self, chips: Chips | Source, **options: Unpack[DecideKeywords]) -> "pa.Table":
+        """For whole wafers or lots: a row for each chip, with the columns of `chipqa screen`."""
+        return self.screening(chips, **options).table
+
+    def screening(self, chips: Chips | Source, **options: Unpack[DecideKeywords]) -> "Screened":
+        """As `screen`, with the holds, the maps, the limits used and the reasons."""
+        artifact = self.artifact
+        screening = screen_chips(artifact.model, artifact.wafer_step, self._chips(chips, options))
+        return Screened(screening)
+
     def save(
         self, folder: str | PathLike[str], name: str = "default", *, promote: bool = False
     ) -> "Saved":
@@ -135,6 +149,45 @@ class TrainedModel:
         return (
             chips.for_model(expected) if chips.for_model else chips.with_tests_first(expected.tests)
         )
+
+
+class Screened:
+    def __init__(self, screening: Screening) -> None:
+        self._screening = screening
+
+    @property
+    def table(self) -> "pa.Table":
+        from chipqa.files.output import as_arrow
+        from chipqa.files.screened import screened_columns
+
+        return as_arrow(screened_columns(self._screening))
+
+    @property
+    def holds(self) -> list[Hold]:
+        return self._screening.holds
+
+    @property
+    def limits(self) -> "pa.Table":
+        """The dynamic PAT limits that were used on each wafer."""
+        from chipqa.files.output import as_arrow
+        from chipqa.files.screened import limit_columns
+
+        return as_arrow(limit_columns(self._screening))
+
+    def why(self, row: int) -> Why | None:
+        """None unless the wafer step rejected the chip in this row of the table."""
+        return self._screening.why(row)
+
+    def write_maps(
+        self,
+        folder: str | PathLike[str],
+        map_format: MapFormat = "sinf",
+        *,
+        device: str = "default",
+        force: bool = False,
+    ) -> list[Path]:
+        """A held wafer gets none, and loses any that it had, unless `force` releases it."""
+        return write_maps(self._screening, Path(folder), map_format, device, force=force)
 
 
 def _read_options(keywords: Any) -> ReadOptions:

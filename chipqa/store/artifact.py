@@ -27,7 +27,8 @@ from chipqa.store.model_config import (
     tester_config,
 )
 from chipqa.store.section import Section, unpack
-from chipqa.store.wafer_config import WaferConfig
+from chipqa.store.wafer_config import WaferConfig, load_wafer_step
+from chipqa.wafer.step import WaferStep
 
 FORMAT = 3
 
@@ -150,6 +151,7 @@ class Artifact(Section):
         if self.baseline and len(self.baseline.tests) != len(tests):
             raise ValueError("the baseline does not have one entry for each test")
         self.theta_covariance  # noqa: B018 (it raises unless it is whole and finite)
+        self.wafer_step  # noqa: B018 (likewise)
         return self
 
     @cached_property
@@ -161,6 +163,10 @@ class Artifact(Section):
         regression = load_regression(self.theta, self.feature_map, self.guard)
         limits, tester = load_limits(self.limits), load_tester(self.tester)
         return Model(limits, regression, self.threshold, self.retest_band, tester)
+
+    @cached_property
+    def wafer_step(self) -> WaferStep:
+        return load_wafer_step(self.wafer, len(self.limits))
 
     @cached_property
     def tests(self) -> list[TestSpec]:

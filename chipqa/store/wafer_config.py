@@ -1,7 +1,124 @@
 """The wafer step and the limits of holds, as an artifact holds them."""
 
-from chipqa.store.section import Section
+from dataclasses import asdict
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from chipqa.core.identity import Geometry
+from chipqa.store.model_config import (
+    FeatureMapConfig,
+    GuardConfig,
+    load_regression,
+    regression_sections,
+)
+from chipqa.store.section import Positive, Section, pack, unpack
+from chipqa.wafer.departures import Scales
+from chipqa.wafer.holds import HoldLimits
+from chipqa.wafer.step import RULE_OF, Measure, Screens, WaferStep
+
+
+class ScaleConfig(Section):
+    test: NonNegativeInt
+    knee: NonNegativeFloat
+    unit: Positive
+    joint: bool
+
+
+class MeasureConfig(Section):
+    """A value for each row. A cut of None rejects nothing."""
+
+    floors: list[Positive]
+    below: list[Positive | None]
+    above: list[Positive | None]
+
+
+class RegressionConfig(Section):
+    theta: list[float]
+    feature_map: FeatureMapConfig
+    guard: GuardConfig
+
+
+class ScreensConfig(Section):
+    scales: list[ScaleConfig]
+    rank: NonNegativeInt
+    basis: bytes
+    measures: dict[Measure, MeasureConfig]
+    regression: RegressionConfig | None
+
+
+class GeometryConfig(Section):
+    x_grows: Literal["left", "right"] | None
+    y_grows: Literal["up", "down"] | None
+    flat: Literal["up", "down", "left", "right"] | None
+    die_width: float | None
+    die_height: float | None
 
 
 class WaferConfig(Section):
-    pass
+    screens: ScreensConfig | None
+    dpat: Positive | None
+    dpat_tests: list[NonNegativeInt]
+    holds: HoldLimits | None
+    geometry: GeometryConfig
+
+
+def load_wafer_step(config: WaferConfig | None, tests: int) -> WaferStep:
+    """Raises ValueError where the parts do not fit together."""
+    if config is None:
+        return WaferStep()
+    screens = _load_screens(config.screens) if config.screens else None
+    if max([*config.dpat_tests, *(screens.scales.tests if screens else ())], default=0) >= tests:
+        raise ValueError("a screened test is not among the model's")
+    dpat_tests, geometry = np.array(config.dpat_tests, np.intp), Geometry(**dict(config.geometry))
+    return WaferStep(screens, config.dpat, dpat_tests, config.holds, geometry)
+
+
+def wafer_config(step: WaferStep) -> WaferConfig:
+    return WaferConfig(
+        screens=_screens_config(step.screens) if step.screens else None,
+        dpat=step.dpat,
+        dpat_tests=step.dpat_tests.tolist(),
+        holds=step.holds,
+        geometry=GeometryConfig(**asdict(step.geometry)),
+    )
+
+
+def _load_screens(config: ScreensConfig) -> Screens:
+    rows = np.array([(s.test, s.knee, s.unit, s.joint) for s in config.scales]).reshape(-1, 4)
+    scales = Scales(rows[:, 0].astype(np.intp), rows[:, 1], rows[:, 2], rows[:, 3] > 0)
+    joint = int(scales.joint.sum())
+    floors, cuts = {}, {}
+    for measure, size in zip(RULE_OF, (len(rows), len(rows), joint, 1, 2), strict=True):
+        own = config.measures.get(measure)
+        if own is None or {len(own.floors), len(own.below), len(own.above)} != {size}:
+            raise ValueError("a screen does not have one cut for each of its tests")
+        floors[measure], sides = np.array(own.floors), np.array([own.below, own.above], float).T
+        if not np.isnan(sides).all():
+            cuts[measure] = np.nan_to_num(sides, nan=np.inf)
+    regression = None
+    if fit := config.regression:
+        regression = load_regression(fit.theta, fit.feature_map, fit.guard)
+        if not all(0 <= int(name) < 2 * len(rows) + joint + 6 for name in regression.tests):
+            raise ValueError("the wafer's regression has an unknown feature")
+    return Screens(scales, unpack(config.basis, joint, config.rank), floors, cuts, regression)
+
+
+def _screens_config(screens: Screens) -> ScreensConfig:
+    scales, fit, measures = screens.scales, screens.regression, {}
+    for measure, floors in screens.floors.items():
+        cuts = screens.cuts.get(measure, np.full((len(floors), 2), np.inf))
+        below, above = ([cut if cut < np.inf else None for cut in side] for side in cuts.T.tolist())
+        measures[measure] = MeasureConfig(floors=floors.tolist(), below=below, above=above)
+    columns = (each.tolist() for each in (scales.tests, scales.knees, scales.units, scales.joint))
+    return ScreensConfig(
+        scales=[
+            ScaleConfig(test=test, knee=knee, unit=unit, joint=joint)
+            for test, knee, unit, joint in zip(*columns, strict=True)
+        ],
+        rank=screens.basis.shape[1],
+        basis=pack(screens.basis),
+        measures=measures,
+        regression=RegressionConfig(**regression_sections(fit)) if fit else None,
+    )

@@ -22,7 +22,7 @@ from chipqa.training.inheritance import Parent
 from chipqa.training.inputs import LeftOut
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress, Selection
-from chipqa.training.wafer import WaferFit, fit_wafer_step
+from chipqa.training.wafer import WaferFit, fit_wafer_step, taken_as_good
 
 MAX_TESTS = 5_000
 FEWEST_BAD_CHIPS = 10  # in spec, for a fit that nobody asked for
@@ -64,6 +64,7 @@ def train(
             f"there are {len(chips.tests):,} tests, and the limit is {MAX_TESTS:,}; choose some "
             f"with {parameter('tests')} or {parameter('exclude')}"
         )
+    chips = taken_as_good(chips, options)
     given, (chips, no_outcome) = chips, inputs.usable(chips)
     options = replace(options, fits_all_tests=bool(chips.reading.named))
     limits = inputs.spec_limits(chips)

@@ -69,15 +69,15 @@ def score(
         *differences(artifact.model, chips),
         f"Model {name}, version {artifact.version}, accepted {decisions.accepted.sum():,} of "
         f"{len(chips):,} chips.",
-        *_rejects(decisions.take(chips.measured), chips.tests),
-        *_unmeasured(artifact.model, chips, decisions),
+        *reject_counts(decisions.take(chips.measured), chips.tests),
+        *unmeasured_counts(artifact.model, chips, decisions),
     ]
     if chips.truth.given.any():
         report += _comparison(artifact.model, chips, decisions)
     print(*map(printable, report), sep="\n", file=sys.stderr)
 
 
-def _rejects(decisions: Decisions, tests: Sequence[TestSpec]) -> Iterator[str]:
+def reject_counts(decisions: Decisions, tests: Sequence[TestSpec]) -> Iterator[str]:
     reasons = Counter(decisions.reasons[~decisions.accepted].tolist())
     if reasons:
         yield "Rejects by reason:"
@@ -91,7 +91,7 @@ def _rejects(decisions: Decisions, tests: Sequence[TestSpec]) -> Iterator[str]:
             yield f"  {sum(rest):>7,}  {counted(len(rest), 'other test')}"
 
 
-def _unmeasured(model: Model, chips: Chips, decisions: Decisions) -> Iterator[str]:
+def unmeasured_counts(model: Model, chips: Chips, decisions: Decisions) -> Iterator[str]:
     unmeasured = ~chips.measured
     rejected = unmeasured & ~decisions.accepted
     if trusted := int((unmeasured & decisions.accepted).sum()):

@@ -1,7 +1,7 @@
 """Measures a model on unseen chips, and says whether it may go live."""
 
 from chipqa.training.evaluation.baseline import baseline
-from chipqa.training.evaluation.cross_validation import Unseen, cross_validate
+from chipqa.training.evaluation.cross_validation import Folds, Unseen, cross_validate, deal_folds
 from chipqa.training.evaluation.guarantee import check_without_threshold, guaranteed, hold_out
 from chipqa.training.evaluation.profiles import profiles, sample, sample_rows
 from chipqa.training.evaluation.promotion_checks import (
@@ -10,13 +10,16 @@ from chipqa.training.evaluation.promotion_checks import (
     risk_objections,
 )
 from chipqa.training.evaluation.ranking import rank_tests, shuffle_gains
-from chipqa.training.evaluation.risk import evaluate, log_loss, ranked
+from chipqa.training.evaluation.risk import design_effect, evaluate, log_loss, ranked
 
 __all__ = [
+    "Folds",
     "Unseen",
     "baseline",
     "check_without_threshold",
     "cross_validate",
+    "deal_folds",
+    "design_effect",
     "evaluate",
     "guaranteed",
     "hold_out",

@@ -1,0 +1,210 @@
+"""From the training chips and the chip step to the wafer step."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.identity import Geometry
+from chipqa.core.specs import NO_TEST, beyond
+from chipqa.core.text import counted, listed, percent
+from chipqa.core.verdicts import Verdicts
+from chipqa.model.datalogs import decide_chips
+from chipqa.model.decision import Model
+from chipqa.model.limits import Limits
+from chipqa.store.wafer_config import WaferConfig, wafer_config
+from chipqa.training.options import Options
+from chipqa.training.selection import Progress
+from chipqa.training.wafer.cuts import fit_cuts
+from chipqa.training.wafer.hold_limits import fit_hold_limits
+from chipqa.training.wafer.learning import Learnt, learn
+from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses, Rejects
+from chipqa.training.wafer.measuring import Measured, measure
+from chipqa.wafer.departures import FEWEST_DIES
+from chipqa.wafer.groups import Group, groups_of
+from chipqa.wafer.holds import ChipStep, HoldLimits
+from chipqa.wafer.screening import as_tested
+from chipqa.wafer.step import RULE_OF, Rule, WaferStep, by_plain_dpat
+
+_MOST_LOSS = 0.5  # beyond it, the step would stop the line
+
+
+@dataclass(frozen=True)
+class WaferFit:
+    step: WaferStep
+    rejected: Flags  # for each chip: whether the step rejects it when it is held out
+    losses: Losses | None = None
+    facts: list[tuple[str, str]] = field(default_factory=list)  # rows of the summary
+    objections: list[str] = field(default_factory=list)  # to follow "Held back because"
+
+    @property
+    def config(self) -> WaferConfig:
+        return wafer_config(self.step)
+
+    @property
+    def figures(self) -> dict[str, Any] | None:
+        return self.losses.as_object() if self.losses else None
+
+
+def taken_as_good(chips: Chips, options: Options) -> Chips:
+    """Screens need no label. Without one, the chips that are in spec are the good ones."""
+    if not (chips.reading.has_no_label and (options.screen or options.dpat)):
+        return chips
+    limits = Limits.of(chips.tests)
+    bad = beyond(chips.scores, limits.low, limits.high).any(axis=1) | chips.tester.bad
+    label = Verdicts(chips.measured & ~bad, bad, "none", "in spec")
+    return replace(chips, label=label, reading=replace(chips.reading, unlabelled=None)).noting(
+        "No column says which chips were good, so all that are in spec are taken as good."
+    )
+
+
+def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progress) -> WaferFit:
+    """From all the chips that were read, unmeasured and unlabelled ones too."""
+    if unknown := [test for test in options.pat_tests if test not in model.positions]:
+        raise InputError(f"{parameter('pat_tests')} names {listed(unknown)}")
+    if options.screen == 0 and chips.later is None:
+        raise InputError(
+            f"{parameter('screen', '0')} asks only for the regression on wafers, which learns from "
+            f"later verdicts; give {parameter('labels', 'FILE')}, or a share such as 0.005"
+        )
+    chips = as_tested(chips)
+    chip_step, groups = (
+        ChipStep.of(model, chips, decide_chips(model, chips)),
+        list(groups_of(chips)),
+    )
+    named = options.pat_tests or model.tests
+    dpat_tests = np.flatnonzero(np.isin(model.tests, named) & (options.dpat is not None))
+    step = WaferStep(None, options.dpat, dpat_tests, None, _geometry(groups))
+    fit = WaferFit(step, np.zeros(len(chips), np.bool_))
+    if options.screen is not None or options.dpat is not None:
+        fit = _with_screens(fit, model, chips, chip_step, groups, options, progress)
+    # A wafer that stays near the budget is not held, however little training lost.
+    loss = max(fit.losses.total.value, (options.screen or 0) / 2) if fit.losses else None
+    holds = fit_hold_limits(model, chips, chip_step, groups, loss)
+    facts = [*fit.facts, *_hold_facts(holds, groups)]
+    return replace(fit, step=replace(fit.step, holds=holds), facts=facts)
+
+
+def _with_screens(
+    fit: WaferFit,
+    model: Model,
+    chips: Chips,
+    chip_step: ChipStep,
+    groups: Sequence[Group],
+    options: Options,
+    progress: Progress,
+) -> WaferFit:
+    good = chip_step.judged & ~chips.bad
+    groups = [group for group in groups if good[group.rows].sum() >= FEWEST_DIES]
+    if not groups:
+        raise InputError(
+            f"no wafer or lot has {FEWEST_DIES} good chips with scores, and "
+            f"{parameter('dpat' if options.screen is None else 'screen')} needs so many to compare"
+        )
+    measured = measure(chips, chip_step, groups, len(model.tests), progress)
+    step, rows, screens, learnt = fit.step, measured.rows, measured.screens, Learnt()
+    found: list[Rejects] = []
+    if step.dpat is not None:
+        tests = _by_plain_dpat(step, chips, chip_step, groups)[rows]
+        found.append(Rejects(PLAIN, Rule.dpat, tests != NO_TEST, tests))
+    if options.screen:
+        progress("setting the screens' cuts")
+        cuts = fit_cuts(measured, options.screen)
+        screens = replace(screens, cuts=cuts.cuts)
+        for name, row in cuts.unseen.items():
+            found.append(Rejects(BUDGETED, RULE_OF[name], row >= 0, screens.tests_of(name)[row]))
+    if options.screen is not None and chips.later is not None:
+        learnt = learn(measured, chips.truth.given[rows], progress)
+        screens = replace(screens, regression=learnt.regression)
+    if learnt.unseen is not None:
+        untested = np.full(len(rows), NO_TEST)
+        found.append(Rejects(LEARNT, Rule.regression, learnt.unseen < model.threshold, untested))
+
+    for each in found:
+        fit.rejected[rows[each.dies]] = True
+    losses = Losses.of(chips, measured, found, options.screen or 0)
+    step = replace(step, screens=screens if screens.cuts or screens.regression else None)
+    facts = list(_facts(losses, options, measured, learnt, model))
+    return WaferFit(step, fit.rejected, losses, facts, list(_objections(losses, options, step)))
+
+
+def _by_plain_dpat(
+    step: WaferStep, chips: Chips, chip_step: ChipStep, groups: Sequence[Group]
+) -> Indices:
+    tests = np.full(len(chips), NO_TEST)
+    for rows in (group.rows for group in groups):
+        found = by_plain_dpat(
+            step.dpat or 0, step.dpat_tests, chips.scores[rows], chip_step.judged[rows]
+        )
+        tests[rows[found.dies]] = found.tests
+    return tests
+
+
+def _geometry(groups: Sequence[Group]) -> Geometry:
+    stated = {datalog.geometry for group in groups for datalog in group.datalogs} - {Geometry()}
+    return stated.pop() if len(stated) == 1 else Geometry()
+
+
+def _facts(
+    losses: Losses, options: Options, measured: Measured, learnt: Learnt, model: Model
+) -> Iterator[tuple[str, str]]:
+    if PLAIN in losses.parts:
+        text = f"at {options.dpat:g} sigma on each wafer, outside any budget"
+        yield "Dynamic PAT", f"{text}, {losses.of_part(PLAIN)}"
+    if BUDGETED in losses.parts and options.screen:
+        text = f"with a budget of {percent(options.screen)}, on {losses.method} it "
+        text += f"{losses.of_part(BUDGETED)}.{losses.caveat}"
+        if losses.good * options.screen < 3:
+            text += f" {losses.good:,} dies are too few to show that so small a budget holds."
+        if not measured.has_places:
+            text += " With no places, no chip is compared with neighbours."
+        yield "Screen", text
+    if learnt.regression:
+        text = f"a regression on {listed(_feature_names(measured, model, learnt), 5)}"
+        yield "From wafers", f"{text}. On {losses.method} it {losses.of_part(LEARNT)}"
+    elif learnt.why_not:
+        yield "From wafers", f"no regression, as {learnt.why_not}"
+    if losses.bad and losses.parts:
+        failures = counted(losses.bad, "bad chip")
+        yield "Wafer step", f"stops {losses.stopped:,} of the {failures} that the chip step accepts"
+
+
+def _feature_names(measured: Measured, model: Model, learnt: Learnt) -> list[str]:
+    """In the order of `features`."""
+    against = {"wafer": "its wafer", "neighbours": "its neighbours", "others": "the other tests"}
+    names = [
+        f"{model.tests[test]} against {against[name]}"
+        for name in RULE_OF
+        if name in against
+        for test in measured.screens.tests_of(name)
+    ]
+    names += ["all tests together", "failures next to the die", "failures two dies away"]
+    names += [f"the worst test against {what}" for what in against.values()]
+    return [names[int(name)] for name in (learnt.regression.tests if learnt.regression else ())]
+
+
+def _objections(losses: Losses, options: Options, step: WaferStep) -> Iterator[str]:
+    if options.screen and step.screens is None:
+        yield f"no test varies within a wafer or lot, so {parameter('screen')} has nothing to judge"
+    if losses.total.value > _MOST_LOSS:
+        yield (
+            f"its wafer step rejects {percent(losses.total.value)} of the good dies, so it would "
+            f"stop the line; lower the threshold, or widen {parameter('dpat')}"
+        )
+
+
+def _hold_facts(holds: HoldLimits, groups: Sequence[Group]) -> Iterator[tuple[str, str]]:
+    if wafers := [len(group) for group in groups if group.wafer]:
+        dies = int(np.median(wafers))
+        least = percent(1 - holds.wafers.most_rejects(dies) / dies)
+        yield (
+            "Holds",
+            (
+                f"below a yield of {least} on a wafer of {dies:,} dies, or for an unusual bin, "
+                f"test or program; from {counted(len(wafers), 'wafer')}"
+            ),
+        )

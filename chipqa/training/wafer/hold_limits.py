@@ -1,0 +1,102 @@
+"""What ordinary wafers and lots look like, so that others can be held."""
+
+from collections.abc import Iterable, Sequence
+from math import sqrt
+
+import numpy as np
+
+from chipqa.core.arrays import Flags
+from chipqa.core.chips import Chips
+from chipqa.core.identity import Datalog
+from chipqa.model.decision import Model
+from chipqa.wafer.departures import IQR_PER_SIGMA
+from chipqa.wafer.groups import Group
+from chipqa.wafer.holds import RARE, ChipStep, HoldLimits, Program, Rate, Rates, Tally, changes_in
+
+FEWEST_LOTS = 6  # as AEC-Q002 asks
+_EXCURSION_SIGMAS, _EXCURSION_SHARE = 8, 0.1  # beyond the median by both, a wafer sets no limit
+# As shares of the mean: the least that any rate varies by, and what a screen's loss does.
+_LEAST_VARIATION, _SCREEN_VARIATION = 0.15, 0.75
+
+
+def fit_hold_limits(
+    model: Model, chips: Chips, chip_step: ChipStep, groups: Sequence[Group], loss: float | None
+) -> HoldLimits:
+    """`loss` is what the wafer step is expected to reject, if it has any rule."""
+    wafers, screened = [chip_step.tally(group) for group in groups], None
+    by_lot: dict[object, list[Tally]] = {}
+    for group, tally in zip(groups, wafers, strict=True):
+        by_lot.setdefault((group.lot or group, group.step), []).append(tally)
+    lots = list(map(Tally.total, by_lot.values()))
+    if loss is not None:
+        screened = _floored(loss, _SCREEN_VARIATION * min(loss, 1 - loss))
+
+    def rates(tallies: Sequence[Tally]) -> Rates:
+        bins = sorted({name for each in tallies for name in each.bins})
+        tests = sorted({name for each in tallies for name in each.tests})
+        of_bins = {name: _rate((each.bins[name], each.dies) for each in tallies) for name in bins}
+        return Rates(
+            rejects=_rate((each.rejects, each.dies) for each in tallies),
+            bins=of_bins if chip_step.bins.given.any() else None,
+            tests={name: _rate((e.tests[name], e.measured) for e in tallies) for name in tests},
+            screened=screened,
+        )
+
+    return HoldLimits(
+        wafers=rates(wafers),
+        lots=rates(lots if len(lots) >= FEWEST_LOTS else wafers),
+        program=_program(model, chips, chip_step.judged, groups, len(lots)),
+    )
+
+
+def _rate(counted: Iterable[tuple[int, int]]) -> Rate:
+    """By the method of moments, with each wafer or lot weighted by its dies."""
+    pairs = np.array([pair for pair in counted if pair[1]], np.float64)
+    if not len(pairs):
+        return RARE
+    shares, sizes = np.minimum(pairs[:, 0] / pairs[:, 1], 1), pairs[:, 1]
+    first, median, third = np.quantile(shares, [0.25, 0.5, 0.75])
+    sigmas = np.maximum((third - first) / IQR_PER_SIGMA, np.sqrt(median / sizes))
+    usual = shares <= median + np.maximum(_EXCURSION_SIGMAS * sigmas, _EXCURSION_SHARE)
+    shares, sizes = shares[usual], sizes[usual]
+    count, total = len(sizes), sizes.sum()
+
+    mean = float(shares @ sizes / total)
+    chance = mean * (1 - mean)
+    freedom = total - sizes @ sizes / total
+    between = ((shares - mean) ** 2 @ sizes - (count - 1) * chance) / freedom if count > 1 else 0.0
+    # Few wafers show little of how wafers differ, and give the mean itself only roughly.
+    variance = max(
+        between * (1 + 3 / count), (_LEAST_VARIATION**2 + 0.1 / count) * min(mean, 1 - mean) ** 2
+    )
+    return _floored(mean, sqrt(variance + max(chance, 1 / total) / total))
+
+
+def _floored(mean: float, sigma: float) -> Rate:
+    return Rate(mean=min(max(mean, RARE.mean), 1 - RARE.mean), sigma=max(sigma, RARE.sigma))
+
+
+def _program(
+    model: Model, chips: Chips, judged: Flags, groups: Sequence[Group], lots: int
+) -> Program:
+    datalogs: list[Datalog] = list(dict.fromkeys(d for group in groups for d in group.datalogs))
+
+    def settled(names: Iterable[str | None]) -> list[str]:
+        """None where nearly each lot has its own, as where the name holds a date."""
+        distinct = sorted({name for name in names if name})
+        return distinct if len(distinct) <= max(2, lots / 2) else []
+
+    counts = np.count_nonzero(
+        ~np.isnan(chips.scores[:, : len(model.tests)]) & judged[:, None], axis=0
+    )
+    usual = [
+        test
+        for test, count in zip(model.tests, counts, strict=True)
+        if count > judged.sum() / 2 and all(test in datalog.tests for datalog in datalogs)
+    ]
+    return Program(
+        names=settled(datalog.program for datalog in datalogs),
+        revisions=settled(datalog.revision for datalog in datalogs),
+        usual_tests=usual,
+        variations=sorted({change for each in datalogs for change in changes_in(model, each)}),
+    )

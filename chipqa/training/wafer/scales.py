@@ -1,0 +1,138 @@
+"""What the screens must know of each test: its skew, its usual spread, and its correlations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats
+from chipqa.training.inputs import REQUIRED_SHARE
+from chipqa.wafer.departures import (
+    Departure,
+    Scales,
+    from_wafer,
+    quartiles,
+    readings_of,
+)
+from chipqa.wafer.groups import Group
+
+# A wafer's sigma is taken as at least these shares of:
+_OF_USUAL = 0.6  # the usual one
+_OF_STEP = 0.6  # the tester's resolution, so that two steps are never an outlier
+_OF_RANGE = 0.06  # the range of 95% of the dies, for a test on which most read alike
+
+_CLEAR_SKEW = 0.08  # less than a log-normal test has whose sigma is a tenth of its level
+_COARSE = 0.3  # sigmas in a step, from which skew cannot be measured
+_BASIS_SCORES, _BASIS_DIES = 2_000_000, (1_000, 20_000)
+_LEAST_SHRINKAGE = 1e-4  # for tests that are sums of others
+_WILD = 50.0  # usual sigmas, to which a die farther out is drawn in
+_OWN_WAY = 0.25  # of leverage, beyond the usual: as with four dies or fewer in one direction
+
+
+def fit_scales(
+    groups: Sequence[Group], scores: Floats, judged: Flags, tests: int
+) -> tuple[Scales, Floats]:
+    """For the tests that vary within a wafer; and each one's resolution."""
+    every = np.arange(tests)
+    raw = [readings_of(scores[group.rows], every, judged[group.rows]) for group in groups]
+    pooled = np.hstack(raw)
+    knees = _knees(pooled)
+    logs = [np.arcsinh(each / np.where(knees > 0, knees, np.inf)[:, None]) for each in raw]
+    plain, logged = (
+        [from_wafer(each, group.sites) for each, group in zip(kind, groups, strict=True)]
+        for kind in (raw, logs)
+    )
+    steps = _steps(pooled)
+    is_skewed = _skew(logged) + _CLEAR_SKEW < _skew(plain)
+    is_skewed &= (knees > 0) & (steps < _COARSE * _usual(plain))
+    steps = np.where(is_skewed, _steps(np.hstack(logs)), steps)
+    units = np.where(
+        is_skewed, *(np.maximum(_usual(each), floors(each, steps)) for each in (logged, plain))
+    )
+    varies = np.any([(np.abs(each.offsets) > 0).any(axis=1) for each in plain], axis=0) & (
+        units > 0
+    )
+    measured = np.count_nonzero(~np.isnan(pooled), axis=1)
+    joint = varies & (
+        measured >= REQUIRED_SHARE * sum(judged[group.rows].sum() for group in groups)
+    )
+    joint &= joint.sum() > 1
+    scales = Scales(every[varies], (knees * is_skewed)[varies], units[varies], joint[varies])
+    return scales, steps[varies]
+
+
+def floors(departures: Sequence[Departure], steps: Floats) -> Floats:
+    """The least sigma of each row."""
+    low, high = _quantiles(np.hstack([each.offsets for each in departures]), 0.025, 0.975)
+    least = [_OF_USUAL * _usual(departures), _OF_STEP * steps, _OF_RANGE * (high - low)]
+    found: Floats = np.nan_to_num(least).max(axis=0)
+    return found
+
+
+def _usual(departures: Sequence[Departure]) -> Floats:
+    spreads = [np.fmin.reduce(each.spreads, axis=1) for each in departures]
+    usual: Floats = np.nan_to_num(quartiles(np.transpose(spreads))[1])
+    return usual
+
+
+def _quantiles(rows: Floats, *shares: float) -> Floats:
+    """Of each row's numbers, and NaN where it has none."""
+    ranks = np.outer(np.count_nonzero(~np.isnan(rows), axis=1).clip(1) - 1, shares)
+    return np.take_along_axis(np.sort(rows), ranks.round().astype(np.intp), axis=1).T
+
+
+def _steps(readings: Floats) -> Floats:
+    """A small gap between distinct readings: the resolution, where that is coarse."""
+    gaps = np.diff(np.sort(readings), append=np.nan)
+    is_real = gaps > 1e-6 * np.abs(np.sort(readings))  # not only a 32-bit float's rounding
+    steps: Floats = np.nan_to_num(_quantiles(np.where(is_real, gaps, np.nan), 0.1)[0])
+    return steps
+
+
+def _knees(readings: Floats) -> Floats:
+    """Below nearly all of a test's readings, if those have one sign; and otherwise 0."""
+    low, high = _quantiles(readings, 0.05, 0.95)
+    sizes = np.where(readings != 0, np.abs(readings), np.nan)
+    return np.where((low >= 0) | (high <= 0), np.nan_to_num(_quantiles(sizes, 0.05)[0]) / 2, 0.0)
+
+
+def _skew(departures: Sequence[Departure]) -> Floats:
+    """From 0 to 1: how much longer one tail is than the other, within wafers."""
+    sigmas = [
+        each.offsets / np.where(each.spreads > 0, each.spreads, np.nan) for each in departures
+    ]
+    low, high = _quantiles(np.hstack(sigmas), 0.03, 0.97)
+    skew: Floats = np.abs(high + low) / np.where(high > low, high - low, np.nan)
+    return skew
+
+
+def fit_basis(offsets: Floats) -> Floats:
+    """The `basis` of `unexplained`, from good dies' (tests, dies) offsets.
+
+    A way in which many good dies stray is learnt as usual. A die that strays in a way of its own
+    is left out, or it would hide its like.
+    """
+    offsets = offsets[:, ~np.isnan(offsets).any(axis=0)]
+    if not offsets.any():
+        return np.zeros((len(offsets), 0))
+    count = int(np.clip(_BASIS_SCORES // len(offsets), *_BASIS_DIES))
+    offsets = offsets[:, :: -(-offsets.shape[1] // count)]
+    offsets = offsets / (np.abs(offsets).max(axis=0) / _WILD).clip(1)
+    basis, leverages = _shrunk_basis(offsets)
+    usual = np.median(leverages)
+    kept = offsets[:, leverages <= usual + _OWN_WAY * max(1 - usual, usual)]
+    return _shrunk_basis(kept)[0] if kept.any() and kept.shape != offsets.shape else basis
+
+
+def _shrunk_basis(offsets: Floats) -> tuple[Floats, Floats]:
+    """With Ledoit and Wolf's shrinkage, which holds with more tests than dies; and leverages."""
+    tests, dies = offsets.shape
+    vectors, roots, weights = np.linalg.svd(offsets, full_matrices=False)
+    variances = roots**2 / dies
+    mean, squares = variances.sum() / tests, variances @ variances
+    noise = (np.square(np.square(offsets).sum(axis=0)).mean() - squares) / dies
+    structure = squares - tests * mean**2
+    shrinkage = max(noise / structure if noise < structure else 1.0, _LEAST_SHRINKAGE)
+    rank = _BASIS_SCORES // tests
+    kept = (1 - shrinkage) * variances
+    shares = kept / (kept + kept[rank:].sum() / tests + shrinkage * mean)
+    return (vectors * np.sqrt(shares))[:, :rank], shares @ weights**2

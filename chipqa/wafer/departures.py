@@ -1,0 +1,197 @@
+"""How far each die is from its wafer, from its neighbours, and from what its other tests foretell.
+
+Readings are laid out as (tests, dies), with NaN for a die that is not to be judged on a test.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.specs import OVER_RANGE
+from chipqa.wafer.groups import NEIGHBOURS, Group
+
+FEWEST_DIES = 30  # that a median and a spread are taken from, as AEC-Q001 asks
+IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
+
+_FEWEST_ON_A_SITE, _FEWEST_NEIGHBOURS = 3, 3
+_MEDIAN_VARIANCE = np.pi / 2  # of a bell curve's sample, against that of its mean
+_DIES_A_TERM = 10  # of the surface
+_SURFACE_STEPS, _HUBER = 3, 1.5
+# The quartiles of eight neighbours are so unsure that they count only where they are well apart.
+_LOCAL_SIGMA_PER_IQR = 0.5
+_BLOCK_SCORES = 2**16
+_LEAST_FAILING = 0.02  # of a wafer: or two failed dies would be a cluster on a nearly perfect one
+
+
+class Departure(NamedTuple):
+    offsets: Floats  # from what was expected of each die
+    spreads: Floats  # the robust sigma of those: (tests, 1), or (tests, dies) where it is local
+
+    def sigmas(self, floors: Floats) -> Floats:
+        """A floor keeps coarse steps, or an unusually even wafer, from making outliers."""
+        return self.offsets / np.maximum(self.spreads, floors[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """What training learnt of each screened test."""
+
+    tests: Indices  # positions in the model's
+    knees: Floats  # a skewed test is judged as asinh(score / knee), a logarithm; 0 for the others
+    units: Floats  # the usual sigma within a wafer
+    joint: Flags  # the tests of the multivariate rule
+
+    def readings(self, scores: Floats, judged: Flags) -> Floats:
+        readings = readings_of(scores, self.tests, judged)
+        logs = self.knees > 0
+        readings[logs] = np.arcsinh(readings[logs] / self.knees[logs, None])
+        return readings
+
+    def scores(self, readings: Floats, test: int) -> Floats:
+        """The inverse of `readings`, for one test."""
+        with np.errstate(over="ignore"):
+            return self.knees[test] * np.sinh(readings) if self.knees[test] else readings
+
+
+def readings_of(scores: Floats, tests: Indices, judged: Flags) -> Floats:
+    readings: Floats = np.ascontiguousarray(scores.T[tests])
+    readings[~((np.abs(readings) < OVER_RANGE) & judged)] = np.nan
+    return readings
+
+
+def quartiles(readings: Floats, fewest: int = 1) -> Floats:
+    """All three, along the last axis, and NaN where there are too few readings."""
+    ordered = np.sort(readings, axis=-1)
+    counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
+    ranks = np.maximum(counts - 1, 0) * np.array([0.25, 0.5, 0.75])
+    below, above = (
+        np.take_along_axis(ordered, whole(ranks).astype(np.intp), -1)
+        for whole in (np.floor, np.ceil)
+    )
+    found = np.where(counts >= fewest, below + (above - below) * (ranks % 1), np.nan)
+    return np.moveaxis(found, -1, 0)
+
+
+def from_median(readings: Floats) -> Departure:
+    first, median, third = quartiles(readings, FEWEST_DIES)[..., None]
+    return Departure(readings - median, (third - first) / IQR_PER_SIGMA)
+
+
+def from_wafer(readings: Floats, sites: Indices) -> Departure:
+    """From the median of the die's own site, by as much as that differs beyond chance."""
+    whole = from_median(readings)
+    if not sites.any():
+        return whole
+    medians, counts = np.zeros((2, len(readings), sites.max() + 1))
+    for site, dies in enumerate(np.split(np.argsort(sites), np.cumsum(np.bincount(sites))[:-1])):
+        own = whole.offsets[:, dies]
+        medians[:, site] = np.nan_to_num(quartiles(own, _FEWEST_ON_A_SITE)[1])
+        counts[:, site] = np.count_nonzero(~np.isnan(own), axis=1)
+    within = from_median(whole.offsets - medians[:, sites]).spreads
+    chance = 2 * _MEDIAN_VARIANCE * within**2 / counts.clip(1)
+    is_real = medians**2 > chance
+    shifts = np.divide(medians**2 - chance, medians, np.zeros_like(medians), where=is_real)
+    return from_median(whole.offsets - shifts[:, sites])
+
+
+def from_neighbours(wafer: Departure, group: Group, judged: Flags) -> Departure:
+    """From the median of the nearest dies, once the wafer's slopes and bowl are taken out.
+
+    Without that, a die on the edge or on a slope would differ from its neighbours for no fault.
+    """
+    rough = np.where(group.placed, wafer.offsets, np.nan)
+    if np.count_nonzero(group.placed & judged) < FEWEST_DIES:
+        return Departure(rough * np.nan, wafer.spreads * np.nan)
+    rough -= _surface(rough, wafer.spreads, group, group.placed & judged)
+    first, median, third = _quartiles_around(rough, group.neighbours(judged))
+    offsets, spreads = from_wafer(rough - median, group.sites)
+    return Departure(offsets, np.maximum(spreads, _LOCAL_SIGMA_PER_IQR * (third - first)))
+
+
+def _surface(offsets: Floats, spreads: Floats, group: Group, dies: Flags) -> Floats:
+    """A polynomial in x and y for each test, by Huber's method, so that outliers hardly bend it."""
+    x, y = ((axis - axis[dies].mean()) / (axis[dies].std() or 1.0) for axis in (group.x, group.y))
+    count = np.count_nonzero(dies)
+    degree = max(d for d in range(5) if (d + 1) * (d + 2) / 2 * _DIES_A_TERM <= count)
+    terms = np.vander(x, degree + 1, True)[:, :, None] * np.vander(y, degree + 1, True)[:, None]
+    terms = terms[:, np.add.outer(range(degree + 1), range(degree + 1)) <= degree] * dies[:, None]
+    projection = np.linalg.pinv(terms.T @ terms, 1e-10, hermitian=True) @ terms.T
+    surface, reach = np.zeros_like(offsets), 2 * _HUBER * spreads
+    for step in range(_SURFACE_STEPS):
+        left = offsets - surface
+        reach = _HUBER * from_median(left).spreads if step else reach
+        surface += np.nan_to_num(left.clip(-reach, reach), copy=False) @ projection.T @ terms.T
+    return surface
+
+
+def _quartiles_around(readings: Floats, neighbours: Indices) -> Floats:
+    found = np.empty((3, *readings.shape))
+    padded = np.pad(readings, [(0, 0), (0, 1)], constant_values=np.nan)  # for NONE
+    step = max(1, _BLOCK_SCORES // len(neighbours))
+    for start in range(0, len(readings), step):
+        near, block = padded[start : start + step, neighbours], found[:, start : start + step]
+        near.sort(axis=-1)
+        block[0] = 0.25 * near[..., 1] + 0.75 * near[..., 2]
+        block[1] = 0.5 * (near[..., 3] + near[..., 4])
+        block[2] = 0.75 * near[..., 5] + 0.25 * near[..., 6]
+        short = np.isnan(near[..., NEIGHBOURS - 1]) & ~np.isnan(readings[start : start + step])
+        block[:, short] = quartiles(near[short], _FEWEST_NEIGHBOURS)
+    return found
+
+
+def unexplained(offsets: Floats, basis: Floats) -> Floats:
+    """What the other tests leave unexplained of each, and in a last row the Mahalanobis distance.
+
+    The offsets are in usual sigmas. Their inverse covariance is, but for a factor, I - B B',
+    where B is the `basis`. One test that breaks a correlation is lost in a distance over many.
+    """
+    weighted = offsets - basis @ (basis.T @ offsets)
+    distances = np.sqrt((offsets * weighted).sum(axis=0).clip(0))
+    return np.vstack([weighted / (1 - np.vecdot(basis, basis))[:, None], distances])
+
+
+@dataclass(frozen=True, eq=False)
+class Departures:
+    """Of one group's dies."""
+
+    group: Group
+    scales: Scales
+    scores: Floats  # (dies, the model's tests)
+    judged: Flags  # the dies that the chip step accepted on their scores
+    failed: Flags
+
+    @cached_property
+    def readings(self) -> Floats:
+        return self.scales.readings(self.scores, self.judged)
+
+    @cached_property
+    def wafer(self) -> Departure:
+        return from_wafer(self.readings, self.group.sites)
+
+    @cached_property
+    def neighbours(self) -> Departure:
+        return from_neighbours(self.wafer, self.group, self.judged)
+
+    @property
+    def joint_offsets(self) -> Floats:
+        """In the usual sigmas and not this wafer's, as tests keep their relations in those."""
+        joint = self.scales.joint
+        return self.wafer.offsets[joint] / self.scales.units[joint, None]
+
+    @cached_property
+    def failures(self) -> Floats:
+        """(2, dies): how much more the first and the second ring fail than the wafer, in sigmas.
+
+        It is the root of the binomial deviance, so a wafer of low yield is not one big cluster.
+        """
+        rings = [self.group.count_around(self.failed, ring) for ring in (1, 2)]
+        failed, tested = np.stack(rings, axis=1)
+        expected = tested * np.clip(self.failed.mean(), _LEAST_FAILING, 1 - _LEAST_FAILING)
+        deviance = sum(
+            2 * seen * np.log(np.divide(seen, due, np.ones_like(due), where=seen > 0))
+            for seen, due in ((failed, expected), (tested - failed, tested - expected))
+        )
+        return np.sqrt(np.where(failed > expected, np.maximum(deviance, 0), 0))

@@ -1,0 +1,133 @@
+"""The chips that are judged together, and where the dies of a wafer lie."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import hypot
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.chips import Chips
+from chipqa.core.identity import NONE, Datalog, numbered
+from chipqa.core.same_chip import has_place, wafer_numbers
+from chipqa.core.text import printable
+
+NEIGHBOURS = 8
+_REACH = 3  # in dies: how far neighbours are sought, where the nearest are missing
+_AROUND = sorted(product(range(-_REACH, _REACH + 1), repeat=2), key=lambda at: hypot(*at))[1:]
+_FEWEST_LINES = 5  # of dies along an axis, to tell a step of 2 from a line that is missing
+_LENGTH_STEP = 20  # coordinates this far apart are lengths, which may have been rounded
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A wafer at one test step; or the packaged parts of a lot, or else of a file."""
+
+    lot: str | None
+    wafer: str | None
+    file: str | None  # where the lot and the wafer do not say which it is
+    step: str | None
+    rows: Indices  # positions among the chips, in an order that does not depend on theirs
+    placed: Flags
+    x: Indices  # counted in dies from the lowest, and 0 for a chip that has no place
+    y: Indices
+    sites: Indices  # from 0
+    datalogs: list[Datalog]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __str__(self) -> str:
+        names = {"lot": self.lot, "wafer": self.wafer, "file": self.file, "step": self.step}
+        given = (f"{kind} {name}" for kind, name in names.items() if name)
+        return printable(", ".join(given)) or "the chips with no lot"
+
+    def neighbours(self, among: Flags) -> Indices:
+        """For each die, the nearest eight `among` the others, and NONE where there are fewer."""
+        found, counts = np.full((len(self), NEIGHBOURS), NONE), np.zeros(len(self), np.intp)
+        seeking = np.flatnonzero(self.placed)
+        for offset in _AROUND:
+            if not len(seeking):
+                break
+            there = self._at(offset, seeking)
+            hits = (there != NONE) & among[there]
+            found[seeking[hits], counts[seeking[hits]]] = there[hits]
+            counts[seeking[hits]] += 1
+            seeking = seeking[counts[seeking] < NEIGHBOURS]
+        return found
+
+    def count_around(self, flags: Flags, ring: int) -> tuple[Indices, Indices]:
+        """For each die: how many are flagged in the square ring so far out, and of how many."""
+        flagged, tested = np.zeros((2, len(self)), np.intp)
+        dies = np.flatnonzero(self.placed)
+        for offset in _AROUND:
+            if max(map(abs, offset)) == ring:
+                there = self._at(offset, dies)
+                tested[dies] += there != NONE
+                flagged[dies] += (there != NONE) & flags[there]
+        return flagged, tested
+
+    def _at(self, offset: tuple[int, ...], dies: Indices) -> Indices:
+        keys, height = self._keys
+        wanted = keys[dies] + offset[0] * height + offset[1]
+        there = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where(keys[there] == wanted, there, NONE)
+
+    @cached_property
+    def _keys(self) -> tuple[Indices, int]:
+        """A rising number for each place. The chips that have none come first."""
+        height = int(self.y.max()) + _REACH + 1
+        return np.where(self.placed, self.x * height + self.y, np.iinfo(np.intp).min), height
+
+
+def groups_of(chips: Chips) -> Iterator[Group]:
+    """For chips that each stand once."""
+    if not len(chips):
+        return
+    identity, datalogs = chips.identity, chips.identity["datalog"]
+    lots, wafers = identity["lot"].canonical, identity["wafer"].canonical
+    placed = has_place(identity, chips.own_verdicts.bad)
+    x, y = (np.where(placed, identity[axis].numbers(), 0) for axis in "xy")
+
+    # A file that names no wafer is of one, if it has places and comes back to none.
+    files = numbered(wafer_numbers(identity), datalogs.codes)
+    spots = numbered(files, identity.numbered_by("x", "y"))
+    is_shared = placed & (np.bincount(spots, placed)[spots] > 1)
+    placed &= np.bincount(files, is_shared)[files] == 0
+    by_file = ~lots.given | (~wafers.given & (np.bincount(files, placed)[files] > 0))
+    steps = datalogs.map(lambda datalog: datalog.step)
+    numbers = numbered(wafer_numbers(identity), steps.codes, np.where(by_file, files, NONE))
+
+    order = np.lexsort((y, x, placed, numbers))
+    sites = identity["site"].canonical
+    site_ranks = np.append(np.argsort(np.argsort(np.array(sites.values, str))), NONE)[sites.codes]
+    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        first, here = rows[0], placed[rows]
+        loose = rows[~here]
+        rows[~here] = loose[np.lexsort((site_ranks[loose], *chips.scores[loose, :8].T))]
+        datalog = datalogs[first]
+        yield Group(
+            lots[first],
+            wafers[first],
+            datalog.name if datalog and by_file[first] else None,
+            steps[first],
+            rows,
+            here,
+            np.pad(in_dies(x[rows[here]]), (len(loose), 0)),
+            np.pad(in_dies(y[rows[here]]), (len(loose), 0)),
+            np.unique(site_ranks[rows], return_inverse=True)[1],
+            [datalogs.values[code] for code in np.unique(datalogs.codes[rows]) if code != NONE],
+        )
+
+
+def in_dies(coordinates: Floats) -> Indices:
+    """From the lowest. Some probers count in steps of 2 or 10, and some in micrometres."""
+    lines, line_of = np.unique(coordinates, return_inverse=True)
+    gaps = np.diff(lines).astype(np.intp)
+    step = np.gcd.reduce(gaps) if len(lines) >= _FEWEST_LINES else 1
+    if len(gaps) and gaps.min() >= _LENGTH_STEP:
+        step = gaps.min()
+    counted: Indices = np.append(0, np.cumsum(np.rint(gaps / step))).astype(np.intp)[line_of]
+    return counted

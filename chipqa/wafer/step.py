@@ -1,0 +1,174 @@
+"""The wafer step's settings, and its rules on one group of dies."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.identity import Geometry
+from chipqa.core.specs import NO_TEST, beyond
+from chipqa.model.regression import Regression, sigmoid
+from chipqa.wafer.departures import (
+    FEWEST_DIES,
+    IQR_PER_SIGMA,
+    Departure,
+    Departures,
+    Scales,
+    from_wafer,
+    quartiles,
+    readings_of,
+)
+from chipqa.wafer.holds import HoldLimits
+
+
+class Rule(IntEnum):
+    """A die that breaks several is rejected by the first."""
+
+    dpat = 0
+    nnr = 1
+    multivariate = 2
+    gdbn = 3
+    regression = 4
+
+
+RULES = tuple(rule.name for rule in Rule)
+
+# What the screens measure, in sigmas. The first three have a row for each test.
+Measure = Literal["wafer", "neighbours", "others", "distance", "failures"]
+RULE_OF: dict[Measure, Rule] = {
+    "wafer": Rule.dpat,
+    "neighbours": Rule.nnr,
+    "others": Rule.multivariate,
+    "distance": Rule.multivariate,
+    "failures": Rule.gdbn,
+}
+Sigmas = dict[Measure, Floats]  # each (rows, dies)
+
+_FARTHEST = 8.0  # sigmas: the regression takes a die any farther out as this far
+
+
+@dataclass(frozen=True, eq=False)
+class Screens:
+    """What `screen` asked for."""
+
+    scales: Scales
+    basis: Floats  # (joint tests, rank): see `unexplained`
+    floors: Mapping[Measure, Floats]  # the least sigma of each row
+    cuts: Mapping[Measure, Floats]  # (rows, 2): sigmas below and above; only of the rules in use
+    regression: Regression | None = None  # on `features`; its guard is only a box to clip them to
+
+    def sigmas(self, departures: Mapping[Measure, Departure]) -> Sigmas:
+        return {measure: each.sigmas(self.floors[measure]) for measure, each in departures.items()}
+
+    def tests_of(self, measure: Measure) -> Indices:
+        """For each of its rows, a position in the model's tests, or NO_TEST."""
+        if measure in ("distance", "failures"):
+            return np.full(len(self.floors[measure]), NO_TEST)
+        return self.scales.tests[self.scales.joint if measure == "others" else slice(None)]
+
+
+@dataclass(frozen=True, eq=False)
+class WaferStep:
+    """The default rejects nothing, and has no limits for holds."""
+
+    screens: Screens | None = None
+    dpat: float | None = None  # AEC-Q001's K
+    dpat_tests: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    holds: HoldLimits | None = None
+    geometry: Geometry = field(default_factory=Geometry)  # for dies that came in no datalog
+
+    @property
+    def reads_scores(self) -> bool:
+        return self.screens is not None or self.dpat is not None
+
+    @cached_property
+    def needs_places(self) -> bool:
+        return self.screens is not None and "neighbours" in self.screens.cuts
+
+
+def departures_of(dies: Departures, left: Floats) -> dict[Measure, Departure]:
+    """`left` is what `unexplained` gives for them."""
+    offsets, spreads = from_wafer(left, dies.group.sites)
+    return {
+        "wafer": dies.wafer,
+        "neighbours": dies.neighbours,
+        "others": Departure(offsets[:-1], spreads[:-1]),
+        "distance": Departure(offsets[-1:], spreads[-1:]),
+        "failures": Departure(dies.failures, np.ones((2, 1))),
+    }
+
+
+class Findings(NamedTuple):
+    """The dies that one rule rejects."""
+
+    rule: Rule
+    measure: Measure | None  # None for plain dynamic PAT and the regression
+    dies: Indices
+    tests: Indices  # positions in the model's, or NO_TEST
+    distances: Floats  # in sigmas, negative for a low score; the regression's probability
+    cuts: Floats  # likewise; its threshold
+
+
+def plain_limits(k: float, readings: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """AEC-Q001's median, robust sigma and limits, each (tests, 1). NaN where the IQR is 0."""
+    first, median, third = quartiles(readings, FEWEST_DIES)[..., None]
+    sigma = (third - first) / IQR_PER_SIGMA
+    reach = np.where(sigma > 0, k * sigma, np.nan)
+    return median, sigma, median - reach, median + reach
+
+
+def by_plain_dpat(k: float, tests: Indices, scores: Floats, judged: Flags) -> Findings:
+    readings = readings_of(scores, tests, judged)
+    median, sigma, low, high = plain_limits(k, readings)
+    broken = beyond(readings, low, high)
+    sigmas = np.divide(readings - median, sigma, np.zeros_like(readings), where=broken)
+    return _beyond_cuts(Rule.dpat, None, sigmas, np.full((len(tests), 2), k), tests)
+
+
+def by_cuts(screens: Screens, sigmas: Sigmas) -> Iterator[Findings]:
+    for measure, rule in RULE_OF.items():
+        if (cuts := screens.cuts.get(measure)) is not None:
+            yield _beyond_cuts(rule, measure, sigmas[measure], cuts, screens.tests_of(measure))
+
+
+def _beyond_cuts(
+    rule: Rule, measure: Measure | None, sigmas: Floats, cuts: Floats, tests: Indices
+) -> Findings:
+    """Each die by the row in which it is the most times beyond its cut."""
+    dies = np.flatnonzero(((sigmas < -cuts[:, :1]) | (sigmas > cuts[:, 1:])).any(axis=0))
+    own = np.nan_to_num(sigmas[:, dies])
+    sides = np.where(own < 0, -cuts[:, :1], cuts[:, 1:])
+    at = (own / sides).argmax(axis=0), np.arange(len(dies))
+    return Findings(rule, measure, dies, tests[at[0]], own[at], sides[at])
+
+
+def by_regression(
+    regression: Regression, threshold: float, sigmas: Sigmas, judged: Flags
+) -> Findings:
+    probabilities = probabilities_of(regression, features(sigmas))
+    dies = np.flatnonzero(judged & (probabilities < threshold))
+    tests, cuts = np.full(len(dies), NO_TEST), np.full(len(dies), threshold)
+    return Findings(Rule.regression, None, dies, tests, probabilities[dies], cuts)
+
+
+def features(sigmas: Sigmas) -> Floats:
+    """(features, dies): the rows of every measure, and then the worst test of the first three.
+
+    Returns are few, and each may stand out on another test.
+    """
+    rows = [np.nan_to_num(sigmas[measure]) for measure in RULE_OF]
+    worst = [np.abs(each).max(axis=0, initial=0) for each in rows[:3]]
+    return np.vstack([*rows, *worst]).clip(-_FARTHEST, _FARTHEST)
+
+
+def probabilities_of(regression: Regression, every: Floats) -> Floats:
+    """That each die is good. The regression names its features by their positions."""
+    own = every[list(map(int, regression.tests))].T
+    probabilities: Floats = sigmoid(
+        regression.logits(own.clip(regression.guard.low, regression.guard.high))
+    )
+    return probabilities
