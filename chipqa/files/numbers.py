@@ -53,22 +53,26 @@ def holds_numbers(column: Column) -> bool:
 
 def widened(single: NDArray[np.float32]) -> Floats:
     """Single precision as double, by its shortest decimal: a limit of 0.9 stays 0.9."""
-    if len(single) > _BLOCK:
-        return np.concatenate(
-            [widened(single[n : n + _BLOCK]) for n in range(0, len(single), _BLOCK)]
-        )
+    double = np.empty(len(single))
+    for start in range(0, len(single), _BLOCK):
+        double[start : start + _BLOCK] = _shortest(single[start : start + _BLOCK])
+    return double
+
+
+def _shortest(single: NDArray[np.float32]) -> Floats:
     with np.errstate(all="ignore"):
         exact = single.astype(np.float64)
         places = 5 - np.floor(np.log10(np.abs(exact)))  # for the six digits that always survive
         quick = (places >= 0) & (places < len(_POWERS_OF_TEN) - 3)
-        places = np.where(quick, places, 0).astype(np.intp)
-        shortest = exact.copy()
-        for more in (3, 2, 1, 0):  # nine digits tell any two apart
-            scale = _POWERS_OF_TEN[more:].take(places)
-            rounded = np.rint(exact * scale) / scale
-            shortest = np.where(rounded.astype(np.float32) == single, rounded, shortest)
-    others = ~quick & np.isfinite(exact) & (exact != 0)
-    if others.any():
+        scale = _POWERS_OF_TEN.take(places.astype(np.intp), mode="clip")
+        shortest: Floats = np.rint(exact * scale) / scale
+        longer = np.flatnonzero(quick & (shortest.astype(np.float32) != single))
+        for more in (10, 100, 1_000):  # nine digits tell any two apart
+            finer = scale.take(longer) * more
+            shortest[longer] = rounded = np.rint(exact.take(longer) * finer) / finer
+            longer = longer[rounded.astype(np.float32) != single.take(longer)]
+    others = np.flatnonzero(~quick & np.isfinite(exact) & (exact != 0))
+    if len(others):
         shortest[others] = pa.array(single[others]).cast(pa.string()).cast(pa.float64())
     return shortest
 

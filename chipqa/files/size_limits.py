@@ -3,6 +3,8 @@
 from chipqa.core.errors import InputError
 
 MAX_BYTES = 2**30  # both on disk and unpacked
+MAX_STDF_BYTES = 2**32
+MAX_STDF_RESULTS = 300_000_000  # more than that size holds of the shortest PTRs
 MAX_WORKBOOK_BYTES = 2**28  # unpacked
 MAX_CHIPS = 20_000_000
 MAX_COLUMNS = 20_000
@@ -32,3 +34,11 @@ def check_shape(origin: str, chips: int, columns: int) -> None:
                 f"{origin} holds more than the limit of {limit:,} {things}; "
                 "split it, or export fewer columns"
             )
+
+
+def check_results(origin: str, count: int) -> None:
+    if count > MAX_STDF_RESULTS:
+        raise InputError(
+            f"{origin} holds more than the limit of {MAX_STDF_RESULTS:,} results; log fewer tests, "
+            "or fewer parts in a file"
+        )

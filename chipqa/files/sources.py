@@ -1,10 +1,10 @@
 """From paths and frames to tables. A file's first bytes tell its format, and not its name."""
 
 import hashlib
-import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -18,7 +18,6 @@ from chipqa.files.layout import Layout, sheet_tables, text_table
 from chipqa.files.options import Source
 from chipqa.files.table import Table
 
-_BLOCK_BYTES = 2**24
 _UNSTATED = Layout()
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
@@ -42,11 +41,12 @@ def read_tables(
                 continue
             path = Path(item)
             origin = printable(path.name if names[path.name] == 1 else str(path))
-            content = _content(path, origin)
-            digest = background.submit(hashlib.sha256, content)
-            for name, inside in formats.unpacked(origin, content):
-                found += _read(name, inside, encoding)
-            files.append(SourceFile(printable(path.name), digest.result().hexdigest()))
+            with _regular_file(origin, path) as file:
+                digest = background.submit(_sha256, file)
+                with closing(formats.unpacked(origin, file)) as contents:
+                    for name, inside in contents:
+                        found += _read(name, inside, encoding, layout)
+                files.append(SourceFile(printable(path.name), digest.result()))
     merged = iter(formats.datalog_tables([item for item in found if isinstance(item, StdfFile)]))
     tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
     if not any(tables):
@@ -61,7 +61,9 @@ def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
     """A small file of text, or a workbook's first sheet: its name in messages, and its rows."""
     _check_encoding(encoding)
     origin = printable(path.name)
-    origin, content = next(formats.unpacked(origin, _content(path, origin)))
+    with _regular_file(origin, path) as file, closing(formats.unpacked(origin, file)) as inside:
+        origin, first = next(inside)
+        content = _content(origin, first)
     if formats.is_zip(content):
         sheets = (list(sheet.rows()) for sheet in formats.visible_sheets(origin, content))
         return origin, next(filter(None, sheets), [])
@@ -77,30 +79,40 @@ def _check_encoding(encoding: str | None) -> None:
         ) from error
 
 
-def _content(path: Path, origin: str) -> bytes:
-    try:
-        size = path.stat().st_size
-        size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
-        with path.open("rb") as file:
-            content = file.read() if size else _piped(origin, file)
-    except OSError as error:
-        raise InputError(f"cannot read {printable(str(path))}: {error.strerror}") from error
-    if not content:
-        raise InputError(f"{origin} is empty; export it again")
-    return content
+@contextmanager
+def _regular_file(origin: str, path: Path) -> Iterator[Path]:
+    """The file itself, or a copy of what comes through a pipe."""
+    with ExitStack() as stack:
+        try:
+            with path.open("rb") as stream:
+                file = (
+                    path if path.is_file() else stack.enter_context(formats.copied(origin, stream))
+                )
+            start, size = formats.first_bytes(file), file.stat().st_size
+        except OSError as error:
+            raise InputError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+        if not start:
+            raise InputError(f"{origin} is empty; export it again")
+        size_limits.check_bytes(origin, size, formats.most_bytes(start))
+        yield file
 
 
-def _piped(origin: str, stream: io.BufferedIOBase) -> bytes:
-    content = io.BytesIO()
-    while block := stream.read(_BLOCK_BYTES):
-        content.write(block)
-        size_limits.check_bytes(origin, content.tell(), size_limits.MAX_BYTES)
-    return content.getvalue()
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _read(origin: str, content: bytes, encoding: str | None) -> Sequence[Table | StdfFile]:
-    if formats.is_stdf(content):
-        return [formats.read_stdf(origin, content)]
+def _content(origin: str, path: Path) -> bytes:
+    size_limits.check_bytes(origin, path.stat().st_size, size_limits.MAX_BYTES)
+    return path.read_bytes()
+
+
+def _read(
+    origin: str, path: Path, encoding: str | None, layout: Layout
+) -> Sequence[Table | StdfFile]:
+    if formats.is_stdf(formats.first_bytes(path)):
+        return [formats.read_stdf(origin, path, layout.stdf.sampled, layout.stdf.strips)]
+    content = _content(origin, path)
     if formats.is_parquet(content):
         return [formats.read_parquet(origin, content)]
     if formats.is_zip(content):

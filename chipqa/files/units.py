@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from functools import lru_cache
 
 from chipqa.core.errors import InputError
 from chipqa.files.cells import PLAIN_NUMBER, fold
@@ -94,6 +95,7 @@ def same_unit(one: str, other: str) -> bool:
     return one.casefold() == other.casefold()
 
 
+@lru_cache(maxsize=2**10)
 def _respelled(unit: str) -> str:
     unit = unicodedata.normalize("NFKC", unit)
     for pattern, spelling in _SPELLINGS.items():

@@ -11,7 +11,6 @@ import pytest
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
 from chipqa.files import size_limits
-from chipqa.files.formats import archives
 from chipqa.files.sources import read_rows, read_tables
 from tests.files.samples import CLEAN, HEADER, ROWS, assert_reference, read, save, to_train
 from tests.files.scoring import to_score
@@ -88,8 +87,7 @@ def zipped(*contents, method=zipfile.ZIP_DEFLATED):
 
 @pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, zipped])
 @pytest.mark.parametrize("content", [CLEAN.encode(), workbook(lot=[HEADER, *CELLS])], ids="ab")
-def test_packed_files(tmp_path, monkeypatch, pack, content):
-    monkeypatch.setattr(archives, "_READ_UNMEASURED", 2_000)
+def test_packed_files(tmp_path, pack, content):
     assert_reference(read(tmp_path, pack(content)))
 
 

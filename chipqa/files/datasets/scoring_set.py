@@ -68,6 +68,8 @@ def _other_tests(
         with suppress(InputError):  # several columns have that name
             excluded[table.find(name)] = name
     for column in columns:
+        if not column.is_stdf_test and all(table.is_stdf for table in column.parts):
+            continue
         old_name = next(
             (excluded[part] for part in column.parts.values() if part in excluded), None
         )

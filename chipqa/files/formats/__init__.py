@@ -1,6 +1,6 @@
 """From bytes to rows of text (delimited text, workbooks) or to typed columns (Parquet, STDF)."""
 
-from chipqa.files.formats.archives import is_zip, unpacked
+from chipqa.files.formats.archives import copied, first_bytes, is_zip, most_bytes, unpacked
 from chipqa.files.formats.columnar import is_parquet, read_frame, read_parquet
 from chipqa.files.formats.delimited import Text
 from chipqa.files.formats.rows import Body, Row
@@ -13,10 +13,13 @@ __all__ = [
     "Sheet",
     "StdfFile",
     "Text",
+    "copied",
     "datalog_tables",
+    "first_bytes",
     "is_parquet",
     "is_stdf",
     "is_zip",
+    "most_bytes",
     "read_frame",
     "read_parquet",
     "read_stdf",

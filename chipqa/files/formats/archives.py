@@ -1,88 +1,123 @@
-"""Compressed files and zip archives, within the limit on unpacked size."""
+"""Compressed files and zip archives, unpacked into the temporary folder within the limits."""
 
 import bz2
 import gzip
-import io
 import re
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import printable
 from chipqa.files import size_limits
+from chipqa.files.formats.stdf import is_stdf
 
 _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")  # then a block, or the stream's end
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _DESKTOP_FILES = re.compile(r"(?:^|/)(?:__MACOSX/|\.[^./]|Thumbs\.db$|desktop\.ini$)")
-_READ_UNMEASURED = 2**27  # more is measured first, so that a refusal does not fill the memory
+_BLOCK_BYTES = 2**20
+
+# What zipfile raises for a damaged archive, besides its own error.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError)
 
 
-def is_zip(content: bytes) -> bool:
-    return content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+def is_zip(start: bytes) -> bool:
+    return start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def unpacked(origin: str, content: bytes) -> Iterator[tuple[str, bytes]]:
-    """The files inside this one, as messages name them. A workbook is one file."""
-    content = _decompressed(origin, content)
-    if not is_zip(content):
-        yield origin, content
-        return
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if _WORKBOOK_PARTS.intersection(archive.namelist()):
-                yield origin, content
-            else:
-                yield from _members(origin, archive)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
-        raise InputError(
-            f"{origin} is not a whole xlsx workbook or zip archive ({printable(str(error))}); "
-            "copy it again"
-        ) from error
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)
 
 
-def _members(origin: str, archive: zipfile.ZipFile) -> Iterator[tuple[str, bytes]]:
+def most_bytes(start: bytes) -> int:
+    """Only STDF is read without holding the whole file in memory."""
+    may_be_stdf = is_stdf(start) or is_zip(start) or start[:2] == b"\x1f\x8b" or _BZIP2.match(start)
+    return size_limits.MAX_STDF_BYTES if may_be_stdf else size_limits.MAX_BYTES
+
+
+def unpacked(origin: str, path: Path) -> Generator[tuple[str, Path], None, None]:
+    """The files inside this one, as messages name them. Each lasts until the next is taken."""
+    with _decompressed(origin, path) as plain:
+        if not is_zip(first_bytes(plain)):
+            yield origin, plain
+            return
+        try:
+            with zipfile.ZipFile(plain) as archive:
+                if _WORKBOOK_PARTS.intersection(archive.namelist()):
+                    yield origin, plain
+                else:
+                    yield from _members(origin, archive)
+        except ZIP_ERRORS as error:
+            raise InputError(
+                f"{origin} is not a whole xlsx workbook or zip archive ({printable(str(error))}); "
+                "copy it again"
+            ) from error
+
+
+@contextmanager
+def copied(origin: str, stream: IO[bytes], used: int = 0) -> Iterator[Path]:
+    """A temporary file of the stream's bytes. `used` of the limit on size are gone already."""
+    block = stream.read(_BLOCK_BYTES)
+    limit = most_bytes(block)
+    with tempfile.TemporaryDirectory() as folder:
+        with Path(folder, "file").open("wb") as file:
+            while block:
+                size_limits.check_bytes(origin, used := used + len(block), limit)
+                try:
+                    file.write(block)
+                except OSError as error:
+                    raise InputError(
+                        f"cannot unpack {origin} into the temporary folder: {error.strerror}; "
+                        "set TMPDIR to one with room"
+                    ) from error
+                block = stream.read(_BLOCK_BYTES)
+        yield Path(folder, "file")
+
+
+def _members(origin: str, archive: zipfile.ZipFile) -> Iterator[tuple[str, Path]]:
     members = [
         member
         for member in archive.infolist()
-        if not (member.is_dir() or _DESKTOP_FILES.search(member.filename))
+        if not (member.filename.endswith("/") or _DESKTOP_FILES.search(member.filename))
     ]
     if not 0 < len(members) <= size_limits.MAX_ARCHIVED_FILES:
         raise InputError(
             f"{origin} holds {len(members):,} files; a zip archive should hold from 1 to the "
             f"limit of {size_limits.MAX_ARCHIVED_FILES:,}"
         )
-    size = sum(member.file_size for member in members)
+    size_limits.check_bytes(origin, sum(m.file_size for m in members), size_limits.MAX_STDF_BYTES)
+    used = 0
     for member in members:
-        size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
         name = f"{origin}/{printable(member.filename)}"
         encrypted = member.flag_bits & 1
         # zipfile bounds what it unpacks at a time only for these two methods.
         if encrypted or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InputError(f"{name} is encrypted, or not packed by deflate; unpack it first")
-        with archive.open(member) as file:
-            content = _decompressed(name, file.read(member.file_size + 1))
-        size += len(content) - member.file_size
-        size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
-        yield name, content
+        with (
+            archive.open(member) as stream,
+            copied(origin, stream, used) as packed,
+            _decompressed(name, packed, used) as plain,
+        ):
+            used += plain.stat().st_size
+            yield name, plain
 
 
-def _decompressed(origin: str, content: bytes) -> bytes:
-    stream: io.BufferedIOBase
-    if content.startswith(b"\x1f\x8b"):
-        kind, stream = "gzip", gzip.GzipFile(fileobj=io.BytesIO(content))
-    elif _BZIP2.match(content):
-        kind, stream = "bzip2", bz2.BZ2File(io.BytesIO(content))
-    else:
-        return content
-    try:
-        with stream:
-            content = stream.read(_READ_UNMEASURED)
-            size = stream.seek(size_limits.MAX_BYTES + 1)
-            size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
-            if size > len(content):
-                stream.seek(0)
-                content = stream.read(size)
-            return content
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{origin} is a damaged {kind} file ({error}); copy it again") from error
+@contextmanager
+def _decompressed(origin: str, path: Path, used: int = 0) -> Iterator[Path]:
+    start = first_bytes(path)
+    kind = "gzip" if start.startswith(b"\x1f\x8b") else "bzip2" if _BZIP2.match(start) else None
+    with ExitStack() as stack:
+        if kind:
+            try:
+                with gzip.open(path) if kind == "gzip" else bz2.open(path) as stream:
+                    path = stack.enter_context(copied(origin, stream, used))  # type: ignore[arg-type]
+            except (OSError, EOFError, zlib.error) as error:
+                raise InputError(
+                    f"{origin} is a damaged {kind} file ({error}); copy it again"
+                ) from error
+        yield path

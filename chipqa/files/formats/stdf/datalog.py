@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,8 @@ from chipqa.core.identity import Datalog, Geometry
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
-from chipqa.files.cells import tidy
 from chipqa.files.formats.stdf.parts import Bounds, Parts
-from chipqa.files.formats.stdf.records import read_records
+from chipqa.files.formats.stdf.records import first_fields, read_records
 from chipqa.files.formats.stdf.results import Results
 from chipqa.files.formats.stdf.scores import (
     Scores,
@@ -27,7 +27,7 @@ from chipqa.files.formats.stdf.scores import (
     mark_bare_failures,
 )
 from chipqa.files.formats.stdf.specs import StdfTest, find_tests, with_common_texts
-from chipqa.files.size_limits import check_shape
+from chipqa.files.size_limits import check_results, check_shape
 from chipqa.files.table import Column, Table, step_name
 
 _DIRECTIONS = {"U": "up", "D": "down", "L": "left", "R": "right"}
@@ -37,7 +37,7 @@ _MILLIMETRES = {1: 25.4, 2: 10.0, 3: 1.0, 4: 0.0254}  # by WF_UNITS
 @dataclass(frozen=True, eq=False)
 class StdfFile:
     header: Datalog
-    lot: str
+    lot: str | None
     parts: Parts  # retests included
     notes: list[str]
     tests: list[StdfTest]
@@ -49,11 +49,13 @@ def is_stdf(content: bytes) -> bool:
     return content[:4] in (b"\x02\x00\x00\x0a", b"\x00\x02\x00\x0a")
 
 
-def read_stdf(origin: str, content: bytes) -> StdfFile:
-    if content[5:6] != b"\x04":
-        raise InputError(f"{origin} is not in version 4 of STDF; convert it to V4 or to CSV")
+def read_stdf(origin: str, path: Path, sampled: bool, strips: bool | None) -> StdfFile:
+    """A `sampled` file counts parts that it does not log. `strips` overrules the guess."""
+    with path.open("rb") as file:
+        if file.read(6)[5:] != b"\x04":
+            raise InputError(f"{origin} is not in version 4 of STDF; convert it to V4 or to CSV")
     results = Results(origin)
-    records = read_records(origin, content, results.add)
+    records = read_records(origin, path, results.add)
     bounds, closed = Bounds(records["PIR"], records["PRR"]), len(records["MRR"]) > 0
     if bounds.left_open and not closed:
         raise InputError(
@@ -65,17 +67,21 @@ def read_stdf(origin: str, content: bytes) -> StdfFile:
     if not len(records["PRR"]):
         raise InputError(f"{origin} has no parts; turn on the tester's datalog")
 
-    parts = Parts.of(records)
+    parts, (header, lot) = Parts.of(records, strips), _header(origin, records)
+    counts_others = sampled or header.earlier_runs  # a retest's summary may be of the whole lot
+    notes = [] if counts_others else parts.check_counts(origin, records, bounds.lost)
+    if parts.is_strip_test:
+        notes.append(f"{origin} is of strip test: the parts at one x and y are different chips.")
     tests = find_tests(origin, results, records["PMR"])
-    check_shape(origin, len(parts), len(tests))
+    check_shape(origin, 0, len(tests))
+    check_results(origin, len(parts) * len(tests))
     scores = gather(results, tests, parts, bounds)
     for n, (test, values, failures) in enumerate(
         zip(tests, scores.values, scores.failures, strict=True)
     ):
         mark_bare_failures(test.spec, values, failures)
-        if test.kind == "PTR" and not test.limits_vary:
-            tests[n] = replace(test, spec=as_applied(test.spec, values, failures, parts.passed))
-    notes = []
+        if not test.limits_vary:
+            tests[n] = replace(test, spec=as_applied(test, values, failures, parts.passed))
     if bounds.lost:
         notes.append(
             f"Left out {counted(bounds.lost, 'part')} of {origin} with no closing record (PRR)."
@@ -84,12 +90,12 @@ def read_stdf(origin: str, content: bytes) -> StdfFile:
         notes.append(f"Left out {counted(scores.strays, 'result')} outside any part of {origin}.")
     if not closed:
         notes.append(f"{origin} has no closing record, so it may not hold the whole lot.")
-    return StdfFile(*_header(origin, records), parts, notes, tests, scores)
+    return StdfFile(header, lot, parts, notes, tests, scores)
 
 
-def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str]:
+def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str | None]:
     """And the lot."""
-    lot = _fields(records["MIR"])
+    lot = first_fields(records["MIR"])
     code = lot["RTST_COD"] or ""
     retests = int(code) if code.isdecimal() else int(code.upper() == "Y")
     datalog = Datalog(
@@ -98,17 +104,11 @@ def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str]
         sublot=lot["SBLOT_ID"] or "",
         program=lot["JOB_NAM"],
         revision=lot["JOB_REV"],
-        geometry=_geometry(_fields(records["WCR"])),
+        geometry=_geometry(first_fields(records["WCR"])),
         started=lot["START_T"] or 0,
         earlier_runs=retests or int(len(records["RDR"]) > 0),
     )
-    return datalog, lot["LOT_ID"] or ""
-
-
-def _fields(records: pa.Table) -> dict[str, Any]:
-    """Of the first record, with None for what is blank."""
-    first = records[:1].to_pylist()[0] if len(records) else dict.fromkeys(records.column_names)
-    return {name: tidy(v) or None if isinstance(v, str) else v for name, v in first.items()}
+    return datalog, lot["LOT_ID"]
 
 
 def _geometry(wafer: Mapping[str, Any]) -> Geometry:
@@ -132,7 +132,8 @@ def datalog_tables(datalogs: Sequence[StdfFile]) -> list[Table]:
     for datalog in datalogs:
         for test in datalog.tests:
             by_number[test.number].add((test.kind, test.spec.title or ""))
-    each = [always_run(d.tests, d.scores.values, d.parts.passed) for d in datalogs]
+    vary = any(test.limits_vary for own in tests for test in own)
+    each = [always_run(d.tests, d.scores.values, d.parts.passed) for d in datalogs if vary]
     required = set.intersection(*each) if each else set()
     return [_table(datalog, by_number, required) for datalog in datalogs]
 

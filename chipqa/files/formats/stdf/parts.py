@@ -1,6 +1,6 @@
 """A datalog's parts: where each starts and ends, its verdict, its wafer and its place."""
 
-from collections.abc import Hashable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from chipqa.core.arrays import Flags
-from chipqa.core.identity import NO_COORDINATE
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.errors import InputError
+from chipqa.core.identity import NO_COORDINATE, NONE, Coded, numbered
+from chipqa.core.text import counted
 from chipqa.files.formats.stdf.records import Integers, flags, integers, sockets, texts
 
-_NO_SOFT_BIN = 65_535
-_SAME_ID, _SAME_PLACE, _FAILED, _NO_VERDICT = 0b1, 0b10, 0b1000, 0b1_0000  # PART_FLG
+_NO_SOFT_BIN, _NO_COUNT, _ALL_HEADS = 65_535, 2**32 - 1, 255
+_SAME_ID, _SAME_PLACE, _ABNORMAL_END, _FAILED, _NO_VERDICT = 1, 2, 4, 8, 16  # PART_FLG
 _POSITION_BITS = 32
 
 
@@ -22,10 +24,7 @@ class Bounds:
 
     def __init__(self, starts: pa.Table, ends: pa.Table) -> None:
         keys = np.concatenate(
-            [
-                sockets(each) << _POSITION_BITS | integers(each, "sequence_number")
-                for each in (ends, starts)
-            ]
+            [_key(sockets(each), integers(each, "sequence_number")) for each in (ends, starts)]
         )
         order = np.argsort(keys)
         self._keys = keys[order]
@@ -37,8 +36,12 @@ class Bounds:
 
     def parts_of(self, socket: NDArray[np.uint16], position: NDArray[np.uint32]) -> Integers:
         """Each result's part: the next to end on its head and site, or -1 if one starts first."""
-        found = np.searchsorted(self._keys, socket.astype(np.int64) << _POSITION_BITS | position)
+        found = np.searchsorted(self._keys, _key(socket, position))
         return np.where(self._sockets[found] == socket, self._parts[found], -1)
+
+
+def _key(socket: NDArray[np.uint16], position: NDArray[np.integer]) -> Integers:
+    return socket.astype(np.int64) << _POSITION_BITS | position
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,47 +49,106 @@ class Parts:
     """By part record, retests included."""
 
     records: pa.Table
-    ids: list[str]
     passed: Flags
     failed: Flags
-    retests: list[str | None]  # `id` or `place`, for a record that replaces the last one so named
-    wafers: list[Hashable]  # a name, an object for a wafer with none, or None off a wafer
-    places: list[tuple[int, int] | None]
+    wafers: Coded  # a name, a number for a wafer with none, or none off a wafer
+    places: Indices  # a number for each x and y on each wafer, or NONE
+    is_strip_test: bool
 
     @classmethod
-    def of(cls, records: dict[str, pa.Table]) -> Self:
-        ends = records["PRR"]
-        flag = flags(ends, "PART_FLG", _NO_VERDICT)
-        passed, failed = (flag & (_FAILED | _NO_VERDICT) == bit for bit in (0, _FAILED))
-        wafers = _wafers(records)
-        places = _places(ends)
-        same_place = (flag & _SAME_PLACE > 0) | _again_on_unnamed_wafer(wafers, places)
-        retests = np.where(flag & _SAME_ID, "id", np.where(same_place, "place", np.array(None)))
-        return cls(ends, texts(ends, "PART_ID"), passed, failed, retests.tolist(), wafers, places)
+    def of(cls, records: Mapping[str, pa.Table], strips: bool | None) -> Self:
+        """`strips` says whether what the file calls wafers are strips, if the user knows."""
+        ends, (passed, failed), wafers = records["PRR"], _verdicts(records), _wafers(records)
+        x, y = (integers(ends, axis) - NO_COORDINATE for axis in ("X_COORD", "Y_COORD"))
+        places = np.where((x > 0) & (y > 0), numbered(wafers.codes, x, y), NONE)
+        if strips is None:
+            is_new = flags(ends, "PART_FLG") & (_SAME_ID | _SAME_PLACE) == 0
+            own = wafers.given & (places != NONE) & is_new & passed
+            strips = _are_strips(places[own], x[wafers.given], y[wafers.given])
+        return cls(ends, passed, failed, wafers.only(np.full(len(x), not strips)), places, strips)
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def as_text(self, lot: str) -> dict[str, pa.Array]:
+    def as_text(self, lot: str | None) -> dict[str, pa.Array]:
         """The columns that are not tests, with null for what is unknown, less the empty ones."""
-        soft_bins = integers(self.records, "SOFT_BIN", _NO_SOFT_BIN)
+        ends, nowhere = self.records, self.places == NONE
+        soft_bins = integers(ends, "SOFT_BIN")
+        wafers = self.wafers.map(lambda name: name if isinstance(name, str) else None)
         columns = {
-            "part_id": pa.array([text or None for text in self.ids]),
-            "lot": pa.repeat(lot or None, len(self)),
-            "wafer": pa.array([name if isinstance(name, str) else None for name in self.wafers]),
-            "x": pa.array([place and place[0] for place in self.places]),
-            "y": pa.array([place and place[1] for place in self.places]),
-            "site": self.records["SITE_NUM"].combine_chunks(),
-            "retest": pa.array(self.retests),
-            "hard_bin": self.records["HARD_BIN"].combine_chunks(),
+            "part_id": pa.array([text or None for text in texts(ends, "PART_ID")]),
+            "lot": pa.repeat(lot, len(self)),
+            "wafer": pa.array([*wafers.values, None]).take(wafers.codes % (len(wafers.values) + 1)),
+            "x": pa.array(integers(ends, "X_COORD"), mask=nowhere),
+            "y": pa.array(integers(ends, "Y_COORD"), mask=nowhere),
+            "site": ends["SITE_NUM"].combine_chunks(),
+            "retest": pa.array([None, "id", "place", "id"]).take(self._retest_marks()),
+            "hard_bin": ends["HARD_BIN"].combine_chunks(),
             "soft_bin": pa.array(soft_bins, mask=soft_bins == _NO_SOFT_BIN),
             "result": pa.array([None, "fail", "pass"]).take(self.failed + 2 * self.passed),
         }
         known = (name for name, cells in columns.items() if cells.null_count < len(self))
         return {name: columns[name].cast(pa.string()) for name in known}
 
+    def _retest_marks(self) -> NDArray[np.uint8]:
+        """Only the file's records show where a wafer with no name begins and ends."""
+        again = self.wafers.where(lambda name: isinstance(name, int)) & (self.places != NONE)
+        if again.any():
+            again[np.unique(self.places, return_index=True)[1]] = False
+        marks = flags(self.records, "PART_FLG") & (_SAME_ID | _SAME_PLACE)
+        return np.where(again, marks | _SAME_PLACE, marks)
 
-def _wafers(records: dict[str, pa.Table]) -> list[Hashable]:
+    def check_counts(self, origin: str, records: Mapping[str, pa.Table], lost: int) -> list[str]:
+        """Refuse fewer parts than the file counts (WRR, PCR), and note any other difference."""
+        wafers, sites = records["WRR"], records["PCR"]
+        lot = sites.filter(integers(sites, "HEAD_NUM") == _ALL_HEADS)[-1:] or sites
+        notes = []
+        for kind, summaries in (("WRR", wafers), ("PCR", lot)):
+            count, retests, aborts = (
+                int(counts[counts != _NO_COUNT].sum())
+                for counts in (integers(summaries, f"{n}_CNT") for n in ("PART", "RTST", "ABRT"))
+            )
+            # Testers differ on whether a retest counts as a part, and whether an abort is logged.
+            fitting = {count + r - a for r in (-retests, 0, retests) for a in (0, aborts)}
+            if not count or fitting & {len(self), len(self) + lost} or count in self._distinct():
+                continue
+            said = f"{origin} holds {counted(len(self), 'part')}, but its {kind} counts {count:,}"
+            # The file of one wafer may end with the count of the whole lot so far.
+            is_of_more = kind == "PCR" and len(wafers) == 1 and integers(wafers, "PART_CNT").any()
+            if len(self) + lost < count and not is_of_more:
+                raise InputError(
+                    f"{said}, so it is damaged; copy it again. If the tester logs only some of its "
+                    "parts, state `sampled = true` in a layout, as `chipqa inspect` shows"
+                )
+            notes.append(f"{said}.")
+        return notes[:1]
+
+    def _distinct(self) -> set[int]:
+        """The number of parts without their retests: by id, by place, and by the tester's marks."""
+        ids = numbered(self.wafers.codes, Coded.of(texts(self.records, "PART_ID")).codes)
+        unmarked = len(self) - int(np.count_nonzero(self._retest_marks()))
+        return {len(np.unique(ids)), len(np.unique(self.places)), unmarked}
+
+
+def _verdicts(records: Mapping[str, pa.Table]) -> tuple[Flags, Flags]:
+    """The parts that passed, and those that failed: by their flags, and by their bins' marks."""
+    ends = records["PRR"]
+    flag = flags(ends, "PART_FLG")
+
+    def in_bin_marked(mark: str) -> Flags:
+        found = np.zeros(len(ends), np.bool_)
+        for kind, field in (("H", "HARD_BIN"), ("S", "SOFT_BIN")):
+            bins = records[f"{kind}BR"]
+            marked = [text.upper() == mark for text in texts(bins, f"{kind}BIN_PF")]
+            found |= np.isin(integers(ends, field), integers(bins, f"{kind}BIN_NUM")[marked])
+        return found
+
+    failed = (flag & (_FAILED | _NO_VERDICT) == _FAILED) | (flag & _ABNORMAL_END > 0)
+    failed |= in_bin_marked("F")
+    return ~failed & ((flag & _NO_VERDICT == 0) | in_bin_marked("P")), failed
+
+
+def _wafers(records: Mapping[str, pa.Table]) -> Coded:
     """Each part's wafer. The name in the closing record (WRR) supersedes the opening one's."""
     marks = sorted(
         (position, head, kind, name)
@@ -99,29 +161,27 @@ def _wafers(records: dict[str, pa.Table]) -> list[Hashable]:
         )
     )
     positions, heads = (integers(records["PRR"], name) for name in ("sequence_number", "HEAD_NUM"))
-    wafers = np.full(len(heads), None, object)
+    spans: list[str | int | None] = []  # the wafer between each two marks of each head
+    span_of = np.empty(len(heads), np.intp)
     for head in np.unique(heads):
         own = [mark for mark in marks if mark[1] == head] or marks
-        between: list[Hashable] = []
+        found = np.searchsorted([mark[0] for mark in own], positions[heads == head])
+        span_of[heads == head] = len(spans) + found
         for before, after in zip([None, *own], [*own, None], strict=True):
             bounds = ((after, "WRR"), (before, "WIR"))
             names = [mark[3] for mark, kind in bounds if mark and mark[2] == kind]
-            between.append(next(filter(None, names), object()) if names else None)
-        found = np.searchsorted([mark[0] for mark in own], positions[heads == head])
-        wafers[heads == head] = np.array(between, object)[found]
-    return list(wafers)
+            spans.append(next(filter(None, names), len(spans)) if names else None)
+    return Coded.of(spans).take(span_of)
 
 
-def _places(ends: pa.Table) -> list[tuple[int, int] | None]:
-    xs, ys = (integers(ends, name, NO_COORDINATE).tolist() for name in ("X_COORD", "Y_COORD"))
-    return [None if NO_COORDINATE in place else place for place in zip(xs, ys, strict=True)]
+def _are_strips(passed_places: Indices, x: Integers, y: Integers) -> bool:
+    """Strip test passes new parts at the same places again, and those fill a rectangle.
 
-
-def _again_on_unnamed_wafer(wafers: list[Hashable], places: list[tuple[int, int] | None]) -> Flags:
-    """Only the file's records show where a wafer with no name begins and ends."""
-    again, seen = np.zeros(len(wafers), np.bool_), set()
-    for part, (wafer, place) in enumerate(zip(wafers, places, strict=True)):
-        if wafer and place and not isinstance(wafer, str):
-            again[part] = (wafer, place) in seen
-            seen.add((wafer, place))
-    return again
+    So does a second probing of a square block of dies, which is no strip.
+    """
+    passes = np.bincount(passed_places)
+    if 2 * np.count_nonzero(passes > 1) <= np.count_nonzero(passes):
+        return False
+    narrow, long = sorted((len(np.unique(x)), len(np.unique(y))))
+    is_rectangle = numbered(x, y).max() + 1 == narrow * long > 1
+    return bool(is_rectangle and (passes.max() > 2 or long >= 2 * narrow > 2))

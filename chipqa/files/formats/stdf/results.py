@@ -1,8 +1,9 @@
-"""Test results (PTR, MPR and FTR), gathered batch by batch while the file is still being parsed."""
+"""Test results (PTR, MPR, FTR and STR), gathered batch by batch while the file is being parsed."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Indices
 from chipqa.core.errors import InputError
+from chipqa.files import size_limits
 from chipqa.files.cells import tidy
 from chipqa.files.formats.stdf.limits import StatedLimits
 from chipqa.files.formats.stdf.records import Integers, flags, integers, sockets
-from chipqa.files.numbers import widened
 from chipqa.files.size_limits import MAX_COLUMNS
 
 _UNUSABLE_TEST = 0b0010_1111  # TEST_FLG: alarm, invalid, unreliable, timeout, aborted
 _NOT_RUN, _NO_VERDICT, _FAILED = 0b0001_0000, 0b0100_0000, 0b1000_0000
 _UNUSABLE_READING = 0b0000_0111  # PARM_FLG: scale error, drift, oscillation
+_RESULT_ENDS = 12  # bytes into a PTR; the arrays of an MPR start there
 _MOST_SLOTS = 64 * MAX_COLUMNS  # a test has one on each site
 _APART = b"\xff"  # between the parts of a key: UTF-8 never has it
 _KNOWN = pa.schema({"name": pa.binary(), "index": pa.int64(), "slots": pa.list_(pa.int32())})
@@ -37,6 +39,7 @@ class Logged:
     number: int
     text: str
     first_record: int
+    passes_at_limits: int = 0  # the two bits of its first record's PARM_FLG that say so
     units: list[str] = field(default_factory=list)
     # By socket and pin, a number that stands for those results until their column is known.
     slots: dict[int, dict[Pin, int]] = field(default_factory=dict)
@@ -55,10 +58,9 @@ class _Variant(NamedTuple):
 
 class Batch(NamedTuple):
     position: NDArray[np.uint32]  # of the record
-    socket: NDArray[np.uint16]
     slot: NDArray[np.int32]
-    value: Floats  # NaN where it must not be used
-    failed: Flags  # by the tester's flag, or by the record's own limits
+    value: NDArray[np.float32]  # NaN where it must not be used
+    failed: Indices  # the results that failed, by the tester's flag or by the record's own limits
 
 
 class Results:
@@ -66,48 +68,69 @@ class Results:
         self.logged: dict[tuple[str, int, str], Logged] = {}
         self.limits = StatedLimits()
         self.batches: list[Batch] = []
-        self.slot_count = 0
+        self.sockets: list[int] = []  # by slot
         self._origin = origin
+        self._count = 0
         self._known: dict[str, pa.Table] = {}  # by type, the variants seen so far
         self._default_pins: dict[Hashable, tuple[int, ...]] = {}
+        self._scan_goes_on = False
 
     def add(self, kind: str, records: pa.RecordBatch) -> None:
-        test_flags = flags(records, "TEST_FLG", _NOT_RUN)
+        if kind == "STR":
+            kind, records = "FTR", self._first_of_each_scan(records)
+        if not len(records):
+            return
+        test_flags = flags(records, "TEST_FLG")
         run, failed = test_flags & _NOT_RUN == 0, test_flags & (_NO_VERDICT | _FAILED) == _FAILED
         unusable = test_flags & _UNUSABLE_TEST > 0
-        socket, position = sockets(records), integers(records, "sequence_number")
-        keys = [records["TEST_NUM"], pa.array(socket), records["TEST_TXT"]]
+        position = np.asarray(records["sequence_number"]).astype(np.uint32)
+        keys = [records["TEST_NUM"], pa.array(sockets(records)), records["TEST_TXT"]]
         record: Integers | slice = slice(None)  # of each result
         if kind == "FTR":
-            test, slot = self._slots(kind, keys, position)
+            _, slot, _ = self._slots(kind, keys, position)
             unknown = ~failed & (unusable | (test_flags & _NO_VERDICT > 0))
-            value = np.where(unknown, np.nan, ~failed)
+            value = np.where(unknown, np.float32(np.nan), ~failed)
         else:
             keys.append(records["UNITS"])
+            needed: int | Integers = _RESULT_ENDS
             if kind == "PTR":
-                single = np.asarray(records["RESULT"])
+                value = np.asarray(records["RESULT"])
             else:
                 counts = np.asarray(pc.list_value_length(records["RTN_RSLT"]).fill_null(0))
+                needed += (integers(records, "RTN_ICNT") + 1) // 2 + 4 * counts
                 # A failure that was logged with no values is a lone result, which cannot be used.
                 sizes = np.where(failed & run & (counts == 0), -1, counts)
                 keys += [pa.array(sizes), _packed(records["RTN_INDX"])]
                 record = np.repeat(np.arange(len(records)), np.abs(sizes))
-                single = np.full(len(record), np.nan, np.float32)
-                single[counts[record] > 0] = np.asarray(records["RTN_RSLT"].flatten())
-            test, slot = self._slots(kind, keys, position)
-            low, high = self.limits.add(records, test, run)
-            unusable |= flags(records, "PARM_FLG", 0) & _UNUSABLE_READING > 0
-            single = np.where(unusable[record], np.float32(np.nan), single)
-            failed = failed[record] | (single < low[record]) | (single > high[record])
-            value = widened(single)
-        places = position.astype(np.uint32)[record], socket.astype(np.uint16)[record]
+                value = np.full(len(record), np.nan, np.float32)
+                value[counts[record] > 0] = np.asarray(records["RTN_RSLT"].flatten())
+            test, slot, firsts = self._slots(kind, keys, position)
+            low, high = self.limits.add(records, test, run, np.array(list(firsts), np.int64))
+            reading_flags = flags(records, "PARM_FLG")
+            for first, logged in firsts.items():
+                logged.passes_at_limits = int(reading_flags[first]) >> 6
+            is_cut = np.asarray(records["rec_len"]) < needed  # the library reads zeros there
+            unusable |= is_cut | (reading_flags & _UNUSABLE_READING > 0)
+            value = np.where(unusable[record], np.float32(np.nan), value)
+            failed = failed[record] | (value < low[record]) | (value > high[record])
         kept = slice(None) if run.all() else run[record]
-        self.batches.append(Batch._make(each[kept] for each in (*places, slot, value, failed)))
+        batch = Batch(position[record][kept], slot[kept], value[kept], np.flatnonzero(failed[kept]))
+        self.batches.append(batch)
+        self._count += len(batch.slot)
+        size_limits.check_results(self._origin, self._count)
+
+    def _first_of_each_scan(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        """A scan test's failing cycles may go on in further records."""
+        goes_on = flags(records, "CONT_FLG") > 0
+        is_first = ~np.append(self._scan_goes_on, goes_on[:-1])
+        self._scan_goes_on = bool(goes_on[-1])
+        fields = ["sequence_number", "TEST_NUM", "HEAD_NUM", "SITE_NUM", "TEST_FLG", "TEST_TXT"]
+        return records.select(fields).filter(is_first)
 
     def _slots(
-        self, kind: str, keys: list[pa.Array], position: Integers
-    ) -> tuple[Integers, NDArray[np.int32]]:
-        """Each record's `Logged.index`, and each result's slot."""
+        self, kind: str, keys: list[pa.Array], position: NDArray[np.uint32]
+    ) -> tuple[Integers, NDArray[np.int32], dict[int, Logged]]:
+        """Each record's `Logged.index`, each result's slot, and by first record the new tests."""
         variant, first = _variants(keys)
         keys = [key.take(first) for key in keys]
         # Many tests on many sites make nearly every record a variant, so Arrow looks them up.
@@ -118,30 +141,35 @@ class Results:
         names = pc.binary_join_element_wise(*parts, _APART, null_handling="replace")
         known = self._known.get(kind, _KNOWN.empty_table())
         new = np.flatnonzero(pc.index_in(names, known["name"]).is_null())
+        old = len(self.logged)
         if len(new):
             described = zip(*(key.take(new).to_pylist() for key in keys), strict=True)
             found = map(partial(self._register, kind), described, position[first[new]].tolist())
             more = pa.table([names.take(new), *zip(*found, strict=True)], schema=_KNOWN)
             known = self._known[kind] = pa.concat_tables([known, more]).combine_chunks()
-        rows = pc.index_in(names, known["name"]).take(variant)
-        slots = pc.list_flatten(known["slots"].take(rows) if kind == "MPR" else known["slots"])
-        return np.asarray(known["index"].take(rows)), np.asarray(
-            slots if kind == "MPR" else slots.take(rows)
-        )
+        own = known.take(pc.index_in(names, known["name"]))
+        if kind == "MPR":
+            slots = np.asarray(pc.list_flatten(own["slots"].take(variant)))
+        else:
+            slots = np.asarray(pc.list_flatten(own["slots"])).take(variant)
+        added = islice(reversed(self.logged.values()), len(self.logged) - old)
+        firsts = {int(position.searchsorted(np.uint32(t.first_record))): t for t in added}
+        return np.asarray(own["index"]).take(variant), slots, firsts
 
     def _register(self, kind: str, about: tuple[Any, ...], record: int) -> tuple[int, list[int]]:
         variant = _Variant(*about)
         text, unit = tidy(variant.text or ""), tidy(variant.unit or "")
         new = Logged(len(self.logged), kind, variant.number, text, record)
         test = self.logged.setdefault((kind, variant.number, text), new)
-        if unit and unit not in test.units:
+        # One zero byte stands for no unit, as against the default one.
+        if variant.unit and unit not in test.units:
             test.units.append(unit)
         pins, slots = self._pins(variant, text), test.slots.setdefault(variant.socket, {})
         for pin in pins:
             if pin not in slots:
-                slots[pin] = self.slot_count
-                self.slot_count += 1
-        if self.slot_count > _MOST_SLOTS:
+                slots[pin] = len(self.sockets)
+                self.sockets.append(variant.socket)
+        if len(self.sockets) > _MOST_SLOTS:
             raise InputError(
                 f"{self._origin} holds more than the limit of {MAX_COLUMNS:,} tests; a test's "
                 "number and text should be the same for every part"
@@ -171,18 +199,20 @@ def _packed(lists: pa.ListArray) -> pa.Array:
 
 def _variants(keys: list[pa.Array]) -> tuple[Integers, Integers]:
     """A number for each record, shared by those alike in every key; and each number's first."""
-    variant, count = np.zeros(len(keys[0]), np.int64), 1
-    for key in keys:
-        if key.null_count == len(key):
-            continue
-        encoded = key.dictionary_encode("encode")
-        own = np.asarray(encoded.indices)
+    number, socket, *others = keys
+    variant, first = _numbered(np.asarray(number).astype(np.int64) << 16 | np.asarray(socket))
+    for key in others:
         # Most keys say nothing new: a test's number settles its text and its unit.
-        by_variant = np.empty(count, own.dtype)
-        by_variant[variant] = own
-        if (by_variant[variant] != own).any():
-            if count > 1:
-                encoded = pa.array(variant * len(encoded.dictionary) + own).dictionary_encode()
-            variant, count = np.asarray(encoded.indices).astype(np.int64), len(encoded.dictionary)
-    # Arrow numbers them in the order of their first records.
-    return variant, np.searchsorted(np.maximum.accumulate(variant), np.arange(count))
+        is_blank = key.type == pa.string() and not key.buffers()[2]
+        if not (is_blank or key.take(first.take(variant)).equals(key)):
+            own = np.asarray(key.dictionary_encode("encode").indices)
+            variant, first = _numbered(variant * len(key) + own)
+    return variant, first
+
+
+def _numbered(keys: Integers) -> tuple[Integers, Integers]:
+    encoded = pa.array(keys).dictionary_encode()  # which numbers them in order of appearance
+    numbers = np.asarray(encoded.indices).astype(np.int64)
+    first = np.empty(len(encoded.dictionary), np.int64)
+    first[numbers[::-1]] = np.arange(len(keys))[::-1]
+    return numbers, first

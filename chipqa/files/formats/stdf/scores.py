@@ -10,6 +10,7 @@ from chipqa.core.specs import TestSpec, beyond
 from chipqa.files.formats.stdf.parts import Bounds, Parts
 from chipqa.files.formats.stdf.results import Results
 from chipqa.files.formats.stdf.specs import StdfTest
+from chipqa.files.numbers import widened
 
 
 @dataclass(frozen=True)
@@ -22,39 +23,47 @@ class Scores:
 
 def gather(results: Results, tests: Sequence[StdfTest], parts: Parts, bounds: Bounds) -> Scores:
     """It empties `results.batches`. A part's last result stands, unless it failed on another."""
-    rows = np.empty(results.slot_count, np.intp)
+    rows = np.empty(len(results.sockets), np.intp)
     for n, test in enumerate(tests):
         rows[test.slots] = n
-    values = np.full((len(tests), len(parts)), np.nan)
-    seen, failures = np.zeros((2, *values.shape), np.bool_)
+    sockets = np.array(results.sockets, np.uint16)
+    values = np.full((len(tests), len(parts)), np.nan, np.float32)
+    seen = np.zeros(values.shape, np.bool_)
     counts, strays, failing = np.zeros(len(tests), np.intp), 0, []
     results.batches.reverse()
     while results.batches:
-        position, socket, slot, value, failed = results.batches.pop()
-        part, row = bounds.parts_of(socket, position), rows[slot]
+        position, slot, value, failed = results.batches.pop()
+        part, row = bounds.parts_of(sockets.take(slot), position), rows.take(slot)
+        cell = row * len(parts) + part
+        fatal = failed[(part[failed] >= 0) & ~parts.passed[part[failed]]]
+        failing.append((cell[fatal], value[fatal]))
         if not (inside := part >= 0).all():
             strays += int(np.count_nonzero(~inside))
-            part, row, value, failed = part[inside], row[inside], value[inside], failed[inside]
-        cell = row * len(parts) + part
+            cell, row, value = cell[inside], row[inside], value[inside]
         values.ravel()[cell], seen.ravel()[cell] = value, True
         counts += np.bincount(row, minlength=len(tests))
-        fatal = np.flatnonzero(failed)
-        fatal = fatal[~parts.passed[part[fatal]]]
-        failing.append((cell[fatal], value[fatal]))
+    failures = np.zeros(values.shape, np.bool_)
     for cell, value in failing:
         # A missing score is forgiven in a test that is not required; an infinite one never is.
         values.ravel()[cell] = np.where(np.isnan(value), np.inf, value)
         failures.ravel()[cell] = True
-    return Scores(values, failures, counts > np.count_nonzero(seen, axis=1), strays)
+    repeated = counts > [np.count_nonzero(row) for row in seen]
+    return Scores(widened(values.ravel()).reshape(values.shape), failures, repeated, strays)
 
 
-def as_applied(spec: TestSpec, values: Floats, failures: Flags, passed: Flags) -> TestSpec:
-    """With a limit one step tighter where the tester fails a result that equals it."""
+def as_applied(test: StdfTest, values: Floats, failures: Flags, passed: Flags) -> TestSpec:
+    """With a limit one step tighter where the tester fails a result that equals it.
+
+    Many testers never set the flags that say so. One that sets just one of the two means it.
+    """
+    spec, failing = test.spec, values[failures].tolist()
     limits = [spec.low_limit, spec.high_limit]
-    failing = values[failures]
     for side, inwards in enumerate((np.inf, -np.inf)):
         limit = limits[side]
-        if spec.low_limit != spec.high_limit and limit in failing and limit not in values[passed]:
+        if limit is None or spec.low_limit == spec.high_limit:
+            continue
+        is_exclusive = test.passes_at_limits == 0b10 >> side or limit in failing
+        if is_exclusive and limit not in values[passed]:
             limits[side] = float(str(np.nextafter(np.float32(limit), np.float32(inwards))))
     return replace(spec, low_limit=limits[0], high_limit=limits[1])
 

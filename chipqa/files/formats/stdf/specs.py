@@ -26,6 +26,7 @@ class StdfTest:
     position: str  # the same, by its place in the first record
     spec: TestSpec  # named by its number and pin, with its text as the title
     limits_vary: bool
+    passes_at_limits: int
     slots: list[int]
 
     @property
@@ -58,14 +59,16 @@ def find_tests(origin: str, results: Results, pin_records: pa.Table) -> list[Std
         kind, number = group[0].kind, group[0].number
         spec, vary = TestSpec(str(number), None, 1.0, 1.0, text), False
         if kind != "FTR":
-            low, high, vary = results.limits.widest([logged.index for logged in group])
-            spec = TestSpec(str(number), _unit(origin, group), low, high, text)
+            default = by_number[kind, number][0]
+            low, high, vary = results.limits.widest([each.index for each in group], default.index)
+            spec = TestSpec(str(number), _unit(origin, group, default), low, high, text)
         slots = _slots(group, pins)
         numbered = any(pin[1:].isdigit() for pin in slots)
         for n, (pin, own) in enumerate(slots.items(), 1):
             position = pin if numbered or not pin else f".{n}"
             named = replace(spec, name=f"{number}{pin}")
-            tests.append(StdfTest(kind, number, pin, position, named, vary, own))
+            at_limits = group[0].passes_at_limits
+            tests.append(StdfTest(kind, number, pin, position, named, vary, at_limits, own))
     return tests
 
 
@@ -121,8 +124,9 @@ def with_common_texts(files: Sequence[Sequence[StdfTest]]) -> list[list[StdfTest
     ]
 
 
-def _unit(origin: str, group: Sequence[Logged]) -> str | None:
-    units = [unit for logged in group for unit in logged.units]
+def _unit(origin: str, group: Sequence[Logged], default: Logged) -> str | None:
+    stated = [unit for logged in group for unit in logged.units] or default.units[:1]
+    units = list(filter(None, stated))
     for unit in units[1:]:
         if not same_unit(unit, units[0]):
             raise InputError(

@@ -7,7 +7,7 @@ from tests.files.samples import save
 from tests.files.scoring import to_score
 
 NOWHERE = (-32768, -32768)
-PASS, SAME_ID, SAME_PLACE, FAIL, NO_VERDICT = 0, 1, 2, 8, 16  # PART_FLG
+PASS, SAME_ID, SAME_PLACE, ABNORMAL, FAIL, NO_VERDICT = 0, 1, 2, 4, 8, 16  # PART_FLG
 ALARM, INVALID, NOT_RUN, UNJUDGED, FAILED = 1, 2, 16, 64, 128  # TEST_FLG
 BOTH_LIMITS, DEFAULT_LIMITS, NO_LOW, NO_HIGH = 0x0E, 0x3E, 0x4E, 0x8E  # OPT_FLAG
 
@@ -31,8 +31,15 @@ class Datalog:
     def wafer(self, name, head=1):
         return self.add(2, 10, "BBI", head, 255, 0, tail=texts(name))
 
-    def wafer_end(self, name, head=1):
-        return self.add(2, 20, "BB6I", head, 255, *[0] * 6, tail=texts(name))
+    def wafer_end(self, name, head=1, parts=0, retests=0):
+        return self.add(2, 20, "BB6I", head, 255, 0, parts, retests, 0, 0, 0, tail=texts(name))
+
+    def counts(self, parts, retests=2**32 - 1, head=255, site=255):
+        return self.add(1, 30, "BBII", head, site, parts, retests)
+
+    def scan(self, test, flags, text="", goes_on=False):
+        fields = goes_on, test, 1, 1, 1, flags
+        return self.add(15, 30, "BIBBHB", *fields, tail=texts("", text, "", "", "") + bytes(70))
 
     def pin(self, index, name, site=1):
         return self.add(
