@@ -16,31 +16,39 @@ _HEALTH_ROUTE = re.compile(
     r"/health|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready"
 )
 # They hold no data, and a browser must load them before it can ask for a key.
-_PAGE = re.compile(r"/|/docs|/openapi\.json|/(console|docs-assets)/[\w.-]+")
+_PAGE = re.compile(r"(GET|HEAD) (/|/docs|/openapi\.json|/(console|docs-assets)/[\w.-]+)")
+# All that a station's key opens. Not `/trial`: a station must get no decision that is not logged.
+_STATION_ROUTE = re.compile(
+    r"""(
+        POST[ ]( /predict | /predict/batch | /screen | /v2/models/[^/]+(/versions/[^/]+)?/infer )
+        | GET[ ]( /model | /v2 | /v2/models/[^/]+(/versions/[^/]+)? )
+    )/*""",
+    re.VERBOSE,
+)
+_NEEDS_ANOTHER_KEY = b"www-authenticate", b'Bearer error="insufficient_scope"'  # RFC 6750
 
 
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._keys = [key.encode() for key in settings.api_keys]
+        self._station_keys = [key.encode() for key in settings.station_keys]
+        self._has_keys = bool(self._keys or self._station_keys)
         self._anonymous = settings.allow_anonymous
         self._hosts = settings.allowed_hosts
 
     def check(self, scope: Scope, path: str, headers: Headers) -> None:
-        error = self.find_error(scope, headers)
+        error = self.find_error(scope, f"{scope['method']} {path}", headers)
         if error and not _HEALTH_ROUTE.fullmatch(path):
-            if error.status == 401 and _PAGE.fullmatch(path):
-                return
             raise error
 
-    def find_error(self, scope: Scope, headers: Headers) -> ApiError | None:
+    def find_error(self, scope: Scope, route: str, headers: Headers) -> ApiError | None:
+        """Why this caller may not use a route, such as `GET /model`."""
         if b"origin" in headers and not self._is_own_origin(scope, headers):
             return ApiError(
                 403, "requests from another site's pages are refused (the Origin header)"
             )
-        if self._keys:
-            if self._has_key(headers):
-                return None
-            return ApiError(401, "send a valid key, as Authorization: Bearer or X-API-Key")
+        if self._has_keys:
+            return self._find_key_error(route, headers)
         if not self._anonymous and not _is_local(scope, headers):
             return ApiError(
                 403, "this server has no keys, so it serves only loopback; set CHIPQA_API_KEYS"
@@ -53,15 +61,16 @@ class Access:
             )
         return None
 
-    def _has_key(self, headers: Headers) -> bool:
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        offers = token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key")
-        found = False
-        for offer in offers:
-            if offer:
-                for key in self._keys:
-                    found |= compare_digest(key, offer)  # its time follows the second's length
-        return found
+    def _find_key_error(self, route: str, headers: Headers) -> ApiError | None:
+        is_station = _offers_one_of(self._station_keys, headers)
+        if is_station and _STATION_ROUTE.fullmatch(route):
+            return None
+        if _offers_one_of(self._keys, headers) or _PAGE.fullmatch(route):
+            return None
+        if is_station:
+            cause = "a station's key may only decide, screen and read /model; "
+            return ApiError(403, cause + "this needs one of CHIPQA_API_KEYS", _NEEDS_ANOTHER_KEY)
+        return ApiError(401, "send a valid key, as Authorization: Bearer or X-API-Key")
 
     def _is_own_host(self, scope: Scope, headers: Headers) -> bool:
         """A page can point its own name at this machine (DNS rebinding), but not hide the name."""
@@ -71,9 +80,20 @@ class Access:
     def _is_own_origin(self, scope: Scope, headers: Headers) -> bool:
         site = headers[b"origin"].partition(b"://")[2]
         if site and site == headers.get(b"host"):
-            return bool(self._keys) or self._is_own_host(scope, headers)
+            return self._has_keys or self._is_own_host(scope, headers)
         # A gateway may have rewritten Host. Other ports of this machine are other sites.
         return _host_name(site) in self._hosts and not _is_loopback(_host_name(site))
+
+
+def _offers_one_of(keys: list[bytes], headers: Headers) -> bool:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    offers = token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key")
+    found = False
+    for offer in offers:
+        if offer:
+            for key in keys:
+                found |= compare_digest(key, offer)  # its time follows the second's length
+    return found
 
 
 def _is_local(scope: Scope, headers: Headers) -> bool:

@@ -14,9 +14,17 @@ class Settings:
     models_dir: Path = Path("model_artifacts")
     model: str = "default"
     api_keys: tuple[str, ...] = field(default=(), repr=False)
+    station_keys: tuple[str, ...] = field(default=(), repr=False)
     allow_anonymous: bool = False
     allowed_hosts: tuple[str, ...] = ()
     decision_log: str | None = field(default="sqlite:///var/decisions.db", repr=False)
+
+    def __post_init__(self) -> None:
+        if set(self.api_keys) & set(self.station_keys):
+            raise InputError(
+                "a key is in both CHIPQA_STATION_KEYS and CHIPQA_API_KEYS, which would let a "
+                "station do everything; keep it in one"
+            )
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -30,6 +38,7 @@ class Settings:
             models_dir=Path(_read("MODELS_DIR") or cls.models_dir),
             model=_read("MODEL") or cls.model,
             api_keys=_split(_read("API_KEYS")),
+            station_keys=_split(_read("STATION_KEYS")),
             allow_anonymous=anonymous,
             allowed_hosts=_split(_read("ALLOWED_HOSTS").lower()),
             decision_log=None if log.lower() == "off" else log,

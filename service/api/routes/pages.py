@@ -33,7 +33,9 @@ def add_pages(app: FastAPI) -> None:
 
     @app.get("/openapi.json", include_in_schema=False)
     def openapi(state: StateOf, request: Request) -> Response:
-        is_stranger = state.access.find_error(request.scope, dict(request.headers.raw))
+        is_stranger = state.access.find_error(
+            request.scope, "GET /model", dict(request.headers.raw)
+        )
         live, default = {} if is_stranger else state.registry.live, state.registry.default
         served = live.get(default) or next(iter(live.values()), None)
         return JSONResponse(document(app, served, default) | {"servers": [{"url": "."}]})
