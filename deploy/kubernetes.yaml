@@ -39,6 +39,9 @@ spec:
             - name: CHIPQA_API_KEYS
               valueFrom:
                 secretKeyRef: { name: chipqa, key: api-keys }
+            - name: CHIPQA_STATION_KEYS
+              valueFrom:
+                secretKeyRef: { name: chipqa, key: station-keys, optional: true }
             - name: CHIPQA_DECISION_LOG
               valueFrom:
                 secretKeyRef: { name: chipqa, key: decision-log }
