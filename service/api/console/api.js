@@ -52,7 +52,8 @@ export async function call(path, parameters = {}, { body, signal, seconds = 60 }
     });
     if (response.ok) return answer;
     if (path === "health") return { ...answer, detail: describe(answer.detail) };
-    if (response.status !== 401) throw new Error(describe(answer.detail));
+    // The header comes with a missing or wrong key, and with a station's.
+    if (!response.headers.has("WWW-Authenticate")) throw new Error(describe(answer.detail));
     if (key === sessionStorage.apiKey) await askForKey();
   }
 }

@@ -60,7 +60,7 @@ def line(tmp_path_factory):
         | {"good": chip["scores"]["1005"] == 0 and chip["chip_id"] != "A-2-00"}
         for chip in chips
     ]
-    with Server(folder, api_keys="sesame") as server:
+    with Server(folder, api_keys="sesame", station_keys="station") as server:
         server.http.headers["X-API-Key"] = "sesame"
         for path, body in (
             ("/predict/batch", {"chips": chips + wafer("B", "1", {})}),

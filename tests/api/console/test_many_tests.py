@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 def connect(page, url, keys=("sesame",)):
     page.goto(url)
-    for key, hint in zip(keys, ("this tab only", "refused"), strict=False):
+    for key, hint in zip(keys, ("this tab only", "refused", "refused"), strict=False):
         expect(page.locator("#key-hint")).to_contain_text(hint)
         page.get_by_label("API key").fill(key)
         page.get_by_role("button", name="Connect").click()
@@ -23,7 +23,7 @@ def bars(page, name):
 
 
 def test_a_wafer_from_its_yield_down_to_one_die(page, line):
-    connect(page, line.url, keys=("wrong", "sesame"))
+    connect(page, line.url, keys=("wrong", "station", "sesame"))
     expect(page.locator("#yield-line")).to_contain_text("93.3% of 75 chips")
     expect(page.locator("#wafer-name")).to_have_text("lot B, wafer 1, 25 dies")
     expect(page.locator("#about")).to_contain_text("Threshold 0.9998 · 3 of 80 tests fitted")
