@@ -17,7 +17,7 @@ from service.api.errors import ApiError, from_faults
 from service.api.routes import boundary, charts, decisions, metrics, models
 from service.api.routes.pages import add_pages
 from service.api.schemas import Error
-from service.api.server.supervisor import stop_with_supervisor
+from service.api.server.run import stop_with_supervisor
 from service.api.settings import Settings
 from service.api.state import State
 from service.api.v2 import routes as v2_routes
@@ -72,7 +72,7 @@ def _settle_memory() -> None:
     gc.freeze()  # or every full collection walks all of start-up's objects, mid-request
     gc.set_threshold(20_000)  # a batch makes thousands of dicts, and no cycles
     # Once it has freed a block this large, glibc stops handing pages back between requests.
-    bytes(8 * 2**20)
+    bytes(30 * 2**20)
 
 
 async def _on_error(request: Request, error: Exception) -> Response:

@@ -1,64 +1,63 @@
-"""uvicorn's HTTP protocol, with limits, and mended for clients that offer HTTP/2."""
+"""uvicorn's HTTP protocol, with limits, and mended for clients that offer HTTP/2.
+
+Requests and their answers stay in uvicorn's hands: this only reads how far they have come.
+"""
 
 import asyncio
+import sys
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import httptools
 import orjson
-from uvicorn.protocols.http.httptools_impl import (
-    STATUS_LINE,
-    HttpToolsProtocol,
-    RequestResponseCycle,
-)
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.api import limits
-from service.api.errors import JSON, RETRY, Fields
-from service.api.server.connections import MAX_REFUSED, connection_limit
+from service.api.errors import JSON, RETRY
 
 _LINGER_SECONDS = 1.0  # for a client to read its refusal: closing on unread data would reset it
+_MAX_REFUSED = 64  # connections over the limit that are kept until they have read their 503
+_SPARE_FILES = _MAX_REFUSED + 128  # the others are for the models and the log
 
 
 class FactoryProtocol(HttpToolsProtocol):
     _in_head = False
     _in_request = False
-    _is_refused = False  # then whatever else the client sends is dropped
+    _refusal: tuple[int, str] | None = None  # then whatever else the client sends is dropped
     _head_bytes = 0
     _began: float | None = None
-    _running: RequestResponseCycle | None = None  # the one that those in the pipeline wait for
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, _Output(transport, self.loop)))
         self._heard = self.loop.time()
         self._watch()
-        if (excess := len(self.connections) - connection_limit()) > 0:
-            self._refuse(503, f"this worker is at its limit of {connection_limit():,} connections")
-            if excess > MAX_REFUSED:
-                transport.close()
+        if (excess := len(self.connections) - _connection_limit()) > 0:
+            self._refuse(503, f"this worker is at its limit of {_connection_limit():,} connections")
+            if excess > _MAX_REFUSED:
+                self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        self._abandon_requests()
         super().connection_lost(exc)
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        """A client may shut its side once it has sent, and still await the answer."""
-        if self._in_request or self.cycle is None or self.cycle.response_complete:
-            return False
-        self.cycle.keep_alive = self._is_refused  # if so, the refusal is to be the last answer
-        return True
+        """A client may shut its side once it has sent, and still await the answers."""
+        if self._in_request:
+            self._refuse(400, "the connection ended in the middle of a request")
+        if not self._refusal:  # which is the last answer, and closes the connection itself
+            self.shutdown()
+        return self._owes_an_answer()
 
     def data_received(self, data: bytes) -> None:
-        if self._is_refused:
+        if self._refusal:
             return
         self._heard = self.loop.time()
         try:
             self._feed(data)
         except httptools.HttpParserError:
-            if not self._is_refused:
-                self._refuse(400, "that is not a valid HTTP/1.1 request")
-            return
-        if self._in_request:
+            self._refuse(400, "that is not a valid HTTP/1.1 request")
+        if self._in_request and not self._refusal:
             self._check_unfinished(len(data))
 
     def _feed(self, data: bytes) -> None:
@@ -79,60 +78,40 @@ class FactoryProtocol(HttpToolsProtocol):
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's
 
     def on_message_begin(self) -> None:
-        if not self.pipeline:
-            self._running = self.cycle
-        elif len(self.pipeline) >= limits.MAX_PIPELINED:
-            self._is_refused = True  # it is told so once those before it are answered
+        if len(self.pipeline) >= limits.MAX_PIPELINED:
+            self._refuse(429, f"over {limits.MAX_PIPELINED} requests waited on one connection")
             raise httptools.HttpParserError
         self._in_head = self._in_request = True
         self._began = None
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._in_head = False
         if not self.parser.should_upgrade():
             super().on_headers_complete()
-            scope: Any = self.scope
-            scope["respond_at_once"] = self._respond_at_once
+            self._in_head = False
 
     def on_message_complete(self) -> None:
-        self._in_request = False
         if not self.parser.should_upgrade():
+            self._in_request = False
             super().on_message_complete()
 
-    def _respond_at_once(self, scope: object, status: int, fields: Fields, body: bytes) -> bool:
-        """One system call where ASGI's two messages make two. False leaves it to those."""
-        cycle = self.cycle  # a later request's, if the client pipelines
-        if cycle.waiting_for_100_continue:  # refused unread: its body may or may not follow
-            cycle.keep_alive = False
-        is_plain = cycle.scope is scope and cycle.keep_alive and cycle.scope["method"] == "POST"
-        if not is_plain or cycle.disconnected or self.flow.write_paused:
-            return False
-        cycle.response_started = cycle.response_complete = True
-        self._write(status, fields, body)
-        self.on_response_complete()
-        return True
-
     def on_response_complete(self) -> None:
-        """As uvicorn's, less its timer for each request: `_watch` has one for the connection."""
         self._heard = self.loop.time()
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-            if self.pipeline:
-                self._running, app = self.pipeline.pop()
-                self._start_asgi_task(self._running, app)
-            elif self._is_refused:
-                self._refuse(429, f"over {limits.MAX_PIPELINED} requests waited on one connection")
+        super().on_response_complete()
+        if self._refusal:
+            self._send_refusal(*self._refusal)
+
+    def timeout_keep_alive_handler(self) -> None:
+        """uvicorn would close the connection here, but `_watch` has the time-outs."""
 
     def _watch(self) -> None:
         now = self.loop.time()
-        is_busy = self.cycle is not None and not self.cycle.response_complete
-        is_waiting = self.flow.read_paused or (is_busy and not self._in_request)
+        is_waiting = self.flow.read_paused or self._owes_an_answer()
         if is_waiting and not self.flow.write_paused:
             self._heard = now  # the silence is ours
         if self._in_request and now - self._heard >= limits.STALL_SECONDS:
             self._refuse(408, f"the request stalled for {limits.STALL_SECONDS} s")
-        elif now - self._heard >= limits.IDLE_SECONDS:
+        if now - self._heard >= limits.IDLE_SECONDS:
             self.transport.abort()
         self._timer: asyncio.TimerHandle = self.loop.call_later(
             limits.STALL_SECONDS / 5, self._watch
@@ -148,36 +127,89 @@ class FactoryProtocol(HttpToolsProtocol):
         elif self._heard - self._began > limits.REQUEST_SECONDS:
             self._refuse(408, f"the request took over {limits.REQUEST_SECONDS} s to arrive")
 
+    @property
+    def _in_body(self) -> bool:
+        """If so, `self.cycle` is of the request that is arriving."""
+        return self._in_request and not self._in_head
+
+    def _owes_an_answer(self) -> bool:
+        """To a request that has arrived whole."""
+        if self._in_body:
+            return bool(self.pipeline)
+        return self.cycle is not None and not self.cycle.response_complete
+
     def _refuse(self, status: int, cause: str) -> None:
-        self.logger.warning("refused: %s", cause, extra={"status": status, "client": self.client})
-        if self._can_answer():
-            fields = [*JSON, *(RETRY if status == 503 else ()), (b"connection", b"close")]
-            self._write(status, fields, orjson.dumps({"detail": cause}))
-        self._in_request, self._is_refused = False, True
-        self._abandon_requests()
+        if not self._refusal:
+            where = {"status": status, "client": self.client}
+            self.logger.warning("refused: %s", cause, extra=where)
+            self._refusal = status, cause
+            self._send_refusal(status, cause)
+
+    def _send_refusal(self, status: int, cause: str) -> None:
+        """It is the last answer, so it waits for those to earlier requests."""
+        if self._owes_an_answer() or self.transport.is_closing():
+            return
+        if not (self._in_body and self.cycle.response_started):
+            body = orjson.dumps({"detail": cause})
+            fields = [*self.server_state.default_headers, *JSON, *(RETRY if status == 503 else ())]
+            fields += [(b"connection", b"close"), (b"content-length", b"%d" % len(body))]
+            head = b"".join(b"%s: %s\r\n" % field for field in fields)
+            self.transport.write(b"%s%s\r\n%s" % (STATUS_LINE[status], head, body))
         self.flow.resume_reading()
-        with suppress(OSError):  # the client has gone already
-            self.transport.write_eof()
+        self.transport.write_eof()
         self.loop.call_later(_LINGER_SECONDS, self.transport.close)
 
-    def _abandon_requests(self) -> None:
-        """uvicorn tells only the newest request that its client has gone, not the running one."""
-        self.pipeline.clear()
-        for cycle in (self._running, self.cycle):
-            if cycle and not cycle.response_complete:
-                cycle.disconnected = True
-                cycle.message_event.set()
 
-    def _can_answer(self) -> bool:
-        """Not ahead of an earlier request's response, and not after this request's own."""
-        if self.cycle is None:
-            return True
-        if self._in_request and not self._in_head:
-            return not (self.cycle.response_started or self.pipeline)
-        return self.cycle.response_complete
+class _Output:
+    """A transport that sends an answer's head and body as one packet, and drops late writes.
 
-    def _write(self, status: int, fields: Fields, body: bytes) -> None:
-        head = STATUS_LINE[status]
-        for field in (*self.server_state.default_headers, *fields):
-            head += b"%s: %s\r\n" % field
-        self.transport.write(b"%scontent-length: %d\r\n\r\n%s" % (head, len(body), body))
+    uvicorn does not tell a request that a refusal has overtaken it or, if others wait behind it,
+    that its client has gone. Its answer would then raise an error.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop = transport, loop
+        self._unsent: list[bytes] = []
+        self._has_ended = False
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._unsent:
+            self._loop.call_soon(self._flush)
+        self._unsent.append(data)
+
+    def write_eof(self) -> None:
+        self._flush()
+        self._has_ended = True
+        if not self.is_closing():
+            with suppress(OSError):  # the client has gone already
+                self._transport.write_eof()
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        data, self._unsent = b"".join(self._unsent), []
+        if data and not (self._has_ended or self.is_closing()):
+            self._transport.write(data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
+@cache
+def _connection_limit() -> int:
+    """It first raises the process's limit on open files, as far as needed and allowed."""
+    if sys.platform == "win32":
+        files = 512  # all that select() can watch there
+    else:
+        import resource
+
+        files = limits.MAX_CONNECTIONS + _SPARE_FILES
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if hard != resource.RLIM_INFINITY:
+            files = min(files, hard)
+        if soft != resource.RLIM_INFINITY and soft < files:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    return max(files - _SPARE_FILES, files // 4)

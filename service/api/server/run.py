@@ -1,11 +1,13 @@
 """Runs the app on uvicorn, with the settings that a factory needs."""
 
+import multiprocessing
 import os
 import signal
 import socket
 import sys
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 import uvicorn
 
@@ -49,3 +51,14 @@ def run(host: str, port: int, workers: int) -> None:
             timeout_graceful_shutdown=25,
             timeout_worker_healthcheck=_WORKER_SILENCE_SECONDS,
         )
+
+
+def stop_with_supervisor() -> None:
+    """The workers of a killed supervisor would hold the port against the next one."""
+    if supervisor := multiprocessing.parent_process():
+
+        def watch() -> None:
+            supervisor.join()
+            signal.raise_signal(signal.SIGTERM)  # uvicorn then finishes the requests in flight
+
+        Thread(target=watch, name="supervisor-watch", daemon=True).start()

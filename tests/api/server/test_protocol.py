@@ -51,6 +51,34 @@ def test_an_offer_of_http2_is_declined_and_the_body_kept(server, rest, piece):
             assert read_answer(connection)[1]["decision"] == "accept"
 
 
+def test_an_offer_of_http2_in_a_connections_last_request_keeps_the_body_too(server):
+    with server.connect() as connection:
+        connection.sendall(HEAD + H2C + b"Connection: close\r\n" + SIZED)
+        assert read_answer(connection)[1]["decision"] == "accept"
+        assert connection.recv(1) == b""
+
+
+@pytest.mark.parametrize("shuts", [True, False])
+@pytest.mark.parametrize(
+    "last",
+    [
+        b"nonsense\r\n\r\n",
+        HEAD + CHUNKED.replace(b"\r\n0", b"\r\nx"),
+        HEAD.replace(b"predict", b"nothing") + CHUNKED.replace(b"\r\n0", b"\r\nx"),
+        HEAD,
+        (HEAD + SIZED)[:-5],
+    ],
+)
+def test_a_refusal_comes_after_the_answers_to_earlier_requests(server, last, shuts):
+    with server.connect() as connection, connection.makefile("rb") as answers:
+        connection.sendall((HEAD + SIZED) * 2 + last)
+        if shuts:
+            connection.shutdown(socket.SHUT_WR)
+        statuses = re.findall(rb"HTTP/1.1 (\d+)", answers.read())
+    assert statuses in ([b"200", b"200", b"400"], [b"200", b"200", b"408"])
+    assert "traceback" not in server.output
+
+
 def test_pipelined_requests_are_answered_in_order_though_the_client_has_shut_its_side(server):
     bad = json.dumps(BAD).encode()
     with server.connect() as connection, connection.makefile("rb") as answers:
@@ -103,6 +131,7 @@ def test_too_large_a_body_is_refused_before_it_is_sent(server):
     with server.connect() as connection:
         connection.sendall(HEAD + b"Expect: 100-continue\r\nContent-Length: 9999999999\r\n\r\n")
         assert read_answer(connection)[0] == 413
+        assert connection.recv(1) == b""  # or the next request would be taken for that body
 
 
 def test_too_many_pipelined_requests_are_refused_after_those_within_the_limit(server):
