@@ -55,6 +55,7 @@ COMPARISONS = {
     "wide-batch-logged-released": (LOGGED, BATCH, RELEASED_LOGGED, BATCH),
     "wide-binary-logged-released": (LOGGED, BINARY + IDS, RELEASED_LOGGED, BINARY + IDS),
     "mixed-one-bare": (OURS, ONE, PARSING, ONE),
+    "mixed-json-mlserver": (OURS, V2, MLSERVER, V2),
     "mixed-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
     "mixed-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
     "mixed-one-released": (OURS, ONE, RELEASED, ONE),

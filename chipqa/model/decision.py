@@ -40,7 +40,7 @@ DECISIONS = tuple("accept" if accepts else "reject" for accepts in ACCEPTS)
 
 _REASON_OF_FAULT = np.zeros(len(Violation), np.uint8)
 _REASON_OF_FAULT[Violation.beyond_limit] = Reason.out_of_spec
-_REASON_OF_FAULT[Violation.unmeasured] = Reason.no_measurement
+_REASON_OF_FAULT[[Violation.unmeasured, Violation.absent]] = Reason.no_measurement
 _REASON_OF_FAULT[[Violation.over_range, Violation.beyond_range]] = Reason.out_of_range
 
 
@@ -122,27 +122,27 @@ class Model:
         `absent` marks the NaNs that were not sent at all. It may raise AbsentScoresError.
         `measured` are the chips that have any score, where some are on tests that it does not know.
         """
-        if tester is None:
-            return self._by_scores(scores, absent)
-        measured = has_any_score(scores) if measured is None else measured
-        trusted = tester.good & ~measured & (self.tester.unmeasured != "reject")
-        settled = trusted | tester.bad
-        decisions = self._by_scores(scores, None if absent is None else absent & ~settled[:, None])
-        reasons, probabilities, failed_tests = decisions
-        reasons[tester.bad], reasons[trusted] = Reason.tester_fail, Reason.tester_pass
-        probabilities[settled], failed_tests[settled] = nan, NO_TEST
-
-        # A score that rejects a failed chip says more than the tester's verdict does.
-        failed = np.flatnonzero(tester.bad & measured)
-        unsent = None if absent is None else absent[failed]
-        chips, faults, tests = self.guarded_limits.first_faults(scores[failed], unsent)
-        telling = faults < Violation.absent
-        reasons[failed[chips[telling]]] = _REASON_OF_FAULT[faults[telling]]
-        failed_tests[failed[chips[telling]]] = tests[telling]
+        decisions, faults = self._by_scores(scores, absent)
+        lacking = faults == Violation.absent.value
+        if tester is not None:
+            measured = has_any_score(scores) if measured is None else measured
+            # A score that rejects a failed chip says more than the tester's verdict does.
+            failed = tester.bad & ~(measured & (faults < Violation.absent.value))
+            trusted = tester.good & ~measured & self._trusts_tester
+            settled = failed | trusted
+            reasons, probabilities, failed_tests = decisions
+            reasons[failed], reasons[trusted] = Reason.tester_fail.value, Reason.tester_pass.value
+            probabilities[settled], failed_tests[settled] = nan, NO_TEST
+            lacking &= ~settled
+        if absent is not None and np.count_nonzero(lacking):
+            chip = int(lacking.argmax())
+            raise self._absent_error(chip, absent[chip])
         return decisions
 
-    def _by_scores(self, scores: Floats, absent: Flags | None) -> Decisions:
+    def _by_scores(self, scores: Floats, absent: Flags | None) -> tuple[Decisions, Codes]:
+        """Also gives each chip's gravest violation."""
         decisions = Decisions.empty(len(scores))
+        gravest = np.full(len(scores), Violation.none.value, np.uint8)
         step = max(1, min(_BLOCK_CHIPS, _BLOCK_SCORES // len(self.tests)))
         for start in range(0, len(scores), step):
             block = slice(start, start + step)
@@ -150,7 +150,7 @@ class Model:
             some = scores[block]
             if len(self.tests) <= FEW_TESTS:
                 some = np.asfortranarray(some)  # NumPy is slow along short rows
-            chips, faults, tests = self._first_faults(some, unsent, start)
+            chips, faults, tests = self.guarded_limits.first_faults(some, unsent)
             reasons, probabilities, failed_tests = decisions.take(block)
             probabilities[:] = self.regression.probabilities(some.T[self._fitted_array].T)
             reasons[:] = probabilities < self.threshold
@@ -158,24 +158,33 @@ class Model:
                 reasons[self._needs_retest(probabilities)] = Reason.retest.value
             reasons[np.isnan(probabilities)] = Reason.out_of_range.value
             reasons[chips], failed_tests[chips] = _REASON_OF_FAULT[faults], tests
-            probabilities[chips] = nan
+            probabilities[chips], gravest[block][chips] = nan, faults
             if not self.required:  # then nothing above rejects a chip that has no score at all
                 unmeasured = np.isnan(some).all(axis=1)
                 reasons[unmeasured], probabilities[unmeasured] = Reason.no_measurement.value, nan
-        return decisions
+        return decisions, gravest
 
     def decide_one(
-        self, scores: Floats | Sequence[float], absent: Flags | None = None
+        self,
+        scores: Floats | Sequence[float],
+        absent: Flags | None = None,
+        passed: bool | None = None,
+        measured: bool = True,
     ) -> tuple[int, float, int]:
-        """`decide` for one chip with no verdict, to the last bit, at a small part of its cost."""
-        if not self.guarded_limits.is_clear(scores):
-            scores = np.asarray(scores, np.float64)
-            unsent = None if absent is None else absent[None]
-            _, faults, tests = self._first_faults(scores[None], unsent, 0)
-            if len(faults):
-                return _REASON_OF_FAULT.item(faults.item()), nan, tests.item()
-            if not self.required and np.isnan(scores).all():
-                return Reason.no_measurement.value, nan, NO_TEST
+        """`decide` for one chip, to the last bit, at a small part of its cost."""
+        if not measured and passed is False:
+            return Reason.tester_fail.value, nan, NO_TEST
+        if not measured and passed and self._trusts_tester:
+            return Reason.tester_pass.value, nan, NO_TEST
+        fault, test = self.guarded_limits.first_fault(scores, absent)
+        if passed is False and fault >= Violation.absent:
+            return Reason.tester_fail.value, nan, NO_TEST
+        if absent is not None and fault == Violation.absent:
+            raise self._absent_error(0, absent)
+        if test != NO_TEST:
+            return _REASON_OF_FAULT.item(fault), nan, test
+        if not self.required and np.isnan(scores).all():
+            return Reason.no_measurement.value, nan, NO_TEST
         if isinstance(scores, np.ndarray):
             fitted: Floats | list[float] = scores.take(self._fitted_array)
         else:
@@ -187,14 +196,13 @@ class Model:
             return Reason.retest.value, probability, NO_TEST
         return int(probability < self.threshold), probability, NO_TEST
 
-    def _first_faults(
-        self, scores: Floats, absent: Flags | None, first_chip: int
-    ) -> tuple[Indices, Codes, Indices]:
-        chips, faults, tests = self.guarded_limits.first_faults(scores, absent)
-        if absent is not None and len(chips) and len(lacking := chips[faults == Violation.absent]):
-            names = np.array(self.tests)[absent[lacking[0]] & self.limits.required].tolist()
-            raise AbsentScoresError(first_chip + int(lacking[0]), names)
-        return chips, faults, tests
+    def _absent_error(self, chip: int, absent: Flags) -> AbsentScoresError:
+        return AbsentScoresError(chip, np.array(self.tests)[absent & self.limits.required].tolist())
+
+    @property
+    def _trusts_tester(self) -> bool:
+        """On a chip that it passed with no score."""
+        return self.tester.unmeasured != "reject"
 
     @cached_property
     def _fitted_array(self) -> Indices:

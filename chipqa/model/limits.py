@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from chipqa.core.arrays import Codes, Flags, Floats, Indices
-from chipqa.core.specs import OVER_RANGE, Bounds, TestSpec, beyond, in_single_precision
+from chipqa.core.specs import NO_TEST, OVER_RANGE, Bounds, TestSpec, beyond, in_single_precision
 
 FEW_TESTS = 32  # up to here, plain Python checks one chip faster than NumPy does
 
@@ -61,7 +61,18 @@ class Limits:
         low, high = np.maximum(self.low, self.range_low), np.minimum(self.high, self.range_high)
         return np.maximum(low, -edge), np.minimum(high, edge)
 
-    def is_clear(self, scores: Floats | Sequence[float]) -> bool:
+    def first_fault(
+        self, scores: Floats | Sequence[float], absent: Flags | None
+    ) -> tuple[int, int]:
+        """`first_faults` for one chip. With none, the test is NO_TEST."""
+        if not self._is_clear(scores):
+            row = np.asarray(scores, np.float64)[None]
+            _, faults, tests = self.first_faults(row, None if absent is None else absent[None])
+            if len(faults):
+                return faults.item(), tests.item()
+        return Violation.none, NO_TEST
+
+    def _is_clear(self, scores: Floats | Sequence[float]) -> bool:
         """Whether one chip has all its scores, and each within `clear`."""
         if len(scores) <= FEW_TESTS:
             below, above = self._clear_lists

@@ -62,10 +62,11 @@ class Access:
         return None
 
     def _find_key_error(self, route: str, headers: Headers) -> ApiError | None:
-        is_station = _offers_one_of(self._station_keys, headers)
+        offers = _offered_keys(headers)
+        is_station = _is_among(offers, self._station_keys)
         if is_station and _STATION_ROUTE.fullmatch(route):
             return None
-        if _offers_one_of(self._keys, headers) or _PAGE.fullmatch(route):
+        if _is_among(offers, self._keys) or _PAGE.fullmatch(route):
             return None
         if is_station:
             cause = "a station's key may only decide, screen and read /model; "
@@ -85,14 +86,20 @@ class Access:
         return _host_name(site) in self._hosts and not _is_loopback(_host_name(site))
 
 
-def _offers_one_of(keys: list[bytes], headers: Headers) -> bool:
-    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-    offers = token.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key")
+def _offered_keys(headers: Headers) -> list[bytes]:
+    offers = [headers[b"x-api-key"]] if b"x-api-key" in headers else []
+    if b"authorization" in headers:
+        scheme, _, token = headers[b"authorization"].partition(b" ")
+        if scheme.lower() == b"bearer":
+            offers.append(token.strip())
+    return offers
+
+
+def _is_among(offers: list[bytes], keys: list[bytes]) -> bool:
     found = False
-    for offer in offers:
-        if offer:
-            for key in keys:
-                found |= compare_digest(key, offer)  # its time follows the second's length
+    for key in keys:
+        for offer in offers:
+            found |= compare_digest(key, offer)  # its time follows the second's length
     return found
 
 

@@ -6,36 +6,43 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chipqa.core.verdicts import Verdicts
 from chipqa.model.decision import REASONS, AbsentScoresError
+from chipqa.model.tester import TesterRules
 from tests.artifacts import limited_model
 from tests.model.order import CHIPS, TESTS, expected
 
-MODEL = limited_model(threshold=0.4, retest_band=0.1)
+MODEL = limited_model(threshold=0.4, retest_band=0.1, tester=TesterRules(unmeasured="accept"))
+TESTED = st.tuples(
+    CHIPS | st.sampled_from([{}, {"idd": nan}]), st.sampled_from([None, True, False])
+)
 NAMES = (*TESTS, None)
 
 
 @settings(max_examples=250)
-@given(st.lists(CHIPS, min_size=1, max_size=4))
-def test_the_order_of_a_decision(chips):
+@given(st.lists(TESTED, min_size=1, max_size=4))
+def test_the_order_of_a_decision(tested):
+    chips, passed = zip(*tested, strict=True)
+    tester = Verdicts(np.equal(passed, True), np.equal(passed, False))
     scores = np.array([[chip.get(test, nan) for test in TESTS] for chip in chips])
     absent = np.array([[test not in chip for test in TESTS] for chip in chips])
-    wanted = [expected(chip, 0.4, 0.1) for chip in chips]
+    wanted = [expected(chip, 0.4, 0.1, verdict) for chip, verdict in tested]
 
-    def one(row, unsent):
+    def one(row, unsent, verdict):
         try:
-            reason, _, test = MODEL.decide_one(row, unsent)
+            reason, _, test = MODEL.decide_one(row, unsent, verdict, not np.isnan(row).all())
         except AbsentScoresError as error:
             return "absent", error.tests
         return REASONS[reason], NAMES[test]
 
-    assert list(map(one, scores, absent)) == wanted
+    assert list(map(one, scores, absent, passed)) == wanted
     whole = np.array([reason != "absent" for reason, _ in wanted])
-    reasons, _, tests = MODEL.decide(scores[whole], absent[whole])
+    reasons, _, tests = MODEL.decide(scores[whole], absent[whole], tester.take(whole))
     found = [(REASONS[reason], NAMES[test]) for reason, test in zip(reasons, tests, strict=True)]
     assert found == [each for each in wanted if each[0] != "absent"]
     if not whole.all():
         with pytest.raises(AbsentScoresError) as refusal:
-            MODEL.decide(scores, absent)
+            MODEL.decide(scores, absent, tester)
         assert refusal.value.args == (whole.argmin(), wanted[whole.argmin()][1])
 
 

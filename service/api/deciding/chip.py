@@ -14,7 +14,9 @@ from chipqa.model.decision import DECISIONS, REASONS, AbsentScoresError
 from chipqa.model.limits import Violation
 from chipqa.model.regression import explain
 from service.api.deciding.documents import load, refuse_repeats, validate
-from service.api.deciding.many import Answer, decide_sent
+from service.api.deciding.many import Answer, is_measured
+from service.api.deciding.pooling import Chip
+from service.api.deciding.scores import Named
 from service.api.errors import JSON, missing
 from service.api.registry import Served
 
@@ -22,26 +24,10 @@ from service.api.registry import Served
 async def answer_chip(
     served: Served, schema: TypeAdapter[Any], body: bytes, explained: bool
 ) -> Answer:
-    chip = validate(schema, load(body), "body")
-    sent = chip.pop("scores")
+    chip, identity, others = _read_chip(served, schema, body)
+    decider = served.decider
     try:
-        scores, others = served.reader.read_one(sent)
-    except ValueError:
-        served.reader.check(sent, "body", "scores")
-        raise
-    refuse_repeats(body, 1 + len(chip) + len(sent))
-    decider, model = served.decider, served.model
-    absent = is_absent(np.asarray(scores)) if len(sent) - len(others) < len(scores) else None
-    verdict = model.tester.verdict(chip.get("passed"), chip.get("bin"))
-    try:
-        if verdict is False or (verdict and isnan(scores[0])):  # else the scores alone decide
-            rows = np.array([scores]), None if absent is None else absent[None]
-            decisions = decide_sent(model, *rows, {"passed": [verdict]}, [others])
-            reason, probability, failed_test = decisions.of_chip(0)
-        elif absent is not None and np.count_nonzero(absent & model.limits.required):
-            reason, probability, failed_test = model.decide_one(scores, absent)
-        else:
-            reason, probability, failed_test = await served.pool.decide_one(scores)
+        reason, probability, failed_test = await served.pool.decide_one(chip)
     except AbsentScoresError as error:
         raise missing(error.tests, "body", "scores") from None
     answer = {
@@ -52,12 +38,26 @@ async def answer_chip(
         "threshold": decider.threshold,
         "model": decider.model,
         "version": decider.version,
-        "chip_id": chip.get("chip_id"),
+        "chip_id": identity.get("chip_id"),
     }
     if explained:
-        answer |= _explanation(served, np.asarray(scores), probability)
-    entry = ChipDecision(decider, chip, scores, others, reason, probability, failed_test)
+        answer |= _explanation(served, np.asarray(chip.scores), probability)
+    entry = ChipDecision(decider, identity, chip.scores, others, reason, probability, failed_test)
     return Answer((orjson.dumps(answer), JSON), reason.to_bytes(), entry)
+
+
+def _read_chip(served: Served, schema: TypeAdapter[Any], body: bytes) -> tuple[Chip, Named, Named]:
+    """The chip, its other fields, and its scores on tests that the model does not know."""
+    fields = validate(schema, load(body), "body")
+    sent = fields.pop("scores")
+    try:
+        scores, others = served.reader.read_one(sent)
+    except ValueError:
+        served.reader.check(sent, "body", "scores")
+        raise
+    refuse_repeats(body, 1 + len(fields) + len(sent))
+    passed = served.model.tester.verdict(fields.get("passed"), fields.get("bin"))
+    return Chip(scores, passed, is_measured(sent.values())), fields, others
 
 
 def _explanation(served: Served, scores: Floats, probability: float) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What every deciding route works with, and how many chips are decided by any protocol."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
 from operator import not_
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from chipqa.log.record import ChipDecision, Columns, Decider, OtherScores, Recor
 from chipqa.model.decision import AbsentScoresError, Decisions, Model
 from service.api.deciding.scores import ScoreReader
 from service.api.errors import ApiError, Reply
-from service.api.limits import MAX_SCORES
+from service.api.limits import MAX_BATCH_BODY, MAX_SCORES
 
 
 class Version:
@@ -36,31 +37,50 @@ class Answer(NamedTuple):
     log_entry: ChipDecision | list[Record]
 
 
-class TooManyChipsError(Exception):
-    """A request holds more chips than its reader was allowed to take."""
+class Budget(NamedTuple):
+    """The most that a reader may take."""
+
+    chips: int
+    json_bytes: int = MAX_BATCH_BODY  # that it makes Python objects of
+
+
+class OverBudgetError(Exception):
+    pass
 
 
 class Batch(NamedTuple):
     """A request's chips, and how its protocol answers."""
 
     scores: Floats
-    is_whole: bool  # if so, no required test is absent
     identity: Columns
     others: OtherScores
     reply: Callable[[Decisions], Reply]
     name_absent: Callable[[AbsentScoresError], ApiError]
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether its scores alone decide it."""
-        return self.is_whole and "passed" not in self.identity and "bin" not in self.identity
-
     def decide(self, model: Model) -> Decisions:
-        absent = None if self.is_whole else is_absent(self.scores)
         try:
-            return decide_sent(model, self.scores, absent, self.identity, self.others)
+            return decide_together(model, [self])[0]
         except AbsentScoresError as error:
             raise self.name_absent(error) from None
+
+    def verdicts(self, model: Model) -> Verdicts:
+        passed, bins = (
+            Coded.of(self.identity[name])
+            if name in self.identity
+            else Coded.repeated(None, len(self.scores))
+            for name in ("passed", "bin")
+        )
+        return model.tester.verdicts(Verdicts(passed.where(bool), passed.where(not_)), bins)
+
+    def measured(self) -> Flags:
+        """The chips that have any score, if only on a test that the model does not know."""
+        measured, others = has_any_score(self.scores), self.others or {}
+        for chip in np.flatnonzero(~measured).tolist():
+            if isinstance(others, list):
+                measured[chip] = is_measured(others[chip].values())
+            else:
+                measured[chip] = is_measured(column[chip] for column in others.values())
+        return measured
 
     def answer(self, version: Version, decisions: Decisions, logged: bool) -> Answer:
         columns = self.scores, decisions, self.identity, self.others
@@ -68,36 +88,33 @@ class Batch(NamedTuple):
         return Answer(self.reply(decisions), decisions.reasons.tobytes(), records)
 
 
-def decide_sent(
-    model: Model, scores: Floats, absent: Flags | None, fields: Columns, others: OtherScores
-) -> Decisions:
-    """With the tester's verdicts, if the request has any."""
-    if "passed" not in fields and "bin" not in fields:
-        return model.decide(scores, absent)
-    passed, bins = (
-        Coded.of(fields[name]) if name in fields else Coded.repeated(None, len(scores))
-        for name in ("passed", "bin")
-    )
-    tester = model.tester.verdicts(Verdicts(passed.where(bool), passed.where(not_)), bins)
-    measured = has_any_score(scores)
-    others = others or {}
-    for chip in np.flatnonzero(~measured).tolist():
-        sent = (
-            others[chip].values()
-            if isinstance(others, list)
-            else (c[chip] for c in others.values())
-        )
-        measured[chip] = any(score is not None and score == score for score in sent)
-    return model.decide(scores, absent, tester, measured)
+def is_measured(sent: Iterable[Any]) -> bool:
+    """Whether any of a chip's scores is neither null nor NaN."""
+    for score in sent:  # noqa: SIM110, as `any` takes five times as long
+        if score is not None and score == score:
+            return True
+    return False
 
 
-Reader = Callable[[Version, bytes, int], Batch]  # from a body, up to so many chips
+def decide_together(model: Model, batches: Sequence[Batch]) -> list[Decisions]:
+    arrays = [batch.scores for batch in batches]
+    scores = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    tester = measured = None
+    if any("passed" in batch.identity or "bin" in batch.identity for batch in batches):
+        tester = Verdicts.joined([batch.verdicts(model) for batch in batches])
+        measured = np.concatenate([batch.measured() for batch in batches])
+    decisions = model.decide(scores, is_absent(scores), tester, measured)
+    edges = accumulate(map(len, arrays), initial=0)
+    return [decisions.take(slice(start, end)) for start, end in pairwise(edges)]
+
+
+Reader = Callable[[Version, bytes, Budget], Batch]
 
 
 def answer_many(read: Reader, version: Version, body: bytes, logged: bool) -> Answer:
     tests = len(version.model.tests)
     try:
-        chips = read(version, body, most := MAX_SCORES // tests)
-    except TooManyChipsError:
+        chips = read(version, body, Budget(most := MAX_SCORES // tests))
+    except OverBudgetError:
         raise ApiError(413, f"with {tests:,} tests, the limit is {most:,} chips") from None
     return chips.answer(version, chips.decide(version.model), logged)

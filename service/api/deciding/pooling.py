@@ -2,72 +2,98 @@
 
 NumPy's cost for each call outweighs its arithmetic on a thousand chips of a few tests, or on one
 chip of hundreds. Pooling waits for nothing, and changes no result, as a chip's decision does not
-depend on its batch. A chip that lacks a required test may raise an error, so it is not pooled.
+depend on its batch.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, pairwise
-from typing import Any, Generic, TypeVar
+from contextlib import suppress
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from chipqa.core.arrays import Floats
+from chipqa.core.specs import is_absent
+from chipqa.core.verdicts import Verdicts
 from chipqa.model.decision import Decisions, Model
-from service.api.deciding.many import Batch
+from chipqa.model.guard import FEW_TESTS
+from service.api.deciding.many import Batch, decide_together
 
 _MAX_POOLED_SCORES = 16_384  # in one request; beyond it, copying costs more than pooling saves
-_FEW_CHIPS = 12  # up to here, they are quicker one by one
 
+Request = TypeVar("Request")
 Result = TypeVar("Result")
+Decision = tuple[int, float, int]  # as `Model.decide_one` gives it
+
+
+class Chip(NamedTuple):
+    scores: Floats | list[float]
+    passed: bool | None  # the tester's verdict
+    measured: bool
 
 
 class Pool:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._batches = _Queue(self._decide_batches)
-        self.decide_one = _Queue(self._decide_singles).add
+        self._batches = _Queue(self._decide_batch, self._decide_batches, few=1)
+        few = 12 if len(model.fitted) <= FEW_TESTS else 6  # chips that are quicker one by one
+        self.decide_one = _Queue(self._decide_chip, self._decide_chips, few).add
 
-    async def decide(self, chips: Batch) -> Decisions:
-        if chips.is_plain and chips.scores.size <= _MAX_POOLED_SCORES:
-            return await self._batches.add(chips.scores)
-        return chips.decide(self._model)
+    async def decide(self, batch: Batch) -> Decisions:
+        if batch.scores.size <= _MAX_POOLED_SCORES:
+            return await self._batches.add(batch)
+        return self._decide_batch(batch)
 
-    def _decide_batches(self, batches: Sequence[Floats]) -> Iterable[Decisions]:
-        decisions = self._model.decide(np.concatenate(batches))
-        edges = accumulate(map(len, batches), initial=0)
-        return (decisions.take(slice(start, end)) for start, end in pairwise(edges))
+    def _decide_batch(self, batch: Batch) -> Decisions:
+        return batch.decide(self._model)
 
-    def _decide_singles(self, chips: Sequence[Floats]) -> Iterable[tuple[int, float, int]]:
-        if len(chips) <= _FEW_CHIPS:
-            return map(self._model.decide_one, chips)
-        return zip(
-            *(column.tolist() for column in self._model.decide(np.array(chips))), strict=True
-        )
+    def _decide_batches(self, batches: Sequence[Batch]) -> list[Decisions]:
+        return decide_together(self._model, batches)
+
+    def _decide_chip(self, chip: Chip) -> Decision:
+        absent = is_absent(np.asarray(chip.scores))
+        return self._model.decide_one(chip.scores, absent, chip.passed, chip.measured)
+
+    def _decide_chips(self, chips: Sequence[Chip]) -> Iterable[Decision]:
+        rows, passed, measured = zip(*chips, strict=True)
+        scores = np.array(rows)
+        good, bad = (np.array([each is said for each in passed]) for said in (True, False))
+        tester = Verdicts(good, bad)
+        decisions = self._model.decide(scores, is_absent(scores), tester, np.array(measured))
+        return zip(*(column.tolist() for column in decisions), strict=True)
 
 
-class _Queue(Generic[Result]):
-    """All that is added in one turn of the event loop is worked on at once, in the next."""
+class _Queue(Generic[Request, Result]):
+    """All that is added in one turn of the event loop is worked on in the next."""
 
-    def __init__(self, work: Callable[[Sequence[Any]], Iterable[Result]]) -> None:
-        self._work = work
-        self._waiting: dict[asyncio.Future[Result], Any] = {}
+    def __init__(
+        self,
+        alone: Callable[[Request], Result],
+        together: Callable[[Sequence[Request]], Iterable[Result]],
+        few: int,
+    ) -> None:
+        self._alone, self._together, self._few = alone, together, few
+        self._waiting: dict[asyncio.Future[Result], Request] = {}
 
-    def add(self, scores: Floats | list[float]) -> asyncio.Future[Result]:
+    def add(self, request: Request) -> asyncio.Future[Result]:
         if not self._waiting:
             self._loop = asyncio.get_running_loop()
             self._loop.call_soon(self._run)
         waiter: asyncio.Future[Result] = self._loop.create_future()
-        self._waiting[waiter] = scores
+        self._waiting[waiter] = request
         return waiter
 
     def _run(self) -> None:
-        waiting, self._waiting = self._waiting, {}
-        try:
-            for waiter, result in zip(waiting, self._work([*waiting.values()]), strict=True):
-                if not waiter.done():
+        waiting = {waiter: each for waiter, each in self._waiting.items() if not waiter.done()}
+        self._waiting = {}
+        if len(waiting) > self._few:
+            with suppress(Exception):  # then each is tried alone, so that only its cause fails
+                results = list(self._together(list(waiting.values())))
+                for waiter, result in zip(waiting, results, strict=True):
                     waiter.set_result(result)
-        except Exception as error:
-            for waiter in waiting:
-                if not waiter.done():
-                    waiter.set_exception(error)
+                return
+        for waiter, request in waiting.items():
+            try:
+                waiter.set_result(self._alone(request))
+            except Exception as error:
+                waiter.set_exception(error)

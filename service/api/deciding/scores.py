@@ -7,6 +7,7 @@ from operator import iconcat, itemgetter
 from typing import Any
 
 import numpy as np
+import orjson
 
 from chipqa.core.arrays import Floats
 from chipqa.core.specs import ABSENT
@@ -28,8 +29,10 @@ def to_array(numbers: Sequence[float | None]) -> Floats:
 
 class ScoreReader:
     def __init__(self, tests: Sequence[str]) -> None:
-        self._unsent = dict.fromkeys(tests, ABSENT)
-        self._in_order = itemgetter(*tests)
+        # orjson gives the same objects for the same keys, and then a look-up compares no text.
+        names = orjson.loads(orjson.dumps(dict.fromkeys(tests)))
+        self._unsent = dict.fromkeys(names, ABSENT)
+        self._in_order = itemgetter(*names)
         self._pack = struct.Struct(f"{len(tests)}d").pack
 
     def read(self, chips: Sequence[Named]) -> tuple[Floats, list[Named] | None]:
@@ -55,10 +58,11 @@ class ScoreReader:
 
     def read_one(self, chip: Named) -> tuple[Floats | list[float], Named]:
         """`read` for one chip, without the steps that a usual one does not need."""
-        if len(chip) == len(self._unsent) > 1:
+        whole = self._unsent | chip
+        if len(whole) == len(self._unsent):
             try:
-                values = NUMBERS.validator.validate_python(list(self._in_order(chip)))
-            except (KeyError, ValueError):
+                values = NUMBERS.validator.validate_python(list(whole.values()))
+            except ValueError:  # a null, or a fault
                 pass
             else:
                 is_few = len(values) <= FEW_TESTS

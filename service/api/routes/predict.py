@@ -13,7 +13,7 @@ from starlette.types import Scope
 from service.api.access import Headers
 from service.api.deciding.batch import read_batch
 from service.api.deciding.chip import answer_chip
-from service.api.deciding.many import Answer, Reader, TooManyChipsError, answer_many
+from service.api.deciding.many import Answer, Budget, OverBudgetError, Reader, answer_many
 from service.api.errors import Reply, from_validation, invalid
 from service.api.limits import BATCH_SECONDS_PER_MIB, MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served
@@ -74,9 +74,9 @@ async def _decide_many(
     state: State, served: Served, read: Reader, body: bytes, json_length: int
 ) -> Reply:
     chips, logged = None, state.log is not None
-    if json_length <= _INLINE_JSON and len(body) <= _INLINE_BYTES:
-        with suppress(TooManyChipsError):
-            chips = read(served, body, served.inline_chips)
+    if len(body) <= _INLINE_BYTES:
+        with suppress(OverBudgetError):
+            chips = read(served, body, Budget(served.inline_chips, _INLINE_JSON))
     if chips:
         is_pooled = json_length <= _POOLED_JSON
         decisions = await served.pool.decide(chips) if is_pooled else chips.decide(served.model)

@@ -10,17 +10,16 @@ from chipqa.core.arrays import Flags, Floats
 from chipqa.core.specs import ABSENT
 from chipqa.core.text import listed
 from chipqa.model.decision import AbsentScoresError, Model
-from service.api.deciding.documents import has_over, load, refuse_repeats, validate
-from service.api.deciding.many import Batch, TooManyChipsError, Version
+from service.api.deciding.documents import validate
+from service.api.deciding.many import Batch, Budget, OverBudgetError, Version
 from service.api.deciding.scores import to_array
 from service.api.errors import ApiError, invalid
-from service.api.limits import MAX_CHIPS, MAX_TENSOR_VALUES, MAX_TENSORS
+from service.api.limits import MAX_CHIPS
 from service.api.schemas import FIELD_COLUMNS
+from service.api.v2.parsing import parse_plainly, parse_request
 from service.api.v2.reply import reply
-from service.api.v2.schemas import INFERENCE_REQUEST
-from service.api.v2.tensors import Values, read_values, too_many_values
+from service.api.v2.tensors import Values, read_values
 
-_COMMAS_A_TENSOR = 10  # besides those between its values
 _SHORT_JSON = 2**16  # bytes: enough to name hundreds of binary tensors
 _MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
 _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
@@ -28,12 +27,13 @@ _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.
 Inputs = dict[str, tuple[Any, Values]]
 
 
-def read_inference(json_length: int, version: Version, body: bytes, most_chips: int) -> Batch:
+def read_inference(json_length: int, version: Version, body: bytes, budget: Budget) -> Batch:
     model, head = version.model, body[:json_length]
     is_short = json_length < min(len(body), _SHORT_JSON)
-    request, tensors = _parse_short(head) if is_short else _parse(head)
-    if most_chips < max(tensor["shape"][0] for tensor in tensors) <= MAX_CHIPS:
-        raise TooManyChipsError
+    request = _parse_short(head) if is_short else parse_request(head, budget.json_bytes)
+    tensors = request["inputs"]
+    if budget.chips < max(tensor["shape"][0] for tensor in tensors) <= MAX_CHIPS:
+        raise OverBudgetError
     values = read_values(tensors, memoryview(body)[json_length:])
     inputs: Inputs = {}
     for tensor, tensor_values in zip(tensors, values, strict=True):
@@ -42,7 +42,7 @@ def read_inference(json_length: int, version: Version, body: bytes, most_chips: 
         inputs[tensor["name"]] = tensor, tensor_values
 
     _refuse_stray_identity(tensors, model.tests)
-    scores, is_whole = _take_scores(inputs, model)
+    scores = _take_scores(inputs, model)
     identity, others = {}, {}
     for name in inputs:
         column = _column(inputs, name, len(scores))
@@ -54,29 +54,17 @@ def read_inference(json_length: int, version: Version, body: bytes, most_chips: 
         else:
             others[name] = sent
     answer = partial(reply, request, version.decider)
-    return Batch(scores, is_whole, identity, others, answer, _name_absent)
+    return Batch(scores, identity, others, answer, _name_absent)
 
 
-def _parse(head: bytes) -> tuple[Any, list[Any]]:
-    """The request without its inputs, and those."""
-    if has_over(MAX_TENSOR_VALUES + _COMMAS_A_TENSOR * MAX_TENSORS, b",", head):
-        raise too_many_values()
-    request = validate(INFERENCE_REQUEST, load(head), "body")
-    refuse_repeats(head, _count_keys(request))
-    return request, request.pop("inputs")
-
-
-# A client sends the same JSON before each batch of binary tensors. The result is never changed.
-_parse_short = lru_cache(maxsize=32)(_parse)
+@lru_cache(maxsize=32)
+def _parse_short(head: bytes) -> Any:
+    """A client sends the same JSON before each batch of binary tensors. Do not change it."""
+    return parse_plainly(head)
 
 
 def _name_absent(error: AbsentScoresError) -> ApiError:
     return invalid(f"there is no input for {', '.join(error.tests)}", "inputs")
-
-
-def _count_keys(request: Any) -> int:
-    parts = request, *request["inputs"], *(request.get("outputs") or ())
-    return sum(len(part) + len(part.get("parameters") or ()) for part in parts)
 
 
 def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
@@ -90,8 +78,8 @@ def _refuse_stray_identity(tensors: list[Any], tests: tuple[str, ...]) -> None:
             )
 
 
-def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
-    """Removes the known tests from `inputs`. Also tells whether the required ones all came."""
+def _take_scores(inputs: Inputs, model: Model) -> Floats:
+    """Removes the known tests from `inputs`."""
     chips = next(iter(inputs.values()))[0]["shape"][0]
     named, unknown, required_by_name = {}, [], 0
     for name in inputs:
@@ -105,7 +93,7 @@ def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
         matrix = _take_matrix(inputs, unknown[0], model, alone=not named)
     if matrix is not None:
         if matrix.shape[1] == len(model.tests):
-            return matrix, True
+            return matrix
         chips = len(matrix)
     scores = np.full((chips, len(model.tests)), ABSENT)
     if matrix is not None:
@@ -115,7 +103,7 @@ def _take_scores(inputs: Inputs, model: Model) -> tuple[Floats, bool]:
         scores[:, at] = _column(inputs, name, chips)
         if inputs.pop(name)[0]["datatype"] == "FP16":
             _round_to_limits(scores[:, at], model, at)
-    return scores, matrix is not None or required_by_name == len(model.required)
+    return scores
 
 
 def _take_matrix(inputs: Inputs, name: str, model: Model, alone: bool) -> Floats | None:

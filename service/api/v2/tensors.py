@@ -33,7 +33,7 @@ def read_values(inputs: list[Any], binary: memoryview) -> list[Values]:
         size = (tensor.get("parameters") or {}).get("binary_data_size")
         if size is None:
             values: Values = _from_json(tensor)
-        elif size > len(binary) or tensor.get("data"):
+        elif size > len(binary) or len(_from_json(tensor)):
             raise invalid(
                 "binary_data_size needs that many bytes after the JSON, the "
                 "Inference-Header-Content-Length header, and no `data`",
@@ -53,9 +53,9 @@ def too_many_values() -> ApiError:
     return ApiError(413, f"the inputs hold over the limit of {MAX_TENSOR_VALUES:,} values")
 
 
-def _from_json(tensor: Any) -> list[Any]:
-    data: list[Any] = tensor.get("data") or []
-    if not data or not isinstance(data[0], list):
+def _from_json(tensor: Any) -> Values:
+    data: Values = [] if tensor.get("data") is None else tensor["data"]
+    if not len(data) or not isinstance(data[0], list):
         return data
     if [len(data), *set(map(len, data))] != tensor["shape"]:
         raise invalid(f"the rows do not have the shape {tensor['shape']}", "inputs", tensor["name"])

@@ -55,8 +55,8 @@ def test_chips_that_stopped_early_take_little_more_than_their_array():
     assert (scores[:-1, 0].tolist(), others[-2:]) == (list(range(1_000)), [{}, {"other": 1}])
 
 
-def read_json_tensors(version, body, most_chips):
-    return read_inference(len(body), version, body, most_chips)
+def read_json_tensors(version, body, budget):
+    return read_inference(len(body), version, body, budget)
 
 
 @pytest.mark.parametrize(
