@@ -103,6 +103,14 @@ class Chips:
         positions = list(map(str, range(1, len(self) + 1)))
         return Coded.of(np.where(unnamed, positions, np.array(ids.tolist(), object)).tolist())
 
+    def latent(self, in_spec: Flags) -> Flags | None:
+        """Those that passed their tester and failed later. None without later verdicts.
+
+        A chip with no verdict of its own passed if it is in spec.
+        """
+        own = self.own_verdicts
+        return None if self.later is None else self.bad & (own.good | (in_spec & ~own.bad))
+
     def take(self, chips: Rows) -> Self:
         return replace(
             self,
