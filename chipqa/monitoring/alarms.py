@@ -4,23 +4,27 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain, islice
 from math import ceil
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.specs import has_any_score
 from chipqa.log.stored import to_datetime
 from chipqa.monitoring.control import baseline_of, has_drifted, reject_limits, unmeasured_limit
 from chipqa.store.artifact import Artifact
-from chipqa.store.baseline import standardized
+from chipqa.store.baseline import CLIP, standardized
 
 RECENT_CHIPS = 100  # alarms look at these, and at the whole run
 ALARM_DECISIONS = 1_000  # the run that the metrics watch
 _REJECT_RUNS = RECENT_CHIPS, 200, 400, 800  # a small loss of yield shows only in a longer one
 _MAX_POINTS = 100
+_MANY_FAR = 0.1  # of a test's readings: so many beyond the clip are a shift, and no gross errors
+_FARTHEST = 1e12  # standard deviations, so that sums stay finite
+
+Times = NDArray[np.int64]
 
 
 class Point(BaseModel):
@@ -39,6 +43,7 @@ class Shift(BaseModel):
 
     test: str
     shift: float | None
+    chips: int = Field(description="That `shift` is of: all, unless the last have turned back.")
     recent_shift: float | None
     drifted: bool
 
@@ -47,6 +52,9 @@ class Alarm(BaseModel):
     kind: Literal["reject_rate", "drift", "escapes"]
     test: str | None = None
     message: str
+    chips: int | None = Field(default=None, description="How many chips it covers.")
+    since: datetime | None = Field(default=None, description="When the first of them was decided.")
+    until: datetime | None = None
 
 
 class Monitor:
@@ -57,47 +65,64 @@ class Monitor:
         self._mean, self._std = np.array([(p.mean, p.std) for p in artifact.profiles]).T
         self._whole, self._recent = _Means(len(self.tests)), _Means(len(self.tests))
         self._rejected: list[Flags] = [np.empty(0, np.bool_)]
-        self._times: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
+        self._times: list[Times] = [np.empty(0, np.int64)]
         self._unmeasured: list[Flags] = [np.empty(0, np.bool_)]
 
-    def add(self, scores: Floats, rejected: Flags, times: NDArray[np.int64]) -> None:
+    def add(self, scores: Floats, rejected: Flags, times: Times) -> None:
         """The scores are on the artifact's tests."""
         unmeasured = ~has_any_score(scores)
-        standard = standardized(scores[~unmeasured], self._mean, self._std)
+        standard = standardized(scores[~unmeasured], self._mean, self._std, _FARTHEST)
         self._recent.add(standard[: RECENT_CHIPS - self._recent.chips])
         self._whole.add(standard)
-        # Where training had chips with no score, as when every second die is datalogged, those
-        # are judged apart: a station may send them or not.
-        counted = ~unmeasured if self.baseline.unmeasured_share else slice(None)
-        self._rejected.append(rejected[counted])
-        self._times.append(times[counted])
+        self._rejected.append(rejected)
+        self._times.append(times)
         self._unmeasured.append(unmeasured)
 
     def chart(self) -> list[Point]:
         """Oldest first."""
-        rejected, times = np.concatenate(self._rejected), np.concatenate(self._times)
+        rejected, times = self._counted()
         size = max(RECENT_CHIPS, ceil(len(rejected) / _MAX_POINTS))
         starts = reversed(range(0, len(rejected), size))
         return [self._point(rejected[start:], size, int(times[start])) for start in starts]
 
     def shifts(self) -> list[Shift]:
-        drifted = {alarm.test for alarm in self._drift_alarms()}
-        means = zip(self.tests, self._whole.means(), self._recent.means(), strict=True)
-        return [
-            Shift(test=test, shift=whole, recent_shift=recent, drifted=test in drifted)
-            for test, (whole, _), (recent, _) in means
-        ]
+        shifts = []
+        for at, test in enumerate(self.tests):
+            whole, recent, run = self._whole.shift(at), self._recent.shift(at), self._whole
+            if (drifted := self._drifted_run(at)) and (whole or 0) * (recent or 0) <= 0:
+                run = drifted  # or the shift could contradict its own alarm
+            shifts.append(
+                Shift(
+                    test=test,
+                    shift=run.shift(at),
+                    chips=run.chips,
+                    recent_shift=recent,
+                    drifted=drifted is not None,
+                )
+            )
+        return shifts
 
     def alarms(self) -> list[Alarm]:
         """At most one for the reject rate, and one for each test."""
-        rejects = islice(chain(self._reject_messages(), self._unmeasured_messages()), 1)
-        return [Alarm(kind="reject_rate", message=text) for text in rejects] + self._drift_alarms()
+        rejects = islice(chain(self._reject_alarms(), self._unmeasured_alarms()), 1)
+        return [*rejects, *self._drift_alarms()]
+
+    def _counted(self) -> tuple[Flags, Times]:
+        """Which of the chips in the reject rate were rejected, and when.
+
+        Where training had chips with no score, as when every second die is datalogged, those are
+        judged apart: a station may send them or not.
+        """
+        rejected, times = np.concatenate(self._rejected), np.concatenate(self._times)
+        if not self.baseline.unmeasured_share:
+            return rejected, times
+        measured = ~np.concatenate(self._unmeasured)
+        return rejected[measured], times[measured]
 
     def _point(self, rejected: Flags, size: int, end: int = 0) -> Point:
         """Of the newest `size` of these chips."""
-        run, earlier = rejected[:size], rejected[size:]
-        history = len(earlier), int(np.count_nonzero(earlier))
-        low, high = reject_limits(self.baseline, len(run), *history)
+        run = rejected[:size]
+        low, high = reject_limits(self.baseline, run, rejected[size:])
         rate = np.count_nonzero(run) / len(run)
         return Point(
             end=to_datetime(end),
@@ -108,54 +133,86 @@ class Monitor:
             out_of_control=not low <= rate <= high,
         )
 
-    def _reject_messages(self) -> Iterator[str]:
-        rejected = np.concatenate(self._rejected)
+    def _reject_alarms(self) -> Iterator[Alarm]:
+        rejected, times = self._counted()
         chips = "measured chips" if self.baseline.unmeasured_share else "chips"
         for size in (*_REJECT_RUNS, len(rejected)):
             if 0 < size <= len(rejected) and (point := self._point(rejected, size)).out_of_control:
-                yield (
+                message = (
                     f"{point.reject_rate:.1%} of the last {size:,} {chips} were rejected; "
                     f"the control limits are {point.low_limit:.1%} and {point.high_limit:.1%}"
                 )
+                yield Alarm(kind="reject_rate", message=message, **_covering(times[:size]))
 
-    def _unmeasured_messages(self) -> Iterator[str]:
-        unmeasured = np.concatenate(self._unmeasured)
+    def _unmeasured_alarms(self) -> Iterator[Alarm]:
+        unmeasured, times = np.concatenate(self._unmeasured), np.concatenate(self._times)
         if not (self.baseline.unmeasured_share and unmeasured.any()):
             return
         for run in (unmeasured[:RECENT_CHIPS], unmeasured):
             if (share := run.mean()) > (limit := unmeasured_limit(self.baseline, len(run))):
-                yield (
+                message = (
                     f"{share:.1%} of the last {len(run):,} chips had no score at all; "
                     f"the control limit is {limit:.1%}"
                 )
+                yield Alarm(kind="reject_rate", message=message, **_covering(times[: len(run)]))
 
-    def _drift_alarms(self) -> list[Alarm]:
-        alarms, runs = [], (self._recent.means(), self._whole.means())
-        for name, test, *means in zip(self.tests, self.baseline.tests, *runs, strict=True):
-            for mean, chips in means:
-                if mean is not None and has_drifted(test, mean, chips, len(self.tests)):
-                    moved = f"{mean:+.2f} standard deviations over the last {chips:,} chips"
-                    alarms.append(
-                        Alarm(kind="drift", test=name, message=f"{name} has moved by {moved}")
-                    )
-                    break
-        return alarms
+    def _drift_alarms(self) -> Iterator[Alarm]:
+        unmeasured = np.concatenate(self._unmeasured)
+        times = np.concatenate(self._times)[~unmeasured]
+        chips = "measured chips" if unmeasured.any() else "chips"
+        for at, test in enumerate(self.tests):
+            if run := self._drifted_run(at):
+                message = (
+                    f"{test} has moved by {run.shift(at):+,.2f} standard deviations "
+                    f"over the last {run.chips:,} {chips}"
+                )
+                covered = _covering(times[: run.chips])
+                yield Alarm(kind="drift", test=test, message=message, **covered)
+
+    def _drifted_run(self, test: int) -> "_Means | None":
+        """The shorter one, if both have."""
+        trained = self.baseline.tests[test]
+        for run in (self._recent, self._whole):
+            if run.readings[test] and has_drifted(trained, *run.clipped(test), len(self.tests)):
+                return run
+        return None
+
+
+def _covering(times: Times) -> dict[str, Any]:
+    since, until = (to_datetime(int(time)) for time in (times[-1], times[0]))
+    return {"chips": len(times), "since": since, "until": until}
 
 
 class _Means:
-    """Running means, test by test, over the chips that have a reading."""
+    """Running means of standardized scores, test by test, over the chips that have a reading."""
 
     def __init__(self, tests: int) -> None:
-        self.chips = 0
-        self._sums, self._counts = np.zeros(tests), np.zeros(tests, np.int64)
+        self.chips, self.readings = 0, np.zeros(tests, np.int64)
+        self._clipped_sums = np.zeros(tests)
+        # Below the clip and above it: how many scores, and the sum of what was cut off.
+        self._far, self._cut_off = np.zeros((2, 2, tests))
 
     def add(self, scores: Floats) -> None:
-        read = ~np.isnan(scores)
-        self._sums += scores.sum(axis=0, where=read)
-        self._counts += read.sum(axis=0)
+        read, clipped = ~np.isnan(scores), scores.clip(-CLIP, CLIP)
         self.chips += len(scores)
+        self.readings += read.sum(axis=0)
+        self._clipped_sums += clipped.sum(axis=0, where=read)
+        chips, tests = np.nonzero(np.abs(scores) > CLIP)
+        cut_off = scores[chips, tests] - clipped[chips, tests]
+        places = (cut_off > 0).astype(np.intp), tests
+        np.add.at(self._far, places, 1)
+        np.add.at(self._cut_off, places, cut_off)
 
-    def means(self) -> list[tuple[float | None, int]]:
-        """Each with its number of readings."""
-        pairs = zip(self._sums.tolist(), self._counts.tolist(), strict=True)
-        return [(total / count if count else None, count) for total, count in pairs]
+    def clipped(self, test: int) -> tuple[float, int]:
+        """The mean that alarms judge, and its number of readings."""
+        readings = self.readings.item(test)
+        return self._clipped_sums.item(test) / readings, readings
+
+    def shift(self, test: int) -> float | None:
+        """The mean to report. The far scores on its own side count in full, if they are many."""
+        if not self.readings[test]:
+            return None
+        mean, readings = self.clipped(test)
+        side = int(mean > 0), test
+        is_shifted = self._far[side] >= _MANY_FAR * readings
+        return mean + self._cut_off.item(side) / readings if is_shifted else mean

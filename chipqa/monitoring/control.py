@@ -11,6 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from chipqa.core.arrays import Flags
 from chipqa.store.artifact import Artifact
 from chipqa.store.baseline import (
     Baseline,
@@ -30,6 +31,7 @@ _LEAST_HISTORY = 300  # earlier chips, before the line's own reject rate is take
 _UNKNOWN_CORRELATION = 0.01  # within a wafer, where training cannot tell: 5% wanders by 2 points
 _RUN_MARGIN = 1.3  # the next wafer's worst run may be somewhat worse than any so far
 _MANY_RUNS = 50
+_CLUSTER_CHIPS = 50
 _MOST_CHIPS = 20_000  # beyond so many, more chips do not narrow the limits
 
 
@@ -56,22 +58,22 @@ def baseline_of(artifact: Artifact) -> Baseline:
     )
 
 
-def reject_limits(
-    baseline: Baseline, chips: int, earlier_chips: int = 0, earlier_rejects: int = 0
-) -> tuple[float, float]:
+def reject_limits(baseline: Baseline, run: Flags, earlier: Flags) -> tuple[float, float]:
     """For the reject rate of a run of chips, which followed the earlier ones on the line."""
-    rate, correlation = baseline.reject_rate, baseline.wafer_correlation
+    rate, correlation, chips = baseline.reject_rate, baseline.wafer_correlation, len(run)
     high = rate_limits(rate, baseline.chips, correlation, chips)[1]
     worst = min(1.0, _worst_run(baseline.worst_runs, chips))
     if worst > high or _is_clustered(baseline):
         beyond = rate_limits(worst, baseline.chips, 0.0, chips)[1]
         if baseline.chips >= _MANY_RUNS * chips:  # the worst of so many had its bad luck already
             beyond = min(beyond, _RUN_MARGIN * worst)
-        return 0.0, max(high, beyond)
+        # Training's clusters excuse a cluster, and no loss that is spread over the run.
+        return 0.0, max(high, min(beyond, high + _largest_cluster(baseline, run) / chips))
+    earlier_chips = len(earlier)
     if earlier_chips < _LEAST_HISTORY:
         return 0.0, high  # few rejects may only mean that training had extra bad chips
 
-    own = earlier_rejects / earlier_chips
+    own = int(np.count_nonzero(earlier)) / earlier_chips
     wander = max(correlation, _UNKNOWN_CORRELATION)
     if own < rate_limits(rate, baseline.chips, wander, earlier_chips)[0]:
         # It did have, so its rate would hide a loss of yield.
@@ -83,6 +85,16 @@ def _is_clustered(baseline: Baseline) -> bool:
     """Whether training's rejects came together, as at a wafer's edge or among its retests."""
     by_chance = rate_limits(baseline.reject_rate, baseline.chips, baseline.wafer_correlation, 100)
     return _worst_run(baseline.worst_runs, 100) > _RUN_MARGIN * by_chance[1]
+
+
+def _largest_cluster(baseline: Baseline, run: Flags) -> int:
+    """About how many of the run's rejects lie together, as densely as in training's worst run.
+
+    This is twice the peak of a CUSUM, whose allowance is halfway from the usual rate to that one.
+    """
+    allowance = (baseline.reject_rate + _worst_run(baseline.worst_runs, _CLUSTER_CHIPS)) / 2
+    sums = np.r_[0.0, np.cumsum(run - allowance)]
+    return round(2 * float((sums - np.minimum.accumulate(sums)).max()))
 
 
 def unmeasured_limit(baseline: Baseline, chips: int) -> float:

@@ -12,7 +12,7 @@ from chipqa.store.section import Section
 _SHORTEST_RUN = 12.5  # chips; doubled three times, it is the 100 that alarms look at first
 _WORST_RUN = 0.999  # a quantile: among millions of chips, the very worst run is a freak
 _RUN_STARTS = 20_000  # at most so many runs of each length are looked at
-_CLIP = 6.0  # standard deviations: one gross reading must not move a mean
+CLIP = 6.0  # standard deviations: one gross reading must not move a mean
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Variance = Annotated[float, Field(ge=0)]
@@ -40,11 +40,13 @@ class Baseline(Section):
     tests: list[ScoreBaseline]  # one for each known test
 
 
-def standardized(scores: Floats, mean: Floats | float, std: Floats | float) -> Floats:
+def standardized(
+    scores: Floats, mean: Floats | float, std: Floats | float, clip: float = CLIP
+) -> Floats:
     """By the tests' profiles, with NaN for no reading. A test that never varied has no scale."""
     readings = np.where(np.abs(scores) < OVER_RANGE, scores, np.nan)
     scale = np.where(np.greater(std, 0), std, 1.0)
-    standard: Floats = (readings - mean).clip(-_CLIP * scale, _CLIP * scale) / scale
+    standard: Floats = (readings - mean).clip(-clip * scale, clip * scale) / scale
     return standard
 
 

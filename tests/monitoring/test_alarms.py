@@ -7,21 +7,27 @@ import pytest
 
 from chipqa.files.options import Expected
 from chipqa.files.reading import read_to_decide, read_to_train
+from chipqa.log.stored import to_datetime
 from chipqa.monitoring.alarms import Monitor
 from chipqa.training.options import Options
 from chipqa.training.simulation import simulated_lot, training_chips
 from chipqa.training.trainer import train
 from tests.files.samples import to_train
-from tests.training.chips import chips_of
+from tests.training.chips import chips_of, stop_on_fail
 
 VREF = 12  # among the simulated tests
 
 
+def monitor_of(artifact, scores):
+    """The chips are decided a second apart."""
+    monitor, times = Monitor(artifact), 10**9 * np.arange(len(scores))
+    monitor.add(scores[::-1], ~artifact.model.decide(scores[::-1]).accepted, times[::-1])
+    return monitor
+
+
 def alarms(artifact, scores):
     """The drifted tests, and `reject_rate`."""
-    monitor, scores = Monitor(artifact), scores[::-1]
-    monitor.add(scores, ~artifact.model.decide(scores).accepted, np.zeros(len(scores), np.int64))
-    return {alarm.test or alarm.kind for alarm in monitor.alarms()}
+    return {alarm.test or alarm.kind for alarm in monitor_of(artifact, scores).alarms()}
 
 
 def alarms_along(artifact, scores, step):
@@ -85,6 +91,54 @@ def test_an_artifact_with_no_baseline_is_judged_by_its_sample(sorted_lots):
     assert alarms_along(artifact, line, 300) == set()
     assert alarms(artifact, np.r_[line, shifted(artifact, line[:100], VREF, 1)]) == {"vref"}
     assert "reject_rate" in alarms(artifact, np.r_[line, losing(line[:100], 4)])
+
+
+def test_a_far_shift_is_stated_in_full_and_one_gross_reading_is_none(sorted_lots, line):
+    artifact = train(sorted_lots, Options()).artifact
+    usual = monitor_of(artifact, line).shifts()[VREF]
+    monitor = monitor_of(artifact, np.r_[line[:-100], shifted(artifact, line[-100:], VREF, 21)])
+    alarm, shift = next(a for a in monitor.alarms() if a.test), monitor.shifts()[VREF]
+    assert shift.recent_shift == pytest.approx(usual.recent_shift + 21, abs=0.1)
+    assert f"{shift.recent_shift:+.2f} standard deviations over the last 100" in alarm.message
+    assert (alarm.chips, alarm.since) == (100, to_datetime(10**9 * (len(line) - 100)))
+    assert alarm.until == to_datetime(10**9 * (len(line) - 1))
+    gross = monitor_of(artifact, np.r_[line, shifted(artifact, line[:1], VREF, 1e6)])
+    assert gross.shifts()[VREF].shift == pytest.approx(usual.shift, abs=0.01)
+
+
+@pytest.mark.parametrize("earlier", [-3, -0.6, 3])
+def test_a_drift_alarm_and_its_shift_agree_in_sign(sorted_lots, line, earlier):
+    artifact = train(sorted_lots, Options()).artifact
+    runs = shifted(artifact, line[:900], VREF, earlier), shifted(artifact, line[:100], VREF, 3)
+    monitor = monitor_of(artifact, np.concatenate(runs))
+    assert "vref has moved by +" in next(a for a in monitor.alarms() if a.test).message
+    shift = monitor.shifts()[VREF]
+    assert (shift.shift > 0, shift.chips) == (True, 100 if earlier < 0 else 1_000)
+
+
+def test_one_bad_wafer_in_training_does_not_excuse_the_next():
+    scores, _, tests = stop_on_fail(6_000, 1)
+    scores[:40] = 9
+    chips = chips_of(
+        scores, abs(scores[:, 0]) < 2.3, tests, {"wafer": [f"W{n // 200}" for n in range(6_000)]}
+    )
+    artifact, fresh = train(chips, Options()).artifact, stop_on_fail(400, 1, seed=1)[0]
+    assert "reject_rate" not in alarms(artifact, fresh)
+    assert "reject_rate" in alarms(artifact, np.r_[fresh[:200], losing(fresh[200:], 10)])
+
+
+@pytest.mark.slow
+def test_a_tenth_more_of_a_real_wafer_is_seen_although_its_retests_come_last(public_data):
+    chips = to_train([public_data / "lot2.stdf.gz"])
+    artifact, wafer = (
+        train(read_to_train([public_data / "lot2.stdf.gz"]), Options()).artifact,
+        chips.scores,
+    )
+    assert max(point.high_limit for point in monitor_of(artifact, wafer).chart()[1:-1]) < 0.15
+    for order in (wafer, wafer[::-1], *map(np.random.default_rng(0).permutation, [wafer] * 5)):
+        assert "reject_rate" not in alarms(artifact, order)
+        assert "reject_rate" in alarms(artifact, losing(order, 10))
+        assert "reject_rate" in alarms(artifact, np.r_[order, losing(order, 10)][-1_000:])
 
 
 @pytest.mark.slow

@@ -35,9 +35,10 @@ def baseline(
 
     decided = unseen if unseen.any() else ~unseen
     rejected = (~decisions.accepted).astype(np.float64)
-    in_order = rejected[decided & from_line]
+    healthy = decided & from_line & ~_excursions(rejected, wafers, decided & from_line)
+    in_order = rejected[healthy]
     variance = float(in_order.var()) if len(in_order) else 0.0
-    between = _between_wafers(in_order, wafers[decided & from_line])
+    between = _between_wafers(in_order, wafers[healthy])
     return Baseline(
         chips=int(decided.sum()),
         reject_rate=float(rejected[decided].mean()),
@@ -57,6 +58,19 @@ def _widened(variances: Floats, wafers: int) -> Floats:
     borrowed = np.maximum(variances, (1 - pooled) * variances + pooled * variances.mean())
     widened: Floats = borrowed * (1 + _FEW_WAFERS_INFLATION / max(1, wafers - 1))
     return widened
+
+
+def _excursions(rejected: Floats, wafers: Indices, among: Flags) -> Flags:
+    """The chips of wafers that lost three sigma more than the others, as AEC-Q002 would hold.
+
+    Such a wafer deserved an alarm, and must not excuse the next one.
+    """
+    sizes = np.bincount(wafers, among)
+    rates = np.bincount(wafers, rejected * among) / sizes.clip(1)
+    if not len(usual := rates[sizes > 0]):
+        return among
+    beyond: Flags = rates > usual.mean() + 3 * usual.std()
+    return beyond[wafers]
 
 
 def _gathered(bad: Flags) -> Flags:
