@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from chipqa.core.arrays import Floats
 from chipqa.core.binomial import Estimate
+from chipqa.core.capability import Side
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
 from chipqa.model.regression import MAX_TERMS
@@ -66,15 +67,45 @@ class Rank(Section):
     """How useful one test was on the training chips."""
 
     test: str
-    caught: int  # bad chips for which its limit was the first to be broken
+    caught: int  # bad chips that broke its limit first, or that it failed without a reading
     gain: float | None  # its share of the fit's gain in log loss; None unless it is fitted
-    cpk: float | None  # of the good chips; None without a limit or a spread
+    cpk: float | None  # see `capability`. Format 2 has that of the good chips alone, and no side
+    cpk_side: Side | None = None
+
+
+class PartAverageLimits(Section):
+    """Of one test, and never beyond its spec limits."""
+
+    test: str
+    low: float
+    high: float
+    widened: bool  # beyond the formula, for a coarse resolution
+    overkill: float  # the share of unseen good chips that break them
+
+
+class PartAverageCost(Section):
+    lots: int  # that have enough good chips to count
+    overkill: float  # of all the tests together
+    tests: list[PartAverageLimits]  # the costliest first
+    too_coarse: list[str]  # the tests that have none
 
 
 class CalibrationBin(Section):
     predicted: float
     observed: float
     chips: int
+
+
+class Latent(Section):
+    """The chips that the tester passed and that failed later."""
+
+    chips: int
+    stopped: int
+    in_fit: int  # more of them, not counted: under a guarantee, only those held out are
+    escape_rate: Estimate | None  # None when there are none
+    auc: float | None
+    stopped_by_limits: int  # what the spec limits would do alone
+    overkill_by_limits: float
 
 
 class Evaluation(Section):
@@ -91,6 +122,9 @@ class Evaluation(Section):
     baseline_log_loss: float
     auc: float | None  # None when no chip was bad
     calibration: list[CalibrationBin]
+    latent: Latent | None = None  # None without later verdicts
+    unexplained: int | None = None  # bad chips, latent ones aside, that no known test accounts for
+    stopped_by_gaps: int | None = None  # those of them that were rejected only for a missing score
 
 
 class Source(Section):
@@ -132,6 +166,7 @@ class Artifact(Section):
     covariance: bytes  # of theta, by the Laplace approximation
     profiles: list[Profile]
     ranking: list[Rank] = []  # noqa: RUF012 (pydantic copies it)
+    part_average: PartAverageCost | None = None
     evaluation: Evaluation | None  # None when there are too few chips to hold any out
     baseline: Baseline | None = None  # None in format 1
     wafer: WaferConfig | None = None  # None in formats 1 and 2

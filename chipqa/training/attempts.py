@@ -46,8 +46,8 @@ def limits_only(builder: Builder, progress: Progress) -> Attempt:
     own = model.decide(chips.scores)
     unseen = cross_validate(chips, nobody, nobody, own, builder.limits_only, progress)
     if (rate := builder.options.max_escape_rate) is not None:
-        accepted = (unseen.decisions if unseen else own).accepted[~chips.good]
-        check_without_threshold(rate, int(accepted.sum()), len(accepted))
+        accepted = (unseen.decisions if unseen else own).accepted[builder.targets]
+        check_without_threshold(rate, int(accepted.sum()), len(accepted), builder.target_name)
     return Attempt(model, unseen, nobody, nobody, nobody)
 
 
@@ -55,7 +55,7 @@ def with_regression(builder: Builder, progress: Progress) -> Attempt:
     chips, options, rate = builder.chips, builder.options, builder.options.max_escape_rate
     good, held = chips.good, np.zeros_like(chips.good)
     if rate is not None:
-        held = hold_out(good, rate)
+        held = hold_out(builder.targets, rate, builder.target_name)
     given = fit_input(chips, offered_tests(builder, progress), builder.in_spec)
     if not given.tests:
         raise NothingToFitError("no test that the chips have in common tells them apart")

@@ -12,7 +12,14 @@ from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.model.regression import Regression, sigmoid
 from chipqa.training.inheritance import Parent
-from chipqa.training.inputs import REQUIRED_SHARE, fit_guard, limited, with_ranges
+from chipqa.training.inputs import (
+    REQUIRED_SHARE,
+    PartAverage,
+    fit_guard,
+    limited,
+    part_average_tests,
+    with_ranges,
+)
 from chipqa.training.options import Options
 from chipqa.training.selection import Fit
 
@@ -29,12 +36,29 @@ class Builder:
     def has_limits(self) -> bool:
         """Or anything else that stops chips without a fit."""
         options = self.options
-        return bool(limited(self.limits).any() or options.pat or options.dpat or options.screen)
+        return bool(limited(self.limits).any() or options.pat or options.screens_wafers)
 
     @property
     def needs_a_fit(self) -> bool:
         """Whether limits alone would stop nothing, or less than the version before."""
         return not self.has_limits or bool(self.parent and self.parent.model.fitted)
+
+    @cached_property
+    def pat_tests(self) -> Flags:
+        return part_average_tests(self.chips.tests, self.options.pat_tests)
+
+    @cached_property
+    def latent(self) -> Flags | None:
+        return self.chips.latent(self.in_spec)
+
+    @property
+    def targets(self) -> Flags:
+        """The bad chips that the model is there to stop, and that a guarantee is about."""
+        return ~self.chips.good if self.latent is None else self.latent
+
+    @property
+    def target_name(self) -> str:
+        return "bad chip" if self.latent is None else "latent failure"
 
     def limits_only(self, seen: Flags) -> Model:
         """No threshold makes it reject a chip in spec: it has no way to tell one from another."""
@@ -75,7 +99,10 @@ class Builder:
         if is_open and self._measured[:, required].all(axis=1).mean() < REQUIRED_SHARE:
             required &= fitted | limited(self.limits)
         good, bad = seen & chips.good, seen & self.in_spec & ~chips.good
-        limits = with_ranges(self.limits, chips.scores, good, bad, fitted, options.pat)
+        limits = with_ranges(self.limits, chips.scores, good, bad, fitted)
+        if options.pat is not None and good.any():
+            part_average = PartAverage.of(chips.scores, good, self.pat_tests, options.pat)
+            limits = part_average.applied_to(limits)
         limits = replace(limits, required=required)
         return Model(limits, regression, options.stated_threshold, options.retest_band)
 

@@ -75,6 +75,10 @@ class Options:
         return self.degree is not None or self.regularization is not None
 
     @property
+    def screens_wafers(self) -> bool:
+        return self.screen is not None or self.dpat is not None
+
+    @property
     def stated_threshold(self) -> float:
         if self.escape_cost is not None:
             # Accepting risks (1 - p) R, and rejecting risks p: they are equal at this p.

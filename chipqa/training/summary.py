@@ -9,10 +9,11 @@ import numpy as np
 from chipqa.core.binomial import Estimate
 from chipqa.core.errors import parameter
 from chipqa.core.text import counted, listed, percent, printable
-from chipqa.store.artifact import Artifact, Profile
+from chipqa.store.artifact import Artifact, Evaluation, Latent, PartAverageCost, Profile
+from chipqa.training.evaluation import raise_the_threshold, stops_a_useful_share
 from chipqa.training.trainer import TrainingRun
 
-_RANKED_TESTS = 5
+_RANKED_TESTS, _PART_AVERAGE_TESTS = 5, 100
 
 
 class Risk(NamedTuple):
@@ -27,6 +28,8 @@ def as_text(artifact: Artifact, run: TrainingRun | None) -> str:
     if artifact.evaluation:
         lines += ["", f"On unseen chips ({artifact.evaluation.method}):"]
         lines += [row(f"  {r.name}", f"{r.value:<7} {r.detail}") for r in risks(artifact)]
+    if artifact.part_average:
+        lines += ["", *_part_average_lines(artifact, artifact.part_average)]
     return "\n".join([*lines, "", *(row("Note", remark) for remark in remarks(artifact, run))])
 
 
@@ -69,8 +72,10 @@ def facts(artifact: Artifact, run: TrainingRun | None) -> Iterator[tuple[str, st
 
 
 def _unmeasured(run: TrainingRun) -> str:
-    text = f"{counted(run.unmeasured, 'more chip')} had no score at all"
-    passed = int(np.count_nonzero(run.given.tester.good & ~run.given.measured))
+    given, text = run.given, f"{counted(run.unmeasured, 'more chip')} had no score at all"
+    passed = int(np.count_nonzero(given.tester.good & ~given.measured))
+    if returned := int(np.count_nonzero(~given.measured & given.own_verdicts.good & given.bad)):
+        text += f" ({returned:,} of them failed later, which no figure below counts)"
     if not passed:
         return f"{text}; such are rejected"
     if run.artifact.model.tester.unmeasured != "reject":
@@ -83,33 +88,111 @@ def _unmeasured(run: TrainingRun) -> str:
 
 
 def risks(artifact: Artifact) -> list[Risk]:
+    """With later verdicts, of the latent failures: the tester's rejects would dilute them."""
     evaluation = artifact.evaluation
     if evaluation is None:
         return []
+    latent = evaluation.latent
+    found = list(
+        _latent_risks(evaluation, latent) if latent else _plain_risks(artifact, evaluation)
+    )
+    if evaluation.dppm:
+        meaning = "bad chips in a million accepted"
+        found.append(_risk("DPPM", evaluation.dppm, "{:,.0f}".format, meaning))
+    elif evaluation.bad:
+        found.append(Risk("DPPM", "none", "no chip was accepted"))
+    if artifact.model.fitted and evaluation.bad and evaluation.calibration:
+        found += _fit_risks(evaluation)
+    return found
+
+
+def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
+    if evaluation.escape_rate:
+        is_guaranteed = artifact.model.fitted and artifact.training.options.get("max_escape_rate")
+        meaning = f"of {'the held-out ' * bool(is_guaranteed)}bad chips are accepted"
+        yield _risk("Escape rate", evaluation.escape_rate, percent, meaning)
+    else:
+        yield Risk("Escape rate", "unknown", "as no chip was bad")
+    yield from _unexplained(evaluation, bool(artifact.model.fitted))
+    yield _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
+
+
+def _latent_risks(evaluation: Evaluation, latent: Latent) -> Iterator[Risk]:
+    if latent.escape_rate:
+        which = "that the tester passed and that failed later"
+        which += f" (those held out, of {latent.chips + latent.in_fit:,})" * bool(latent.in_fit)
+        yield Risk(
+            "Latent",
+            f"{latent.stopped:,} of {latent.chips:,}",
+            f"chips {which} are stopped; limits alone stop {latent.stopped_by_limits:,}",
+        )
+        meaning = "of those latent failures are accepted"
+        yield _risk("Escape rate", latent.escape_rate, percent, meaning)
+    else:
+        yield Risk("Escape rate", "unknown", "as no chip that the tester passed has failed later")
     overkill = _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
-    if evaluation.escape_rate is None:
-        return [Risk("Escape rate", "unknown", "as no chip was bad"), overkill]
-    found = [
-        _risk("Escape rate", evaluation.escape_rate, percent, "of bad chips are accepted"),
-        overkill,
-        _risk("DPPM", evaluation.dppm, "{:,.0f}".format, "bad chips in a million accepted")
-        if evaluation.dppm
-        else Risk("DPPM", "none", "no chip was accepted"),
-    ]
-    if not artifact.model.fitted or not (bins := evaluation.calibration):
-        return found
+    alone = f"; limits alone reject {percent(latent.overkill_by_limits)}"
+    yield overkill._replace(detail=overkill.detail + alone)
+    yield from _unexplained(evaluation, has_fit=False)
+
+
+def _unexplained(evaluation: Evaluation, has_fit: bool) -> Iterator[Risk]:
+    """A fit is there to stop such chips, so they are news only where it cannot see them."""
+    count, gaps = evaluation.unexplained, evaluation.stopped_by_gaps
+    if not (gaps or (count and not has_fit)):
+        return
+    them = f"{gaps:,} of them" if gaps and gaps != count else "them"
+    text = f"bad chips break no limit that the model knows. Only the tester stops {them}"
+    if gaps:
+        text += ": the model rejects those for nothing but the scores that stop on fail left out"
+    yield Risk("Unexplained", f"{count:,}", text)
+
+
+def _fit_risks(evaluation: Evaluation) -> Iterator[Risk]:
+    scale, bins = "where 0.5 is chance and 1 is perfect", evaluation.calibration
+    if not (latent := evaluation.latent):
+        baseline = f"against {evaluation.baseline_log_loss:.3f} for knowing only the yield"
+        yield Risk("Log loss", f"{evaluation.log_loss:.3f}", baseline)
+        yield Risk("AUC", f"{evaluation.auc:.3f}", scale)
+    elif latent.auc is not None:
+        yield Risk("AUC", f"{latent.auc:.3f}", f"on the latent failures, {scale}")
     miss = np.average([abs(b.predicted - b.observed) for b in bins], None, [b.chips for b in bins])
-    baseline = f"against {evaluation.baseline_log_loss:.3f} for knowing only the yield"
-    return [
-        *found,
-        Risk("Log loss", f"{evaluation.log_loss:.3f}", baseline),
-        Risk("AUC", f"{evaluation.auc:.3f}", "where 0.5 is chance and 1 is perfect"),
-        Risk("Calibration", percent(float(miss)), "mean gap between predicted and observed yield"),
-    ]
+    yield Risk("Calibration", percent(float(miss)), "mean gap between predicted and observed yield")
+
+
+def part_average_rows(artifact: Artifact, cost: PartAverageCost) -> Iterator[list[str]]:
+    """Each test with its limits, their overkill, and whether they were widened."""
+    for each in cost.tests:
+        test = _with_unit(artifact.profiles[artifact.model.positions[each.test]])
+        limits = f"{each.low:.6g}", f"{each.high:.6g}"
+        yield [test, *limits, percent(each.overkill), "widened" * each.widened]
+
+
+def _part_average_lines(artifact: Artifact, cost: PartAverageCost) -> Iterator[str]:
+    yield f"Part average limits, which reject {percent(cost.overkill)} of unseen good chips:"
+    rows = [["Test", "Low", "High", "Overkill", ""], *part_average_rows(artifact, cost)]
+    for test, low, high, overkill, widened in rows[: 1 + _PART_AVERAGE_TESTS]:
+        yield printable(f"  {low:>12} {high:>12} {overkill:>9}  {test}  {widened}".rstrip())
+    if (rest := len(cost.tests) - _PART_AVERAGE_TESTS) > 0:
+        yield f"  The report has {counted(rest, 'more test')}."
 
 
 def remarks(artifact: Artifact, run: TrainingRun | None) -> list[str]:
     notes = list(artifact.training.notes)
+    evaluation, pat = artifact.evaluation, artifact.part_average
+    if evaluation and evaluation.latent and evaluation.latent.chips and artifact.model.fitted:
+        is_told = run and run.objections
+        if not (is_told or stops_a_useful_share(evaluation)):
+            notes.append(f"To stop more latent failures, {raise_the_threshold(evaluation)}.")
+    if pat and (names := listed((each.test for each in pat.tests if each.widened), 50)):
+        notes.append(
+            f"The part average limits of {names} are wider than AEC-Q001's formula: a quarter of "
+            "the good chips read alike there, so sigma comes from their middle 98%."
+        )
+    if pat and (names := listed(pat.too_coarse, 50)):
+        notes.append(
+            f"No part average limits for {names}: half of the good chips read alike there."
+        )
     if run and run.unseen and not run.unseen.folds.held_out:
         notes.append(
             "These figures are for these wafers only. With three or more lots, wafers or files, "
@@ -150,7 +233,7 @@ def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
     if options.max_escape_rate is not None:
         text += (
             f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
-            f"confidence, by {run.held_out:,} held-out bad chips"
+            f"confidence, by {run.held_out:,} {run.counted_name}"
         )
     yield (
         "Threshold",

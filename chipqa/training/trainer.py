@@ -1,6 +1,5 @@
 """Training from end to end: chips and options in, an artifact out."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -10,8 +9,9 @@ from threadpoolctl import threadpool_limits
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.specs import NO_TEST
 from chipqa.core.text import counted, listed
-from chipqa.model.decision import Model
+from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.model.tester import TesterRules
 from chipqa.store.artifact import Artifact, Evaluation, Source, Training, model_sections
 from chipqa.store.section import pack
@@ -39,7 +39,8 @@ class TrainingRun:
     fitted: Flags  # the chips that the regression learnt from
     outliers: Flags
     left_out: list[LeftOut]  # of the fit, for a gap
-    held_out: int  # bad chips kept for `max_escape_rate`
+    latent: Flags | None  # None without later verdicts
+    held: Flags  # bad chips kept from the fit for `max_escape_rate`
     unseen: evaluation.Unseen | None  # what the evaluation was made from
     wafer: WaferFit
     objections: list[str]  # why it should not go live unasked, to follow "Held back because"
@@ -47,6 +48,22 @@ class TrainingRun:
     @property
     def unmeasured(self) -> int:
         return int(np.count_nonzero(~self.given.measured))
+
+    @property
+    def held_out(self) -> int:
+        return int(self.held.sum())
+
+    @property
+    def counted_bad(self) -> Flags:
+        """The bad chips that the leading figures are about."""
+        if self.held.any():
+            return self.held
+        return ~self.chips.good if self.latent is None else self.latent
+
+    @property
+    def counted_name(self) -> str:
+        kind = "bad chips" if self.latent is None else "latent failures"
+        return f"held-out {kind}" if self.held.any() else kind
 
     @property
     def objection(self) -> str | None:
@@ -67,6 +84,7 @@ def train(
     chips = taken_as_good(chips, options)
     given, (chips, no_outcome) = chips, inputs.usable(chips)
     options = replace(options, fits_all_tests=bool(chips.reading.named))
+    inputs.part_average_tests(chips.tests, options.pat_tests)  # a wrong name is refused at once
     limits = inputs.spec_limits(chips)
     limits = parent.passed_on(limits, chips) if parent else limits
     builder = Builder(chips, options, limits, inputs.passes_limits(limits, chips.scores), parent)
@@ -98,10 +116,16 @@ def _best_attempt(builder: Builder, progress: Progress) -> Attempt:
             if not (unskilled := _lack_of_skill(attempt, attempt.fitted)):
                 return attempt
             why = f"a fit to the {bad:,} bad chips that pass them shows no skill: {unskilled}"
-    note = (
-        f"The model is only its limits, because {why}. To give it something to learn, train with "
-        f"{parameter('labels')} on later verdicts, such as burn-in failures or returns."
-    )
+    note = f"The model is only its limits, because {why}."
+    if chips.later is None:
+        note += (
+            f" To give it something to learn, train with {parameter('labels')} on later verdicts, "
+            "such as burn-in failures or returns."
+        )
+    elif not options.screens_wafers:
+        note += (
+            f" {parameter('screen', '0.005')} rejects outliers, and needs no failure to learn from."
+        )
     return replace(limits_only(builder, progress), notes=[note])
 
 
@@ -120,7 +144,12 @@ def _finish(
     model = replace(attempt.model, tester=_tester_rules(builder, attempt.model, given))
     label = chips.label if chips.label.column else chips.truth
     fit, unseen = attempt.selection and attempt.selection.fit, attempt.unseen
-    own, figures = model.decide(chips.scores), _figures(attempt)
+    own = model.decide(chips.scores)
+    figures, part_average = _figures(builder, attempt, own, _emptied(given)), None
+    if options.pat is not None:
+        part_average = evaluation.part_average_cost(
+            chips, builder.in_spec, builder.pat_tests, options.pat, unseen
+        )
     broken = list(inputs.broken_limits(builder.limits, chips))
     yield_in_spec = float(np.nanmax(own.probabilities, initial=0.5))
     in_spec = builder.in_spec if builder.in_spec.any() else ~builder.in_spec
@@ -131,7 +160,8 @@ def _finish(
         **model_sections(model),
         covariance=pack(fit.covariance if fit else builder.constant_variance()),
         profiles=profiles,
-        ranking=evaluation.rank_tests(chips, model, own, attempt.fitted),
+        ranking=evaluation.rank_tests(chips, model, own, attempt.fitted, given.scores),
+        part_average=part_average,
         evaluation=figures,
         baseline=evaluation.baseline(chips, profiles, *decided, int((~given.measured).sum())),
         wafer=wafer.config,
@@ -147,7 +177,7 @@ def _finish(
             regularization=fit.regularization if fit else 0.0,
             cost=fit.cost if fit else evaluation.log_loss(yield_in_spec, chips.good[in_spec]),
             accuracy=float((own.accepted == chips.good).mean()),
-            notes=[*reading.notes, *_limit_notes(builder, broken), *attempt.notes],
+            notes=[*reading.notes, *_limit_notes(broken), *attempt.notes],
         ),
         sample=evaluation.sample(chips, model.limits.required, ~attempt.outliers),
     )
@@ -155,6 +185,7 @@ def _finish(
     unskilled = None if builder.has_limits else _lack_of_skill(attempt, ~attempt.outliers)
     objections = [*reading.objections, *evaluation.limit_objections(chips, broken)]
     objections = objections or list(evaluation.risk_objections(model, options, figures, unskilled))
+    objections += evaluation.part_average_objections(part_average) if part_average else ()
     return TrainingRun(
         artifact,
         options,
@@ -165,7 +196,8 @@ def _finish(
         attempt.fitted,
         attempt.outliers,
         attempt.left_out,
-        int(attempt.held.sum()),
+        builder.latent,
+        attempt.held,
         unseen,
         wafer,
         [*objections, *wafer.objections],
@@ -181,32 +213,48 @@ def _tester_rules(builder: Builder, model: Model, given: Chips) -> TesterRules:
     return replace(rules, unmeasured=options.unmeasured or by_default)
 
 
-def _figures(attempt: Attempt) -> Evaluation | None:
+def _figures(builder: Builder, attempt: Attempt, own: Decisions, emptied: int) -> Evaluation | None:
     unseen, selection, held = attempt.unseen, attempt.selection, attempt.held
     if unseen is None:
         return None
-    method, groups = unseen.method, unseen.folds.groups
+    method, groups, rows = unseen.method, unseen.folds.groups, unseen.rows
     if selection and selection.paths:
         method += ", search " + (
             "repeated in each fold" if selection.repeats_search else "not repeated in folds"
         )
-    method += "; escapes on the held-out bad chips" * bool(held.any())
-    counted_bad = (held if held.any() else ~unseen.good)[unseen.rows]
-    return evaluation.evaluate(method, *unseen.among(), counted_bad, groups)
+    method += f"; escapes on the held-out {builder.target_name}s" * bool(held.any())
+    in_fit = (builder.targets & ~held & held.any())[rows]
+    figures = evaluation.evaluate(method, *unseen.among(), held[rows], in_fit, groups)
+
+    unexplained = ~unseen.good & (evaluation.catching_tests(builder.chips, own) == NO_TEST)
+    latent = None
+    if builder.latent is not None:
+        latent = evaluation.latent_figures(*unseen.among(), builder.latent[rows], in_fit, groups)
+        unexplained &= ~builder.latent
+    gaps = unexplained & (own.reasons == Reason.no_measurement)
+    counts = {
+        "unexplained": int(unexplained.sum()) + emptied,
+        "stopped_by_gaps": int(gaps.sum()) + emptied,
+    }
+    return figures.model_copy(update={"latent": latent, **counts})
 
 
-def _limit_notes(builder: Builder, broken: list[inputs.BrokenLimit]) -> Iterator[str]:
-    chips = builder.chips
-    if broken:
-        each = (
-            f"the {side} limit {limit:g} of {test} ({counted(count, 'chip')})"
-            for test, side, limit, count in broken
-        )
-        yield f"Good chips break {listed(each, 50)}."
-    if builder.options.pat is not None:
-        coarse = np.flatnonzero(inputs.too_coarse_for_pat(chips.scores, chips.good))
-        if names := listed(chips.tests[test].name for test in coarse.tolist()):
-            yield f"No part average limits for {names}: half of the good chips read alike there."
+def _emptied(given: Chips) -> int:
+    """The failed chips whose only scores were on excluded tests.
+
+    Where the tester does not datalog every die, they cannot be told from those that it skipped.
+    """
+    excluded = {test for test, _ in given.reading.settled} - {test.name for test in given.tests}
+    unmeasured, own = ~given.measured, given.own_verdicts
+    return int((unmeasured & own.bad).sum()) if excluded and not own.good[unmeasured].any() else 0
+
+
+def _limit_notes(broken: list[inputs.BrokenLimit]) -> list[str]:
+    each = (
+        f"the {side} limit {limit:g} of {test} ({counted(count, 'chip')})"
+        for test, side, limit, count in broken
+    )
+    return [f"Good chips break {listed(each, 50)}."] if broken else []
 
 
 def _as_named(options: Options) -> dict[str, JsonValue]:

@@ -86,7 +86,11 @@ def _version(repository: Repository, version: str) -> dict[str, Any]:
         "lambda": artifact.training.regularization,
         "threshold": artifact.threshold,
     }
-    rates = {"escape_rate": risk and risk.escape_rate, "overkill": risk and risk.overkill}
+    rates = {
+        "escape_rate": risk and risk.escape_rate,
+        "latent_escape_rate": risk and risk.latent and risk.latent.escape_rate,
+        "overkill": risk and risk.overkill,
+    }
     for name, rate in rates.items():
         row[name] = rate.value if rate else None
         row[f"{name}_interval"] = [rate.low, rate.high] if rate else None
@@ -114,7 +118,13 @@ def _as_text(listing: dict[str, Any]) -> str:
 def _cells(row: dict[str, Any]) -> list[str]:
     degree = "-" if row["degree"] is None else str(row["degree"])
     cells = [f"{row['chips']:,}", degree, f"{row['lambda']:.3g}", f"{row['threshold']:.6g}"]
-    for name in ("escape_rate", "overkill"):
-        interval = " to ".join(map(percent, row[f"{name}_interval"] or ()))
-        cells.append(f"{percent(row[name])} ({interval})" if interval else "-")
-    return cells
+    is_latent = row["latent_escape_rate"] is not None
+    escapes = (
+        f"latent {_rate(row, 'latent_escape_rate')}" if is_latent else _rate(row, "escape_rate")
+    )
+    return [*cells, escapes, _rate(row, "overkill")]
+
+
+def _rate(row: dict[str, Any], name: str) -> str:
+    interval = " to ".join(map(percent, row[f"{name}_interval"] or ()))
+    return f"{percent(row[name])} ({interval})" if interval else "-"

@@ -101,7 +101,11 @@ def train(
     ] = None,
     max_escape_rate: Annotated[
         float | None,
-        Option(metavar="A", help="Accept at most this share of bad chips, at 95% confidence."),
+        Option(
+            metavar="A",
+            help="Accept at most this share of bad chips, at 95% confidence. With later verdicts, "
+            "it is of the latent failures.",
+        ),
     ] = None,
     retest_band: Annotated[
         float, Option(metavar="WIDTH", help="Reject for retest this near the threshold.")

@@ -9,6 +9,7 @@ from chipqa.core.specs import TestSpec
 from chipqa.core.verdicts import Verdicts
 from chipqa.model.decision import REASONS
 from chipqa.training.options import Options
+from chipqa.training.summary import as_text
 from chipqa.training.trainer import train
 
 AUTO = {"degree": None, "regularization": None}
@@ -51,6 +52,11 @@ def trained(scores, good, tests=None, **options):
     """Quick: degree 2 and lambda 0.1 unless told otherwise."""
     settings = Options(**{"degree": 2, "regularization": 0.1} | options)
     return train(chips_of(scores, good, tests), settings)
+
+
+def summary_of(run):
+    """On one line."""
+    return " ".join(as_text(run.artifact, run).split())
 
 
 def why(model, *scores):

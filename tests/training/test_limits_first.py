@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from chipqa.core.chips import Reading
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
+from chipqa.files.reading import read_to_train
 from chipqa.training.options import Options
 from chipqa.training.summary import remarks
 from chipqa.training.trainer import train
-from tests.training.chips import AUTO, chips_of, ring, stop_on_fail, trained, why
+from tests.training.chips import AUTO, chips_of, ring, stop_on_fail, summary_of, trained, why
 
 ACCEPT = "above_threshold", None
 
@@ -68,7 +69,8 @@ def test_good_chips_alone_train_given_limits_or_pat():
     scores, good, tests = stop_on_fail()
     for specs, options in ((tests, {}), (None, {"pat": 6.0})):
         run = trained(scores[good], good[good], specs, **AUTO, **options)
-        assert (run.objection, run.artifact.evaluation.escape_rate) == (None, None)
+        assert run.artifact.evaluation.escape_rate is None
+        assert len(run.objections) == len(options)  # part average limits want six lots
         assert why(run.artifact.model, 0, 7, 0, 0)[1] == "test2"
     with pytest.raises(InputError, match="no chip is bad"):
         trained(scores[good], good[good], **AUTO)
@@ -164,8 +166,40 @@ def test_the_ranking_counts_catches_and_shares_out_the_fits_gain():
     by_test = {rank.test: rank for rank in ranking}
     assert (ranking[-1].test, by_test["d"].caught) == ("idle", caught.sum())
     assert min(by_test["a"].gain, by_test["b"].gain) > 20 * by_test["idle"].gain
-    passed = scores[good & ~caught, 3]
-    assert by_test["d"].cpk == pytest.approx((1.5 - passed.mean()) / 3 / passed.std(ddof=1))
+    every = scores[:, 3]
+    assert by_test["d"].cpk == pytest.approx((1.5 - every.mean()) / 3 / every.std(ddof=1))
+    assert by_test["d"].cpk_side == "high"
+
+
+def test_removing_the_tests_that_catch_failures_does_not_look_free():
+    scores, good, tests = stop_on_fail(2_000)
+    of_removed = int((np.abs(scores[:, :3]) > 2.3).sum())
+    excluded = frozenset((test.name, "low") for test in tests[:3])
+    run = train(chips_of(scores[:, 3:], good, tests[3:], settled=excluded), Options())
+    assert run.unmeasured == run.artifact.evaluation.unexplained == of_removed
+    of_removed -= int((np.abs(scores[:, 0]) > 2.3).sum())
+    run = trained(scores[:, ::3], good, tests[::3], **AUTO)
+    stated = run.artifact.evaluation
+    assert (stated.escape_rate.value, stated.unexplained) == (0, of_removed)
+    assert f"Unexplained {of_removed} bad chips break no limit" in summary_of(run)
+    assert "Only the tester stops them" in summary_of(run)
+    whole = trained(scores, good, tests, **AUTO)
+    assert whole.artifact.evaluation.unexplained == 0
+    assert "Unexplained" not in summary_of(whole)
+
+
+def test_a_failure_on_an_alarm_belongs_to_its_test(public_data):
+    artifact = train(read_to_train([public_data / "lot2.stdf.gz"]), Options()).artifact
+    assert sum(rank.caught for rank in artifact.ranking) == artifact.evaluation.bad == 30
+    assert artifact.evaluation.unexplained == 0
+
+
+@pytest.mark.parametrize("option", [{"screen": 0.0}, {"screen": 0.005}, {"dpat": 6.0}])
+def test_a_screen_needs_no_limits_and_no_skill_of_the_chip_step(option):
+    scores = ring(400)[0]
+    for bad in (0, 2, 30):
+        run = trained(scores, np.arange(400) >= bad, **AUTO, **option)
+        assert run.objections == run.wafer.objections
 
 
 def test_too_many_tests_are_refused():

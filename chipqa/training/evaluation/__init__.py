@@ -3,19 +3,29 @@
 from chipqa.training.evaluation.baseline import baseline
 from chipqa.training.evaluation.cross_validation import Folds, Unseen, cross_validate, deal_folds
 from chipqa.training.evaluation.guarantee import check_without_threshold, guaranteed, hold_out
+from chipqa.training.evaluation.part_average import part_average_cost, part_average_objections
 from chipqa.training.evaluation.profiles import profiles, sample, sample_rows
 from chipqa.training.evaluation.promotion_checks import (
     lack_of_skill,
     limit_objections,
+    raise_the_threshold,
     risk_objections,
+    stops_a_useful_share,
 )
-from chipqa.training.evaluation.ranking import rank_tests, shuffle_gains
-from chipqa.training.evaluation.risk import design_effect, evaluate, log_loss, ranked
+from chipqa.training.evaluation.ranking import catching_tests, rank_tests, shuffle_gains
+from chipqa.training.evaluation.risk import (
+    design_effect,
+    evaluate,
+    latent_figures,
+    log_loss,
+    ranked,
+)
 
 __all__ = [
     "Folds",
     "Unseen",
     "baseline",
+    "catching_tests",
     "check_without_threshold",
     "cross_validate",
     "deal_folds",
@@ -24,13 +34,18 @@ __all__ = [
     "guaranteed",
     "hold_out",
     "lack_of_skill",
+    "latent_figures",
     "limit_objections",
     "log_loss",
+    "part_average_cost",
+    "part_average_objections",
     "profiles",
+    "raise_the_threshold",
     "rank_tests",
     "ranked",
     "risk_objections",
     "sample",
     "sample_rows",
     "shuffle_gains",
+    "stops_a_useful_share",
 ]

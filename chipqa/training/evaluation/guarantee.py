@@ -12,6 +12,7 @@ from scipy.special import bdtr
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.text import counted
 from chipqa.model.decision import Model
 
 _ALPHA = 0.05
@@ -27,29 +28,29 @@ def chips_needed(rate: float) -> int:
     return ceil(log(_ALPHA) / log1p(-rate))
 
 
-def hold_out(good: Flags, rate: float) -> Flags:
-    """Bad chips to keep from the fit and the search, chosen without a look at their scores."""
-    bad, needed = np.flatnonzero(~good), chips_needed(rate)
-    if len(bad) < needed + _TO_FIT:
-        held = len(bad) - _TO_FIT
+def hold_out(bad: Flags, rate: float, name: str = "bad chip") -> Flags:
+    """Some of these, to keep from the fit and the search, chosen without a look at their scores."""
+    rows, needed = np.flatnonzero(bad), chips_needed(rate)
+    if len(rows) < needed + _TO_FIT:
+        held = len(rows) - _TO_FIT
         least = ceil(1e4 * (1 - _ALPHA ** (1 / held))) / 1e4 if held > 0 else 1
         other = f"ask for {least:g} or more" if least < 1 else f"use {parameter('escape_cost')}"
         raise InputError(
-            f"{_asked(rate)} needs {needed:,} bad chips held out and {_TO_FIT} more "
-            f"to fit, but there are {len(bad):,}; add bad chips, or {other}"
+            f"{_asked(rate)} needs {counted(needed, name)} held out and {_TO_FIT} more "
+            f"to fit, but there are {len(rows):,}; add {name}s, or {other}"
         )
-    flags = np.zeros(len(good), dtype=bool)
-    flags[np.random.default_rng(0).permutation(bad)[: max(needed, len(bad) // 2)]] = True
+    flags = np.zeros(len(bad), dtype=bool)
+    flags[np.random.default_rng(0).permutation(rows)[: max(needed, len(rows) // 2)]] = True
     return flags
 
 
-def check_without_threshold(rate: float, escapes: int, bad: int) -> None:
+def check_without_threshold(rate: float, escapes: int, bad: int, name: str) -> None:
     """Refuse a rate that the limits do not keep by themselves."""
     if bdtr(escapes, bad, rate) > _ALPHA:
         raise InputError(
             f"{_asked(rate)} cannot be kept: the model is only its limits, which no "
-            f"threshold tightens, and {escapes:,} of {bad:,} bad chips pass them; it takes "
-            f"{chips_needed(rate):,} bad chips with no escape, so add bad chips, or ask for more"
+            f"threshold tightens, and {escapes:,} of {counted(bad, name)} pass them; it takes "
+            f"{counted(chips_needed(rate), name)} with no escape, so add {name}s, or ask for more"
         )
 
 

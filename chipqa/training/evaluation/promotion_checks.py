@@ -8,7 +8,7 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import parameter
-from chipqa.core.text import listed, percent
+from chipqa.core.text import counted, listed, percent
 from chipqa.model.decision import Decisions, Model
 from chipqa.store.artifact import Evaluation
 from chipqa.training.evaluation.risk import auc, forecasts, log_loss, ranked
@@ -17,6 +17,7 @@ from chipqa.training.options import Options
 
 _SURE_AUC = 2.33  # standard errors above chance: one in a hundred by luck
 _SURE_GAIN = 5.0  # in the summed log loss: a likelihood ratio of 150
+_USEFUL_SHARE = 0.1
 _BROKEN_SHARE = 0.01  # of the good chips: beyond it, a limit is more likely wrong than they are
 
 
@@ -49,6 +50,23 @@ def limit_objections(chips: Chips, broken: Sequence[BrokenLimit]) -> Iterator[st
         )
 
 
+def stops_a_useful_share(evaluation: Evaluation) -> bool:
+    """Of the latent failures, and surely more than rejecting as many chips at random would."""
+    escapes = evaluation.latent and evaluation.latent.escape_rate
+    if not escapes:
+        return False
+    return 1 - escapes.value >= _USEFUL_SHARE and 1 - escapes.high > evaluation.overkill.value
+
+
+def raise_the_threshold(evaluation: Evaluation) -> str:
+    latent = evaluation.latent
+    bad = (latent and latent.chips + latent.in_fit) or evaluation.bad
+    return (
+        f"raise the threshold with {parameter('escape_cost')} "
+        f"(try {max(10, round(evaluation.good / bad))}) or {parameter('max_escape_rate')}"
+    )
+
+
 def risk_objections(
     model: Model, options: Options, evaluation: Evaluation | None, unskilled: str | None
 ) -> Iterator[str]:
@@ -70,15 +88,20 @@ def risk_objections(
             f"and check {parameter('label')} and {parameter('accept')}"
         )
         return
-    has_fit, escapes = bool(model.fitted), evaluation.escape_rate
-    if escapes and escapes.value > 0.5:
-        ratio = max(10, round(evaluation.good / evaluation.bad))
-        yield f"it accepts {percent(escapes.value)} of the bad chips; " + (
-            f"raise the threshold with {parameter('escape_cost')} (try {ratio}) or "
-            f"{parameter('max_escape_rate')}"
-            if has_fit
-            else "they pass its limits, so check the label, or add tests or chips to learn from"
-        )
+    has_fit, escapes, latent = bool(model.fitted), evaluation.escape_rate, evaluation.latent
+    is_useful = options.screens_wafers or stops_a_useful_share(evaluation)
+    if escapes and escapes.value > 0.5 and not is_useful:
+        missed = f"it accepts {percent(escapes.value)} of the bad chips"
+        if latent and latent.chips:
+            missed = (
+                f"it stops only {latent.stopped:,} of {counted(latent.chips, 'latent failure')}"
+            )
+        if has_fit:
+            yield f"{missed}; {raise_the_threshold(evaluation)}"
+        elif latent and latent.chips:
+            yield f"{missed}, which are most of the bad chips; try {parameter('screen', '0.005')}"
+        else:
+            yield f"{missed}; they pass its limits, so check the label, or add tests or chips"
     if evaluation.overkill.value > 0.5:
         mend = f"lower the threshold, narrow the {parameter('retest_band')}, or " if has_fit else ""
         yield (

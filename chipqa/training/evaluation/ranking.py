@@ -1,42 +1,55 @@
 """Which tests matter: the bad chips that their limits catch, and what they add to the fit."""
 
-from math import inf
-
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.capability import capability
 from chipqa.core.chips import Chips
+from chipqa.core.specs import NO_TEST, OVER_RANGE
 from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.model.regression import Regression
 from chipqa.store.artifact import Rank
 from chipqa.training.evaluation.risk import log_loss
-from chipqa.training.inputs import over_range
 from chipqa.training.solvers import WORST_LOSS
 
 _SHUFFLED_SCORES = 2_000_000  # chips times fitted tests squared, for each class
 _FEWEST_CHIPS, _MOST_CHIPS = 50, 2_000  # of each class
 
 
-def rank_tests(chips: Chips, model: Model, decisions: Decisions, fitted: Flags) -> list[Rank]:
-    """Most useful first. A gain counts as the bad chips whose surprise it would explain."""
-    stopped = ~chips.good & (decisions.reasons == Reason.out_of_spec)
-    caught = np.bincount(decisions.failed_tests[stopped], minlength=len(model.tests))
+def catching_tests(chips: Chips, decisions: Decisions) -> Indices:
+    """For each bad chip, the test that caught it, or NO_TEST.
+
+    That is the first whose limit it breaks, or else one that the tester failed with no reading,
+    as on an alarm.
+    """
+    flagged_scores = chips.scores[np.arange(len(chips)), chips.flagged]
+    unread = np.where(np.abs(flagged_scores) < OVER_RANGE, NO_TEST, chips.flagged)
+    tests = np.where(decisions.reasons == Reason.out_of_spec, decisions.failed_tests, unread)
+    return np.where(chips.good, NO_TEST, tests)
+
+
+def rank_tests(
+    chips: Chips, model: Model, decisions: Decisions, fitted: Flags, all_scores: Floats
+) -> list[Rank]:
+    """Most useful first. A gain counts as the bad chips whose surprise it would explain.
+
+    Cpk is of `all_scores`, which include those of chips with no verdict.
+    """
+    catches = catching_tests(chips, decisions)
+    caught = np.bincount(catches[catches != NO_TEST], minlength=len(model.tests))
     gains, usefulness = {}, caught.astype(np.float64)
     if model.fitted:
-        scores, good = (
-            chips.scores[:, model.fitted][fitted],
-            chips.good[fitted],
-        )
-        found = shuffle_gains(model.regression, scores, good)
+        good = chips.good[fitted]
+        found = shuffle_gains(model.regression, chips.scores[:, model.fitted][fitted], good)
         gains = dict(zip(model.fitted, found.tolist(), strict=True))
         usefulness[model.fitted] += found * len(good) / -np.log1p(-good.mean())
-    cpks = _cpks(model, chips.scores[chips.good])
-    ranks = [
-        Rank(test=test, caught=int(caught[at]), gain=gains.get(at), cpk=cpks[at])
-        for at, test in enumerate(model.tests)
-    ]
+    ranks = []
+    for at, (test, bounds) in enumerate(model.limits.bounds.items()):
+        cpk, side = capability(all_scores[:, at], *bounds) or (None, None)
+        count = int(caught[at])
+        ranks.append(Rank(test=test, caught=count, gain=gains.get(at), cpk=cpk, cpk_side=side))
     # Among tests that did nothing, the one nearest to its limits comes first.
-    order = np.lexsort((np.array(cpks, np.float64), -usefulness))
+    order = np.lexsort((np.array([rank.cpk for rank in ranks], np.float64), -usefulness))
     return [ranks[at] for at in order]
 
 
@@ -64,16 +77,3 @@ def shuffle_gains(regression: Regression, scores: Floats, good: Flags) -> Floats
 
 def _mean_loss(errors: Floats) -> float:
     return float(np.fmin(np.logaddexp(0, np.nan_to_num(errors)), WORST_LOSS).mean())
-
-
-def _cpks(model: Model, good_scores: Floats) -> list[float | None]:
-    """The distance from the mean to the nearer limit, in three standard deviations."""
-    cpks: list[float | None] = []
-    for column, low, high in zip(good_scores.T, model.limits.low, model.limits.high, strict=True):
-        cpk = inf
-        if np.isfinite([low, high]).any():
-            read = column[np.isfinite(column) & ~over_range(column)]
-            if len(read) > 1 and (spread := float((read - read[0]).std(ddof=1))):
-                cpk = float(min(read.mean() - low, high - read.mean())) / (3 * spread)
-        cpks.append(cpk if np.isfinite(cpk) else None)
-    return cpks

@@ -5,7 +5,7 @@ import numpy as np
 from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.binomial import Estimate, proportion
 from chipqa.model.decision import Decisions, Reason
-from chipqa.store.artifact import CalibrationBin, Evaluation
+from chipqa.store.artifact import CalibrationBin, Evaluation, Latent
 
 _CLIP = 1e-6
 # Finer at the ends, where a line of high yield has nearly all its chips.
@@ -51,38 +51,62 @@ def evaluate(
     method: str,
     decisions: Decisions,
     good: Flags,
-    counted_bad: Flags,
+    held: Flags,
+    in_fit: Flags,
     groups: Indices | None = None,
 ) -> Evaluation:
-    """`counted_bad` are the bad chips that escapes are counted on; they stand for all bad chips.
+    """Under a guarantee, the bad chips `held` out of the fit also stand for those `in_fit`.
 
     Intervals widen by as much as the `groups`, lots or wafers, differ beyond chance.
     """
     accepted, scored = decisions.accepted, ~np.isnan(decisions.probabilities)
     passed, failed = int(good.sum()), int((~good).sum())
-    escapes, kept = int(accepted[counted_bad].sum()), int(accepted[good].sum())
+    # All the other chips are scaled down to match, so that the intervals are not too narrow.
+    share = held.sum() / (held | in_fit).sum() if held.any() else 1.0
+    escapes = (accepted & held).sum() + share * (accepted & ~(good | held | in_fit)).sum()
+    kept = share * accepted[good].sum()
 
-    def rate(events: Flags, among: Flags) -> Estimate:
-        effect = design_effect(events, among, groups)
-        return proportion((events & among).sum() / effect, among.sum() / effect)
-
-    dppm = None
-    if counted_bad.any() and escapes + kept:
-        effect, share = design_effect(~good, accepted, groups), counted_bad.sum() / failed
-        dppm = proportion(escapes / effect, (escapes + kept * share) / effect, 1e6)
+    escape_rate = dppm = None
+    if failed:
+        effect = design_effect(accepted, ~(good | in_fit), groups)
+        escape_rate = proportion(escapes / effect, share * failed / effect)
+    if failed and escapes + kept:
+        effect = design_effect(~good, accepted, groups)
+        dppm = proportion(escapes / effect, (escapes + kept) / effect, 1e6)
     return Evaluation(
         method=method,
         good=passed,
         bad=failed,
-        escape_rate=rate(accepted, counted_bad) if counted_bad.any() else None,
-        overkill=rate(~accepted, good),
+        escape_rate=escape_rate,
+        overkill=rate(~accepted, good, groups),
         dppm=dppm,
-        reject_rate=rate(~accepted, np.ones_like(good)),
+        reject_rate=rate(~accepted, np.ones_like(good), groups),
         log_loss=log_loss(forecasts(decisions, good), good),
         baseline_log_loss=log_loss(good.mean(), good),
         auc=auc(ranked(decisions), good) if failed else None,
         calibration=calibration(decisions.probabilities[scored], good[scored]),
     )
+
+
+def latent_figures(
+    decisions: Decisions, good: Flags, latent: Flags, in_fit: Flags, groups: Indices | None
+) -> Latent:
+    counted, out_of_spec = latent & ~in_fit, decisions.reasons == Reason.out_of_spec
+    among = good | counted
+    return Latent(
+        chips=int(counted.sum()),
+        stopped=int((counted & ~decisions.accepted).sum()),
+        in_fit=int(in_fit.sum()),
+        escape_rate=rate(decisions.accepted, counted, groups) if counted.any() else None,
+        auc=auc(ranked(decisions)[among], good[among]) if counted.any() else None,
+        stopped_by_limits=int((counted & out_of_spec).sum()),
+        overkill_by_limits=float(out_of_spec[good].mean()),
+    )
+
+
+def rate(events: Flags, among: Flags, groups: Indices | None) -> Estimate:
+    effect = design_effect(events, among, groups)
+    return proportion((events & among).sum() / effect, among.sum() / effect)
 
 
 def design_effect(events: Flags, among: Flags, groups: Indices | None) -> float:

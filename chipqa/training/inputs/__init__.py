@@ -3,7 +3,8 @@
 from chipqa.training.inputs.fit_input import LeftOut, fit_input, usable
 from chipqa.training.inputs.guard_fitting import fit_guard
 from chipqa.training.inputs.outliers import find_outliers
-from chipqa.training.inputs.ranges import too_coarse_for_pat, with_ranges
+from chipqa.training.inputs.part_average import PartAverage, part_average_tests
+from chipqa.training.inputs.ranges import with_ranges
 from chipqa.training.inputs.spec_limits import (
     REQUIRED_SHARE,
     BrokenLimit,
@@ -20,6 +21,7 @@ __all__ = [
     "REQUIRED_SHARE",
     "BrokenLimit",
     "LeftOut",
+    "PartAverage",
     "broken_limits",
     "coverage",
     "find_outliers",
@@ -27,10 +29,10 @@ __all__ = [
     "fit_input",
     "limited",
     "over_range",
+    "part_average_tests",
     "passes_limits",
     "spec_limits",
     "tester_rules",
-    "too_coarse_for_pat",
     "usable",
     "with_ranges",
 ]

@@ -1,4 +1,4 @@
-"""Ranges on single tests: against unit mistakes where no limit stands, and part average testing."""
+"""Ranges on single tests: against unit mistakes, where no limit stands."""
 
 from dataclasses import replace
 
@@ -13,8 +13,6 @@ _FALSE_REJECTS = 0.001  # of fresh good chips, shared among all open sides
 _MOST_STRETCH = 100.0  # of a tail: any more, and a slip of a unit's prefix would pass
 _WRONG_UNIT = 200.0  # a score this many times farther out than the next is no part of the tail
 _WAFER_SHIFT = 3.0  # times the tail: nothing is extrapolated here, so other wafers get room
-_IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
-_SIGMAS_IN_98_PERCENT = 4.65  # of a bell curve
 
 
 class GoodScores:
@@ -42,13 +40,11 @@ class GoodScores:
         return below, below + (above - below) * (rank % 1), above
 
 
-def with_ranges(
-    limits: Limits, scores: Floats, good: Flags, bad: Flags, fitted: Flags, pat: float | None
-) -> Limits:
+def with_ranges(limits: Limits, scores: Floats, good: Flags, bad: Flags, fitted: Flags) -> Limits:
     """From the `good` chips, and the `bad` ones that the limits let through."""
     low, high = limits.range_low.copy(), limits.range_high.copy()
     is_open = np.isinf([limits.low, limits.high]) & ~fitted
-    tests = np.flatnonzero(is_open.any(axis=0) | (pat is not None))
+    tests = np.flatnonzero(is_open.any(axis=0))
     if not (len(tests) and good.any()):
         return limits
     readings, failed = GoodScores(scores, good, tests), scores[np.ix_(bad, tests)]
@@ -59,26 +55,9 @@ def with_ranges(
     ):
         reach = _reach(readings, median, sign, sides, other_limit, failed)
         reach[~opened] = np.inf
-        if pat is not None:
-            reach = np.fmin(reach, pat * _robust_sigma(readings))
         # fmin, since NaN stands for a test that no good chip has.
         bounds[tests] = sign * np.fmin(sign * bounds[tests], sign * median + reach)
     return replace(limits, range_low=low, range_high=high)
-
-
-def too_coarse_for_pat(scores: Floats, good: Flags) -> Flags:
-    return np.isinf(_robust_sigma(GoodScores(scores, good, np.arange(scores.shape[1]))))
-
-
-def _robust_sigma(readings: GoodScores) -> Floats:
-    """Infinite where the middle half of the chips read alike, or one step would reject a chip."""
-    (_, first, above_first), (below_third, third, _) = readings.around(0.25), readings.around(0.75)
-    sigma = (third - first) / _IQR_PER_SIGMA
-    # Where a quartile is also the median, the IQR shows the resolution more than the spread.
-    lowest, median, highest = (readings.around(share)[1] for share in (0.01, 0.5, 0.99))
-    wide = np.maximum(sigma, (highest - lowest) / _SIGMAS_IN_98_PERCENT)
-    sigma = np.where((median == first) | (median == third), wide, sigma)
-    return np.where(above_first < below_third, sigma, np.inf)
 
 
 def _reach(

@@ -69,8 +69,9 @@ def _fill_chance_holes(
     depths, borders = away.min(axis=1), good[anchors][away.argmin(axis=1)]
     covered = max(radius - np.linalg.norm(steps) / 2, radius / 2)  # a hole may lie between cells
     is_open = (depths > covered).reshape((side,) * tests)
-    holes, count = ndimage.label(ndimage.binary_fill_holes(~is_open) & is_open)
-    for number in range(1, count + 1):
+    holes = np.zeros(is_open.shape, np.int32)
+    ndimage.label(ndimage.binary_fill_holes(~is_open) & is_open, output=holes)
+    for number in range(1, holes.max() + 1):
         hole = np.flatnonzero(holes == number)
         deepest = cells[hole[depths[hole].argmax()]]
         if borders[hole].mean() >= _GOOD_BORDER and _is_chance(points, deepest):

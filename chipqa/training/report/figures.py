@@ -8,7 +8,7 @@ import numpy as np
 
 from chipqa.core.chips import Chips
 from chipqa.core.errors import parameter
-from chipqa.training.evaluation import hold_out, sample_rows
+from chipqa.training.evaluation import sample_rows
 from chipqa.training.options import Options
 from chipqa.training.report import curves
 from chipqa.training.report.boundaries import PlotPlane, boundary_figure, comparison_figure
@@ -46,10 +46,11 @@ class Figures:
         evaluation, tradeoff = self._artifact.evaluation, self._tradeoff
         if not (tradeoff and evaluation and evaluation.escape_rate):
             return
+        escapes = (evaluation.latent and evaluation.latent.escape_rate) or evaluation.escape_rate
         yield plot_section(
             "Escapes against overkill",
             "On unseen chips, with log axes. The numbers along the curve are thresholds.",
-            tradeoff_figure(tradeoff, evaluation.overkill, evaluation.escape_rate),
+            tradeoff_figure(tradeoff, evaluation.overkill, escapes),
         )
         caption = f"On the same chips. Train with {parameter('threshold')} to choose another."
         yield section("Other thresholds", caption, threshold_table(tradeoff))
@@ -123,9 +124,7 @@ def _tradeoff(run: TrainingRun) -> Tradeoff | None:
     """On the chips that the risk figures count: for a guarantee, only the bad ones held out."""
     if (unseen := run.unseen) is None:
         return None
-    rate = run.options.max_escape_rate
-    bad = hold_out(unseen.good, rate) if rate and run.held_out else ~unseen.good
-    good, bad = unseen.rows & unseen.good, unseen.rows & bad
+    good, bad = unseen.rows & unseen.good, unseen.rows & run.counted_bad
     if not (good.any() and bad.any()):
         return None
-    return Tradeoff.of(run.artifact.model, unseen.decisions, good, bad)
+    return Tradeoff.of(run.artifact.model, unseen.decisions, good, bad, run.counted_name)

@@ -51,7 +51,8 @@ def _card(test: Profile, limits: LimitConfig, rank: Rank, weight: float | None) 
     facts = [f"{sum(histogram.good):,} good, {sum(histogram.bad):,} bad"]
     facts += [f"catches {rank.caught:,}"] if rank.caught else []
     facts += [f"weight {weight:.0%}"] if weight and weight >= _LEAST_WEIGHT else []
-    facts += [f"Cpk {rank.cpk:.2f}"] if rank.cpk is not None and rank.cpk < LOW_CPK else []
+    if rank.cpk is not None and rank.cpk < LOW_CPK:
+        facts.append(f"Cpk {rank.cpk:.2f}, {rank.cpk_side} side")
     shapes = [
         _bars(histogram.good, _TOP - _AXIS, GOOD),
         _bars(histogram.bad, _BOTTOM - _AXIS, BAD),

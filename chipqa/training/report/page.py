@@ -10,7 +10,7 @@ from chipqa.training.report.figures import Figures
 from chipqa.training.report.histograms import histograms_section
 from chipqa.training.report.markup import Html, each, fill, joined, section
 from chipqa.training.report.plot_style import house_style
-from chipqa.training.report.ranking import ranking_section
+from chipqa.training.report.ranking import part_average_sections, ranking_section
 from chipqa.training.report.results import Judged, decisions_table
 from chipqa.training.report.screen import screen_sections
 from chipqa.training.report.wafers import wafer_sections
@@ -45,6 +45,7 @@ def _sections(run: TrainingRun) -> Iterator[Html]:
     rows = each("<tr><th>{}</th><td>{}</td></tr>", facts(run.artifact, run))
     yield section("Training", "", fill('<table class="facts">{}</table>', rows))
     yield from screen_sections(run)
+    yield from part_average_sections(run.artifact)
     yield from figures.of_chips()
     yield ranking_section(run.artifact)
     yield histograms_section(run.artifact)
@@ -61,7 +62,7 @@ def _risk_section(run: TrainingRun, judged: Judged) -> Html:
     figures = fill(
         "<dl>{}</dl>", each("<div><dt>{}</dt><dd><b>{}</b>{}</dd></div>", risks(run.artifact))
     )
-    return section(title, caption, figures, decisions_table(judged), wide=True)
+    return section(title, caption, figures, decisions_table(run, judged), wide=True)
 
 
 def verdict(run: TrainingRun, live_version: str | None, promote_command: str) -> Html:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from chipqa.core.text import counted
-from chipqa.store.artifact import Artifact, Profile
+from chipqa.core.text import counted, percent
+from chipqa.store.artifact import Artifact, Profile, Rank
 from chipqa.training.report.markup import Html, fill, section, table
+from chipqa.training.summary import part_average_rows
 
 _OPEN_ROWS = 20  # the others are a click away
 LOW_CPK = 1.33  # the usual least for a capable process
@@ -13,10 +14,12 @@ _HEADINGS = [
     *("Failures caught", "Weight in the fit"),
 ]
 _CAPTION = (
-    "The most useful first. A failure counts for the first test whose limit it breaks. The weight "
-    "is the test's share of what the fit gains in log loss. Cpk is of the good chips, and is "
-    f"marked below {LOW_CPK}. The ranking does not say which tests could be dropped: under stop "
-    "on fail every catch looks unique, and a test that caught nothing here may on the next wafer."
+    "The most useful first. A failure counts for the first test whose limit it breaks, or for the "
+    "one that failed it without a reading. The weight is the test's share of what the fit gains in "
+    "log loss. Cpk is of all readings, failing ones too, by their overall standard deviation (some "
+    f"call that Ppk); it names its side, and is marked below {LOW_CPK}. A limit of 0 that readings "
+    "cannot cross has none. The ranking does not say which tests could be dropped: under stop on "
+    "fail every catch looks unique, and a test that caught nothing here may on the next wafer."
 )
 
 
@@ -41,6 +44,17 @@ def ranking_section(artifact: Artifact) -> Html:
     return section("Tests", _CAPTION, *tables, wide=True)
 
 
+def part_average_sections(artifact: Artifact) -> Iterator[Html]:
+    if cost := artifact.part_average:
+        caption = (
+            f"Together they reject {percent(cost.overkill)} of unseen good chips. A chip that "
+            "breaks several counts for each. No limit lies beyond the spec."
+        )
+        headings = ["Test", "Low limit", "High limit", "Overkill", "Against the formula"]
+        limits = table(headings, part_average_rows(artifact, cost))
+        yield section("Part average limits", caption, limits, wide=True)
+
+
 def _table(rows: list[list[str]]) -> Html:
     return table(_HEADINGS, rows, "figures ranking")
 
@@ -57,19 +71,22 @@ def _rows(artifact: Artifact) -> Iterator[list[str]]:
             test.unit or "",
             "fitted" if share is not None else "required" if limits.required else "optional",
             *bounds,
-            _cpk(rank.cpk),
-            _bar(f"{rank.caught:,}", rank.caught / (most_caught or 1)) if any(bounds) else "",
+            _cpk(rank),
+            _bar(f"{rank.caught:,}", rank.caught / (most_caught or 1))
+            if rank.caught or any(bounds)
+            else "",
             "" if share is None else _bar(f"{share:.1%}", share),
         ]
 
 
-def _cpk(cpk: float | None) -> str:
-    if cpk is None:
+def _cpk(rank: Rank) -> str:
+    if (cpk := rank.cpk) is None:
         return ""
     text = f"{cpk:.2f}" if abs(cpk) < 100 else f"{cpk:.3g}"
-    return fill("<mark>{}</mark>", text) if cpk < LOW_CPK else text
+    figure = fill("<mark>{}</mark>", text) if cpk < LOW_CPK else text
+    return fill('{} <small class="side">{}</small>', figure, rank.cpk_side)
 
 
 def _bar(text: str, length: float) -> str:
-    percent = round(100 * length)
-    return fill('<span class="bar" style="--to: {}%">{}</span>', percent, text) if percent else text
+    width = round(100 * length)
+    return fill('<span class="bar" style="--to: {}%">{}</span>', width, text) if width else text

@@ -49,6 +49,8 @@ class Judged:
         if unseen := run.unseen:
             which = "Each chip" if unseen.rows.all() else f"Each of {unseen.rows.sum():,} chips"
             how = f"{which} was decided by a model made without it."
+            if run.held_out:
+                how += f" All bad chips are drawn; the escape rate is of the {run.counted_name}."
             return cls(unseen.decisions, chips.good, unseen.rows, how)
         how = "The model has seen these chips, so its decisions flatter it."
         return cls(
@@ -62,10 +64,14 @@ class Judged:
         return np.where(self.good, of_good, of_bad)
 
 
-def decisions_table(judged: Judged) -> Html:
-    """Good and bad chips, by the reason for their decision."""
+def decisions_table(run: TrainingRun, judged: Judged) -> Html:
+    """Each kind of chip, by the reason for its decision."""
+    bad, counted = ~judged.good, run.counted_bad
+    kinds = {"Good chips": judged.good, run.counted_name.capitalize(): counted}
+    if run.latent is not None:
+        kinds["Failed by the tester"] = bad & ~run.latent
     rows = []
-    for name, members in (("Good chips", judged.good), ("Bad chips", ~judged.good)):
+    for name, members in kinds.items():
         counts = np.bincount(judged.decisions.reasons[judged.rows & members], minlength=len(Reason))
         rows.append([name, *(f"{counts[reason]:,}" for reason in _DECISIONS)])
     return table(["", *_DECISIONS.values()], rows)

@@ -31,12 +31,13 @@ class Tradeoff:
     of_bad: Floats
     threshold: float
     retest_band: float
+    bad_name: str
 
     @classmethod
-    def of(cls, model: Model, decisions: Decisions, good: Flags, bad: Flags) -> Self:
+    def of(cls, model: Model, decisions: Decisions, good: Flags, bad: Flags, bad_name: str) -> Self:
         probabilities = np.nan_to_num(decisions.probabilities, nan=-1.0)
         of_good, of_bad = np.sort(probabilities[good]), np.sort(probabilities[bad])
-        return cls(of_good, of_bad, model.threshold, model.retest_band)
+        return cls(of_good, of_bad, model.threshold, model.retest_band, bad_name)
 
     def counts(self, thresholds: Floats) -> tuple[Indices, Indices]:
         """The good chips rejected and the bad chips accepted, at each threshold."""
@@ -67,7 +68,7 @@ def threshold_table(tradeoff: Tradeoff) -> Html:
         rows.append([fill("<b>{}</b>", cell) for cell in row] if is_own else row)
         if rejected == len(tradeoff.of_good) and not accepted and threshold >= tradeoff.threshold:
             break  # no chip is left to reject
-    return table(["Threshold", "Escapes (bad chips)", "Overkill (good chips)"], rows)
+    return table(["Threshold", f"Escapes ({tradeoff.bad_name})", "Overkill (good chips)"], rows)
 
 
 def tradeoff_figure(tradeoff: Tradeoff, overkill: Estimate, escapes: Estimate) -> Figure:
@@ -93,6 +94,7 @@ def tradeoff_figure(tradeoff: Tradeoff, overkill: Estimate, escapes: Estimate) -
         label=f"{_exact(tradeoff.threshold)}, with 95% intervals",
     )
     _set_rate_axes(axes, len(tradeoff.of_good), len(tradeoff.of_bad))
+    axes.set(xlabel="overkill: good chips rejected", ylabel=f"{tradeoff.bad_name} accepted")
     _label_thresholds(axes, tradeoff)
     drawing.legend(loc="upper right", ncols=2, borderaxespad=0)
     return drawing
@@ -113,7 +115,6 @@ def _set_rate_axes(axes: Axes, good: int, bad: int) -> None:
         axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
         axis.set_minor_locator(NullLocator())
     axes.grid(color="#eceef1")
-    axes.set(xlabel="overkill: good chips rejected", ylabel="escapes: bad chips accepted")
 
 
 def _label_thresholds(axes: Axes, tradeoff: Tradeoff) -> None:
@@ -138,9 +139,10 @@ def probability_figure(tradeoff: Tradeoff) -> Figure:
 
     drawing = figure()
     axes, tallest = drawing.subplots(), 10
-    for values, name, colour in zip(logits, ("good", "bad"), (GOOD, BAD), strict=True):
+    names = "good chips", tradeoff.bad_name
+    for values, name, colour in zip(logits, names, (GOOD, BAD), strict=True):
         counts = np.histogram(values, edges)[0]
-        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.55, label=f"{name} chips")
+        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.55, label=name)
         tallest = max(tallest, counts.max())
     label = f"threshold {_exact(tradeoff.threshold)}"
     axes.axvline(line[0], color=INK, linestyle="--", linewidth=1, label=label)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from chipqa.core.arrays import Floats
-from chipqa.store.artifact import Evaluation, Profile, Rank, Sample, Training
+from chipqa.store.artifact import Evaluation, PartAverageCost, Profile, Rank, Sample, Training
 from service.api.errors import ApiError
 from service.api.registry import Served
 from service.api.schemas import ModelChoice
@@ -57,6 +57,7 @@ class Description(Overview):
     limits: Bounds = Field(description="Beyond these, out_of_spec.")
     typical: dict[str, float] = Field(description="The scores of a real, central good chip.")
     ranking: list[Rank] = Field(description="The most useful test first.")
+    pat: PartAverageCost | None = Field(description="Static part average limits, and their cost.")
 
 
 class Models(BaseModel):
@@ -96,6 +97,7 @@ async def model(state: StateOf, choice: Chosen) -> Description:
         limits=_bounds(model.tests, model.limits.low, model.limits.high),
         typical={test: score for test, score in typical if isfinite(score)},
         ranking=artifact.ranking,
+        pat=artifact.part_average,
     )
 
 

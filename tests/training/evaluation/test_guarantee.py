@@ -18,8 +18,8 @@ def test_the_chips_needed():
 def test_too_few_bad_chips_are_refused_with_the_number_and_a_rate_that_works():
     good = np.arange(200) >= 60
     with pytest.raises(InputError, match=r"needs 299 bad chips.* are 60.* 0\.0582 or more"):
-        hold_out(good, 0.01)
-    assert hold_out(good, 0.0582).sum() == 50
+        hold_out(~good, 0.01)
+    assert hold_out(~good, 0.0582).sum() == 50
 
 
 @given(st.integers(59, 2_000), st.floats(0.05, 0.5))
@@ -45,7 +45,7 @@ def test_certainty_about_bad_chips_is_an_error():
 
 def test_held_out_chips_move_nothing_but_the_threshold():
     scores, good, _ = ring(200)
-    moved = np.where(hold_out(good, 0.1)[:, None], 0.8 * scores, scores)
+    moved = np.where(hold_out(~good, 0.1)[:, None], 0.8 * scores, scores)
     options = {"degree": None, "regularization": None, "max_escape_rate": 0.1}
     first, second = (trained(x, good, **options).artifact for x in (scores, moved))
     assert (first.theta, first.feature_map) == (second.theta, second.feature_map)

@@ -28,7 +28,13 @@ def test_the_guard_and_the_retest_band_count_as_rejects():
     reasons = np.array([accept, accept, retest, outside, accept, below, beyond], np.uint8)
     probabilities = np.array([0.9, 0.8, 0.55, np.nan, 0.85, 0.2, np.nan])
     good = np.arange(7) < 4
-    figures = evaluate("by hand", Decisions(reasons, probabilities, np.full(7, -1)), good, ~good)
+    figures = evaluate(
+        "by hand",
+        Decisions(reasons, probabilities, np.full(7, -1)),
+        good,
+        good & False,
+        good & False,
+    )
     assert figures.escape_rate.value == 1 / 3
     assert figures.overkill.value == 2 / 4
     assert figures.dppm.value == pytest.approx(1e6 / 3)
@@ -43,6 +49,11 @@ def test_the_guard_and_the_retest_band_count_as_rejects():
 def test_the_counted_bad_chips_stand_for_all_bad_chips():
     good, accepted = np.arange(100) < 80, np.arange(100) < 81
     decisions = Decisions((~accepted).astype(np.uint8), accepted * 0.9, np.full(100, -1))
-    figures = evaluate("", decisions, good, counted_bad=~good & (np.arange(100) < 90))
+    held = ~good & (np.arange(100) < 90)
+    figures = evaluate("", decisions, good, held, in_fit=~good & ~held)
     assert figures.escape_rate.value == 0.1
     assert figures.dppm.value == pytest.approx(1e6 * 2 / 82)
+    # The last five are the tester's own rejects, which stand for no others.
+    figures = evaluate("", decisions, good, held, in_fit=~(good | held) & (np.arange(100) < 95))
+    assert figures.escape_rate.value == pytest.approx(1.5 / 20)
+    assert figures.dppm.value == pytest.approx(1e6 * 1.5 / 81.5)

@@ -3,7 +3,7 @@ import pytest
 
 from chipqa.core.specs import TestSpec
 from chipqa.model.limits import Limits
-from chipqa.training.inputs import too_coarse_for_pat, with_ranges
+from chipqa.training.inputs import with_ranges
 
 SHAPES = {
     "normal": lambda random, shape: random.normal(size=shape),
@@ -13,10 +13,10 @@ SHAPES = {
 }
 
 
-def ranges(scores, good=None, pat=None, fitted=False):
+def ranges(scores, good=None):
     good = np.ones(len(scores), bool) if good is None else good
     limits = Limits.of(list(map(TestSpec, [str(test) for test in range(scores.shape[1])])))
-    found = with_ranges(limits, scores, good, ~good, np.full(scores.shape[1], fitted), pat)
+    found = with_ranges(limits, scores, good, ~good, np.zeros(scores.shape[1], bool))
     return found.range_low, found.range_high
 
 
@@ -41,26 +41,3 @@ def test_the_range_stops_short_of_bad_chips():
     scores = np.random.default_rng(0).normal(100, 1, (300, 1))
     scores[0] = 120
     assert 103 < ranges(scores, np.arange(300) > 0)[1] < 120
-
-
-def test_part_average_limits_are_aec_q001s():
-    scores = np.random.default_rng(0).gamma(4, size=(501, 3))
-    scores[:100, 2] = np.nan
-    first, median, third = np.nanquantile(scores, [0.25, 0.5, 0.75], axis=0)
-    low, high = ranges(scores, pat=4.0, fitted=True)
-    assert low == pytest.approx(median - 4 * (third - first) / 1.35)
-    assert high == pytest.approx(median + 4 * (third - first) / 1.35)
-
-
-def test_quartiles_one_step_apart_are_not_taken_for_the_spread():
-    scores = np.repeat([192.0, 200, 201, 208, 209, 280], [10, 337, 209, 106, 38, 1])[:, None]
-    low, high = ranges(scores, pat=6.0, fitted=True)
-    assert scores[(scores < low) | (scores > high)].tolist() == [280]
-
-
-def test_a_test_with_few_values_gets_no_part_average_limits_that_one_step_would_break():
-    random = np.random.default_rng(0)
-    scores = np.column_stack([random.poisson(0.1, 400), random.integers(3, size=400)]) * 1.0
-    low, high = ranges(scores, pat=6.0, fitted=True)
-    assert too_coarse_for_pat(scores, np.ones(400, bool)).tolist() == [True, False]
-    assert ((low <= scores) & (scores <= high)).all()

@@ -43,12 +43,15 @@ def test_limits_alone_get_a_true_table_and_no_boundary():
     page, _ = page_of(chips_of(scores, good, [replace(spec, unit="mV") for spec in specs]))
     assert "<img" not in page
     caught = (np.abs(scores) > 2).sum(axis=0)
-    cpks = (2 - np.abs(scores[good].mean(axis=0))) / (3 * scores[good].std(axis=0, ddof=1))
+    means, sigmas = np.nanmean(scores, axis=0), np.nanstd(scores, axis=0, ddof=1)
+    sides = np.where(means < 0, "low", "high")
+    cpks = [
+        f"{cpk:.2f} {side}" for cpk, side in zip((2 - abs(means)) / 3 / sigmas, sides, strict=True)
+    ]
     table = rows(sections(page)["Tests"])
     assert [int(row[7]) for row in table] == sorted(caught, reverse=True)
     assert sorted(row[1:] for row in table) == [
-        [f"test{n + 1}", "mV", "required", "-2", "2", f"{cpks[n]:.2f}", str(caught[n]), ""]
-        for n in range(4)
+        [f"test{n + 1}", "mV", "required", "-2", "2", cpks[n], str(caught[n]), ""] for n in range(4)
     ]
     assert rows(sections(page)["Risk on unseen chips"])[1][:3] == [
         "Bad chips",
