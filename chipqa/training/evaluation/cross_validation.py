@@ -27,12 +27,14 @@ def deal_folds(chips: Chips, rare: Flags) -> Folds:
     """Every fold gets its share of the `rare` chips: the bad ones that the fit learns from."""
     most = 10 if len(chips) < _FEW_CHIPS else 5
     units = chip_names(chips.identity, chips.own_verdicts.bad)  # which stay in one fold
-    for held_out, fields in (
-        ("lots", ["lot"]),
-        ("wafers", ["lot", "wafer"]),
-        ("files", ["datalog"]),
+    lots, wafers = chips.identity.numbered_by("lot"), chips.identity.numbered_by("lot", "wafer")
+    # Some testers add the time to a lot's name, so that each wafer seems to be a lot.
+    lots_are_wafers = "wafer" in chips.identity and lots.max() == wafers.max()
+    for held_out, groups in (
+        ("wafers" if lots_are_wafers else "lots", lots),
+        ("wafers", wafers),
+        ("files", chips.identity.numbered_by("datalog")),
     ):
-        groups = chips.identity.numbered_by(*fields)
         if groups.max() + 1 >= _FEWEST_GROUPS and not _sorted_by_verdict(groups, chips.good):
             first = groups[np.unique(units, return_index=True)[1]][units]
             # A few ids seen in an earlier file are retests; where most are, the ids restart.

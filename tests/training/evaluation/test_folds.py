@@ -27,6 +27,7 @@ def stay_together(folds, groups):
         ({"lot": ROWS // 200, "wafer": ROWS // 50}, "lots", 200),
         ({"lot": ROWS // 300, "wafer": ROWS // 150 % 2, "file": ROWS // 10}, "wafers", 150),
         ({"wafer": ROWS // 300, "file": ROWS // 100, "chip_id": ROWS % 100}, "files", 100),
+        ({"lot": ROWS // 200, "wafer": ROWS // 200}, "wafers", 200),
         ({"file": ROWS // 300}, None, 1),
     ],
 )
