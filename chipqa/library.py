@@ -76,12 +76,13 @@ def train(chips: Chips | Source, **options: Unpack[TrainKeywords]) -> "TrainedMo
     settings: dict[str, Any] = dict(options)
     reading = {f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
     checked = Options(**settings)
+    arguments = [_shown(chips), *(f"{name}={_shown(value)}" for name, value in options.items())]
     if isinstance(chips, Chips):
         _refuse_reading(reading)
     else:
         chips = read_to_train(chips, _read_options(reading))
     run = trainer.train(chips, checked)
-    return TrainedModel(run.artifact, run)
+    return TrainedModel(run.artifact, run, f"chipqa.train({', '.join(arguments)})")
 
 
 def load(
@@ -92,8 +93,10 @@ def load(
 
 
 class TrainedModel:
-    def __init__(self, artifact: Artifact, run: "TrainingRun | None" = None) -> None:
-        self.artifact, self._run = artifact, run
+    def __init__(
+        self, artifact: Artifact, run: "TrainingRun | None" = None, call: str = ""
+    ) -> None:
+        self.artifact, self._run, self._call = artifact, run, call
 
     @property
     def version(self) -> str:
@@ -128,7 +131,14 @@ class TrainedModel:
         from chipqa.training.saving import save
 
         how = f"model.save({str(folder)!r}, name={name!r}, promote=True)"
-        return save(self.artifact, self._run, Repository(Path(folder), name), how, promote=promote)
+        return save(
+            self.artifact,
+            self._run,
+            Repository(Path(folder), name),
+            self._call,
+            how,
+            promote=promote,
+        )
 
     def __repr__(self) -> str:
         from chipqa.training.summary import as_text, row
@@ -188,6 +198,16 @@ class Screened:
     ) -> list[Path]:
         """A held wafer gets none, and loses any that it had, unless `force` releases it."""
         return write_maps(self._screening, Path(folder), map_format, device, force=force)
+
+
+def _shown(value: object) -> str:
+    """An argument for the report. A table goes by its type."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, PathLike):
+        return repr(str(value))
+    is_plain = value is None or isinstance(value, str | int | float | dict)
+    return repr(value) if is_plain else f"<{type(value).__name__}>"
 
 
 def _read_options(keywords: Any) -> ReadOptions:

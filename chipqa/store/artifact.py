@@ -97,19 +97,22 @@ class CalibrationBin(Section):
 
 
 class Latent(Section):
-    """The chips that the tester passed and that failed later."""
+    """The chips that the tester passed and that failed later. The wafer step counts here too."""
 
     chips: int
     stopped: int
     in_fit: int  # more of them, not counted: under a guarantee, only those held out are
     escape_rate: Estimate | None  # None when there are none
+    overkill: Estimate
+    dppm: Estimate | None
     auc: float | None
+    stopped_by_wafer_step: int  # of those `stopped`
     stopped_by_limits: int  # what the spec limits would do alone
     overkill_by_limits: float
 
 
 class Evaluation(Section):
-    """Out-of-sample figures, through the whole decision path."""
+    """Out-of-sample figures of the chip step, over all bad chips."""
 
     method: str
     good: int

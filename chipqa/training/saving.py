@@ -21,19 +21,25 @@ def save(
     artifact: Artifact,
     run: TrainingRun | None,
     repository: Repository,
+    command: str,
     how_to_promote: str,
     *,
     promote: bool,
 ) -> Saved:
-    """With no `run` to say whether it passed its checks, it goes live only when asked."""
+    """With no `run` to say whether it passed its checks, it goes live only when asked.
+
+    A version keeps its first report, which may have been filed.
+    """
+    version = artifact.version
+    report_path = repository.path(version).with_suffix(".html")
     # The report is drawn and written first, so that no version goes live without one.
-    report, version = run and Report(run), artifact.version
+    report = Report(run, command) if run and not report_path.exists() else None
     path = repository.save(artifact)
 
     def write_report() -> None:
         if report:
             page = report.page(repository.name, repository.readable_live_version(), how_to_promote)
-            write_atomically(path.with_suffix(".html"), page.encode())
+            write_atomically(report_path, page.encode())
 
     write_report()
     if promote or (run and run.objection is None):
@@ -41,4 +47,4 @@ def save(
         write_report()
     else:
         live = repository.live_version() == version
-    return Saved(version, path, path.with_suffix(".html") if report else None, live)
+    return Saved(version, path, report_path if run else None, live)

@@ -92,13 +92,14 @@ def risks(artifact: Artifact) -> list[Risk]:
     evaluation = artifact.evaluation
     if evaluation is None:
         return []
-    latent = evaluation.latent
+    latent, options = evaluation.latent, artifact.training.options
+    screens = (options.get("screen"), options.get("dpat")) != (None, None)
     found = list(
-        _latent_risks(evaluation, latent) if latent else _plain_risks(artifact, evaluation)
+        _latent_risks(evaluation, latent, screens) if latent else _plain_risks(artifact, evaluation)
     )
-    if evaluation.dppm:
+    if dppm := (latent or evaluation).dppm:
         meaning = "bad chips in a million accepted"
-        found.append(_risk("DPPM", evaluation.dppm, "{:,.0f}".format, meaning))
+        found.append(_risk("DPPM", dppm, "{:,.0f}".format, meaning))
     elif evaluation.bad:
         found.append(Risk("DPPM", "none", "no chip was accepted"))
     if artifact.model.fitted and evaluation.bad and evaluation.calibration:
@@ -117,20 +118,22 @@ def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
     yield _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
 
 
-def _latent_risks(evaluation: Evaluation, latent: Latent) -> Iterator[Risk]:
+def _latent_risks(evaluation: Evaluation, latent: Latent, screens: bool) -> Iterator[Risk]:
     if latent.escape_rate:
         which = "that the tester passed and that failed later"
         which += f" (those held out, of {latent.chips + latent.in_fit:,})" * bool(latent.in_fit)
+        how = f", {latent.stopped_by_wafer_step:,} by the wafer step" * screens
         yield Risk(
             "Latent",
             f"{latent.stopped:,} of {latent.chips:,}",
-            f"chips {which} are stopped; limits alone stop {latent.stopped_by_limits:,}",
+            f"chips {which} are stopped{how}; limits alone stop {latent.stopped_by_limits:,}",
         )
         meaning = "of those latent failures are accepted"
         yield _risk("Escape rate", latent.escape_rate, percent, meaning)
     else:
         yield Risk("Escape rate", "unknown", "as no chip that the tester passed has failed later")
-    overkill = _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
+    meaning = "of good chips are rejected" + " by either step" * screens
+    overkill = _risk("Overkill", latent.overkill, percent, meaning)
     alone = f"; limits alone reject {percent(latent.overkill_by_limits)}"
     yield overkill._replace(detail=overkill.detail + alone)
     yield from _unexplained(evaluation, has_fit=False)

@@ -1,6 +1,7 @@
 """Training from end to end: chips and options in, an artifact out."""
 
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 
 import numpy as np
 from pydantic import JsonValue
@@ -9,11 +10,10 @@ from threadpoolctl import threadpool_limits
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.specs import NO_TEST
 from chipqa.core.text import counted, listed
-from chipqa.model.decision import Decisions, Model, Reason
+from chipqa.model.decision import Model
 from chipqa.model.tester import TesterRules
-from chipqa.store.artifact import Artifact, Evaluation, Source, Training, model_sections
+from chipqa.store.artifact import Artifact, Source, Training, model_sections
 from chipqa.store.section import pack
 from chipqa.training import evaluation, inputs
 from chipqa.training.attempts import Attempt, NothingToFitError, limits_only, with_regression
@@ -21,6 +21,7 @@ from chipqa.training.builder import Builder
 from chipqa.training.inheritance import Parent
 from chipqa.training.inputs import LeftOut
 from chipqa.training.options import Options
+from chipqa.training.risk_figures import risk_figures
 from chipqa.training.selection import Progress, Selection
 from chipqa.training.wafer import WaferFit, fit_wafer_step, taken_as_good
 
@@ -41,7 +42,7 @@ class TrainingRun:
     left_out: list[LeftOut]  # of the fit, for a gap
     latent: Flags | None  # None without later verdicts
     held: Flags  # bad chips kept from the fit for `max_escape_rate`
-    unseen: evaluation.Unseen | None  # what the evaluation was made from
+    unseen: evaluation.Unseen | None  # what the stated figures were counted from
     wafer: WaferFit
     objections: list[str]  # why it should not go live unasked, to follow "Held back because"
 
@@ -84,7 +85,9 @@ def train(
     chips = taken_as_good(chips, options)
     given, (chips, no_outcome) = chips, inputs.usable(chips)
     options = replace(options, fits_all_tests=bool(chips.reading.named))
-    inputs.part_average_tests(chips.tests, options.pat_tests)  # a wrong name is refused at once
+    if options.pat_tests:
+        named = compress(chips.tests, inputs.part_average_tests(chips.tests, options.pat_tests))
+        options = replace(options, pat_tests=[test.name for test in named])
     limits = inputs.spec_limits(chips)
     limits = parent.passed_on(limits, chips) if parent else limits
     builder = Builder(chips, options, limits, inputs.passes_limits(limits, chips.scores), parent)
@@ -145,7 +148,7 @@ def _finish(
     label = chips.label if chips.label.column else chips.truth
     fit, unseen = attempt.selection and attempt.selection.fit, attempt.unseen
     own = model.decide(chips.scores)
-    figures, part_average = _figures(builder, attempt, own, _emptied(given)), None
+    part_average = None
     if options.pat is not None:
         part_average = evaluation.part_average_cost(
             chips, builder.in_spec, builder.pat_tests, options.pat, unseen
@@ -156,6 +159,9 @@ def _finish(
     profiles = evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good))
     decided = (unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec))
     wafer = fit_wafer_step(given, model, options, progress)
+    if unseen and builder.latent is not None:
+        unseen = unseen.with_outliers(wafer.rejected[inputs.is_usable(given)])
+    figures = risk_figures(builder, attempt, unseen, own, given)
     artifact = Artifact(
         **model_sections(model),
         covariance=pack(fit.covariance if fit else builder.constant_variance()),
@@ -211,42 +217,6 @@ def _tester_rules(builder: Builder, model: Model, given: Chips) -> TesterRules:
     asks_more = bool(model.fitted) or options.pat is not None
     by_default = "reject" if asks_more and rules.unmeasured != "accept" else rules.unmeasured
     return replace(rules, unmeasured=options.unmeasured or by_default)
-
-
-def _figures(builder: Builder, attempt: Attempt, own: Decisions, emptied: int) -> Evaluation | None:
-    unseen, selection, held = attempt.unseen, attempt.selection, attempt.held
-    if unseen is None:
-        return None
-    method, groups, rows = unseen.method, unseen.folds.groups, unseen.rows
-    if selection and selection.paths:
-        method += ", search " + (
-            "repeated in each fold" if selection.repeats_search else "not repeated in folds"
-        )
-    method += f"; escapes on the held-out {builder.target_name}s" * bool(held.any())
-    in_fit = (builder.targets & ~held & held.any())[rows]
-    figures = evaluation.evaluate(method, *unseen.among(), held[rows], in_fit, groups)
-
-    unexplained = ~unseen.good & (evaluation.catching_tests(builder.chips, own) == NO_TEST)
-    latent = None
-    if builder.latent is not None:
-        latent = evaluation.latent_figures(*unseen.among(), builder.latent[rows], in_fit, groups)
-        unexplained &= ~builder.latent
-    gaps = unexplained & (own.reasons == Reason.no_measurement)
-    counts = {
-        "unexplained": int(unexplained.sum()) + emptied,
-        "stopped_by_gaps": int(gaps.sum()) + emptied,
-    }
-    return figures.model_copy(update={"latent": latent, **counts})
-
-
-def _emptied(given: Chips) -> int:
-    """The failed chips whose only scores were on excluded tests.
-
-    Where the tester does not datalog every die, they cannot be told from those that it skipped.
-    """
-    excluded = {test for test, _ in given.reading.settled} - {test.name for test in given.tests}
-    unmeasured, own = ~given.measured, given.own_verdicts
-    return int((unmeasured & own.bad).sum()) if excluded and not own.good[unmeasured].any() else 0
 
 
 def _limit_notes(broken: list[inputs.BrokenLimit]) -> list[str]:

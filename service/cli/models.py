@@ -89,7 +89,7 @@ def _version(repository: Repository, version: str) -> dict[str, Any]:
     rates = {
         "escape_rate": risk and risk.escape_rate,
         "latent_escape_rate": risk and risk.latent and risk.latent.escape_rate,
-        "overkill": risk and risk.overkill,
+        "overkill": risk and (risk.latent or risk).overkill,
     }
     for name, rate in rates.items():
         row[name] = rate.value if rate else None

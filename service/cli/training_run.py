@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -33,7 +34,8 @@ def train_and_save(
     run = trainer.train(chips, options, progress, parent)
     progress("drawing the report")
     command = promote_command(repository, run.artifact.version)
-    saved = save(run.artifact, run, repository, command, promote=promote)
+    typed = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
+    saved = save(run.artifact, run, repository, typed, command, promote=promote)
     if as_json:
         print(json.dumps({"model": repository.name} | _as_object(run, saved)))
     else:

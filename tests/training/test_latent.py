@@ -83,6 +83,17 @@ def test_a_useful_share_goes_live_and_next_to_none_does_not():
     assert "latent failures; raise the threshold" in objection
 
 
+def test_the_wafer_step_counts_towards_the_latent_failures_and_not_the_released_fields():
+    chips, latent = product(lambda _: 0.002, limit=99)
+    chips.scores[latent, 0] += 9
+    page, run = page_of(chips, dpat=6)
+    stated, count = run.artifact.evaluation, int(latent.sum())
+    assert stated.latent.stopped == count
+    assert stated.latent.stopped_by_wafer_step == round(stated.escape_rate.value * count) > 0
+    assert rows(sections(page)["Risk on unseen chips"])[1][:2] == ["Latent failures", "0"]
+    assert run.objection is None
+
+
 def test_a_fit_that_stops_few_says_how_to_stop_more():
     run = train(product(leaky)[0], Options(**PLANE, threshold=0.01))
     assert run.objection is None

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from chipqa.core.chips import Reading
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
+from chipqa.core.verdicts import Verdicts
 from chipqa.files.reading import read_to_train
 from chipqa.training.options import Options
 from chipqa.training.summary import remarks
@@ -198,7 +199,10 @@ def test_a_failure_on_an_alarm_belongs_to_its_test(public_data):
 def test_a_screen_needs_no_limits_and_no_skill_of_the_chip_step(option):
     scores = ring(400)[0]
     for bad in (0, 2, 30):
-        run = trained(scores, np.arange(400) >= bad, **AUTO, **option)
+        chips = chips_of(scores, np.arange(400) >= bad)
+        run = train(
+            replace(chips, label=Verdicts.unknown(400), later=chips.label), Options(**option)
+        )
         assert run.objections == run.wafer.objections
 
 

@@ -1,14 +1,15 @@
 """Decisions on each chip by a model that was made without it, or without its whole lot or wafer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.same_chip import chip_names
-from chipqa.model.decision import Decisions, Model
+from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.training.selection import Progress
 
 _FEWEST_GROUPS = 3
@@ -75,6 +76,13 @@ class Unseen:
     def among(self, chips: Flags | bool = True) -> tuple[Decisions, Flags]:
         """Decisions and labels."""
         return self.decisions.take(self.rows & chips), self.good[self.rows & chips]
+
+    def with_outliers(self, rejected: Flags) -> Self:
+        """As the wafer step leaves them, which rejects these chips too."""
+        decisions = self.decisions.take(np.arange(len(rejected)))
+        more = rejected & decisions.accepted
+        decisions.reasons[more], decisions.probabilities[more] = Reason.outlier, np.nan
+        return replace(self, decisions=decisions)
 
 
 def cross_validate(

@@ -52,10 +52,9 @@ def limit_objections(chips: Chips, broken: Sequence[BrokenLimit]) -> Iterator[st
 
 def stops_a_useful_share(evaluation: Evaluation) -> bool:
     """Of the latent failures, and surely more than rejecting as many chips at random would."""
-    escapes = evaluation.latent and evaluation.latent.escape_rate
-    if not escapes:
+    if not ((latent := evaluation.latent) and (escapes := latent.escape_rate)):
         return False
-    return 1 - escapes.value >= _USEFUL_SHARE and 1 - escapes.high > evaluation.overkill.value
+    return 1 - escapes.value >= _USEFUL_SHARE and 1 - escapes.high > latent.overkill.value
 
 
 def raise_the_threshold(evaluation: Evaluation) -> str:

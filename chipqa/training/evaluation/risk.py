@@ -89,16 +89,24 @@ def evaluate(
 
 
 def latent_figures(
-    decisions: Decisions, good: Flags, latent: Flags, in_fit: Flags, groups: Indices | None
+    decisions: Decisions,
+    good: Flags,
+    latent: Flags,
+    held: Flags,
+    in_fit: Flags,
+    groups: Indices | None,
 ) -> Latent:
     counted, out_of_spec = latent & ~in_fit, decisions.reasons == Reason.out_of_spec
-    among = good | counted
+    among, whole = good | counted, evaluate("", decisions, good, held, in_fit, groups)
     return Latent(
         chips=int(counted.sum()),
         stopped=int((counted & ~decisions.accepted).sum()),
         in_fit=int(in_fit.sum()),
         escape_rate=rate(decisions.accepted, counted, groups) if counted.any() else None,
+        overkill=whole.overkill,
+        dppm=whole.dppm,
         auc=auc(ranked(decisions)[among], good[among]) if counted.any() else None,
+        stopped_by_wafer_step=int((counted & (decisions.reasons == Reason.outlier)).sum()),
         stopped_by_limits=int((counted & out_of_spec).sum()),
         overkill_by_limits=float(out_of_spec[good].mean()),
     )

@@ -1,6 +1,6 @@
 """What a chip must pass before the regression: limits, required tests and the guard."""
 
-from chipqa.training.inputs.fit_input import LeftOut, fit_input, usable
+from chipqa.training.inputs.fit_input import LeftOut, fit_input, is_usable, usable
 from chipqa.training.inputs.guard_fitting import fit_guard
 from chipqa.training.inputs.outliers import find_outliers
 from chipqa.training.inputs.part_average import PartAverage, part_average_tests
@@ -27,6 +27,7 @@ __all__ = [
     "find_outliers",
     "fit_guard",
     "fit_input",
+    "is_usable",
     "limited",
     "over_range",
     "part_average_tests",

@@ -28,12 +28,16 @@ class FitInput:
     notes: list[str]
 
 
+def is_usable(chips: Chips) -> Flags:
+    return chips.measured & chips.truth.given
+
+
 def usable(chips: Chips) -> tuple[Chips, list[LeftOut]]:
     """Those that have a label and any score; and those that lack only a later verdict."""
     if chips.reading.unlabelled:
         raise InputError(chips.reading.unlabelled)
     measured, own = chips.measured, chips.label
-    kept = measured & chips.truth.given
+    kept = is_usable(chips)
     if not (kept & chips.good).any():
         raise InputError("no chip that has a score is good; check which verdicts mean good")
     awaited = measured & ~kept & (own.given | (not own.column))

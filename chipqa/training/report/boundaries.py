@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from chipqa.core.arrays import Flags, Floats
@@ -23,7 +25,7 @@ from chipqa.training.selection import select
 from chipqa.training.solvers import FitError
 from chipqa.training.trainer import TrainingRun
 
-_ACCEPTED, _OUTSIDE = "#dcebf7", "#eceef1"
+_ACCEPTED, _REJECTED, _OUTSIDE = "#dcebf7", "#fdf0e4", "#e4e7eb"
 _GRID_POINTS = 160
 _STIFF_LAMBDA = 100.0  # to underfit where the chosen model is a plane too
 _OVERFIT_DEGREE, _OVERFIT_LAMBDA = 10, 1e-6
@@ -53,7 +55,7 @@ class PlotPlane:
 
     def draw(self, axes: Axes, model: Model, dot: float) -> None:
         x, y = model.fitted[0], model.fitted[1] if len(model.fitted) > 1 else None
-        across = ScoreAxis.of(self.artifact, x, self.scores[:, 0])
+        across = ScoreAxis.of(self.artifact, x, self.scores[:, 0], model.fitted)
         xs = across.points(_GRID_POINTS)
         across.set_x(axes)
         if y is None:
@@ -61,16 +63,19 @@ class PlotPlane:
             axes.set(ylim=ys, yticks=[0, 1], yticklabels=["bad", "good"])
         else:
             heights = self.scores[:, 1]
-            upward = ScoreAxis.of(self.artifact, y, heights)
+            upward = ScoreAxis.of(self.artifact, y, heights, model.fitted)
             ys = upward.points(_GRID_POINTS)
             upward.set_y(axes)
 
         region = boundary(model, self.artifact.typical_scores, x, xs, y, ys)
         inside, edge = np.isfinite(region.probability), model.threshold + model.retest_band
-        axes.contourf(xs, ys, inside, [-1, 0.5], colors=_OUTSIDE)
+        axes.set_facecolor(_OUTSIDE)
+        axes.contourf(xs, ys, inside, [0.5, 2], colors=_REJECTED)
         axes.contourf(xs, ys, np.nan_to_num(region.probability), [edge, 2], colors=_ACCEPTED)
-        for line in region.contours:
-            axes.plot(*line.T, color=INK, linewidth=1.3)
+        # Only the fit's own boundary gets a line: where the guard cuts it off, the colours show it.
+        lines = contour_generator(xs, ys, np.ma.masked_invalid(region.probability)).lines(edge)
+        for line in lines:
+            axes.plot(*np.asarray(line).T, color=INK, linewidth=1.3)
         dots = np.array([self.scores[:, 0], heights])
         axes.plot(*dots[:, self.good], "o", color=GOOD, ms=dot, mew=0, label="good chip")
         axes.plot(*dots[:, ~self.good], "x", color=BAD, ms=dot, label="bad chip")
@@ -81,19 +86,8 @@ def boundary_figure(plane: PlotPlane) -> Figure:
     drawing = figure(height=4.2)
     axes = drawing.subplots()
     plane.draw(axes, plane.artifact.model, dot=4)
-    areas = (
-        Patch(color=_ACCEPTED, label="accepted"),
-        Patch(color=_OUTSIDE, label="out of spec or range"),
-    )
-    handles = [*axes.get_legend_handles_labels()[0], *areas]
-    drawing.legend(
-        handles=handles,
-        ncols=4,
-        loc="upper right",
-        borderaxespad=0,
-        columnspacing=1,
-        handlelength=1,
-    )
+    _add_legend(drawing, columns=3)
+    drawing.subplots_adjust(top=0.9)
     return drawing
 
 
@@ -106,12 +100,28 @@ def comparison_figure(plane: PlotPlane) -> Figure:
         (title, chosen),
         *_contrast(plane, "Overfit", _OVERFIT_DEGREE, _OVERFIT_LAMBDA),
     ]
-    drawing = figure(9.6, 3.5)
+    drawing = figure(9.6, 4.0)
     panels = drawing.subplots(1, len(models), sharey=True, squeeze=False)[0]
     for axes, (title, model) in zip(panels, models, strict=True):
         plane.draw(axes, model, dot=3)
         axes.set_title(title)
+    for axes in np.delete(panels, len(panels) // 2):
+        axes.set_xlabel("")  # a long name would run into the next panel's
+    _add_legend(drawing, columns=6)
+    drawing.subplots_adjust(top=0.85)
     return drawing
+
+
+def _add_legend(drawing: Figure, columns: int) -> None:
+    handles = [
+        *drawing.axes[0].get_legend_handles_labels()[0],
+        Patch(color=_ACCEPTED, label="accepted"),
+        Patch(color=_REJECTED, label="rejected by the fit"),
+        Line2D([], [], color=INK, linewidth=1.3, label="the fit's boundary"),
+        Patch(color=_OUTSIDE, label="rejected: out of spec or range"),
+    ]
+    spacing = {"borderaxespad": 0, "borderpad": 0.1, "labelspacing": 0.2, "columnspacing": 1.2}
+    drawing.legend(handles=handles, ncols=columns, loc="upper right", handlelength=1.2, **spacing)
 
 
 def _contrast(

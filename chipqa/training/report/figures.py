@@ -44,15 +44,17 @@ class Figures:
 
     def of_risk(self) -> Iterator[Html]:
         evaluation, tradeoff = self._artifact.evaluation, self._tradeoff
-        if not (tradeoff and evaluation and evaluation.escape_rate):
+        stated = evaluation and (evaluation.latent or evaluation)
+        if not (tradeoff and evaluation and stated and stated.escape_rate):
             return
-        escapes = (evaluation.latent and evaluation.latent.escape_rate) or evaluation.escape_rate
         yield plot_section(
             "Escapes against overkill",
             "On unseen chips, with log axes. The numbers along the curve are thresholds.",
-            tradeoff_figure(tradeoff, evaluation.overkill, escapes),
+            tradeoff_figure(tradeoff, stated.overkill, stated.escape_rate),
         )
         caption = f"On the same chips. Train with {parameter('threshold')} to choose another."
+        if self._run.latent is not None and self._run.options.screens_wafers:
+            caption += " The wafer step's rejects are counted as they are now."
         yield section("Other thresholds", caption, threshold_table(tradeoff))
         if evaluation.calibration:
             caption = "On unseen chips that the limits and the guard let through."

@@ -1,6 +1,8 @@
 """The training report: one HTML page that needs no other file."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib import metadata
 from importlib.resources import files
 from string import Template
 
@@ -21,8 +23,8 @@ from chipqa.training.trainer import TrainingRun
 class Report:
     """It is drawn when it is made, before a promotion, and given its verdict afterwards."""
 
-    def __init__(self, run: TrainingRun) -> None:
-        self._run = run
+    def __init__(self, run: TrainingRun, command: str) -> None:
+        self._run, self._command, self._time = run, command, datetime.now(UTC)
         with threadpool_limits(1), house_style():
             self._sections = joined(_sections(run))
 
@@ -30,6 +32,9 @@ class Report:
         return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
             name=fill("{}", name),
             version=self._run.artifact.version,
+            time=f"{self._time:%Y-%m-%d %H:%M} UTC",
+            release=metadata.version("chipqa"),
+            command=fill("{}", self._command),
             verdict=verdict(self._run, live_version, promote_command),
             sections=self._sections,
         )
@@ -49,7 +54,7 @@ def _sections(run: TrainingRun) -> Iterator[Html]:
     yield from figures.of_chips()
     yield ranking_section(run.artifact)
     yield histograms_section(run.artifact)
-    yield from wafer_sections(chips, judged.results, judged.how, run.unmeasured)
+    yield from wafer_sections(run.given, judged.of_all(run), judged.how)
     yield from figures.of_risk()
     yield from figures.of_fitting()
 
@@ -58,7 +63,7 @@ def _risk_section(run: TrainingRun, judged: Judged) -> Html:
     title, evaluation = "Risk on unseen chips", run.artifact.evaluation
     if evaluation is None:
         return section(title, "Unknown, as there are too few chips to hold any out.", wide=True)
-    caption = f"Through the whole decision path: {evaluation.method}."
+    caption = f"By {evaluation.method}."
     figures = fill(
         "<dl>{}</dl>", each("<div><dt>{}</dt><dd><b>{}</b>{}</dd></div>", risks(run.artifact))
     )

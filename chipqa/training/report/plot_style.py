@@ -14,6 +14,7 @@ from chipqa.training.report.markup import Html, image, section
 GOOD, BAD, INK, FAINT = "#1f6fb2", "#d1581b", "#1c2430", "#8b94a1"
 
 _LABEL_WIDTH, _DIGIT_WIDTH = 0.4, 0.08  # in inches: an axis's label with its ticks, and one digit
+_BOTTOM, _LINE_HEIGHT = 0.55, 0.17
 _TICK_CHARACTERS = 32  # as many as fit along a short axis, with room between the labels
 _TICK_MARGIN = 0.03  # of an axis: a label nearer to its end would overhang
 
@@ -42,7 +43,7 @@ def house_style() -> Iterator[None]:
 def figure(width: float = 5.2, height: float = 3.7, right: float = 0.25) -> Figure:
     """Margins are fixed, in inches, since a layout engine would draw everything twice."""
     drawing = Figure(figsize=(width, height))
-    drawing.subplots_adjust(None, 0.55 / height, 1 - right / width, 1 - 0.3 / height, 0.08)
+    drawing.subplots_adjust(None, _BOTTOM / height, 1 - right / width, 1 - 0.3 / height, 0.08)
     return drawing
 
 
@@ -63,7 +64,9 @@ def plot_section(title: str, caption: str, drawing: Figure, wide: bool = False) 
     axis = drawing.axes[0].yaxis
     labels = axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
     left = _LABEL_WIDTH + _DIGIT_WIDTH * max(map(len, labels), default=0)
-    drawing.subplots_adjust(left=left / drawing.get_figwidth())
+    left += _LINE_HEIGHT * axis.get_label_text().count("\n")
+    bottom = _BOTTOM + _LINE_HEIGHT * max(axes.get_xlabel().count("\n") for axes in drawing.axes)
+    drawing.subplots_adjust(left / drawing.get_figwidth(), bottom / drawing.get_figheight())
     file = BytesIO()
     drawing.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
     return section(title, caption, image(title, "image/svg+xml", file.getvalue()), wide=wide)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from chipqa.core.text import counted, percent
+from chipqa.core.text import percent
 from chipqa.store.artifact import Artifact, Profile, Rank
 from chipqa.training.report.markup import Html, fill, section, table
 from chipqa.training.summary import part_average_rows
 
-_OPEN_ROWS = 20  # the others are a click away
 LOW_CPK = 1.33  # the usual least for a capable process
 _HEADINGS = [
     *("Rank", "Test", "Unit", "Role", "Low limit", "High limit", "Cpk"),
@@ -36,12 +35,9 @@ def weights(artifact: Artifact) -> dict[str, float]:
 
 
 def ranking_section(artifact: Artifact) -> Html:
-    rows = list(_rows(artifact))
-    tables = [_table(rows[:_OPEN_ROWS])]
-    if rest := rows[_OPEN_ROWS:]:
-        summary = counted(len(rest), "more test")
-        tables.append(fill("<details><summary>{}</summary>{}</details>", summary, _table(rest)))
-    return section("Tests", _CAPTION, *tables, wide=True)
+    return section(
+        "Tests", _CAPTION, table(_HEADINGS, _rows(artifact), "figures ranking"), wide=True
+    )
 
 
 def part_average_sections(artifact: Artifact) -> Iterator[Html]:
@@ -51,12 +47,8 @@ def part_average_sections(artifact: Artifact) -> Iterator[Html]:
             "breaks several counts for each. No limit lies beyond the spec."
         )
         headings = ["Test", "Low limit", "High limit", "Overkill", "Against the formula"]
-        limits = table(headings, part_average_rows(artifact, cost))
+        limits = table(headings, part_average_rows(artifact, cost), "figures names")
         yield section("Part average limits", caption, limits, wide=True)
-
-
-def _table(rows: list[list[str]]) -> Html:
-    return table(_HEADINGS, rows, "figures ranking")
 
 
 def _rows(artifact: Artifact) -> Iterator[list[str]]:

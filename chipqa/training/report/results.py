@@ -8,7 +8,9 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.chips import Chips
+from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Decisions, Reason
+from chipqa.training.inputs import is_usable
 from chipqa.training.report.markup import Html, table
 from chipqa.training.trainer import TrainingRun
 
@@ -16,14 +18,15 @@ from chipqa.training.trainer import TrainingRun
 class ChipResult(IntEnum):
     """From the least grave to the most."""
 
-    good_accepted = 0
-    bad_rejected = 1
-    overkill = 2
-    escape = 3
+    no_verdict = 0
+    good_accepted = 1
+    bad_rejected = 2
+    overkill = 3
+    escape = 4
 
 
-RESULT_NAMES = ("good, accepted", "bad, rejected", "good, rejected", "bad, accepted")
-RESULT_COLOURS = ("#9cc7ea", "#e8833a", "#7b52c7", "#8f0a1a")
+RESULT_NAMES = ("no verdict", "good, accepted", "bad, rejected", "good, rejected", "bad, accepted")
+RESULT_COLOURS = ("#d5d9df", "#9cc7ea", "#e8833a", "#7b52c7", "#8f0a1a")
 
 _DECISIONS = {
     Reason.above_threshold: "Accepted",
@@ -59,9 +62,20 @@ class Judged:
 
     @property
     def results(self) -> Indices:
-        of_good = np.where(self.decisions.accepted, ChipResult.good_accepted, ChipResult.overkill)
-        of_bad = np.where(self.decisions.accepted, ChipResult.escape, ChipResult.bad_rejected)
-        return np.where(self.good, of_good, of_bad)
+        return _results(self.decisions.accepted, self.good)
+
+    def of_all(self, run: TrainingRun) -> Indices:
+        """The results of all the chips that were read, unmeasured and unlabelled ones too."""
+        given, unmeasured = run.given, ~run.given.measured
+        accepted = np.zeros_like(unmeasured)
+        accepted[unmeasured] = decide_chips(run.artifact.model, given.take(unmeasured)).accepted
+        accepted[is_usable(given)] = self.decisions.accepted
+        return np.where(given.truth.given, _results(accepted, given.good), ChipResult.no_verdict)
+
+
+def _results(accepted: Flags, good: Flags) -> Indices:
+    of_good = np.where(accepted, ChipResult.good_accepted, ChipResult.overkill)
+    return np.where(good, of_good, np.where(accepted, ChipResult.escape, ChipResult.bad_rejected))
 
 
 def decisions_table(run: TrainingRun, judged: Judged) -> Html:
@@ -70,8 +84,11 @@ def decisions_table(run: TrainingRun, judged: Judged) -> Html:
     kinds = {"Good chips": judged.good, run.counted_name.capitalize(): counted}
     if run.latent is not None:
         kinds["Failed by the tester"] = bad & ~run.latent
+    reasons = dict(_DECISIONS)
+    if (judged.decisions.reasons == Reason.outlier).any():
+        reasons[Reason.outlier] = "Wafer step"
     rows = []
     for name, members in kinds.items():
         counts = np.bincount(judged.decisions.reasons[judged.rows & members], minlength=len(Reason))
-        rows.append([name, *(f"{counts[reason]:,}" for reason in _DECISIONS)])
-    return table(["", *_DECISIONS.values()], rows)
+        rows.append([name, *(f"{counts[reason]:,}" for reason in reasons)])
+    return table(["", *reasons.values()], rows)

@@ -1,13 +1,17 @@
 """Chips on a pair of tests: which pair, which chips, and the axes that they are drawn on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from os.path import commonprefix
 from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextToPath
 from matplotlib.ticker import LogLocator, NullLocator
 
 from chipqa.core.arrays import Flags, Floats, Indices
@@ -26,7 +30,7 @@ _CANDIDATE_TESTS, _PAIRING_CHIPS = 10, 4_000
 _CHIPS_A_CELL, _MOST_BINS = 10, 12
 _MARGIN = 0.12  # of an axis's span, at each end
 _LONG_TAIL = 5  # times as far above the median as below it: such a test gets a log axis
-_LONGEST_LABEL = 44
+_LABEL_LINE, _LABEL_POINTS = 44, 230.0  # the most in a line, of which a label has one or two
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class ScoreAxis:
     limits: list[float]
 
     @classmethod
-    def of(cls, artifact: Artifact, test: int, scores: Floats) -> Self:
+    def of(cls, artifact: Artifact, test: int, scores: Floats, beside: Sequence[int]) -> Self:
         least, median, most = np.quantile(scores, [0, 0.5, 1]).tolist()
         is_log = least > 0 and most > 10 * least and most - median > _LONG_TAIL * (median - least)
         if is_log:
@@ -50,26 +54,35 @@ class ScoreAxis:
             margin = max(_MARGIN * (most - least), 1e-9 * abs(least)) or 1.0
             low, high = least - margin, most + margin
         profile, spec = artifact.profiles[test], artifact.limits[test]
-        label = printable(full_name(profile))
-        label = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+        others = [printable(full_name(artifact.profiles[at])) for at in beside if at != test]
+        label = _shortened(printable(full_name(profile)), others)
         label += f" ({printable(profile.unit)[:10]})" if profile.unit else ""
         limits = [at for at in (spec.low, spec.high) if at is not None and low < at < high]
-        return cls(label, low, high, is_log, limits)
+        return cls(_in_lines(label), low, high, is_log, limits)
 
     def points(self, count: int) -> Floats:
         return (np.geomspace if self.is_log else np.linspace)(self.low, self.high, count)
 
     def set_x(self, axes: Axes) -> None:
-        axes.set(xscale=self._scale, xlim=(self.low, self.high), xlabel=self.label)
+        axes.set(xscale=self._scale, xlim=(self.low, self.high))
+        axes.set_xlabel(self.label, fontsize=self._font_size)
         self._set_ticks(axes.xaxis)
         for limit in self.limits:
             axes.axvline(limit, color=INK, linestyle="--", linewidth=0.8)
 
     def set_y(self, axes: Axes) -> None:
-        axes.set(yscale=self._scale, ylim=(self.low, self.high), ylabel=self.label)
+        axes.set(yscale=self._scale, ylim=(self.low, self.high))
+        axes.set_ylabel(self.label, fontsize=self._font_size)
         self._set_ticks(axes.yaxis)
         for limit in self.limits:
             axes.axhline(limit, color=INK, linestyle="--", linewidth=0.8)
+
+    @property
+    def _font_size(self) -> float:
+        """Smaller for a label of wide letters."""
+        font, measure = FontProperties(), TextToPath().get_text_width_height_descent
+        width = max(measure(line, font, ismath=False)[0] for line in self.label.split("\n"))
+        return font.get_size_in_points() * _LABEL_POINTS / max(width, _LABEL_POINTS)
 
     @property
     def _scale(self) -> str:
@@ -84,6 +97,26 @@ class ScoreAxis:
         else:
             ticks = round_ticks(self.low, self.high)
             axis.set_ticks(list(ticks), list(ticks.values()))
+
+
+def _shortened(name: str, others: list[str]) -> str:
+    """Cut to fit two lines with a unit, keeping the part that tells it from the other names."""
+    room = 2 * _LABEL_LINE - 14
+    if len(name) <= room:
+        return name
+    head = room // 4
+    differs = max((len(commonprefix([name, other])) for other in others), default=0)  # noqa: RUF071
+    start = min(max(head, differs - head), len(name) - (room - head))
+    end = start + room - head
+    return f"{name[:head]}{'…' * (start > head)}{name[start:end]}{'…' * (end < len(name))}"
+
+
+def _in_lines(label: str) -> str:
+    if len(label) <= _LABEL_LINE:
+        return label
+    space = label.rfind(" ", len(label) - _LABEL_LINE, _LABEL_LINE)
+    end = space if space > 0 else (len(label) + 1) // 2
+    return f"{label[:end]}\n{label[end:].lstrip()}"
 
 
 def telling_pair(artifact: Artifact, chips: Chips, fitted: Flags) -> tuple[int, int]:
@@ -117,7 +150,8 @@ def results_figure(
     """`scores` are on the `pair`. Good and bad chips are sampled apart; the legend counts all."""
     drawing, random = figure(height=4.2), np.random.default_rng(0)
     axes, drawn = drawing.subplots(), []
-    for result, (name, colour) in enumerate(zip(RESULT_NAMES, RESULT_COLOURS, strict=True)):
+    for result in list(ChipResult)[1:]:
+        name, colour = RESULT_NAMES[result], RESULT_COLOURS[result]
         members = np.flatnonzero(results == result)
         is_good = result in (ChipResult.good_accepted, ChipResult.overkill)
         share = len(members) / (int((good == is_good).sum()) or 1)
@@ -127,8 +161,8 @@ def results_figure(
         label = f"{name} ({len(members):,})"
         axes.plot(*drawn[-1].T, marker, color=colour, ms=3.8, mew=edge, label=label)
     xs, ys = np.concatenate(drawn).T
-    ScoreAxis.of(artifact, pair[0], xs).set_x(axes)
-    ScoreAxis.of(artifact, pair[1], ys).set_y(axes)
+    ScoreAxis.of(artifact, pair[0], xs, pair).set_x(axes)
+    ScoreAxis.of(artifact, pair[1], ys, pair).set_y(axes)
     drawing.legend(loc="upper right", ncols=2, borderaxespad=0, borderpad=0.1, labelspacing=0.2)
     drawing.subplots_adjust(top=0.9)
     return drawing

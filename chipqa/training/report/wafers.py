@@ -9,9 +9,11 @@ from matplotlib.image import imsave
 
 from chipqa.core.arrays import Floats, Indices
 from chipqa.core.chips import Chips
-from chipqa.core.text import counted
+from chipqa.core.identity import Geometry
+from chipqa.core.text import counted, listed
 from chipqa.training.report.markup import Html, fill, image, joined, legend, section
 from chipqa.training.report.results import RESULT_COLOURS, RESULT_NAMES
+from chipqa.wafer.groups import in_dies
 
 _MOST_WAFERS = 25  # a lot
 _MOST_PIXELS = 300  # along a side; beyond it, dies share a pixel
@@ -19,7 +21,7 @@ _WIDEST_GAP = 5  # in dies, so that one stray coordinate cannot shrink the wafer
 _MOST_OBLONG_DIE = 3  # a map more oblong than this is of a strip, and not of a round wafer
 
 
-def wafer_sections(chips: Chips, results: Indices, how: str, unmeasured: int) -> Iterator[Html]:
+def wafer_sections(chips: Chips, results: Indices, how: str) -> Iterator[Html]:
     """None without coordinates."""
     x, y = (chips.identity[axis].numbers() for axis in "xy")
     placed = np.flatnonzero(np.isfinite(x + y))
@@ -31,40 +33,63 @@ def wafer_sections(chips: Chips, results: Indices, how: str, unmeasured: int) ->
         else ("lot", "wafer", "datalog")
     )
     wafer = np.unique(chips.identity.numbered_by(*fields)[placed], return_inverse=True)[1]
-    yields = np.bincount(wafer, chips.good[placed]) / np.bincount(wafer)
+    judged = np.bincount(wafer, chips.truth.given[placed]).astype(int)
+    yields = np.bincount(wafer, chips.good[placed]) / np.where(judged, judged, np.nan)
     columns, rows = _pixels(x[placed]), _pixels(y[placed])
 
     # What all the wafers share, such as their lot, is said once.
     shared = [field for field in fields if not np.ptp(chips.identity.numbered_by(field)[placed])]
     named_by = [field for field in fields if field not in shared]
-    cards = []
+    cards, views = [], dict[str, list[str]]()
     for number in np.sort(np.argsort(yields, kind="stable")[:_MOST_WAFERS]):
         own = wafer == number
         dies = np.full((rows.max() + 1, columns.max() + 1), -1)
         np.maximum.at(dies, (rows[own], columns[own]), results[placed[own]])
-        detail = f"{yields[number]:.1%} good of {own.sum():,}"
-        cards.append(_card(_name(chips, named_by, placed[own][0]), detail, dies))
+        detail = f"{yields[number]:.1%} good of {judged[number]:,}" if judged[number] else ""
+        name, geometry = _name(chips, named_by, placed[own][0]), _geometry(chips, placed[own])
+        dies = dies[:: -1 if geometry.y_grows == "up" else 1]
+        dies = dies[:, :: -1 if geometry.x_grows == "left" else 1]
+        cards.append(_card(name, detail or "no verdicts", dies))
+        views.setdefault(_view(geometry), []).append(name)
 
-    caption = f"{how} The x coordinate grows to the right, and y downward."
+    caption = how
+    for view, names in views.items():
+        caption += f" On {listed(names, _MOST_WAFERS) if len(views) > 1 else 'every map'}, {view}."
     if of_all := _name(chips, shared, placed[0]):
         caption = f"Of {of_all}. {caption}"
     if len(yields) > _MOST_WAFERS:
         caption = f"The {_MOST_WAFERS} wafers of lowest yield, of {len(yields):,}. {caption}"
     if unplaced := len(x) - len(placed):
         caption += f" Not drawn, for want of coordinates: {counted(unplaced, 'chip')}."
-    if unmeasured:
-        caption += f" Not drawn, for want of any score: {counted(unmeasured, 'chip')}."
-    key = legend(zip(RESULT_COLOURS, RESULT_NAMES, strict=True))
+    if unmeasured := int(np.count_nonzero(~chips.measured[placed])):
+        caption += (
+            f" They include {counted(unmeasured, 'chip')} with no score at all, which the risk "
+            "figures leave out."
+        )
+    key = list(zip(RESULT_COLOURS, RESULT_NAMES, strict=True))[int(chips.truth.given.all()) :]
     grid = fill('<div class="wafers">{}</div>', joined(cards))
-    yield section("Wafer maps", caption, key, grid, wide=True)
+    yield section("Wafer maps", caption, legend(key), grid, wide=True)
+
+
+def _geometry(chips: Chips, rows: Indices) -> Geometry:
+    """A retest's file may not state what the first one did."""
+    datalogs = chips.identity["datalog"].take(rows)
+    stated = (datalogs.values[code].geometry for code in np.unique(datalogs.codes[datalogs.given]))
+    return next((each for each in stated if each.x_grows or each.y_grows), Geometry())
+
+
+def _view(geometry: Geometry) -> str:
+    x, y = geometry.x_grows, geometry.y_grows
+    text = f"x grows to the {x or 'right'} and y {y or 'down'}ward"
+    text += f", and the flat faces {geometry.flat}" if geometry.flat else ""
+    if unknown := " or ".join(axis for axis, way in (("x", x), ("y", y)) if not way):
+        text += f"; the files do not say which way {unknown} grows, so it may be mirrored"
+    return text
 
 
 def _pixels(coordinates: Floats) -> Indices:
-    """Coordinates may count dies or micrometres; their usual step is one die."""
-    values, of_chip = np.unique(coordinates, return_inverse=True)
-    gaps = np.diff(values)
-    steps = np.rint(gaps / np.quantile(gaps, 0.5, method="lower")) if len(gaps) else gaps
-    places = np.append(0, steps.clip(1, _WIDEST_GAP).cumsum()).astype(np.intp)
+    values, of_chip = np.unique(in_dies(coordinates), return_inverse=True)
+    places = np.append(0, np.diff(values).clip(1, _WIDEST_GAP).cumsum())
     pixels: Indices = places[of_chip] // (places[-1] // _MOST_PIXELS + 1)
     return pixels
 

@@ -18,7 +18,7 @@ QUICK = {"degree": 2, "regularization": 0.1}
 def page_of(chips, **options):
     """The page of a live version, and its run."""
     run = train(chips, Options(**options))
-    return Report(run).page("line", run.artifact.version, "promote"), run
+    return Report(run, "chipqa train").page("line", run.artifact.version, "promote"), run
 
 
 def sections(page):

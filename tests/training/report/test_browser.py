@@ -1,11 +1,14 @@
 """The report of a model of many tests, in real Chromium."""
 
+import re
 import shutil
 from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from pypdf import PdfReader
 
 from tests.training.chips import chips_of, stop_on_fail
 from tests.training.report.pages import QUICK, page_of
@@ -24,7 +27,7 @@ CUT_OFF = """() => {
 
 
 @pytest.mark.slow
-def test_it_fits_a_laptop_and_a_tablet_with_no_label_cut_off(require, tmp_path):
+def test_it_fits_a_laptop_a_tablet_and_paper_with_nothing_cut_off(require, tmp_path):
     scores, good, specs = stop_on_fail(900, 40, limit=3.2)
     good &= scores[:, :3].sum(axis=1) < 2.5
     scale = 1.25e-4  # for long tick labels
@@ -45,8 +48,6 @@ def test_it_fits_a_laptop_and_a_tablet_with_no_label_cut_off(require, tmp_path):
         page.goto(path.as_uri())
         expect(page.locator("h2").first).to_have_text("Live")
         expect(page.locator(".wafers img")).to_have_count(3)
-        expect(page.locator(".ranking tbody tr:visible")).to_have_count(20)
-        page.get_by_text("20 more tests").click()
         expect(page.locator(".ranking tbody tr:visible")).to_have_count(40)
         expect(page.locator(".ranking td").filter(has_text=MARKUP)).to_have_count(3)
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
@@ -57,6 +58,12 @@ def test_it_fits_a_laptop_and_a_tablet_with_no_label_cut_off(require, tmp_path):
             assert page.locator(".scroll").evaluate_all(
                 "(tables) => tables.every((table) => table.scrollWidth <= table.clientWidth)"
             )
+
+        printed = "".join(each.extract_text() for each in PdfReader(BytesIO(page.pdf())).pages)
+        assert {f"test{n + 1}" for n in range(40)} <= set(re.findall(r"test\d+", printed))
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 688, "height": 900})  # A4, less its margins
+        assert page.evaluate("document.documentElement.scrollWidth") <= 688
 
         plots = page.locator("section > img").evaluate_all("(all) => all.map((image) => image.src)")
         assert len(plots) == 6

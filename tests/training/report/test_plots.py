@@ -9,7 +9,7 @@ from scipy.special import expit
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import percent
 from chipqa.training.options import Options
-from chipqa.training.report.boundaries import PlotPlane
+from chipqa.training.report.boundaries import PlotPlane, boundary_figure, comparison_figure
 from chipqa.training.report.plot_style import round_ticks
 from chipqa.training.report.scatter import telling_pair
 from chipqa.training.trainer import train
@@ -59,6 +59,26 @@ def test_a_boundary_is_true_for_every_chip_drawn_on_it():
     in_plane[:, :2] = drawn[:, :2]
     assert len(drawn) > 300
     assert np.array_equal(model.decide(in_plane).reasons, model.decide(drawn).reasons)
+
+
+def test_only_the_fit_s_boundary_is_a_line():
+    scores, good, _ = ring()
+    chips = chips_of(scores, good & (scores[:, 0] < 0.5))
+    figure = comparison_figure(PlotPlane.of(chips, train(chips, Options(**QUICK))))
+    lines = [line.get_xydata() for line in figure.axes[0].lines if line.get_linestyle() == "-"]
+    points = np.concatenate(lines)
+    assert np.linalg.svd(points - points.mean(axis=0))[1][1] < 0.01  # the underfit one is straight
+    assert "rejected by the fit" in [each.get_text() for each in figure.legends[0].texts]
+
+
+@pytest.mark.parametrize("at", [0, 30, 90, 200])
+def test_long_names_keep_the_part_that_differs(at):
+    specs = [TestSpec("x" * at + pin + "x" * (200 - at), "uA") for pin in ("PA07", "PB12")]
+    chips = chips_of(*ring(80)[:2], specs)
+    axes = boundary_figure(PlotPlane.of(chips, train(chips, Options(**QUICK)))).axes[0]
+    for pin, label in (("PA07", axes.get_xlabel()), ("PB12", axes.get_ylabel())):
+        assert pin in label.replace("\n", "")
+        assert max(map(len, label.splitlines())) <= 44
 
 
 @pytest.mark.parametrize(

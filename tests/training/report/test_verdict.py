@@ -1,8 +1,10 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+import chipqa
 from chipqa.store.repository import Repository
 from chipqa.training.options import Options
 from service.cli.training_run import train_and_save
@@ -47,6 +49,21 @@ def test_the_page_opens_with_what_became_of_the_version(train):
     _, title, why = train(3, ["a file is cut short"], promote=True)
     assert title == "Live, against advice"
     assert "A file is cut short." in why
+
+
+def test_a_report_has_its_date_and_command_and_is_never_rewritten(train, repository, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["/bin/chipqa", "train", "<lot> 1.csv"])
+    path = repository.path(train(1)[0]).with_suffix(".html")
+    filed = path.read_text("utf-8")
+    assert re.search(r"on 20\d\d-\d\d-\d\d .* with chipqa train '<lot> 1.csv'", text(filed))
+    train(2, promote=True)
+    train_and_save(chips_of(*stop_on_fail(seed=1)), Options(), repository, promote=False)
+    assert path.read_text("utf-8") == filed
+
+
+def test_a_report_from_python_has_the_call(tmp_path):
+    saved = chipqa.train(chips_of(*stop_on_fail()), escape_cost=9).save(tmp_path)
+    assert "chipqa.train(<Chips>, escape_cost=9)" in text(saved.report.read_text("utf-8"))
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from chipqa.core.identity import Datalog, Geometry
+from chipqa.core.verdicts import Verdicts
+from chipqa.files.reading import read_to_train
 from chipqa.training.report.results import RESULT_COLOURS
 from chipqa.training.report.wafers import wafer_sections
-from tests.training.chips import chips_of
-from tests.training.report.pages import pixels, text
+from tests.training.chips import chips_of, stop_on_fail
+from tests.training.report.pages import page_of, pixels, sections, text
 
-PASS, FAIL, OVERKILL, ESCAPE = RESULT_COLOURS
+NO_VERDICT, PASS, FAIL, OVERKILL, ESCAPE = RESULT_COLOURS
 
 
 def maps(results, **identity):
     results = np.array(results, int)
     chips = chips_of(np.zeros((len(results), 1)), results % 2 == 0, identity=identity)
-    return "".join(wafer_sections(chips, results, "", 0))
+    return "".join(wafer_sections(chips, results + 1, ""))
 
 
 @pytest.mark.parametrize("pitch", [1, 2_500])
@@ -24,6 +29,36 @@ def test_each_die_is_where_its_coordinates_say(pitch):
         [[None, None, None], [None, PASS, None]],
     ]
     assert "wafer A 60.0% good of 5 wafer B 100.0% good of 1" in text(markup)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "drawn", "words"),
+    [
+        (Geometry(), [[FAIL, PASS], [PASS, None]], "do not say which way x or y grows"),
+        (Geometry(None, "up"), [[PASS, None], [FAIL, PASS]], "do not say which way x grows"),
+        (Geometry("left", "down", "up"), [[PASS, FAIL], [None, PASS]], "the flat faces up."),
+    ],
+)
+def test_a_map_is_drawn_as_its_datalog_says(geometry, drawn, words):
+    datalogs = [Datalog("a", geometry=geometry)] * 3
+    markup = maps([1, 0, 0], x=[0, 1, 0], y=[0, 0, 1], datalog=datalogs)
+    assert (pixels(markup), words in text(markup)) == ([drawn], True)
+
+
+def test_a_real_wafer_has_every_die_and_y_upwards(public_data):
+    chips = read_to_train([public_data / "lot2.stdf.gz"])
+    (drawn,) = map(np.array, pixels(sections(page_of(chips)[0])["Wafer maps"]))
+    x, y = (chips.identity[axis].numbers().astype(int) for axis in "xy")
+    assert (drawn[y.max() - y, x - x.min()] == np.where(chips.bad, FAIL, PASS)).all()
+    assert (drawn == FAIL).sum() == 67
+
+
+def test_dies_with_no_verdict_are_drawn_too():
+    scores, good, tests = stop_on_fail(100)
+    chips = chips_of(scores, good, tests, {"x": np.arange(100) % 10, "y": np.arange(100) // 10})
+    chips = replace(chips, later=Verdicts(good & (np.arange(100) >= 10), ~good, "burn-in"))
+    ((first_row, *_),) = pixels(sections(page_of(chips)[0])["Wafer maps"])
+    assert first_row == np.where(good[:10], NO_VERDICT, FAIL).tolist()
 
 
 def test_files_stand_for_wafers_that_have_no_name():
