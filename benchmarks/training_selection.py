@@ -116,7 +116,7 @@ def wide():
     print(f"| The truth | {log_loss(truth, truth):.3f} | |")
     started = perf_counter()
     run = train(chips, Options())
-    Report(run)
+    Report(run, "")
     seconds = perf_counter() - started
     ours, outside = probabilities(run.artifact.model, chips, fresh)
     print(f"| chipqa | {log_loss(ours, truth):.3f} | {seconds:.0f} |", flush=True)
