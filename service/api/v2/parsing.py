@@ -7,6 +7,7 @@ arrays are cut out of the text, and the little that is left is parsed and checke
 import re
 import sys
 from contextlib import suppress
+from math import inf, nan
 from secrets import token_hex
 from typing import Any
 
@@ -26,7 +27,13 @@ _COMMAS_A_TENSOR = 10  # besides those between its values
 _MOST_BUDGETS = 8  # a text may be so many times its budget, if the rest is arrays of scores
 _LONG_ARRAY = re.compile(rb'"data"\s*+:\s*+(?=\[[^"}]{512})')
 _MARK = token_hex()  # stands in for an array: no request can hold it
-_MISSING = 1e308  # stands in for null and NaN, which simdjson does not take as numbers
+# simdjson takes none of these as a number. So each word has a number to stand in for its value.
+_WORDS = [
+    (b"null", 1.1e308, nan),
+    (b"NaN", 1.2e308, nan),
+    (b"-Infinity", 1.3e308, -inf),
+    (b"Infinity", 1.4e308, inf),
+]
 
 
 def parse_request(text: bytes, budget: int) -> Any:
@@ -101,11 +108,11 @@ def _numbers(array: bytes, shape: list[int]) -> Floats:
     """From a flat array, or from rows of this shape."""
     import simdjson
 
-    missing = 0
-    for word in (b"null", b"NaN"):
-        if word[:1] in array:
-            array, count = re.subn(word, b" %a " % _MISSING, array)
-            missing += count
+    replaced = []
+    for word, stand_in, value in _WORDS:
+        if word.lstrip(b"-")[:1] in array:  # one letter is found many times sooner
+            array, count = re.subn(word, b" %a " % stand_in, array)
+            replaced.append((stand_in, value, count))
     # A parser that was kept would hold on to the memory of the largest request.
     parsed: Any = simdjson.Parser().parse(array)
     if array.find(b"[", 1) > 0:  # `as_buffer` would flatten rows of any length and depth
@@ -113,9 +120,9 @@ def _numbers(array: bytes, shape: list[int]) -> Floats:
         if not is_two_deep or [len(parsed), *set(map(len, parsed))] != shape:
             raise ValueError
     numbers = np.frombuffer(parsed.as_buffer(of_type="d"))
-    if missing:
-        is_missing = numbers == _MISSING
-        if np.count_nonzero(is_missing) != missing:
+    for stand_in, value, count in replaced:
+        stands_in = numbers == stand_in
+        if np.count_nonzero(stands_in) != count:  # that very number was sent too
             raise ValueError
-        numbers[is_missing] = np.nan
+        numbers[stands_in] = value
     return numbers

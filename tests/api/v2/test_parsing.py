@@ -19,12 +19,13 @@ NUMBER = (
     st.floats(-1e300, 1e300).map(repr)
     | st.integers(-(2**63), 2**64 - 1).map(str)
     | st.from_regex(r"-?[1-9][0-9]{0,25}\.[0-9]{1,25}([eE][+-]?[0-9]{1,2})?", fullmatch=True)
-    | st.sampled_from(["null", "NaN", "-0.0", "-0", "5e-324", "1e-999", "9007199254740993"])
+    | st.sampled_from(["null", "NaN", "Infinity", "-Infinity"])
+    | st.sampled_from(["-0.0", "-0", "5e-324", "1e-999", "9007199254740993"])
 )
 ODD = [
     *("true", '"1"', "[1]", "[]", "{}", "", "1,", "1]", "[1", "1],[1", "01", "+1", "1.", "nul"),
-    *("-null", "1null", "null1", "nullNaN", "-NaN", "nan", "Infinity", "1e999", "9" * 40),
-    *("1e308,null", "[" * 2_000 + "]" * 2_000),
+    *("-null", "1null", "null1", "nullNaN", "-NaN", "nan", "--Infinity", "1e999", "9" * 40),
+    *("1.1e308,null", "[" * 2_000 + "]" * 2_000),
 ]
 
 
@@ -62,8 +63,8 @@ def test_an_odd_value_is_left_to_the_plain_way(value, in_rows):
 
 
 def test_the_stand_in_for_a_missing_score_is_still_a_score():
-    for values in (["1e308", "null"], ["1e308", "1"]):
-        assert parse_request(text_of(values), ENOUGH)["inputs"][0]["data"][0] == 1e308
+    for values in (["1.1e308", "null"], ["1.1e308", "1"]):
+        assert parse_request(text_of(values), ENOUGH)["inputs"][0]["data"][0] == 1.1e308
 
 
 LONG = f"[{'1,' * 300}1]"
@@ -101,6 +102,6 @@ def test_an_identity_field_keeps_its_nulls():
 def test_only_arrays_of_scores_stretch_the_budget():
     budget = len(text_of([])) // 2
     assert parse_request(text_of([]), budget)
-    for text in (text_of(["Infinity"]), text_of([], datatype="INT64"), text_of(["1" * 15] * 300)):
+    for text in (text_of(["1e999"]), text_of([], datatype="INT64"), text_of(["1" * 15] * 300)):
         with pytest.raises(OverBudgetError):
             parse_request(text, budget)
