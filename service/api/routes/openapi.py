@@ -12,6 +12,7 @@ from chipqa.log.receipt import Receipt
 from service.api.registry import Served
 from service.api.routes.outcomes import OutcomeBatch
 from service.api.schemas import (
+    FIELD_COLUMNS,
     BatchPrediction,
     Error,
     ModelChoice,
@@ -25,6 +26,11 @@ _ON_EXAMPLES = (
     "The examples are of the chip `{chip_id}` of the lot `{lot}`. It is logged like any other, "
     "and left out of every summary. Give a real chip its own id and lot."
 ).format(**EXAMPLE_CHIP)
+_ON_TENSORS = (
+    "Send an input for each test, or one of the shape [chips, tests]. The optional inputs are "
+    + ", ".join(f"`{field}`" for field in FIELD_COLUMNS)
+    + ". The last two are the tester's verdict."
+)
 _ON_PLACEHOLDERS = (
     "**The examples get the model's tests once one is live, and you have authorized.**"
 )
@@ -63,6 +69,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             responses["200"]["content"]["application/octet-stream"] = {}
         operation = {
             "summary": summary,
+            "description": _ON_TENSORS if answer is InferenceResponse else "",
             "operationId": summary.lower().replace(",", "").replace(" ", "_"),
             "tags": ["Decisions" if error is Error else "Open Inference Protocol"],
             "parameters": parameters,
@@ -71,8 +78,10 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
         }
         return {"post": operation}
 
-    chip = {**EXAMPLE_CHIP, "scores": scores}
+    verdict = {"passed": True, "bin": None}  # no one bin is good on every product
+    chip = {**EXAMPLE_CHIP, **verdict, "scores": scores}
     inputs = [_tensor(name, "BYTES", text) for name, text in EXAMPLE_CHIP.items()]
+    inputs += [_tensor("passed", "BOOL", True)]
     inputs += [_tensor(test, "FP64", score) for test, score in scores.items()]
     inference = INFERENCE_REQUEST, {"inputs": inputs}, InferenceResponse, InferenceError
     name, version = _in_path("name"), _in_path("version")
@@ -89,7 +98,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             "Try scores out, unlogged",
             choice,
             requests.trial,
-            {"scores": scores},
+            {**verdict, "scores": scores},
             Prediction,
             Error,
         ),

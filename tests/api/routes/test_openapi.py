@@ -20,6 +20,8 @@ async def test_the_examples_use_the_served_tests_and_work(tmp_path, name):
         for path, operation in posts.items():
             example = operation["requestBody"]["content"]["application/json"]["example"]
             assert "Idd/µA" in str(example)
+            assert "passed" in str(example)
+            assert "`bin`" in operation["description"] or "'bin'" in str(example)
             given = {p["name"]: p["example"] for p in operation["parameters"] if "example" in p}
             query = None if path.startswith("/v2") else given
             response = await client.post(path.format(**given), params=query, json=example)
