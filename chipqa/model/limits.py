@@ -94,11 +94,11 @@ class Limits:
         chips, tests = np.divmod(np.flatnonzero(~unsuspected), len(self.tests))
         faults = self.faults(tests, scores[chips, tests])
         if absent is not None:
-            faults[absent[chips, tests]] = Violation.absent
+            faults[absent[chips, tests]] = Violation.absent.value
         starts = np.flatnonzero(np.concatenate(([True], chips[1:] != chips[:-1])))
         ranks = np.minimum.reduceat(faults * np.intp(len(self.tests)) + tests, starts)
         gravest, first = np.divmod(ranks, len(self.tests))
-        real = gravest < Violation.none
+        real = gravest < Violation.none.value
         return chips[starts[real]], gravest[real].astype(np.uint8), first[real]
 
     def faults(self, tests: Indices, scores: Floats) -> Codes:
@@ -109,12 +109,14 @@ class Limits:
             known = (tests == test) & np.isin(scores, readings)
             over_range &= ~known
             beyond_range &= ~known
+        unmeasured = np.isinf(scores) | (np.isnan(scores) & self.required[tests])
 
-        faults = np.full(len(scores), Violation.none, np.uint8)
-        faults[beyond_range] = Violation.beyond_range
-        faults[over_range] = Violation.over_range
-        faults[np.isinf(scores) | (np.isnan(scores) & self.required[tests])] = Violation.unmeasured
-        faults[beyond(scores, self.low[tests], self.high[tests])] = Violation.beyond_limit
+        # NumPy takes an enum's value several times quicker than the member.
+        faults = np.full(len(scores), Violation.none.value, np.uint8)
+        faults[beyond_range] = Violation.beyond_range.value
+        faults[over_range] = Violation.over_range.value
+        faults[unmeasured] = Violation.unmeasured.value
+        faults[beyond(scores, self.low[tests], self.high[tests])] = Violation.beyond_limit.value
         return faults
 
     @cached_property

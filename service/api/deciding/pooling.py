@@ -1,7 +1,7 @@
 """Decides together the requests that arrive together.
 
 NumPy's cost for each call outweighs its arithmetic on a thousand chips of a few tests, or on one
-chip of hundreds. Pooling waits for nothing, and changes no result, as a chip's decision does not
+chip of hundreds. Pooling sets no timer, and changes no result, as a chip's decision does not
 depend on its batch.
 """
 
@@ -64,7 +64,7 @@ class Pool:
 
 
 class _Queue(Generic[Request, Result]):
-    """All that is added in one turn of the event loop is worked on in the next."""
+    """Works on all that is added in two turns of the event loop: a burst seldom fits in one."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class _Queue(Generic[Request, Result]):
     def add(self, request: Request) -> asyncio.Future[Result]:
         if not self._waiting:
             self._loop = asyncio.get_running_loop()
-            self._loop.call_soon(self._run)
+            self._loop.call_soon(self._loop.call_soon, self._run)
         waiter: asyncio.Future[Result] = self._loop.create_future()
         self._waiting[waiter] = request
         return waiter
