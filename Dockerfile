@@ -8,14 +8,18 @@ ENV PATH=/tools/bin:$PATH PIP_NO_CACHE_DIR=1
 FROM tools AS serve-dependencies
 COPY requirements/serve.txt .
 RUN pip --python /opt/chipqa/bin/python install --no-deps --requirement serve.txt
+COPY scripts/licence_notices.py .
+RUN /opt/chipqa/bin/python -X utf8 licence_notices.py > /opt/chipqa/NOTICES.txt
 
 FROM serve-dependencies AS train-dependencies
 COPY requirements/train.txt .
 RUN pip --python /opt/chipqa/bin/python install --no-deps --requirement train.txt
+RUN /opt/chipqa/bin/python -X utf8 licence_notices.py > /opt/chipqa/NOTICES.txt
 
 FROM tools AS package
 COPY . /source
 RUN pip --python /opt/chipqa/bin/python install --no-deps /source
+COPY LICENSE /opt/chipqa/
 
 FROM ${BASE} AS runtime
 # A new named volume takes its owner from these folders.

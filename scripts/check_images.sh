@@ -47,6 +47,17 @@ in_serve python -c '
 from importlib.util import find_spec
 assert not any(map(find_spec, ["scipy", "matplotlib", "pyarrow", "joblib", "pip"]))'
 
+echo "Each image has the licence of every package in it."
+for container in "$train" "$serve"; do
+  "${buildah[@]}" run "$container" python -c '
+from importlib.metadata import distributions
+from pathlib import Path
+notices = Path("/opt/chipqa/NOTICES.txt").read_text("utf-8")
+assert all(f"\n{d.name} {d.version}\n" in notices for d in distributions() if d.name != "chipqa")
+assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices
+assert Path("/opt/chipqa/LICENSE").exists() and Path("/usr/share/common-licenses/GPL-3").exists()'
+done
+
 echo "It decides, records, and passes its health check."
 if in_serve "${health_check[@]}" 2>/dev/null; then echo "port 8000 is taken" >&2; exit 1; fi
 # buildah shares this machine's network, so the last --host keeps the server on loopback.
