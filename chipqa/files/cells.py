@@ -7,6 +7,7 @@ from chipqa.core.text import printable
 
 PADDING = " \t\r\n\x00\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 MISSING = ("", "-", "--", "---", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
+OVER_RANGE_WORDS = r"(?:over|under)(?:[ _-]?(?:range|flow|load))?|ovf|ofl|ovr|ovld|ol"
 
 # These patterns suit both Python's engine and Arrow's.
 PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*|,[0-9]+)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
@@ -37,11 +38,15 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(fold(cell)))
+    return bool(cell and (_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(fold(cell))))
+
+
+def is_over_range(cell: str) -> bool:
+    return re.fullmatch(f"[+-]?(?:{OVER_RANGE_WORDS})", fold(cell)) is not None
 
 
 def is_word(cell: str) -> bool:
-    return not (is_number(cell) or is_missing(cell))
+    return bool(cell) and not (is_number(cell) or is_missing(cell))
 
 
 def decimal_mark(cell: str) -> str | None:

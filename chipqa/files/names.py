@@ -94,6 +94,7 @@ _CHIP_IDS = [
         f"{_any_of(_CHIP)}?(?:serial|serien|sn|uid|uuid|ecid|pid|barcode){_any_of(_NUMBERED)}?",
         f"id|{_any_of(_CHIP)}",
         "(?:lfd)?(?:no|nr|number|nummer|index|name|#)|nou",
+        "test(?:no|nr|#)",  # but `TEST_NUM` counts a chip's tests
     )
 ]
 _OF_A_DIE = _any_of(f"{_CHIP} {_PLACE}") + "{0,2}"

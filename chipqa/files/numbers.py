@@ -1,6 +1,9 @@
 """A column's cells as numbers. What is not plainly a number is an error, never a guess."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +11,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from chipqa.core.arrays import Floats
-from chipqa.core.errors import InputError
 from chipqa.files import cells
-from chipqa.files.table import Column, Table
+from chipqa.files.table import Column, Table, layout_error
 from chipqa.files.units import UNIT
 
 # `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
 _READING = rf"[<>~*(]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[-*!)pnu]| ?\(.*\))?"
+_OVER_RANGE = 9.9e37  # as instruments write it
+_FIRST_CELLS = 50
 _BLOCK = 2**14  # numbers that stay in the processor's cache
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a double holds exactly
 
@@ -29,10 +33,14 @@ def numbers(table: Table, column: Column) -> Floats:
     text = _ungrouped(_folded(column.cells.cast(pa.string())))
     wrong = pc.index(_matches(text, cells.PLAIN_NUMBER), False).as_py()
     if wrong >= 0:
-        raise InputError(
+        raise layout_error(
             f"{table.place(wrong, column)}: {column.cells[wrong].as_py()[:40]!r} is not a number; "
-            "correct it, or empty the cell if the chip was not measured"
+            "correct it, empty the cell if the chip was not measured, or state it among a layout's "
+            "`words`"
         )
+    if mark := table.thousands_mark:
+        grouped = _matches(text, cells.DOUBTFUL_NUMBER)
+        text = pc.if_else(grouped, pc.replace_substring(text, mark, ""), text)
     _check_marks(table, column, text)
     return _to_numpy(pc.replace_substring(text, ",", "."))
 
@@ -49,6 +57,46 @@ def holds_numbers(column: Column) -> bool:
     of_numbers = counts.field("counts").filter(readings).to_numpy()
     of_words = counts.field("counts").filter(pc.invert(readings)).to_numpy()
     return bool(of_numbers.sum() >= of_words.sum() or len(of_numbers) > len(of_words))
+
+
+def with_words(
+    table: Table, column: Column, missing: Sequence[str], over_range: Sequence[str]
+) -> Column:
+    """With the user's words for these. A number, such as `999.9`, counts however it is spelt."""
+    for words, value in ((missing, None), (over_range, _OVER_RANGE)):
+        if words and not pa.types.is_floating(column.cells.type):
+            found = pc.is_in(_folded(column.cells), pa.array(map(cells.fold, words)))
+            column = replace(column, cells=pc.if_else(found, value and str(value), column.cells))
+    for words, value in ((missing, np.nan), (over_range, _OVER_RANGE)):
+        plain = [word for word in words if re.fullmatch(cells.PLAIN_NUMBER, word, re.IGNORECASE)]
+        if plain and holds_numbers(column):
+            values = numbers(table, column)
+            found = np.isin(values, [float(word.replace(",", ".")) for word in plain])
+            column = replace(column, cells=pa.chunked_array([np.where(found, value, values)]))
+    return column
+
+
+def logs_verdicts(column: Column) -> bool:
+    """Whether most of its first cells say `PASS` or `FAIL`."""
+    if pa.types.is_floating(column.cells.type):
+        return False
+    meanings = [_meaning(cell) for cell in column.cells[:_FIRST_CELLS].drop_null().to_pylist()]
+    return 2 * (meanings.count("pass") + meanings.count("fail")) > len(meanings) - meanings.count(
+        ""
+    )
+
+
+def as_pass_fail(column: Column) -> Column:
+    """A test that logs `PASS` scores 1 for that, and 0 for anything else. Both limits are 1."""
+    words = column.cells.combine_chunks().dictionary_encode()
+    meanings = map(_meaning, words.dictionary.to_pylist())
+    scores = pa.array([float(each == "pass") if each else None for each in meanings], pa.float64())
+    spec = replace(column.spec, unit=None).with_bounds(1.0, 1.0)
+    return replace(column, spec=spec, cells=pa.chunked_array([scores.take(words.indices)]))
+
+
+def _meaning(cell: str) -> str:
+    return cells.meaning(cells.label_value(cell))
 
 
 def widened(single: NDArray[np.float32]) -> Floats:
@@ -91,6 +139,9 @@ def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """`cells.fold` for a whole column, with null for a missing value."""
     text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(text, "NFKC"), cells.PADDING))
     text = pc.replace_substring(text, "\u2212", "-")
+    if pc.any(over := _matches(text, f"[+-]?(?:{cells.OVER_RANGE_WORDS})")).as_py():
+        is_low = pc.match_substring_regex(text, "^(?:-|under)")
+        text = pc.if_else(over, pc.if_else(is_low, str(-_OVER_RANGE), str(_OVER_RANGE)), text)
     return pc.if_else(pc.is_in(text, pa.array(cells.MISSING)), None, text)
 
 
@@ -116,8 +167,8 @@ def _check_marks(table: Table, column: Column, text: pa.ChunkedArray) -> None:
             continue
         first = pc.index(pc.and_(doubtful, pc.match_substring(text, mark)), True).as_py()
         if first >= 0:
-            raise InputError(
+            raise layout_error(
                 f"{table.place(first, column)}: the {mark!r} in {text[first].as_py()!r} could mark "
                 "decimals or thousands; save the file with one decimal mark and without "
-                "thousands separators"
+                "thousands separators, or state a layout's `decimal`"
             )

@@ -15,10 +15,10 @@ from chipqa.files.datasets import (
     scoring_set,
     training_set,
 )
-from chipqa.files.layout import Layout
+from chipqa.files.layout import Layout, with_short_lots
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
 from chipqa.files.sources import read_rows, read_tables
-from chipqa.files.table import Table
+from chipqa.files.table import Table, layout_error
 
 _DEFAULTS = ReadOptions()
 
@@ -32,13 +32,13 @@ class _Files(NamedTuple):
 def read_to_train(source: Source, options: ReadOptions = _DEFAULTS) -> Chips:
     """All the files as one set, matched by column name, with each chip once."""
     files = _read(source, options)
-    return _to_train(files, options, _later(options))
+    return _to_train(files, options, _later(options, files.layout))
 
 
 def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
     """Each chip once: the model's tests first, and then the files' others."""
     files = _read(source, options, expected)
-    return _to_decide(files, options, _later(options), expected)
+    return _to_decide(files, options, _later(options, files.layout), expected)
 
 
 def read_records(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
@@ -49,7 +49,8 @@ def read_records(source: Source, expected: Expected, options: ReadOptions = _DEF
 
 def read_for_either(source: Source, options: ReadOptions) -> Chips:
     """As `read_to_train`, but what only training would refuse is kept until training."""
-    files, later = _read(source, options), _later(options)
+    files = _read(source, options)
+    later = _later(options, files.layout)
     try:
         chips = _to_train(files, options, later)
     except InputError as error:
@@ -81,8 +82,7 @@ def read_outcomes(
 ) -> Chips:
     """Later verdicts, as chips with a label and no tests. `returns` may have no label."""
     files = _read(source, ReadOptions(encoding=encoding, layout=layout))
-    with renamed(label="outcome_label", accept="outcome_accept"):
-        return _from(files, outcome_set(files.tables, label, accept, returns))
+    return _outcomes(files, label, accept, returns)
 
 
 def _layout(options: ReadOptions, expected: Expected | None) -> Layout:
@@ -95,19 +95,26 @@ def _read(source: Source, options: ReadOptions, expected: Expected | None = None
     return _Files(*read_tables(source, options.encoding, layout), layout)
 
 
-def _later(options: ReadOptions) -> Chips | None:
+def _later(options: ReadOptions, layout: Layout) -> Chips | None:
+    """The layout is not of this file, but its lots may have the same long names."""
     if options.labels is None:
         return None
-    return read_outcomes(
-        options.labels,
-        label=options.outcome_label,
-        accept=options.outcome_accept,
-        returns=options.unlisted == "good",
-        encoding=options.encoding,
-    )
+    tables, names = read_tables(options.labels, options.encoding)
+    if pattern := layout.lot.pattern:
+        tables = [with_short_lots(table, pattern, strict=False) for table in tables]
+    label, accept = options.outcome_label, options.outcome_accept
+    return _outcomes(_Files(tables, names, layout), label, accept, options.unlisted == "good")
+
+
+def _outcomes(files: _Files, label: str | None, accept: str | None, returns: bool) -> Chips:
+    with renamed(label="outcome_label", accept="outcome_accept"):
+        return _from(files, outcome_set(files.tables, label, accept, returns))
 
 
 def _to_train(files: _Files, options: ReadOptions, later: Chips | None) -> Chips:
+    for name in files.layout.columns:
+        if not any(table.find(name) for table in files.tables):
+            raise layout_error(f"the layout names a column {name!r}, which no file has")
     if isinstance(options.limits, Mapping):
         given = limits_of_mapping(options.limits)
     else:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,8 +12,8 @@ from chipqa.core.chips import SourceFile
 from chipqa.core.errors import InputError
 from chipqa.core.text import printable
 from chipqa.files import formats, size_limits
-from chipqa.files.formats import Row, StdfFile
-from chipqa.files.layout import Layout, sheet_tables, text_table
+from chipqa.files.formats import Pages, Row, StdfFile, Text
+from chipqa.files.layout import Layout, as_stated, page_tables
 from chipqa.files.options import Source
 from chipqa.files.table import Table
 
@@ -29,7 +28,6 @@ def read_tables(
     items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
     if not items:
         raise InputError("no file was given; name at least one")
-    _check_encoding(encoding)
     found: list[Table | StdfFile] = []
     files = []
     names = Counter(Path(item).name for item in items if isinstance(item, str | PathLike))
@@ -51,23 +49,23 @@ def read_tables(
     tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
     if not any(tables):
         raise InputError(f"{tables[0].origin} has no chips; it should have a row for each")
-    for n, table in enumerate(tables):
-        geometry = layout.wafer.over(table.datalog.geometry)
-        tables[n] = replace(table, datalog=replace(table.datalog, geometry=geometry))
-    return tables, files
+    return [as_stated(table, layout) for table in tables], files
 
 
 def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
     """A small file of text, or a workbook's first sheet: its name in messages, and its rows."""
-    _check_encoding(encoding)
+    origin, pages = first_pages(path, encoding)
+    return origin, next(filter(None, (list(page.rows()) for page in pages)), [])
+
+
+def first_pages(path: Path, encoding: str | None, layout: Layout = _UNSTATED) -> tuple[str, Pages]:
+    """The file's text or sheets, or those of the first in an archive. Other formats have none."""
     origin = printable(path.name)
     with _regular_file(origin, path) as file, closing(formats.unpacked(origin, file)) as inside:
         origin, first = next(inside)
-        content = _content(origin, first)
-    if formats.is_zip(content):
-        sheets = (list(sheet.rows()) for sheet in formats.visible_sheets(origin, content))
-        return origin, next(filter(None, sheets), [])
-    return origin, list(formats.Text(origin, content, encoding).rows())
+        start = formats.first_bytes(first)
+        is_typed = formats.is_stdf(start) or formats.is_parquet(start)
+        return origin, [] if is_typed else _pages(origin, first, encoding, layout)
 
 
 def _check_encoding(encoding: str | None) -> None:
@@ -107,16 +105,22 @@ def _content(origin: str, path: Path) -> bytes:
     return path.read_bytes()
 
 
+def _pages(origin: str, path: Path, encoding: str | None, layout: Layout) -> Pages:
+    content, encoding = _content(origin, path), encoding or layout.file.encoding
+    if formats.is_zip(content):
+        return formats.visible_sheets(origin, content)
+    if content.startswith(_OLD_WORKBOOK):
+        raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
+    _check_encoding(encoding)
+    return [Text(origin, content, encoding, layout.file.delimiter)]
+
+
 def _read(
     origin: str, path: Path, encoding: str | None, layout: Layout
 ) -> Sequence[Table | StdfFile]:
-    if formats.is_stdf(formats.first_bytes(path)):
+    start = formats.first_bytes(path)
+    if formats.is_stdf(start):
         return [formats.read_stdf(origin, path, layout.stdf.sampled, layout.stdf.strips)]
-    content = _content(origin, path)
-    if formats.is_parquet(content):
-        return [formats.read_parquet(origin, content)]
-    if formats.is_zip(content):
-        return sheet_tables(origin, formats.visible_sheets(origin, content))
-    if content.startswith(_OLD_WORKBOOK):
-        raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
-    return [text_table(formats.Text(origin, content, encoding))]
+    if formats.is_parquet(start):
+        return [formats.read_parquet(origin, _content(origin, path))]
+    return page_tables(origin, _pages(origin, path, encoding, layout), layout)

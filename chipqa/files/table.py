@@ -9,12 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from chipqa.core.arrays import Flags
-from chipqa.core.errors import InputError
+from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Datalog
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
 from chipqa.files.names import key
+
+SEE_INSPECT = ". `chipqa inspect FILE` shows how a file is read"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Column:
     objection: str | None = None  # to its limits, to follow "Held back because"
     is_stdf_test: bool = False
     failures: Flags | None = None  # the chips that the tester marked as failing this test
+    role: str | None = None  # as a layout states it
 
     @property
     def name(self) -> str:
@@ -39,6 +42,8 @@ class Table:
     line_word: str = "line"
     headed: bool = True
     decimal_marks: str = "."  # those believed where a column's own numbers leave it open
+    thousands_mark: str | None = None  # where a layout states the decimal one
+    is_text: bool = False  # or a sheet: it has rows that a layout places
     empty_rows: Sequence[int] = ()  # the lines, among the chips', that hold only separators
     # For each chip whose row ended early, how many cells it had. The others are null.
     short_rows: Mapping[int, int] = field(default_factory=dict)
@@ -72,7 +77,7 @@ class Table:
         """A tester stops at a chip's first failure; any other short row is damaged."""
         for chip in self.short_rows:
             if not verdicts.bad[chip]:
-                raise InputError(self.short_row_error(chip))
+                raise layout_error(self.short_row_error(chip))
 
     def take(self, chips: NDArray[np.intp]) -> "Table":
         """A table of text or a sheet, with these chips alone."""
@@ -102,8 +107,8 @@ class Table:
             return found
         names = listed(column.name for column in self.columns)
         if self.headed:
-            raise InputError(f"{self.origin} has no column {name!r}; its columns are {names}")
-        raise InputError(
+            raise layout_error(f"{self.origin} has no column {name!r}; its columns are {names}")
+        raise layout_error(
             f"{self.origin} has no header, so no column {name!r}; its columns were named {names}. "
             "Add a header line"
         )
@@ -117,6 +122,10 @@ class Table:
             for alias in {key(alias) for alias in (name, title or name, *aliases, *column.aliases)}:
                 by_key.setdefault(alias, []).append(column)
         return by_key
+
+
+def layout_error(message: str) -> InputError:
+    return InputError(f"{message}{SEE_INSPECT}, and {parameter('layout')} corrects that")
 
 
 def step_name(step: str | None, temperature: str | None) -> str | None:

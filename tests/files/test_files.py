@@ -2,10 +2,14 @@ import bz2
 import gzip
 import io
 import zipfile
+from functools import partial
+from random import Random
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from chipqa.core.errors import InputError
@@ -62,7 +66,7 @@ def test_a_stray_cell_far_away_is_refused_before_loading(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["ZZ100000"] = 1
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(InputError, match="ZZ100000"):
+    with pytest.raises(InputError, match="row 100,000 and column 702"):
         to_train([tmp_path / "far.xlsx"])
 
 
@@ -193,6 +197,84 @@ def test_plain_rows(tmp_path, delimiter, last):
 def test_broken_files(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def with_part(content, name, change):
+    """A workbook with one part changed or added."""
+    with zipfile.ZipFile(io.BytesIO(content)) as old:
+        parts = {part: old.read(part) for part in old.namelist()}
+    parts[name] = change(parts.get(name))
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
+        for part in parts.items():
+            new.writestr(*part)
+    return packed.getvalue()
+
+
+def sheet_of(rows):
+    text = b"<worksheet><sheetData>%s</sheetData></worksheet>" % rows
+    book = with_part(workbook(), "xl/worksheets/sheet1.xml", lambda _: text)
+    strings = b"<sst><si><t>%s</t></si></sst>" % (b"x" * 32_000)
+    return with_part(book, "xl/sharedStrings.xml", lambda _: strings)
+
+
+def repeated_text(**options):
+    notes = pa.DictionaryArray.from_arrays(np.zeros(150_000, "i4"), ["x" * 32_000])
+    pq.write_table(pa.table({"note": notes}), content := io.BytesIO(), **options)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lambda: sheet_of(b'<row><c t="s"><v>0</v></c></row>' * 150_000),
+        lambda: sheet_of(b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'),
+        lambda: sheet_of(b'<row r="999999">' + b"<c><v>1</v></c>" * 9_999 + b"</row>"),
+        repeated_text,
+        lambda: repeated_text(store_schema=False),
+        lambda: "\n" * 99_999 + CLEAN,
+        lambda: CLEAN.replace("\n41,", "\n,,," * 99_999 + "\n41,"),
+    ],
+    ids=range(7),
+)
+def test_a_small_file_that_expands_is_refused(tmp_path, monkeypatch, content):
+    monkeypatch.setattr(size_limits, "MAX_BLANK_LINES", 9_999)
+    with pytest.raises(InputError, match="the limit of"):
+        read(tmp_path, content())
+
+
+@pytest.mark.parametrize("blank", ["\n", ",,,\r\n"])
+def test_any_number_of_blank_lines_may_end_a_file(tmp_path, blank):
+    assert_reference(read(tmp_path, CLEAN + blank * 8_000_000))
+
+
+def mutated(content, random):
+    content = bytearray(content)
+    for _ in range(random.randint(1, 4)):
+        start = random.randrange(len(content))
+        if random.random() < 0.5:  # the directory is at the end
+            start = max(0, len(content) - 1 - start % 700)
+        content[start : start + random.choice([1, 1, 1, 4, 40])] = random.randbytes(1)
+    return bytes(content)
+
+
+BOOK = workbook(lot=[HEADER, *CELLS[:9]])
+MUTANTS = {
+    "workbook": partial(mutated, BOOK),
+    "sheet": lambda r: with_part(BOOK, "xl/worksheets/sheet2.xml", partial(mutated, random=r)),
+    "zip": partial(mutated, zipped(CLEAN, BOOK)),
+    "parquet": partial(mutated, pd.DataFrame(CELLS, columns=HEADER).to_parquet(compression=None)),
+}
+
+
+@pytest.mark.parametrize("kind", MUTANTS)
+def test_damage_is_never_a_crash(tmp_path, kind):
+    refusals = 0
+    for seed in range(100):
+        try:
+            assert len(read(tmp_path, MUTANTS[kind](Random(seed))))
+        except InputError:
+            refusals += 1
+    assert refusals > 10
 
 
 @pytest.mark.parametrize("name", ["absent.csv", "."])

@@ -1,7 +1,7 @@
 """From tables to their columns' roles: the label, the chips' identity, and tests with limits."""
 
 from chipqa.files.columns.headerless import named_as_trained, with_names
-from chipqa.files.columns.identity import coded, id_column, identity_of
+from chipqa.files.columns.identity import coded, id_column, identity_columns, identity_of
 from chipqa.files.columns.label_search import find_label, label_of_list
 from chipqa.files.columns.labels import Label, check_ones
 from chipqa.files.columns.matching import MatchedColumn, match_columns, side_by_side
@@ -17,6 +17,7 @@ __all__ = [
     "coded",
     "find_label",
     "id_column",
+    "identity_columns",
     "identity_of",
     "joined_spec",
     "label_of_list",

@@ -19,7 +19,7 @@ def with_names(table: Table, label: Column | None, test_count: int = 0) -> Table
     tests = _tests(table, label, test_count)
     names = {column: f"test{n}" for n, column in enumerate(tests, 1)}
     first = next((column for column in table.columns if column is not label), None)
-    if first and first not in names and _all_differ(first):
+    if first and first not in names and not first.role and _all_differ(first):
         names[first] = "chip_id"
     if label:
         names[label] = "label"
@@ -62,11 +62,14 @@ def named_as_trained(
 def _tests(
     table: Table, label: Column | None, test_count: int, uncounted: Column | None = None
 ) -> list[Column]:
-    numeric = [column for column in table.columns if column is not label and holds_numbers(column)]
+    numeric = [c for c in table.columns if c is not label and c.role in (None, "test")]
+    numeric = list(filter(holds_numbers, numeric))
     # With one column more than the model has tests, even a few chips' 1, 2, 3 is their numbering.
     others = [column for column in numeric if column is not uncounted]
     spare = others[0] if 0 < test_count == len(others) - 1 else None
-    return [c for c in numeric if not counts_chips(_scores(table, c), 1 if c is spare else 5)]
+    return [
+        c for c in numeric if c.role or not counts_chips(_scores(table, c), 1 if c is spare else 5)
+    ]
 
 
 def _scores(table: Table, column: Column) -> Floats:

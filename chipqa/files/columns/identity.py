@@ -13,8 +13,9 @@ from chipqa.files.cells import PADDING, label_value, meaning
 from chipqa.files.columns.patterns import SAMPLE_CHIPS, is_whole
 from chipqa.files.names import chip_id_rank, identity_field, key, words
 from chipqa.files.numbers import numbers
-from chipqa.files.table import Column, Table
+from chipqa.files.table import Column, Table, layout_error
 
+_FIELDS = ("lot", "wafer", "x", "y", "site", "retest")
 _FEW_ROWS = 10
 _LARGEST_COORDINATE = 2**31 - 1
 
@@ -46,10 +47,12 @@ def _coded(cells: pa.ChunkedArray) -> Coded:
 
 def id_column(table: Table, taken: Collection[Column], name: str | None = None) -> Column | None:
     """The column that most surely names each chip, or else the one of this name."""
+    if stated := next((column for column in table.columns if column.role == "chip_id"), None):
+        return stated
     ranks = {
         column: -1 if name and key(column.name) == key(name) else rank
         for column in table.columns
-        if (rank := chip_id_rank(column.name)) is not None and column not in taken
+        if (rank := chip_id_rank(column.name)) is not None and not (column in taken or column.role)
     }
     for column in sorted(ranks, key=ranks.__getitem__):
         first = as_ids(column.cells[:SAMPLE_CHIPS])
@@ -72,21 +75,29 @@ def as_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
 
 
-def _fields(table: Table, taken: Collection[Column], id_name: str | None) -> dict[str, Coded]:
-    fields = {}
+def identity_columns(
+    table: Table, taken: Collection[Column], id_name: str | None = None
+) -> dict[str, tuple[Column, pa.ChunkedArray]]:
+    """By field, its column and that column's values."""
+    found = {}
     if column := id_column(table, taken, id_name):
-        fields["chip_id"] = coded(table, column)
-    for column in table.columns:
-        name = identity_field(column.name)
-        if name and name not in fields and column not in taken:
+        found["chip_id"] = column, as_ids(column.cells)
+    for column in sorted(table.columns, key=lambda column: column.role is None):
+        name = column.role or identity_field(column.name)
+        if name in _FIELDS and name not in found and column not in taken:
             values = _coordinates(table, column) if name in ("x", "y") else as_ids(column.cells)
             if values is not None and _has_any(values):
-                fields[name] = _coded(values)
+                found[name] = column, values
+    if ("x" in found) != ("y" in found):
+        found.pop("x" if "x" in found else "y")
+    return found
+
+
+def _fields(table: Table, taken: Collection[Column], id_name: str | None) -> dict[str, Coded]:
+    fields = {n: _coded(cells) for n, (_, cells) in identity_columns(table, taken, id_name).items()}
     for name, stated in (("lot", table.lot), ("wafer", table.wafer)):
         if stated and name not in fields:
             fields[name] = Coded.repeated(stated, len(table))
-    if ("x" in fields) != ("y" in fields):
-        fields.pop("x" if "x" in fields else "y")
     if "retest" in fields:
         marks = fields.pop("retest").map(_retest_mark)
         if not marks.given.all():  # else it counts the first test too
@@ -106,8 +117,13 @@ def _coordinates(table: Table, column: Column) -> pa.ChunkedArray | None:
     try:
         values = numbers(table, column)
     except InputError:
-        return None
-    if not is_whole(values) or (np.abs(values) > _LARGEST_COORDINATE).any():
+        values = None
+    if values is None or not is_whole(values) or (np.abs(values) > _LARGEST_COORDINATE).any():
+        if column.role:
+            raise layout_error(
+                f"{table.origin}: the layout does not fit: column {column.name!r}, its "
+                f"`{column.role}`, does not hold whole numbers"
+            )
         return None
     return pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
 

@@ -12,7 +12,7 @@ from chipqa.files.cells import is_number, label_value
 from chipqa.files.columns.labels import Label
 from chipqa.files.columns.own_output import own_columns
 from chipqa.files.names import Role, key, role_of, speaks_of_failure, speaks_of_success, words
-from chipqa.files.table import Column, Table
+from chipqa.files.table import Column, Table, layout_error
 
 
 class _Sign(IntEnum):
@@ -34,6 +34,8 @@ def find_label(
     if name is not None and (table.headed or key(name) != "label"):
         by_position = not table.headed and name.isdigit()
         return Label(table, table.column(f"column {name}" if by_position else name))
+    if stated := next((column for column in table.columns if column.role == "label"), None):
+        return Label(table, stated)
     named = {table.find(test) for test in tests if role_of(test) is not Role.label}
     return _likeliest(table, accept, named | own_columns(table))
 
@@ -80,7 +82,7 @@ def _likeliest(
             if first.is_bin and not accept
             else ""
         )
-        raise InputError(
+        raise layout_error(
             f"{table.origin} has several columns that could be the label ({names}); "
             f"name one with {parameter('label', 'COLUMN')}{bins}"
         )
@@ -89,7 +91,9 @@ def _likeliest(
 
 def _sign(label: Label, accept: str | None) -> _Sign | None:
     table, column = label.table, label.column
-    role = role_of(column.name)
+    if column.role not in (None, "bin"):
+        return None
+    role = Role.bin if column.role else role_of(column.name)
     if key(column.name) == "y" and not table.find("x"):
         role = None  # a statistician's label, not a die's coordinate
     measured = role is None and (

@@ -52,7 +52,7 @@ class Label:
 
     @property
     def is_bin(self) -> bool:
-        return role_of(self.column.name) is Role.bin
+        return self.column.role == "bin" or role_of(self.column.name) is Role.bin
 
     def has(self, accept: str) -> bool:
         return meaning(label_value(accept)) in map(meaning, self.values)

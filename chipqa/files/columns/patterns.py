@@ -35,6 +35,22 @@ def counts_chips(values: Floats, fewest: int = 5) -> bool:
     )
 
 
+def touchdowns(sites: Floats) -> Floats:
+    """A number for each chip's touchdown, in which the sites come in rising order."""
+    return np.cumsum(np.append(0.0, sites[1:] <= sites[:-1]))
+
+
+def is_settled_by(values: Floats, groups: Floats) -> bool:
+    """Whether the chips of each group have one value, which many groups do not share."""
+    known = np.flatnonzero(np.isfinite(values + groups))[:SAMPLE_CHIPS]
+    _, first, group = np.unique(groups[known], return_index=True, return_inverse=True)
+    values, repeats = values[known], len(known) - len(first)
+    if repeats < _ENOUGH_CHIPS or (values != values[first][group]).any():
+        return False
+    usual = np.unique(values, return_counts=True)[1].max()
+    return bool(repeats * (1 - usual / len(values)) >= _ENOUGH_CHIPS / 2)
+
+
 def keeps_rising(values: Floats, fewest_rises: int) -> bool:
     """As a clock does, though sites and retests may put one chip in ten out of order."""
     rises, falls = int((values[1:] > values[:-1]).sum()), int((values[1:] < values[:-1]).sum())

@@ -7,22 +7,23 @@ from functools import cached_property
 import numpy as np
 
 from chipqa.core.arrays import Indices
-from chipqa.core.errors import InputError, parameter
+from chipqa.core.errors import parameter
 from chipqa.core.specs import OPEN, Bounds, beyond
 from chipqa.core.verdicts import Verdicts
 from chipqa.files.columns import patterns, specs
 from chipqa.files.columns.matching import MatchedColumn
 from chipqa.files.columns.own_output import own_columns
 from chipqa.files.columns.patterns import SAMPLE_CHIPS
-from chipqa.files.names import Role, key, role_of, speaks_of_failure, words
+from chipqa.files.names import Role, identity_field, key, role_of, speaks_of_failure, words
 from chipqa.files.numbers import holds_numbers
-from chipqa.files.table import Table, is_unnamed
+from chipqa.files.table import Table, is_unnamed, layout_error
 from chipqa.files.units import is_current
 
 EMPTY = "empty"
 
 _NEVER_TESTS = (Role.identifier, Role.site, Role.label, Role.bin)
 _ALSO_QUANTITIES = ("id", "ic", "sn", "n", "index")
+_OF_WHOLE_NUMBERS = {"row": Role.coordinate, "col": Role.coordinate, "sites": Role.site}
 _FEWEST_RISES = 10  # a test of few distinct values may rise a few times and never fall
 _LONG_FORM = {"test", "test name", "testname", "parameter", "param", "test txt", "measurement"}
 _CLOCK = re.compile("time|clock|elapsed|stamp|date|tick|epoch|zeit|utc|rtc")
@@ -56,12 +57,15 @@ class Roles:
         if len(found) == len(self._columns):
             # With nothing else to learn from, a fractional x and y are scores, not places.
             for column in self._columns:
-                if key(column.name) in ("x", "y") and column.starts_fractional:
+                is_stated = any(part.role for part in column.parts.values())
+                if key(column.name) in ("x", "y") and column.starts_fractional and not is_stated:
                     del found[column]
         return found
 
     def why_not(self, column: MatchedColumn, given_limits: bool) -> str | None:
         """What the column is, unless it is a test."""
+        if stated := next((part.role for part in column.parts.values() if part.role), None):
+            return None if stated == "test" else "as the layout says"
         if not self._own.isdisjoint(column.parts.values()):
             return "chipqa's own output"
         role = None if column.is_stdf_test else role_of(column.name)
@@ -118,12 +122,27 @@ class Roles:
             return None
         if patterns.counts_chips(column.sample):
             return "a count of chips or sites"
+        if not (unit or column.is_stdf_test) and (role := self._role_by_place(column)):
+            return str(role)
         if not unit and patterns.restates_label(values, self._labels):
             return "a restatement of the label"
         if not unit and patterns.flags_failures(values, self._labels):
             return "a flag that only bad chips raise"
         if np.isnan(values[self._labels.good]).all():
             return "a code that only bad chips have"
+        return None
+
+    def _role_by_place(self, column: MatchedColumn) -> Role | None:
+        """Such as a die's row within the stepper's field, or a touchdown's count of good sites."""
+        last = "".join(words(column.name)[-1:])
+        if role := _OF_WHOLE_NUMBERS.get(last):
+            return role
+        for other in self._columns:
+            field = identity_field(other.name)
+            if field in ("x", "y", "site") and other is not column and other.is_readable:
+                groups = patterns.touchdowns(other.values) if field == "site" else other.values
+                if patterns.is_settled_by(column.values, groups):
+                    return Role.site if field == "site" else Role.coordinate
         return None
 
     @cached_property
@@ -191,7 +210,7 @@ def _refuse_long_form(table: Table) -> None:
     for name in sorted(named.keys() & _LONG_FORM):
         tests = named[name].cells[:SAMPLE_CHIPS]
         if not holds_numbers(named[name]) and 1 < len(tests.unique()) <= len(tests) / 2:
-            raise InputError(
+            raise layout_error(
                 f"{table.origin} seems to have a row for each test, named in column "
                 f"{named[name].name!r}; export a row for each chip, with a column for each test, "
                 f"or name the tests with {parameter('tests')}"

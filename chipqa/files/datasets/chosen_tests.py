@@ -18,7 +18,7 @@ from chipqa.files.columns import (
 from chipqa.files.datasets.given_limits import GivenLimits
 from chipqa.files.datasets.records import Labelled
 from chipqa.files.options import ReadOptions
-from chipqa.files.table import Table
+from chipqa.files.table import Table, layout_error
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def _explain(
     if not any_test and constant:
         raise InputError(f"no test tells the chips apart: all have the same {listed(constant)}")
     if not any_test:
-        raise InputError(
+        raise layout_error(
             f"found no test in {listed(table.origin for table in tables)}"
             + (f", only {passed_over}" if passed_over else "")
             + f"; name the tests with {parameter('tests', 'A,B')}"

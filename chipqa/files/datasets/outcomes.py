@@ -27,7 +27,7 @@ from chipqa.files.columns import (
     stated_ranges,
 )
 from chipqa.files.names import chip_id_rank, identity_field, key, words
-from chipqa.files.table import Column, Table, is_unnamed, unnamed
+from chipqa.files.table import Column, Table, is_unnamed, layout_error, unnamed
 
 
 def outcome_set(
@@ -91,6 +91,7 @@ def _without_false_header(table: Table) -> Table:
     """Where every cell is text, the first row passes for a header, though it is `SN0007,fail`."""
     names = [column.name for column in table.columns]
     identified = any(chip_id_rank(name) is not None or identity_field(name) for name in names)
+    identified = identified or any(column.role for column in table.columns)
     if identified or not (table.headed and re.search(r"\d", names[0])) or is_unnamed(names[0]):
         return table
     columns = []
@@ -114,7 +115,7 @@ def _product_numbers(table: Table) -> Iterator[Column]:
 
 def _with_id(table: Table) -> Table:
     """Without a header, the chip's id comes first."""
-    if table.headed:
+    if table.headed or any(column.role for column in table.columns):
         return table
     first, *others = table.columns
     return replace(
@@ -164,7 +165,7 @@ def _read(
 
 def _check_identity(tables: Sequence[Table], identity: Identity, verdicts: Verdicts) -> None:
     if "chip_id" not in identity and "x" not in identity:
-        raise InputError(
+        raise layout_error(
             f"{tables[0].origin} does not say which chip each row is; it needs a header with "
             f"chip_id, or x and y. Its columns are {listed(c.name for c in tables[0].columns)}"
         )

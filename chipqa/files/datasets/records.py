@@ -81,7 +81,13 @@ def _bin_column(read: Labelled, preferred: str | None) -> Column | None:
 
 
 def _bin_columns(table: Table) -> list[Column]:
-    return [c for c in table.columns if not c.is_stdf_test and names_a_bin(c.name)]
+    return [c for c in table.columns if _is_bin(c)]
+
+
+def _is_bin(column: Column) -> bool:
+    if column.role not in (None, "label"):
+        return column.role == "bin"
+    return not column.is_stdf_test and names_a_bin(column.name)
 
 
 def _is_soft(column: Column) -> bool:

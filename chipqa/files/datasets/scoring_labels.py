@@ -73,7 +73,8 @@ def _named(
     # The model may not know them all: one may have been constant, or left out by the user.
     numbers = [int(test[4:]) for test in tests if test[:4] == "test" and test[4:].isdecimal()]
     count = max(numbers, default=len(tests))
-    if label is not None and (found := find_label(table, label, accept)):
+    is_named = label is not None or any(column.role == "label" for column in table.columns)
+    if is_named and (found := find_label(table, label, accept)):
         table = with_names(table, found.column, count)
     else:
         found = None
@@ -95,10 +96,11 @@ def _label(
     accept: str | None,
     training: Training | None,
 ) -> Label | None:
+    is_stated = any(column.role == "label" for column in table.columns)
     if not table.headed:
         column = table.find("label")
         found = Label(table, column) if column else None
-    elif label is None and training and (column := table.find(training.label)):
+    elif label is None and training and not is_stated and (column := table.find(training.label)):
         found = Label(table, column)
     else:
         found = find_label(table, label, accept, tests)

@@ -18,8 +18,9 @@ from chipqa.files.columns import MatchedColumn, Roles, match_columns, stated_ran
 from chipqa.files.datasets.records import records_of
 from chipqa.files.datasets.scoring_labels import labelled
 from chipqa.files.names import key
+from chipqa.files.numbers import as_pass_fail, logs_verdicts
 from chipqa.files.options import Expected, ReadOptions
-from chipqa.files.table import Column, Table
+from chipqa.files.table import Column, Table, layout_error
 from chipqa.files.units import same_unit
 from chipqa.model.limits import Limits, Violation
 
@@ -29,6 +30,7 @@ def scoring_set(
 ) -> Chips:
     notes = [note for table in tables for note in table.notes]
     names = [test.name for test in expected.tests]
+    tables = [_with_pass_fail(table, expected.tests) for table in tables]
     read = [
         labelled(_with_empty_rows(table, names), names, options, expected.training, notes)
         for table in filter(len, tables)
@@ -81,6 +83,18 @@ def _other_tests(
                 column,
                 replace(column.spec, name=f"{name}:{column.spec.title}" if name in known else name),
             )
+
+
+def _with_pass_fail(table: Table, tests: Sequence[TestSpec]) -> Table:
+    """A test that passes at 1 may be written `PASS` and `FAIL`."""
+    names = {key(test.name) for test in tests if test.bounds == (1, 1)}
+    columns = [
+        as_pass_fail(column)
+        if names and key(column.name) in names and logs_verdicts(column)
+        else column
+        for column in table.columns
+    ]
+    return replace(table, columns=columns)
 
 
 def _with_empty_rows(table: Table, tests: Sequence[str]) -> Table:
@@ -138,7 +152,7 @@ def _check_absent(table: Table, chips: Chips, expected: Expected, absent: Sequen
     if (needed and stopped_short) or (table.is_stdf and by_tester.all()):
         return
     names = listed(column.name for column in table.columns)
-    raise InputError(
+    raise layout_error(
         f"{table.origin} has no column for {listed(needed or lacking)}, which the model needs; "
         + (f"its columns are {names}" if table.headed else "add a header line that names them")
     )

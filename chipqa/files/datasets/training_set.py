@@ -17,7 +17,7 @@ from chipqa.files.datasets.given_limits import GivenLimits
 from chipqa.files.datasets.records import Labelled, records_of
 from chipqa.files.names import key
 from chipqa.files.options import ReadOptions
-from chipqa.files.table import Table
+from chipqa.files.table import SEE_INSPECT, Table
 from chipqa.model.limits import Limits
 
 
@@ -77,7 +77,7 @@ def _no_label(table: Table) -> str:
     return (
         f"no column of {table.origin} says which chips were good; add one, or name it with "
         f"{parameter('label', 'COLUMN')}. Its columns are "
-        f"{listed(column.name for column in table.columns)}"
+        f"{listed(column.name for column in table.columns)}{SEE_INSPECT}"
     )
 
 

@@ -20,6 +20,7 @@ from chipqa.files.size_limits import MAX_LINE_CHARACTERS
 _NULLS = [spelling for word in MISSING for spelling in (word, word.upper(), word.title())]
 _BLOCK_BYTES = 2**20  # small enough for the processor's cache
 _BLOCK_BYTES_A_COLUMN = 2**13  # each column of a block has a fixed cost
+_MANY_LINES = 30_000  # so many more blank ones than rows may be past the limit
 
 
 class _IrregularError(Exception):
@@ -110,6 +111,8 @@ class ArrowReader:
         for line, start, stop, length in np.c_[odd, starts[odd], stops[odd], lengths[odd]].tolist():
             pieces += [view[done:start], self._evened(bytes(view[start:stop]), line, length, block)]
             done = stop
+            if 3 * len(block.dropped) > 2 * line + _MANY_LINES:
+                raise _IrregularError
         table = self._parsed(b"".join([*pieces, view[done:]]) if pieces else view)
         if len(table) != len(starts) - len(block.dropped):
             raise _IrregularError

@@ -13,6 +13,8 @@ from chipqa.files.numbers import widened
 from chipqa.files.table import Column, Table, unnamed
 from chipqa.files.units import split_unit
 
+_MEASURED_ROWS = 1_024
+
 
 def is_parquet(content: bytes) -> bool:
     return content.startswith(b"PAR1\x15")
@@ -25,12 +27,31 @@ def read_parquet(origin: str, content: bytes) -> Table:
         size_limits.check_shape(origin, about.num_rows, about.num_columns)
         size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
         size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
-        arrow = file.read([f.name for f in file.schema_arrow if not pa.types.is_nested(f.type)])
-    except (pa.ArrowException, OSError) as error:
+        arrow = _decoded(origin, file)
+        arrow.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(
             f"{origin} is not a whole Parquet file ({printable(str(error))}); export it again"
         ) from error
     return _table(origin, arrow)
+
+
+def _decoded(origin: str, file: pyarrow.parquet.ParquetFile) -> pa.Table:
+    """Its flat columns. A long text is stored once, however often it stands, so it is measured."""
+    fields = [field for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+    size = 8 * file.metadata.num_rows * len(fields)
+    size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
+    for name in {field.name for field in fields if not pa.types.is_primitive(field.type)}:
+        for batch in file.iter_batches(_MEASURED_ROWS, columns=[name], use_threads=False):
+            size += sum(map(_text_bytes, batch.columns))
+            size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)
+    return file.read(list(dict.fromkeys(field.name for field in fields)))
+
+
+def _text_bytes(cells: pa.Array) -> int:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    return int(cells.nbytes)
 
 
 def read_frame(origin: str, frame: object) -> Table:

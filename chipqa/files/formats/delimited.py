@@ -31,34 +31,53 @@ _DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
 _SETTING = re.compile(r"\W*[^\W\d][^\t;|,]*(?::\s|:$|=)")  # as in `Bin 2: 53`
 _LINE_END = re.compile(rb"\r\n?|\n")
 _SAMPLE_LINES = 20
+_BLANK, _BLANK_TAIL = b" \t\r\n,;|", 2**12
+_LONGEST_FOOTER = 30_000  # lines: one for each test's statistics, and more
 
 
 class Text:
-    def __init__(self, origin: str, content: bytes, encoding: str | None) -> None:
-        self.origin = origin
-        content = _as_utf8(origin, content, encoding)
-        self._content = content if b"\n" in content else content.replace(b"\r", b"\n")
-        head = islice(self._lines(), size_limits.MAX_HEADING_LINES)
-        lines = [line for line in head if line.strip(PADDING)]
+    line_word = "line"
+
+    def __init__(
+        self, origin: str, content: bytes, encoding: str | None, delimiter: str | None = None
+    ) -> None:
+        """A space as the `delimiter` stands for any run of them."""
+        self.origin = self.name = origin
+        self.encoding, content = _as_utf8(origin, content, encoding)
+        content = content if b"\n" in content else content.replace(b"\r", b"\n")
+        if not content[-_BLANK_TAIL:].strip(_BLANK):  # a spreadsheet may save all its empty rows
+            content = content[: content.find(b"\n", len(content.rstrip(_BLANK))) + 1 or None]
+        self._content = content
+        filled = (line for line in self._lines() if line.strip(PADDING))
+        lines = list(islice(filled, size_limits.MAX_HEADING_LINES))
         first = lines[0] if lines else ""
         lines = [line for line in lines if re.search(r"\d", line)] or lines
         lines = [line for line in lines if not _SETTING.match(line)] or lines
         self._sample = lines[-_SAMPLE_LINES:]
-        self.delimiter = _find_delimiter(self._sample, first)  # None stands for spaces
+        delimiter = delimiter or _find_delimiter(self._sample, first)
+        self.delimiter = None if delimiter == " " else delimiter  # None stands for spaces
         self.empty_rows: set[int] = set()  # the lines read so far that hold only separators
 
-    @cached_property
-    def line_count(self) -> int:
-        return count_lines(self._content, 0, len(self._content))
-
     def rows(self) -> Iterator[Row]:
+        lines = self._lines()
         if self.delimiter:
-            return self._delimited_rows(self._lines(), self.delimiter)
-        return _aligned_rows(self._lines(), Alignment(self._sample))
+            rows = self._delimited_rows(lines, self.delimiter)
+        else:
+            rows = _aligned_rows(lines, Alignment(self._sample))
+        filled = 0
+        for row in rows:
+            if row.cells:
+                filled += 1
+                yield row
+            elif row.line - 3 * filled > size_limits.MAX_BLANK_LINES:
+                raise InputError(
+                    f"{self.origin} has more than the limit of {size_limits.MAX_BLANK_LINES:,} "
+                    "blank lines; remove them"
+                )
 
     def last_rows(self) -> Iterator[Row]:
         """The lines of delimited text from the last one up, each taken for a row."""
-        for line, start, stop in self._lines_upwards():
+        for line, start, stop in islice(self._lines_upwards(), _LONGEST_FOOTER):
             text = self._content[start : min(stop, start + csv.field_size_limit())]
             text = text.replace(b"\r", b"")
             lines, delimiter = [text.decode(errors="replace")], self.delimiter or ","
@@ -73,6 +92,8 @@ class Text:
 
         `numeric` says which columns to parse, and `length` is how many cells a line usually has.
         """
+        if last < first or first > size_limits.MAX_BLANK_LINES:
+            return None
         ends = [end.end() for end in islice(_LINE_END.finditer(self._content), first - 1)]
         start = ends[-1] if ends else 0
         stop = next((stop for line, _, stop in self._lines_upwards() if line == last), 0)
@@ -85,6 +106,10 @@ class Text:
         if found:
             self.empty_rows.update(found[1])
         return found[0] if found else None
+
+    @cached_property
+    def height(self) -> int:
+        return count_lines(self._content, 0, len(self._content))
 
     def _lines(self) -> Iterator[str]:
         with io.TextIOWrapper(io.BytesIO(self._content), "utf-8") as text:
@@ -99,7 +124,7 @@ class Text:
     def _lines_upwards(self) -> Iterator[tuple[int, int, int]]:
         """Each line's number, and the offsets of its start and of the next one's."""
         stop = len(self._content)
-        for line in range(self.line_count, 0, -1):
+        for line in range(self.height, 0, -1):
             start = self._content.rfind(b"\n", 0, stop - 1) + 1
             yield line, start, stop
             stop = start
@@ -113,23 +138,23 @@ class Text:
                 spans_lines = reader.line_num > line
                 if spans_lines and any(_swallows_a_row(c, delimiter, len(cells)) for c in cells):
                     raise InputError(f"{self.origin}, line {line}: {unclosed}")
-                if stripped := _stripped(cells):
-                    yield Row(line, stripped)
-                elif len(cells) > 1:
+                stripped = cells and _stripped(cells)
+                if len(cells) > 1 and not stripped:
                     self.empty_rows.add(line)
+                yield Row(line, stripped)
                 line = reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"{self.origin}, line {line}: {unclosed} ({error})") from error
 
 
-def _as_utf8(origin: str, content: bytes, encoding: str | None) -> bytes:
+def _as_utf8(origin: str, content: bytes, encoding: str | None) -> tuple[str, bytes]:
     encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError(f"{origin} is not text, xlsx, Parquet or STDF; save it as CSV in UTF-8")
     try:
         if codecs.lookup(encoding).name == "utf-8" and content.isascii():
-            return content  # a large file would be copied twice for nothing
-        return content.decode(encoding).encode().removeprefix(codecs.BOM_UTF8)
+            return encoding, content  # a large file would be copied twice for nothing
+        return encoding, content.decode(encoding).encode().removeprefix(codecs.BOM_UTF8)
     except UnicodeError as error:
         raise InputError(
             f"{origin} is not in {encoding}; name its encoding with {parameter('encoding')}, as in "
@@ -175,10 +200,10 @@ def _swallows_a_row(cell: str, delimiter: str, length: int) -> bool:
 
 def _aligned_rows(lines: Iterable[str], alignment: Alignment) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
+        cells = []
         if line.strip(PADDING) and not _is_rule(line):
             cells = alignment.split(line.removeprefix("# ") if number == 1 else line)
-            if any(cells):
-                yield Row(number, cells)
+        yield Row(number, cells if any(cells) else [])
 
 
 def _is_rule(line: str) -> bool:

@@ -1,7 +1,16 @@
-"""From rows to a table: its preamble, header, units, limits, chips and footer."""
+"""From rows to a table, in two steps: propose a layout, and then read by it."""
 
 from chipqa.files.layout.layout import Layout
-from chipqa.files.layout.sheets import sheet_tables
-from chipqa.files.layout.text_table import text_table
+from chipqa.files.layout.reader import TableReader
+from chipqa.files.layout.sheets import main_reader, page_readers, page_tables
+from chipqa.files.layout.stated import as_stated, with_short_lots
 
-__all__ = ["Layout", "sheet_tables", "text_table"]
+__all__ = [
+    "Layout",
+    "TableReader",
+    "as_stated",
+    "main_reader",
+    "page_readers",
+    "page_tables",
+    "with_short_lots",
+]

@@ -28,7 +28,9 @@ def _as_list(value: Any) -> Any:
 RowNames = Annotated[list[int | str] | None, BeforeValidator(_as_list)]
 Words = Annotated[list[str], BeforeValidator(_as_list)]
 Millimetres = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-ColumnRole = Literal["test", "label", "bin", "chip_id", "lot", "wafer", "x", "y", "site", "ignore"]
+ColumnRole = Literal[
+    "test", "label", "bin", "chip_id", "lot", "wafer", "x", "y", "site", "retest", "ignore"
+]
 
 
 class _Table(BaseModel):

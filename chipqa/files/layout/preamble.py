@@ -63,9 +63,11 @@ def stated(field: str, preamble: Sequence[Row]) -> str | None:
         in_own_cell = line[key.end() : key.end() + 1] == "\t"
         is_plain = in_own_cell and (key[1] or field not in ("lot", "wafer"))
         beside = [value] if in_own_cell else row.cells[-2:-1] * (key.end() == len(line))
-        if not colon and known_names(beside) and n + 1 < len(preamble):
-            below, position = preamble[n + 1].cells, line.count("\t", 0, key.end())
-            value = below[position] if len(below) == len(row.cells) else ""
+        below = preamble[n + 1].cells if n + 1 < len(preamble) else []
+        if not colon and known_names(beside) and len(below) == len(row.cells):
+            value = below[line.count("\t", 0, key.end())]
+        elif not colon and known_names(beside) and line[rest.end() :].strip():
+            continue  # it is blank, and that is the next setting's name
         elif not (colon or is_plain or re.fullmatch(r"\S*\d\S*", value)):
             continue  # as in `Wafer size` and `Lot summary`
         if not (is_missing(value) or re.search(r":(\s|$)", value)):

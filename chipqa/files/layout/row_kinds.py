@@ -1,221 +1,317 @@
-"""Telling chips, headers and rows of units or limits apart, by what the chips' rows hold."""
+"""What a row is: by the word that marks it, or else by how it differs from the chips' rows."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from math import isfinite, nan
 
-from chipqa.files.cells import is_missing, is_number, is_verdict, is_word
+from chipqa.files.cells import fold, is_missing, is_number, is_over_range, is_verdict, is_word
 from chipqa.files.formats import Row
-from chipqa.files.layout.markers import filled_width, is_footer, tag_of
-from chipqa.files.names import role_of
-from chipqa.files.units import is_unit, split_quantity, split_unit, unbracketed
+from chipqa.files.names import Role, role_of, words
+from chipqa.files.units import is_unit, split_prefix, split_quantity, split_unit, unbracketed
 
 _SAMPLE_CHIPS = 40
+_WITHIN = 0.85  # of a test's scores, for a value to pass for its limit
+_LIMIT = "(?:test|spec|specification)?(?:limit[es]?|lim|spec|l|grenze|grenzwert)?"
+_MARKERS = {
+    "min": "min(?:imum)?|最小值",
+    "max": "max(?:imum)?|最大值",
+    "statistic": "mean|average|avg|ave|median|range|std(?:dev)?|stdev|sigma|cpk?|count|平均值?"
+    "|(?:min|max)(?:result|value|data)",
+    "units": "(?:test|limit|meas|result)?unit(?:s|es?)?|uom|(?:mass)?einheit(?:en)?|[单單]位|単位",
+    "low": f"{_LIMIT}(?:lo|low|lower|basse|inf|min|minimum|untere?){_LIMIT}|(?:limit|spec)l"
+    "|l(?:limit|lim|spec)|l[st]?l|ugw?|(?:规格|規格)?下限[值値]?",
+    "high": f"{_LIMIT}(?:hi|high|up|upper|haute|sup|max|maximum|obere?){_LIMIT}|(?:limit|spec)[uh]"
+    "|[uh](?:limit|lim|spec)|[uh][st]?l|ogw?|(?:规格|規格)?上限[值値]?",
+    "limits": "(?:test|spec)?limits?|specs?|specification|规格|規格",
+    "numbers": "(?:tests?|item)(?:#|no|num|number|id)",
+    "names": "(?:test|item|param(?:eter)?)s?(?:item)?(?:names?|txt|text)?|names?",
+    "condition": r"(?:patterns?|pins?|bias|force|delay|conditions?)\d*|nominal|typ(?:ical)?"
+    "|target|soll|description",
+}
+_SUMMARY = re.compile(
+    r"(?:grand )?(?:totals?|sum|summary|summe|gesamt|mean|average|avg|mittelwert|median|min|max"
+    r"|minimum|maximum|std|std ?dev|stdev|sigma|cpk?|count|yield|tested|end|eof)"
+    r"(?: [^\W\d]+)*(?: ?[:=].*)?"
+)
+_REMARK = re.compile(r"```|(?:#|//)\s|[^\W\d]+(?: [^\W\d]+)*: ")
+_DIGIT, _CAPTION = re.compile(r"\d"), re.compile(r"\D{3,}\d{0,2}")
+
+
+@lru_cache(maxsize=2**12)
+def marker_of(cell: str) -> str | None:
+    squashed = "".join(words(split_unit(cell)[0]))
+    return next((kind for kind, form in _MARKERS.items() if re.fullmatch(form, squashed)), None)
+
+
+def is_summary(cells: Sequence[str]) -> bool:
+    """Whether a row, if no chip follows it, is a total or a closing remark."""
+    filled = [cell for cell in cells if cell]
+    first = fold(filled[0]) if filled else ""
+    if len(filled) == 1 and _REMARK.match(first):
+        return True
+    return bool(_SUMMARY.fullmatch(first.strip("*-=# "))) and not any(map(is_verdict, filled))
+
+
+def filled_width(cells: Sequence[str]) -> int:
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
 
 
 def known_names(cells: Sequence[str]) -> int:
     """How many cells are names such as `chip_id`, and not values such as `SN7` or `fail`."""
-    names = (split_unit(cell)[0] for cell in cells if not re.search(r"\d|:$", cell))
+    names = (split_unit(cell)[0] for cell in cells if cell and not re.search(r"\d|:$", cell))
     return sum(role_of(name) is not None for name in names if not is_verdict(name))
 
 
-def _likely_chips(rows: Sequence[Row]) -> list[list[str]]:
-    """The rows with numbers that stand farthest from any preamble."""
-    found: list[list[str]] = []
-    widest = 0
-    for _, cells in rows:
-        if any(map(is_number, cells)):
-            found.append(cells)
-        elif filled_width(cells) > widest and known_names(cells):
-            found.clear()  # a header, and wider than all that came before
-        widest = max(widest, filled_width(cells))
-    last = found[len(found) // 2 :][-4 * _SAMPLE_CHIPS :]
-    for some in (last, found):
-        if plain := [cells for cells in some if not (tag_of(cells[0]) or is_footer(cells))]:
-            return plain[-_SAMPLE_CHIPS:]
-    return last[-_SAMPLE_CHIPS:] or [rows[-1].cells]
+def at(cells: Sequence[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+class Sample:
+    """Some rows that are surely chips, and what their columns hold."""
+
+    def __init__(self, head: Sequence[Row], lowest: int) -> None:
+        """No chip is above the position `lowest`."""
+        self.marker_column = _marker_column(r.cells for r in head if not r.cells[0].isdigit())
+        rows = [row.cells for row in head[lowest:] or head[-1:]]
+        self.rows = _likely_chips(rows, self.marker_column)
+        columns = list(zip(*self.rows, strict=True))
+        self.length, self.width = len(columns), max(map(filled_width, self.rows))
+        self.used = [n for n, cells in enumerate(columns) if any(cells)]
+        self.filled = [n for n in self.used if all(columns[n])]
+        self.numeric = [n for n in self.used if _holds_numbers(columns[n])]
+        self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
+        headers = [row.cells for row in head if not has_number(row.cells)]
+        times = {n for cells in headers for n in self.fractional if _names_a_time(at(cells, n))}
+        self.tests = sorted(self.fractional - times) or self.numeric or self.used
+        self.texts = {n: set(columns[n]) for n in set(self.used) - set(self.numeric)}
+        verdicts = [n for n, texts in self.texts.items() if any(map(is_verdict, texts))]
+        self.verdicts = [n for n in verdicts if n in self.filled] or verdicts
+        self.first = first = self.used[0]
+        # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
+        self.has_ids = first not in self.fractional and all(map(_DIGIT.search, columns[first]))
+        starts = Counter(row.cells[0] for row in head if row.cells[0][:1].isalpha())
+        # An operator may be called Max.
+        self.common_starts = {cell for cell, n in starts.items() if n > 2 and marker_of(cell)}
+
+
+@dataclass(eq=False)
+class Line:
+    """A row, as it compares with the chips'."""
+
+    number: int
+    cells: list[str]
+    sample: Sample
+
+    @cached_property
+    def kind(self) -> str:
+        """A marker's kind; or `chip`, `units`, `remark`, or `nameless` for scores with no id."""
+        if self.marker is not None:
+            return str(marker_of(self.cells[self.marker]))
+        if self.is_judged:
+            return "chip"
+        stated = [cell for cell in self.scores if cell == "nA" or not is_missing(cell)]
+        if most(map(_is_unit, stated), 0.5) and not (self.has_id or has_number(self.cells)):
+            return "units"
+        if self.has_id:
+            return "chip"
+        if self.is_captioned and self.sample.has_ids:
+            is_remark = self.has_gaps or most(map(is_quantity, stated), 0.5)
+        else:
+            is_worded = most(map(is_word, stated)) or (not stated and "-" in self.scores)
+            is_remark = is_worded and not (self.cells[0] or 0 in self.sample.fractional)
+        lacks_verdict = self.has_gaps and most(map(is_missing, self.at(self.sample.verdicts)), 1)
+        return (
+            "remark"
+            if is_remark
+            else "nameless"
+            if self.sample.has_ids or lacks_verdict
+            else "chip"
+        )
+
+    @cached_property
+    def marker(self) -> int | None:
+        """The column of a word such as `LSL`: the one that such words share, or the first word."""
+        sample, cells = self.sample, self.cells
+        if sample.verdicts:
+            is_chip = self.is_judged and (self.has_id or not sample.has_ids)
+        else:
+            is_chip = not self.has_gaps and (self.has_id or cells[0] in sample.common_starts)
+        if is_chip:
+            return None
+        columns = [sample.marker_column]
+        if sample.verdicts or not self.has_id:
+            columns.append(next((n for n, cell in enumerate(cells) if is_word(cell)), 0))
+        marked = (n for n in columns if marker_of(at(cells, n)))
+        return next((n for n in marked if cells[n] not in sample.texts.get(n, ())), None)
+
+    @cached_property
+    def side(self) -> int:
+        """-1 if in most tests it is below nearly all the scores, 1 if above, and else 0."""
+        return majority(
+            most((s <= value for s in scores), _WITHIN)
+            - most((s >= value for s in scores), _WITHIN)
+            for value, scores in self.beside_scores
+        )
+
+    @cached_property
+    def beside_scores(self) -> list[tuple[float, list[float]]]:
+        """Its value in each test where it has one, with some chips' scores."""
+        pairs = []
+        for n, value in zip(self.sample.tests, map(magnitude, self.tests), strict=True):
+            if isfinite(value):
+                scores = (magnitude(chip[n]) for chip in self.sample.rows)
+                pairs.append((value, list(filter(isfinite, scores)) or [value]))
+        return pairs
+
+    def at(self, columns: Iterable[int]) -> list[str]:
+        return [at(self.cells, n) for n in columns]
+
+    @property
+    def tests(self) -> list[str]:
+        return self.at(self.sample.tests)
+
+    @property
+    def scores(self) -> list[str]:
+        """What it has where the chips have numbers of any kind."""
+        return list(filter(None, self.at(self.sample.numeric)))
+
+    @property
+    def unmarked(self) -> list[str]:
+        """Its cells without the marker, and without any text to the left of that."""
+        start = 0 if self.marker is None else self.marker + 1
+        return [""] * start + self.cells[start:]
+
+    @property
+    def fits(self) -> bool:
+        """Whether it is a whole chip, with numbers where the others have them."""
+        is_whole = len(self.cells) >= self.sample.width and has_number(self.scores)
+        has_words = any(is_word(cell) and not is_over_range(cell) for cell in self.scores)
+        return is_whole and self.kind == "chip" and not (has_words or self.has_names)
+
+    @property
+    def has_names(self) -> bool:
+        """Whether it has such a word as `Bin` where no chip has, or reads `1000,1010,pass`."""
+        texts = self.sample.texts
+        own = [cell for n, cell in enumerate(self.unmarked) if cell not in texts.get(n, ())]
+        words = list(filter(is_word, self.cells))
+        return known_names(own) > 0 or (len(words) == 1 and any(map(is_verdict, self.scores)))
+
+    @property
+    def is_judged(self) -> bool:
+        return most(map(is_verdict, self.at(self.sample.verdicts)), 1)
+
+    @property
+    def has_id(self) -> bool:
+        """`A17` is an id, but among plain numbers `Delay 2` is a caption."""
+        cell, is_plain = (
+            at(self.cells, self.sample.first),
+            self.sample.first not in self.sample.texts,
+        )
+        is_caption = is_word(cell) and (marker_of(cell) or (is_plain and _CAPTION.fullmatch(cell)))
+        return bool(self.sample.has_ids and _DIGIT.search(cell) and not is_caption)
+
+    @property
+    def is_captioned(self) -> bool:
+        return is_word(at(self.cells, self.sample.first))
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(map(is_missing, self.at(self.sample.filled)))
+
+
+def most(truths: Iterable[object], share: float = 0.501) -> bool:
+    """Whether there are any, and this share of them hold."""
+    each = list(map(bool, truths))
+    return bool(each) and sum(each) >= share * len(each)
+
+
+def majority(votes: Iterable[int]) -> int:
+    """-1 or 1, if over half of the votes lean that way, and else 0."""
+    each = list(votes)
+    return 0 if 2 * abs(sum(each)) <= len(each) else 1 if sum(each) > 0 else -1
+
+
+def magnitude(cell: str) -> float:
+    """A cell's value in base units, near enough to compare rows by."""
+    cell = cell.lstrip("<>=≤≥ ")
+    number, unit = split_quantity(cell) or (cell, "")
+    try:
+        return float(number.replace(",", ".")) * 10.0 ** split_prefix(unit)[0]
+    except ValueError:
+        return nan
+
+
+def has_number(cells: Iterable[str]) -> bool:
+    return any(map(is_number, cells))
+
+
+def is_quantity(cell: str) -> bool:
+    """As `1.00mA`, `>1.1` and `(V)5V` are."""
+    bare = re.sub(r"^(?:[<>=≤≥ ]+|\(\w\))", "", cell)
+    return split_quantity(bare) is not None or (bare != cell and is_number(bare))
+
+
+def _is_unit(cell: str) -> bool:
+    return is_unit(cell) or unbracketed(cell) != cell
+
+
+def _names_a_time(cell: str) -> bool:
+    return role_of(split_unit(cell)[0]) is Role.time
 
 
 def _is_fraction(cell: str) -> bool:
     return re.search(r"[.,]0*[1-9]|\d[eE]", cell) is not None and is_number(cell)
 
 
-class RowKinds:
-    """What a sample of the chips' rows has in common, and how other rows differ from it."""
+def _holds_numbers(cells: Sequence[str]) -> bool:
+    numbers = sum(map(is_number, cells))
+    others = (is_word(cell) and not is_over_range(cell) for cell in cells)
+    return numbers > 0 and (2 * numbers >= len(cells) or numbers >= sum(others))
 
-    def __init__(self, head: Sequence[Row]) -> None:
-        rows = _likely_chips(head)
-        with_ids = [cells for cells in rows if re.search(r"\d", cells[0])]
-        if 2 * len(with_ids) + (with_ids[-1:] == rows[-1:]) > len(rows):
-            rows = with_ids
-        # Weighted by their numbers, a few chips outvote a longer preamble.
-        lengths: Counter[int] = Counter()
-        for cells in rows:
-            lengths[len(cells)] += sum(map(is_number, cells)) ** 2 + 1
-        self.length = max(reversed(lengths), key=lengths.__getitem__)
-        self.sample = rows = [cells for cells in rows if len(cells) == self.length]
-        columns = list(zip(*rows, strict=True))
-        self.width = max(map(filled_width, rows))
-        self.used = [n for n, cells in enumerate(columns) if any(cells)]
-        self.numeric = {
-            n
-            for n in self.used
-            if sum(map(is_number, columns[n])) >= max(1, sum(map(is_word, columns[n])))
-        }
-        self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
-        self.first = self.used[0]
-        ids = columns[self.first]
-        # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
-        self.numbered = self.first not in self.fractional and all(re.search(r"\d", c) for c in ids)
-        self._always_filled = [n for n in self.used if all(columns[n])]
-        self._texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
-        self._verdicts = [n for n, texts in self._texts.items() if any(map(is_verdict, texts))]
-        self._repeated = {a.cells[0] for a, b in pairwise(head) if a.cells[0] == b.cells[0]}
 
-    def starts_at(self, rows: Sequence[Row], position: int) -> bool:
-        """Whether this row is so surely a chip that no later row can be the header."""
-        cells = rows[position].cells
-        if self.describes(cells) or self._names_numbered_tests(cells):
-            return False
-        if self.is_remark(cells) or self.is_unidentified(cells):
-            return False
-        filled = [cell for cell in cells if cell]
-        fractional = any(is_number(cell) and not cell.isdigit() for cell in filled)
-        judged = any(map(is_verdict, filled[1:]))
-        if fractional and len(filled) > 2 and (judged or all(map(is_number, filled))):
-            return True
-        return all(self.fits(row.cells) for row in rows[position : position + 2])
+def _marker_column(rows: Iterable[Sequence[str]]) -> int:
+    """Where markers of most kinds stand. A lone one with no values may be a column's name."""
+    kinds: dict[int, set[str]] = defaultdict(set)
+    for cells in rows:
+        for n, cell in enumerate(cells):
+            if cell[:1].isalpha() and (kind := marker_of(cell)):
+                values = (is_unit(c) or isfinite(magnitude(c)) for c in cells[n + 1 :] if c)
+                has_values = kind in ("low", "high", "units") and most(values)
+                kinds[n] |= {kind, "values"} if has_values else {kind}
+    column = max(kinds, key=lambda n: (len(kinds[n]), n), default=0)
+    return column if len(kinds[column]) > 1 else 0
 
-    def could_be_named_by(self, cells: Sequence[str]) -> bool:
-        if self._names_numbered_tests(cells):
-            return True
-        names = [cell for cell in cells if is_word(cell)]
-        if len(set(names)) < min(2, len(self.used)):
-            return False
-        if self.describes(cells) or self._has_chip_text(cells):
-            return self._names_everything(cells)
-        if len(names) < len(self.used) and any(re.search(r":(\s|$)", name) for name in names):
-            return False
-        if 2 * sum(map(is_word, self._scores(cells))) > len(self.numeric):
-            return True
-        return (known_names(cells) > 0 or not self.numeric) and not any(map(is_number, cells))
 
-    def likelihood(self, cells: Sequence[str]) -> tuple[bool, bool, bool, bool, int]:
-        """Greatest for the likeliest header."""
-        covered = sum(bool(cells[n]) for n in self.used if n < len(cells))
-        distinct = len(set(filter(None, cells)))
-        return (
-            filled_width(cells) >= self.width and covered >= len(self.used) - 1,
-            not self.describes(cells)
-            and not any(len(c) > 1 and is_unit(c) for c in cells)
-            and not self._has_quantities(cells),
-            known_names(cells) > 0,
-            not self._has_chip_text(cells),
-            min(covered, distinct),
-        )
+def _is_marked(cells: Sequence[str], column: int) -> bool:
+    if (first := next(filter(None, cells)))[0].isdigit():
+        return False
+    return bool(marker_of(first) or marker_of(at(cells, column)) or is_summary(cells))
 
-    def resembles(self, cells: Sequence[str]) -> bool:
-        """Whether a row with no header above it may be a chip, if a damaged one."""
-        if self.describes(cells):
-            return False
-        filled = [cell for cell in cells if cell]
-        unmeasured = all(map(is_missing, filled))
-        wide = len(filled) > 1 and filled_width(cells) >= self.width
-        return is_number(cells[0]) or unmeasured or wide or self.fits(cells)
 
-    def lines_up(self, cells: Sequence[str]) -> bool:
-        """Whether a row above the header speaks of the columns, and not of the lot."""
-        tag = tag_of(next(filter(None, cells)))
-        units = tag == "unit" and not any(map(is_number, cells))
-        wide = len(cells) >= self.width or (len(cells) > 2 and not cells[1])
-        return wide and (units or tag in ("low", "high", "min", "max", "statistic"))
+def _likely_chips(rows: Sequence[list[str]], marker_column: int) -> list[list[str]]:
+    """The rows with numbers that stand farthest from any preamble, and are of one length."""
+    found: list[list[str]] = []
+    widest = 0
+    for cells in rows:
+        if has_number(cells):
+            found.append(cells)
+        elif filled_width(cells) > widest and known_names(cells):
+            found.clear()  # a header, and wider than all that came before
+        widest = max(widest, filled_width(cells))
 
-    def has_caption(self, cells: Sequence[str]) -> bool:
-        """Whether a row has no verdict, and words such as `Delay 2` where the chips have ids."""
-        first = "".join(cells[self.first : self.first + 1])
-        if not (self.numbered and is_word(first)) or self._has_chip_text(cells):
-            return False
-        return bool(
-            re.fullmatch(r"\D{3,}\d{0,2}|\D+" if self.first in self.numeric else r"\D+", first)
-        )
-
-    def is_remark(self, cells: Sequence[str]) -> bool:
-        """Whether a row has a caption, and gaps or units that chips lack."""
-        if not self.has_caption(cells):
-            return False
-        gaps = any(n >= len(cells) or not cells[n] for n in self._always_filled)
-        return gaps or self._has_quantities(cells)
-
-    def is_unidentified(self, cells: Sequence[str]) -> bool:
-        """Whether a row lacks the id and the verdict that the chips have."""
-        marks = [self.first] * self.numbered + [
-            n for n in self._verdicts if n in self._always_filled
-        ]
-        return bool(marks) and all(is_missing(cells[n]) for n in marks if n < len(cells))
-
-    def describes(self, cells: Sequence[str]) -> str | None:
-        """What a row says of the tests, if it is one of units, limits or the like."""
-        if self._has_chip_text(cells):
-            return None
-        first_word = next((cell for cell in cells if is_word(cell)), "")
-        tag = None if first_word in self._repeated else tag_of(first_word)
-        if tag and not (tag == "unit" and all(map(is_number, self._scores(cells)))):
-            return tag
-        if not cells[0] and self._has_quantities(cells) and not self.is_remark(cells):
-            return "other"
-        if any(is_number(cell) for cell in cells):
-            return "number" if self._numbers_tests(cells) else None
-        others = [cell for n, cell in enumerate(cells) if n not in self.numeric]
-        if any(re.search(r"\d", cell) for cell in others):
-            return None
-        scores = self._scores(cells)
-        stated = [cell for cell in scores if cell == "nA" or not is_missing(cell)]
-        units = sum(is_unit(cell) or unbracketed(cell) != cell for cell in stated)
-        if stated and 2 * units >= len(stated):
-            return "unit"
-        unidentified = not cells[0] and not any(others) and not known_names(cells)
-        return "words" if unidentified and others and (stated or "-" in scores) else None
-
-    def _numbers_tests(self, cells: Sequence[str]) -> bool:
-        """As `,,1000,1010` does, under a header."""
-        filled = [cell for cell in cells if cell]
-        if not (self.numbered and self.fractional and self.is_unidentified(cells)):
-            return False
-        whole = len(filled) > 1 and all(re.fullmatch("[0-9]{1,10}", cell) for cell in filled)
-        return whole and all(int(one) < int(other) for one, other in pairwise(filled))
-
-    def _has_quantities(self, cells: Sequence[str]) -> bool:
-        """Whether it has `1.00mA` and the like where the chips have plain numbers."""
-        stated = [cell for cell in self._scores(cells) if cell]
-        return 2 * sum(split_quantity(cell) is not None for cell in stated) >= max(1, len(stated))
-
-    def _scores(self, cells: Sequence[str]) -> list[str]:
-        return [cells[n] for n in self.numeric if n < len(cells)]
-
-    def fits(self, cells: Sequence[str]) -> bool:
-        scores = self._scores(cells)
-        whole = len(cells) >= self.width and any(map(is_number, scores))
-        if not whole or any(map(is_word, scores)) or known_names(cells[:1]):
-            return False
-        return all(is_verdict(cells[n]) or not is_word(cells[n]) for n in self._verdicts)
-
-    def _has_chip_text(self, cells: Sequence[str]) -> bool:
-        return any(is_verdict(cells[n]) for n in self._verdicts if n < len(cells))
-
-    def _names_everything(self, cells: Sequence[str]) -> bool:
-        """Columns may be called `unit`, `a` or `pass`, if no better header is about."""
-        names = [cells[n] for n in self.used if n < len(cells)]
-        return len(set(filter(is_word, names))) == len(self.used)
-
-    def _names_numbered_tests(self, cells: Sequence[str]) -> bool:
-        """As in `chip_id,1000,1010,result` or `No,Bin,1.1,1.2`."""
-        unseen = [cell for n, cell in enumerate(cells) if cell not in self._texts.get(n, ())]
-        numbers = [cell for cell in cells if is_number(cell)]
-        return (
-            filled_width(cells) >= self.width
-            and len(set(numbers)) == len(numbers) > 0
-            and (all(map(str.isdigit, numbers)) or known_names(self._scores(cells)) > 0)
-            and not self.describes(cells)
-            and (known_names(unseen) > 0 or any(map(is_verdict, self._scores(cells))))
-        )
+    last = found[len(found) // 2 :][-4 * _SAMPLE_CHIPS :]
+    unmarked = ([c for c in some if not _is_marked(c, marker_column)] for some in (last, found))
+    chips = next(filter(None, unmarked), last or [rows[-1]])[-_SAMPLE_CHIPS:]
+    with_ids = [cells for cells in chips if _DIGIT.search(cells[0])]
+    ends_with_id = with_ids[-1:] == chips[-1:] and filled_width(chips[-1]) == widest
+    if ends_with_id or 2 * len(with_ids) >= len(chips):
+        chips = with_ids
+    # Weighted by their numbers, a few chips outvote a longer preamble.
+    lengths: Counter[int] = Counter()
+    for cells in chips:
+        lengths[len(cells)] += sum(map(is_number, cells)) ** 2 + 1
+    length = max(reversed(lengths), key=lengths.__getitem__)
+    return [cells for cells in chips if len(cells) == length]

@@ -1,36 +1,56 @@
 """Which of a workbook's sheets hold chips."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
 import numpy as np
 
 from chipqa.core.arrays import Flags
-from chipqa.core.errors import InputError
 from chipqa.core.text import listed
-from chipqa.files.formats import Row, Sheet
-from chipqa.files.layout.header import find_layout, first_rows
-from chipqa.files.layout.text_table import TableReader
+from chipqa.files.formats import Pages, Sheet
+from chipqa.files.layout.layout import Layout
+from chipqa.files.layout.reader import TableReader, reader_of
 from chipqa.files.names import key, role_of
-from chipqa.files.table import Table
+from chipqa.files.size_limits import MAX_HEADING_LINES
+from chipqa.files.table import Table, layout_error
 from chipqa.files.units import split_unit
 
 
-def sheet_tables(origin: str, sheets: Sequence[Sheet]) -> list[Table]:
-    """The sheet with the most numbers and the others that share its columns, each chip once."""
-    readers = {}
-    for sheet in sheets:
-        place = f"{origin}, sheet {sheet.name!r}"
-        if layout := find_layout(place, first_rows(sheet.rows())):
-            readers[sheet] = TableReader(place, "row", layout, ".")
+def page_readers(origin: str, pages: Pages, layout: Layout) -> list[TableReader]:
+    """Of the text, or of each sheet that has chips."""
+    sheets, names = [page for page in pages if isinstance(page, Sheet)], layout.file.sheets
+    if sheets and names:
+        pages = [sheet for sheet in sheets if sheet.name in names]
+        if len(pages) < len(set(names)):
+            raise layout_error(
+                f"{origin}: the layout does not fit: the visible sheets are "
+                f"{listed(repr(sheet.name) for sheet in sheets)}"
+            )
+    readers = [reader for page in pages if (reader := reader_of(page, layout))]
     if not readers:
-        raise InputError(f"{origin} has no chips: no visible sheet has a row of scores")
-    main = max(readers, key=lambda s: (s.height * len(readers[s].layout.kinds.numeric), s.height))
-    alike = [sheet for sheet in readers if _alike(readers[sheet], readers[main])]
+        raise layout_error(
+            f"{origin} has no chips: no row of scores is among its first {MAX_HEADING_LINES:,}. "
+            "It should be a table with a row for each chip and a column for each test"
+        )
+    return readers
 
-    kept: dict[Sheet, Table] = {}
-    found = {sheet: readers[sheet].read(_chip_rows(sheet, readers[sheet])) for sheet in alike}
+
+def main_reader(readers: Sequence[TableReader]) -> TableReader:
+    return max(
+        readers, key=lambda r: (r.page.height * len(r.proposal.sample.numeric), r.page.height)
+    )
+
+
+def page_tables(origin: str, pages: Pages, layout: Layout) -> list[Table]:
+    """The stated sheets, or the main one and those that share its columns; each chip once."""
+    readers = page_readers(origin, pages, layout)
+    if len(readers) == 1:
+        return [readers[0].read()]
+    main = main_reader(readers)
+    alike = [sheet for sheet in readers if layout.file.sheets or _alike(sheet, main)]
+
+    kept: dict[TableReader, Table] = {}
+    found = {sheet: sheet.read() for sheet in alike}
     for sheet in sorted(alike, key=lambda sheet: _fullness(found[sheet]), reverse=True):
         table = found[sheet]
         for earlier in kept.values():
@@ -47,13 +67,8 @@ def sheet_tables(origin: str, sheets: Sequence[Sheet]) -> list[Table]:
         ],
         "Skipped, for their other columns": [sheet for sheet in readers if sheet not in alike],
     }
-    if len(readers) > 1:
-        said = (
-            f"{what}: {listed(repr(s.name) for s in some)}."
-            for what, some in groups.items()
-            if some
-        )
-        tables[0].notes.append(" ".join(said))
+    named = {what: listed(repr(s.page.name) for s in some) for what, some in groups.items()}
+    tables[0].notes.append(" ".join(f"{what}: {some}." for what, some in named.items() if some))
     return tables
 
 
@@ -63,20 +78,12 @@ def _fullness(table: Table) -> tuple[int, int, int]:
     return len(table), len(limits) - limits.count(None), len(table.columns)
 
 
-def _chip_rows(sheet: Sheet, reader: TableReader) -> Iterator[Row]:
-    """Less any remarks beside the table: in a sheet they cannot be cells that slipped."""
-    for number, cells in islice(sheet.rows(), reader.layout.start, None):
-        if any(cells[: reader.width]):
-            yield Row(number, cells[: reader.width] + [""] * (len(cells) - reader.width))
-
-
 def _alike(one: TableReader, other: TableReader) -> bool:
-    if not (one.layout.header and other.layout.header):
-        return one.layout.header is other.layout.header and one.width == other.width
     ours, theirs = (
-        {key(split_unit(cell)[0]) for cell in header.cells if cell}
-        for header in (one.layout.header, other.layout.header)
+        {key(split_unit(name)[0]) for name in each.heading.names if name} for each in (one, other)
     )
+    if not (ours and theirs):
+        return ours == theirs and one.width == other.width
     return 2 * len(ours & theirs) > len(theirs)
 
 

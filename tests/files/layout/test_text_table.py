@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipqa.files.formats import Text, arrow_csv
-from chipqa.files.layout import text_table
+from chipqa.files.layout import Layout, page_tables
 from chipqa.files.numbers import numbers
 from tests.files.samples import ROWS
 
@@ -36,7 +36,7 @@ def test_ragged_text_is_read_at_speed(rows, footer, delimiter, line_end, quote, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(arrow_csv, "_BLOCK_BYTES", block)
         patch.setattr(arrow_csv, "_BLOCK_BYTES_A_COLUMN", 20)
-        table = text_table(Text("lot", content.encode(), "utf-8"))
+        (table,) = page_tables("lot", [Text("lot", content.encode(), "utf-8")], Layout())
 
     assert list(table.lines) == list(chips)
     assert table.column("vref").cells.type == "double"  # row by row, it would be text
