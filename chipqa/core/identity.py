@@ -33,6 +33,13 @@ def canonical_id(text: str) -> str | None:
     return None if text.lower() in _NO_ID else text
 
 
+def is_canonical(ids: Sequence[str]) -> bool:
+    """Surely so. One search of them all is ten times quicker than a call for each."""
+    text = "".join(ids)
+    is_plain = text.isprintable() and not any(mark in text for mark in " .,")
+    return is_plain and not _RESPELT.search("\n".join(["", *ids, ""]))
+
+
 @dataclass(frozen=True)
 class Geometry:
     """How a wafer's coordinates lie, seen from above as its map is drawn. None is unknown."""
@@ -124,11 +131,8 @@ class Coded:
 
     @cached_property
     def canonical(self) -> Self:
-        """Ids in one spelling. One search of them all is ten times quicker than a call for each."""
-        lines = "\n".join(["", *self.values, ""])
-        text = "".join(self.values)
-        is_plain = text.isprintable() and not any(mark in text for mark in " .,")
-        return self if is_plain and not _RESPELT.search(lines) else self.map(canonical_id)
+        """Ids in one spelling."""
+        return self if is_canonical(self.values) else self.map(canonical_id)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +145,7 @@ class Identity:
     | `datalog` | A `Datalog`; none for a record that came in a request |
     | `retest` | `id` or `place`, where the tester marks it as a retest of the last one so named |
     | `stage` | Of a later verdict: text, such as `burn-in` |
+    | `model`, `arrived` | In the log: the model that decided it, and when, in seconds since 1970 |
     """
 
     count: int

@@ -11,7 +11,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
-from chipqa.core.same_chip import chip_names, has_place, is_die, is_running_number
+from chipqa.core.same_chip import chip_names, has_coordinates, has_place, is_die, is_running_number
 
 _ID, _PLACE = ("chip_id",), ("x", "y")
 
@@ -20,6 +20,7 @@ class Match(NamedTuple):
     chips: Indices  # a number for each chip, shared by its records at other steps
     rows: Indices  # for each row, the number of its chip; NONE if it fits none or is ambiguous
     ambiguous: Flags
+    fits: Indices  # for each row, how many chips it fits equally well
     examples: Indices  # for each row, the position of a chip that it fits, or NONE
     keys: list[tuple[str, ...]]  # the fields that the rows were matched by
 
@@ -39,11 +40,11 @@ def match(chips: Identity, failed: Flags, rows: Identity) -> Match:
     """A row fits a chip that has its id or place, and its lot and wafer wherever both have them.
 
     The chip that shares the most of lot and wafer wins, and then the one by the surest key.
-    `failed` are the chips that their own tester failed.
+    `chips` are last results, with no placeholder; `failed` are those that their own tester failed.
     """
     both, count = Identity.joined([chips, rows]), len(chips)
-    numbers, is_twin = _chip_numbers(chips, failed)
-    kinds = _kinds(both, np.append(has_place(chips, failed), _has_real_place(rows)))
+    numbers, twins = _chip_numbers(chips, failed)
+    kinds = _kinds(both, np.append(has_coordinates(chips), has_real_place(rows)))
     numbered_by = cache(both.numbered_by)
 
     best, fits, example, key_of = np.full((4, len(rows)), NONE)
@@ -70,10 +71,10 @@ def match(chips: Identity, failed: Flags, rows: Identity) -> Match:
             )
 
     found = np.append(numbers, NONE)[example]
-    ambiguous = (fits > 1) | np.append(is_twin, False)[example]
-    ambiguous |= _of_several_wafers(rows, np.where(ambiguous, NONE, found))
+    fits = np.maximum(fits, np.append(twins, 0)[example])
+    ambiguous = (fits > 1) | _of_several_wafers(rows, np.where(fits > 1, NONE, found))
     used = [key for key, number in keys.items() if number in key_of]
-    return Match(numbers, np.where(ambiguous, NONE, found), ambiguous, example, used)
+    return Match(numbers, np.where(ambiguous, NONE, found), ambiguous, fits, example, used)
 
 
 def _keys(chip: _Has, row: _Has) -> Iterator[tuple[int, tuple[str, ...]]]:
@@ -90,18 +91,27 @@ def _keys(chip: _Has, row: _Has) -> Iterator[tuple[int, tuple[str, ...]]]:
         yield 0, _ID
 
 
-def _chip_numbers(chips: Identity, failed: Flags) -> tuple[Indices, Flags]:
-    """Off a wafer, two parts of one name that both passed may be two chips: those are twins.
+def _chip_numbers(chips: Identity, failed: Flags) -> tuple[Indices, Indices]:
+    """And how many chips each number may stand for.
 
-    Where only one passed, no other went on to a later test.
+    Off a wafer, two parts of one name that both passed may be two chips; where only one passed,
+    no other went on to a later test. A chip is met again by another model of its lot, and a serial
+    number at another step. With no lot, another model's chip may be another product's.
     """
     die = is_die(chips, failed)
     spelt = (np.where(die, NONE, chips[name].codes) for name in (*_ID, *_PLACE))
-    numbers = numbered(chip_names(chips, failed), *spelt)
-    return numbers, (np.bincount(numbers, ~(failed | die)) > 1)[numbers]
+    product = np.where(chips.codes("lot") == NONE, chips.codes("model"), NONE)
+    numbers = numbered(chip_names(chips, failed), product, *spelt)
+
+    is_running = chips["chip_id"].canonical.where(is_running_number)
+    steps = chips["datalog"].map(lambda datalog: datalog.step).only(~is_running)
+    together = numbered(numbers, chips.codes("model"), steps.codes)
+    twins = np.zeros(len(chips), np.intp)
+    np.maximum.at(twins, numbers, np.bincount(together, ~(failed | die)).astype(np.intp)[together])
+    return numbers, twins[numbers]
 
 
-def _has_real_place(rows: Identity) -> Flags:
+def has_real_place(rows: Identity) -> Flags:
     """A chip may have a row for each stage, which does not make its place a placeholder."""
     names = rows.numbered_by("datalog", "lot", "wafer", *_ID, *_PLACE)
     first = np.unique(names, return_index=True)[1]

@@ -23,10 +23,14 @@ def is_running_number(chip_id: str) -> bool:
     return len(chip_id) <= _LONGEST_RUNNING_NUMBER and chip_id.isdecimal()
 
 
+def has_coordinates(identity: Identity) -> Flags:
+    x, y = (identity[axis].where(lambda value: value != NO_COORDINATE) for axis in "xy")
+    return x & y
+
+
 def has_place(identity: Identity, failed: Flags) -> Flags:
     """Handlers write one place, such as (0, 0) or (-1, -1), where they should write none."""
-    x, y = (identity[axis].where(lambda value: value != NO_COORDINATE) for axis in "xy")
-    given = x & y
+    given = has_coordinates(identity)
     if not given.any():
         return given
     on_wafer, in_file = identity.codes("wafer") != NONE, identity["datalog"].given
@@ -60,14 +64,19 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
     return numbered(kind, np.choose(kind, [by_place, by_id, np.arange(len(identity))]))
 
 
-def last_records(identity: Identity, failed: Flags) -> Indices:
-    """For each record, the position of its chip's last: its own, unless a retest supersedes it.
-
-    Datalogs are taken in the order of their start times, and otherwise records in their own.
-    """
+def order_of_testing(identity: Identity) -> Indices:
+    """By their datalogs' start times or, for lack of one, their arrival; else as they stand."""
     datalogs = identity["datalog"]
-    times = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
-    order = np.lexsort(times[datalogs.codes].T[::-1])
+    runs = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
+    started, earlier_runs = runs[datalogs.codes].T
+    if "arrived" in identity:
+        started = np.where(started, started, identity["arrived"].numbers())
+    return np.lexsort((earlier_runs, started))
+
+
+def last_records(identity: Identity, failed: Flags) -> Indices:
+    """For each record, the position of its chip's last: its own, unless a retest supersedes it."""
+    order = order_of_testing(identity)
     is_in_order = bool((order[1:] > order[:-1]).all())
     earlier = _retested(identity if is_in_order else identity.take(order), failed[order])
 
