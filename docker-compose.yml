@@ -33,6 +33,16 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["models:/models:ro", "decisions:/data"]
 
+  # `docker compose --profile ingest up` also takes in the datalogs that turn up in a folder.
+  ingest:
+    <<: *server
+    build: { context: ., target: train }
+    profiles: [ingest]
+    command: [ingest, /datalogs, --watch]
+    environment:
+      CHIPQA_MODEL: ${CHIPQA_MODEL:-demo}
+    volumes: ["models:/models:ro", "decisions:/data", "${DATALOGS:-./datalogs}:/datalogs:ro"]
+
   # Two services, as a range of ports shared by `replicas` does not say which gets which.
   replica: &replica
     <<: *server

@@ -1,103 +1,219 @@
-"""The log's size, and the time to search, back up and prune it.
+"""What the log costs at two sizes, and beside the last release.
 
-python benchmarks/decision_log.py [URL] writes simulated chips to a temporary SQLite file, or to the
-empty database at URL.
+python -m benchmarks.decision_log [--postgres] [--sizes N N] [--released PYTHON]
+
+It writes simulated dies of two tests, in lots of 25 wafers of 1,000, each with a serial number in
+no order, to a temporary SQLite file or a PostgreSQL server of its own. The first million get an
+outcome. PYTHON is that of an environment with chipqa 0.2.0, which then does the same.
 """
 
+import argparse
+import json
+import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from chipqa.core.specs import NO_TEST
-from chipqa.log.backup import back_up
-from chipqa.log.database import Database
-from chipqa.log.pruning import prune
-from chipqa.log.query import DecisionQuery
-from chipqa.log.record import Decider, pack_columns
-from chipqa.log.search import page
-from chipqa.model.decision import Decisions
-
-# Tests, chips a commit, and decisions in all.
-RUNS = [
-    (200, 1_000, 200_000),
-    (200, 20, 40_000),
-    (200, 1, 4_000),
-    (2, 1_000, 10_000_000),
-    (2, 20, 100_000),
-    (2, 1, 4_000),
-]
-random = np.random.default_rng(0)
+HERE = Path(__file__).resolve().parent
+WAFER, LOT, MILLION = 1_000, 25_000, 1_000_000
 
 
-def chip_id(number):
-    return f"C{number * 2_654_435_761 % 10**11:011}"  # unique, and in no order
+def serial(number):
+    return f"C{number * 2_654_435_761 % 10**11:011}"
 
 
-def fill(database, tests, per_commit, chips):
-    decider = Decider("default", "3f9c1a7be204", 0.5, tuple(f"test{n}" for n in range(tests)))
-    accepted, no_test = np.zeros(per_commit, np.uint8), np.full(per_commit, NO_TEST)
-    for first in range(0, chips, per_commit):
-        identity = {
-            "chip_id": list(map(chip_id, range(first, first + per_commit))),
-            "lot": [f"L{first // 25_000}"] * per_commit,
-        }
-        scores = random.random((per_commit, tests))
-        decisions = Decisions(accepted, random.random(per_commit), no_test)
-        database.append(pack_columns(decider, scores, decisions, identity, {}))
-        if database.needs_sorting:
-            database.sort_index()
+def dies(first, count):
+    numbers = range(first, first + count)
+    return {
+        "chip_id": list(map(serial, numbers)),
+        "lot": [f"L{number // LOT}" for number in numbers],
+        "wafer": [str(number % LOT // WAFER + 1) for number in numbers],
+        "x": [number % 40 for number in numbers],
+        "y": [number % WAFER // 40 for number in numbers],
+        "site": [str(number % 4) for number in numbers],
+    }
 
 
-def timed(work, *arguments):
+def timed(work, *arguments, **options):
     started = time.perf_counter()
-    return work(*arguments), time.perf_counter() - started
+    work(*arguments, **options)
+    return time.perf_counter() - started
 
 
-def search_milliseconds(database, chips):
-    found = []
-    for number in random.integers(chips, size=300).tolist():
-        (rows, _), seconds = timed(page, database, DecisionQuery(chip_id=chip_id(number)), 9, None)
-        found.append(1e3 * seconds)
-        assert len(rows) == 1
-    return median(found), quantiles(found, n=100)[-1]
+class Log:
+    """Its methods import their work, as `Released` runs where today's modules are absent."""
 
+    def __init__(self, url):
+        from chipqa.log.database import Database
+        from tests.artifacts import artifact_of, disc_model
 
-def size(database):
-    with database.transaction() as connection:
+        self.database, self.artifact = Database(url), artifact_of(disc_model())
+
+    def records(self):
+        from chipqa.log import record
+
+        return record
+
+    def decide(self, first):
+        record, model = self.records(), self.artifact.model
+        decider = record.Decider("default", self.artifact.version, 0.5, model.tests)
+        scores = np.random.default_rng(first).normal(0, 0.25, (WAFER, 2))
+        decisions = model.decide(scores)
+        self.database.append(
+            record.pack_columns(decider, scores, decisions, dies(first, WAFER), {})
+        )
+
+    def tell(self, first, count):
+        from chipqa.core.identity import Identity
+        from chipqa.log.outcomes import add_outcomes, as_rows
+
+        named = Identity.of(count, **dies(first, count))
+        receipt = add_outcomes(self.database, as_rows(named, np.arange(count) % 500 > 0))
+        assert receipt.matched == count
+
+    def summary(self, chips, last=None, **filters):
+        from chipqa.log.query import DecisionQuery
+        from chipqa.log.search import Chosen
+        from chipqa.monitoring.summary import summarize
+
+        with self.database.reading() as connection:
+            chosen = Chosen.chips(connection, DecisionQuery(model="default", **filters), last)
+            found = summarize(connection, chosen, "default", self.artifact, lambda _: None)
+        assert found.chips == found.outcomes.known == chips
+
+    def page(self, rows, **filters):
+        from chipqa.log.query import DecisionQuery
+        from chipqa.log.search import page
+
+        with self.database.reading() as connection:
+            assert len(page(connection, DecisionQuery(**filters), 100)[0]) == rows
+
+    def lots(self):
+        from chipqa.log.lots import newest_lots
+
+        with self.database.reading() as connection:
+            assert newest_lots(connection, "default")
+
+    def size(self):
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        if connection.dialect.name != "sqlite":
-            query = "SELECT pg_database_size(current_database())"
-        return connection.exec_driver_sql(query).scalar()
+        with self.database.reading() as connection:
+            if connection.dialect.name != "sqlite":
+                query = "SELECT pg_database_size(current_database())"
+            return connection.exec_driver_sql(query).scalar()
 
 
-def measure(database, folder, tests, per_commit, chips):
-    fill(database, tests, per_commit, chips)
-    bytes_a_chip = size(database) / chips
-    typical, slow = search_milliseconds(database, chips)
-    copied, backup_seconds = timed(back_up, database, folder / "backup")
-    deleted, prune_seconds = timed(prune, database, time.time_ns())
-    assert copied == deleted == chips
-    times = (f"{each:.1f}" for each in (typical, slow, backup_seconds, prune_seconds))
-    return [str(tests), f"{per_commit:,}", f"{chips:,}", f"{bytes_a_chip:,.0f}", *times]
+class Released(Log):
+    def __init__(self, url):
+        from service.decisions.database import Database
+
+        from tests.artifacts import artifact_of, disc_model
+
+        self.database, self.artifact = Database(url), artifact_of(disc_model())
+
+    def records(self):
+        from service.decisions import record
+
+        return record
+
+    def decide(self, first):
+        super().decide(first)
+        if self.database.needs_sorting:
+            self.database.sort_index()
+
+    def tell(self, first, count):
+        from service.decisions.chips import Chip
+        from service.decisions.outcomes import Outcome, add_outcomes
+
+        chips = map(Chip, *map(dies(first, count).get, Chip._fields))
+        new = [Outcome(chip, "", number % 500 > 0) for number, chip in enumerate(chips)]
+        assert add_outcomes(self.database, new).matched == count
+
+    def summary(self, chips, last=None):
+        from service.decisions.latest import latest_chips
+        from service.decisions.query import DecisionQuery
+        from service.decisions.summary import summarize
+
+        found = latest_chips(self.database, DecisionQuery(model="default"), last)
+        assert summarize("default", self.artifact, found, lambda _: None).outcomes.known == chips
+
+
+def first_million(log, chips):
+    """Seconds to decide them, to add their outcomes, and for their summary."""
+    deciding = sum(timed(log.decide, first) for first in range(0, chips, WAFER))
+    telling = sum(timed(log.tell, first, LOT) for first in range(0, chips, LOT))
+    return deciding, telling, min(timed(log.summary, chips, chips) for _ in range(2))
+
+
+def at_size(log, chips):
+    """Of five tries, on lots that are new or chosen at random."""
+    random, tries = np.random.default_rng(0), range(5)
+    new = range(chips, chips + len(tries) * LOT, LOT)
+    logging = [sum(timed(log.decide, n) for n in range(at, at + LOT, WAFER)) for at in new]
+    nothing = [{name: "absent"} for name in ("lot", "wafer", "site", "station", "chip_id", "model")]
+    nothing += [{"reason": "retest"}, {"start": 2**62}]
+    seconds = {
+        "Logging a lot, a wafer to a commit": logging,
+        "Matching a lot's outcomes": [timed(log.tell, first, LOT) for first in new],
+        "A lot's summary": [timed(log.summary, LOT, lot=f"L{first // LOT}") for first in new],
+        "A chip's search": [
+            timed(log.page, 1, chip_id=serial(int(n))) for n in random.integers(chips, size=99)
+        ],
+        "The slowest filter that matches nothing": [
+            max(timed(log.page, 0, **each) for each in nothing) for _ in tries
+        ],
+        "The list of lots": [timed(log.lots) for _ in tries],
+    }
+    return {f"{name}, ms": 1e3 * median(each) for name, each in seconds.items()}
 
 
 def main():
-    titles = ["Tests", "Chips a commit", "Decisions", "Bytes a chip", "Search, median ms", "p99 ms"]
-    titles += ["Backup, s", "Prune all, s"]
-    print(f"| {' | '.join(titles)} |\n{'| --- ' * len(titles)}|")
-    url = sys.argv[1] if sys.argv[1:] else None
-    for run in RUNS[:1] if url else RUNS:
-        with (
-            TemporaryDirectory(dir=Path(__file__).parent) as folder,
-            closing(Database(url or Path(folder, "log"))) as database,
-        ):
-            print(f"| {' | '.join(measure(database, Path(folder), *run))} |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[MILLION, 10 * MILLION])
+    parser.add_argument("--released", type=Path, metavar="PYTHON")
+    parser.add_argument("--as-released", metavar="URL", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    first = options.sizes[0]
+    if options.as_released:
+        return print(json.dumps(first_million(Released(options.as_released), first)))
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(dir=HERE))
+        urls = [f"sqlite:///{folder}/{name}" for name in ("log", "released")]
+        if options.postgres:
+            from tests.postgres import Postgres, find_programs
+
+            server = stack.enter_context(Postgres(find_programs(), on_disk=True))
+            urls = [server.new_database() for _ in urls]
+        log = Log(urls[0])
+        stack.enter_context(closing(log.database))
+
+        runs = {"chipqa": first_million(log, first)}
+        if python := options.released:
+            source = {"PYTHONPATH": str(python.absolute().parents[2])}
+            command = [python, __file__, "--as-released", urls[1], "--sizes", str(first)]
+            runs["0.2.0"] = json.loads(subprocess.check_output(command, env=source, cwd=folder))
+        print(f"| {first:,} chips | Logging, s | Their outcomes, s | Their summary, s |")
+        for name, seconds in runs.items():
+            print(f"| {name} | {' | '.join(f'{each:.1f}' for each in seconds)} |", flush=True)
+
+        columns, chips = [], first
+        for size in options.sizes:
+            for start in range(chips, size, WAFER):
+                log.decide(start)
+            columns.append(at_size(log, chips := max(chips, size)))
+            chips += 5 * LOT
+            columns[-1]["Bytes a chip"] = log.size() / chips
+        print(f"\n| Chips in the log | {' | '.join(f'{size:,}' for size in options.sizes)} |")
+        for name in columns[0]:
+            print(f"| {name} | {' | '.join(f'{each[name]:,.1f}' for each in columns)} |")
+    return None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

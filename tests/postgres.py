@@ -34,12 +34,13 @@ def execute(url, statement):
 
 
 class Postgres:
-    """With `standby_of`, a streaming replica of that server."""
+    """With `standby_of`, a streaming replica of that server. `on_disk`, it syncs as a site's."""
 
-    def __init__(self, programs, standby_of=None):
+    def __init__(self, programs, standby_of=None, *, on_disk=False):
         self.programs, self.port = programs, free_port()
         self.url = f"postgresql://chipqa:hush@127.0.0.1:{self.port}"
-        self._folder, self._numbers = TemporaryDirectory(dir=_memory_disk()), count()
+        self._folder = TemporaryDirectory(dir=None if on_disk else _memory_disk())
+        self._numbers, self._syncs = count(), on_disk
         if _USER:
             shutil.chown(self._folder.name, _USER)
         if standby_of:
@@ -65,7 +66,7 @@ class Postgres:
 
     def start(self):
         # A test can crash the server but not the machine, so what it has written is as safe.
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={self._syncs}"
         self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
 
     def stop(self):
@@ -74,9 +75,9 @@ class Postgres:
     def promote(self):
         self._run("pg_ctl", "promote", "--wait")
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"d{next(self._numbers)}"
-        execute(f"{self.url}/postgres", f"CREATE DATABASE {name}")
+        execute(f"{self.url}/postgres", f"CREATE DATABASE {name} {options}")
         return f"{self.url}/{name}"
 
 

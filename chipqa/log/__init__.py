@@ -1,1 +1,1 @@
-"""The decision log and its summaries."""
+"""The decision log and its outcomes. docs/decision-log.md describes the tables."""

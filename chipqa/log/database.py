@@ -1,123 +1,116 @@
-"""Opening the log's database, and adding to it."""
+"""Opening the log's database, and its transactions."""
 
 import re
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sql
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from chipqa.core.errors import InputError
-from chipqa.log import clock, index
+from chipqa.log import decisions
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.postgres import Postgres
 from chipqa.log.record import Record
-from chipqa.log.schema import migrate, records
-from chipqa.log.sqlite import Sqlite
+from chipqa.log.sql.postgres import Postgres
+from chipqa.log.sql.schema import blocks
+from chipqa.log.sql.sqlite import Sqlite
+from chipqa.log.upkeep import migration
 
-_INSERT = records.insert()
 _TRIAL_BYTES = 65_536  # about a batch
+_ROW_BYTES = 300  # of a decision, with its indexes
+_TURN_SECONDS = 0.01  # SQLite's lock has no queue, and those who wait for it only poll
+_MIGRATING_SECONDS = 1.0
 
 
 class Database:
-    """Whoever only reads passes `create=False`: a new, empty log would hide that one is lost."""
+    """Whoever only reads passes `create=False`: a new, empty log would hide that one is lost.
 
-    def __init__(self, url: str | Path, *, create: bool = True) -> None:
+    An earlier format is migrated on first use. `progress` is told the share that is done. With no
+    `progress`, each use does a second's work, and then raises an error that tells the share.
+    """
+
+    def __init__(
+        self,
+        url: str | Path,
+        *,
+        create: bool = True,
+        progress: Callable[[float], None] | None = None,
+    ) -> None:
         self.backend = _backend(url, create)
+        self._progress = progress
         self._migrated = False
-        self._last_time = 0
-        self._unsorted_rows = index.SORT_AFTER_ROWS  # an earlier run may have left as many
-        self._unsorted_entries = 0
+
+    def reading(self, *, migrated: bool = True) -> AbstractContextManager[sql.Connection]:
+        """It sees the log as of one moment."""
+        return self._transaction(self.backend.reading(), migrated)
+
+    def writing(
+        self, size: int = 0, *, after_others: bool = False, brief: bool = False
+    ) -> AbstractContextManager[sql.Connection]:
+        """It holds the log's one write lock, and is durable once it ends.
+
+        `size` is about how many bytes a large one will write. The next step of a long job comes
+        `after_others`. A `brief` one is ended by PostgreSQL if its process falls silent.
+        """
+        time.sleep(_TURN_SECONDS) if after_others else None
+        return self._transaction(self.backend.writing(size, brief), migrated=True)
 
     @contextmanager
-    def transaction(self, *, migrated: bool = True, size: int = 0) -> Iterator[sql.Connection]:
-        """Durable once it ends. `size` is about how many bytes a large one will write."""
-        if migrated and not self._migrated:
-            with self.transaction(migrated=False) as connection:
-                migrate(connection)
-            self._migrated = True
-        backend = self.backend
+    def _transaction(
+        self, begun: AbstractContextManager[sql.Connection], migrated: bool
+    ) -> Iterator[sql.Connection]:
         try:
-            if isinstance(backend, Postgres):
-                with backend.engine.begin() as connection:
-                    backend.configure(connection)
-                    yield connection
-            else:
-                backend.check_in_place()
-                if size:
-                    backend.reserve_for(size)
-                with backend.engine.begin() as connection:
-                    yield connection
-                backend.check_in_place()
+            if migrated and not self._migrated:
+                self.migrate()
+            with begun as connection:
+                yield connection
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             # The driver's own words: SQLAlchemy's would add the statement and its values.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
             raise LogUnavailableError(f"the decision log is unavailable: {cause}") from error
 
-    def append(self, new: Sequence[Record]) -> None:
+    def migrate(self) -> None:
+        """Each step is a transaction, so any process can go on where another was killed."""
+        with self.reading(migrated=False) as connection:
+            self.backend.check_suitable(connection)
+            done = 1.0 if migration.is_complete(connection) else 0.0
+        until = time.monotonic() + _MIGRATING_SECONDS
+        while done < 1:
+            with self._transaction(self.backend.writing(), migrated=False) as connection:
+                done = migration.step(connection)
+            if self._progress:
+                self._progress(done)
+            elif done < 1 and time.monotonic() > until:
+                raise LogUnavailableError(migration.describe(done))
+        self._migrated = True
+
+    def append(self, records: Sequence[Record]) -> None:
         """Durable on return."""
-        while True:
-            first = clock.next_time(self._last_time)
-            self._last_time = first + len(new) - 1
-            try:
-                return self._insert(dict(enumerate(new, start=first)))
-            except LogUnavailableError as error:
-                if not isinstance(error.__cause__, IntegrityError) or not self._is_taken(first):
-                    raise
+        with self.writing(size_of(records), brief=True) as connection:
+            decisions.add(connection, records, [time.time_ns()] * len(records))
 
-    def _is_taken(self, first: int) -> bool:
-        """Whether another worker chose one of the same nanoseconds."""
-        query = sql.select(records.c.time).where(records.c.time.between(first, self._last_time))
-        with self.transaction() as connection:
-            return connection.scalar(query) is not None
-
-    def _insert(self, by_time: dict[int, Record]) -> None:
-        rows = [_row(key, record) for key, record in by_time.items()]
-        hashes = {key: record.hashes for key, record in by_time.items()}
-        size = sum(len(record.numbers) + len(record.details) for record in by_time.values())
-        with self.transaction(size=size) as connection:
-            connection.execute(_INSERT, rows)
-            self._unsorted_entries += index.add(connection, hashes)
-        self._unsorted_rows += 1
-
-    @property
-    def needs_sorting(self) -> bool:
-        return (
-            self._unsorted_rows >= index.SORT_AFTER_ROWS
-            or self._unsorted_entries >= index.SORT_AFTER_ENTRIES
-        )
-
-    def sort_index(self) -> None:
-        size = self._unsorted_entries * index.ENTRY_BYTES
-        self._unsorted_rows = self._unsorted_entries = 0
-        with self.transaction(size=size) as connection:
-            index.sort(connection)
-
-    def check(self) -> None:
-        """Raise unless the log is still there, and not read-only."""
-        self._checkpoint()
-        with self.transaction() as connection:
-            connection.execute(records.delete().where(sql.false()))
+    def check(self, size: int = 0) -> None:
+        """Raise unless a write of this many bytes goes through."""
+        self.backend.checkpoint()
+        key = -time.time_ns()
+        trial = dict.fromkeys(blocks.c.keys(), 0) | {"id": key, "model": ""}
+        with self._transaction(self.backend.unlocked(size), migrated=True) as connection:
+            # Only a real write waits for a standby. SQLite has none, and is spared a sync.
+            if size or isinstance(self.backend, Postgres):
+                connection.execute(
+                    blocks.insert(), trial | {"numbers": bytes(size), "details": b""}
+                )
+            connection.execute(blocks.delete().where(blocks.c.id == key))
 
     def reopen(self) -> None:
         """Start afresh, and raise unless a write the size of a batch goes through."""
-        self._checkpoint()
+        self.backend.checkpoint()
         self.close()
         self._migrated = False
-        trial = Record("", "", 0.0, b"", bytes(_TRIAL_BYTES), b"", b"")
-        key = -time.time_ns()
-        with self.transaction(size=_TRIAL_BYTES) as connection:
-            connection.execute(_INSERT, _row(key, trial))
-            connection.execute(records.delete().where(records.c.time == key))
-
-    def _checkpoint(self) -> None:
-        """For whoever copies or moves SQLite's file without its journal."""
-        if isinstance(self.backend, Sqlite):
-            self.backend.checkpoint()
+        self.check(_TRIAL_BYTES)
 
     def interrupt(self) -> None:
         """Make another thread's wait for PostgreSQL end in an error. SQLite's waits time out."""
@@ -128,23 +121,23 @@ class Database:
         self.backend.engine.dispose()
 
 
-def _row(key: int, record: Record) -> dict[str, Any]:
-    row = {"time": key, **record._asdict()}
-    del row["hashes"]  # they go into the index
-    return row
+def size_of(records: Sequence[Record]) -> int:
+    """About how many bytes they take."""
+    their_blocks = (block for record in records for block in record.blocks)
+    return sum(len(b.numbers) + len(b.details) + _ROW_BYTES * b.count for b in their_blocks)
 
 
 def _backend(text: str | Path, create: bool) -> Sqlite | Postgres:
     if isinstance(text, Path):
         return Sqlite(text, create=create)
     with suppress(ArgumentError, ValueError):
-        if re.match(r"postgres(ql)?(\+\w+)?://", text):
-            return Postgres(text)
+        if scheme := re.match(r"postgres(ql)?(\+\w+)?://", text):
+            return Postgres(f"postgresql://{text[scheme.end() :]}")
         url = sql.make_url(text)
         if url.drivername == "sqlite" and url.database and url.database != ":memory:":
             return Sqlite(Path(url.database), create=create)
     # The text is not repeated, as it may hold a password.
     raise InputError(
         "CHIPQA_DECISION_LOG must be sqlite:///FILE, postgresql://USER:PASSWORD@HOST/DATABASE "
-        "or off"
+        "or off; in a password, write @ as %40, / as %2F and % as %25"
     )

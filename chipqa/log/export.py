@@ -2,37 +2,45 @@
 
 import codecs
 import csv
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any, BinaryIO
 
 import orjson
+import sqlalchemy as sql
 
-from chipqa.core.errors import InputError, parameter
 from chipqa.core.text import as_text
 from chipqa.log.database import Database
-from chipqa.log.outcomes import with_outcomes
 from chipqa.log.query import DecisionQuery
 from chipqa.log.record import IDENTITY
-from chipqa.log.search import find
+from chipqa.log.search import Chosen, blocks_of, in_full
+from chipqa.log.sql import bulk
+from chipqa.log.sql.bulk import Rows
+from chipqa.log.sql.schema import decisions
+from chipqa.log.stored import INFINITIES
 
 _FIRST = "time", *IDENTITY, "decision", "reason", "probability", "threshold", "model", "version"
 _LAST = "failed_test", "outcome"
+_ADDED = "passed", "bin", "soft_bin", "file", "tested", "program", "revision"
 _MAX_TESTS = 16_000  # a spreadsheet holds 16,384 columns
-_ROWS_AT_ONCE, _CELLS_PER_GROUP = 1_000, 1_000_000  # the second is of Parquet's row groups
-_INFINITIES = "Infinity", "-Infinity"  # as JSON holds them
+_ROWS_AT_ONCE, _CELLS_PER_GROUP = 4_000, 1_000_000  # the second is of Parquet's row groups
 
 
 class Export:
     """The scores are one JSON column or, if wide, a column for each test that any chip has."""
 
     def __init__(self, database: Database, query: DecisionQuery, *, wide: bool) -> None:
-        self._database, self._query, self._wide = database, query, wide
+        self._database, self._wide = database, wide
+        with database.reading() as connection:
+            self._chosen = Chosen.decisions(connection, query)
+        self._has_more = False  # tests than there are columns for
         self._holds_text: dict[str, bool] = {}  # by test
         self.columns = [*_FIRST, *_LAST] if wide else [*_FIRST, "scores", *_LAST]
         if wide:
             self._find_tests()
+        self.columns += [*_ADDED, *["scores"] * self._has_more]
 
     def write_csv(self, file: BinaryIO) -> int:
         """Returns the number of decisions."""
@@ -40,8 +48,7 @@ class Export:
         writer.writerow(map(as_text, self.columns))
         count = 0
         for row in self._rows():
-            row[0] = row[0].isoformat(timespec="microseconds")
-            writer.writerow([as_text(cell) if type(cell) is str else cell for cell in row])
+            writer.writerow([cell if type(cell) is float else _in_csv(cell) for cell in row])
             count += 1
         return count
 
@@ -51,7 +58,8 @@ class Export:
         import pyarrow.parquet as parquet
 
         types = dict.fromkeys(self.columns, arrow.string())
-        types |= {"time": arrow.timestamp("us", "UTC"), "x": arrow.int32(), "y": arrow.int32()}
+        types |= dict.fromkeys(("time", "tested"), arrow.timestamp("us", "UTC"))
+        types |= {"x": arrow.int32(), "y": arrow.int32(), "passed": arrow.bool_()}
         types |= {"probability": arrow.float64(), "threshold": arrow.float64()}
         tests = zip(self.columns[len(_FIRST + _LAST) :], self._holds_text.values(), strict=False)
         types |= {column: arrow.float64() for column, holds_text in tests if not holds_text}
@@ -63,41 +71,65 @@ class Export:
         return count
 
     def _find_tests(self) -> None:
-        """A first pass, as the header comes first. Decisions made after it are left out."""
-        end = 0
-        for record, positions in find(self._database, self._query, newest_first=False):
-            end = max(end, record.time + 1)
-            for test in record.tests:
-                self._holds_text.setdefault(test, False)
-            for at in positions:
-                for test, score in record.other_scores(at).items():
-                    is_text = type(score) in (str, bool) and score not in _INFINITIES
-                    self._holds_text[test] = is_text or self._holds_text.get(test, False)
-            if len(self._holds_text) > _MAX_TESTS:
-                raise InputError(
-                    f"{parameter('wide')} takes at most {_MAX_TESTS:,} tests; choose a "
-                    f"{parameter('name')}"
-                )
-        self._query = replace(self._query, end=end)
-        own = set(self.columns)
+        """A first pass, as the header comes first."""
+        for connection, rows in self._parts(()):
+            positions = defaultdict(list)
+            for decision, block in bulk.tuples(rows, ("id", "block")):
+                positions[block].append(decision - block)
+            for number, block in blocks_of(connection, list(positions)):
+                self._add_tests(dict.fromkeys(block.details["tests"], False))
+                for at in positions[number] if block.details["other_scores"] else ():
+                    self._add_tests({t: _is_text(v) for t, v in block.other_scores(at).items()})
+        own = {*self.columns, *_ADDED, "scores"}
         for test in self._holds_text:
             column = test
             while column.casefold() in own or (column != test and column in self._holds_text):
                 column = f"scores.{column}"
             self.columns.append(column)
 
-    def _rows(self) -> Iterator[list[Any]]:
-        found = find(self._database, self._query, newest_first=False)
-        decisions = (row for record, positions in found for row in record.rows(positions))
-        while some := list(islice(decisions, _ROWS_AT_ONCE)):
-            for row in with_outcomes(self._database, some):
-                first, last = [row[name] for name in _FIRST], [row[name] for name in _LAST]
-                if self._wide:
-                    yield [*first, *last, *self._cells(row["scores"])]
-                else:
-                    yield [*first, orjson.dumps(row["scores"]).decode(), *last]
+    def _add_tests(self, holds_text: dict[str, bool]) -> None:
+        """All or none, so that one chip with a myriad of tests takes no column from the others."""
+        if len(self._holds_text) + len(holds_text.keys() - self._holds_text.keys()) > _MAX_TESTS:
+            self._has_more = True
+            holds_text = {t: is_text for t, is_text in holds_text.items() if t in self._holds_text}
+        for test, is_text in holds_text.items():
+            self._holds_text[test] = is_text or self._holds_text.get(test, False)
 
-    def _cells(self, scores: dict[str, Any]) -> Iterator[float | str | None]:
-        for test, holds_text in self._holds_text.items():
-            score = scores.get(test)
-            yield None if score is None else str(score) if holds_text else float(score)
+    def _parts(self, columns: Sequence[str]) -> Iterator[tuple[sql.Connection, Rows]]:
+        """Oldest first, in short transactions, so that a slow reader holds nothing up."""
+        rest = self._chosen
+        while True:
+            with self._database.reading() as connection:
+                rows = rest.some(connection, columns, _ROWS_AT_ONCE, newest=False)
+                if not rows["id"]:
+                    return
+                yield connection, rows
+            rest = self._chosen.where(self._chosen.order > rows["id"][-1])
+
+    def _rows(self) -> Iterator[list[Any]]:
+        for connection, rows in self._parts(decisions.c.keys()):
+            yield from [self._cells(row) for row in in_full(connection, rows)]
+
+    def _cells(self, row: dict[str, Any]) -> list[Any]:
+        first, last, added = ([row[name] for name in names] for names in (_FIRST, _LAST, _ADDED))
+        scores = row["scores"]
+        if not self._wide:
+            return [*first, orjson.dumps(scores).decode(), *last, *added]
+        cells = [
+            None if (score := scores.pop(test, None)) is None else (str if text else float)(score)
+            for test, text in self._holds_text.items()
+        ]
+        more = [orjson.dumps(scores).decode() if scores else None] * self._has_more
+        return [*first, *last, *cells, *added, *more]
+
+
+def _in_csv(cell: Any) -> Any:
+    if isinstance(cell, datetime):
+        return cell.isoformat(timespec="microseconds")
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return as_text(cell) if isinstance(cell, str) else cell
+
+
+def _is_text(score: Any) -> bool:
+    return type(score) in (str, bool) and score not in INFINITIES

@@ -6,7 +6,7 @@ from typing import Self
 
 from chipqa.log.stored import to_nanoseconds
 
-MAX_DECISIONS = 5_000_000  # in one summary or replay, which remember every chip that they meet
+MAX_DECISIONS = 5_000_000  # in one summary, comparison or training
 # The chip of the examples in /docs. It is logged like any other, and counted nowhere.
 EXAMPLE_CHIP = {"chip_id": "docs-example", "lot": "docs-example"}
 
@@ -35,9 +35,3 @@ class DecisionQuery:
     ) -> Self:
         start = to_nanoseconds(since) if since else cls.start
         return cls(start, to_nanoseconds(until) if until else cls.end, model, lot, **filters)
-
-    @property
-    def identity(self) -> dict[str, str]:
-        """The fields that a chip must have, with their values."""
-        fields = "chip_id", "lot", "wafer", "site", "station"
-        return {field: value for field in fields if (value := getattr(self, field)) is not None}

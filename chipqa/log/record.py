@@ -1,23 +1,21 @@
-"""A record: decisions made together by one model version, packed by column."""
+"""Decisions on their way into the log: a row for each, and their scores in a block."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import repeat
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from chipqa.core.arrays import Floats
-from chipqa.core.specs import NO_TEST
+from chipqa.core.specs import has_any_score
 from chipqa.model.decision import Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
-_POWERS = np.full(128, 0x9E3779B97F4A7C15, np.uint64).cumprod()
-_MAX_CHIPS, _MAX_SCORES = 1_024, 16_384  # in one record
+MAX_NAME, MAX_STAGE = 128, 64  # characters
+BLOCK_CHIPS, _BLOCK_SCORES = 1_024, 16_384  # at most, as a block is read whole
 
 Columns = Mapping[str, list[Any]]  # by name, one value a chip
 # Scores of tests that the model does not know: chip by chip, or test by test, as they were sent.
@@ -43,78 +41,72 @@ class ChipDecision(NamedTuple):
     failed_test: int
 
 
-class Record(NamedTuple):
-    model: str
-    version: str
-    threshold: float
-    reasons: bytes  # one byte a chip
+class Block(NamedTuple):
+    count: int  # type: ignore[assignment]
     numbers: bytes  # little-endian doubles: the probabilities, then the scores chip by chip
-    details: bytes  # JSON: tests, identity, other_scores; failed_test, by position, if any has one
-    hashes: bytes  # of its chip ids and lots, for the index
+    details: bytes  # JSON: tests, and other_scores
+    checksum: int
 
 
-def search_hashes(field: str, values: Sequence[str | int]) -> NDArray[np.uint32]:
-    """The top half of a 64-bit polynomial in the characters, which NumPy takes all at once."""
-    characters = _characters(values)[:, : len(_POWERS)]
-    sums = characters @ _POWERS[: characters.shape[1]]
-    hashes: NDArray[np.uint32] = (sums >> 32).astype("<u4") ^ crc32(field.encode())
-    return hashes
+class Record(NamedTuple):
+    """Decisions made together by one version."""
+
+    decider: Decider
+    rows: dict[str, list[Any]]  # the identity as it was sent, reason, failed_test and measured
+    blocks: list[Block]
+
+    @property
+    def chips(self) -> int:
+        return len(self.rows["reason"])
 
 
-def _characters(values: Sequence[Any]) -> NDArray[np.unsignedinteger]:
-    """A row of code points for each value's text, padded with zeros."""
-    with suppress(TypeError, ValueError):  # ids are mostly ASCII text of one length
-        rows = np.frombuffer("\0".join([*values, ""]).encode("ascii"), np.uint8)
-        rows = rows.reshape(len(values), -1)
-        if np.count_nonzero(rows[:, :-1]) == np.count_nonzero(rows) == rows.size - len(rows):
-            return rows
-    return np.array(values, str).reshape(-1, 1).view(np.uint32)
+def checksum(numbers: bytes, details: bytes) -> int:
+    return crc32(details, crc32(numbers))
 
 
 def pack_columns(
     decider: Decider, scores: Floats, decisions: Decisions, identity: Columns, others: OtherScores
 ) -> list[Record]:
-    """A record is read whole, so a large batch becomes several."""
+    """A large batch becomes several records, so that no commit need be long."""
     others = others or {}
     width = len(decider.tests) + (
         max(map(len, others)) if isinstance(others, list) else len(others)
     )
-    size = max(1, min(_MAX_CHIPS, _MAX_SCORES // width))
+    size = max(1, min(BLOCK_CHIPS, _BLOCK_SCORES // width))
     tests = orjson.Fragment(orjson.dumps(decider.tests))
-    records = []
-    for start in range(0, len(scores), size):
-        part = slice(start, start + size)
-        reasons, probabilities, failed_tests = decisions.take(part)
-        their_identity = _cut(identity, part)
-        details: dict[str, Any] = {"tests": tests, "identity": their_identity, "other_scores": None}
+    measured = has_any_score(scores).tolist()
+    if others and not all(measured):
+        measured = [own or _has_other_score(others, at) for at, own in enumerate(measured)]
+    failed = np.array([*decider.tests, None], object)[decisions.failed_tests].tolist()
+    rows = {**identity, "reason": decisions.reasons.tolist()}
+    rows |= {"failed_test": failed, "measured": measured}
+
+    def block(part: slice) -> Block:
+        probabilities, theirs = decisions.probabilities[part], None
         if others:
-            their_others = others[part] if isinstance(others, list) else _cut(others, part)
-            # orjson would drop an infinity.
-            details["other_scores"] = orjson.Fragment(to_json(their_others, inf_nan_mode="strings"))
-        if np.count_nonzero(failed_tests != NO_TEST):
-            details["failed_test"] = failed_tests.tolist()
-        numbers = (np.ascontiguousarray(each, "<f8").data for each in (probabilities, scores[part]))
-        content = reasons.tobytes(), b"".join(numbers), orjson.dumps(details)
-        records.append(
-            Record(
-                decider.model, decider.version, decider.threshold, *content, _hashes(their_identity)
-            )
+            sent = others[part] if isinstance(others, list) else _cut(others, part)
+            theirs = orjson.Fragment(to_json(sent, inf_nan_mode="strings"))  # orjson drops those
+        details = orjson.dumps({"tests": tests, "other_scores": theirs})
+        numbers = b"".join(
+            np.ascontiguousarray(each, "<f8").data for each in (probabilities, scores[part])
         )
+        return Block(len(probabilities), numbers, details, checksum(numbers, details))
+
+    records, step = [], BLOCK_CHIPS // size * size * 2
+    for start in range(0, len(scores), step):
+        starts = range(start, min(start + step, len(scores)), size)
+        blocks = [block(slice(first, first + size)) for first in starts]
+        records.append(Record(decider, _cut(rows, slice(start, start + step)), blocks))
     return records
 
 
-def _cut(columns: Columns, part: slice) -> Columns:
+def _has_other_score(others: list[dict[str, Any]] | Columns, at: int) -> bool:
+    sent = others[at].values() if isinstance(others, list) else (c[at] for c in others.values())
+    return any(score is not None and score == score for score in sent)
+
+
+def _cut(columns: Columns, part: slice) -> dict[str, list[Any]]:
     return {name: values[part] for name, values in columns.items()}
-
-
-def _hashes(identity: Columns) -> bytes:
-    # A lot repeats, and needs one entry; ids seldom do.
-    searchable = {"chip_id": identity.get("chip_id", []), "lot": [*{*identity.get("lot", [])}]}
-    hashes = b""
-    for field, values in searchable.items():
-        if given := values if all(values) else [value for value in values if value is not None]:
-            hashes += search_hashes(field, given).tobytes()
-    return hashes
 
 
 def column_of(chips: Sequence[Any], field: str) -> list[Any]:

@@ -1,7 +1,6 @@
-"""A record as it is read back."""
+"""A block of scores as it is read back, and the log's times: nanoseconds since 1970."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import compress
@@ -13,10 +12,9 @@ import orjson
 
 from chipqa.core.arrays import Floats
 from chipqa.core.specs import ABSENT, is_absent
-from chipqa.log.record import IDENTITY
-from chipqa.model.decision import DECISIONS, REASONS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+INFINITIES = "Infinity", "-Infinity"  # as JSON holds them
 
 
 def to_nanoseconds(moment: datetime) -> int:
@@ -29,59 +27,32 @@ def to_datetime(nanoseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
 
 
-@dataclass(frozen=True)
-class StoredRecord:
-    time: int  # nanoseconds since 1970, and the record's key
-    model: str
-    version: str
-    threshold: float
-    reasons: bytes
-    numbers: bytes
-    details: bytes
+class StoredBlock:
+    def __init__(self, count: int, threshold: float, numbers: bytes, details: bytes) -> None:
+        self.threshold = threshold
+        self.probabilities = np.frombuffer(numbers, "<f8", count)
+        # (chips, tests). NaN where a score was null or not sent, which `is_absent` tells apart.
+        self.scores = np.frombuffer(numbers, "<f8", offset=8 * count).reshape(count, -1)
+        self._details = details
 
     @cached_property
-    def _details(self) -> dict[str, Any]:
-        details: dict[str, Any] = orjson.loads(self.details)
+    def details(self) -> dict[str, Any]:
+        details: dict[str, Any] = orjson.loads(self._details)
         return details
-
-    @property
-    def tests(self) -> list[str]:
-        tests: list[str] = self._details["tests"]
-        return tests
-
-    @cached_property
-    def scores(self) -> Floats:
-        """(chips, tests). NaN where a score was null or not sent, which `is_absent` tells apart."""
-        count = len(self.reasons)
-        return np.frombuffer(self.numbers, "<f8", offset=8 * count).reshape(count, -1)
-
-    @cached_property
-    def failed_tests(self) -> list[str | None]:
-        names = [*self.tests, None]  # NO_TEST is the last
-        positions = self._details.get("failed_test")
-        return [names[at] for at in positions] if positions else [None] * len(self.reasons)
-
-    def identity(self, field: str) -> list[Any]:
-        """Text for all but x and y, since lot 7 and lot "7" are one lot."""
-        values = self._details["identity"].get(field)
-        if values is None:
-            return [None] * len(self.reasons)
-        if field in ("x", "y") or int not in set(map(type, values)):
-            return list(values)
-        return [None if value is None else str(value) for value in values]
 
     def other_scores(self, at: int) -> dict[str, Any]:
         """What one chip sent for tests that the model does not know."""
-        others = self._details["other_scores"] or {}
+        others = self.details["other_scores"] or {}
         return others[at] if type(others) is list else {k: v[at] for k, v in others.items()}
 
     def scores_for(self, tests: Sequence[str]) -> Floats:
         """As `scores`, for any tests, known to the model that decided or not."""
-        if list(tests) == self.tests:
-            return self.scores
-        scores = np.full((len(self.reasons), len(tests)), ABSENT)
-        known = {test: at for at, test in enumerate(self.tests)}
-        others = self._details["other_scores"] or {}
+        own = self.details["tests"]
+        if list(tests) == own[: len(tests)]:
+            return self.scores[:, : len(tests)]
+        scores = np.full((len(self.scores), len(tests)), ABSENT)
+        known = {test: at for at, test in enumerate(own)}
+        others = self.details["other_scores"] or {}
         for column, test in enumerate(tests):
             if test in known:
                 scores[:, column] = self.scores[:, known[test]]
@@ -91,44 +62,19 @@ class StoredRecord:
                 scores[:, column] = list(map(_from_json, others[test]))
         return scores
 
-    def rows(self, positions: Iterable[int]) -> Iterator[dict[str, Any]]:
-        """The decisions at these positions, in values that JSON can hold."""
-        time = to_datetime(self.time)
-        identity = {field: self.identity(field) for field in IDENTITY}
-        passed, bins = self.identity("passed"), self.identity("bin")
-        probabilities = np.frombuffer(self.numbers, "<f8", len(self.reasons))
-        for at in positions:
-            row = self.scores[at]
-            values = row.tolist() if np.isfinite(row).all() else map(_for_json, row.tolist())
-            scores = dict(
-                compress(zip(self.tests, values, strict=True), (~is_absent(row)).tolist())
-            )
-            scores |= self.other_scores(at)
-            yield {
-                "time": time,
-                **{field: values[at] for field, values in identity.items()},
-                "decision": DECISIONS[self.reasons[at]],
-                "reason": REASONS[self.reasons[at]],
-                "probability": _for_json(float(probabilities[at])),
-                "threshold": self.threshold,
-                "model": self.model,
-                "version": self.version,
-                "scores": scores,
-                "failed_test": self.failed_tests[at],
-                "passed": passed[at],
-                "bin": bins[at],
-            }
-
-
-Found = tuple[StoredRecord, Sequence[int]]  # a record, and some positions in it
+    def as_sent(self, at: int) -> dict[str, Any]:
+        """One chip's scores, in values that JSON can hold."""
+        row = self.scores[at]
+        values = row.tolist() if np.isfinite(row).all() else map(for_json, row.tolist())
+        named = zip(self.details["tests"], values, strict=True)
+        return dict(compress(named, (~is_absent(row)).tolist())) | self.other_scores(at)
 
 
 def _from_json(score: Any) -> float:
-    is_number = type(score) in (int, float) or score in ("Infinity", "-Infinity")
-    return float(score) if is_number else np.nan
+    return float(score) if type(score) in (int, float) or score in INFINITIES else np.nan
 
 
-def _for_json(number: float) -> float | str | None:
+def for_json(number: float) -> float | str | None:
     if isinf(number):
-        return "Infinity" if number > 0 else "-Infinity"
+        return INFINITIES[number < 0]
     return None if isnan(number) else number

@@ -1,33 +1,90 @@
 """Logged chips and their outcomes, as chips to train on."""
 
 from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import sqlalchemy as sql
 
-from chipqa.core.arrays import Floats
+from chipqa.core.arrays import Codes, Flags, Floats, Indices
 from chipqa.core.chips import Chips, Reading
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Identity
+from chipqa.core.specs import has_any_score
 from chipqa.core.text import counted, percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.log.database import Database
-from chipqa.log.latest import latest_chips, latest_decisions
 from chipqa.log.query import DecisionQuery
+from chipqa.log.receipt import Verdict
+from chipqa.log.search import OF_CHIPS, Chosen, as_chips, with_scores
+from chipqa.log.sql import bulk
+from chipqa.log.sql.schema import decisions
 from chipqa.model.decision import ACCEPTS, Reason
 from chipqa.store.artifact import Artifact
 from chipqa.store.repository import Repository
-from chipqa.training.inheritance import Parent
+from chipqa.training.inheritance import Parent, inherited_options
+from chipqa.training.options import Options
 
-_FIELDS = "chip_id", "lot", "wafer", "site", "x", "y"
 _NEARLY_ALL = 0.9  # of the accepted chips have an outcome: then the rejects are not thinned
 _ENOUGH_GOOD_REJECTS = 10  # for the outcomes of rejects to be better evidence than the old training
 
 
-def deciding_version(database: Database, query: DecisionQuery, repository: Repository) -> Artifact:
+class _Survey(NamedTuple):
+    """A few bytes of each logged chip, oldest first, by which to choose those to load."""
+
+    ids: Indices
+    reasons: Codes  # as it was logged
+    again: Codes  # by the deciding version, from its scores alone
+    measured: Flags
+    failed: Flags  # by its tester, or by a limit
+    verdicts: Codes
+
+
+def logged_training_set(
+    database: Database,
+    query: DecisionQuery,
+    repository: Repository,
+    options: Options,
+    *,
+    unlisted_good: bool,
+) -> tuple[Chips, Options, Parent]:
+    """A reject is bad unless it passed its tester and has a good outcome."""
+    with database.reading() as connection:
+        chosen = Chosen.chips(connection, query)
+        deciding = _deciding_version(connection, chosen, repository)
+        survey = _survey(connection, chosen, deciding)
+        good, presumed, kept, notes = _choose(survey, deciding, unlisted_good)
+        chips = _load(connection, survey.ids[kept], deciding)
+        # The new version has the same limits and required tests, which stop those chips as before.
+        by_limits = np.isin(survey.again, (Reason.out_of_spec, Reason.no_measurement))
+        stopped = ~ACCEPTS[survey.again] & ~by_limits & ~good
+        others = _load(connection, survey.ids[stopped & ~kept], deciding).scores
+
+    sample = _stopped_in_training(deciding, proven_good=int((~ACCEPTS[survey.again] & good).sum()))
+    others = np.vstack([others, sample])
+    parent = Parent(deciding.model, np.vstack([chips.scores[stopped[kept]], others]), others)
+    # A reject with no outcome did not fail later, so it counts with those that failed their test.
+    failed, measured, stated = (
+        (survey.failed | presumed)[kept],
+        survey.measured[kept],
+        deciding.training,
+    )
+    tester = deciding.model.tester.verdicts(chips.tester, chips.bins.only(~chips.tester.given))
+    chips = replace(
+        chips,
+        tester=tester,
+        label=Verdicts(~failed & (measured | tester.good), failed, stated.label, stated.accept),
+        later=Verdicts(good[kept], measured & ~good[kept], stated.label, stated.accept),
+        reading=Reading(notes=notes, label_position=stated.label_position, layout=stated.layout),
+    )
+    return chips, inherited_options(options, stated.options), parent
+
+
+def _deciding_version(
+    connection: sql.Connection, chosen: Chosen, repository: Repository
+) -> Artifact:
     """The live version if it decided any of the chips, or else the one that decided most."""
-    chips = Counter[str]()
-    for record, positions in latest_decisions(database, query, None):
-        chips[record.version] += len(positions)
+    chips = Counter(dict(bulk.tuples(chosen.counts(connection, "version"), ("version", "chips"))))
     if not chips:
         raise InputError(
             f"no logged chip of model {repository.name!r} matches; check {parameter('name')}, "
@@ -38,26 +95,32 @@ def deciding_version(database: Database, query: DecisionQuery, repository: Repos
     return repository.load(live if live in chips else chips.most_common(1)[0][0])
 
 
-def logged_training_set(
-    database: Database, query: DecisionQuery, deciding: Artifact, *, unlisted_good: bool
-) -> tuple[Chips, Parent]:
-    """A reject is bad unless it was in spec and has a good outcome."""
-    parts, columns = [], {field: list[object]() for field in _FIELDS}
-    for block in latest_chips(database, query):
-        parts.append((block.scores(deciding.model.tests), block.reasons, block.good, block.bad))
-        for field, values in columns.items():
-            values += block.identity(field)
-    # Oldest first, as a datalog has them.
-    scores, reasons, good, bad = (np.concatenate(part)[::-1] for part in zip(*parts, strict=True))
-    again = deciding.model.decide(scores).reasons
-    measured, rejected = ~np.isnan(scores).all(axis=1), ~ACCEPTS[reasons] | (again > 0)
-    if not (good | bad).any():
+def _survey(connection: sql.Connection, chosen: Chosen, deciding: Artifact) -> _Survey:
+    parts: list[Any] = []
+    model = deciding.model
+    for rows, scores in chosen.scored(connection, model.tests, "reason", "passed", "verdict"):
+        reasons, again = np.array(rows["reason"], np.uint8), model.decide(scores).reasons
+        failed = np.isin(reasons, (Reason.out_of_spec, Reason.tester_fail))
+        failed |= (again == Reason.out_of_spec) | (np.array(rows["passed"], np.float64) == 0)
+        verdicts = np.array(rows["verdict"], np.uint8)
+        parts.append(
+            (np.array(rows["id"]), reasons, again, has_any_score(scores), failed, verdicts)
+        )
+    return _Survey(*(np.concatenate(part)[::-1] for part in zip(*parts, strict=True)))
+
+
+def _choose(
+    survey: _Survey, deciding: Artifact, unlisted_good: bool
+) -> tuple[Flags, Flags, Flags, list[str]]:
+    """The good chips; the rejects that are presumed bad; all that are kept; and notes on that."""
+    _, reasons, again, measured, failed, verdicts = survey
+    if not verdicts.any():
         raise InputError(
-            f"none of the {counted(len(scores), 'logged chip')} has an outcome; add them with "
+            f"none of the {counted(len(verdicts), 'logged chip')} has an outcome; add them with "
             "`chipqa outcomes add FILE` or POST /outcomes"
         )
-    unknown = measured & ~(good | bad)
-    good = measured & (good | (unknown & ~rejected & unlisted_good)) & (again != Reason.out_of_spec)
+    rejected, unknown = ~(ACCEPTS[reasons] & ACCEPTS[again]), measured & (verdicts == Verdict.none)
+    good = measured & ((verdicts == Verdict.good) | (unknown & ~rejected & unlisted_good)) & ~failed
     if not good.any():
         raise InputError(
             "no logged chip has a good outcome; if the outcomes list only failures, as returns do, "
@@ -66,9 +129,9 @@ def logged_training_set(
 
     pending = unknown & ~rejected & ~good
     share = 1 - int(pending.sum()) / max(1, int((measured & ~rejected).sum()))
-    presumed = unknown & rejected
-    if share < _NEARLY_ALL:  # or the rejects would pass for more of the bad chips than they are
-        presumed &= np.random.default_rng(0).random(len(scores)) < share
+    # Or the rejects would pass for more of the bad chips than they are.
+    drawn = np.random.default_rng(0).random(len(good)) < (share if share < _NEARLY_ALL else 1)
+    presumed = unknown & rejected & drawn
     kept = good | presumed | (measured & ~unknown)
     if deciding.model.fitted and not (kept & ~good & (again != Reason.out_of_spec)).any():
         raise InputError(
@@ -85,20 +148,17 @@ def logged_training_set(
         notes.append(
             f"Left out {counted(int(pending.sum()), 'accepted chip')} with no outcome{thinned}."
         )
-    label = deciding.training
-    chips = Chips.of(
-        deciding.tests,
-        scores,
-        identity=Identity.of(
-            len(scores), **{field: cells[::-1] for field, cells in columns.items()}
-        ),
-        label=Verdicts(good, measured & ~good, label.label, label.accept),
-        reading=Reading(notes=notes, label_position=label.label_position, layout=label.layout),
-    ).take(kept | ~measured)
-    stopped = (again > 0) & ~good
-    sample = _stopped_in_training(deciding, proven_good=int(((again > 0) & good).sum()))
-    every, others = (np.vstack([scores[rows], sample]) for rows in (stopped, stopped & ~kept))
-    return chips, Parent(deciding.model, every, others)
+    return good, presumed, kept | (~measured & drawn), notes
+
+
+def _load(connection: sql.Connection, ids: Indices, deciding: Artifact) -> Chips:
+    those = bulk.among(connection.dialect, decisions.c.id, ids.tolist())
+    rows = Chosen((those,), decisions.c.id).some(connection, OF_CHIPS, len(ids), newest=False)
+    scores, start = np.empty((len(ids), len(deciding.tests))), 0
+    for _, part in with_scores(connection, rows, deciding.model.tests):
+        scores[start : start + len(part)] = part
+        start += len(part)
+    return as_chips(connection, rows, deciding.tests, scores)
 
 
 def _stopped_in_training(deciding: Artifact, proven_good: int) -> Floats:

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from itertools import accumulate
 
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
@@ -18,6 +21,7 @@ MAX_WAITING_CHIPS = 1_000_000
 _CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _MAX_INTERRUPT_SECONDS = 600.0
+_COMMIT_CHIPS = 10_000  # about; other workers wait while a commit holds the write lock
 
 Entry = ChipDecision | list[Record]  # one request's
 
@@ -40,7 +44,7 @@ class Writer:
             raise LogUnavailableError(self.failure)
         if self._waiting_chips >= MAX_WAITING_CHIPS:
             raise LogUnavailableError("the decision log cannot keep up; send the chips again")
-        self._waiting_chips += sum(len(r.reasons) for r in entry) if type(entry) is list else 1
+        self._waiting_chips += sum(r.chips for r in entry) if type(entry) is list else 1
         self._entries.append(entry)
         self._waiters.append(waiter := self._loop.create_future())
         self._wake.set()
@@ -86,12 +90,16 @@ class Writer:
     async def _commit_waiting(self) -> None:
         entries, self._committing = self._entries, self._waiters
         self._entries, self._waiters, self._waiting_chips = [], [], 0
-        if await self._attempt(lambda: self.database.append(_records(entries))):
-            for waiter in self._committing:
-                if not waiter.done():
-                    waiter.set_result(None)
-            if self.database.needs_sorting:
-                await self._attempt(self.database.sort_index)
+        records = _records(entries)
+        while records:
+            sizes = accumulate(record.chips for record in records)
+            count = max(1, bisect(list(sizes), _COMMIT_CHIPS))
+            commit, records = records[:count], records[count:]
+            if not await self._attempt(partial(self.database.append, commit)) or self.failure:
+                return
+        for waiter in self._committing:
+            if not waiter.done():
+                waiter.set_result(None)
 
     async def _attempt(self, work: Callable[[], None]) -> bool:
         """When the work is late, its callers are refused. Later still, it is interrupted."""
@@ -111,7 +119,7 @@ class Writer:
 
     def _interrupt(self) -> None:
         self.database.interrupt()
-        # Work that is only slow, as a migration may be, gets longer each time.
+        # Work that is only slow gets longer each time.
         self._interrupt_seconds = min(2 * self._interrupt_seconds, _MAX_INTERRUPT_SECONDS)
         self._time_out()
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chipqa.core.arrays import Flags, Floats
 from chipqa.core.binomial import sign_test
+from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST
 from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model
 
@@ -16,23 +16,17 @@ _SIGNIFICANCE = 0.05
 _OUTCOMES = None, "good", "bad"
 
 
-class Block(NamedTuple):
-    names: Sequence[str]
-    scores: Floats
-    good: Flags  # a chip with no label or outcome is neither good nor bad
-    bad: Flags
-
-
 def compare_models(
-    a: Model, b: Model, tests: Sequence[str], blocks: Iterable[Block]
+    a: Model, b: Model, tests: Sequence[str], parts: Iterable[Chips]
 ) -> dict[str, Any]:
-    """The blocks have scores for `tests`, among which are all that either model knows."""
+    """The chips' first tests are `tests`, among which are all that either model knows."""
     column = {test: at for at, test in enumerate(tests)}
     counts = np.zeros((len(_OUTCOMES), 2, 2), np.int64)  # by outcome, whether A accepts, and B
     changes, sent = [], np.zeros(len(tests), np.bool_)
-    for names, scores, good, bad in blocks:
+    for chips in parts:
+        names, scores = chips.ids, chips.scores[:, : len(tests)]
         old, new = (each.decide(scores[:, [column[t] for t in each.tests]]) for each in (a, b))
-        outcomes = good + 2 * bad
+        outcomes = chips.good + 2 * chips.bad
         cells = 4 * outcomes + 2 * old.accepted + new.accepted
         # As in training and `score`, a chip with no score at all is no model's mistake.
         missing = np.isnan(scores)

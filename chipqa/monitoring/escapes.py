@@ -1,7 +1,8 @@
 """The escapes and overkill that chips' outcomes show, beside those that training promised."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from chipqa.core.binomial import Estimate, proportion
 from chipqa.core.text import counted, percent
-from chipqa.log.chips import LoggedChips
+from chipqa.log.receipt import Verdict
 from chipqa.model.decision import ACCEPTS
 from chipqa.monitoring.alarms import Alarm
 from chipqa.store.artifact import Evaluation
@@ -19,7 +20,7 @@ from chipqa.store.artifact import Evaluation
 _LEAST_COVERAGE = 0.9
 _MILLION = 1e6
 
-Counts = NDArray[np.int64]  # rows: accepted, rejected; columns: no outcome, good, bad
+Counts = NDArray[np.int64]  # rows: accepted, rejected; columns: by Verdict
 
 
 class Promised(BaseModel):
@@ -33,7 +34,7 @@ class Promised(BaseModel):
 
 class Outcomes(BaseModel):
     known: int = Field(description="Chips that have an outcome.")
-    unmeasured: int = Field(description="Those of them with no score at all, counted no further.")
+    unmeasured: int = Field(description="Those of them rejected with no score at all, in no rate.")
     good_accepted: int
     bad_accepted: int
     good_rejected: int
@@ -47,24 +48,24 @@ class Outcomes(BaseModel):
 
 
 class OutcomeCounts:
-    """Chips by deciding version, decision and outcome. As in training, only those with a score."""
+    """Chips by deciding version, decision and outcome. Rejects with no score are counted apart."""
 
-    def __init__(self) -> None:
-        self._by_version: dict[str, Counts] = defaultdict(lambda: np.zeros((2, 3), np.int64))
+    COLUMNS = "version", "reason", "measured", "verdict"
+
+    def __init__(self, counts: Mapping[str, list[Any]]) -> None:
+        """From the `chips` that have each set of values in the `COLUMNS`."""
+        self._by_version: dict[str, Counts] = defaultdict(_no_chips)
         self._unmeasured = 0
-
-    def add(self, chips: LoggedChips) -> None:
-        self._unmeasured += int(np.count_nonzero(chips.unmeasured & (chips.good | chips.bad)))
-        cells = 3 * (~ACCEPTS[chips.reasons]) + chips.good + 2 * chips.bad
-        for version in dict.fromkeys(record.version for record, _ in chips.found):
-            counts = np.bincount(
-                cells[(chips.versions == version) & ~chips.unmeasured], minlength=6
-            )
-            self._by_version[version] += counts.reshape(2, 3)
+        columns = (counts[name] for name in (*self.COLUMNS, "chips"))
+        for version, reason, measured, verdict, chips in zip(*columns, strict=True):
+            if measured or ACCEPTS[reason]:
+                self._by_version[version][int(not ACCEPTS[reason]), verdict] += chips
+            elif verdict:
+                self._unmeasured += chips
 
     def outcomes(self, live: str, evaluation_of: Callable[[str], Evaluation | None]) -> Outcomes:
-        counts = sum(self._by_version.values(), np.zeros((2, 3), np.int64))
-        (_, good_accepted, bad_accepted), (_, good_rejected, bad_rejected) = counts.tolist()
+        counts = sum(self._by_version.values(), _no_chips())
+        (_, good_accepted, bad_accepted), (_, good_rejected, bad_rejected) = _plain(counts)
         rates, shares = _rates(counts)
         known = {version: int(each[:, 1:].sum()) for version, each in self._by_version.items()}
         version = max(known, key=known.__getitem__) if any(known.values()) else live
@@ -84,24 +85,53 @@ class OutcomeCounts:
     def alarms(self, evaluation_of: Callable[[str], Evaluation | None]) -> list[Alarm]:
         """Each version is held to its own promise, as outcomes come long after a decision."""
         return [
-            Alarm(kind="escapes", message=f"version {version} {excess}")
+            Alarm(kind="escapes", message=f"version {version} {excess}", chips=counts.sum().item())
             for version, counts in self._by_version.items()
-            if counts[0, 2] and (stated := evaluation_of(version))
+            if counts[0, Verdict.returned :].any() and (stated := evaluation_of(version))
             if (excess := _beyond_promise(counts, stated))
         ]
 
 
+def _no_chips() -> Counts:
+    return np.zeros((2, len(Verdict)), np.int64)
+
+
+def _plain(counts: Counts) -> list[tuple[int, int, int]]:
+    """With no outcome, good and bad."""
+    return [(none, good, returned + bad) for none, good, returned, bad in counts.tolist()]
+
+
+def _dppm(counts: Counts) -> tuple[Estimate | None, int, str]:
+    """And how many chips it is a share of, in figures and in words.
+
+    Returns are of all that were shipped, and so are failures where no chip is listed as good.
+    """
+    _, good, returned, bad = counts[0].tolist()
+    shipped, tested = int(counts[0].sum()), good + bad
+    of_all = f"bad chips per million of all {counted(shipped, 'accepted chip')}"
+    if not tested + returned:
+        return None, 0, "unknown: no accepted chip has an outcome"
+    if not returned and (good or tested == shipped):
+        words = f"bad chips per million of the {counted(tested, 'accepted chip')} with an outcome"
+        return proportion(bad, tested, _MILLION), tested, words
+    if not good or tested + returned == shipped:
+        return proportion(returned + bad, shipped, _MILLION), shipped, of_all
+    back, failing = dict(proportion(returned, shipped)), dict(proportion(bad, tested))
+    both = {end: _MILLION * (back[end] + (1 - back[end]) * failing[end]) for end in back}
+    words = f"{of_all}: the returns, and the rest at the rate of the {tested:,} that were tested"
+    return Estimate(**both), shipped, words
+
+
 def _rates(counts: Counts) -> tuple[dict[str, Estimate | None], dict[str, str]]:
-    (_, good_accepted, bad_accepted), (_, good_rejected, bad_rejected) = counts.tolist()
+    (_, good_accepted, bad_accepted), (_, good_rejected, bad_rejected) = _plain(counts)
     decided, known = counts.sum(axis=1), counts[:, 1:].sum(axis=1)
     parts = {
-        "dppm": (bad_accepted, good_accepted, "bad chips per million", "accepted chip"),
         "escape_rate": (bad_accepted, bad_rejected, "accepted chips as a share", "bad chip"),
         "overkill": (good_rejected, good_accepted, "rejected chips as a share", "good chip"),
         "good_among_rejected": (good_rejected, bad_rejected, "good chips as a share", "reject"),
     }
-    rates: dict[str, Estimate | None] = dict.fromkeys(parts)
-    shares = {}
+    dppm, _, of_what = _dppm(counts)
+    rates, shares = {"dppm": dppm} | dict.fromkeys(parts), {"dppm": of_what}
     is_covered = (known >= _LEAST_COVERAGE * decided).all()
     for name, (count, others, what, whole) in parts.items():
         if name in ("escape_rate", "overkill") and not is_covered:
@@ -110,7 +140,7 @@ def _rates(counts: Counts) -> tuple[dict[str, Estimate | None], dict[str, str]]:
                 f"{decided[1]:,} rejects have an outcome; it takes {_LEAST_COVERAGE:.0%} of each"
             )
         elif count + others:
-            rates[name] = proportion(count, count + others, _MILLION if name == "dppm" else 1)
+            rates[name] = proportion(count, count + others)
             shares[name] = f"{what} of the {counted(count + others, whole)} with an outcome"
         else:
             shares[name] = f"unknown: no {whole} has an outcome"
@@ -119,13 +149,11 @@ def _rates(counts: Counts) -> tuple[dict[str, Estimate | None], dict[str, str]]:
 
 def _beyond_promise(counts: Counts, stated: Evaluation) -> str | None:
     """Says how, if the whole interval of the escapes lies above the whole of the promised one."""
-    (unknown, good, bad), (unknown_rejected, _, bad_rejected) = counts.tolist()
-    # A list of returns names no good chip: it speaks for all that were shipped.
-    shipped = good + bad if good else unknown + bad
-    if stated.dppm and proportion(bad, shipped, _MILLION).low > stated.dppm.high:
+    (_, _, bad), (unknown_rejected, _, bad_rejected) = _plain(counts)
+    dppm, chips, _ = _dppm(counts)
+    if dppm and stated.dppm and dppm.low > stated.dppm.high:
         return (
-            f"accepted {counted(bad, 'bad chip')} in {shipped:,}, "
-            f"or {_MILLION * bad / shipped:,.0f} DPPM; "
+            f"accepted {counted(bad, 'bad chip')} in {chips:,}, or {dppm.value:,.0f} DPPM; "
             f"training promised at most {stated.dppm.high:,.0f}"
         )
     most_bad = bad + bad_rejected + unknown_rejected  # the kindest count

@@ -1,28 +1,40 @@
 """Yield, failed tests, outcomes and alarms over a run of chips."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import compress
-from typing import Any, Literal
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from chipqa.core.errors import InputError
-from chipqa.log.chips import LoggedChips
+from chipqa.core.verdicts import bin_name
 from chipqa.log.stored import to_datetime
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.monitoring.alarms import Alarm, Monitor, Point, Shift
 from chipqa.monitoring.escapes import OutcomeCounts, Outcomes
 from chipqa.store.artifact import Artifact, Evaluation
 
+if TYPE_CHECKING:  # a server with no log has these models, and no SQLAlchemy loaded
+    import sqlalchemy as sql
+
+    from chipqa.log.search import Chosen
+
 MAX_GROUPS = 10_000
 
 By = Literal["lot", "wafer", "site", "station"]
 Name = str | None
+Kind = dict[str, Any]  # the values that some chips share, and how many `chips` those are
+_KEYS = {
+    "lot": ("lot_key",),
+    "wafer": ("lot_key", "wafer_key"),
+    "site": ("site",),
+    "station": ("station",),
+}
 
 # It has the field that it is grouped by. A wafer has its lot too: each lot has a wafer 1.
 Group = TypedDict(
@@ -35,6 +47,7 @@ Group = TypedDict(
         "chips": int,
         "accepted": int,
         "yield": float,
+        "first_pass_yield": float,
     },
     total=False,
 )
@@ -43,6 +56,12 @@ Group = TypedDict(
 class FailedTest(BaseModel):
     test: str
     chips: int
+
+
+class Bin(BaseModel):
+    bin: str
+    chips: int
+    accepted: int
 
 
 class Summary(BaseModel):
@@ -54,9 +73,11 @@ class Summary(BaseModel):
     chips: int
     accepted: int
     yield_: float | None = Field(serialization_alias="yield")
+    first_pass_yield: float | None = Field(description="The share accepted at their first test.")
     rejects: dict[str, int]
     unmeasured: int = Field(description="Rejects with no score at all, which failed no one test.")
     pareto: list[FailedTest] = Field(description="Rejects by `failed_test`, the commonest first.")
+    bins: list[Bin] = Field(description="The chips in each of the tester's bins.")
     groups: list[Group] | None = Field(description="With `by`: the yield of each.")
     outcomes: Outcomes
     expected_reject_rate: float
@@ -66,76 +87,97 @@ class Summary(BaseModel):
 
 
 def summarize(
+    connection: "sql.Connection",
+    chosen: "Chosen",
     name: str,
     artifact: Artifact,
-    newest_first: Iterable[LoggedChips],
     evaluation_of: Callable[[str], Evaluation | None],
     by: By | None = None,
 ) -> Summary:
     """Judge the chips against the training data of `artifact`, and each version's evaluation."""
-    monitor, counts, groups = Monitor(artifact), OutcomeCounts(), _Groups(by) if by else None
-    reasons, failed_tests = np.zeros(len(REASONS), np.int64), Counter[str]()
-    versions, unmeasured = Counter[str](), 0
-    start = end = None
-    for chips in newest_first:
-        monitor.add(chips.scores(artifact.model.tests), ~ACCEPTS[chips.reasons], chips.times)
-        counts.add(chips)
-        if groups:
-            groups.add(chips)
-        reasons += np.bincount(chips.reasons, minlength=len(REASONS))
-        failed_tests.update(
-            filter(None, compress(chips.failed_tests, (~chips.unmeasured).tolist()))
-        )
-        unmeasured += int(np.count_nonzero(chips.unmeasured))
-        for record, positions in chips.found:
-            versions[record.version] += len(positions)
-        start, end = to_datetime(int(chips.times[-1])), end or to_datetime(int(chips.times[0]))
-
-    accepted, total = int(reasons[ACCEPTS].sum()), int(reasons.sum())
-    pareto = sorted(failed_tests.items(), key=lambda item: (-item[1], _natural_order(item[0])))
+    keys = _KEYS[by] if by else ()
+    columns = *OutcomeCounts.COLUMNS, "failed_test", "first_accepted", "bin", *keys
+    counts = chosen.counts(connection, *columns)
+    kinds = [dict(zip(counts, row, strict=True)) for row in zip(*counts.values(), strict=True)]
+    rejects = [kind for kind in kinds if not ACCEPTS[kind["reason"]]]
+    reasons = _tally(rejects, lambda kind: REASONS[kind["reason"]])
+    tests = _tally(rejects, lambda kind: kind["failed_test"] if kind["measured"] else None)
+    pareto = sorted(tests.keys() - {None}, key=lambda test: (-tests[test], _natural_order(test)))
+    outcomes, monitor = OutcomeCounts(counts), monitored(connection, chosen, artifact)
+    whole = _yields(kinds)
     return Summary(
         model=name,
         version=artifact.version,
-        chips_by_version=versions,
-        start=start,
-        end=end,
-        chips=total,
-        accepted=accepted,
-        yield_=accepted / total if total else None,
-        rejects={r: int(n) for r, n, ok in zip(REASONS, reasons, ACCEPTS, strict=True) if not ok},
-        unmeasured=unmeasured,
-        pareto=[FailedTest(test=test, chips=count) for test, count in pareto],
-        groups=groups.listed() if groups else None,
-        outcomes=counts.outcomes(artifact.version, evaluation_of),
+        chips_by_version=_tally(kinds, itemgetter("version")),
+        start=to_datetime(min(counts["start"])) if kinds else None,
+        end=to_datetime(max(counts["end"])) if kinds else None,
+        yield_=whole.pop("yield"),
+        **whole,
+        rejects={r: reasons[r] for r, is_ok in zip(REASONS, ACCEPTS, strict=True) if not is_ok},
+        unmeasured=sum(kind["chips"] for kind in rejects if not kind["measured"]),
+        pareto=[FailedTest(test=test, chips=tests[test]) for test in pareto],
+        bins=_bins(kinds),
+        groups=_groups(kinds, keys) if by else None,
+        outcomes=outcomes.outcomes(artifact.version, evaluation_of),
         expected_reject_rate=monitor.baseline.reject_rate,
         chart=monitor.chart(),
         tests=monitor.shifts(),
-        alarms=counts.alarms(evaluation_of) + monitor.alarms(),
+        alarms=outcomes.alarms(evaluation_of) + monitor.alarms(),
     )
 
 
-class _Groups:
-    def __init__(self, by: By) -> None:
-        self._fields = ("lot", "wafer") if by == "wafer" else (by,)
-        self._chips, self._accepted = Counter[tuple[Name, ...]](), Counter[tuple[Name, ...]]()
+def monitored(connection: "sql.Connection", chosen: "Chosen", artifact: Artifact) -> Monitor:
+    monitor = Monitor(artifact)
+    for rows, scores in chosen.scored(connection, artifact.model.tests, "reason", "time"):
+        monitor.add(scores, ~ACCEPTS[rows["reason"]], np.array(rows["time"], np.int64))
+    return monitor
 
-    def add(self, chips: LoggedChips) -> None:
-        names = list(zip(*map(chips.identity, self._fields), strict=True))
-        self._chips.update(names)
-        self._accepted.update(compress(names, ACCEPTS[chips.reasons].tolist()))
-        if len(self._chips) > MAX_GROUPS:
-            raise InputError(
-                f"that is more than the limit of {MAX_GROUPS:,} {self._fields[-1]}s; "
-                "narrow the time range, or ask for only the last so many decisions"
-            )
 
-    def listed(self) -> list[Any]:
-        groups = []
-        for names in sorted(self._chips, key=lambda names: list(map(_natural_order, names))):
-            chips, accepted = self._chips[names], self._accepted[names]
-            counts = {"chips": chips, "accepted": accepted, "yield": accepted / chips}
-            groups.append({**dict(zip(self._fields, names, strict=True)), **counts})
-        return groups
+def _tally(kinds: Iterable[Kind], name_of: Callable[[Kind], Any]) -> Counter[Any]:
+    chips = Counter[Any]()
+    for kind in kinds:
+        chips[name_of(kind)] += kind["chips"]
+    return chips
+
+
+def _yields(kinds: Sequence[Kind]) -> dict[str, Any]:
+    chips = sum(kind["chips"] for kind in kinds)
+    accepted = sum(kind["chips"] for kind in kinds if ACCEPTS[kind["reason"]])
+    first = sum(kind["chips"] for kind in kinds if kind["first_accepted"])
+    shares = (accepted / chips, first / chips) if chips else (None, None)
+    return {"chips": chips, "accepted": accepted, "yield": shares[0], "first_pass_yield": shares[1]}
+
+
+def _split(kinds: Iterable[Kind], name_of: Callable[[Kind], Any]) -> Iterable[list[Kind]]:
+    groups = defaultdict(list)
+    for kind in kinds:
+        groups[name_of(kind)].append(kind)
+    return groups.values()
+
+
+def _bins(kinds: Sequence[Kind]) -> list[Bin]:
+    binned = (kind for kind in kinds if kind["bin"] is not None and bin_name(kind["bin"]))
+    groups = _split(binned, lambda kind: bin_name(kind["bin"]))
+    bins = [Bin(bin=min(kind["bin"] for kind in own), **_yields(own)) for own in groups]
+    return sorted(bins, key=lambda each: _natural_order(each.bin))
+
+
+def _groups(kinds: Sequence[Kind], keys: Sequence[str]) -> list[Any]:
+    fields = [key.removesuffix("_key") for key in keys]
+    groups = [
+        {
+            field: own[0][field] if own[0][key] else None
+            for field, key in zip(fields, keys, strict=True)
+        }
+        | _yields(own)
+        for own in _split(kinds, itemgetter(*keys))
+    ]
+    if len(groups) > MAX_GROUPS:
+        raise InputError(
+            f"that is more than the limit of {MAX_GROUPS:,} {fields[-1]}s; "
+            "narrow the time range, or ask for only the last so many decisions"
+        )
+    return sorted(groups, key=lambda group: [_natural_order(group[field]) for field in fields])
 
 
 def _natural_order(name: Name) -> tuple[bool, str]:

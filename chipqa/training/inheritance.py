@@ -3,7 +3,9 @@
 Those count as bad, and the new version must go on rejecting them.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,17 @@ from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST, OVER_RANGE
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
+from chipqa.training.options import Options
+
+_SET_THE_THRESHOLD = "threshold", "escape_cost", "max_escape_rate"
+
+
+def inherited_options(options: Options, parents: Mapping[str, Any]) -> Options:
+    """With the parent's way to its threshold, and its retest band, unless others are given."""
+    if all(getattr(options, name) is None for name in _SET_THE_THRESHOLD):
+        stated: dict[str, Any] = {name: parents.get(name) for name in _SET_THE_THRESHOLD}
+        options = replace(options, **stated)
+    return replace(options, retest_band=options.retest_band or parents.get("retest_band") or 0.0)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.query import DecisionQuery
-from chipqa.model.decision import ACCEPTS
-from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm, Monitor
+from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm
 from chipqa.monitoring.escapes import OutcomeCounts
+from chipqa.monitoring.summary import monitored
 from chipqa.store.artifact import Artifact
 from service.api.errors import ApiError
 from service.api.registry import Served
-from service.api.routes.decisions import LAST_BY_DEFAULT, evaluations, log_url, opened
+from service.api.routes.decisions import LAST_BY_DEFAULT, evaluations, log_url, reading
 from service.api.state import State
 
 if TYPE_CHECKING:
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 # The counts are wanted most when the database is in trouble, so a scrape waits only so long, and
 # then gives the last findings. It waits longer for a model that has none: Prometheus allows 10 s.
 _WAIT_SECONDS, _FIRST_WAIT_SECONDS = 2, 8
-_ESCAPES_PERIOD = 600 * 10**9  # nanoseconds of decisions, after which escapes are counted again
 
 
 class AlarmWatch:
     def __init__(self, state: State, database: "Database") -> None:
         self._state, self._database = state, database
+        self.unreadable: dict[str, int] = {}  # files, by model
         self._line, self._escapes = _Findings(self._judge_line), _Findings(self._judge_escapes)
 
     async def states(self) -> dict[tuple[str, ...], bool]:
@@ -48,22 +48,16 @@ class AlarmWatch:
         return states
 
     async def _judge_line(self, findings: "_Findings", live: dict[str, Served]) -> None:
+        self.unreadable = await asyncio.to_thread(_unreadable, self._database)
         await asyncio.to_thread(_judge_line, self._database, findings, live)
 
     async def _judge_escapes(self, findings: "_Findings", live: dict[str, Served]) -> None:
         """In the query process: outcomes come late, so it takes far more decisions to see them."""
-        from chipqa.log.outcomes import last_added
-        from chipqa.log.search import newest_key
-
-        state = self._state
-        added = await asyncio.to_thread(last_added, self._database)
+        state, has_outcomes = self._state, await asyncio.to_thread(_has_outcomes, self._database)
         for name, served in live.items():
-            newest = added and await asyncio.to_thread(newest_key, self._database, name)
-            if not newest:
-                findings.keep(name, None, [])
-            elif findings.basis.get(name) != (basis := (added, newest // _ESCAPES_PERIOD)):
-                arguments = log_url(state), state.settings.models_dir, name, served.artifact
-                findings.keep(name, basis, await state.query_process.run(escape_alarms, *arguments))
+            arguments = log_url(state), state.settings.models_dir, name, served.artifact
+            found = await state.query_process.run(escape_alarms, *arguments) if has_outcomes else []
+            findings.keep(name, None, found)
 
 
 class _Findings:
@@ -90,24 +84,34 @@ class _Findings:
 
 
 def _judge_line(database: "Database", findings: _Findings, live: dict[str, Served]) -> None:
-    from chipqa.log.latest import latest_chips
-    from chipqa.log.search import newest_key
+    from chipqa.log.search import Chosen
 
     for name, served in live.items():
-        basis = served.artifact.version, newest_key(database, name)
-        if findings.basis.get(name) != basis:
-            monitor = Monitor(served.artifact)
-            for chips in latest_chips(database, DecisionQuery(model=name), ALARM_DECISIONS):
-                scores = chips.scores(monitor.tests)
-                monitor.add(scores, ~ACCEPTS[chips.reasons], chips.times)
-            findings.keep(name, basis, monitor.alarms())
+        with database.reading() as connection:
+            chips = Chosen.chips(connection, DecisionQuery(model=name), ALARM_DECISIONS)
+            basis = served.artifact.version, chips.some(connection, ["time"], 1)
+            if findings.basis.get(name) != basis:
+                findings.keep(name, basis, monitored(connection, chips, served.artifact).alarms())
+
+
+def _unreadable(database: "Database") -> dict[str, int]:
+    from chipqa.log.files import count_unreadable
+
+    with database.reading() as connection:
+        return count_unreadable(connection)
+
+
+def _has_outcomes(database: "Database") -> bool:
+    from chipqa.log.outcomes import has_any
+
+    with database.reading() as connection:
+        return has_any(connection)
 
 
 def escape_alarms(url: str, models: Path, name: str, live: Artifact) -> list[Alarm]:
-    from chipqa.log.latest import latest_chips
+    from chipqa.log.search import Chosen
 
-    counts = OutcomeCounts()
-    with opened(url) as database:
-        for chips in latest_chips(database, DecisionQuery(model=name), LAST_BY_DEFAULT):
-            counts.add(chips)
+    with reading(url) as connection:
+        chips = Chosen.chips(connection, DecisionQuery(model=name), LAST_BY_DEFAULT)
+        counts = OutcomeCounts(chips.counts(connection, *OutcomeCounts.COLUMNS))
     return counts.alarms(evaluations(models, name, live))

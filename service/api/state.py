@@ -25,15 +25,16 @@ class State:
         self.registry = Registry(settings.models_dir, settings.model)
         self.metrics = Metrics()
         self.log = _open_log(settings.decision_log) if settings.decision_log else None
-        # Two, so that no wafer waits behind an engineer's query.
+        # Three, so that no wafer and no outcome waits behind an engineer's query.
         self.batch_process = ChildProcess("large batches", limits.BATCH_SECONDS)
         self.query_process = ChildProcess("queries", limits.QUERY_SECONDS)
+        self.outcome_process = ChildProcess("outcomes", limits.QUERY_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self.batch_process.running())
-            await stack.enter_async_context(self.query_process.running())
+            for process in (self.batch_process, self.query_process, self.outcome_process):
+                await stack.enter_async_context(process.running())
             await stack.enter_async_context(self.registry.following())
             if self.log:
                 await stack.enter_async_context(self.log.running())

@@ -7,11 +7,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
+from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed, printable
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.log.query import MAX_DECISIONS, DecisionQuery
-from chipqa.monitoring.comparison import Block, compare_models
+from chipqa.log.stored import to_datetime
+from chipqa.monitoring.comparison import compare_models
 from chipqa.store.artifact import Artifact, Profile
 from chipqa.store.repository import Repository
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
@@ -62,7 +65,7 @@ def compare(
     repository = Repository(models, name)
     old, new = (repository.load(None if version == "live" else version) for version in (a, b))
     profiles = _shared_profiles(old, new)
-    tests = [profile.name for profile in profiles]
+    tests, specs = [each.name for each in profiles], [each.spec for each in profiles]
     later = labels, outcome_label, outcome_accept, unlisted
     options = ReadOptions(label, accept, (), (), None, encoding, *later, layout)
     notes: list[str] = []
@@ -73,22 +76,18 @@ def compare(
                 "logged chips get their verdicts from `chipqa outcomes add`"
             )
         query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
-        blocks: Iterable[Block] = _logged_chips(query, last, tests)
+        parts: Iterable[Chips] = _logged_chips(query, last, specs)
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
     else:
         from chipqa.files.reading import read_to_decide
 
-        specs, required = (
-            [each.spec for each in profiles],
-            {*old.model.required, *new.model.required},
-        )
+        required = {*old.model.required, *new.model.required}
         chips = read_to_decide(data, Expected(specs, required, new.training), options)
-        notes = list(chips.reading.notes)
-        blocks = [Block(chips.ids.tolist(), chips.scores[:, : len(tests)], chips.good, chips.bad)]
+        parts, notes = [chips], list(chips.reading.notes)
 
     result: dict[str, Any] = {"a": old.version, "b": new.version}
-    result |= compare_models(old.model, new.model, tests, blocks)
+    result |= compare_models(old.model, new.model, tests, parts)
     if not result["chips"]:
         raise InputError(f"no logged chip of model {name!r} matches; give chips with --data FILE")
     print(json.dumps(result | {"notes": notes}) if as_json else "\n".join(_as_text(result, notes)))
@@ -111,12 +110,19 @@ def _shared_profiles(old: Artifact, new: Artifact) -> list[Profile]:
     return list(profiles.values())
 
 
-def _logged_chips(query: DecisionQuery, last: int | None, tests: list[str]) -> Iterator[Block]:
-    from chipqa.log.latest import latest_chips
+def _logged_chips(query: DecisionQuery, last: int | None, tests: list[TestSpec]) -> Iterator[Chips]:
+    """One that has no id is called by when it was decided."""
+    from chipqa.log.search import OF_CHIPS, Chosen, as_chips
 
-    with open_log() as database:
-        for chips in latest_chips(database, query, last):
-            yield Block(chips.names, chips.scores(tests), chips.good, chips.bad)
+    with open_log() as database, database.reading() as connection:
+        chosen, names = Chosen.chips(connection, query, last), [test.name for test in tests]
+        for rows, scores in chosen.scored(connection, names, "time", *OF_CHIPS):
+            each = zip(rows["chip_id"], rows["time"], rows["id"], rows["block"], strict=True)
+            rows["chip_id"] = [
+                chip_id or f"{to_datetime(time).isoformat()}#{number - block}"
+                for chip_id, time, number, block in each
+            ]
+            yield as_chips(connection, rows, tests, scores)
 
 
 def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:

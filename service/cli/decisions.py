@@ -1,6 +1,7 @@
 """`chipqa decisions`: the log that CHIPQA_DECISION_LOG names."""
 
 import sys
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Export, prune, back up or restore the decision log.", no_args_is_help=True)
 
+_PROGRESS_SECONDS = 2
+
 Lot = Annotated[str | None, Option(help="Only this lot.")]
 Since = Annotated[str | None, Option(metavar="DATE", help="From this ISO date or time (UTC).")]
 Until = Annotated[str | None, Option(metavar="DATE", help="Before this ISO date or time (UTC).")]
@@ -32,12 +35,12 @@ def prune(
     name: Annotated[str | None, Option(help="Only this model's; all by default.")] = None,
     _models: _Models = None,
 ) -> None:
-    """Delete the decisions made before a date. Servers may run meanwhile."""
-    from chipqa.log import pruning
+    """Delete the decisions made before a date, with their outcomes. Servers may run meanwhile."""
+    from chipqa.log.upkeep import pruning
 
     moment = parse_time(before) or datetime.min
-    if moment > datetime.now(UTC) and sys.stdin.isatty():
-        typer.confirm(f"{before} is in the future. Delete every decision?", abort=True)
+    if moment > datetime.now(UTC):
+        raise InputError(f"{before} is in the future, so that would delete every decision")
     with open_log() as database:
         count = pruning.prune(database, to_nanoseconds(moment), name)
     print(f"Deleted {counted(count, 'decision')} made before {moment.isoformat()}.")
@@ -46,7 +49,7 @@ def prune(
 @app.command()
 def backup(file: Path, _models: _Models = None) -> None:
     """Copy the log to a new SQLite file. Servers may run meanwhile."""
-    from chipqa.log.backup import back_up
+    from chipqa.log.upkeep.backup import back_up
 
     if file.exists():  # it may be the log itself, or all that is left of pruned decisions
         raise InputError(f"{file} exists already; name another file")
@@ -57,7 +60,7 @@ def backup(file: Path, _models: _Models = None) -> None:
 @app.command()
 def restore(file: Path, _models: _Models = None) -> None:
     """Fill a new or empty log from a backup."""
-    from chipqa.log.backup import restore
+    from chipqa.log.upkeep.backup import restore
 
     with open_log(create=True) as database:
         print(f"Restored {counted(restore(file, database), 'decision')} from {file}.")
@@ -79,4 +82,19 @@ def open_log(*, create: bool = False) -> "closing[Database]":
     url = Settings.from_environment().decision_log
     if url is None:
         raise InputError("CHIPQA_DECISION_LOG is off; set it to the log that the server writes")
-    return closing(Database(url, create=create))
+    return closing(Database(url, create=create, progress=_Progress()))
+
+
+class _Progress:
+    """A line on standard error, once in a while, until a migration is done."""
+
+    def __init__(self) -> None:
+        self._told: float | None = None
+
+    def __call__(self, done: float) -> None:
+        from chipqa.log.upkeep.migration import describe
+
+        is_due = self._told is None or time.monotonic() > self._told + _PROGRESS_SECONDS
+        if is_due if done < 1 else self._told is not None:
+            print(f"{describe(done).capitalize()}.", file=sys.stderr)
+            self._told = time.monotonic()

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from chipqa.core.identity import Identity
 from chipqa.files.options import ReadOptions
 from chipqa.files.reading import read_to_train
-from chipqa.log.chips import Chip
 from chipqa.log.database import Database
-from chipqa.log.latest import latest_decisions
-from chipqa.log.outcomes import Outcome, add_outcomes
-from chipqa.log.query import DecisionQuery
+from chipqa.log.lots import model_of
+from chipqa.log.outcomes import add_outcomes, as_rows
 from chipqa.log.record import Decider, pack_columns
 from chipqa.store.atomic import write_atomically
 from chipqa.store.repository import Repository
@@ -45,19 +44,19 @@ def train_on_wafers(models_dir: Path, folder: Path, log_url: str) -> None:
     chips = read_to_train(paths, ReadOptions(labels=burn_in)).noting("These chips are simulated.")
     repository, options = Repository(models_dir, "wafers"), Options(escape_cost=_ESCAPE_COST)
     train_and_save(chips, options, repository, promote=True)
-    with closing(Database(log_url)) as database:
+    with closing(Database(log_url, progress=lambda _: None)) as database:
         _run_on_the_line(database, repository, simulated_lot(_LOT_ON_THE_LINE))
 
 
 def _run_on_the_line(database: Database, repository: Repository, lot: SimulatedLot) -> None:
     """Decide the lot unless an earlier demo has, and burn in every die that is in spec."""
-    if any(latest_decisions(database, DecisionQuery(model=repository.name, lot=lot.name), 1)):
-        return
+    with database.reading() as connection:
+        if model_of(connection, lot.name):
+            return
     artifact = repository.load()
     model, identity = artifact.model, {k: values.tolist() for k, values in lot.identity.items()}
     decisions = model.decide(lot.scores)
     decider = Decider(repository.name, artifact.version, model.threshold, model.tests)
     database.append(pack_columns(decider, lot.scores, decisions, identity, {}))
-    chips = list(map(Chip, *(identity[field] for field in Chip._fields)))
     stages = np.where(lot.passed, "burn-in", "sort").tolist()
-    add_outcomes(database, list(map(Outcome, chips, stages, lot.good.tolist())))
+    add_outcomes(database, as_rows(Identity.of(len(stages), **identity, stage=stages), lot.good))

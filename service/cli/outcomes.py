@@ -1,29 +1,26 @@
 """`chipqa outcomes`: what became of chips, into the log that CHIPQA_DECISION_LOG names."""
 
 import sys
-from collections.abc import Sequence
-from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
+import numpy as np
 import typer
 from typer import Argument, Option
 
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
-from chipqa.core.identity import canonical_id
+from chipqa.core.identity import Coded, canonical_id
 from chipqa.core.text import counted, printable
-from chipqa.log.chips import MAX_STAGE, Chip
 from chipqa.log.query import DecisionQuery
 from chipqa.log.receipt import Receipt
-from chipqa.model.decision import ACCEPTS
-from service.api.limits import MAX_IDENTIFIER
+from chipqa.log.record import IDENTITY, MAX_NAME, MAX_STAGE
 from service.cli.decisions import open_log
 from service.cli.options import Encoding, Json, LayoutFile
 
 if TYPE_CHECKING:
     from chipqa.log.database import Database
-    from chipqa.log.outcomes import Outcome
+    from chipqa.log.sql.bulk import Rows
 
 app = typer.Typer(help="Record what became of chips after their decision.", no_args_is_help=True)
 
@@ -53,6 +50,9 @@ def add(
         Literal["good"] | None,
         Option(help="As --returns, and the other accepted chips of --lot are good."),
     ] = None,
+    correct: Annotated[
+        bool, Option("--correct", help="A good outcome undoes a bad one of the same stage.")
+    ] = False,
     encoding: Encoding = None,
     layout: LayoutFile = None,
     as_json: Json = False,
@@ -62,13 +62,14 @@ def add(
     """Record later verdicts, as from final test or burn-in. Adding a file again changes nothing."""
     from chipqa.files.reading import read_outcomes
     from chipqa.log.outcomes import add_outcomes
+    from chipqa.log.sql.bulk import joined
 
     if unlisted and lot is None:
         raise InputError(
             "--unlisted good needs --lot, to say which chips it speaks for; "
             "to record only the listed chips, as bad, use --returns"
         )
-    new: list[Outcome] = []
+    parts = []
     for file in files:
         read = read_outcomes(
             file,
@@ -78,72 +79,74 @@ def add(
             encoding=encoding,
             layout=layout,
         )
-        new += _outcomes(file, read, stage, lot, wafer)
+        given = {"lot": lot, "wafer": wafer, "stage": stage}
+        parts.append(_rows(file, read, given, returns or bool(unlisted)))
         for note in read.reading.notes:
             print(printable(note), file=sys.stderr)
     with open_log() as database:
-        receipt = add_outcomes(database, new)
+        receipt = add_outcomes(database, rows := joined(parts), correct=correct)
         print(receipt.model_dump_json() if as_json else _as_text(receipt))
+        if receipt.conflicting:
+            print(_of_conflicts(receipt, correct), file=sys.stderr)
         if receipt.unmatched:
             print(printable(_of_unmatched(receipt, database)), file=sys.stderr)
         if unlisted and not receipt.ambiguous:
             if receipt.unmatched:
                 raise InputError("no unlisted chip was made good, as one may be such a listed chip")
-            count = _add_unlisted(database, new, stage, DecisionQuery(lot=lot, wafer=wafer))
+            stage = stage or next(reversed(rows["stage"]), None)
+            count = _add_unlisted(database, stage, DecisionQuery(lot=lot, wafer=wafer))
             print(f"Recorded {counted(count, 'unlisted chip')} as good.", file=sys.stderr)
     if receipt.ambiguous:
         raise InputError(
             f"{counted(receipt.ambiguous, 'outcome')} could be of more than one chip, and "
-            f"went unrecorded, such as {printable(receipt.examples.ambiguous[0])}; "
+            f"count for none, such as {printable(receipt.examples.ambiguous[0])}; "
             "give the lot and the wafer, in columns or with --lot and --wafer"
         )
 
 
-def _outcomes(
-    file: Path, read: Chips, stage: str | None, lot: str | None, wafer: str | None
-) -> list["Outcome"]:
-    from chipqa.log.outcomes import Outcome
+def _rows(file: Path, read: Chips, given: dict[str, str | None], returns: bool) -> "Rows":
+    from chipqa.log.outcomes import NamelessError, as_rows
 
-    given = {"lot": lot, "wafer": wafer, "stage": stage}
-    columns: dict[str, Sequence[Any]] = {}
-    for field in (*Chip._fields, "stage"):
-        values = read.identity[field].tolist()
-        columns[field] = _filled(file, field, values, given.get(field))
-    *identity, stages = columns.values()
-    chips = list(map(Chip, *identity))
-    if unnamed := sum(chip.key is None for chip in chips):
+    fields = "chip_id", *given
+    filled = {f: _filled(file, f, read.identity[f], given.get(f)) for f in fields}
+    try:
+        return as_rows(read.identity.with_fields(**filled), read.good, returns=returns)
+    except NamelessError as error:
         raise InputError(
-            f"{file} has {counted(unnamed, 'row')} with no chip id, and x and y name a chip only "
-            "on a known wafer; give the lot or the wafer, in a column or with --lot or --wafer"
-        )
-    return list(map(Outcome, chips, (stage or "" for stage in stages), read.good.tolist()))
+            f"{file} has {counted(len(error.rows), 'row')} with no chip id, and x and y name a "
+            "chip only on a known wafer; give the lot or the wafer, in a column or with --lot or "
+            "--wafer"
+        ) from None
 
 
-def _filled(file: Path, field: str, values: list[Any], given: str | None) -> list[Any]:
+def _filled(file: Path, field: str, values: Coded, given: str | None) -> Coded:
     """With the option's value where a row has none."""
-    longest = MAX_STAGE if field == "stage" else MAX_IDENTIFIER
-    for value in {*values, given}:
-        if isinstance(value, str) and (len(value) > longest or "\0" in value):
+    longest = MAX_STAGE if field == "stage" else MAX_NAME
+    for value in filter(None, [*values.values, given]):
+        if len(value) > longest or "\0" in value:
             raise InputError(f"{value[:20]!r}... is no {field}: at most {longest} plain characters")
-        if given and value and canonical_id(value.casefold()) != canonical_id(given.casefold()):
+        if given and canonical_id(value.casefold()) != canonical_id(given.casefold()):
             raise InputError(f"{file} names the {field} {value!r}, and --{field} says {given!r}")
-    return [value or given for value in values] if given else values
+    return Coded.of(value or given for value in values.tolist()) if given else values
 
 
-def _add_unlisted(
-    database: "Database", listed: Sequence["Outcome"], stage: str | None, query: DecisionQuery
-) -> int:
+def _add_unlisted(database: "Database", stage: str | None, query: DecisionQuery) -> int:
     """Only accepted chips with no outcome yet: one that an earlier list named stays bad."""
-    from chipqa.log.latest import latest_chips
-    from chipqa.log.outcomes import Outcome, add_outcomes
+    from chipqa.log.outcomes import add_outcomes, as_rows
+    from chipqa.log.search import unlisted
 
-    stage = stage or (listed[-1].stage if listed else "")
-    new = []
-    for block in latest_chips(database, query):
-        chips = map(Chip, *map(block.identity, Chip._fields))
-        unknown = compress(chips, ~(block.good | block.bad) & ACCEPTS[block.reasons])
-        new += [Outcome(key, stage, good=True) for chip in unknown if (key := chip.key)]
-    return add_outcomes(database, new).recorded
+    with database.reading() as connection:
+        chips = unlisted(connection, query)
+    chips = chips.with_fields(stage=Coded.repeated(stage, len(chips)))
+    return add_outcomes(database, as_rows(chips, np.ones(len(chips), np.bool_))).matched
+
+
+def _of_conflicts(receipt: Receipt, correct: bool) -> str:
+    mend = "give the stage at which it failed" if correct else "add --correct"
+    return (
+        f"Conflicting: {counted(receipt.conflicting, 'outcome')} of good, for a chip that another "
+        f"calls bad. Such a chip stays bad; where the bad outcome was a mistake, {mend}."
+    )
 
 
 def _as_text(receipt: Receipt) -> str:
@@ -155,10 +158,12 @@ def _as_text(receipt: Receipt) -> str:
 
 def _of_unmatched(receipt: Receipt, database: "Database") -> str:
     """With an example from each side, which shows how they name chips differently."""
-    from chipqa.log.search import page
+    from chipqa.log.names import describe
+    from chipqa.log.search import Chosen
 
-    rows, _ = page(database, DecisionQuery(), 1, None)
-    logged = rows and (str(Chip(*map(rows[0].get, Chip._fields))) or "unnamed")
+    with database.reading() as connection:
+        rows = Chosen.decisions(connection, DecisionQuery()).some(connection, IDENTITY, 1)
+    logged = rows["id"] and describe(rows, 0)
     return (
         f"No logged chip is {receipt.examples.unmatched[0]}. "
         + (f"The newest one is {logged}. " if logged else "The log is empty. ")

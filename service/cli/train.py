@@ -1,9 +1,8 @@
 """`chipqa train`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -27,11 +26,6 @@ from service.cli.options import (
     OutcomeLabel,
     Unlisted,
 )
-
-if TYPE_CHECKING:
-    from chipqa.core.chips import Chips
-    from chipqa.training.inheritance import Parent
-    from chipqa.training.options import Options
 
 Number = TypeVar("Number", int, float)
 
@@ -140,6 +134,8 @@ def train(
     named, excluded = _names("--tests", tests), _names("--exclude", exclude)
     parent = None
     if from_log:
+        from chipqa.log.training_set import logged_training_set
+
         of_files = label, accept, tests, exclude, limits, encoding, layout, labels
         if files or any((*of_files, outcome_label, outcome_accept)):
             raise InputError(
@@ -147,7 +143,10 @@ def train(
                 "from the version that decided them; drop the files and their options"
             )
         query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
-        chips, options, parent = _from_log(repository, query, options, unlisted == "good")
+        with open_log() as database:
+            chips, options, parent = logged_training_set(
+                database, query, repository, options, unlisted_good=unlisted == "good"
+            )
     elif lot or since or until:
         raise InputError("--lot, --since and --until choose logged chips; add --from-log")
     else:
@@ -162,20 +161,6 @@ def train(
     from service.cli.training_run import train_and_save
 
     train_and_save(chips, options, repository, promote=promote, as_json=as_json, parent=parent)
-
-
-def _from_log(
-    repository: Repository, query: DecisionQuery, options: "Options", unlisted_good: bool
-) -> tuple["Chips", "Options", "Parent"]:
-    from chipqa.log.training_set import deciding_version, logged_training_set
-
-    with open_log() as database:
-        deciding = deciding_version(database, query, repository)
-        chips, parent = logged_training_set(database, query, deciding, unlisted_good=unlisted_good)
-    if (options.threshold, options.escape_cost, options.max_escape_rate) == (None, None, None):
-        stated: Any = deciding.training.options.get
-        options = replace(options, threshold=stated("threshold"), escape_cost=stated("escape_cost"))
-    return chips, options, parent
 
 
 def _names(option: str, text: str | None) -> list[str]:

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from chipqa.log.chips import Chip
 from chipqa.log.database import Database
-from chipqa.log.outcomes import Outcome, add_outcomes
 from tests.artifacts import disc_model, limited_model, publish
-from tests.log.logs import chip, records_of
+from tests.log.logs import chip, records_of, send_outcomes
 
 # test1 and the later verdict. Both versions accept 0, only the live one 0.6, and neither 1.
 CHIPS = [(0, True)] * 5 + [(0, False), (1, False)] + [(0.6, False)] * 7 + [(0.6, True), (0.6, None)]
@@ -21,7 +19,7 @@ def strict(models_dir, tmp_path, monkeypatch):
     known = [(f"c{n}", good) for n, (_, good) in enumerate(CHIPS) if good is not None]
     with closing(Database("sqlite:///log")) as database:
         database.append(records_of([chip(x, chip_id=f"c{n}") for n, (x, _) in enumerate(CHIPS)]))
-        add_outcomes(database, [Outcome(Chip(chip_id=name), "", good) for name, good in known])
+        send_outcomes(database, [{"chip_id": name, "good": good} for name, good in known])
     word = {True: "pass", False: "fail", None: ""}
     files = {
         "plain": ["chip_id,test1,test2", *(f"c{n},{x},0" for n, (x, _) in enumerate(CHIPS))],

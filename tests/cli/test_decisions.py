@@ -2,6 +2,7 @@ import csv
 import io
 import json
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pyarrow.parquet as parquet
 import pytest
@@ -42,5 +43,6 @@ def test_prune_needs_a_date(chipqa):
     assert chipqa("decisions", "prune")[0] == 2
     assert "is not a date" in chipqa("decisions", "prune", "--before", "01/02/2030")[2]
     assert "Deleted 0 decisions" in chipqa("decisions", "prune", "--before", "2020-01-01")[1]
-    assert "Deleted 3 decisions" in chipqa("decisions", "prune", "--before", "2200-01-01")[1]
+    assert "is in the future" in chipqa("decisions", "prune", "--before", "2200-01-01")[2]
+    assert "Deleted 3" in chipqa("decisions", "prune", "--before", datetime.now(UTC).isoformat())[1]
     assert chipqa("decisions", "export")[2] == "Exported 0 decisions.\n"

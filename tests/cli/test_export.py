@@ -45,3 +45,15 @@ def test_wide_parquet_keeps_numbers_as_numbers(chipqa):
 def test_a_file_is_never_named_as_what_it_is_not(chipqa, tmp_path, options):
     code, _, errors = chipqa("decisions", "export", "--output", *options)
     assert (code, ".parquet" in errors, list(tmp_path.glob("x*"))) == (2, True, [])
+
+
+def test_one_chip_with_a_myriad_of_tests_spoils_no_wide_export(chipqa):
+    myriad = {"test1": 0, "test2": 0} | {f"t{n}": n for n in range(16_001)}
+    with closing(Database("sqlite:///log")) as database:
+        database.append(records_of([{"scores": myriad, "passed": False, "bin": 7}]))
+        database.append(records_of([{"scores": {"test1": 0, "test2": 0, "late": 5}}]))
+    header, *lines = chipqa("decisions", "export", "--wide")[1].splitlines()
+    assert ",outcome,test1,test2,'=note,scores.x,late,passed,bin," in header
+    assert header.endswith(",scores")
+    assert ',false,7,,,,,,"{""t0"":0.0,' in lines[2]
+    assert lines[2].endswith('""t16000"":16000.0}"')

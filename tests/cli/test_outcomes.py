@@ -37,7 +37,18 @@ def test_a_file_twice_and_then_another_stage(add):
     assert add(burn_in, "--stage", "burn-in")[:2] == (0, "gb-g--")
     later = "wafer,x,y,stage,result\n1,1,0,field,fail\n1,2,0,burn-in,pass\n"
     _, verdicts, said = add(later, "--json")
-    assert (verdicts, json.loads(said.splitlines()[0])["matched"]) == ("bg-g--", 2)
+    receipt = json.loads(said.splitlines()[0])
+    assert (verdicts, receipt["matched"], receipt["conflicting"]) == ("bb-g--", 2, 1)
+    assert "add --correct" in said
+    assert add(later, "--correct")[:2] == (0, "bg-g--")
+
+
+def test_a_pass_after_a_fail_is_a_retest_only_in_a_datalog(add):
+    listed = "lot,wafer,x,y,result\nL,1,1,0,fail\nL,1,1,0,pass\nL,1,2,0,pass\n"
+    code, verdicts, said = add(listed, "--correct")
+    assert (code, verdicts, "Conflicting: 1 outcome" in said) == (0, "bg----", True)
+    datalog = "lot,wafer,x,y,vdd,result\nL,2,1,0,0.5,fail\nL,2,2,0,1.1,pass\nL,2,1,0,1.2,pass\n"
+    assert add(datalog)[:2] == (0, "bg-gg-")
 
 
 def test_ids_that_start_afresh_need_their_wafer(add):

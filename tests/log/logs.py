@@ -3,8 +3,14 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import numpy as np
+
 from chipqa.core.binomial import Estimate
-from chipqa.log.record import Decider, pack_columns
+from chipqa.core.identity import Identity
+from chipqa.log.outcomes import add_outcomes, as_rows
+from chipqa.log.query import DecisionQuery
+from chipqa.log.record import Decider, column_of, pack_columns
+from chipqa.log.search import Chosen, page
 from chipqa.store.artifact import Evaluation
 from chipqa.store.baseline import Baseline, ScoreBaseline
 from chipqa.store.repository import Repository
@@ -27,11 +33,33 @@ def records_of(chips, decider=DECIDER):
     return pack_columns(decider, scores, MODEL.decide(scores), identity, others)
 
 
+def send_outcomes(database, outcomes, *, correct=False, returns=False):
+    """As in a request."""
+    columns = {field: column_of(outcomes, field) for field in set().union(*outcomes) - {"good"}}
+    good = np.array(column_of(outcomes, "good"), bool)
+    rows = as_rows(Identity.of(len(good), **columns), good, returns=returns)
+    return add_outcomes(database, rows, correct=correct)
+
+
+def decisions_in(database, **query):
+    """Newest first."""
+    with database.reading() as connection:
+        return page(connection, DecisionQuery(**query), 10_000)[0]
+
+
+def chips_in(database, *columns, **query):
+    """Each by its last decision, oldest first: a tuple of these columns, or the one's value."""
+    with database.reading() as connection:
+        chosen = Chosen.chips(connection, DecisionQuery(**query))
+        rows = chosen.some(connection, columns, 10**7, newest=False)
+    return list(zip(*map(rows.get, columns), strict=True)) if columns[1:] else rows[columns[0]]
+
+
 @asynccontextmanager
 async def logging(models_dir, url=None):
     """A client of a service that runs its queries in a thread, which starts a second sooner."""
     async with in_process(models_dir, decision_log=url or f"sqlite:///{models_dir}/log") as client:
-        client.state.query_process.run = asyncio.to_thread
+        client.state.query_process.run = client.state.outcome_process.run = asyncio.to_thread
         yield client
 
 

@@ -2,12 +2,11 @@ from contextlib import closing
 
 from chipqa.log.database import Database
 from chipqa.log.query import DecisionQuery
-from chipqa.log.search import find
+from chipqa.log.search import Chosen
 
 
 def logged_ids(url, **query):
-    """Oldest first."""
-    with closing(Database(url, create=False)) as database:
-        found = find(database, DecisionQuery(**query), newest_first=False)
-        columns = ((record.identity("chip_id"), positions) for record, positions in found)
-        return [ids[at] for ids, positions in columns for at in positions]
+    """Of every decision, oldest first."""
+    with closing(Database(url, create=False)) as database, database.reading() as connection:
+        chosen = Chosen.decisions(connection, DecisionQuery(**query))
+        return chosen.some(connection, ["chip_id"], 10**7, newest=False)["chip_id"]

@@ -2,21 +2,11 @@ import time
 
 import pytest
 
-from chipqa.log import clock
 from chipqa.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model
 from tests.serving import BAD, in_process, metric
 
 SECOND = 10**9
-
-
-@pytest.mark.parametrize(
-    ("last", "expected"),
-    [(0, 100), (99, 100), (100, 101), (100 + SECOND, 101 + SECOND), (100 + 60 * SECOND, 100)],
-)
-def test_times_rise_across_a_small_step_back_and_follow_a_jump(monkeypatch, last, expected):
-    monkeypatch.setattr(time, "time_ns", lambda: 100)
-    assert clock.next_time(last) == expected
 
 
 @pytest.mark.anyio

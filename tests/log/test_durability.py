@@ -10,11 +10,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from chipqa.log.database import Database
-from chipqa.log.pruning import prune
-from chipqa.log.query import DecisionQuery
-from chipqa.log.record import Record
-from chipqa.log.search import find
+from chipqa.log.upkeep.pruning import prune
 from tests.log.disks import fill, small_disk
+from tests.log.logs import DECIDER, chips_in, decisions_in, records_of
 from tests.serving import GOOD, Server, metric, stations, wait_until
 
 pytestmark = pytest.mark.slow
@@ -23,12 +21,11 @@ pytestmark = pytest.mark.slow
 def assert_all_answered_are_logged(seen, url):
     answered = [chip_id for status, ids, _ in seen if status == 200 for chip_id in ids]
     with closing(Database(url)) as database:
-        found = find(database, DecisionQuery(), newest_first=False)
-        logged = {chip_id for record, _ in found for chip_id in record.identity("chip_id")}
+        logged = set(chips_in(database, "chip_id"))
         assert answered
         assert logged >= set(answered)
         for chip_id in answered[-30:] + answered[:: len(answered) // 30 + 1]:
-            assert next(find(database, DecisionQuery(chip_id=chip_id), newest_first=True))
+            assert decisions_in(database, chip_id=chip_id)
 
 
 def wait_for_statuses(seen, status):
@@ -50,7 +47,6 @@ def test_kill_9_under_load(models_dir, log_url, workers):
 # Forked, as starting a server for each kill would take a second.
 KILLED_WRITERS = """
 import asyncio, itertools, os, random, sys, threading
-from chipqa.log import index
 from chipqa.log.database import Database
 from chipqa.log.writer import Writer
 from tests.log.logs import chip, records_of
@@ -63,10 +59,9 @@ async def station(writer, name):
 async def serve(life):
     writer = Writer(database)
     async with writer.running():
-        threading.Timer(random.Random(life).uniform(0, 0.06), os.kill, (os.getpid(), 9)).start()
+        threading.Timer(random.Random(life).uniform(0, 0.12), os.kill, (os.getpid(), 9)).start()
         await asyncio.gather(*(station(writer, f"{life}-{number}") for number in range(4)))
 
-index.SORT_AFTER_ROWS = 3
 database = Database(sys.argv[1])
 for life in range(16):
     if not os.fork():
@@ -133,7 +128,8 @@ def test_the_disk_fills_and_is_cleared(models_dir, tmp_path):
         pytest.skip("limiting another process needs Linux")
     with small_disk(tmp_path / "var", 24) as disk:
         with closing(Database(disk / "decisions.db")) as database:
-            database.append([Record("retired", "", 0.5, b"\0", bytes(2**20), b"", b"")] * 6)
+            bulky = {"scores": {"test1": 0, "test2": 0, "note": " " * 2**20}}
+            database.append(records_of([bulky], DECIDER._replace(model="retired")) * 6)
         with Server(tmp_path) as server, stations(server.url) as seen:
             wait_for_statuses(seen, 200)
             for no_room in (file_size_limit, full_disk, full_disk_until_pruned):

@@ -4,18 +4,19 @@ import asyncio
 import os
 import shutil
 import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psycopg
 import pytest
 
+from chipqa.core.errors import InputError
 from chipqa.log import writer
 from chipqa.log.database import Database
-from chipqa.log.postgres import parse_url
-from chipqa.log.pruning import prune
-from chipqa.log.query import DecisionQuery
-from chipqa.log.search import find
-from tests.log.logs import chip, records_of
+from chipqa.log.errors import LogUnavailableError
+from chipqa.log.upkeep.pruning import prune
+from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
 from tests.log.reading import logged_ids
 from tests.postgres import Postgres, execute, pgbouncer
 from tests.serving import GOOD, in_process, wait_until
@@ -45,29 +46,98 @@ async def decide(client, chip_id):
 
 
 @pytest.mark.parametrize(
-    ("text", "hosts", "ports", "wanted"),
+    ("text", "hosts"),
     [
-        ("postgresql://u:p@a:1,b:2/d", "a,b", "1,2", "read-write"),
-        ("postgres://u:p@a,b:2,[::1]/d", "a,b,::1", ",2,", "read-write"),
-        ("postgresql://u:p@[::1]:1,b/d?target_session_attrs=primary", "::1,b", "1,", "primary"),
-        ("postgresql://u:p@/d?host=a,b&port=1,2", "a,b", "1,2", "read-write"),
-        ("postgresql://u:p@/d?host=a:1&host=b:2", "a,b", "1,2", "read-write"),
-        ("postgresql+psycopg2://u:p@a:1/d?application_name=x,y", "a", "1", None),
+        ("postgresql://u:p,q@a:1,b:2/d", [("a", "1"), ("b", "2")]),
+        ("postgres://u:p%2Cq@a,b:2,[::1]/d", [("a", ""), ("b", "2"), ("::1", "")]),
+        ("postgresql://u:p,q@a,b/d?port=5433", [("a", "5433"), ("b", "5433")]),
+        ("postgresql://u:p,q@/d?host=a,b&port=1,2", [("a", "1"), ("b", "2")]),
+        ("postgresql+psycopg2://u:p,q@a:1/d?application_name=x,y", [("a", "1")]),
+        ("postgresql://u:p,q@%2Fvar%2Frun/d", [("/var/run", None)]),
     ],
 )
-def test_hosts_reach_the_driver_as_libpq_lists(text, hosts, ports, wanted):
-    engine = Database(text).backend.engine
-    _, given = engine.dialect.create_connect_args(engine.url)
-    assert (given["host"], str(given["port"])) == (hosts, ports)
-    assert (given["user"], given["password"], given["dbname"]) == ("u", "p", "d")
-    assert given.get("target_session_attrs") == wanted
+def test_a_url_means_what_it_means_to_libpq(text, hosts):
+    found = Database(text).backend.hosts
+    assert [(each["host"], each.get("port")) for each in found] == hosts
+    for each in found:
+        assert (each["user"], each["password"], each["dbname"]) == ("u", "p,q", "d")
+        assert each.get("target_session_attrs") == ("read-write" if hosts[1:] else None)
 
 
-@pytest.mark.parametrize("hosts", ["a", "a:1,b:2"])
-@pytest.mark.parametrize("password", ["p,q", "p,q:r", "p,q/r", "p%2Cq"])
-def test_a_comma_in_a_password_is_no_list_of_hosts(hosts, password):
-    url = parse_url(f"postgresql://u:{password}@{hosts}/d")
-    assert (url.password, url.database) == (password.replace("%2C", ","), "d")
+@pytest.mark.parametrize("text", ["u:hush%zz@a/d", "u:hush@a,b/d?port=1,2,3", "u:hush@a/d?x=1"])
+def test_a_wrong_url_is_refused_and_not_repeated(text):
+    with pytest.raises(InputError, match="must be") as error:
+        Database(f"postgresql://{text}")
+    assert "hush" not in str(error.value)
+
+
+def test_a_silent_first_host_holds_up_no_decision(url):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        both = url.replace("@", f"@127.0.0.1:{silent.getsockname()[1]},") + "?connect_timeout=20"
+        with closing(Database(both)) as database:
+            began = time.monotonic()
+            database.append(records_of([chip(chip_id="a")]))
+            assert time.monotonic() - began < 20
+
+
+@pytest.mark.parametrize("level", ["repeatable read", "serializable"])
+def test_replicas_open_and_write_together_under_any_default_isolation(url, level):
+    name = url.rpartition("/")[2]
+    execute(url, f"ALTER DATABASE {name} SET default_transaction_isolation = '{level}'")
+
+    def replica(_):
+        with closing(Database(url)) as database:
+            for number in range(5):
+                database.append(records_of([chip(chip_id=number, lot="L")]))
+                send_outcomes(database, [{"chip_id": number + 1, "good": False}])
+            return chips_in(database, "chip_id")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [sorted(ids) for ids in pool.map(replica, range(4))] == [list("01234")] * 4
+    assert execute(url, "SELECT count(*), count(outcome) FROM chipqa_chips") == [(5, 4)]
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_holds_any_name_or_is_refused_at_the_start(postgres, encoding):
+    options = f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
+    with closing(Database(postgres.new_database(options))) as database:
+        if encoding == "LATIN1":
+            with pytest.raises(LogUnavailableError, match="is in LATIN1"):
+                database.reopen()
+        else:
+            database.append(records_of([chip(lot="晶圆", chip_id=name) for name in "良品"]))
+            assert chips_in(database, "chip_id", lot="晶圆") == ["良", "品"]
+
+
+async def test_an_idle_replica_is_not_ready_without_its_synchronous_standby(
+    models_dir, url, monkeypatch
+):
+    def require_standby(names):
+        execute(url, f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
+        execute(url, "SELECT pg_reload_conf()")
+
+    monkeypatch.setattr(writer, "PATIENCE_SECONDS", 1)
+    async with in_process(models_dir, decision_log=url) as client:
+        await readiness_becomes(client, 200)
+        require_standby("gone")
+        try:
+            await readiness_becomes(client, 503)
+        finally:
+            require_standby("")
+        await readiness_becomes(client, 200)
+
+
+def test_a_replica_that_freezes_with_the_write_lock_soon_loses_it(url):
+    with closing(Database(url)) as frozen, closing(Database(url)) as other:
+
+        def freeze():
+            with frozen.writing(brief=True) as connection:
+                other.append(records_of([chip(chip_id="a")]))
+                connection.exec_driver_sql("SELECT 1")
+
+        with pytest.raises(LogUnavailableError):
+            freeze()
+    assert logged_ids(url) == ["a"]
 
 
 def test_two_replicas_share_one_session_of_pgbouncer(postgres, url, require, tmp_path):
@@ -77,9 +147,8 @@ def test_two_replicas_share_one_session_of_pgbouncer(postgres, url, require, tmp
         with closing(Database(pooled)) as one, closing(Database(pooled)) as other:
             for number, database in enumerate([one, other] * 10):
                 database.append(records_of([chip(chip_id=number)]) + records_of([chip()]))
-                database.sort_index()
                 database.check()
-                assert next(find(database, DecisionQuery(chip_id=str(number)), newest_first=True))
+                assert decisions_in(database, chip_id=str(number))
             assert prune(one, 2**63 - 1) == 40
         assert execute(pooled, "SHOW lock_timeout") == [("0",)]  # nothing is left on the session
 
@@ -90,9 +159,9 @@ def test_a_commit_waits_for_the_disk_and_for_whatever_more_the_site_asks(url, si
     with closing(Database(url)) as database:
         database.check()
         column = "committed text DEFAULT current_setting('synchronous_commit')"
-        execute(url, f"ALTER TABLE chipqa_records ADD {column}")
+        execute(url, f"ALTER TABLE chipqa_blocks ADD {column}")
         database.append(records_of([chip()]))
-    assert execute(url, "SELECT committed FROM chipqa_records") == [(ours,)]
+    assert execute(url, "SELECT committed FROM chipqa_blocks") == [(ours,)]
 
 
 async def test_an_idle_replica_is_not_ready_while_the_database_is_read_only(
@@ -145,14 +214,3 @@ async def test_a_replica_leaves_a_stuck_session_for_a_new_one(models_dir, url, m
         finally:
             for (pid,) in sessions:
                 os.kill(pid, signal.SIGCONT)
-
-
-def test_a_session_stuck_while_sorting_the_index_holds_up_no_other(url):
-    with closing(Database(url)) as database, psycopg.connect(url) as stuck:
-        database.append(records_of([chip(chip_id="claimed")]))
-        stuck.execute("DELETE FROM chipqa_buckets")
-        database.append(records_of([chip(chip_id="free")]))
-        database.sort_index()
-        stuck.rollback()
-        for chip_id in ("claimed", "free"):
-            assert next(find(database, DecisionQuery(chip_id=chip_id), newest_first=True))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from chipqa.log import pruning
-from chipqa.log.backup import back_up, restore
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.pruning import prune
+from chipqa.log.lots import newest_lots
+from chipqa.log.upkeep.backup import back_up, restore
+from chipqa.log.upkeep.pruning import prune
 from tests.log.disks import fill, small_disk
-from tests.log.logs import chip, records_of
+from tests.log.logs import DECIDER, chip, chips_in, records_of, send_outcomes
 from tests.log.reading import logged_ids
 
 FOREVER = 2**63 - 1
@@ -20,13 +20,14 @@ FOREVER = 2**63 - 1
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr(pruning, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("chipqa.log.database._TURN_SECONDS", 0)
 
 
 def bulky(chip_id, size):
     """One chip's record, which takes the space of many."""
-    (record,) = records_of([chip(chip_id=chip_id)])
-    return record._replace(details=record.details + b" " * size)
+    sent = chip(chip_id=chip_id)
+    sent["scores"]["note"] = " " * size
+    return records_of([sent])[0]
 
 
 def append_until_full(database, size):
@@ -36,8 +37,6 @@ def append_until_full(database, size):
         started = time.time_ns()
         try:
             database.append([bulky(len(times), size)] * 20)
-            if database.needs_sorting:
-                database.sort_index()
         except LogUnavailableError:
             return times
         times.append(started)
@@ -51,7 +50,7 @@ def test_the_file_shrinks(tmp_path):
         database.check()
         assert file.stat().st_size > 11e6
         assert prune(database, middle) == 100
-        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 2e6
+        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 3e6
     assert logged_ids(file, chip_id="new") == ["new"] * 10
 
 
@@ -63,7 +62,7 @@ def test_a_file_of_release_0_1_0_is_pruned_and_can_shrink_once_restored(tmp_path
         decisions = back_up(old, tmp_path / "backup")
         assert restore(tmp_path / "backup", new) == decisions > 20
         assert prune(old, FOREVER) == prune(new, FOREVER) == decisions
-    assert (tmp_path / "new").stat().st_size < 500_000
+    assert (tmp_path / "new").stat().st_size < 1_000_000
 
 
 @pytest.mark.parametrize("size", [2_000, 20_000])
@@ -101,3 +100,31 @@ def test_with_no_reserve_either_it_says_what_to_do_and_deletes_nothing(tmp_path)
             prune(database, FOREVER)
         ballast.unlink()
         assert logged_ids(disk / "log") == ["a"]
+
+
+@pytest.mark.parametrize(("model", "kept"), [(None, ["default"]), ("other", ["default"] * 2)])
+def test_it_deletes_only_what_is_asked(database, model, kept):
+    for number, decider in enumerate((DECIDER, DECIDER._replace(model="other"), DECIDER)):
+        before = time.time_ns()
+        database.append(records_of([chip(chip_id=number, lot="L")] * 2, decider))
+    assert prune(database, before, model) == 6 - 2 * len(kept)
+    assert chips_in(database, "model") == kept
+    with database.reading() as connection:
+        assert [lot["chips"] for lot in newest_lots(connection, "default")] == [len(kept)]
+        assert newest_lots(connection, "other") == []
+
+
+def test_outcomes_go_with_the_last_decision_and_no_later_chip_inherits_them(database):
+    def decide(*ids, **identity):
+        database.append(records_of([chip(chip_id=each, **identity) for each in ids]))
+
+    decide("gone", "retested")
+    decide("twin", wafer=1)
+    decide("twin", wafer=2)
+    send_outcomes(database, [{"chip_id": "waiting", "good": False}])
+    before = time.time_ns()
+    send_outcomes(database, [{"chip_id": c, "good": False} for c in ("gone", "retested", "twin")])
+    decide("retested")
+    assert prune(database, before) == 4
+    decide("gone", "twin", "waiting")
+    assert chips_in(database, "verdict") == [3, 0, 0, 0]

@@ -6,12 +6,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from chipqa.log.chips import Chip
 from chipqa.log.database import Database
-from chipqa.log.outcomes import Outcome, add_outcomes
+from chipqa.log.query import DecisionQuery
 from chipqa.log.record import Decider, pack_columns
+from chipqa.log.training_set import logged_training_set
 from chipqa.store.repository import Repository
+from chipqa.training.options import Options
 from tests.artifacts import limited_model, publish
+from tests.log.logs import send_outcomes
 from tests.training.chips import why
 
 MODEL = limited_model()  # accepts the disc of radius 0.707 in test1 and test2
@@ -40,7 +42,7 @@ def line(tmp_path, monkeypatch):
             identity = {"chip_id": ids, "lot": ["L1"] * 900}
             log.append(pack_columns(decider, scores, decisions, identity, {}))
             rows = np.flatnonzero(decisions.accepted & known(good))
-            add_outcomes(log, [Outcome(Chip("L1", None, ids[n]), "b", bool(good[n])) for n in rows])
+            send_outcomes(log, [{"chip_id": ids[n], "good": good[n]} for n in rows])
         return scores, good, decisions.accepted
 
     return run
@@ -105,3 +107,31 @@ def test_mistakes_are_named(line, chipqa, options, cause):
     line(known=np.zeros_like)
     code, _, errors = chipqa("train", *options)
     assert (code, cause in errors) == (2, True), errors
+
+
+def test_the_label_is_the_testers_and_the_later_verdict_the_outcome(line, tmp_path):
+    scores, good, accepted = line()
+    models = Repository(tmp_path / "model_artifacts", "default")
+    failed, first = {"chip_id": ["failed"], "passed": [False], "bin": [7]}, scores[accepted][:1]
+    with closing(Database("sqlite:///log.db")) as log:
+        decider = Decider("default", models.live_version(), 0.5, MODEL.tests)
+        log.append(pack_columns(decider, first, MODEL.decide(first), failed, {}))
+        send_outcomes(log, [{"chip_id": "failed", "good": True}])
+        chips = logged_training_set(log, DecisionQuery(), models, Options(), unlisted_good=False)[0]
+    latent = chips.own_verdicts.good & chips.bad
+    assert latent.tolist() == [*(accepted & ~good), False]
+    assert (chips.tester.bad[-1], chips.bins[-1], chips.bad[-1]) == (True, "7", True)
+
+
+def test_it_keeps_the_parents_retest_band_and_escape_guarantee(line, chipqa, tmp_path):
+    line()
+    parent = retrained(chipqa, tmp_path, "--max-escape-rate", 0.2, "--retest-band", 0.001)[1]
+    Repository(tmp_path / "model_artifacts", "default").promote(parent.version)
+    scores, _ = line_chips(1, 2)
+    with closing(Database("sqlite:///log.db")) as log:
+        decider = Decider("default", parent.version, parent.model.threshold, MODEL.tests)
+        log.append(pack_columns(decider, scores, parent.model.decide(scores), {}, {}))
+    options = retrained(chipqa, tmp_path)[1].training.options
+    assert (options["max_escape_rate"], options["retest_band"]) == (0.2, 0.001)
+    options = retrained(chipqa, tmp_path, "--threshold", 0.9)[1].training.options
+    assert options["max_escape_rate"] is None

@@ -5,9 +5,7 @@ import pytest
 
 from chipqa.log import writer
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.query import DecisionQuery
-from chipqa.log.search import page
-from tests.log.logs import chip, records_of
+from tests.log.logs import chip, chips_in, records_of
 
 pytestmark = pytest.mark.anyio
 
@@ -34,4 +32,13 @@ async def test_a_hung_database_fails_callers_promptly_and_the_queue_is_bounded(
             while log.failure:
                 await asyncio.sleep(0.05)
         await log.write(records_of([chip(chip_id="next")]))
-        assert page(database, DecisionQuery(), 1, None)[0][0]["chip_id"] == "next"
+        assert chips_in(database, "chip_id")[-1] == "next"
+
+
+async def test_a_large_batch_takes_several_commits_and_is_answered_after_the_last(log, monkeypatch):
+    monkeypatch.setattr(writer, "_COMMIT_CHIPS", 3_000)
+    sizes, append = [], log.append
+    monkeypatch.setattr(log, "append", lambda new: sizes.append(len(new)) or append(new))
+    async with (running := writer.Writer(log)).running():
+        await running.write(records_of([chip(chip_id=n % 4_000) for n in range(5_000)]))
+        assert (len(sizes), len(chips_in(log, "id"))) == (2, 4_000)

@@ -1,20 +1,24 @@
 """The data of the console's charts. The log's modules are imported late, in the query process."""
 
+import asyncio
+from datetime import datetime
 from typing import Annotated, Any
 
 import numpy as np
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from chipqa.core.arrays import Floats
 from chipqa.core.errors import InputError
+from chipqa.core.identity import Geometry
 from chipqa.core.text import listed
 from chipqa.log.query import DecisionQuery
 from chipqa.store.artifact import Artifact, Histogram
 from service.api.errors import invalid
-from service.api.routes.decisions import ChipsQuery, Text, log_url, model_for, opened
+from service.api.routes.decisions import ChipsQuery, Text, log_url, model_for, reading
 from service.api.state import StateOf
 
 router = APIRouter(tags=["Charts"])
@@ -38,8 +42,22 @@ class HistogramQuery(ChipsQuery):
     test: str
 
 
+LotYield = TypedDict(
+    "LotYield",
+    {
+        "lot": str,
+        "end": datetime,
+        "chips": int,
+        "accepted": int,
+        "yield": float,
+        "first_pass_yield": float,
+    },
+)
+
+
 class Lots(TypedDict):
     lots: list[str]
+    yields: Annotated[list[LotYield], Field(description="Of the same lots, in the same order.")]
 
 
 class Dies(TypedDict):
@@ -50,12 +68,14 @@ class Dies(TypedDict):
     failed_test: list[str | None]
     score: list[float | None]
     cursor: Annotated[list[str], Field(description="For `/decisions`, whose page it then starts.")]
+    bin: list[str | None]
 
 
 class WaferMap(TypedDict):
     lot: str | None
     wafer: str | None
     dies: Dies
+    geometry: Annotated[Geometry, Field(description="As the newest die's datalog states it.")]
 
 
 class Counts(Histogram):
@@ -67,18 +87,19 @@ class Counts(Histogram):
 
 
 @router.get("/lots", response_model=Lots)
-async def lots(state: StateOf, request: Request, query: Annotated[LotsQuery, Query()]) -> Response:
-    """The lots that a model has decided lately, the newest first."""
+async def lots(state: StateOf, query: Annotated[LotsQuery, Query()]) -> Response:
+    """The lots that a model has decided lately, the newest first, with their yields."""
     url, served = log_url(state), await state.registry.choose(query.model, None)
-    body = await state.query_process.run_for(request, render_lots, url, served.decider.model)
+    body = await asyncio.to_thread(render_lots, url, served.decider.model)
     return Response(body, media_type="application/json")
 
 
 def render_lots(url: str, model: str) -> bytes:
-    from chipqa.monitoring.charts import recent_lots
+    from chipqa.log.lots import newest_lots
 
-    with opened(url) as database:
-        return orjson.dumps({"lots": recent_lots(database, model)})
+    with reading(url) as connection:
+        found = newest_lots(connection, model)
+    return to_json({"lots": [each["lot"] for each in found], "yields": found})
 
 
 @router.get("/wafer-map", response_model=WaferMap)
@@ -98,8 +119,8 @@ def render_wafer_map(url: str, query: DecisionQuery, test: str | None) -> bytes:
     from chipqa.monitoring.charts import wafer_map
 
     try:
-        with opened(url) as database:
-            return orjson.dumps(wafer_map(database, query, test))  # NaN and infinity become null
+        with reading(url) as connection:
+            return orjson.dumps(wafer_map(connection, query, test))  # NaN and infinity become null
     except InputError as error:
         raise invalid(str(error), "query", "wafer") from None
 
@@ -126,8 +147,8 @@ def count_line(url: str, query: DecisionQuery, last: int | None, test: str, edge
     from chipqa.monitoring.charts import histogram
 
     try:
-        with opened(url) as database:
-            return histogram(database, query, last, test, edges)
+        with reading(url) as connection:
+            return histogram(connection, query, last, test, edges)
     except InputError as error:
         raise invalid(str(error), "query", "last") from None
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -26,6 +26,8 @@ from service.api.registry import Served
 from service.api.state import State, StateOf
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from chipqa.log.database import Database
 
 router = APIRouter(tags=["Decision log"])
@@ -110,6 +112,37 @@ class Decision(TypedDict):
         Literal["good", "bad"] | None, Field(description="Bad if it failed at any later stage.")
     ]
     outcomes: list[StageOutcome]
+    passed: Annotated[bool | None, Field(description="The tester's own verdict.")]
+    bin: str | None
+    soft_bin: str | None
+    file: Annotated[str | None, Field(description="The datalog, for a chip that was ingested.")]
+    tested: Annotated[datetime | None, Field(description="Its start, by the tester's clock.")]
+    program: str | None
+    revision: str | None
+
+
+class FilesQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
+    unreadable: bool = Field(False, description="Only those that could not be read.")
+    limit: int = Field(_DEFAULT_PAGE, ge=1, le=MAX_PAGE)
+
+
+class File(TypedDict):
+    time: datetime
+    model: str
+    version: str
+    path: str
+    sha256: str | None
+    chips: int | None
+    accepted: int | None
+    notes: list[str]
+    cause: Annotated[str | None, Field(description="Why it could not be read.")]
+
+
+class Files(TypedDict):
+    files: list[File]
 
 
 class Page(TypedDict):
@@ -132,12 +165,25 @@ async def decisions(
 
 
 def render_page(url: str, query: DecisionQuery, limit: int, cursor: str | None) -> bytes:
-    from chipqa.log.outcomes import with_outcomes
     from chipqa.log.search import page
 
-    with opened(url) as database:
-        rows, cursor = page(database, query, limit, cursor)
-        return to_json({"decisions": with_outcomes(database, rows), "next": cursor})
+    with reading(url) as connection:
+        rows, cursor = page(connection, query, limit, cursor)
+    return to_json({"decisions": rows, "next": cursor})
+
+
+@router.get("/files", response_model=Files)
+async def files(state: StateOf, query: Annotated[FilesQuery, Query()]) -> Response:
+    """The files that `chipqa ingest` has taken in, or could not read, newest first."""
+    body = await asyncio.to_thread(_render_files, log_url(state), query)
+    return Response(body, media_type="application/json")
+
+
+def _render_files(url: str, query: FilesQuery) -> bytes:
+    from chipqa.log.files import newest_files
+
+    with reading(url) as connection:
+        return to_json({"files": newest_files(connection, **dict(query))})
 
 
 @router.get("/summary", response_model=Summary)
@@ -155,13 +201,13 @@ async def summary(
 def render_summary(
     url: str, models: Path, live: Artifact, query: DecisionQuery, last: int | None, by: By | None
 ) -> str:
-    from chipqa.log.latest import latest_chips
+    from chipqa.log.search import Chosen
 
     name = str(query.model)
     try:
-        with opened(url) as database:
-            chips = latest_chips(database, query, last)
-            summary = summarize(name, live, chips, evaluations(models, name, live), by)
+        with reading(url) as connection:
+            chips = Chosen.chips(connection, query, last)
+            summary = summarize(connection, chips, name, live, evaluations(models, name, live), by)
     except InputError as error:
         raise invalid(str(error), "query", "last") from None
     return summary.model_dump_json(by_alias=True)
@@ -189,10 +235,10 @@ async def model_for(state: State, query: LogFilter) -> Served:
 
 
 def _model_of_lot(database: "Database", lot: str) -> str | None:
-    from chipqa.log.search import find
+    from chipqa.log.lots import model_of
 
-    found = find(database, DecisionQuery(lot=lot), newest_first=True)
-    return next((record.model for record, _ in found), None)
+    with database.reading() as connection:
+        return model_of(connection, lot)
 
 
 def log_url(state: State) -> str:
@@ -206,3 +252,9 @@ def opened(url: str) -> "closing[Database]":
     from chipqa.log.database import Database
 
     return closing(Database(url, create=False))
+
+
+@contextmanager
+def reading(url: str) -> Iterator["Connection"]:
+    with opened(url) as database, database.reading() as connection:
+        yield connection

@@ -1,5 +1,7 @@
 """`GET /metrics`: the counts of all workers, and the state of the models, the log and the line."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
@@ -37,4 +39,8 @@ async def metrics(state: StateOf, request: Request) -> Response:
         states = await request.app.state.alarms.states()
         text = "1 while the reject rate, a test's mean or the escapes are out of control."
         gauges.append(gauge("chipqa_alarm", text, ["model", "kind", "test"], states))
+        counts = dict.fromkeys(live, 0) | request.app.state.alarms.unreadable
+        text = "Files that ingest could not read."
+        files: Any = {(model,): count for model, count in counts.items()}
+        gauges.append(gauge("chipqa_unreadable_files", text, ["model"], files))
     return Response(state.metrics.render(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

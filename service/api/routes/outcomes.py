@@ -2,12 +2,14 @@
 
 from typing import Annotated, NotRequired
 
+import numpy as np
 from pydantic import Field, TypeAdapter, with_config
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
-from chipqa.log.chips import MAX_STAGE, Chip
+from chipqa.core.identity import Identity
 from chipqa.log.errors import LogUnavailableError
+from chipqa.log.record import MAX_STAGE, column_of
 from service.api.access import Headers
 from service.api.deciding.documents import has_over, parse, refuse_repeats
 from service.api.errors import JSON, Fields, invalid
@@ -38,6 +40,9 @@ class ChipOutcome(TypedDict):
 @with_config(STRICT)
 class OutcomeBatch(TypedDict):
     outcomes: Annotated[list[ChipOutcome], Field(fail_fast=True, max_length=MAX_CHIPS)]
+    correct: NotRequired[
+        Annotated[bool, Field(description="A good outcome undoes a bad one of the same stage.")]
+    ]
 
 
 _BATCH = TypeAdapter(OutcomeBatch)
@@ -49,24 +54,23 @@ async def outcomes(
     url = log_url(state)
     if state.log and state.log.failure:
         raise LogUnavailableError(state.log.failure)
-    return await state.query_process.run(record_outcomes, url, body), JSON
+    return await state.outcome_process.run(record_outcomes, url, body), JSON
 
 
 def record_outcomes(url: str, body: bytes) -> bytes:
-    from chipqa.log.outcomes import Outcome, add_outcomes
+    from chipqa.log.outcomes import NamelessError, add_outcomes, as_rows
 
     if has_over(2 + MAX_CHIPS, b"{[", body):  # two for the batch, and one for each outcome
         raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "outcomes")
-    sent = parse(_BATCH, body)["outcomes"]
-    refuse_repeats(body, keys_read=1 + sum(map(len, sent)))
-    new = []
-    for at, each in enumerate(sent):
-        names = each.get("lot"), each.get("wafer"), each.get("chip_id")
-        lot, wafer, chip_id = (None if name is None else str(name) for name in names)
-        chip = Chip(lot, wafer, chip_id, each.get("x"), each.get("y"))
-        if chip.key is None:
-            why = "name the chip: give chip_id, or x and y with a lot or a wafer"
-            raise invalid(why, "body", "outcomes", at)
-        new.append(Outcome(chip, each.get("stage") or "", each["good"]))
+    batch = parse(_BATCH, body)
+    sent = batch["outcomes"]
+    refuse_repeats(body, keys_read=len(batch) + sum(map(len, sent)))
+    columns = {field: column_of(sent, field) for field in ChipOutcome.__annotations__}
+    good = np.array(columns.pop("good"), np.bool_)
+    try:
+        rows = as_rows(Identity.of(len(sent), **columns), good)
+    except NamelessError as error:
+        raise invalid(str(error), "body", "outcomes", error.rows[0]) from None
     with opened(url) as database:
-        return add_outcomes(database, new).model_dump_json().encode()
+        receipt = add_outcomes(database, rows, correct=batch.get("correct", False))
+    return receipt.model_dump_json().encode()

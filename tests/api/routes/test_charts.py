@@ -1,7 +1,5 @@
 import pytest
 
-from chipqa.log.query import DecisionQuery
-from chipqa.monitoring import charts
 from tests.api.console.product import TYPICAL, publish_product, wafer
 from tests.serving import BAD, GOOD, in_process
 
@@ -32,8 +30,13 @@ async def line(tmp_path_factory):
 
 
 async def test_the_lots_are_the_model_s_own_and_the_newest_first(line):
-    assert (await line.get("/lots")).json() == {"lots": ["C", "B", "A"]}
-    assert (await line.get("/lots?model=other")).json() == {"lots": ["D"]}
+    answer = (await line.get("/lots")).json()
+    assert answer["lots"] == ["C", "B", "A"]
+    assert (await line.get("/lots?model=other")).json()["lots"] == ["D"]
+    summary = (await line.get("/summary?lot=A")).json()
+    counts = {"chips": 50, "accepted": 48, "yield": 48 / 50, "first_pass_yield": 47 / 50}
+    assert answer["yields"][2] == {"lot": "A", "end": summary["end"], **counts}
+    assert counts.items() <= summary.items()
 
 
 @pytest.mark.parametrize(
@@ -55,6 +58,7 @@ async def test_the_map_is_of_the_newest_wafer_that_matches(line, query, found):
 
 async def test_a_die_shows_its_last_decision_and_leads_to_it(line):
     columns = (await line.get("/wafer-map?lot=A&wafer=1&test=1005")).json()["dies"]
+    assert set(columns.pop("bin")) == {None}
     dies = {die[:2]: die[2:] for die in zip(*columns.values(), strict=True)}
     assert dies[0, 0][:-1] == ("again", "above_threshold", None, 0.5)
     assert dies[1, 0][:-1] == ("A-1-10", "out_of_spec", "1005", -2.5)
@@ -71,7 +75,7 @@ async def test_the_line_is_counted_in_training_s_bins(line):
         "good": [0, 0, 400, 500, 0, 0],
         "bad": [1, 0, 0, 0, 9, 0],
         "accepted": [0, 0, 0, 23, 0, 0],
-        "rejected": [1, 0, 0, 0, 0, 1],
+        "rejected": [1, 0, 0, 0, 0, 0],
         "unmeasured": 1,
     }
 
@@ -80,15 +84,6 @@ async def test_the_line_is_counted_in_training_s_bins(line):
 async def test_an_unknown_test_is_refused(line, route):
     response = await line.get(route, params={"test": "vref"})
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["query", "test"])
-
-
-async def test_a_search_with_no_lot_reads_only_the_end_of_the_log(line, monkeypatch):
-    monkeypatch.setattr(charts, "_RECENT_BYTES", 20_000)
-    database = line.state.log.database
-    assert charts.recent_lots(database, "default") == ["C", "B"]
-    assert (
-        charts.wafer_map(database, DecisionQuery(model="default", wafer="2"), None)["lot"] is None
-    )
 
 
 async def test_the_sample_stands_in_for_a_histogram_that_an_old_artifact_lacks(client):

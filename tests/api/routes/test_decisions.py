@@ -46,8 +46,7 @@ async def test_a_decision_is_found_whole_as_soon_as_it_is_answered(logging_clien
         "scores": scores,
         "outcome": None,
         "outcomes": [],
-        "passed": None,
-        "bin": None,
+        **dict.fromkeys(["passed", "bin", "soft_bin", "file", "tested", "program", "revision"]),
     }
 
 
@@ -166,7 +165,7 @@ async def lot(tmp_path):
 async def test_the_yield_of_each_group_and_the_pareto(lot):
     async def groups(query):
         found = (await lot.get(f"/summary?{query}")).json()["groups"]
-        return [tuple(group.values()) for group in found]
+        return [tuple(group.values())[:-1] for group in found]
 
     wafers = [("L1", "2", 6, 3, 0.5), ("L1", "10", 6, 3, 0.5), ("L2", "2", 1, 1, 1.0)]
     assert await groups("by=wafer") == wafers
@@ -200,7 +199,8 @@ async def test_the_docs_example_is_logged_and_not_counted(logging_client):
 async def test_pages_summaries_and_outcomes_are_made_outside_the_server(models_dir, monkeypatch):
     async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log") as client:
         await client.post("/predict", json=GOOD | {"chip_id": "a"})
-        monkeypatch.delattr("chipqa.log.search.StoredRecord")  # here, not in the child
+        monkeypatch.delattr("chipqa.log.outcomes.add_outcomes")
+        monkeypatch.delattr("chipqa.log.search.StoredBlock")  # here, not in the child
         await client.post("/outcomes", json={"outcomes": [{"chip_id": "a", "good": False}]})
         assert [row["outcome"] for row in await decisions(client)] == ["bad"]
         assert (await client.get("/summary")).json()["outcomes"]["bad_accepted"] == 1
@@ -216,7 +216,7 @@ async def test_the_metrics_keep_every_alarm_while_the_log_is_slow(tmp_path, monk
         assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
 
         monkeypatch.setattr("service.api.alarm_watch._WAIT_SECONDS", 0.01)
-        monkeypatch.setattr("chipqa.log.search.newest_key", lambda *_: free.wait(30))
+        monkeypatch.setattr("service.api.alarm_watch._judge_line", lambda *_: free.wait(30))
         try:
             assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
         finally:

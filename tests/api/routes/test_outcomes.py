@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from tests.log.logs import logging, publish_promising
+from tests.log.logs import logging, publish_promising, send_outcomes
 from tests.serving import BAD, GOOD, in_process, metric
 
 pytestmark = pytest.mark.anyio
@@ -123,3 +123,26 @@ async def test_too_many_are_refused_before_they_are_parsed(line):
     answer = await line.post("/outcomes", content=b'{"outcomes": [' + b"{}," * 100_001)
     assert answer.status_code == 422
     assert "at most 100000 items" in answer.text
+
+
+async def test_returns_are_a_share_of_all_accepted_chips(line):
+    await send(line, range(2), good=False, stage="field")
+    assert (await outcomes(line))["dppm"] == exact(2, 200, per=1e6)
+
+    # As a list of returns, beside a sample of 50 at burn-in, of which one fails.
+    database, returns = line.state.log.database, [{"chip_id": n, "good": False} for n in (0, 1)]
+    send_outcomes(database, returns, returns=True)
+    correction = [{"chip_id": n, "lot": "L", "good": True, "stage": "field"} for n in (0, 1)]
+    receipt = await line.post("/outcomes", json={"outcomes": correction, "correct": True})
+    assert receipt.json()["conflicting"] == 2
+    await send(line, range(2, 51), good=True)
+    await send(line, [51], good=False)
+    dppm = (await outcomes(line))["dppm"]
+    assert dppm["low"] < dppm["value"] == pytest.approx(1e6 * (2 + 198 / 50) / 200)
+
+
+@pytest.mark.slow
+async def test_outcomes_do_not_wait_for_a_summary(models_dir):
+    url = f"sqlite:///{models_dir}/log"
+    async with in_process(models_dir, decision_log=url) as client, client.state.query_process._turn:
+        assert (await send(client, [1], good=False))["unmatched"] == 1

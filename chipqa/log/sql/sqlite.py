@@ -2,30 +2,41 @@
 
 Deleting is itself a write, which a full disk refuses. So a reserve file beside the log holds
 enough space to fold the journal into the log and then begin deleting.
+
+Before 3.51.3, SQLite can corrupt a file if one connection checkpoints while another writes
+(sqlite.org/wal.html#walresetbug). So it never checkpoints by itself, and ours hold the write lock.
 """
 
 import os
 import shutil
 import sqlite3
-from contextlib import closing, suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy.exc import SQLAlchemyError
 
+from chipqa.core.errors import InputError
 from chipqa.log.errors import LogUnavailableError
 
-_LOCK_SECONDS = 10
-_EMPTYING_MILLISECONDS = 500
-_JOURNAL_BYTES = 64 * 2**20  # SQLite cuts a longer journal back to this
+_OLDEST_VERSION = 3, 33  # for UPDATE FROM
+_LOCK_SECONDS, _CHECKPOINT_SECONDS = 10, 0.5  # of waiting for the write lock
+_JOURNAL_BYTES = 16 * 2**20  # a longer journal is checkpointed, and then cut back to this
 _RESERVE_STEP = 2**19  # also the space for a small delete
 _OPENING_BYTES = 2**16  # twice the smallest index of a journal
-_RESERVE_MOST = 2 * _JOURNAL_BYTES  # a journal is longer only while a backup reads
+_RESERVE_MOST = 128 * 2**20  # a journal is longer only for a backup or a very large file
 
 
 class Sqlite:
     def __init__(self, file: Path, *, create: bool) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise InputError(
+                f"the decision log needs SQLite 3.33 or later, and this Python has "
+                f"{sqlite3.sqlite_version}; use the serving image, a newer Python, or PostgreSQL"
+            )
         self.file = file.absolute()
         if not create and not self.file.exists():
             raise LogUnavailableError(
@@ -48,8 +59,10 @@ class Sqlite:
             self.file.parent.mkdir(parents=True, exist_ok=True)
         self._make_space_to_open()
         uri = f"{self.file.as_uri()}?mode={'rwc' if may_create else 'rw'}"
-        connection = sqlite3.connect(uri, _LOCK_SECONDS, check_same_thread=False, uri=True)
+        options: Any = {"isolation_level": None, "check_same_thread": False, "uri": True}
+        connection: sqlite3.Connection = sqlite3.connect(uri, _LOCK_SECONDS, **options)
         try:
+            connection.execute("PRAGMA wal_autocheckpoint = 0")
             if not connection.execute("PRAGMA page_count").fetchone()[0]:
                 connection.execute("PRAGMA page_size = 16384")  # fewer system calls for a batch
                 connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that it can shrink
@@ -69,7 +82,7 @@ class Sqlite:
         """Even a reader must make the journal's index, if no other process has the log open."""
         spare = _size_of(self._reserve) - _OPENING_BYTES
         is_closed = not _size_of(Path(f"{self.file}-shm"))
-        if spare >= 0 and is_closed and shutil.disk_usage(self.file).free < _OPENING_BYTES:
+        if spare >= 0 and is_closed and shutil.disk_usage(self.file.parent).free < _OPENING_BYTES:
             os.truncate(self._reserve, spare)
 
     def check_in_place(self) -> None:
@@ -79,18 +92,64 @@ class Sqlite:
                 return
         raise OSError(f"{self.file} was moved or replaced; put it back, or restart the server")
 
+    @contextmanager
+    def reading(self) -> Iterator[sql.Connection]:
+        self.check_in_place()
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self, size: int = 0, _brief: bool = False) -> Iterator[sql.Connection]:
+        self.check_in_place()
+        if size:
+            self.reserve_for(size)
+        with self._locked(_LOCK_SECONDS) as connection:
+            yield connection
+        self.check_in_place()
+        if _size_of(self._journal) > _JOURNAL_BYTES:
+            self.checkpoint()
+
+    unlocked = writing  # every write takes the lock
+
+    @contextmanager
+    def _locked(self, seconds: float) -> Iterator[sql.Connection]:
+        """SQLite's own waiting backs off, until a busy writer keeps all others out."""
+        until = time.monotonic() + seconds
+        with self.engine.begin() as connection:
+            driver: Any = connection.connection.driver_connection
+            while not driver.in_transaction:
+                try:
+                    driver.executescript("PRAGMA busy_timeout = 3; BEGIN IMMEDIATE")
+                except sqlite3.OperationalError as error:
+                    if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                        raise
+                    if time.monotonic() > until:
+                        raise
+                finally:
+                    driver.execute(f"PRAGMA busy_timeout = {1_000 * _LOCK_SECONDS}")
+            yield connection
+
+    def check_suitable(self, connection: sql.Connection) -> None:
+        connection.exec_driver_sql("SELECT json_array()")  # some builds before 3.38 lack JSON
+
     def checkpoint(self) -> None:
-        """Bring the file up to date with its journal, as far as an open connection can."""
-        pool: Any = self.engine.pool
-        if pool.checkedin():
-            with suppress(SQLAlchemyError), self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint").all()
+        """Bring the file up to date with its journal, for whoever copies or moves only the file."""
+        if self._inode is None:
+            return
+        ignored = SQLAlchemyError, sqlite3.Error, OSError
+        with suppress(*ignored), self.engine.connect() as other, self._locked(_CHECKPOINT_SECONDS):
+            other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
     def _empty_journal(self) -> None:
-        """Writers wait while this waits for readers, so it soon gives up."""
-        with suppress(sqlite3.Error, OSError), closing(self._connect()) as connection:
-            connection.execute(f"PRAGMA busy_timeout = {_EMPTYING_MILLISECONDS}")
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        """The first write after a checkpoint starts the journal afresh, cut to its limit."""
+        self.checkpoint()
+        ignored = SQLAlchemyError, sqlite3.Error, OSError
+        with suppress(*ignored), self._locked(_CHECKPOINT_SECONDS) as connection:
+            connection.exec_driver_sql("PRAGMA journal_size_limit = 0").all()
+            connection.exec_driver_sql("PRAGMA user_version = 0")
+            connection.commit()
+            connection.invalidate()  # with its limit
 
     def reserve_for(self, size: int) -> None:
         """Have the reserve cover the journal, with a write of this many bytes more."""

@@ -1,7 +1,6 @@
 """Deleting old decisions in short steps, so that servers write on and a full disk is no bar."""
 
 import sqlite3
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,15 +8,15 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from chipqa.log import index
+from chipqa.log import decisions, outcomes
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.schema import records
-from chipqa.log.sqlite import Sqlite
+from chipqa.log.sql import schema
+from chipqa.log.sql.schema import blocks, files
+from chipqa.log.sql.sqlite import Sqlite
 
-# The most that one step takes on: each holds SQLite's write lock for some tens of milliseconds.
-_RECORDS, _CHIPS, _INDEX_ROWS, _PAGES = 512, 100_000, 4_096, 512
-_PAUSE_SECONDS = 0.02  # SQLite's lock has no queue: waiting writers only poll it
+# The most that one step takes on: each holds the write lock for some tens of milliseconds.
+_BLOCKS, _CHIPS, _PAGES = 512, 4_096, 512
 _TRIES = 12  # enough to halve any step down to one row
 _NO_SPACE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")  # the last two: for its journal
 
@@ -26,8 +25,10 @@ Step = Callable[[sql.Connection, int], int]  # does up to so much, and returns h
 
 def prune(database: Database, before: int, model: str | None = None) -> int:
     """Delete the decisions made before a time, and free their space. Returns how many."""
-    deleted = _repeat(database, partial(_delete_oldest, before, model), _RECORDS)
-    _repeat(database, index.prune, _INDEX_ROWS)
+    deleted = _repeat(database, partial(_delete_oldest, before, model), _BLOCKS)
+    if model is None:
+        _repeat(database, partial(_delete_unmatched, before), _CHIPS)
+    _repeat(database, partial(_forget_unreadable, before, model), 1)
     if isinstance(database.backend, Sqlite):
         _repeat(database, _shrink_file, _PAGES)
         if deleted:
@@ -38,16 +39,34 @@ def prune(database: Database, before: int, model: str | None = None) -> int:
 
 
 def _delete_oldest(before: int, model: str | None, connection: sql.Connection, most: int) -> int:
-    of_model = sql.true() if model is None else records.c.model == model
-    oldest = sql.select(records.c.time, sql.func.length(records.c.reasons)).limit(most)
-    oldest = oldest.where(records.c.time < before, of_model).order_by(records.c.time)
-    chips, keys = 0, []
-    for key, size in connection.execute(oldest).all():
-        keys.append(key)
-        if (chips := chips + size) >= _CHIPS:
+    """With the outcomes of the chips that they were the last decisions on."""
+    oldest = sql.select(*blocks.c["id", "count"]).where(blocks.c.time < before, _of(blocks, model))
+    count, ids = 0, []
+    for block, size in connection.execute(oldest.order_by(blocks.c.time).limit(most)).all():
+        ids.append(block)
+        if (count := count + size) >= _CHIPS:
             break
-    connection.execute(records.delete().where(records.c.time.in_(keys)))
-    return chips
+    theirs = outcomes.detach(connection, decisions.remove(connection, ids))
+    outcomes.delete(connection, theirs)
+    return count
+
+
+def _delete_unmatched(before: int, connection: sql.Connection, most: int) -> int:
+    """Or a chip that is given the same id, much later, would get them."""
+    row = schema.outcomes.c
+    waiting = sql.select(row.id).where(sql.text("fits = 0"), row.time < before)
+    outcomes.delete(connection, ids := connection.scalars(waiting.limit(most)).all())
+    return len(ids)
+
+
+def _forget_unreadable(before: int, model: str | None, connection: sql.Connection, _: int) -> int:
+    """The files that were read stay on record, so that none is taken in again."""
+    old = files.c.cause.is_not(None), files.c.time < before, _of(files, model)
+    return connection.execute(files.delete().where(*old)).rowcount
+
+
+def _of(table: sql.Table, model: str | None) -> sql.ColumnElement[bool]:
+    return sql.true() if model is None else table.c.model == model
 
 
 def _shrink_file(connection: sql.Connection, most: int) -> int:
@@ -63,13 +82,12 @@ def _repeat(database: Database, step: Step, most: int) -> int:
     total = 0
     while done := _take(database, step, most):
         total += done
-        time.sleep(_PAUSE_SECONDS)
     return total
 
 
 def _take(database: Database, step: Step, most: int, tries: int = _TRIES) -> int:
     try:
-        with database.transaction() as connection:
+        with database.writing(after_others=True) as connection:
             return step(connection, most)
     except LogUnavailableError as error:
         if not (isinstance(database.backend, Sqlite) and _wants_space(error)):

@@ -1,0 +1,183 @@
+"""One file into the log, whole or not at all."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import sqlalchemy as sql
+
+from chipqa.core.arrays import Flags
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError
+from chipqa.core.identity import Coded, Datalog
+from chipqa.core.same_chip import is_die, last_records
+from chipqa.core.text import printable
+from chipqa.files.options import Expected, ReadOptions
+from chipqa.files.reading import read_records
+from chipqa.log import decisions, files, names, outcomes
+from chipqa.log.database import Database, size_of
+from chipqa.log.record import IDENTITY, MAX_NAME, Decider, Record, pack_columns
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import datalogs
+from chipqa.model.datalogs import decide_chips, differences
+from chipqa.model.decision import Decisions
+from chipqa.store.artifact import Artifact
+
+_READ_BYTES = 2**20
+
+
+class Ingested(NamedTuple):
+    path: Path
+    chips: int = 0  # as `score` counts them
+    accepted: int = 0
+    notes: Sequence[str] = ()
+    is_copy: bool = False  # of what is in the log already
+    cause: str | None = None  # why it could not be read
+
+
+class _Pass(NamedTuple):
+    """A datalog of the file, ready to be written."""
+
+    row: dict[str, Any]
+    records: list[Record]
+
+
+def ingest(
+    database: Database, model: str, artifact: Artifact, path: Path, options: ReadOptions
+) -> Ingested:
+    """A file that cannot be read is recorded as such. Only the log's failures are raised."""
+    file: dict[str, Any] = {"model": model, "version": artifact.version, "path": path_name(path)}
+    try:
+        file |= {"size": (found := path.stat()).st_size, "modified": found.st_mtime_ns}
+        file["sha256"] = _sha256(path, file["size"])
+        with database.reading() as connection:
+            is_copy = bool(files.of_model(connection, model, sha256=file["sha256"])["id"])
+            earlier = files.of_model(connection, model, path=file["path"])
+        if is_copy:
+            with database.writing() as connection:
+                files.forget_unreadable(connection, model, [file["path"]])
+            return Ingested(path, is_copy=True)
+        # What was logged while the file was still being written gives way to the whole.
+        beginnings = [
+            number
+            for number, size, sha256 in bulk.tuples(earlier, ("id", "size", "sha256"))
+            if size < file["size"] and _sha256(path, size) == sha256
+        ]
+        chips = read_records(path, Expected.by(artifact), options)
+        if chips.reading.files[0].sha256 != file["sha256"]:
+            raise InputError(f"{printable(path.name)} changed while it was being read")
+        _check_names(chips)
+    except (InputError, OSError) as error:
+        return unreadable(database, model, artifact, path, str(error))
+
+    chips = replace(chips, tester=chips.own_verdicts)
+    decided = decide_chips(artifact.model, chips)
+    stands = last_records(chips.identity, chips.tester.bad) == np.arange(len(chips))
+    notes = [*map(printable, [*chips.reading.notes, *differences(artifact.model, chips)])]
+    result = Ingested(path, int(stands.sum()), int(decided.accepted[stands].sum()), notes)
+    file |= {"chips": result.chips, "accepted": result.accepted, "notes": "\n".join(notes)}
+
+    tests = tuple(test.name for test in chips.tests)
+    decider = Decider(model, artifact.version, artifact.model.threshold, tests)
+    passes = list(_passes(decider, chips, decided))
+    size = sum(size_of(each.records) for each in passes)
+    with database.writing(size, after_others=True) as connection:
+        _withdraw(connection, beginnings)
+        is_new = _add(connection, file, passes)
+    return result if is_new else Ingested(path, is_copy=True)
+
+
+def unreadable(
+    database: Database, model: str, artifact: Artifact, path: Path, cause: str
+) -> Ingested:
+    file = {"model": model, "version": artifact.version, "path": path_name(path)}
+    with database.writing() as connection:
+        files.record(connection, **file, cause=printable(cause))
+    return Ingested(path, cause=printable(cause))
+
+
+def path_name(path: Path) -> str:
+    return printable(str(path.absolute()))
+
+
+def _sha256(path: Path, size: int) -> str:
+    """Of its first so many bytes."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while part := file.read(min(_READ_BYTES, size - file.tell())):
+            digest.update(part)
+    return digest.hexdigest()
+
+
+def _check_names(chips: Chips) -> None:
+    origin = chips.reading.files[0].name
+    for field in IDENTITY:
+        for value in chips.identity[field].values:
+            if len(value) > MAX_NAME if type(value) is str else not -(2**31) <= value < 2**31:
+                raise InputError(f"{origin} has a {field} too long to log: {str(value)[:20]!r}...")
+
+
+def _passes(decider: Decider, chips: Chips, decided: Decisions) -> Iterator[_Pass]:
+    of_chips, die = chips.identity["datalog"], is_die(chips.identity, chips.tester.bad)
+    for code in np.unique(of_chips.codes).tolist():
+        own = of_chips.codes == code
+        yield _pass(decider, of_chips.values[code], chips.take(own), decided.take(own), die[own])
+
+
+def _pass(
+    decider: Decider, datalog: Datalog, chips: Chips, decided: Decisions, die: Flags
+) -> _Pass:
+    fields = (field for field in (*IDENTITY, "retest") if field in chips.identity)
+    columns = {field: chips.identity[field].tolist() for field in fields}
+    columns["passed"] = Coded.of(chips.tester.good.tolist()).only(chips.tester.given).tolist()
+    columns |= {"bin": chips.bins.tolist(), "soft_bin": chips.soft_bins.tolist()}
+    lot = chips.identity["lot"][int(die.argmin())]
+    row = {name: getattr(datalog, name) for name in names.OF_DATALOG} | {
+        "model": decider.model,
+        "geometry": orjson.dumps(asdict(datalog.geometry)).decode(),
+        "lot_of_parts": None if die.all() else names.key_of(lot or ""),
+    }
+    # The same whatever the model knows, and however the datalog was named or packed.
+    stated = [datalog.started, datalog.step, datalog.earlier_runs, len(chips)]
+    digest = hashlib.sha256(orjson.dumps([*stated, *map(columns.get, IDENTITY), columns["bin"]]))
+    for at in sorted(range(len(decider.tests)), key=decider.tests.__getitem__):
+        if not np.isnan(scores := chips.scores[:, at]).all():
+            digest.update(np.where(np.isnan(scores), np.nan, scores).tobytes())
+    digest.update(chips.tester.bad.tobytes())
+    records = pack_columns(decider, chips.scores, decided, columns, None)
+    return _Pass(row | {"digest": digest.hexdigest()}, records)
+
+
+def _add(connection: sql.Connection, file: dict[str, Any], passes: Sequence[_Pass]) -> bool:
+    """Returns whether any of its datalogs was new."""
+    number, records = files.record(connection, **file), list[Record]()
+    first = bulk.next_id(connection, schema.decisions)
+    for row, own in passes:
+        same = (datalogs.c[name] == row[name] for name in ("digest", "model"))
+        if connection.scalar(sql.select(datalogs.c.id).where(*same).limit(1)):
+            continue
+        count, datalog = sum(record.chips for record in own), bulk.next_id(connection, datalogs)
+        span = {"first_decision": first, "last_decision": first + count - 1}
+        row = row | span | {"id": datalog, "file": number}
+        bulk.insert(connection, datalogs, {name: [value] for name, value in row.items()})
+        records += [r._replace(rows=r.rows | {"datalog": [datalog] * r.chips}) for r in own]
+        first += count
+    decisions.add(connection, records, [time.time_ns()] * len(records))
+    return bool(records)
+
+
+def _withdraw(connection: sql.Connection, file_ids: Sequence[int]) -> None:
+    """Their chips' outcomes wait for the chips to come again."""
+    theirs = datalogs.c.file.in_(file_ids)
+    for datalog in connection.execute(datalogs.select().where(theirs)).all() if file_ids else ():
+        blocks = sql.select(schema.decisions.c.block).where(decisions.in_datalog(datalog))
+        chips = decisions.remove(connection, connection.scalars(blocks.distinct()).all())
+        ids = outcomes.detach(connection, chips)
+        waiting: bulk.Rows = {"id": ids, "fits": [0] * len(ids), "early": [True] * len(ids)}
+        bulk.update(connection, schema.outcomes, waiting)
+        connection.execute(datalogs.delete().where(datalogs.c.id == datalog.id))

@@ -1,0 +1,1 @@
+"""The tables, and all in which SQLite and PostgreSQL differ."""

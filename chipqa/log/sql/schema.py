@@ -1,0 +1,195 @@
+"""The log's tables, the same on SQLite and PostgreSQL. docs/decision-log.md explains them."""
+
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sql
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, SmallInteger, Table, Text
+
+from chipqa.log.receipt import Verdict
+from chipqa.model.decision import ACCEPTS, DECISIONS, REASONS
+
+FORMAT = 3
+IS_REJECT = f"reason NOT IN {tuple(np.flatnonzero(ACCEPTS).tolist())}"
+
+tables = sql.MetaData()
+# SQLite stores rows in key order only when the key's type is spelt INTEGER.
+KEY = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _id() -> Column[int]:
+    """Whoever holds the write lock gives the next ones, so they follow the order of arrival."""
+    return Column("id", KEY, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _names() -> list[Column[Any]]:
+    """As they were spelt, and as keys in one spelling. An empty key names nothing."""
+    return [
+        *(Column(name, Text) for name in ("lot", "wafer", "chip_id", "id_key")),
+        *(_required(name, Text) for name in ("lot_key", "wafer_key")),
+        *(Column(name, Integer) for name in "xy"),
+        _required("placed", Boolean),  # x and y are given, and are no placeholder
+    ]
+
+
+def _index(table: Table, name: str, *columns: str, where: str | None = None) -> None:
+    only = None if where is None else sql.text(where)
+    on = (table.c[column] for column in columns)
+    Index(f"{table.name}_by_{name}", *on, sqlite_where=only, postgresql_where=only)
+
+
+formats = Table("chipqa_formats", tables, _required("format", Integer))
+
+decisions = Table(
+    "chipqa_decisions",
+    tables,
+    _id(),
+    _required("block", BigInteger),
+    _required("time", BigInteger),
+    _required("model", Text),
+    _required("version", Text),
+    _required("chip", BigInteger),  # shared by a model's decisions on one chip
+    Column("superseded", BigInteger),  # since when another of them stands in place of this one
+    _required("first_accepted", Boolean),  # whether the chip passed its first test
+    *_names(),
+    Column("site", Text),
+    Column("station", Text),
+    _required("reason", SmallInteger),
+    Column("failed_test", Text),
+    _required("measured", Boolean),
+    Column("passed", Boolean),
+    Column("bin", Text),
+    Column("soft_bin", Text),
+    Column("datalog", BigInteger),
+    Column("retest", Text),  # the tester's mark
+)
+# Each index costs a microsecond a chip, so most leave out the rows that lack their field.
+_index(decisions, "id", "id_key", "lot_key", "wafer_key", "superseded", where="id_key IS NOT NULL")
+_index(decisions, "lot", "lot_key", "x", "y", "wafer_key")
+_index(decisions, "wafer", "wafer_key", "lot_key", "id", where="wafer IS NOT NULL")
+_index(decisions, "model", "model", "id")
+_index(decisions, "site", "site", "id", where="site IS NOT NULL")
+_index(decisions, "station", "station", "id", where="station IS NOT NULL")
+_index(decisions, "reason", "reason", "id", where="reason > 0")
+_index(decisions, "reject", "id", where=IS_REJECT)
+Index("chipqa_decisions_by_time", decisions.c.time, postgresql_using="brin").ddl_if("postgresql")
+
+# The scores of decisions that follow one another. Its id is the first one's.
+blocks = Table(
+    "chipqa_blocks",
+    tables,
+    _id(),
+    _required("time", BigInteger),
+    _required("model", Text),
+    _required("count", Integer),
+    _required("threshold", sql.Double),
+    _required("checksum", BigInteger),
+    _required("numbers", sql.LargeBinary),
+    _required("details", sql.LargeBinary),
+)
+_index(blocks, "time", "time", "id")
+
+lots = Table(
+    "chipqa_lots",
+    tables,
+    Column("lot_key", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    _required("lot", Text),
+    *(_required(name, BigInteger) for name in ("newest", "time")),  # of its last decision
+    *(_required(name, BigInteger) for name in ("chips", "accepted", "first_accepted")),
+)
+
+outcomes = Table(
+    "chipqa_outcomes",
+    tables,
+    _id(),
+    _required("time", BigInteger),
+    *_names(),
+    _required("stage", Text),
+    _required("verdict", SmallInteger),
+    _required("fits", Integer),  # so many chips, equally well
+    _required("early", Boolean),  # it came before any of them
+)
+_index(outcomes, "id", "id_key", "lot_key", "wafer_key", where="id_key IS NOT NULL")
+_index(outcomes, "lot", "lot_key", "x", "y", "wafer_key")
+_index(outcomes, "waiting", "time", where="fits = 0")
+
+# An ambiguous outcome is listed, with no verdict, under one of its chips, to be pruned with it.
+matches = Table(
+    "chipqa_matches",
+    tables,
+    Column("chip", BigInteger, primary_key=True),
+    Column("outcome", BigInteger, primary_key=True),
+    _required("verdict", SmallInteger),
+    sqlite_with_rowid=False,
+)
+_index(matches, "outcome", "outcome")
+
+files = Table(
+    "chipqa_files",
+    tables,
+    _id(),
+    _required("time", BigInteger),
+    _required("model", Text),
+    _required("version", Text),
+    _required("path", Text),
+    Column("size", BigInteger),
+    Column("modified", BigInteger),
+    Column("sha256", Text),
+    Column("chips", Integer),
+    Column("accepted", Integer),
+    Column("notes", Text),
+    Column("cause", Text),  # why it could not be read
+)
+_index(files, "sha256", "sha256")
+_index(files, "path", "path")
+_index(files, "cause", "model", "id", where="cause IS NOT NULL")
+
+datalogs = Table(
+    "chipqa_datalogs",
+    tables,
+    _id(),
+    _required("file", BigInteger),
+    _required("model", Text),
+    _required("digest", Text),  # of what was read, however it was packed
+    _required("first_decision", BigInteger),
+    _required("last_decision", BigInteger),
+    Column("lot_of_parts", Text),  # the key of its lot, if it holds chips that are not dies
+    *(Column(name, Text) for name in ("name", "step", "sublot", "program", "revision")),
+    Column("geometry", Text),
+    _required("started", BigInteger),
+    _required("earlier_runs", Integer),
+)
+_index(datalogs, "digest", "digest")
+_index(datalogs, "lot", "lot_of_parts")
+
+verdict_of_chip = (
+    sql.select(sql.func.max(matches.c.verdict))
+    .where(matches.c.chip == decisions.c.chip)
+    .scalar_subquery()
+)
+
+
+def create(connection: sql.Connection) -> None:
+    """With the view `chipqa_chips`, for a site's own SQL."""
+    tables.create_all(connection)
+    row, is_sqlite = decisions.c, connection.dialect.name == "sqlite"
+    seconds = row.time.op("/")(1e9)
+    outcome = {Verdict.good: "good", Verdict.returned: "bad", Verdict.bad: "bad"}
+    view = sql.select(
+        (sql.func.datetime(seconds, "unixepoch") if is_sqlite else sql.func.to_timestamp(seconds))
+        .label("arrived"),
+        *row["time", "model", "version", "lot", "wafer", "chip_id", "x", "y", "site", "station"],
+        *row["lot_key", "wafer_key", "id_key"],
+        sql.case(dict(enumerate(DECISIONS)), value=row.reason).label("decision"),
+        sql.case(dict(enumerate(REASONS)), value=row.reason).label("reason"),
+        *row["failed_test", "first_accepted", "passed", "bin", "soft_bin", "datalog"],
+        sql.case({int(v): word for v, word in outcome.items()}, value=verdict_of_chip)
+        .label("outcome"),
+    ).where(row.superseded.is_(None))  # fmt: skip
+    text = view.compile(connection, compile_kwargs={"literal_binds": True})
+    connection.exec_driver_sql(f"CREATE VIEW chipqa_chips AS {text}")

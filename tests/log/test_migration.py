@@ -1,0 +1,169 @@
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import orjson
+import pytest
+import sqlalchemy as sql
+
+from chipqa.log.database import Database
+from chipqa.log.errors import LogUnavailableError
+from chipqa.log.sql import schema
+from chipqa.log.upkeep import migration
+from tests.artifacts import limited_model, publish
+from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
+from tests.log.old_logs import FIXTURES, load_fixture, write_as_format_2
+from tests.log.reading import logged_ids
+
+LATER_FIELDS = {"outcomes": []} | dict.fromkeys(
+    ["failed_test", "outcome", "passed", "bin", "soft_bin", "file", "tested", "program", "revision"]
+)
+
+
+def as_json(rows):
+    return json.loads(orjson.dumps(rows))
+
+
+@pytest.mark.parametrize("number", range(1, schema.FORMAT + 1))
+def test_every_format_opens_whole(log_url, number):
+    expected = load_fixture(number, log_url)
+    with closing(Database(log_url)) as database:
+        assert as_json(decisions_in(database)) == [LATER_FIELDS | row for row in expected]
+        for row in expected:
+            assert decisions_in(database, chip_id=row["chip_id"], lot=row["lot"])
+
+
+def dump(database):
+    database.close()
+    with closing(sqlite3.connect(database.backend.file)) as connection:
+        return "\n".join(connection.iterdump()) + "\n"
+
+
+def test_the_newest_fixture_has_todays_tables(log, tmp_path, chipqa, monkeypatch):
+    """While this format is unreleased, run this test with REMAKE_FIXTURES=1 to remake it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", "sqlite:///log")
+    publish(tmp_path / "model_artifacts", limited_model())
+    (tmp_path / "w1.csv").write_text(
+        "lot,wafer,x,y,idd,test1,test2,bin\nL1,01,0,0,5,,,7\nL1,01,1,0,0.5,0.1,0.2,1\n"
+        "L1,01,0,0,0.5,0.25,0.5,1\n"
+    )
+    assert chipqa("ingest", "w1.csv", "--accept", 1)[0] == 0
+    log.append(records_of([chip(0.25, chip_id="007", lot="L2", site=2, station="FT µ")]))
+    bad, early = {"lot": "L1", "wafer": 1, "x": 0, "y": 0}, {"chip_id": "early"}
+    send_outcomes(log, [bad | {"good": False, "stage": "field"}, early | {"good": True}])
+    rows, text = as_json(decisions_in(log)), dump(log).replace(str(tmp_path), "/datalogs")
+
+    fixture = FIXTURES / f"format_{schema.FORMAT}.sql"
+    if os.environ.get("REMAKE_FIXTURES"):
+        fixture.write_text(text, "utf-8")
+        lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+        fixture.with_suffix(".json").write_text(f"[\n{lines}\n]\n", "utf-8")
+
+    def layout(script):
+        with closing(sqlite3.connect(":memory:")) as connection:
+            connection.executescript(script)
+            parts = "sqlite_master AS m LEFT JOIN pragma_table_info(m.name) AS c"
+            return sorted(
+                connection.execute(f"SELECT m.name, c.name, c.type FROM {parts}"), key=str
+            )
+
+    assert layout(fixture.read_text("utf-8")) == layout(text)
+
+
+@pytest.fixture
+def old_log(log_url):
+    """Format 2's fixture and 40 decisions more, on 30 chips. The first was stamped in 2100."""
+    load_fixture(2, log_url)
+    with closing(Database(log_url)) as database, database.reading(migrated=False) as connection:
+        for number in range(40):
+            time = number + 1 if number else 4_102_444_800 * 10**9
+            write_as_format_2(connection, time, chip_id=number % 30, lot="old", site=number)
+    return log_url
+
+
+def assert_whole(url):
+    with closing(Database(url)) as database:
+        assert len(decisions_in(database)) == 43
+        assert chips_in(database, "site", lot="old") == list(map(str, range(10, 40)))
+        assert sorted(filter(None, chips_in(database, "verdict"))) == [1, 3]
+
+
+def test_a_server_of_the_old_format_fails_from_the_first_step_on(old_log):
+    with closing(Database(old_log)) as database:
+        with database.backend.writing() as connection:
+            assert migration.step(connection) == 0
+        with (
+            pytest.raises(LogUnavailableError, match="chipqa_records"),
+            database.reading(migrated=False) as connection,
+        ):
+            write_as_format_2(connection, 99)
+    assert_whole(old_log)
+
+
+def test_a_command_shows_the_progress_and_a_server_says_it(old_log, chipqa, monkeypatch):
+    monkeypatch.setattr(migration, "_STEP_RECORDS", 8)
+    monkeypatch.setattr("chipqa.log.database._MIGRATING_SECONDS", 0)
+    with (
+        closing(Database(old_log)) as server,
+        pytest.raises(LogUnavailableError, match="being migrated to format 3: 0% done"),
+    ):
+        server.reopen()
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", old_log)
+    assert chipqa("decisions", "export")[2].endswith("100% done.\nExported 43 decisions.\n")
+
+
+# Each life is killed at a later statement than the one before, until one gets through.
+KILLED_MIGRATIONS = """
+import itertools, os, sys
+import sqlalchemy as sql
+from chipqa.log.database import Database
+from chipqa.log.upkeep import migration
+
+migration._STEP_RECORDS, migration._STEP_OUTCOMES = 8, 1
+for life in itertools.count():
+    if not os.fork():
+        database, statements = Database(sys.argv[1], progress=float), itertools.count()
+        end = lambda *_: next(statements) == 9 + 4 * life and os.kill(os.getpid(), 9)
+        sql.event.listen(database.backend.engine, "after_cursor_execute", end)
+        database.migrate()
+        os._exit(0)
+    if not os.wait()[1]:
+        sys.exit(life < 8)
+"""
+
+
+@pytest.mark.slow
+def test_kill_9_at_any_point_loses_nothing(old_log):
+    subprocess.run([sys.executable, "-c", KILLED_MIGRATIONS, old_log], check=True, timeout=120)
+    assert_whole(old_log)
+
+
+def test_the_outcome_of_a_chip_that_was_pruned_goes_to_no_other(log_url):
+    load_fixture(2, log_url)
+    with closing(Database(log_url)) as database:
+        with database.reading(migrated=False) as connection:
+            connection.exec_driver_sql("DELETE FROM chipqa_records")
+        database.append(records_of([chip(lot="L1", wafer=3, chip_id="007")]))
+        assert chips_in(database, "verdict") == [0]
+
+
+def test_replicas_that_start_together_migrate_once(old_log):
+    def migrate(_):
+        with closing(Database(old_log, progress=float)) as database:
+            database.migrate()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(migrate, range(4)))
+    assert_whole(old_log)
+
+
+def test_a_newer_format_is_refused(database, log_url):
+    with database.writing() as connection:
+        connection.execute(sql.insert(schema.formats).values(format=4))
+    with pytest.raises(LogUnavailableError, match="newer format 4"):
+        logged_ids(log_url)
