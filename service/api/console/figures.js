@@ -51,16 +51,13 @@ function showTiles(summary, model) {
       found,
     );
   }
-  // The expected yield leaves out the chips that had no score at all.
-  const measured = summary ? summary.chips - summary.unmeasured : 0;
-  const chips = summary?.unmeasured ? "measured chip" : "chip";
   fill(byId("risk"), [
     tile(
       "Yield",
       "chips accepted",
       figure(summary ? percent(1 - summary.expected_reject_rate) : "–", "expected"),
-      measured
-        ? figure(percent(summary.accepted / measured), "realised", counted(measured, chips))
+      summary?.chips
+        ? figure(percent(summary.yield), "realised", counted(summary.chips, "chip"))
         : figure("–", "realised"),
     ),
     risk("Escape rate", "of bad chips accepted", "escape_rate", percent),

@@ -28,9 +28,8 @@ function describe({ chips, accepted, unmeasured, expected_reject_rate: expected 
       : "No chips yet. They appear here as stations send them.";
   if (unmeasured === chips) return `No score came with the ${counted(chips, "chip")}${place}.`;
   // Training's figure leaves out the chips that had no score at all.
-  const measured = chips - unmeasured;
-  const others = unmeasured ? ` ${count(unmeasured)} more had no score, and were rejected.` : "";
-  return `${percent(accepted / measured)} of ${counted(measured, "chip")}${place} accepted; training expects ${percent(1 - expected)}.${others}`;
+  const others = unmeasured ? ` ${count(unmeasured)} of the rejects had no score.` : "";
+  return `${percent(accepted / chips)} of ${counted(chips, "chip")}${place} accepted; training expects ${percent(1 - expected)}.${others}`;
 }
 
 // Yields differ by little, so each bar is the share that was lost.

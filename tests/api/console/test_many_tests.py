@@ -95,14 +95,14 @@ def test_a_model_of_limits_alone_shows_nothing_of_the_one_before(page, line):
     expect(page.locator(".dies, .bar, .trend, #decisions tr")).to_have_count(0)
 
 
-def test_chips_with_no_score_are_not_held_against_the_expected_yield(page, line):
+def test_chips_with_no_score_count_in_the_one_yield_and_are_named(page, line):
     def with_unmeasured(route):
         summary = route.fetch().json()
         route.fulfill(json=summary | {"chips": 150, "unmeasured": 75, "yield": 70 / 150})
 
     page.route("**/summary?*", with_unmeasured)
     connect(page, line.url)
-    expect(page.locator("#yield-line")).to_contain_text("93.3% of 75 chips accepted")
-    expect(page.locator("#yield-line")).to_contain_text("75 more had no score")
-    expect(page.locator(".tile", has_text="Yield")).to_contain_text("93.3%realised75 measured")
+    expect(page.locator("#yield-line")).to_contain_text("46.7% of 150 chips accepted")
+    expect(page.locator("#yield-line")).to_contain_text("75 of the rejects had no score")
+    expect(page.locator(".tile", has_text="Yield")).to_contain_text("46.7%realised150 chips")
     page.unroute_all(behavior="ignoreErrors")
