@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeInt
 
 from chipqa.core.identity import Geometry
 from chipqa.store.model_config import (
@@ -21,7 +21,7 @@ from chipqa.wafer.step import RULE_OF, Measure, Screens, WaferStep
 
 class ScaleConfig(Section):
     test: NonNegativeInt
-    knee: NonNegativeFloat
+    knee: float
     unit: Positive
     joint: bool
 
@@ -30,6 +30,7 @@ class MeasureConfig(Section):
     """A value for each row. A cut of None rejects nothing."""
 
     floors: list[Positive]
+    tails: list[Positive]
     below: list[Positive | None]
     above: list[Positive | None]
 
@@ -89,20 +90,23 @@ def _load_screens(config: ScreensConfig) -> Screens:
     rows = np.array([(s.test, s.knee, s.unit, s.joint) for s in config.scales]).reshape(-1, 4)
     scales = Scales(rows[:, 0].astype(np.intp), rows[:, 1], rows[:, 2], rows[:, 3] > 0)
     joint = int(scales.joint.sum())
-    floors, cuts = {}, {}
+    floors, tails, cuts = {}, {}, {}
     for measure, size in zip(RULE_OF, (len(rows), len(rows), joint, 1, 2), strict=True):
         own = config.measures.get(measure)
-        if own is None or {len(own.floors), len(own.below), len(own.above)} != {size}:
+        if own is None or {len(values) for _, values in own} != {size}:
             raise ValueError("a screen does not have one cut for each of its tests")
-        floors[measure], sides = np.array(own.floors), np.array([own.below, own.above], float).T
+        floors[measure], tails[measure] = np.array(own.floors), np.array(own.tails)
+        sides = np.array([own.below, own.above], float).T
         if not np.isnan(sides).all():
             cuts[measure] = np.nan_to_num(sides, nan=np.inf)
     regression = None
     if fit := config.regression:
         regression = load_regression(fit.theta, fit.feature_map, fit.guard)
-        if not all(0 <= int(name) < 2 * len(rows) + joint + 6 for name in regression.tests):
+        if not all(0 <= int(name) < 2 * len(rows) + joint + 7 for name in regression.tests):
             raise ValueError("the wafer's regression has an unknown feature")
-    return Screens(scales, unpack(config.basis, joint, config.rank), floors, cuts, regression)
+    return Screens(
+        scales, unpack(config.basis, joint, config.rank), floors, tails, cuts, regression
+    )
 
 
 def _screens_config(screens: Screens) -> ScreensConfig:
@@ -110,7 +114,9 @@ def _screens_config(screens: Screens) -> ScreensConfig:
     for measure, floors in screens.floors.items():
         cuts = screens.cuts.get(measure, np.full((len(floors), 2), np.inf))
         below, above = ([cut if cut < np.inf else None for cut in side] for side in cuts.T.tolist())
-        measures[measure] = MeasureConfig(floors=floors.tolist(), below=below, above=above)
+        measures[measure] = MeasureConfig(
+            floors=floors.tolist(), tails=screens.tails[measure].tolist(), below=below, above=above
+        )
     columns = (each.tolist() for each in (scales.tests, scales.knees, scales.units, scales.joint))
     return ScreensConfig(
         scales=[

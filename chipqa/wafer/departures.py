@@ -18,6 +18,7 @@ IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
 
 _FEWEST_ON_A_SITE, _FEWEST_NEIGHBOURS = 3, 3
 _MEDIAN_VARIANCE = np.pi / 2  # of a bell curve's sample, against that of its mean
+_INNER_VARIANCE = 0.973  # of a bell curve, within three sigma
 _DIES_A_TERM = 10  # of the surface
 _SURFACE_STEPS, _HUBER = 3, 1.5
 # The quartiles of eight neighbours are so unsure that they count only where they are well apart.
@@ -40,20 +41,22 @@ class Scales:
     """What training learnt of each screened test."""
 
     tests: Indices  # positions in the model's
-    knees: Floats  # a skewed test is judged as asinh(score / knee), a logarithm; 0 for the others
+    # A skewed test is judged by asinh(score / |knee|), which is a logarithm that takes 0 too. The
+    # knee has the sign of its scores, and is 0 for any other test.
+    knees: Floats
     units: Floats  # the usual sigma within a wafer
     joint: Flags  # the tests of the multivariate rule
 
     def readings(self, scores: Floats, judged: Flags) -> Floats:
         readings = readings_of(scores, self.tests, judged)
-        logs = self.knees > 0
-        readings[logs] = np.arcsinh(readings[logs] / self.knees[logs, None])
+        logs = self.knees != 0
+        readings[logs] = np.arcsinh(readings[logs] / np.abs(self.knees[logs, None]))
         return readings
 
     def scores(self, readings: Floats, test: int) -> Floats:
         """The inverse of `readings`, for one test."""
         with np.errstate(over="ignore"):
-            return self.knees[test] * np.sinh(readings) if self.knees[test] else readings
+            return abs(self.knees[test]) * np.sinh(readings) if self.knees[test] else readings
 
 
 def readings_of(scores: Floats, tests: Indices, judged: Flags) -> Floats:
@@ -76,8 +79,13 @@ def quartiles(readings: Floats, fewest: int = 1) -> Floats:
 
 
 def from_median(readings: Floats) -> Departure:
+    """The sigma is of the dies within three by the IQR, which alone is noisy on a small wafer."""
     first, median, third = quartiles(readings, FEWEST_DIES)[..., None]
-    return Departure(readings - median, (third - first) / IQR_PER_SIGMA)
+    offsets = readings - median
+    is_inner = np.abs(offsets) <= 3 * (third - first) / IQR_PER_SIGMA
+    inner, counts = np.where(is_inner, offsets, 0), np.count_nonzero(is_inner, axis=1)
+    variances = np.vecdot(inner, inner) / np.where(counts, _INNER_VARIANCE * counts, np.nan)
+    return Departure(offsets, np.sqrt(variances)[:, None])
 
 
 def from_wafer(readings: Floats, sites: Indices) -> Departure:

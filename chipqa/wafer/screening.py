@@ -249,7 +249,9 @@ def _findings(
         sigmas = screens.sigmas(departures_of(dies, unexplained(dies.joint_offsets, screens.basis)))
         yield from by_cuts(screens, sigmas)
         if screens.regression:
-            yield by_regression(screens.regression, model.threshold, sigmas, judged)
+            yield by_regression(
+                screens.regression, model.threshold, screens.features(sigmas), judged
+            )
 
 
 def _departures(screens: Screens, chips: Chips, chip_step: ChipStep, group: Group) -> Departures:

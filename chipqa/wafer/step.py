@@ -58,11 +58,24 @@ class Screens:
     scales: Scales
     basis: Floats  # (joint tests, rank): see `unexplained`
     floors: Mapping[Measure, Floats]  # the least sigma of each row
+    tails: Mapping[Measure, Floats]  # how much longer each row's are than a bell curve's
     cuts: Mapping[Measure, Floats]  # (rows, 2): sigmas below and above; only of the rules in use
     regression: Regression | None = None  # on `features`; its guard is only a box to clip them to
 
     def sigmas(self, departures: Mapping[Measure, Departure]) -> Sigmas:
         return {measure: each.sigmas(self.floors[measure]) for measure, each in departures.items()}
+
+    def features(self, sigmas: Sigmas) -> Floats:
+        """(features, dies): every measure's rows, the worst of the first three's, and of those.
+
+        Returns are few, and each may stand out on another test.
+        """
+        rows = [
+            np.nan_to_num(own) / self.tails[measure][:, None].astype(own.dtype)
+            for measure, own in sigmas.items()
+        ]
+        worst = [np.abs(each).max(axis=0, initial=0) for each in rows[:3]]
+        return np.vstack([*rows, *worst, np.max(worst, axis=0)]).clip(-_FARTHEST, _FARTHEST)
 
     def tests_of(self, measure: Measure) -> Indices:
         """For each of its rows, a position in the model's tests, or NO_TEST."""
@@ -147,22 +160,12 @@ def _beyond_cuts(
 
 
 def by_regression(
-    regression: Regression, threshold: float, sigmas: Sigmas, judged: Flags
+    regression: Regression, threshold: float, every: Floats, judged: Flags
 ) -> Findings:
-    probabilities = probabilities_of(regression, features(sigmas))
+    probabilities = probabilities_of(regression, every)
     dies = np.flatnonzero(judged & (probabilities < threshold))
     tests, cuts = np.full(len(dies), NO_TEST), np.full(len(dies), threshold)
     return Findings(Rule.regression, None, dies, tests, probabilities[dies], cuts)
-
-
-def features(sigmas: Sigmas) -> Floats:
-    """(features, dies): the rows of every measure, and then the worst test of the first three.
-
-    Returns are few, and each may stand out on another test.
-    """
-    rows = [np.nan_to_num(sigmas[measure]) for measure in RULE_OF]
-    worst = [np.abs(each).max(axis=0, initial=0) for each in rows[:3]]
-    return np.vstack([*rows, *worst]).clip(-_FARTHEST, _FARTHEST)
 
 
 def probabilities_of(regression: Regression, every: Floats) -> Floats:

@@ -1,17 +1,19 @@
 """A cut for each rule, test and side, which together lose no more good dies than the budget.
 
-Each measure has a ladder of ever wider cuts. No cut is below `least`, which ordinary dies of a
-bell curve hardly ever pass, so a budget that is not needed is not used. From there:
+Each measure has a ladder of ever wider cuts. On its first rung none is below a least cut, which
+the dies of a bell curve hardly ever pass, so a budget that is not needed is not used. From there:
 
-1. The cuts of long-tailed tests widen, each as its own shoulder foretells. A few outliers do not
-   move a shoulder, so they do not hide themselves.
+1. The least cut rises a little, and the cuts of long-tailed tests widen as their shoulders
+   foretell. A few outliers do not move a shoulder, so they do not hide themselves.
 2. The cuts that still cost the most widen, until none costs anything.
 3. All cuts widen, and those of tests that have shown no outlier the slowest.
 
-A ladder is built without each fold in turn, to count what each rung loses of that fold. All
-measures then get the same allowance, the largest at which they together keep within the budget.
+The ladder is built without each fold in turn, to count what each rung loses of that fold. The
+measures climb the first stage together, and if that is not enough, each as far as an equal
+allowance demands.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
 
@@ -19,26 +21,36 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.identity import NONE
 from chipqa.training.wafer.measuring import Measured
+from chipqa.training.wafer.scales import quantiles
 from chipqa.wafer.step import Measure
 
-_LEAST_CUT = 3.5  # sigmas
-_ORDINARY_SHARE = 0.05  # of the budget: what one measure may lose of a bell curve's dies
+# The least cut loses this share of the budget on a bell curve, and is at least so many sigmas.
+_ORDINARY_SHARE, _LEAST_CUT = 0.03, 4.0
+# The same for failed neighbours, and for the long side of a test that is judged by its logarithm.
+# There, 3.5 sigma is often beyond AEC-Q001's limit of 6.
+_TELLING_SHARE, _LEAST_TELLING_CUT = 0.1, 3.5
 _SHOULDER_DIES = 20_000
 _RATIO_ERROR = 3.7  # over the root of the dies: the standard error of a shoulder's ratio
-_TAIL_RUNGS = 12
+_OUTRUN = 10  # sigmas of level, for each unit of the ratio above 1
+_SHARES = np.linspace(0, 1, 21)[:, None]  # of the first stage
+_RISE = 0.6  # of the least cut, in sigmas, mostly late in that stage
 _COSTS = np.append(0.87 ** np.arange(40), 0)  # in budgets, of each cut
 _WIDENINGS = np.exp(np.linspace(0.1, 4, 80) ** 2)
-_STRAY = 1.3  # times the least cut: a test with a good die so far out is an irregular one
+_STRAY = 1.3  # times the least cut: a test with a good die so far out has shown an outlier
 _REGULAR_PACE = 0.25
 _ALLOWANCES = np.append(0.95 ** np.arange(100), 0)  # in budgets, of each measure
-_ONE_SIDED = ("distance", "failures")
+_DISTANCE_ALLOWANCES = 2  # as its one cut stands for every test, and shares its rejects with theirs
+_TAIL_INDEX = 3  # beyond all dies that were seen, a tail is taken to fall as this power
+
+Rungs = dict[Measure, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
     cuts: dict[Measure, Floats]
-    unseen: dict[Measure, Indices]  # for each die, the row that rejects it when held out, or -1
+    unseen: dict[Measure, Indices]  # for each die, the row that rejects it when held out, or NONE
 
 
 class _Tails:
@@ -46,106 +58,143 @@ class _Tails:
 
     def __init__(self, name: Measure, measured: Measured, budget: float) -> None:
         self._sigmas, self._budget = measured.sigmas[name], budget
-        self._used = np.ones((len(self._sigmas), 2), np.bool_)
-        if name in _ONE_SIDED:
-            self._used[:, 0] = self._used[1:] = False
-        self._least = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget / self._used.sum()))
-        rows, self.dies = np.nonzero(np.abs(self._sigmas) > self._least)
-        values = self._sigmas[rows, self.dies].astype(np.float64)
+        self._least = _least_cuts(name, measured, budget)
+        beyond = (self._sigmas < -self._least[::2, None]) | (self._sigmas > self._least[1::2, None])
+        rows, dies = np.nonzero(beyond)
+        values = self._sigmas[rows, dies].astype(np.float64)
         tails, sizes = 2 * rows + (values > 0), np.abs(values)
         order = np.lexsort((-sizes, tails))
-        order = order[self._used.ravel()[tails[order]]]
-        self.dies, self.tails, self.sizes = self.dies[order], tails[order], sizes[order]
+        self.dies, self.tails, self._sizes = dies[order], tails[order], sizes[order]
 
-    def ladder(self, seen: Flags) -> Floats:
+        good, folds = measured.good, measured.folds
+        self.ladder = self._ladder(good)
+        # For each entry, on how many rungs it is rejected: by these cuts, and by its fold's.
+        self.seen, self.unseen = self._depths(self.ladder, good), np.zeros(len(dies), np.intp)
+        for own in (folds.of_chip == fold for fold in range(folds.count)):
+            self.unseen += self._depths(self._ladder(good & ~own), own)
+
+    def _ladder(self, seen: Flags) -> Floats:
         """(rungs, tails)."""
-        least = self._least
-        start = min(least, -ndtri(self._budget))
-        levels = np.append(np.linspace(start, least, _TAIL_RUNGS), [least] * len(_COSTS))
-        cuts = np.maximum(least, self._foretold(seen, levels))
+        least, every = self._least, np.arange(len(self._least))
+        tails, sizes = self.tails[seen[self.dies]], self._sizes[seen[self.dies]]
+        affordable = self._budget * seen.sum()  # dies
+        kept = np.searchsorted(tails, every) + (_COSTS[:, None] * affordable).astype(np.intp)
+        kept[kept >= np.searchsorted(tails, every, "right")] = NONE
+        farthest_kept = 1.001 * np.append(sizes, 0)[kept]
 
-        tails, sizes = self.tails[seen[self.dies]], self.sizes[seen[self.dies]]
-        every = np.arange(self._used.size)
-        first, end = np.searchsorted(tails, every), np.searchsorted(tails, every, "right")
-        kept = first + (_COSTS[:, None] * self._budget * seen.sum()).astype(np.intp)
-        # A little beyond the die, whose sigmas have been through a 32-bit float.
-        beyond_kept = 1.001 * np.append(sizes, 0)[np.where(kept < end, kept, -1)]
-        cuts[_TAIL_RUNGS:] = np.maximum(cuts[_TAIL_RUNGS:], beyond_kept)
-        is_irregular = np.isin(every // 2, tails[sizes > _STRAY * least] // 2)
-        paces = np.where(is_irregular, 1, _REGULAR_PACE)
-        cuts = np.vstack([cuts, cuts[-1] * _WIDENINGS[:, None] ** paces])
-        return np.where(self._used.ravel(), cuts, np.inf)
+        # Where dies are many, a tail that ends sooner than its shoulder foretells is believed.
+        ends = least * (farthest_kept[-1] / least).clip(1) ** (1 + _SHARES)
+        foretold = np.minimum(self._foretold(seen), ends * (1 + 3 / max(affordable, 1)))
+        first = np.maximum(least + _RISE * _SHARES**3, foretold)
+        second = np.maximum(first[-1], farthest_kept)
+        has_outliers = np.isin(every // 2, tails[sizes > _STRAY * least[tails]] // 2)
+        third = second[-1] * _WIDENINGS[:, None] ** np.where(has_outliers, 1, _REGULAR_PACE)
+        return np.vstack([first, second, third])
 
-    def _foretold(self, seen: Flags, levels: Floats) -> Floats:
-        """(levels, tails): where each tail is as rare as a bell curve is at so many sigmas.
+    def _foretold(self, seen: Flags) -> Floats:
+        """For each rung of the first stage: where each tail is as rare as a bell curve's level.
 
         It goes on as Tukey's g distribution does, in which each sigma is `ratio` times as long as
         the one before: 1 for a bell curve, and more for a log-normal one.
         """
         dies = np.flatnonzero(seen)
-        ordered = np.sort(self._sigmas[:, dies[:: len(dies) // _SHOULDER_DIES + 1]])
-        counts = np.count_nonzero(~np.isnan(ordered), axis=1, keepdims=True).clip(1)
-        ranks = ((counts - 1) * ndtr(np.array([-1, 1, -2, 2]))).round().astype(np.intp)
-        shoulders = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)) * [-1, 1, -1, 1]
+        sample = self._sigmas[:, dies[:: len(dies) // _SHOULDER_DIES + 1]].astype(np.float64)
+        sigmas = np.array([-1, 1, -2, 2])
+        shoulders = np.nan_to_num(quantiles(sample, *ndtr(sigmas))).T * np.sign(sigmas)
         one, two = shoulders[:, :2].clip(1), shoulders[:, 2:]
-        ratio = (two / one - 1 - _RATIO_ERROR / np.sqrt(counts)).clip(1 + 1e-6, 1e3).ravel()
-        foretold: Floats = one.ravel() * (ratio ** levels[:, None] - 1) / (ratio - 1)
+        error = _RATIO_ERROR / np.sqrt(np.isfinite(sample).sum(axis=1, keepdims=True).clip(1))
+        ratio = (two / one - 1 - error).clip(1 + 1e-6, 1e3).ravel()
+        # Real tails outrun even that, so long ones are taken to a rarer level.
+        top = np.nan_to_num(self._least, posinf=0) + (_OUTRUN * (ratio - 1)).clip(max=2)
+        start = np.minimum(-ndtri(self._budget), top)
+        foretold: Floats = (
+            one.ravel() * (ratio ** (start + (top - start) * _SHARES) - 1) / (ratio - 1)
+        )
         return foretold
 
-    def depths(self, ladder: Floats, among: Flags) -> Indices:
-        """For each of its entries, on how many rungs that is beyond the cut; 0 for other dies."""
+    def _depths(self, ladder: Floats, among: Flags) -> Indices:
         depths, own = np.zeros(len(self.dies), np.intp), np.flatnonzero(among[self.dies])
         for cuts in ladder:
-            own = own[self.sizes[own] > cuts[self.tails[own]]]
+            own = own[self._sizes[own] > cuts[self.tails[own]]]
             depths[own] += 1
         return depths
+
+    def rejecting_rows(self, rung: int) -> Indices:
+        rows, order = np.full(self._sigmas.shape[1], NONE), np.argsort(self.unseen, kind="stable")
+        order = order[self.unseen[order] > rung]
+        rows[self.dies[order]] = self.tails[order] // 2  # the farthest out is written last
+        return rows
+
+
+def _least_cuts(name: Measure, measured: Measured, budget: float) -> Floats:
+    """For each tail; infinite for one that rejects nothing."""
+    cuts, scales = np.full((len(measured.sigmas[name]), 2), np.inf), measured.screens.scales
+    if name == "failures":
+        cuts[0, 1] = max(_LEAST_TELLING_CUT, -ndtri(_TELLING_SHARE * budget))
+    elif name == "distance":
+        cuts[0, 1] = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget))
+    else:
+        cuts[:] = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget / cuts.size))
+    if name == "wafer" and len(logs := np.flatnonzero(scales.knees)):
+        least = max(_LEAST_TELLING_CUT, -ndtri(_TELLING_SHARE * budget / len(logs)))
+        cuts[logs, (scales.knees[logs] > 0).astype(np.intp)] = least
+    return cuts.ravel()
 
 
 def fit_cuts(measured: Measured, budget: float) -> Cuts:
     good, folds = measured.good, measured.folds
-    names = [name for name, sigmas in measured.sigmas.items() if _applies(name, sigmas, measured)]
-    tails = {name: _Tails(name, measured, budget) for name in names}
-    ladders = {name: each.ladder(good) for name, each in tails.items()}
-    seen = {name: each.depths(ladders[name], good) for name, each in tails.items()}
-    held_out = [folds.of_chip == fold for fold in range(folds.count)]
-    unseen = {
-        name: sum((each.depths(each.ladder(good & ~own), own) for own in held_out), seen[name] * 0)
-        for name, each in tails.items()
-    }
+    tails = {name: _Tails(name, measured, budget) for name in _usable(measured)}
     sizes = np.bincount(folds.of_chip[good], minlength=folds.count)
 
-    def loss(rungs: dict[Measure, int]) -> float:
-        """What the cuts lose of the dies that set them, or of unseen ones, whichever is more."""
-        own, others = (
-            np.unique(np.concatenate([tails[n].dies[d[n] > rung] for n, rung in rungs.items()]))
-            for d in (seen, unseen)
-        )
-        lost = np.bincount(folds.of_chip[others[good[others]]], minlength=folds.count)
-        return max(len(own) / good.sum(), _bound(lost, sizes, budget, bool(folds.held_out)))
+    def lost(rungs: Rungs) -> tuple[Flags, Flags]:
+        """The good dies that these cuts reject: of those that set them, and when held out."""
+        seen, unseen = np.zeros((2, len(good)), np.bool_)
+        for name, rung in rungs.items():
+            own = tails[name]
+            seen[own.dies[own.seen > rung]], unseen[own.dies[own.unseen > rung]] = True, True
+        return seen, unseen & good
 
-    alone = {n: np.array([loss({n: rung}) for rung in range(len(ladders[n]))]) for n in names}
-    rungs: dict[Measure, int] = {}
-    for allowance in budget * _ALLOWANCES if names else ():
-        rungs = {n: int(np.argmax(each <= max(allowance, each.min()))) for n, each in alone.items()}
+    def loss(rungs: Rungs) -> float:
+        seen, unseen = lost(rungs)
+        by_fold = np.bincount(folds.of_chip[unseen], minlength=folds.count)
+        return max(seen.sum() / sizes.sum(), _bound(by_fold, sizes, budget, bool(folds.held_out)))
+
+    def climb() -> Iterator[Rungs]:
+        yield from (dict.fromkeys(tails, rung) for rung in range(len(_SHARES)))
+        alone = {
+            name: np.array([loss({name: rung}) for rung in range(len(each.ladder))])
+            / (_DISTANCE_ALLOWANCES if name == "distance" else 1)
+            for name, each in tails.items()
+        }
+        for allowance in budget * _ALLOWANCES:
+            yield {
+                n: int(np.argmax(each <= max(allowance, each.min()))) for n, each in alone.items()
+            }
+
+    for rungs in climb():
         if loss(rungs) <= budget:
             break
-    for name in names:  # what is left of the budget
-        lower = (r for r in range(rungs[name]) if loss(rungs | {name: r}) <= budget)
-        rungs[name] = next(lower, rungs[name])
-
-    rejected = {}
-    for name, rung in rungs.items():
-        own, rejected[name] = tails[name], np.full(len(good), -1)
-        order = np.argsort(unseen[name], kind="stable")
-        order = order[unseen[name][order] > rung]
-        rejected[name][own.dies[order]] = own.tails[order] // 2  # the farthest out is written last
-    return Cuts({n: ladders[n][rung].reshape(-1, 2) for n, rung in rungs.items()}, rejected)
+    # A cut that was set just beyond some dies is passed by about one more in as many fresh ones.
+    # That matters only where the whole budget is a few dies.
+    affordable, fitted = budget * sizes.sum(), sum(rung > 0 for rung in rungs.values())
+    expected = min(lost(rungs)[1].sum(), affordable - sqrt(affordable) / 2) + fitted
+    widening = max(1, expected / affordable) ** (1 / _TAIL_INDEX)
+    return Cuts(
+        {n: tails[n].ladder[r].reshape(-1, 2) * (widening if r else 1) for n, r in rungs.items()},
+        {name: tails[name].rejecting_rows(rung) for name, rung in rungs.items()},
+    )
 
 
-def _applies(name: Measure, sigmas: Floats, measured: Measured) -> bool:
-    if name in ("neighbours", "failures"):
-        return measured.has_places
-    return bool(len(measured.sigmas["others"] if name == "distance" else sigmas))
+def _usable(measured: Measured) -> Iterator[Measure]:
+    scales = measured.screens.scales
+    usable: dict[Measure, object] = {
+        "wafer": len(scales.tests),
+        "neighbours": len(scales.tests) and measured.has_places,
+        "others": scales.joint.any(),
+        "distance": scales.joint.any(),
+        "failures": measured.has_places,
+    }
+    return filter(usable.get, usable)
 
 
 def _bound(lost: Indices, sizes: Indices, budget: float, are_groups: bool) -> float:
@@ -156,7 +205,7 @@ def _bound(lost: Indices, sizes: Indices, budget: float, are_groups: bool) -> fl
     """
     shares, total = lost / sizes.clip(1), sizes.sum()
     if are_groups:
-        shares = shares.clip(max=max(np.sort(shares)[-2], budget))
+        shares = shares.clip(max=max(np.sort(shares)[-2], budget + 3 * sqrt(budget / sizes.mean())))
     mean = float(shares @ sizes / total)
     between = float((shares - mean) ** 2 @ sizes / total / (len(sizes) - 1)) * are_groups
     return mean + sqrt(max(mean / total, between))

@@ -17,6 +17,7 @@ from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.store.wafer_config import WaferConfig, wafer_config
+from chipqa.training.inputs import passes_limits
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress
 from chipqa.training.wafer.cuts import fit_cuts
@@ -105,6 +106,12 @@ def _with_screens(
             f"no wafer or lot has {FEWEST_DIES} good chips with scores, and "
             f"{parameter('dpat' if options.screen is None else 'screen')} needs so many to compare"
         )
+    # Later failures are too few to do without those that the chip step's own fit stops.
+    later = chips.bad & ~chips.own_verdicts.bad & chip_step.measured
+    later[later] = passes_limits(model.limits, chips.scores[later, : len(model.tests)])
+    chip_step = replace(
+        chip_step, judged=chip_step.judged | later, failed=chip_step.failed & ~later
+    )
     measured = measure(chips, chip_step, groups, len(model.tests), progress)
     step, rows, screens, learnt = fit.step, measured.rows, measured.screens, Learnt()
     found: list[Rejects] = []
@@ -169,8 +176,11 @@ def _facts(
     elif learnt.why_not:
         yield "From wafers", f"no regression, as {learnt.why_not}"
     if losses.bad and losses.parts:
-        failures = counted(losses.bad, "bad chip")
-        yield "Wafer step", f"stops {losses.stopped:,} of the {failures} that the chip step accepts"
+        failures = counted(losses.bad, "chip")
+        yield (
+            "Wafer step",
+            f"by itself stops {losses.stopped:,} of the {failures} that failed later",
+        )
 
 
 def _feature_names(measured: Measured, model: Model, learnt: Learnt) -> list[str]:
@@ -183,7 +193,10 @@ def _feature_names(measured: Measured, model: Model, learnt: Learnt) -> list[str
         for test in measured.screens.tests_of(name)
     ]
     names += ["all tests together", "failures next to the die", "failures two dies away"]
-    names += [f"the worst test against {what}" for what in against.values()]
+    names += [
+        f"the worst test against {what}"
+        for what in (*against.values(), "wafer, neighbours or other tests")
+    ]
     return [names[int(name)] for name in (learnt.regression.tests if learnt.regression else ())]
 
 

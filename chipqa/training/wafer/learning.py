@@ -16,7 +16,7 @@ from chipqa.training.options import Options
 from chipqa.training.selection import Progress, select
 from chipqa.training.solvers import FitError
 from chipqa.training.wafer.measuring import Measured
-from chipqa.wafer.step import features, probabilities_of
+from chipqa.wafer.step import probabilities_of
 
 _FEWEST_FAILURES = 5
 _MOST_SCORES, _FEWEST_GOOD = 10_000_000, 10_000  # of the good dies that a fit is offered
@@ -34,10 +34,8 @@ def learn(measured: Measured, known: Flags, progress: Progress) -> Learnt:
     good, folds = measured.good, measured.folds
     if (bad := int((~good).sum())) < _FEWEST_FAILURES or not (known & good).any():
         failures = counted(bad, "later failure")
-        return Learnt(
-            why_not=f"the chip step leaves it {failures}, and it needs {_FEWEST_FAILURES}"
-        )
-    every, unseen = features(measured.sigmas), np.empty(len(good))
+        return Learnt(why_not=f"it has {failures} to learn from, and needs {_FEWEST_FAILURES}")
+    every, unseen = measured.screens.features(measured.sigmas), np.empty(len(good))
     try:
         for fold in range(folds.count):
             progress(f"learning from the wafers, fold {fold + 1} of {folds.count}")

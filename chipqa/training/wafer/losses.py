@@ -46,7 +46,7 @@ class Losses:
     parts: dict[str, Estimate]
     by_test: list[Loss]  # the largest first
     excursion: float | None  # the loss of a fold of lots or wafers that is in no other figure
-    bad: int  # chips that the chip step accepts
+    bad: int  # chips in spec that failed later
     stopped: int
 
     @classmethod

@@ -1,7 +1,8 @@
 """Every training die as the screens would see it if its lot, its wafer or itself were new."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.chips import Chips
 from chipqa.training.evaluation import Folds, deal_folds
 from chipqa.training.selection import Progress
-from chipqa.training.wafer.scales import fit_basis, fit_scales, floors
+from chipqa.training.wafer.scales import fit_basis, fit_scales, floors, tail_lengths
 from chipqa.wafer.departures import Departure, Departures, unexplained
 from chipqa.wafer.groups import Group
 from chipqa.wafer.holds import ChipStep
@@ -73,11 +74,11 @@ def measure(
     for name, resolution in resolutions.items():
         found = floors([each[name] for each in known.values()], resolution)
         least[name] = np.where(found > 0, found, 1.0)
-    screens = Screens(
-        scales, fit_basis(offsets[:, good]), {name: least[name] for name in RULE_OF}, {}
-    )
+    screens = Screens(scales, fit_basis(offsets[:, good]), {n: least[n] for n in RULE_OF}, {}, {})
 
-    sigmas = {name: np.empty((len(least[name]), len(rows)), np.float32) for name in RULE_OF}
+    sigmas: dict[Measure, Any] = {
+        name: np.empty((len(least[name]), len(rows)), np.float32) for name in RULE_OF
+    }
     start = 0
     for group in groups:
         own = judged[group.rows]
@@ -85,5 +86,8 @@ def measure(
         for name, values in screens.sigmas(departures).items():
             sigmas[name][:, start : start + own.sum()] = values[:, own].clip(-1e30, 1e30)
         start += own.sum()
+    tails = {name: tail_lengths(each, ~chips.bad[rows]) for name, each in sigmas.items()}
     has_places = not np.isnan(sigmas["neighbours"]).all()
-    return Measured(screens, rows, ~chips.bad[rows], folds, sigmas, has_places)  # type: ignore[arg-type]
+    return Measured(
+        replace(screens, tails=tails), rows, ~chips.bad[rows], folds, sigmas, has_places
+    )

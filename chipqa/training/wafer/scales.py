@@ -16,10 +16,11 @@ from chipqa.wafer.departures import (
 from chipqa.wafer.groups import Group
 
 # A wafer's sigma is taken as at least these shares of:
-_OF_USUAL = 0.6  # the usual one
+_OF_USUAL = 0.7  # the usual one
 _OF_STEP = 0.6  # the tester's resolution, so that two steps are never an outlier
 _OF_RANGE = 0.06  # the range of 95% of the dies, for a test on which most read alike
 
+_SHORT_TAIL = 2.85  # sigmas that hold 99% of the dies: a tenth more than a bell curve needs
 _CLEAR_SKEW = 0.08  # less than a log-normal test has whose sigma is a tenth of its level
 _COARSE = 0.3  # sigmas in a step, from which skew cannot be measured
 _BASIS_SCORES, _BASIS_DIES = 2_000_000, (1_000, 20_000)
@@ -36,14 +37,14 @@ def fit_scales(
     raw = [readings_of(scores[group.rows], every, judged[group.rows]) for group in groups]
     pooled = np.hstack(raw)
     knees = _knees(pooled)
-    logs = [np.arcsinh(each / np.where(knees > 0, knees, np.inf)[:, None]) for each in raw]
+    logs = [np.arcsinh(each / np.where(knees, np.abs(knees), np.inf)[:, None]) for each in raw]
     plain, logged = (
         [from_wafer(each, group.sites) for each, group in zip(kind, groups, strict=True)]
         for kind in (raw, logs)
     )
     steps = _steps(pooled)
     is_skewed = _skew(logged) + _CLEAR_SKEW < _skew(plain)
-    is_skewed &= (knees > 0) & (steps < _COARSE * _usual(plain))
+    is_skewed &= (knees != 0) & (steps < _COARSE * _usual(plain))
     steps = np.where(is_skewed, _steps(np.hstack(logs)), steps)
     units = np.where(
         is_skewed, *(np.maximum(_usual(each), floors(each, steps)) for each in (logged, plain))
@@ -62,10 +63,18 @@ def fit_scales(
 
 def floors(departures: Sequence[Departure], steps: Floats) -> Floats:
     """The least sigma of each row."""
-    low, high = _quantiles(np.hstack([each.offsets for each in departures]), 0.025, 0.975)
+    low, high = quantiles(np.hstack([each.offsets for each in departures]), 0.025, 0.975)
     least = [_OF_USUAL * _usual(departures), _OF_STEP * steps, _OF_RANGE * (high - low)]
     found: Floats = np.nan_to_num(least).max(axis=0)
     return found
+
+
+def tail_lengths(sigmas: Floats, good: Flags) -> Floats:
+    """From 1 for a bell curve: about how much farther out each row's rarest good dies lie."""
+    dies = np.flatnonzero(good)
+    sample = np.abs(sigmas[:, dies[:: len(dies) // _BASIS_DIES[1] + 1]], dtype=np.float64)
+    lengths: Floats = np.nan_to_num(quantiles(sample, 0.99)[0] / _SHORT_TAIL).clip(1) ** 2
+    return lengths
 
 
 def _usual(departures: Sequence[Departure]) -> Floats:
@@ -74,7 +83,7 @@ def _usual(departures: Sequence[Departure]) -> Floats:
     return usual
 
 
-def _quantiles(rows: Floats, *shares: float) -> Floats:
+def quantiles(rows: Floats, *shares: float) -> Floats:
     """Of each row's numbers, and NaN where it has none."""
     ranks = np.outer(np.count_nonzero(~np.isnan(rows), axis=1).clip(1) - 1, shares)
     return np.take_along_axis(np.sort(rows), ranks.round().astype(np.intp), axis=1).T
@@ -84,15 +93,19 @@ def _steps(readings: Floats) -> Floats:
     """A small gap between distinct readings: the resolution, where that is coarse."""
     gaps = np.diff(np.sort(readings), append=np.nan)
     is_real = gaps > 1e-6 * np.abs(np.sort(readings))  # not only a 32-bit float's rounding
-    steps: Floats = np.nan_to_num(_quantiles(np.where(is_real, gaps, np.nan), 0.1)[0])
+    steps: Floats = np.nan_to_num(quantiles(np.where(is_real, gaps, np.nan), 0.1)[0])
     return steps
 
 
 def _knees(readings: Floats) -> Floats:
-    """Below nearly all of a test's readings, if those have one sign; and otherwise 0."""
-    low, high = _quantiles(readings, 0.05, 0.95)
-    sizes = np.where(readings != 0, np.abs(readings), np.nan)
-    return np.where((low >= 0) | (high <= 0), np.nan_to_num(_quantiles(sizes, 0.05)[0]) / 2, 0.0)
+    """Below nearly all of a test's readings and of their sign, if they have one; otherwise 0."""
+    low, high = quantiles(readings, 0.05, 0.95)
+    signs = np.select([low >= 0, high <= 0], [1, -1], 0)
+    least, small = quantiles(readings * signs[:, None], 0.002, 0.05)
+    smallest = quantiles(np.where(readings != 0, np.abs(readings), np.nan), 0.05)[0]
+    # Where no reading comes near 0, leave room for lots at a much lower level.
+    knees: Floats = signs * np.nan_to_num(smallest) / np.where(least > small / 5, 100, 2)
+    return knees
 
 
 def _skew(departures: Sequence[Departure]) -> Floats:
@@ -100,7 +113,7 @@ def _skew(departures: Sequence[Departure]) -> Floats:
     sigmas = [
         each.offsets / np.where(each.spreads > 0, each.spreads, np.nan) for each in departures
     ]
-    low, high = _quantiles(np.hstack(sigmas), 0.03, 0.97)
+    low, high = quantiles(np.hstack(sigmas), 0.03, 0.97)
     skew: Floats = np.abs(high + low) / np.where(high > low, high - low, np.nan)
     return skew
 
