@@ -41,9 +41,9 @@ def decide_chips(model: Model, chips: Chips, *, by_scores_alone: bool = False) -
     flagged = measured & (decisions.reasons == Reason.tester_fail)
     decisions.failed_tests[flagged] = chips.flagged[flagged]
 
-    datalogs = chips.identity["datalog"]
+    datalogs, names = chips.identity["datalog"], {test.name for test in chips.tests}
     for code, datalog in enumerate(datalogs.values):
-        if limits := _further_limits(model, datalog):
+        if (limits := _further_limits(model, datalog)).keys() & names:
             _apply(limits, chips, datalogs.codes == code, len(model.tests), decisions)
     return decisions
 
