@@ -13,9 +13,10 @@ from chipqa.model.datalogs import decide_chips
 from chipqa.store.artifact import Artifact
 from chipqa.store.map_folder import write_maps
 from chipqa.store.repository import Repository
+from chipqa.wafer.explanation import Why, why
 from chipqa.wafer.holds import Hold
 from chipqa.wafer.maps import MapFormat
-from chipqa.wafer.screening import Screening, Why, screen_chips
+from chipqa.wafer.screening import Screening, screen_chips
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -186,7 +187,7 @@ class Screened:
 
     def why(self, row: int) -> Why | None:
         """None unless the wafer step rejected the chip in this row of the table."""
-        return self._screening.why(row)
+        return why(self._screening, row)
 
     def write_maps(
         self,

@@ -5,9 +5,8 @@ import numpy as np
 from chipqa.core.arrays import Floats
 from chipqa.core.identity import Coded
 from chipqa.files.output import decision_columns
-from chipqa.wafer.screening import Screening, UsedLimits
-
-_FIGURES = ("median", "sigma", "low", "high")
+from chipqa.wafer.explanation import used_limits
+from chipqa.wafer.screening import Screening
 
 
 def screened_columns(screening: Screening) -> dict[str, Coded | Floats]:
@@ -16,9 +15,11 @@ def screened_columns(screening: Screening) -> dict[str, Coded | Floats]:
 
 
 def limit_columns(screening: Screening) -> dict[str, Coded | Floats]:
-    rows, columns = list(screening.limits()), dict[str, Coded | Floats]()
-    for at, name in enumerate(UsedLimits._fields):
-        cells = [row[at] for row in rows]
-        texts = (None if cell is None else str(cell) for cell in cells)
-        columns[name] = np.array(cells, np.float64) if name in _FIGURES else Coded.of(texts)
+    rows, columns = list(used_limits(screening)), dict[str, Coded | Floats]()
+    for name in ("lot", "wafer", "file", "step"):
+        columns[name] = Coded.of(getattr(row.group, name) for row in rows)
+    for name in ("site", "test", "source"):
+        columns[name] = Coded.of(getattr(row, name) for row in rows)
+    for name in ("dies", "median", "sigma", "low", "high"):
+        columns[name] = np.array([getattr(row, name) for row in rows])
     return columns

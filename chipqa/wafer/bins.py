@@ -7,8 +7,8 @@ import numpy as np
 
 from chipqa.core.arrays import Flags
 from chipqa.core.identity import NONE, Coded
+from chipqa.wafer.chip_step import ChipStep
 from chipqa.wafer.groups import Group
-from chipqa.wafer.holds import ChipStep
 
 PASSED = 1  # for an accepted die that has no bin
 CHIP_STEP = 230  # for its reject of a die that is in no failing bin; the rules' bins follow

@@ -11,7 +11,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.specs import OVER_RANGE
-from chipqa.wafer.groups import NEIGHBOURS, Group
+from chipqa.wafer.groups import Group
 
 FEWEST_DIES = 30  # that a median and a spread are taken from, as AEC-Q001 asks
 IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
@@ -20,10 +20,15 @@ _FEWEST_ON_A_SITE, _FEWEST_NEIGHBOURS = 3, 3
 _MEDIAN_VARIANCE = np.pi / 2  # of a bell curve's sample, against that of its mean
 _INNER_VARIANCE = 0.973  # of a bell curve, within three sigma
 _DIES_A_TERM = 10  # of the surface
-_SURFACE_STEPS, _HUBER = 3, 1.5
+_SURFACE_STEPS, _HUBER, _HUBER_DIES = 3, 1.5, 400
 # The quartiles of eight neighbours are so unsure that they count only where they are well apart.
 _LOCAL_SIGMA_PER_IQR = 0.5
-_BLOCK_SCORES = 2**16
+_BLOCK_SCORES = 2**15
+_SORTING_NETWORK = (  # for eight values
+    *((0, 2), (1, 3), (4, 6), (5, 7), (0, 4), (1, 5), (2, 6), (3, 7), (0, 1), (2, 3)),
+    *((4, 5), (6, 7), (2, 4), (3, 5), (1, 4), (3, 6), (1, 2), (3, 4), (5, 6)),
+)
+_FARTHEST = 1e9  # usual sigmas: its square still fits a 32-bit float
 _LEAST_FAILING = 0.02  # of a wafer: or two failed dies would be a cluster on a nearly perfect one
 
 
@@ -33,7 +38,7 @@ class Departure(NamedTuple):
 
     def sigmas(self, floors: Floats) -> Floats:
         """A floor keeps coarse steps, or an unusually even wafer, from making outliers."""
-        return self.offsets / np.maximum(self.spreads, floors[:, None])
+        return self.offsets / np.maximum(self.spreads, floors[:, None], dtype=self.offsets.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +73,20 @@ def readings_of(scores: Floats, tests: Indices, judged: Flags) -> Floats:
 def quartiles(readings: Floats, fewest: int = 1) -> Floats:
     """All three, along the last axis, and NaN where there are too few readings."""
     ordered = np.sort(readings, axis=-1)
-    counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
+    counts = ordered.shape[-1] - _count(np.isnan(ordered))[..., None]
     ranks = np.maximum(counts - 1, 0) * np.array([0.25, 0.5, 0.75])
     below, above = (
         np.take_along_axis(ordered, whole(ranks).astype(np.intp), -1)
         for whole in (np.floor, np.ceil)
     )
     found = np.where(counts >= fewest, below + (above - below) * (ranks % 1), np.nan)
-    return np.moveaxis(found, -1, 0)
+    return np.moveaxis(found, -1, 0).astype(readings.dtype)
+
+
+def _count(flags: Flags) -> Indices:
+    """Along the last axis; several times quicker than `count_nonzero` is along one."""
+    counts: Indices = np.bitwise_count(np.packbits(flags, axis=-1)).sum(axis=-1, dtype=np.intp)
+    return counts
 
 
 def from_median(readings: Floats) -> Departure:
@@ -83,9 +94,9 @@ def from_median(readings: Floats) -> Departure:
     first, median, third = quartiles(readings, FEWEST_DIES)[..., None]
     offsets = readings - median
     is_inner = np.abs(offsets) <= 3 * (third - first) / IQR_PER_SIGMA
-    inner, counts = np.where(is_inner, offsets, 0), np.count_nonzero(is_inner, axis=1)
+    inner, counts = np.where(is_inner, offsets, 0), _count(is_inner)
     variances = np.vecdot(inner, inner) / np.where(counts, _INNER_VARIANCE * counts, np.nan)
-    return Departure(offsets, np.sqrt(variances)[:, None])
+    return Departure(offsets, np.sqrt(variances, dtype=offsets.dtype)[:, None])
 
 
 def from_wafer(readings: Floats, sites: Indices) -> Departure:
@@ -93,16 +104,17 @@ def from_wafer(readings: Floats, sites: Indices) -> Departure:
     whole = from_median(readings)
     if not sites.any():
         return whole
-    medians, counts = np.zeros((2, len(readings), sites.max() + 1))
+    medians, iqrs, counts = np.zeros((3, len(readings), sites.max() + 1), readings.dtype)
     for site, dies in enumerate(np.split(np.argsort(sites), np.cumsum(np.bincount(sites))[:-1])):
-        own = whole.offsets[:, dies]
-        medians[:, site] = np.nan_to_num(quartiles(own, _FEWEST_ON_A_SITE)[1])
-        counts[:, site] = np.count_nonzero(~np.isnan(own), axis=1)
-    within = from_median(whole.offsets - medians[:, sites]).spreads
-    chance = 2 * _MEDIAN_VARIANCE * within**2 / counts.clip(1)
+        own = whole.offsets.take(dies, axis=1)
+        first, median, third = quartiles(own, _FEWEST_ON_A_SITE)
+        medians[:, site], iqrs[:, site] = np.nan_to_num(median), np.nan_to_num(third - first)
+        counts[:, site] = _count(~np.isnan(own))
+    within = np.vecdot(iqrs, counts) / counts.sum(axis=1).clip(1) / IQR_PER_SIGMA
+    chance = 2 * _MEDIAN_VARIANCE * within[:, None] ** 2 / counts.clip(1)
     is_real = medians**2 > chance
     shifts = np.divide(medians**2 - chance, medians, np.zeros_like(medians), where=is_real)
-    return from_median(whole.offsets - shifts[:, sites])
+    return from_median(whole.offsets - shifts.take(sites, axis=1))
 
 
 def from_neighbours(wafer: Departure, group: Group, judged: Flags) -> Departure:
@@ -127,26 +139,37 @@ def _surface(offsets: Floats, spreads: Floats, group: Group, dies: Flags) -> Flo
     terms = np.vander(x, degree + 1, True)[:, :, None] * np.vander(y, degree + 1, True)[:, None]
     terms = terms[:, np.add.outer(range(degree + 1), range(degree + 1)) <= degree] * dies[:, None]
     projection = np.linalg.pinv(terms.T @ terms, 1e-10, hermitian=True) @ terms.T
+    terms, projection = terms.astype(offsets.dtype), projection.astype(offsets.dtype)
     surface, reach = np.zeros_like(offsets), 2 * _HUBER * spreads
+    missing = np.isnan(offsets)
     for step in range(_SURFACE_STEPS):
         left = offsets - surface
-        reach = _HUBER * from_median(left).spreads if step else reach
-        surface += np.nan_to_num(left.clip(-reach, reach), copy=False) @ projection.T @ terms.T
+        if step:
+            some = np.flatnonzero(dies)[:: count // _HUBER_DIES + 1]
+            reach = _HUBER * from_median(left.take(some, axis=1)).spreads
+        left = np.fmax(np.fmin(left, reach, out=left), -reach, out=left)
+        left[missing | np.isnan(left)] = 0
+        surface += left @ projection.T @ terms.T
     return surface
 
 
 def _quartiles_around(readings: Floats, neighbours: Indices) -> Floats:
-    found = np.empty((3, *readings.shape))
-    padded = np.pad(readings, [(0, 0), (0, 1)], constant_values=np.nan)  # for NONE
+    """A sorting network orders all dies' neighbours at once, far quicker than a sort for each."""
+    found = np.empty((3, *readings.shape), readings.dtype)
     step = max(1, _BLOCK_SCORES // len(neighbours))
     for start in range(0, len(readings), step):
-        near, block = padded[start : start + step, neighbours], found[:, start : start + step]
-        near.sort(axis=-1)
-        block[0] = 0.25 * near[..., 1] + 0.75 * near[..., 2]
-        block[1] = 0.5 * (near[..., 3] + near[..., 4])
-        block[2] = 0.75 * near[..., 5] + 0.25 * near[..., 6]
-        short = np.isnan(near[..., NEIGHBOURS - 1]) & ~np.isnan(readings[start : start + step])
-        block[:, short] = quartiles(near[short], _FEWEST_NEIGHBOURS)
+        own, block = readings[start : start + step], found[:, start : start + step]
+        padded = np.pad(own, [(0, 0), (0, 1)], constant_values=np.nan)  # for NONE
+        near = [padded.take(each, axis=1) for each in neighbours.T]
+        for i, j in _SORTING_NETWORK:
+            near[i], near[j] = np.minimum(near[i], near[j]), np.maximum(near[i], near[j])
+        block[0] = 0.25 * near[1] + 0.75 * near[2]
+        block[1] = 0.5 * (near[3] + near[4])
+        block[2] = 0.75 * near[5] + 0.25 * near[6]
+        if (is_short := np.isnan(block[1]) & ~np.isnan(own)).any():
+            tests, dies = is_short.nonzero()
+            fewer = padded[tests[:, None], neighbours[dies]]
+            block[:, is_short] = quartiles(fewer, _FEWEST_NEIGHBOURS)
     return found
 
 
@@ -156,8 +179,9 @@ def unexplained(offsets: Floats, basis: Floats) -> Floats:
     The offsets are in usual sigmas. Their inverse covariance is, but for a factor, I - B B',
     where B is the `basis`. One test that breaks a correlation is lost in a distance over many.
     """
+    basis = basis.astype(offsets.dtype)
     weighted = offsets - basis @ (basis.T @ offsets)
-    distances = np.sqrt((offsets * weighted).sum(axis=0).clip(0))
+    distances = np.sqrt(np.einsum("td,td->d", offsets, weighted).clip(0))
     return np.vstack([weighted / (1 - np.vecdot(basis, basis))[:, None], distances])
 
 
@@ -177,7 +201,14 @@ class Departures:
 
     @cached_property
     def wafer(self) -> Departure:
-        return from_wafer(self.readings, self.group.sites)
+        """In usual sigmas, as is all that follows; and in 32 bits, which are twice as quick."""
+        readings, some = self.readings, np.flatnonzero(self.judged)
+        levels = quartiles(readings.take(some[:: len(some) // FEWEST_DIES + 1], axis=1))[1]
+        offsets = readings - np.nan_to_num(levels)[:, None]
+        offsets /= self.scales.units[:, None]
+        return from_wafer(
+            offsets.clip(-_FARTHEST, _FARTHEST, offsets).astype(np.float32), self.group.sites
+        )
 
     @cached_property
     def neighbours(self) -> Departure:
@@ -185,9 +216,8 @@ class Departures:
 
     @property
     def joint_offsets(self) -> Floats:
-        """In the usual sigmas and not this wafer's, as tests keep their relations in those."""
-        joint = self.scales.joint
-        return self.wafer.offsets[joint] / self.scales.units[joint, None]
+        """Not in this wafer's own sigmas, as tests keep their relations in fixed units."""
+        return self.wafer.offsets[self.scales.joint]
 
     @cached_property
     def failures(self) -> Floats:

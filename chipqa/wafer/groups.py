@@ -44,6 +44,10 @@ class Group:
         given = (f"{kind} {name}" for kind, name in names.items() if name)
         return printable(", ".join(given)) or "the chips with no lot"
 
+    @property
+    def is_wafer(self) -> bool:
+        return bool(self.wafer or self.placed.any())
+
     def neighbours(self, among: Flags) -> Indices:
         """For each die, the nearest eight `among` the others, and NONE where there are fewer."""
         found, counts = np.full((len(self), NEIGHBOURS), NONE), np.zeros(len(self), np.intp)

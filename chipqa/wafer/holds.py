@@ -1,23 +1,18 @@
 """Holds, after AEC-Q002: wafers and lots that a person should look at before they ship."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
-from typing import Literal, NamedTuple, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from chipqa.core.arrays import Flags
-from chipqa.core.chips import Chips
-from chipqa.core.identity import Coded, Datalog
+from chipqa.core.identity import Datalog
 from chipqa.core.specs import OPEN
 from chipqa.core.text import listed, percent, printable
-from chipqa.core.verdicts import bin_name
-from chipqa.model.datalogs import moved_limits, tester_verdicts
-from chipqa.model.decision import Decisions, Model, Reason
+from chipqa.model.datalogs import moved_limits
+from chipqa.model.decision import Model
+from chipqa.wafer.chip_step import Tally
 from chipqa.wafer.groups import Group
 
 Cause = Literal["yield", "bin", "test", "screen_loss", "program", "unjudged"]
@@ -103,63 +98,6 @@ class Hold:
         return self.lot == group.lot and (is_of_lot or is_same)
 
 
-class Tally(NamedTuple):
-    """Counts of a wafer's or a lot's dies. The unjudged are in no other count."""
-
-    dies: int
-    rejects: int
-    bins: Counter[str]  # of the dies that the tester failed
-    measured: int
-    tests: Counter[str]  # by the first that a die failed
-    judged: int  # accepted on their scores
-    screened: int  # rejected by the wafer step
-    unjudged: int  # passed by the tester, and rejected for want of a score
-
-    @classmethod
-    def total(cls, tallies: Iterable[Self]) -> Self:
-        return cls(*(reduce(add, counts) for counts in zip(*tallies, strict=True)))
-
-
-@dataclass(frozen=True, eq=False)
-class ChipStep:
-    """What the chip step and the tester made of each chip."""
-
-    measured: Flags
-    judged: Flags  # accepted on their scores
-    unjudged: Flags  # passed by the tester, and rejected for want of a score
-    failed: Flags  # the other rejects
-    tester_failed: Flags
-    bins: Coded
-    failed_tests: Coded
-
-    @classmethod
-    def of(cls, model: Model, chips: Chips, decisions: Decisions) -> Self:
-        tester, accepted = tester_verdicts(model, chips), decisions.accepted
-        measured = chips.measured
-        unjudged = (decisions.reasons == Reason.no_measurement) & tester.good
-        tests = Coded([test.name for test in chips.tests], decisions.failed_tests)
-        flags = accepted & measured, unjudged, ~(accepted | unjudged), tester.bad & ~accepted
-        return cls(measured, *flags, chips.bins.map(bin_name), tests)
-
-    def tally(self, group: Group, screened: int = 0) -> Tally:
-        rows = group.rows
-        failed, counted = rows[self.failed[rows]], rows[~self.unjudged[rows]]
-        return Tally(
-            len(counted),
-            len(failed),
-            _counts(self.bins.take(failed[self.tester_failed[failed]])),
-            int(self.measured[counted].sum()),
-            _counts(self.failed_tests.take(failed)),
-            int(self.judged[rows].sum()),
-            screened,
-            len(rows) - len(counted),
-        )
-
-
-def _counts(cells: Coded) -> Counter[str]:
-    return Counter(map(cells.values.__getitem__, cells.codes[cells.given].tolist()))
-
-
 Finding = tuple[Cause, str, str | None]  # with a clause, and the bin or test
 
 
@@ -217,7 +155,7 @@ def _excesses(tally: Tally, rates: Rates) -> Iterator[Finding]:
 
 
 def _excess(count: int, dies: int, rate: Rate | None) -> str | None:
-    if count <= 1 or count <= (most := (rate or RARE).most(dies)):
+    if count <= max(1, (rate or RARE).mean * dies) or count <= (most := (rate or RARE).most(dies)):
         return None
     usual = f"usually {percent(rate.mean)}" if rate else "usually hardly any"
     found = f"{count:,} of {dies:,} dies ({percent(count / dies)})"

@@ -113,7 +113,7 @@ def wafers_of(screening: Screening) -> list[Wafer]:
     """Packaged parts are on none."""
     wafers: dict[object, list[Group]] = {}
     for group in screening.groups:
-        if group.wafer or group.placed.any():
+        if group.is_wafer:
             file = group.datalogs[0] if group.file else None  # two may have one name
             wafers.setdefault((group.lot, group.wafer, file), []).append(group)
     return [Wafer(screening, groups) for groups in wafers.values()]

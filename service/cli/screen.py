@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 def screen(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Datalogs of whole wafers or lots.")
+        list[Path], Argument(metavar="FILE_OR_FOLDER...", help="Datalogs of whole wafers or lots.")
     ],
     maps: Annotated[
         Path | None, Option(metavar="DIR", help="Write a map of each wafer here.")
@@ -62,6 +62,7 @@ def screen(
     from chipqa.store.map_folder import write_maps
     from chipqa.wafer.screening import screen_chips
 
+    files = [file for path in files for file in _files_in(path)]
     if export_limits and export_limits.resolve() in [file.resolve() for file in files]:
         raise InputError(f"--export-limits would overwrite the datalog {export_limits}")
     artifact = Repository(models, name).load(version)
@@ -93,6 +94,10 @@ def screen(
     print(*map(printable, report), sep="\n", file=sys.stderr)
     if holds and not force:
         raise Exit(1)
+
+
+def _files_in(path: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
 
 
 def _wafer_step(screening: "Screening") -> Iterator[str]:

@@ -201,11 +201,12 @@ def _bound(lost: Indices, sizes: Indices, budget: float, are_groups: bool) -> fl
     """The share lost over the folds, plus its standard error.
 
     One lot or wafer that is unlike all others is a matter for a hold. No cut could allow for it
-    without going blind, so it counts only as much as the next worst, or the budget.
+    without going blind, so it counts only as much as the next worst.
     """
     shares, total = lost / sizes.clip(1), sizes.sum()
-    if are_groups:
-        shares = shares.clip(max=max(np.sort(shares)[-2], budget + 3 * sqrt(budget / sizes.mean())))
+    *_, second, worst = np.sort(shares)
+    if are_groups and worst > 2 * max(second, budget) + 3 * sqrt(budget / sizes.mean()):
+        shares = shares.clip(max=second)
     mean = float(shares @ sizes / total)
     between = float((shares - mean) ** 2 @ sizes / total / (len(sizes) - 1)) * are_groups
     return mean + sqrt(max(mean / total, between))

@@ -11,23 +11,24 @@ from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Geometry
 from chipqa.core.specs import NO_TEST, beyond
-from chipqa.core.text import counted, listed, percent
+from chipqa.core.text import percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.store.wafer_config import WaferConfig, wafer_config
-from chipqa.training.inputs import passes_limits
+from chipqa.training.inputs import limited, part_average_tests, passes_limits
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress
 from chipqa.training.wafer.cuts import fit_cuts
+from chipqa.training.wafer.facts import hold_facts, screen_facts
 from chipqa.training.wafer.hold_limits import fit_hold_limits
 from chipqa.training.wafer.learning import Learnt, learn
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses, Rejects
-from chipqa.training.wafer.measuring import Measured, measure
+from chipqa.training.wafer.measuring import measure
+from chipqa.wafer.chip_step import ChipStep
 from chipqa.wafer.departures import FEWEST_DIES
 from chipqa.wafer.groups import Group, groups_of
-from chipqa.wafer.holds import ChipStep, HoldLimits
 from chipqa.wafer.screening import as_tested
 from chipqa.wafer.step import RULE_OF, Rule, WaferStep, by_plain_dpat
 
@@ -65,28 +66,24 @@ def taken_as_good(chips: Chips, options: Options) -> Chips:
 
 def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progress) -> WaferFit:
     """From all the chips that were read, unmeasured and unlabelled ones too."""
-    if unknown := [test for test in options.pat_tests if test not in model.positions]:
-        raise InputError(f"{parameter('pat_tests')} names {listed(unknown)}")
     if options.screen == 0 and chips.later is None:
         raise InputError(
             f"{parameter('screen', '0')} asks only for the regression on wafers, which learns from "
             f"later verdicts; give {parameter('labels', 'FILE')}, or a share such as 0.005"
         )
     chips = as_tested(chips)
-    chip_step, groups = (
-        ChipStep.of(model, chips, decide_chips(model, chips)),
-        list(groups_of(chips)),
-    )
-    named = options.pat_tests or model.tests
-    dpat_tests = np.flatnonzero(np.isin(model.tests, named) & (options.dpat is not None))
+    chip_step = ChipStep.of(model, chips, decide_chips(model, chips))
+    groups = list(groups_of(chips))
+    named = part_average_tests(chips.tests, options.pat_tests)
+    dpat_tests = np.flatnonzero(named & (options.dpat is not None))
     step = WaferStep(None, options.dpat, dpat_tests, None, _geometry(groups))
     fit = WaferFit(step, np.zeros(len(chips), np.bool_))
-    if options.screen is not None or options.dpat is not None:
+    if options.screens_wafers:
         fit = _with_screens(fit, model, chips, chip_step, groups, options, progress)
     # A wafer that stays near the budget is not held, however little training lost.
     loss = max(fit.losses.total.value, (options.screen or 0) / 2) if fit.losses else None
     holds = fit_hold_limits(model, chips, chip_step, groups, loss)
-    facts = [*fit.facts, *_hold_facts(holds, groups)]
+    facts = [*fit.facts, *hold_facts(holds, groups)]
     return replace(fit, step=replace(fit.step, holds=holds), facts=facts)
 
 
@@ -135,8 +132,10 @@ def _with_screens(
         fit.rejected[rows[each.dies]] = True
     losses = Losses.of(chips, measured, found, options.screen or 0)
     step = replace(step, screens=screens if screens.cuts or screens.regression else None)
-    facts = list(_facts(losses, options, measured, learnt, model))
-    return WaferFit(step, fit.rejected, losses, facts, list(_objections(losses, options, step)))
+    facts = list(screen_facts(losses, options, measured, learnt, model))
+    return WaferFit(
+        step, fit.rejected, losses, facts, list(_objections(losses, options, step, model))
+    )
 
 
 def _by_plain_dpat(
@@ -156,68 +155,13 @@ def _geometry(groups: Sequence[Group]) -> Geometry:
     return stated.pop() if len(stated) == 1 else Geometry()
 
 
-def _facts(
-    losses: Losses, options: Options, measured: Measured, learnt: Learnt, model: Model
-) -> Iterator[tuple[str, str]]:
-    if PLAIN in losses.parts:
-        text = f"at {options.dpat:g} sigma on each wafer, outside any budget"
-        yield "Dynamic PAT", f"{text}, {losses.of_part(PLAIN)}"
-    if BUDGETED in losses.parts and options.screen:
-        text = f"with a budget of {percent(options.screen)}, on {losses.method} it "
-        text += f"{losses.of_part(BUDGETED)}.{losses.caveat}"
-        if losses.good * options.screen < 3:
-            text += f" {losses.good:,} dies are too few to show that so small a budget holds."
-        if not measured.has_places:
-            text += " With no places, no chip is compared with neighbours."
-        yield "Screen", text
-    if learnt.regression:
-        text = f"a regression on {listed(_feature_names(measured, model, learnt), 5)}"
-        yield "From wafers", f"{text}. On {losses.method} it {losses.of_part(LEARNT)}"
-    elif learnt.why_not:
-        yield "From wafers", f"no regression, as {learnt.why_not}"
-    if losses.bad and losses.parts:
-        failures = counted(losses.bad, "chip")
-        yield (
-            "Wafer step",
-            f"by itself stops {losses.stopped:,} of the {failures} that failed later",
-        )
-
-
-def _feature_names(measured: Measured, model: Model, learnt: Learnt) -> list[str]:
-    """In the order of `features`."""
-    against = {"wafer": "its wafer", "neighbours": "its neighbours", "others": "the other tests"}
-    names = [
-        f"{model.tests[test]} against {against[name]}"
-        for name in RULE_OF
-        if name in against
-        for test in measured.screens.tests_of(name)
-    ]
-    names += ["all tests together", "failures next to the die", "failures two dies away"]
-    names += [
-        f"the worst test against {what}"
-        for what in (*against.values(), "wafer, neighbours or other tests")
-    ]
-    return [names[int(name)] for name in (learnt.regression.tests if learnt.regression else ())]
-
-
-def _objections(losses: Losses, options: Options, step: WaferStep) -> Iterator[str]:
+def _objections(losses: Losses, options: Options, step: WaferStep, model: Model) -> Iterator[str]:
     if options.screen and step.screens is None:
         yield f"no test varies within a wafer or lot, so {parameter('screen')} has nothing to judge"
+    elif not (step.reads_scores or model.fitted or options.pat or limited(model.limits).any()):
+        yield f"it has no limits and learnt nothing; try {parameter('screen', '0.005')}"
     if losses.total.value > _MOST_LOSS:
         yield (
             f"its wafer step rejects {percent(losses.total.value)} of the good dies, so it would "
             f"stop the line; lower the threshold, or widen {parameter('dpat')}"
-        )
-
-
-def _hold_facts(holds: HoldLimits, groups: Sequence[Group]) -> Iterator[tuple[str, str]]:
-    if wafers := [len(group) for group in groups if group.wafer]:
-        dies = int(np.median(wafers))
-        least = percent(1 - holds.wafers.most_rejects(dies) / dies)
-        yield (
-            "Holds",
-            (
-                f"below a yield of {least} on a wafer of {dies:,} dies, or for an unusual bin, "
-                f"test or program; from {counted(len(wafers), 'wafer')}"
-            ),
         )

@@ -9,9 +9,10 @@ from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Datalog
 from chipqa.model.decision import Model
+from chipqa.wafer.chip_step import ChipStep, Tally
 from chipqa.wafer.departures import IQR_PER_SIGMA
 from chipqa.wafer.groups import Group
-from chipqa.wafer.holds import RARE, ChipStep, HoldLimits, Program, Rate, Rates, Tally, changes_in
+from chipqa.wafer.holds import RARE, HoldLimits, Program, Rate, Rates, changes_in
 
 FEWEST_LOTS = 6  # as AEC-Q002 asks
 _EXCURSION_SIGMAS, _EXCURSION_SHARE = 8, 0.1  # beyond the median by both, a wafer sets no limit

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from chipqa.core.chips import Chips
 from chipqa.training.evaluation import Folds, deal_folds
 from chipqa.training.selection import Progress
 from chipqa.training.wafer.scales import fit_basis, fit_scales, floors, tail_lengths
+from chipqa.wafer.chip_step import ChipStep
 from chipqa.wafer.departures import Departure, Departures, unexplained
 from chipqa.wafer.groups import Group
-from chipqa.wafer.holds import ChipStep
 from chipqa.wafer.step import RULE_OF, Measure, Screens, Sigmas, departures_of
 
 _SAMPLE_SCORES, _FEWEST_SAMPLED = 2_000_000, 12  # and groups, for the scales and correlations
@@ -46,10 +47,7 @@ def measure(
     sample = [groups[at] for at in np.random.default_rng(0).permutation(len(groups))[:count]]
     scales, steps = fit_scales(sample, chips.scores, judged, tests)
 
-    def dies_of(group: Group) -> Departures:
-        own = group.rows
-        return Departures(group, scales, chips.scores[own], judged[own], chip_step.failed[own])
-
+    dies_of = partial(chip_step.departures, scales=scales, scores=chips.scores)
     sampled = {group: dies_of(group) for group in sample}
     offsets = np.hstack([dies.joint_offsets for dies in sampled.values()])
     in_sample = np.concatenate([group.rows for group in sample])
@@ -58,7 +56,7 @@ def measure(
 
     def unseen(dies: Departures) -> dict[Measure, Departure]:
         offsets, own = dies.joint_offsets, fold_of[dies.group.rows]
-        left = np.empty((len(offsets) + 1, len(own)))
+        left = np.empty((len(offsets) + 1, len(own)), offsets.dtype)
         for fold in np.unique(own):
             left[:, own == fold] = unexplained(offsets[:, own == fold], bases[fold])
         return departures_of(dies, left)
@@ -67,7 +65,7 @@ def measure(
     resolutions: dict[Measure, Floats] = {
         "wafer": steps,
         "neighbours": steps,
-        "others": (steps / scales.units)[scales.joint],
+        "others": steps[scales.joint],
         "distance": np.zeros(1),
     }
     least: dict[Measure, Floats] = {"failures": np.ones(2)}
@@ -84,7 +82,7 @@ def measure(
         own = judged[group.rows]
         departures = known.pop(group) if group in known else unseen(dies_of(group))
         for name, values in screens.sigmas(departures).items():
-            sigmas[name][:, start : start + own.sum()] = values[:, own].clip(-1e30, 1e30)
+            sigmas[name][:, start : start + own.sum()] = values[:, own]
         start += own.sum()
     tails = {name: tail_lengths(each, ~chips.bad[rows]) for name, each in sigmas.items()}
     has_places = not np.isnan(sigmas["neighbours"]).all()

@@ -6,13 +6,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.training.inputs import REQUIRED_SHARE
-from chipqa.wafer.departures import (
-    Departure,
-    Scales,
-    from_wafer,
-    quartiles,
-    readings_of,
-)
+from chipqa.wafer.departures import Departure, Scales, from_wafer, quartiles, readings_of
 from chipqa.wafer.groups import Group
 
 # A wafer's sigma is taken as at least these shares of:
@@ -32,7 +26,7 @@ _OWN_WAY = 0.25  # of leverage, beyond the usual: as with four dies or fewer in 
 def fit_scales(
     groups: Sequence[Group], scores: Floats, judged: Flags, tests: int
 ) -> tuple[Scales, Floats]:
-    """For the tests that vary within a wafer; and each one's resolution."""
+    """For the tests that vary within a wafer; and each one's resolution, in its usual sigmas."""
     every = np.arange(tests)
     raw = [readings_of(scores[group.rows], every, judged[group.rows]) for group in groups]
     pooled = np.hstack(raw)
@@ -49,16 +43,13 @@ def fit_scales(
     units = np.where(
         is_skewed, *(np.maximum(_usual(each), floors(each, steps)) for each in (logged, plain))
     )
-    varies = np.any([(np.abs(each.offsets) > 0).any(axis=1) for each in plain], axis=0) & (
-        units > 0
-    )
-    measured = np.count_nonzero(~np.isnan(pooled), axis=1)
-    joint = varies & (
-        measured >= REQUIRED_SHARE * sum(judged[group.rows].sum() for group in groups)
-    )
+    varies = np.any([(np.abs(each.offsets) > 0).any(axis=1) for each in plain], axis=0)
+    varies &= units > 0
+    dies = sum(judged[group.rows].sum() for group in groups)
+    joint = varies & (np.count_nonzero(~np.isnan(pooled), axis=1) >= REQUIRED_SHARE * dies)
     joint &= joint.sum() > 1
     scales = Scales(every[varies], (knees * is_skewed)[varies], units[varies], joint[varies])
-    return scales, steps[varies]
+    return scales, steps[varies] / units[varies]
 
 
 def floors(departures: Sequence[Departure], steps: Floats) -> Floats:
@@ -124,7 +115,7 @@ def fit_basis(offsets: Floats) -> Floats:
     A way in which many good dies stray is learnt as usual. A die that strays in a way of its own
     is left out, or it would hide its like.
     """
-    offsets = offsets[:, ~np.isnan(offsets).any(axis=0)]
+    offsets = offsets[:, ~np.isnan(offsets).any(axis=0)].astype(np.float64)
     if not offsets.any():
         return np.zeros((len(offsets), 0))
     count = int(np.clip(_BASIS_SCORES // len(offsets), *_BASIS_DIES))

@@ -1,0 +1,78 @@
+"""The chip step's results, as the wafer step and the holds need them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import NamedTuple, Self
+
+from chipqa.core.arrays import Flags, Floats
+from chipqa.core.chips import Chips
+from chipqa.core.identity import Coded
+from chipqa.core.verdicts import bin_name
+from chipqa.model.datalogs import tester_verdicts
+from chipqa.model.decision import Decisions, Model, Reason
+from chipqa.wafer.departures import Departures, Scales
+from chipqa.wafer.groups import Group
+
+
+class Tally(NamedTuple):
+    """Counts of a wafer's or a lot's dies. The unjudged are in no other count."""
+
+    dies: int
+    rejects: int
+    bins: Counter[str]  # of the dies that the tester failed
+    measured: int
+    tests: Counter[str]  # by the first that a die failed
+    judged: int  # accepted on their scores
+    screened: int  # rejected by the wafer step
+    unjudged: int  # passed by the tester, and rejected for want of a score
+
+    @classmethod
+    def total(cls, tallies: Iterable[Self]) -> Self:
+        return cls(*(reduce(add, counts) for counts in zip(*tallies, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class ChipStep:
+    """What the chip step and the tester made of each chip."""
+
+    measured: Flags
+    judged: Flags  # accepted on their scores
+    unjudged: Flags  # passed by the tester, and rejected for want of a score
+    failed: Flags  # the other rejects
+    tester_failed: Flags
+    bins: Coded
+    failed_tests: Coded
+
+    @classmethod
+    def of(cls, model: Model, chips: Chips, decisions: Decisions) -> Self:
+        tester, accepted = tester_verdicts(model, chips), decisions.accepted
+        measured = chips.measured
+        unjudged = (decisions.reasons == Reason.no_measurement) & tester.good
+        tests = Coded([test.name for test in chips.tests], decisions.failed_tests)
+        flags = accepted & measured, unjudged, ~(accepted | unjudged), tester.bad & ~accepted
+        return cls(measured, *flags, chips.bins.map(bin_name), tests)
+
+    def departures(self, group: Group, scales: Scales, scores: Floats) -> Departures:
+        rows = group.rows
+        return Departures(group, scales, scores[rows], self.judged[rows], self.failed[rows])
+
+    def tally(self, group: Group, screened: int = 0) -> Tally:
+        rows = group.rows
+        failed, counted = rows[self.failed[rows]], rows[~self.unjudged[rows]]
+        return Tally(
+            len(counted),
+            len(failed),
+            _counts(self.bins.take(failed[self.tester_failed[failed]])),
+            int(self.measured[counted].sum()),
+            _counts(self.failed_tests.take(failed)),
+            int(self.judged[rows].sum()),
+            screened,
+            len(rows) - len(counted),
+        )
+
+
+def _counts(cells: Coded) -> Counter[str]:
+    return Counter(map(cells.values.__getitem__, cells.codes[cells.given].tolist()))

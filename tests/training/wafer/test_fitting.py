@@ -1,0 +1,156 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import chipqa
+from chipqa.core.errors import InputError
+from chipqa.core.specs import TestSpec
+from chipqa.core.verdicts import Verdicts
+from chipqa.training.report.screen import screen_sections
+from chipqa.training.simulation import lot_with_defects, training_chips
+from chipqa.wafer.explanation import why
+from tests.wafer.wafers import screened, trained, wafers, with_fields
+
+PAST, FRESH = tuple("PQRSTU"), tuple("ABCDEFGHIJ")
+
+
+def loss(chips, model):
+    return screened(chips, model).rules.given.sum() / chips.good.sum()
+
+
+def widened(chips, noise):
+    more = [TestSpec(f"t{n}", None, -1e9, 1e9) for n in range(noise.shape[1])]
+    return replace(chips, tests=[*chips.tests, *more], scores=np.hstack([chips.scores, noise]))
+
+
+def awkward(lots, seed):
+    """With long tails, coarse steps, a constant, a floor, and a test that few dies have."""
+    chips, random = wafers(lots, 3, seed=seed), np.random.default_rng(seed)
+    normal = random.normal(size=(4, len(chips)))
+    sampled = np.where(random.random(len(chips)) < 0.2, normal[3], np.nan)
+    odd = [normal[0].round(), (0.2 * normal[1]).round(), (normal[2] - 1).clip(0), sampled]
+    tails = random.standard_t(3, (len(chips), 4))
+    return widened(chips, np.column_stack([tails, *odd, np.full(len(chips), 7.0)]))
+
+
+def test_a_budget_is_a_ceiling():
+    assert loss(wafers(FRESH, 3), trained(screen=0.005)) < 0.0025
+    assert loss(wafers(FRESH, 3), trained(screen=0.1)) < 0.005
+
+
+@pytest.mark.parametrize("budget", [0.002, 0.01])
+def test_the_stated_loss_comes_true_on_awkward_tests(budget):
+    model, fresh = chipqa.train(awkward(PAST, 1), screen=budget), awkward(FRESH, 2)
+    stated = model._run.wafer.losses.total
+    assert stated.value <= budget
+    assert stated.value / 2 < loss(fresh, model) < 1.25 * budget  # chance, on 10,000 dies
+    dies = np.flatnonzero(fresh.good)[::200]
+    fresh.scores[dies, 4] += 8  # and the long tails have not blinded the other tests
+    assert screened(fresh, model).rules.given[dies].mean() > 0.9
+
+
+def test_more_tests_than_dies():
+    def wide(lots, seed):
+        chips, random = wafers(lots, radius=6, seed=seed), np.random.default_rng(seed)
+        loadings = np.random.default_rng(0).normal(size=(5, 450))
+        shared = 3 * random.normal(size=(len(chips), 5)) @ loadings
+        return widened(chips, shared + random.normal(size=shared.shape))
+
+    model, fresh = chipqa.train(wide("PQR", 1), screen=0.02), wide(FRESH, 2)
+    assert loss(fresh, model) < 0.025
+    dies = np.flatnonzero(fresh.good)[::60]
+    fresh.scores[dies, 50] += 10  # under two sigma of that test alone
+    assert screened(fresh, model).rules.given[dies].mean() > 0.8
+
+
+def test_outliers_in_training_do_not_hide_their_like():
+    def lots(first, rate):
+        made = [lot_with_defects(number, 3, rate) for number in range(first, first + 6)]
+        chips = training_chips([lot for lot, _ in made])
+        return replace(chips, later=None), np.concatenate([defects for _, defects in made])
+
+    model, (fresh, defects) = chipqa.train(lots(0, 0.0005)[0], screen=0.005), lots(10, 0.003)
+    rejected = screened(fresh, model).rules.given
+    assert min(rejected[defects == kind].mean() for kind in range(3)) > 0.85
+
+
+def test_a_lot_unlike_all_others_is_named_and_blinds_no_other_test():
+    past = wafers(PAST, 3)
+    past.scores[: len(past) // 6 : 12, 4] += 40
+    model = chipqa.train(past, screen=0.005)
+    losses = model._run.wafer.losses
+    assert losses.total.value < 0.005 < 0.03 < losses.excursion
+    assert "unlike all others" in repr(model)
+    fresh = wafers(FRESH, failing=0)
+    fresh.scores[::100, 2] *= 30
+    assert screened(fresh, model).rules.given[::100].all()
+
+
+def with_returns(chips, dies):
+    bad = chips.bad.copy()
+    bad[dies] = True
+    return replace(chips, later=Verdicts(~bad, bad, "returned", "no"))
+
+
+@pytest.mark.slow
+def test_the_regression_learns_what_no_rule_sees():
+    def marked(lots, seed, every):
+        """Two tests up together, each by less than any cut."""
+        chips = wafers(lots, 3, seed=seed, failing=0)
+        chips.scores[::every, 3] += 3.5
+        chips.scores[::every, 4] += 3.5
+        return with_returns(chips, slice(None, None, every))
+
+    model = chipqa.train(marked("PQR", 1, 127), screen=0, escape_cost=10)
+    fresh = marked(FRESH, 2, 101)
+    screening = screened(replace(fresh, later=None), model)
+    stopped = screening.rules.given
+    assert set(screening.rules.tolist()) == {None, "regression"}
+    assert stopped[fresh.bad & screening.chip_step.judged].mean() > 0.8
+    assert stopped[fresh.good].mean() < 0.01
+    die = int(screening.rules.given.argmax())
+    assert screening.decisions.probabilities[die] == why(screening, die).distance < 10 / 11
+
+
+def test_a_regression_with_no_skill_is_dropped():
+    model = chipqa.train(with_returns(wafers("PQR"), slice(5, None, 130)), screen=0)
+    assert model.artifact.wafer_step.screens is None
+    assert "no regression, as it shows no skill" in repr(model)
+
+
+@pytest.mark.parametrize(
+    ("chips", "options", "message"),
+    [
+        (wafers(), {"screen": 0}, "learns from later verdicts"),
+        (wafers(count=9, radius=2), {"screen": 0.01}, "no wafer or lot has 30 good chips"),
+        (wafers(), {"dpat": 6, "pat_tests": ["leek"]}, "leek"),
+    ],
+)
+def test_refusals(chips, options, message):
+    with pytest.raises(InputError, match=message):
+        chipqa.train(chips, **options)
+
+
+def test_packaged_parts_with_no_lot():
+    chips = with_fields(wafers(radius=18), lot=None, wafer=None, x=None, y=None)
+    model = chipqa.train(chips, screen=0.01)
+    assert set(model.artifact.wafer_step.screens.cuts) == {"wafer", "others", "distance"}
+    assert model._run.wafer.losses.method == "held-out chips"
+
+
+def test_the_report_gives_the_loss_by_rule_and_test():
+    page = "".join(screen_sections(trained(screen=0.2, dpat=3)._run))
+    assert "<td>dpat</td><td>leak</td><td>outside the budget, at 3 sigma</td>" in page
+    assert "<td>leak</td><td>logarithmic</td>" in page
+    assert not list(screen_sections(trained()._run))
+
+
+def test_both_real_returns_are_stopped(public_data):
+    chips = chipqa.read(public_data / "htp.csv.gz")
+    model = chipqa.train(chips, screen=0.01)
+    rows = model.screen(chips).to_pylist()
+    rejected = {row["chip_id"] for row in rows if row["decision"] == "reject"}
+    assert {"581", "619"} <= rejected
+    assert len(rejected) <= 9
+    assert model.objection is None
