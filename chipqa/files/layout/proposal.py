@@ -20,7 +20,6 @@ from chipqa.files.layout.row_kinds import (
     at,
     filled_width,
     has_number,
-    is_quantity,
     known_names,
     magnitude,
     majority,
@@ -139,8 +138,9 @@ def _without(lines: Sequence[Line], places: Mapping[str, Sequence[Line]]) -> lis
 
 def _first_sure_chip(head: Sequence[Line], lowest: int) -> int:
     """No later row can be the header. A lone row of a preamble may look like a chip."""
+    wide = (n for n, line in enumerate(head) if filled_width(line.cells) >= line.sample.width)
     lone = len(head)
-    for n in (n for n in range(lowest, len(head)) if head[n].fits):
+    for n in (n for n in range(max(lowest, next(wide)), len(head)) if head[n].fits):
         if all(below.kind == "chip" and has_number(below.cells) for below in head[n + 1 : n + 2]):
             return n
         lone = min(lone, n)
@@ -152,7 +152,8 @@ def _first_of_headerless(lines: Sequence[Line]) -> int:
     for n, line in enumerate(lines):
         filled = list(filter(None, line.cells))
         is_wide = len(filled) > 1 and filled_width(line.cells) >= line.sample.width
-        if is_wide or is_number(line.cells[0]) or all(map(is_missing, filled)):
+        has_scores = len(line.cells) >= line.sample.width and most(map(is_number, line.tests))
+        if is_wide or has_scores or is_number(line.cells[0]) or all(map(is_missing, filled)):
             return n
     return len(lines)
 
@@ -179,9 +180,10 @@ def _names(lines: Sequence[Line]) -> list[Line]:
     A header follows a preamble's own small tables, but a row of names comes before the conditions.
     """
     lines = [line for line in lines if most(line.tests) and not _has_settings(line)]
-    plain = [line for line in lines if _is_plain(line)]
+    wide = [line for line in lines if _is_wide(line)]
+    plain = [line for line in wide if _is_plain(line)]
     numbered = [line for line in plain if most(map(_NUMBER.fullmatch, line.tests))]
-    worded = [line for line in plain if most(map(is_word, line.tests)) and _words(line) > 1]
+    worded = [line for line in plain if _is_worded(line)]
     last_first = reversed if lines and lines[0].sample.numeric else iter
     found = chain(
         (line for line in last_first(plain) if _is_header(line)),
@@ -189,23 +191,42 @@ def _names(lines: Sequence[Line]) -> list[Line]:
         (x for x in last_first(worded) if x.kind != "names" and all(x.at(x.sample.used))),
         sorted(worded, key=lambda line: (line in numbered, line.tests.count(""))),
         (line for line in numbered if line.marker is not None),
-        (line for line in lines if _words(line) >= len(line.sample.used)),  # such as `unit,a,pass`
+        (line for line in wide if _is_odd_header(line)),
+        (x for x in last_first(lines) if _is_plain(x) and _is_worded(x)),  # too short: an error
     )
     best = next(found, None)
     return [line for line in lines if best and line.cells == best.cells][:1]
 
 
+def _is_wide(line: Line) -> bool:
+    """As wide as the chips or, where it leaves the start to another row, as their tests."""
+    is_partial = line.marker is not None or not line.cells[0]
+    return filled_width(line.cells) >= (
+        line.sample.tests[-1] + 1 if is_partial else line.sample.width
+    )
+
+
+def _is_worded(line: Line) -> bool:
+    over = line.tests, line.at(line.sample.numeric)
+    return any(most(map(is_word, cells)) for cells in over) and _is_varied(line)
+
+
 def _is_header(line: Line) -> bool:
     """Whether it has such a name as `Bin`, and names the tests too, if only by numbers."""
     is_whole = [at(line.unmarked, n) for n in line.sample.used].count("") < 2
-    return is_whole and line.has_names and filled_width(line.cells) > line.sample.tests[-1]
+    return is_whole and line.has_names
+
+
+def _is_odd_header(line: Line) -> bool:
+    """Columns may have such names as `Unit`, `V` and `pass`, if no better header is about."""
+    is_varied = _is_varied(line, max(2, len(line.sample.used) - 1))
+    return line.has_names or (_is_worded(line) and is_varied and not has_number(line.cells))
 
 
 def _is_plain(line: Line) -> bool:
     """Whether it is neither a chip, nor a row of units, limits or conditions."""
-    has_units = most(is_unit(cell) or is_quantity(cell) for cell in line.tests)
     describes = line.marker is not None and line.kind not in ("names", "numbers")
-    return not (has_units or describes or line.is_judged)
+    return not (line.has_units or describes or (line.is_judged and not line.has_names))
 
 
 def _has_settings(line: Line) -> bool:
@@ -213,9 +234,9 @@ def _has_settings(line: Line) -> bool:
     return any(settings) and not all(map(is_word, line.at(line.sample.used)))
 
 
-def _words(line: Line) -> int:
-    """How many different ones it has."""
-    return len(set(filter(is_word, line.cells)))
+def _is_varied(line: Line, words: int = 2) -> bool:
+    """Whether it has so many different words, as `open,open,0` has not."""
+    return len(set(filter(is_word, line.cells))) >= min(words, len(line.sample.used))
 
 
 def _id_names(lines: Sequence[Line], of_tests: Sequence[Line]) -> list[Line]:

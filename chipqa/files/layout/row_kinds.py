@@ -74,9 +74,9 @@ class Sample:
 
     def __init__(self, head: Sequence[Row], lowest: int) -> None:
         """No chip is above the position `lowest`."""
-        self.marker_column = _marker_column(r.cells for r in head if not r.cells[0].isdigit())
+        self.marker_column, marked = _markers([row.cells for row in head])
         rows = [row.cells for row in head[lowest:] or head[-1:]]
-        self.rows = _likely_chips(rows, self.marker_column)
+        self.rows = _likely_chips(rows, marked)
         columns = list(zip(*self.rows, strict=True))
         self.length, self.width = len(columns), max(map(filled_width, self.rows))
         self.used = [n for n, cells in enumerate(columns) if any(cells)]
@@ -92,9 +92,6 @@ class Sample:
         self.first = first = self.used[0]
         # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
         self.has_ids = first not in self.fractional and all(map(_DIGIT.search, columns[first]))
-        starts = Counter(row.cells[0] for row in head if row.cells[0][:1].isalpha())
-        # An operator may be called Max.
-        self.common_starts = {cell for cell, n in starts.items() if n > 2 and marker_of(cell)}
 
 
 @dataclass(eq=False)
@@ -138,14 +135,21 @@ class Line:
         if sample.verdicts:
             is_chip = self.is_judged and (self.has_id or not sample.has_ids)
         else:
-            is_chip = not self.has_gaps and (self.has_id or cells[0] in sample.common_starts)
+            is_chip = not self.has_gaps and self.has_id
         if is_chip:
             return None
         columns = [sample.marker_column]
         if sample.verdicts or not self.has_id:
-            columns.append(next((n for n, cell in enumerate(cells) if is_word(cell)), 0))
-        marked = (n for n in columns if marker_of(at(cells, n)))
-        return next((n for n in marked if cells[n] not in sample.texts.get(n, ())), None)
+            columns += [n for n, cell in enumerate(cells) if is_word(cell)][:1]
+        is_full = all(self.at(sample.used)) and not most(map(_is_unit, self.tests), 0.5)
+        for n in columns:
+            if not marker_of(at(cells, n)) or cells[n] in sample.texts.get(n, ()):
+                continue
+            # A test may be called `Range`, and a column of ids `Unit`.
+            is_name = n in sample.fractional or (marker_of(cells[n]) == "units" and is_full)
+            if not is_name or n == sample.marker_column != 0:
+                return n
+        return None
 
     @cached_property
     def side(self) -> int:
@@ -196,8 +200,12 @@ class Line:
         """Whether it has such a word as `Bin` where no chip has, or reads `1000,1010,pass`."""
         texts = self.sample.texts
         own = [cell for n, cell in enumerate(self.unmarked) if cell not in texts.get(n, ())]
-        words = list(filter(is_word, self.cells))
-        return known_names(own) > 0 or (len(words) == 1 and any(map(is_verdict, self.scores)))
+        flags = (n for n in self.sample.numeric[1:] if n not in self.sample.fractional)
+        return known_names(own) > 0 or any(is_verdict(at(self.unmarked, n)) for n in flags)
+
+    @property
+    def has_units(self) -> bool:
+        return most(is_unit(cell) or is_quantity(cell) for cell in self.tests)
 
     @property
     def is_judged(self) -> bool:
@@ -272,26 +280,32 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
     return numbers > 0 and (2 * numbers >= len(cells) or numbers >= sum(others))
 
 
-def _marker_column(rows: Iterable[Sequence[str]]) -> int:
-    """Where markers of most kinds stand. A lone one with no values may be a column's name."""
+def _markers(rows: Sequence[list[str]]) -> tuple[int, list[list[str]]]:
+    """The column that has markers of most kinds; and the rows that are marked, or summaries.
+
+    A lone marker with no values may be a column's name, and a frequent one an operator called Max.
+    """
+    rows = [cells for cells in rows if not cells[0].isdigit()]
+    counts = Counter((n, c) for cells in rows for n, c in enumerate(cells) if c[:1].isalpha())
     kinds: dict[int, set[str]] = defaultdict(set)
     for cells in rows:
         for n, cell in enumerate(cells):
-            if cell[:1].isalpha() and (kind := marker_of(cell)):
+            if 0 < counts[n, cell] < 3 and (kind := marker_of(cell)):
                 values = (is_unit(c) or isfinite(magnitude(c)) for c in cells[n + 1 :] if c)
                 has_values = kind in ("low", "high", "units") and most(values)
                 kinds[n] |= {kind, "values"} if has_values else {kind}
-    column = max(kinds, key=lambda n: (len(kinds[n]), n), default=0)
-    return column if len(kinds[column]) > 1 else 0
+    shared = (n for n in kinds if len(kinds[n]) > 1)
+    column = max(shared, key=lambda n: (len(kinds[n]), n), default=0)
+
+    def is_marked(cells: list[str]) -> bool:
+        first = next(n for n, cell in enumerate(cells) if cell)
+        words = [at(cells, n) for n in (first, column) if 0 < counts[n, at(cells, n)] < 3]
+        return any(map(marker_of, words)) or (counts[first, cells[first]] < 3 and is_summary(cells))
+
+    return column, list(filter(is_marked, rows))
 
 
-def _is_marked(cells: Sequence[str], column: int) -> bool:
-    if (first := next(filter(None, cells)))[0].isdigit():
-        return False
-    return bool(marker_of(first) or marker_of(at(cells, column)) or is_summary(cells))
-
-
-def _likely_chips(rows: Sequence[list[str]], marker_column: int) -> list[list[str]]:
+def _likely_chips(rows: Sequence[list[str]], marked: Sequence[list[str]]) -> list[list[str]]:
     """The rows with numbers that stand farthest from any preamble, and are of one length."""
     found: list[list[str]] = []
     widest = 0
@@ -303,7 +317,7 @@ def _likely_chips(rows: Sequence[list[str]], marker_column: int) -> list[list[st
         widest = max(widest, filled_width(cells))
 
     last = found[len(found) // 2 :][-4 * _SAMPLE_CHIPS :]
-    unmarked = ([c for c in some if not _is_marked(c, marker_column)] for some in (last, found))
+    unmarked = ([c for c in some if c not in marked] for some in (last, found))
     chips = next(filter(None, unmarked), last or [rows[-1]])[-_SAMPLE_CHIPS:]
     with_ids = [cells for cells in chips if _DIGIT.search(cells[0])]
     ends_with_id = with_ids[-1:] == chips[-1:] and filled_width(chips[-1]) == widest

@@ -109,6 +109,10 @@ def test_nanoamperes_are_not_a_missing_unit(tmp_path):
         ),
         ("# vref idd pass\n" + lines("{vref} {idd} {good}"), ["vref", "idd"]),
         (HEADER + BODY.replace("\n41,", "\n" + HEADER + "41,"), ["vref", "idd"]),
+        ("Lot,L1,\nRange,1010,pass\n" + lines("{vref},{idd},{result}"), ["Range", "1010"]),
+        ("Lot,L1\nms,V,result\n" + lines("{vref},{idd},{result}"), ["ms", "V"]),
+        ("Yield,97.5,,\nFail,0,,\nName,y,a,b\n" + lines("x,{good},{vref},{idd}"), ["a", "b"]),
+        ("corner,a,b,ok\n" + lines("Max,{vref},{idd},{good}").replace("Max", "Min", 9), ["a", "b"]),
         (BODY, ["test1", "test2"]),
         ("Lot 4471\n" + BODY, ["test1", "test2"]),
         (lines("LOT-A,SN{n},{vref},{idd},{result}"), ["test1", "test2"]),
@@ -116,7 +120,7 @@ def test_nanoamperes_are_not_a_missing_unit(tmp_path):
         (lines("{n},{site},{vref},{idd},{result}"), ["test1", "test2"]),
         (lines("{n},{vref},{idd},{bin},{result}"), ["test1", "test2"]),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_headers_and_their_absence(tmp_path, text, tests):
     chips = read(tmp_path, text)
