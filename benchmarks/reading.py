@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -18,12 +19,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import stdf_convert
 
-from chipqa.files.reading import read_to_train
+from chipqa.files.options import Expected
+from chipqa.files.reading import read_records, read_to_train
 
 READERS = {
     "chipqa": lambda path: read_to_train([path]),
     "pandas": pd.read_csv,
     "stdf-convert": stdf_convert.tables,
+    "stdf-convert, in batches": lambda path: sum(1 for _ in stdf_convert.batches(path)),
 }
 LOW, HIGH = -0.5, 6.5  # 3.5 sigma, so that one chip in eleven fails one of 200 tests
 
@@ -86,6 +89,7 @@ CASES = {
     "STDF, limits in the first part": (write_stdf, False, False, "stdf-convert", 100_000, 200),
     "STDF, limits in every part": (write_stdf, True, True, "stdf-convert", 100_000, 200),
 }
+LARGEST = (write_stdf, True, True, "stdf-convert, in batches", 573_000, 200)  # just under 4 GiB
 
 
 def kibibytes(field):
@@ -123,11 +127,27 @@ def compare(folder, case, runs):
     ]
 
 
-def main(runs, only):
+def lot(runs, wafers=25, dies=2_000, tests=200):
+    """As `chipqa ingest` reads a lot: one file at a time, for a model, in one process."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_stdf(path := Path(folder, "wafer"), dies, tests, repeat_limits=True)
+        expected = Expected(read_to_train(path).tests, [])
+        times = []
+        for read in (lambda: read_records(path, expected), lambda: stdf_convert.tables(path)):
+            clocks = time.perf_counter, time.process_time
+            times.append([min(repeat(read, timer=c, repeat=runs, number=wafers)) for c in clocks])
+    (ours, our_cpu), (theirs, their_cpu) = times
+    print(
+        f"| A lot of {wafers} STDF files, each {dies:,} chips by {tests} tests | stdf-convert "
+        f"| {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {our_cpu / their_cpu:.2f} | | |"
+    )
+
+
+def main(runs, only, largest):
     print("| File | Peer | chipqa, s | Peer, s | Ratio | CPU ratio | chipqa, MiB | Peer, MiB |")
     print("| --- | --- |" + " ---: |" * 6)
     growth = []
-    for title, case in CASES.items():
+    for title, case in ({"STDF of 4 GiB": LARGEST} if largest else CASES).items():
         if only not in title:
             continue
         with tempfile.TemporaryDirectory() as folder:
@@ -140,6 +160,8 @@ def main(runs, only):
         )
         times, memory = (ours[name] / tenth[name] for name in ("seconds", "mib"))
         growth.append(f"| {title} | {times:.1f} | {memory:.1f} |")
+    if only in "STDF lot" and not largest:
+        lot(runs)
     print("\n| Ten times the chips | Times the time | Times the memory |\n| --- | ---: | ---: |")
     print("\n".join(growth))
 
@@ -148,10 +170,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default="", help="the files whose title holds this text")
+    parser.add_argument("--largest", action="store_true", help="only a file of 4 GiB")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
         reader, *paths = arguments.one
         print(json.dumps(measure_here(reader, *map(Path, paths))))
     else:
-        main(arguments.runs, arguments.only)
+        main(arguments.runs, arguments.only, arguments.largest)

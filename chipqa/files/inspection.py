@@ -17,12 +17,12 @@ from chipqa.core.text import printable
 from chipqa.core.verdicts import Verdicts, names_a_bin
 from chipqa.files.columns import EMPTY, Label, Roles, find_label, identity_columns, match_columns
 from chipqa.files.datasets import training_set
-from chipqa.files.formats import Pages, Row, Text
+from chipqa.files.formats import Pages, Text
 from chipqa.files.layout import Layout, TableReader, as_stated, main_reader, page_readers
 from chipqa.files.numbers import numbers
 from chipqa.files.options import ReadOptions
 from chipqa.files.sources import first_pages, read_tables
-from chipqa.files.table import SEE_INSPECT, Column, Table
+from chipqa.files.table import SEE_INSPECT, Column, Row, Table
 
 _CHIPS, _ROWS, _COLUMNS, _WIDTH = 5, 20, 12, 100  # the most that are shown
 _PLACES = {

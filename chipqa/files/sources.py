@@ -12,10 +12,10 @@ from chipqa.core.chips import SourceFile
 from chipqa.core.errors import InputError
 from chipqa.core.text import printable
 from chipqa.files import formats, size_limits
-from chipqa.files.formats import Pages, Row, StdfFile, Text
+from chipqa.files.formats import Pages, StdfFile, Text
 from chipqa.files.layout import Layout, as_stated, page_tables
 from chipqa.files.options import Source
-from chipqa.files.table import Table
+from chipqa.files.table import Row, Table
 
 _UNSTATED = Layout()
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"

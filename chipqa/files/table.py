@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,22 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.files.names import key
 
 SEE_INSPECT = ". `chipqa inspect FILE` shows how a file is read"
+
+
+class Row(NamedTuple):
+    """Of a text file or a sheet, before anyone knows which rows are chips."""
+
+    line: int
+    cells: list[str]  # stripped, and not all empty
+
+
+@dataclass(frozen=True)
+class Body:
+    """A run of rows, by column. An empty cell is null, or NaN in a column of numbers."""
+
+    columns: list[pa.ChunkedArray]
+    lines: range | NDArray[np.int64]
+    lengths: dict[int, int]  # by position: how many cells a row had, if fewer than the others
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from chipqa.core.chips import Chips
-from chipqa.core.specs import NO_TEST, TestSpec
+from chipqa.core.specs import NO_TEST, TestSpec, beyond
 from chipqa.core.text import counted, printable
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.model.datalogs import decide_chips, differences, tester_verdicts
@@ -113,10 +113,17 @@ def _comparison(model: Model, chips: Chips, decisions: Decisions) -> Iterator[st
         decide_chips(model, chips, by_scores_alone=True) if has_verdicts else decisions
     ).accepted
     yield f"Against the label {labels.column}, where {labels.accept} means good:"
-    for mistake, wrong, among, fate in (
+    limits = model.limits
+    in_spec = ~beyond(chips.scores[:, : len(model.tests)], limits.low, limits.high).any(axis=1)
+    latent = chips.latent(in_spec)
+    rows = [
         ("escapes", accepted, labels.bad & measured, "bad chips accepted"),
         ("overkill", ~accepted, labels.good & measured, "good chips rejected"),
-    ):
+    ]
+    if latent is not None:  # first, as the tester's own rejects dilute the escapes
+        fate = "chips that the tester passed and that failed later are stopped"
+        rows.insert(0, ("latent", ~accepted, latent & measured, fate))
+    for mistake, wrong, among, fate in rows:
         count, total = (wrong & among).sum(), among.sum()
         share = f" ({count / total:.2%})" if total else ""
         yield f"  {mistake:<9} {count:,} of {total:,} {fate}{share}"

@@ -164,6 +164,7 @@ def test_later_verdicts_are_the_label(score, tmp_path):
     err = score(CHIPS, options=["--labels", str(tmp_path / "returns.csv"), "--unlisted", "good"])[2]
     assert "1 row matched, 0 unmatched, 0 conflicting" in err
     assert "2 of 4 bad chips accepted" in err
+    assert "latent    0 of 1 chips that the tester passed and that failed later are stopped" in err
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.core.text import listed
 from chipqa.files.cells import is_number, label_value
 from chipqa.files.columns.labels import Label
-from chipqa.files.columns.own_output import own_columns
+from chipqa.files.columns.patterns import own_columns
 from chipqa.files.names import Role, key, role_of, speaks_of_failure, speaks_of_success, words
 from chipqa.files.table import Column, Table, layout_error
 

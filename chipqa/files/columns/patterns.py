@@ -1,15 +1,21 @@
 """Patterns in a column's values that no measurement has."""
 
 import numpy as np
+import pyarrow as pa
 
 from chipqa.core.arrays import Floats, Indices
 from chipqa.core.verdicts import Verdicts
+from chipqa.files.names import key
+from chipqa.files.table import Column, Table
+from chipqa.model.decision import DECISIONS, REASONS
 
 SAMPLE_CHIPS = 2_000  # enough to see a pattern
 
 _ENOUGH_CHIPS = 20  # fewer values may rise or differ by chance
 _LARGEST_COUNT = 2.0**64
 _UNIX_TIMES = (1e9, 4.3e9)  # in seconds: from 2001 until 32 bits run out
+_ALWAYS = {"probability", "failed test"}
+_BESIDE_A_DECISION = {"decision", "reason", "threshold", "model", "version", "scores"}
 
 
 def is_whole(values: Floats) -> bool:
@@ -92,3 +98,28 @@ def counts_tests(values: Floats, scores_by_chip: Indices, labels: Verdicts) -> b
     return bool(
         np.mean(usual == np.median(usual)) > 0.9 and np.corrcoef(counts, others)[0, 1] > 0.9
     )
+
+
+def own_columns(table: Table) -> set[Column]:
+    """Those that chipqa itself writes. To learn from them would be to copy an earlier model."""
+    named = [(key(column.name), column) for column in table.columns]
+    first = dict(reversed(named))
+    decided = _holds_only(first.get("reason"), REASONS) or (
+        "probability" in first and _holds_only(first.get("decision"), DECISIONS)
+    )
+    names = _ALWAYS | _BESIDE_A_DECISION if decided else _ALWAYS
+    # A threshold voltage has a unit or limits.
+    return {
+        column
+        for name, column in named
+        if name in names
+        and (column.spec.unit, column.spec.low_limit, column.spec.high_limit) == (None,) * 3
+    }
+
+
+def _holds_only(column: Column | None, words: tuple[str, ...]) -> bool:
+    if column is None:
+        return False
+    cells = column.cells[:SAMPLE_CHIPS].cast(pa.string()).unique().drop_null().to_pylist()
+    values = {cell.strip().lower() for cell in cells} - {""}
+    return bool(values) and values <= set(words)

@@ -12,8 +12,7 @@ from chipqa.core.specs import OPEN, Bounds, beyond
 from chipqa.core.verdicts import Verdicts
 from chipqa.files.columns import patterns, specs
 from chipqa.files.columns.matching import MatchedColumn
-from chipqa.files.columns.own_output import own_columns
-from chipqa.files.columns.patterns import SAMPLE_CHIPS
+from chipqa.files.columns.patterns import SAMPLE_CHIPS, own_columns
 from chipqa.files.names import Role, identity_field, key, role_of, speaks_of_failure, words
 from chipqa.files.numbers import holds_numbers
 from chipqa.files.table import Table, is_unnamed, layout_error

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from chipqa.core.arrays import Floats
 from chipqa.files.cells import MISSING, PADDING
-from chipqa.files.formats.rows import Body
 from chipqa.files.size_limits import MAX_LINE_CHARACTERS
+from chipqa.files.table import Body
 
 _NULLS = [spelling for word in MISSING for spelling in (word, word.upper(), word.title())]
 _BLOCK_BYTES = 2**20  # small enough for the processor's cache

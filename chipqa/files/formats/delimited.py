@@ -4,18 +4,18 @@ import codecs
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 
 import chardet
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.files import size_limits
 from chipqa.files.cells import PADDING, is_number
-from chipqa.files.formats.aligned import Alignment
 from chipqa.files.formats.arrow_csv import ArrowReader, count_lines
-from chipqa.files.formats.rows import Body, Row
+from chipqa.files.table import Body, Row
 
 _ENCODINGS = [
     "utf-8",
@@ -29,6 +29,8 @@ _ENCODINGS = [
 ]
 _DELIMITERS = "\t;|,"  # the comma comes last, since it also marks decimals
 _SETTING = re.compile(r"\W*[^\W\d][^\t;|,]*(?::\s|:$|=)")  # as in `Bin 2: 53`
+# A quoted text, or a word with the unit that follows it.
+_CELL = re.compile(r'"[^"]*"|\S+(?: [\[(][^\s\])]+[\])](?!\S))?')
 _LINE_END = re.compile(rb"\r\n?|\n")
 _SAMPLE_LINES = 20
 _BLANK, _BLANK_TAIL = b" \t\r\n,;|", 2**12
@@ -63,7 +65,7 @@ class Text:
         if self.delimiter:
             rows = self._delimited_rows(lines, self.delimiter)
         else:
-            rows = _aligned_rows(lines, Alignment(self._sample))
+            rows = _aligned_rows(lines, _Alignment(self._sample))
         filled = 0
         for row in rows:
             if row.cells:
@@ -198,7 +200,7 @@ def _swallows_a_row(cell: str, delimiter: str, length: int) -> bool:
     return "\n" in cell and cell.count(delimiter) >= max(1, length - 1)
 
 
-def _aligned_rows(lines: Iterable[str], alignment: Alignment) -> Iterator[Row]:
+def _aligned_rows(lines: Iterable[str], alignment: "_Alignment") -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         cells = []
         if line.strip(PADDING) and not _is_rule(line):
@@ -209,3 +211,43 @@ def _aligned_rows(lines: Iterable[str], alignment: Alignment) -> Iterator[Row]:
 def _is_rule(line: str) -> bool:
     """A line drawn across the page."""
     return not line.strip("-=_+|*" + PADDING) and re.search(r"\S{4}", line) is not None
+
+
+class _Alignment:
+    """Where the columns stand, so that a blank among aligned values shifts nothing."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        rows = [[cell.span() for cell in _CELL.finditer(line.expandtabs())] for line in lines]
+        common = [count for count, times in Counter(map(len, rows)).most_common(2) if times > 1]
+        self._count = max(common, default=len(rows[-1]) if rows else 0)
+        columns = zip(*(row for row in rows if len(row) == self._count), strict=True)
+        spans = [(min(s for s, _ in cells), max(e for _, e in cells)) for cells in columns]
+        apart = all(left[1] < right[0] for left, right in pairwise(spans))
+        self._spans = spans if apart else []
+
+    def split(self, line: str) -> list[str]:
+        if '"' not in line and "[" not in line and "(" not in line:
+            cells = line.split()
+            if len(cells) == self._count:
+                return cells
+        line = line.rstrip("\r\n").expandtabs()
+        found = list(_CELL.finditer(line))
+        cells = [cell[0].strip('"') for cell in found]
+        phrases = re.split(r"\s{2,}", line.strip())
+        if len(cells) > len(phrases) == self._count:
+            return phrases
+        if len(cells) == self._count or not self._spans:
+            return cells
+        # A line that ends before a column has no blank there: it is cut short.
+        placed = ["" for start, _ in self._spans if start < len(line)]
+        for cell, text in zip(found, cells, strict=True):
+            column = self._nearest(*cell.span())
+            placed += [""] * (column + 1 - len(placed))
+            if placed[column] and text[-1:].isdigit() and placed[column][-1].isdigit():
+                return cells
+            placed[column] = f"{placed[column]} {text}".strip()
+        return placed
+
+    def _nearest(self, start: int, end: int) -> int:
+        overlaps = [min(end, right) - max(start, left) for left, right in self._spans]
+        return overlaps.index(max(overlaps))

@@ -22,7 +22,7 @@ from chipqa.core.text import printable
 from chipqa.files import size_limits
 from chipqa.files.cells import PADDING
 from chipqa.files.formats.archives import ZIP_ERRORS
-from chipqa.files.formats.rows import Row
+from chipqa.files.table import Row
 
 _BLOCK_BYTES = 2**22
 _ROW, _CELL, _STRING = (re.compile(rb"<(?:\w+:)?%s[\s>/]" % tag) for tag in (b"row", b"c", b"si"))

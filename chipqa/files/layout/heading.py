@@ -11,12 +11,11 @@ import pyarrow as pa
 
 from chipqa.core.specs import OPEN, TestSpec
 from chipqa.files.cells import PLAIN_NUMBER, is_missing, is_number, is_verdict, is_word, tidy
-from chipqa.files.formats import Row
 from chipqa.files.layout.proposal import Proposal
 from chipqa.files.layout.row_kinds import Line, at, filled_width, is_quantity
 from chipqa.files.names import role_of
 from chipqa.files.numbers import numbers
-from chipqa.files.table import Column, Table, layout_error, unnamed
+from chipqa.files.table import Column, Row, Table, layout_error, unnamed
 from chipqa.files.units import (
     converted,
     is_unit,

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 
 from chipqa.core.identity import Datalog
 from chipqa.files.cells import is_missing, tidy
-from chipqa.files.formats import Row
 from chipqa.files.layout.row_kinds import known_names
-from chipqa.files.table import step_name
+from chipqa.files.table import Row, step_name
 
 _GAP = "[ _-]?"
 _PROGRAM = f"(?:test{_GAP})?(?:program(?:me?)?|prog|job)"

@@ -12,7 +12,6 @@ from itertools import chain, groupby, pairwise, takewhile
 from statistics import median
 
 from chipqa.files.cells import fold, is_missing, is_number, is_word
-from chipqa.files.formats import Row
 from chipqa.files.layout.layout import RowsLayout
 from chipqa.files.layout.row_kinds import (
     Line,
@@ -27,6 +26,7 @@ from chipqa.files.layout.row_kinds import (
 )
 from chipqa.files.names import Role, role_of
 from chipqa.files.size_limits import MAX_HEADING_LINES
+from chipqa.files.table import Row
 from chipqa.files.units import is_unit
 
 Places = dict[str, list[Line]]  # by the keys of a layout's [rows]
@@ -74,9 +74,8 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
     keys = stated.model_dump(exclude_none=True, exclude={"first_chip"})
     at_rows = {place: [_position(rows, name) for name in names] for place, names in keys.items()}
     first_chip = _position(rows, stated.first_chip)
-    lowest = first_chip or max(
-        (n + 1 for own in at_rows.values() for n in own if n is not None), default=0
-    )
+    known = [n for own in at_rows.values() for n in own if n is not None]
+    lowest = first_chip or max(known, default=-1) + 1
     sample = Sample(rows, lowest)
     head = [Line(*row, sample) for row in rows]
     given = {place: [head[n] for n in own if n is not None] for place, own in at_rows.items()}
@@ -104,17 +103,15 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
     found |= {side: own or bare.get(side, []) for side, own in _marked_limits(heading).items()}
     found |= given
     rest = _without(heading, found)
-    doubts = (
-        *(f"the layout does not fit: {why}" for why in _misfits(head, start, stated, found, word)),
-        *(
-            _may_be_limits(some, word)
-            for some in _unplaced_limits(rest, head[start:], found, given)
-        ),
+    misfit = next(_misfits(head, start, stated, found, word), None)
+    limits = next(_unplaced_limits(rest, head[start:], found, given), None)
+    doubt = (
+        f"the layout does not fit: {misfit}" if misfit else limits and _may_be_limits(limits, word)
     )
     found["skip"] = [*given.get("skip", []), *(line for line in rest if line not in above)]
     numbers = {place: [line.number for line in own] for place, own in found.items()}
     layout = RowsLayout.model_validate(numbers | {"first_chip": head[start].number})
-    return Proposal(head, layout, next(iter(doubts), None))
+    return Proposal(head, layout, doubt or None)
 
 
 def _position(rows: Sequence[Row], name: int | str | None) -> int | None:
@@ -201,9 +198,8 @@ def _names(lines: Sequence[Line]) -> list[Line]:
 def _is_wide(line: Line) -> bool:
     """As wide as the chips or, where it leaves the start to another row, as their tests."""
     is_partial = line.marker is not None or not line.cells[0]
-    return filled_width(line.cells) >= (
-        line.sample.tests[-1] + 1 if is_partial else line.sample.width
-    )
+    width = line.sample.tests[-1] + 1 if is_partial else line.sample.width
+    return filled_width(line.cells) >= width
 
 
 def _is_worded(line: Line) -> bool:
@@ -375,9 +371,11 @@ def _misfits(
                 yield f"{quoted(head[n])} cannot be its `{place}`"
             elif n >= start and place != "first_chip":
                 yield f"{quoted(head[n])}, its `{place}`, is not above {quoted(first)}"
-    for line in _without(head[start - 1 : start] if stated.first_chip else [], found):
+    names = max((line.number for line in found["names"] + found["id_names"]), default=0)
+    unplaced = [line for line in _without(head[:start], found) if line.number > names]
+    for line in unplaced[-1:] if stated.model_fields_set else ():
         if line.kind == "chip" and (line.is_judged or is_number(at(line.cells, line.sample.first))):
-            yield f"{quoted(line)} is a chip above its `first_chip`, and not in its `skip`"
+            yield f"{quoted(line)} is a chip, but above {quoted(first)} and not in its `skip`"
 
 
 def _may_hold(line: Line, place: str) -> bool:

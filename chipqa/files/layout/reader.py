@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, listed
 from chipqa.files.cells import decimal_mark, fold, is_number, is_word
-from chipqa.files.formats import Body, Row, Sheet, Text
+from chipqa.files.formats import Sheet, Text
 from chipqa.files.layout.heading import Heading, named_apart
 from chipqa.files.layout.layout import Layout
 from chipqa.files.layout.preamble import datalog_of, stated
@@ -22,7 +22,7 @@ from chipqa.files.layout.proposal import Proposal, first_rows, propose
 from chipqa.files.layout.row_kinds import Line, filled_width, is_summary, known_names, marker_of
 from chipqa.files.names import role_of
 from chipqa.files.size_limits import check_shape
-from chipqa.files.table import Column, Table, layout_error
+from chipqa.files.table import Body, Column, Row, Table, layout_error
 
 _BATCH_CELLS = 20_000
 _REMEMBERED = 99  # rows of a footer, among which a repeated first cell shows a chip

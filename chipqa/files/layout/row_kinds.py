@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from math import isfinite, nan
 
 from chipqa.files.cells import fold, is_missing, is_number, is_over_range, is_verdict, is_word
-from chipqa.files.formats import Row
 from chipqa.files.names import Role, role_of, words
+from chipqa.files.table import Row
 from chipqa.files.units import is_unit, split_prefix, split_quantity, split_unit, unbracketed
 
 _SAMPLE_CHIPS = 40
@@ -74,7 +74,12 @@ class Sample:
 
     def __init__(self, head: Sequence[Row], lowest: int) -> None:
         """No chip is above the position `lowest`."""
-        self.marker_column, marked = _markers([row.cells for row in head])
+        worded = [row.cells for row in head if not row.cells[0].isdigit()]
+        counts = Counter((n, c) for cells in worded for n, c in enumerate(cells) if c[:1].isalpha())
+        # By column, the words that are too frequent for markers: an operator may be called Max.
+        self.frequent = {place for place, count in counts.items() if count > 2}
+        self.marker_column = _marker_column(worded, counts.keys() - self.frequent)
+        marked = [cells for cells in worded if self._is_marked(cells)]
         rows = [row.cells for row in head[lowest:] or head[-1:]]
         self.rows = _likely_chips(rows, marked)
         columns = list(zip(*self.rows, strict=True))
@@ -92,6 +97,12 @@ class Sample:
         self.first = first = self.used[0]
         # Whether the first column numbers the chips, or their sites, as `17` and `A17` do.
         self.has_ids = first not in self.fractional and all(map(_DIGIT.search, columns[first]))
+
+    def _is_marked(self, cells: Sequence[str]) -> bool:
+        first = next(n for n, cell in enumerate(cells) if cell)
+        rare = [n for n in (first, self.marker_column) if (n, at(cells, n)) not in self.frequent]
+        words = (at(cells, n) for n in rare if at(cells, n)[:1].isalpha())
+        return any(map(marker_of, words)) or (first in rare and is_summary(cells))
 
 
 @dataclass(eq=False)
@@ -119,37 +130,32 @@ class Line:
         else:
             is_worded = most(map(is_word, stated)) or (not stated and "-" in self.scores)
             is_remark = is_worded and not (self.cells[0] or 0 in self.sample.fractional)
+        if is_remark:
+            return "remark"
         lacks_verdict = self.has_gaps and most(map(is_missing, self.at(self.sample.verdicts)), 1)
-        return (
-            "remark"
-            if is_remark
-            else "nameless"
-            if self.sample.has_ids or lacks_verdict
-            else "chip"
-        )
+        return "nameless" if self.sample.has_ids or lacks_verdict else "chip"
 
     @cached_property
     def marker(self) -> int | None:
         """The column of a word such as `LSL`: the one that such words share, or the first word."""
-        sample, cells = self.sample, self.cells
-        if sample.verdicts:
-            is_chip = self.is_judged and (self.has_id or not sample.has_ids)
-        else:
-            is_chip = not self.has_gaps and self.has_id
-        if is_chip:
+        sample, has_id = self.sample, self.has_id
+        is_whole = self.is_judged if sample.verdicts else has_id and not self.has_gaps
+        if is_whole and (has_id or not sample.has_ids):
             return None
         columns = [sample.marker_column]
-        if sample.verdicts or not self.has_id:
-            columns += [n for n, cell in enumerate(cells) if is_word(cell)][:1]
+        if sample.verdicts or not has_id:
+            columns += [n for n, cell in enumerate(self.cells) if is_word(cell)][:1]
+        return next(filter(self._is_marked_at, columns), None)
+
+    def _is_marked_at(self, n: int) -> bool:
+        sample, cell = self.sample, at(self.cells, n)
+        is_frequent = (n, cell) in sample.frequent and not sample.has_ids
+        if not marker_of(cell) or is_frequent or cell in sample.texts.get(n, ()):
+            return False
+        # A test may be called `Range`, and a column of ids `Unit`.
         is_full = all(self.at(sample.used)) and not most(map(_is_unit, self.tests), 0.5)
-        for n in columns:
-            if not marker_of(at(cells, n)) or cells[n] in sample.texts.get(n, ()):
-                continue
-            # A test may be called `Range`, and a column of ids `Unit`.
-            is_name = n in sample.fractional or (marker_of(cells[n]) == "units" and is_full)
-            if not is_name or n == sample.marker_column != 0:
-                return n
-        return None
+        is_name = n in sample.fractional or (marker_of(cell) == "units" and is_full)
+        return not is_name or n == sample.marker_column != 0
 
     @cached_property
     def side(self) -> int:
@@ -200,6 +206,8 @@ class Line:
         """Whether it has such a word as `Bin` where no chip has, or reads `1000,1010,pass`."""
         texts = self.sample.texts
         own = [cell for n, cell in enumerate(self.unmarked) if cell not in texts.get(n, ())]
+        if is_number(at(self.cells, self.sample.first)) and any(map(_is_fraction, self.tests)):
+            return False
         flags = (n for n in self.sample.numeric[1:] if n not in self.sample.fractional)
         return known_names(own) > 0 or any(is_verdict(at(self.unmarked, n)) for n in flags)
 
@@ -280,29 +288,18 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
     return numbers > 0 and (2 * numbers >= len(cells) or numbers >= sum(others))
 
 
-def _markers(rows: Sequence[list[str]]) -> tuple[int, list[list[str]]]:
-    """The column that has markers of most kinds; and the rows that are marked, or summaries.
-
-    A lone marker with no values may be a column's name, and a frequent one an operator called Max.
-    """
-    rows = [cells for cells in rows if not cells[0].isdigit()]
-    counts = Counter((n, c) for cells in rows for n, c in enumerate(cells) if c[:1].isalpha())
+def _marker_column(rows: Sequence[list[str]], rare: Iterable[tuple[int, str]]) -> int:
+    """Where markers of most kinds stand. A lone one with no values may be a column's name."""
     kinds: dict[int, set[str]] = defaultdict(set)
-    for cells in rows:
-        for n, cell in enumerate(cells):
-            if 0 < counts[n, cell] < 3 and (kind := marker_of(cell)):
-                values = (is_unit(c) or isfinite(magnitude(c)) for c in cells[n + 1 :] if c)
-                has_values = kind in ("low", "high", "units") and most(values)
-                kinds[n] |= {kind, "values"} if has_values else {kind}
+    for n, word in rare:
+        if kind := marker_of(word):
+            kinds[n].add(kind)
+        if kind in ("low", "high", "units"):
+            values = next(cells[n + 1 :] for cells in rows if at(cells, n) == word)
+            if most(is_unit(cell) or isfinite(magnitude(cell)) for cell in values if cell):
+                kinds[n].add("values")
     shared = (n for n in kinds if len(kinds[n]) > 1)
-    column = max(shared, key=lambda n: (len(kinds[n]), n), default=0)
-
-    def is_marked(cells: list[str]) -> bool:
-        first = next(n for n, cell in enumerate(cells) if cell)
-        words = [at(cells, n) for n in (first, column) if 0 < counts[n, at(cells, n)] < 3]
-        return any(map(marker_of, words)) or (counts[first, cells[first]] < 3 and is_summary(cells))
-
-    return column, list(filter(is_marked, rows))
+    return max(shared, key=lambda n: (len(kinds[n]), n), default=0)
 
 
 def _likely_chips(rows: Sequence[list[str]], marked: Sequence[list[str]]) -> list[list[str]]:

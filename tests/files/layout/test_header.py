@@ -109,7 +109,7 @@ def test_nanoamperes_are_not_a_missing_unit(tmp_path):
         ),
         ("# vref idd pass\n" + lines("{vref} {idd} {good}"), ["vref", "idd"]),
         (HEADER + BODY.replace("\n41,", "\n" + HEADER + "41,"), ["vref", "idd"]),
-        ("Lot,L1,\nRange,1010,pass\n" + lines("{vref},{idd},{result}"), ["Range", "1010"]),
+        ("Lot,L1,\nRange,1010,result\n" + lines("{vref},{idd},{result}"), ["Range", "1010"]),
         ("Lot,L1\nms,V,result\n" + lines("{vref},{idd},{result}"), ["ms", "V"]),
         ("Yield,97.5,,\nFail,0,,\nName,y,a,b\n" + lines("x,{good},{vref},{idd}"), ["a", "b"]),
         ("corner,a,b,ok\n" + lines("Max,{vref},{idd},{good}").replace("Max", "Min", 9), ["a", "b"]),
@@ -151,8 +151,9 @@ def test_an_unmeasured_first_chip_is_a_chip(tmp_path, first):
         (CLEAN + "chip_id,idd,vref,result\n" + lines("{n},{idd},{vref},{result}"), "line 82"),
         (CLEAN + "A81\n", "line 82: 1 value"),
         (HEADER, "no chips"),
+        (CLEAN.replace("pass", "**pass**", 1), "line 2, column 'result'"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_no_chip_is_mistaken_for_layout(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -156,6 +156,7 @@ ALL_ROWS = "rows = {names = 2, low = 3, high = 4, first_chip = 5}"
         (ALL_ROWS, "Lot,1\n" + NAMES + LIMITS + "Unit,V,uA,\n" + BODY),
         ("rows.first_chip = 3", CLEAN),
         ("rows.names = 999", CLEAN),
+        ("rows.skip = 30", CLEAN),
         ('rows.low = "Floor"', CLEAN),
         ('columns.Teil = "chip_id"', CLEAN),
         (
@@ -166,7 +167,7 @@ ALL_ROWS = "rows = {names = 2, low = 3, high = 4, first_chip = 5}"
         ('file.sheets = "b"', workbook(a=[HEADER, *CELLS])),
         ('lot.pattern = "-T"', "Lot,L1\n" + CLEAN),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_file_that_does_not_fit_is_refused(tmp_path, layout, content):
     with pytest.raises(InputError, match=r"the layout does not fit.*chipqa inspect"):
