@@ -40,6 +40,8 @@ def _unexplained(builder: Builder, own: Decisions, given: Chips) -> dict[str, in
     unexplained = ~builder.chips.good & (evaluation.catching_tests(builder.chips, own) == NO_TEST)
     if builder.latent is not None:
         unexplained &= ~builder.latent
+    if builder.parent:  # its own rejects are only presumed bad
+        unexplained &= builder.chips.tester.bad
     gaps = unexplained & (own.reasons == Reason.no_measurement)
     # Excluding tests may leave a chip no score at all. That cannot be told from a die that was not
     # datalogged, unless every good one was.

@@ -92,10 +92,11 @@ def risks(artifact: Artifact) -> list[Risk]:
     evaluation = artifact.evaluation
     if evaluation is None:
         return []
-    latent, options = evaluation.latent, artifact.training.options
-    screens = (options.get("screen"), options.get("dpat")) != (None, None)
+    latent = evaluation.latent
     found = list(
-        _latent_risks(evaluation, latent, screens) if latent else _plain_risks(artifact, evaluation)
+        _latent_risks(artifact, evaluation, latent)
+        if latent
+        else _plain_risks(artifact, evaluation)
     )
     if dppm := (latent or evaluation).dppm:
         meaning = "bad chips in a million accepted"
@@ -118,7 +119,9 @@ def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
     yield _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
 
 
-def _latent_risks(evaluation: Evaluation, latent: Latent, screens: bool) -> Iterator[Risk]:
+def _latent_risks(artifact: Artifact, evaluation: Evaluation, latent: Latent) -> Iterator[Risk]:
+    options = artifact.training.options
+    screens = (options.get("screen"), options.get("dpat")) != (None, None)
     if latent.escape_rate:
         which = "that the tester passed and that failed later"
         which += f" (those held out, of {latent.chips + latent.in_fit:,})" * bool(latent.in_fit)
@@ -136,7 +139,7 @@ def _latent_risks(evaluation: Evaluation, latent: Latent, screens: bool) -> Iter
     overkill = _risk("Overkill", latent.overkill, percent, meaning)
     alone = f"; limits alone reject {percent(latent.overkill_by_limits)}"
     yield overkill._replace(detail=overkill.detail + alone)
-    yield from _unexplained(evaluation, has_fit=False)
+    yield from _unexplained(evaluation, bool(artifact.model.fitted))
 
 
 def _unexplained(evaluation: Evaluation, has_fit: bool) -> Iterator[Risk]:

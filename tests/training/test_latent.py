@@ -67,7 +67,7 @@ def test_a_guarantee_holds_for_fresh_latent_failures_and_the_page_gives_one_coun
     escapes = stated.chips - stated.stopped
     accepted = {row[0]: int(row[1].replace(",", "")) for row in rows(found["Risk on unseen chips"])}
     del accepted["Good chips"]
-    assert accepted == {"Held-out latent failures": escapes, "Failed by the tester": 0}
+    assert accepted == {"Held-out latent failures": escapes, "Other bad chips": 0}
     (own,) = rows("".join(row for row in found["Other thresholds"].splitlines() if "<b>" in row))
     assert own[1] == f"{escapes / stated.chips:.1%} ({escapes})"
     assert "Escapes (held-out latent failures)" in text(found["Other thresholds"])

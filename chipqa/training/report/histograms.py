@@ -52,7 +52,7 @@ def _card(test: Profile, limits: LimitConfig, rank: Rank, weight: float | None) 
     facts += [f"catches {rank.caught:,}"] if rank.caught else []
     facts += [f"weight {weight:.0%}"] if weight and weight >= _LEAST_WEIGHT else []
     if rank.cpk is not None and rank.cpk < LOW_CPK:
-        facts.append(f"Cpk {rank.cpk:.2f}, {rank.cpk_side} side")
+        facts.append(f"Cpk {rank.cpk:z.2f}, {rank.cpk_side} side")
     shapes = [
         _bars(histogram.good, _TOP - _AXIS, GOOD),
         _bars(histogram.bad, _BOTTOM - _AXIS, BAD),

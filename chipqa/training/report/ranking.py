@@ -74,7 +74,7 @@ def _rows(artifact: Artifact) -> Iterator[list[str]]:
 def _cpk(rank: Rank) -> str:
     if (cpk := rank.cpk) is None:
         return ""
-    text = f"{cpk:.2f}" if abs(cpk) < 100 else f"{cpk:.3g}"
+    text = f"{cpk:z.2f}" if abs(cpk) < 100 else f"{cpk:.3g}"
     figure = fill("<mark>{}</mark>", text) if cpk < LOW_CPK else text
     return fill('{} <small class="side">{}</small>', figure, rank.cpk_side)
 

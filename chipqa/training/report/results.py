@@ -83,7 +83,7 @@ def decisions_table(run: TrainingRun, judged: Judged) -> Html:
     bad, counted = ~judged.good, run.counted_bad
     kinds = {"Good chips": judged.good, run.counted_name.capitalize(): counted}
     if run.latent is not None:
-        kinds["Failed by the tester"] = bad & ~run.latent
+        kinds["Other bad chips"] = bad & ~run.latent
     reasons = dict(_DECISIONS)
     if (judged.decisions.reasons == Reason.outlier).any():
         reasons[Reason.outlier] = "Wafer step"

@@ -1,4 +1,4 @@
-"""The search when all is left open: which tests, and a polynomial or splines on them."""
+"""The search when all is left open: which tests, and a polynomial, splines or radial terms."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,12 @@ from chipqa.training.selection.candidates import (
 from chipqa.training.selection.fitting import CaseControl, Fit, case_control, fit
 from chipqa.training.selection.relevance import MOST_INPUTS, Relevance, find_relevant
 from chipqa.training.selection.search import LambdaPath, Progress, Search
-from chipqa.training.selection.spline_candidate import spline_candidate
+from chipqa.training.selection.spline_candidate import (
+    MOST_CENTRES,
+    MOST_RADIAL_TESTS,
+    radial_candidate,
+    spline_candidate,
+)
 
 _FEW_TESTS = 4  # are all fitted: there is little to gain by dropping one
 _SOME_TESTS = 12  # are tried all together, whatever the tests of each say
@@ -58,6 +63,11 @@ def search_all(
                 tests, scores, good, columns, relevant.combinations, log_prior
             )
             search.add(_on_all_tests(splines, tests) if options.fits_all_tests else splines)
+    is_affordable = len(good) * (len(tests) + MOST_CENTRES) ** 2 <= _PLANE_WORK
+    is_wide = _SOME_TESTS < len(tests) <= MOST_RADIAL_TESTS and relevant.is_diffuse
+    if is_wide and is_affordable and rarer >= _FEWEST_FOR_SPLINES:
+        progress("tuning radial terms")
+        search.add(radial_candidate(tests, scores, good))
     return search, sample
 
 

@@ -44,13 +44,19 @@ class Tuned(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, curves: Floats, levels: Floats, centres: Floats, good: Flags) -> None:
-        """`curves` is (chips, inputs x shapes), and `levels` is (chips, inputs)."""
+    def __init__(
+        self, curves: Floats, levels: Floats, centres: Floats, good: Flags, alike: bool = False
+    ) -> None:
+        """`curves` is (chips, inputs x shapes), and `levels` is (chips, inputs).
+
+        Inputs that are `alike` share one length, and one scale for each shape.
+        """
         self._curves, self._levels, self._centres, self._good = curves, levels, centres, good
         inputs = levels.shape[1]
         counts = [inputs, curves.shape[1] // inputs, inputs, 1, 1]
         priors = np.array([_OWN_SCALE, _SHAPE_SCALE, _OWN_NEARNESS, _SHARED_NEARNESS, _AMPLITUDE])
         priors[[1, 3], 0] -= np.log(inputs) / 2
+        priors[[0, 2], 1] *= not alike
         self._means, self._spreads = np.repeat(priors, counts, axis=0).T
         self._ends = np.cumsum(counts)[:-1]
         self._logits = np.zeros(len(good))  # of the last fit, from which the next one starts

@@ -7,16 +7,16 @@ from scipy.special import ndtr, ndtri
 
 from chipqa.core.arrays import Floats, Indices
 
-_KNOTS = 17  # straight pieces between so many follow a parabola to within 1% of its rise
+KNOTS = 17  # straight pieces between so many follow a parabola to within 1% of its rise
 
 
-def quantile_knots(values: Floats) -> tuple[Floats, Floats]:
+def quantile_knots(values: Floats, count: int = KNOTS) -> tuple[Floats, Floats]:
     """Knots from the least value to the greatest, and the share of the values below each.
 
     They are evenly spaced in normal scores, which gives the tails, where chips fail, their share.
     """
     ordered = np.sort(values)
-    knots = np.unique(ordered[_ranks(len(values))])
+    knots = np.unique(ordered[_ranks(len(values), count)])
     below = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
     return knots, below / (2 * len(values))  # of values tied with a knot, half count
 
@@ -27,7 +27,7 @@ def normal_scores(values: Floats) -> Floats:
 
 
 @cache
-def _ranks(count: int) -> Indices:
+def _ranks(count: int, knots: int) -> Indices:
     last = -ndtri(0.5 / count)
-    ranks: Indices = (ndtr(np.linspace(-last, last, _KNOTS)) * count).astype(np.intp)
+    ranks: Indices = (ndtr(np.linspace(-last, last, knots)) * count).astype(np.intp)
     return ranks
