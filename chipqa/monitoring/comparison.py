@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from chipqa.core.binomial import sign_test
 from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST
-from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model
+from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model, Reason
 
 _SIGNIFICANCE = 0.05
+_BY_LIMITS = Reason.out_of_spec, Reason.no_measurement
 _OUTCOMES = None, "good", "bad"
 
 
@@ -23,6 +24,7 @@ def compare_models(
     column = {test: at for at, test in enumerate(tests)}
     counts = np.zeros((len(_OUTCOMES), 2, 2), np.int64)  # by outcome, whether A accepts, and B
     changes, sent = [], np.zeros(len(tests), np.bool_)
+    of_latent: list[NDArray[np.int64]] = []
     for chips in parts:
         names, scores = chips.ids, chips.scores[:, : len(tests)]
         old, new = (each.decide(scores[:, [column[t] for t in each.tests]]) for each in (a, b))
@@ -33,6 +35,10 @@ def compare_models(
         cells[missing.all(axis=1)] = 0
         sent |= ~missing.all(axis=0)
         counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+        # With no verdict of its own, a chip passed if it is within either version's limits.
+        in_spec = ~(np.isin(old.reasons, _BY_LIMITS) & np.isin(new.reasons, _BY_LIMITS))
+        if (latent := chips.latent(in_spec)) is not None:
+            of_latent.append(np.bincount(cells[latent & chips.measured] % 4, minlength=4))
         changes += [
             {
                 "chip_id": names[at],
@@ -44,6 +50,7 @@ def compare_models(
         ]
     unknown, of_good, of_bad = counts
     known = {
+        "latent": _mistakes(np.sum(of_latent, axis=0).reshape(2, 2)) if of_latent else None,
         "escapes": _mistakes(of_bad),
         "overkill": _mistakes(np.flip(of_good)),
         "unknown_newly_accepted": int(unknown[0, 1]),

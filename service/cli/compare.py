@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from chipqa.core.binomial import proportion
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
-from chipqa.core.text import counted, listed, printable
+from chipqa.core.text import counted, listed, percent, printable
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.log.query import MAX_DECISIONS, DecisionQuery
 from chipqa.log.stored import to_datetime
@@ -86,6 +87,8 @@ def compare(
         chips = read_to_decide(data, Expected(specs, required, new.training), options)
         parts, notes = [chips], list(chips.reading.notes)
 
+    if any(each.wafer_step.screens or each.wafer_step.dpat for each in (old, new)):
+        notes.append("This compares the chip steps. `chipqa screen` shows what a wafer step adds.")
     result: dict[str, Any] = {"a": old.version, "b": new.version}
     result |= compare_models(old.model, new.model, tests, parts)
     if not result["chips"]:
@@ -141,7 +144,11 @@ def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
     yield f"  accept -> reject: {result['accept_to_reject']:,}"
     yield f"  reject -> accept: {result['reject_to_accept']:,}"
     if known := result["outcomes"]:
-        yield from _mistakes(result, known["escapes"], "bad chip", "accepts", "lets {} through")
+        if (latent := known["latent"]) and latent["of"]:
+            yield from _latent(result, latent)
+        # Otherwise the tester's own rejects would only dilute the same counts.
+        if not (latent and latent["of"]) or any(latent[v] != known["escapes"][v] for v in "ab"):
+            yield from _mistakes(result, known["escapes"], "bad chip", "accepts", "lets {} through")
         yield from _mistakes(result, known["overkill"], "good chip", "rejects", "rejects {}")
         if unproven := known["unknown_newly_accepted"]:
             yield (
@@ -156,6 +163,16 @@ def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
             )
 
 
+def _latent(result: dict[str, Any], escapes: dict[str, Any]) -> Iterator[str]:
+    total = escapes["of"]
+    yield f"Of {counted(total, 'chip')} that the tester passed and that failed later:"
+    for side in "ab":
+        stopped = proportion(count := total - escapes[side], total)
+        interval = f"95% interval {percent(stopped.low)} to {percent(stopped.high)}"
+        yield f"  {result[side]} stops {count:,} ({percent(stopped.value)}, {interval})"
+    yield _finding(result, escapes, "lets fewer bad chips through")
+
+
 def _mistakes(
     result: dict[str, Any], wrong: dict[str, Any], chip: str, verb: str, claim: str
 ) -> Iterator[str]:
@@ -166,10 +183,12 @@ def _mistakes(
         f"Of {counted(wrong['of'], chip)}, {result['a']} {verb} {wrong['a']:,} "
         f"and {result['b']} {verb} {wrong['b']:,}."
     )
-    fewer = claim.format(f"fewer {chip}s")
+    yield _finding(result, wrong, claim.format(f"fewer {chip}s"))
+
+
+def _finding(result: dict[str, Any], wrong: dict[str, Any], claim: str) -> str:
     if wrong["fewer"] is None:
-        yield f"  Neither {fewer}."
-    else:
-        chance = "that is beyond chance" if wrong["beyond_chance"] else "that could be chance"
-        p_value = "p < 0.001" if wrong["p_value"] < 0.001 else f"p = {wrong['p_value']:.3f}"
-        yield f"  {result[wrong['fewer']]} {fewer}; {chance} ({p_value})."
+        return f"  Neither {claim}."
+    chance = "that is beyond chance" if wrong["beyond_chance"] else "that could be chance"
+    p_value = "p < 0.001" if wrong["p_value"] < 0.001 else f"p = {wrong['p_value']:.3f}"
+    return f"  {result[wrong['fewer']]} {claim}; {chance} ({p_value})."

@@ -48,6 +48,19 @@ def test_it_says_which_lets_fewer_bad_chips_through(chipqa, strict, source):
     assert "also accepts 1 chip that" in text
 
 
+def test_later_verdicts_lead_with_the_chips_that_the_tester_passed(chipqa, strict):
+    rows = (f"c{n},{x},0,{'fail' if x == 1 else 'pass'}" for n, (x, _) in enumerate(CHIPS))
+    Path("sorted.csv").write_text("\n".join(["chip_id,test1,test2,result", *rows]))
+    command = "models", "compare", "live", strict, "--data", "sorted.csv"
+    known = json.loads(chipqa(*command, "--labels", "later.csv", "--json")[1])["outcomes"]
+    assert [known["latent"][field] for field in ("of", "a", "b")] == [8, 8, 1]
+    assert known["escapes"]["of"] == 9
+    text = chipqa(*command, "--labels", "later.csv")[1]
+    assert "Of 8 chips that the tester passed and that failed later:" in text
+    assert f"{strict} stops 7 (87.5%, 95% interval 47.3% to 99.7%)" in text
+    assert json.loads(chipqa(*command, "--json")[1])["outcomes"]["latent"] is None
+
+
 def test_with_no_verdicts_it_claims_nothing(chipqa, strict):
     output = chipqa("models", "compare", "live", strict, "--json", "--data", "plain.csv")[1]
     assert json.loads(output)["outcomes"] is None

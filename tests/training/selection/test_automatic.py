@@ -4,11 +4,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import log_loss
 
 from chipqa.core.errors import InputError
+from chipqa.store.codec import decode, encode
 from chipqa.training.options import Options
 from chipqa.training.selection import evidence, select
 from chipqa.training.selection.relevance import find_relevant
+from tests.training.chips import AUTO, trained
 
 
 def names(scores):
@@ -77,6 +81,20 @@ def test_many_weak_tests_are_all_fitted():
     assert (len(fit.features.tests), fit.features.degree) == (60, 1)
 
 
+@pytest.mark.slow
+def test_a_curved_boundary_across_many_correlated_tests_gets_radial_terms():
+    causes, random = normal(2_300, 5), np.random.default_rng(2)
+    scores = causes @ random.normal(size=(5, 60)) + 1.5 * random.normal(size=(2_300, 60))
+    logits = 5 + causes[:, 0] * 1.5 - (causes**2).sum(axis=1)
+    good = labelled(logits)
+    run = trained(scores[:300], good[:300], **AUTO)
+    features = decode(encode(run.artifact)).model.regression.features
+    assert (len(features.tests), len(set(features.lengths))) == (60, 1)
+    ours = expit(run.artifact.model.regression.logits(scores[300:]))
+    forest = RandomForestClassifier(random_state=0).fit(scores[:300], good[:300])
+    assert log_loss(good[300:], ours) < log_loss(good[300:], forest.predict_proba(scores[300:]))
+
+
 def test_named_tests_are_all_in_the_map_though_few_matter():
     scores = normal(500, 60)
     logits = 4 * (1.2 - np.abs(scores[:, 41]))
@@ -104,7 +122,7 @@ def test_a_test_that_spans_decades_gets_splines_and_the_yield_of_all_chips():
 
 
 @settings(max_examples=12)
-@given(st.integers(4, 60), st.integers(1, 8), st.integers(0, 999))
+@given(st.integers(4, 60), st.integers(1, 16), st.integers(0, 999))
 def test_awkward_tests_give_finite_probabilities(chips, tests, seed):
     random = np.random.default_rng(seed)
     x, good = random.normal(size=chips), np.arange(chips) >= random.integers(1, chips)
