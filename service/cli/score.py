@@ -114,8 +114,8 @@ def _comparison(model: Model, chips: Chips, decisions: Decisions) -> Iterator[st
     ).accepted
     yield f"Against the label {labels.column}, where {labels.accept} means good:"
     limits = model.limits
-    in_spec = ~beyond(chips.scores[:, : len(model.tests)], limits.low, limits.high).any(axis=1)
-    latent = chips.latent(in_spec)
+    broken = beyond(chips.scores[:, : len(model.tests)], limits.low, limits.high)
+    latent = chips.latent(in_spec=broken.sum(axis=1) == 0)
     rows = [
         ("escapes", accepted, labels.bad & measured, "bad chips accepted"),
         ("overkill", ~accepted, labels.good & measured, "good chips rejected"),

@@ -103,15 +103,15 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
     found |= {side: own or bare.get(side, []) for side, own in _marked_limits(heading).items()}
     found |= given
     rest = _without(heading, found)
-    misfit = next(_misfits(head, start, stated, found, word), None)
-    limits = next(_unplaced_limits(rest, head[start:], found, given), None)
-    doubt = (
-        f"the layout does not fit: {misfit}" if misfit else limits and _may_be_limits(limits, word)
+    doubts = chain(
+        (f"the layout does not fit: {why}" for why in _misfits(head, start, stated, found, word)),
+        (_may_be_limits(some, word) for some in _unplaced_limits(rest, head[start:], found, given)),
     )
+    doubt = next(doubts, None)
     found["skip"] = [*given.get("skip", []), *(line for line in rest if line not in above)]
     numbers = {place: [line.number for line in own] for place, own in found.items()}
     layout = RowsLayout.model_validate(numbers | {"first_chip": head[start].number})
-    return Proposal(head, layout, doubt or None)
+    return Proposal(head, layout, doubt)
 
 
 def _position(rows: Sequence[Row], name: int | str | None) -> int | None:
