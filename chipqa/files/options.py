@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from chipqa.core.errors import InputError, parameter
@@ -19,6 +20,11 @@ class Frame(Protocol):
 FilePath = str | PathLike[str]
 GivenBounds = Mapping[str, tuple[float | None, float | None]]
 Source = FilePath | Frame | Sequence[FilePath | Frame]
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or those directly in a folder that are not hidden."""
+    return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
 
 
 @dataclass(frozen=True)

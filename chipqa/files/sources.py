@@ -14,7 +14,7 @@ from chipqa.core.text import printable
 from chipqa.files import formats, size_limits
 from chipqa.files.formats import Pages, StdfFile, Text
 from chipqa.files.layout import Layout, as_stated, page_tables
-from chipqa.files.options import Source
+from chipqa.files.options import Frame, Source, files_in
 from chipqa.files.table import Row, Table
 
 _UNSTATED = Layout()
@@ -25,19 +25,22 @@ def read_tables(
     source: Source, encoding: str | None = None, layout: Layout = _UNSTATED
 ) -> tuple[list[Table], list[SourceFile]]:
     """A table for each frame, file, sheet or archived file; and the files' names and hashes."""
-    items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    items: list[Path | Frame] = []
+    for each in (
+        source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    ):
+        items += files_in(Path(each)) if isinstance(each, str | PathLike) else [each]
     if not items:
-        raise InputError("no file was given; name at least one")
+        raise InputError("no file was given; name at least one, or a folder that has some")
     found: list[Table | StdfFile] = []
     files = []
-    names = Counter(Path(item).name for item in items if isinstance(item, str | PathLike))
+    names = Counter(item.name for item in items if isinstance(item, Path))
     with ThreadPoolExecutor(1) as background:
-        for number, item in enumerate(items, 1):
-            if not isinstance(item, str | PathLike):
+        for number, path in enumerate(items, 1):
+            if not isinstance(path, Path):
                 origin = f"table {number}" if len(items) > 1 else "the table"
-                found.append(formats.read_frame(origin, item))
+                found.append(formats.read_frame(origin, path))
                 continue
-            path = Path(item)
             origin = printable(path.name if names[path.name] == 1 else str(path))
             with _regular_file(origin, path) as file:
                 digest = background.submit(_sha256, file)

@@ -277,10 +277,18 @@ def test_damage_is_never_a_crash(tmp_path, kind):
     assert refusals > 10
 
 
-@pytest.mark.parametrize("name", ["absent.csv", "."])
-def test_what_is_no_file(tmp_path, name):
+def test_what_is_no_file(tmp_path):
     with pytest.raises(InputError, match="cannot read"):
-        to_train([tmp_path / name])
+        to_train([tmp_path / "absent.csv"])
+    with pytest.raises(InputError, match="no file was given"):
+        to_train(tmp_path)
+
+
+def test_a_folder_is_its_files(tmp_path):
+    header, *rows = CLEAN.splitlines(keepends=True)
+    for name, some in (("b", rows[30:]), ("a", rows[:30]), (".hidden", rows)):
+        save(tmp_path, header + "".join(some), name)
+    assert_reference(to_train(tmp_path))
 
 
 @pytest.mark.parametrize(

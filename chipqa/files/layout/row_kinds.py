@@ -313,7 +313,8 @@ def _likely_chips(rows: Sequence[list[str]], marked: Sequence[list[str]]) -> lis
             found.clear()  # a header, and wider than all that came before
         widest = max(widest, filled_width(cells))
 
-    last = found[len(found) // 2 :][-4 * _SAMPLE_CHIPS :]
+    count = max(2, (len(found) + 1) // 2)  # the last chip alone may have stopped at its first test
+    last = found[-min(count, 4 * _SAMPLE_CHIPS) :]
     unmarked = ([c for c in some if c not in marked] for some in (last, found))
     chips = next(filter(None, unmarked), last or [rows[-1]])[-_SAMPLE_CHIPS:]
     with_ids = [cells for cells in chips if _DIGIT.search(cells[0])]

@@ -1,5 +1,8 @@
 """Workbooks and exports in subcontractors' manner, and variations on each."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -134,3 +137,10 @@ def test_what_a_place_or_a_touchdown_settles_is_no_test(tmp_path, name, value, i
     rows = [f"{x},{y},{x % 4},{value(x, y)},1.2{x * y},pass\n" for x, y in places]
     chips = read(tmp_path, f"x,y,site,{name},vref,result\n" + "".join(rows))
     assert names(chips) == [name] * is_test + ["vref"]
+
+
+def test_the_example_in_the_docs(tmp_path):
+    page = (Path(__file__).parents[3] / "docs/files.md").read_text("utf-8")
+    chips = read(tmp_path, re.search(r"```\n(Lot.*?)```", page, re.S)[1], accept="1")
+    assert chips.tests == [TestSpec("vref", "V", 1.15, 1.25), TestSpec("idd", "A", None, 420e-6)]
+    assert chips.identity.describe(1) == "lot 'L77', chip_id '0002'"
