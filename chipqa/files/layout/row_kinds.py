@@ -90,7 +90,8 @@ class Sample:
         self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
         headers = [row.cells for row in head if not has_number(row.cells)]
         times = {n for cells in headers for n in self.fractional if _names_a_time(at(cells, n))}
-        self.tests = sorted(self.fractional - times) or self.numeric or self.used
+        after_markers = [n for n in self.used if n > self.marker_column > 0]  # as in a dead lot
+        self.tests = sorted(self.fractional - times) or after_markers or self.numeric or self.used
         self.texts = {n: set(columns[n]) for n in set(self.used) - set(self.numeric)}
         verdicts = [n for n, texts in self.texts.items() if any(map(is_verdict, texts))]
         self.verdicts = [n for n in verdicts if n in self.filled] or verdicts

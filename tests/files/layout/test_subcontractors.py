@@ -144,3 +144,11 @@ def test_the_example_in_the_docs(tmp_path):
     chips = read(tmp_path, re.search(r"```\n(Lot.*?)```", page, re.S)[1], accept="1")
     assert chips.tests == [TestSpec("vref", "V", 1.15, 1.25), TestSpec("idd", "A", None, 420e-6)]
     assert chips.identity.describe(1) == "lot 'L77', chip_id '0002'"
+
+
+@pytest.mark.parametrize("scores", ["FAIL,", "PASS,OVER"])
+def test_a_dead_lot_has_no_reading_to_go_by(tmp_path, scores):
+    heading = ",Item,CONT,vref\n,Low Limit,,>1.1\n,High Limit,,<1.3\nTest No.,Result,,\n"
+    path = save(tmp_path, heading + "".join(f"{n},FAIL,{scores}\n" for n in "123"))
+    chips = read_to_decide(path, Expected([TestSpec("CONT", None, 1, 1), TestSpec("vref")], []))
+    assert chips.scores[:, 0].tolist() == [scores != "FAIL,"] * 3
