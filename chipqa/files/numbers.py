@@ -80,7 +80,8 @@ def logs_verdicts(column: Column) -> bool:
     """Whether most of its first cells say `PASS` or `FAIL`."""
     if pa.types.is_floating(column.cells.type):
         return False
-    meanings = [_meaning(cell) for cell in column.cells[:_FIRST_CELLS].drop_null().to_pylist()]
+    first = column.cells[:_FIRST_CELLS].drop_null().to_pylist()
+    meanings = ["number" if cell[-1:].isdigit() else _meaning(cell) for cell in first]
     return 2 * (meanings.count("pass") + meanings.count("fail")) > len(meanings) - meanings.count(
         ""
     )

@@ -48,7 +48,8 @@ def touchdowns(sites: Floats) -> Floats:
 
 def is_settled_by(values: Floats, groups: Floats) -> bool:
     """Whether the chips of each group have one value, which many groups do not share."""
-    known = np.flatnonzero(np.isfinite(values + groups))[:SAMPLE_CHIPS]
+    values, groups = values[:SAMPLE_CHIPS], groups[:SAMPLE_CHIPS]
+    known = np.flatnonzero(np.isfinite(values) & np.isfinite(groups))
     _, first, group = np.unique(groups[known], return_index=True, return_inverse=True)
     values, repeats = values[known], len(known) - len(first)
     if repeats < _ENOUGH_CHIPS or (values != values[first][group]).any():

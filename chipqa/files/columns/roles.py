@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from chipqa.core.arrays import Indices
+from chipqa.core.arrays import Floats, Indices
 from chipqa.core.errors import parameter
 from chipqa.core.specs import OPEN, Bounds, beyond
 from chipqa.core.verdicts import Verdicts
@@ -136,13 +136,22 @@ class Roles:
         last = "".join(words(column.name)[-1:])
         if role := _OF_WHOLE_NUMBERS.get(last):
             return role
-        for other in self._columns:
-            field = identity_field(other.name)
-            if field in ("x", "y", "site") and other is not column and other.is_readable:
-                groups = patterns.touchdowns(other.values) if field == "site" else other.values
-                if patterns.is_settled_by(column.values, groups):
-                    return Role.site if field == "site" else Role.coordinate
+        for other, groups, role in self._groups:
+            if other is not column and patterns.is_settled_by(column.values, groups):
+                return role
         return None
+
+    @cached_property
+    def _groups(self) -> list[tuple[MatchedColumn, Floats, Role]]:
+        """The chips' rows and columns on the wafer, and their touchdowns."""
+        fields = ((column, identity_field(column.name)) for column in self._columns)
+        return [
+            (column, patterns.touchdowns(column.values), Role.site)
+            if field == "site"
+            else (column, column.values, Role.coordinate)
+            for column, field in fields
+            if field in ("x", "y", "site") and column.is_readable
+        ]
 
     @cached_property
     def _scores_by_chip(self) -> Indices:

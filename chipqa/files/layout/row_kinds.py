@@ -86,13 +86,13 @@ class Sample:
         self.length, self.width = len(columns), max(map(filled_width, self.rows))
         self.used = [n for n, cells in enumerate(columns) if any(cells)]
         self.filled = [n for n in self.used if all(columns[n])]
-        self.numeric = [n for n in self.used if _holds_numbers(columns[n])]
+        self.numeric = {n for n in self.used if _holds_numbers(columns[n])}
         self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
         headers = [row.cells for row in head if not has_number(row.cells)]
         times = {n for cells in headers for n in self.fractional if _names_a_time(at(cells, n))}
         after_markers = [n for n in self.used if n > self.marker_column > 0]  # as in a dead lot
-        self.tests = sorted(self.fractional - times) or after_markers or self.numeric or self.used
-        self.texts = {n: set(columns[n]) for n in set(self.used) - set(self.numeric)}
+        self.tests = sorted(self.fractional - times or after_markers or self.numeric or self.used)
+        self.texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         verdicts = [n for n, texts in self.texts.items() if any(map(is_verdict, texts))]
         self.verdicts = [n for n in verdicts if n in self.filled] or verdicts
         self.first = first = self.used[0]
@@ -180,16 +180,16 @@ class Line:
     def at(self, columns: Iterable[int]) -> list[str]:
         return [at(self.cells, n) for n in columns]
 
-    @property
+    @cached_property
     def tests(self) -> list[str]:
         return self.at(self.sample.tests)
 
-    @property
+    @cached_property
     def scores(self) -> list[str]:
         """What it has where the chips have numbers of any kind."""
         return list(filter(None, self.at(self.sample.numeric)))
 
-    @property
+    @cached_property
     def unmarked(self) -> list[str]:
         """Its cells without the marker, and without any text to the left of that."""
         start = 0 if self.marker is None else self.marker + 1
@@ -202,14 +202,14 @@ class Line:
         has_words = any(is_word(cell) and not is_over_range(cell) for cell in self.scores)
         return is_whole and self.kind == "chip" and not (has_words or self.has_names)
 
-    @property
+    @cached_property
     def has_names(self) -> bool:
         """Whether it has such a word as `Bin` where no chip has, or reads `1000,1010,pass`."""
         texts = self.sample.texts
         own = [cell for n, cell in enumerate(self.unmarked) if cell not in texts.get(n, ())]
         if is_number(at(self.cells, self.sample.first)) and any(map(_is_fraction, self.tests)):
             return False
-        flags = (n for n in self.sample.numeric[1:] if n not in self.sample.fractional)
+        flags = self.sample.numeric - self.sample.fractional - {self.sample.first}
         return known_names(own) > 0 or any(is_verdict(at(self.unmarked, n)) for n in flags)
 
     @property
