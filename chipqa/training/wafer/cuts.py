@@ -5,7 +5,8 @@ the dies of a bell curve hardly ever pass, so a budget that is not needed is not
 
 1. The least cut rises a little, and the cuts of long-tailed tests widen as their shoulders
    foretell. A few outliers do not move a shoulder, so they do not hide themselves.
-2. The cuts that still cost the most widen, until none costs anything.
+2. The cuts that still cost the most widen, until none costs more than a few dies. Those may be
+   gross outliers, and a cut beyond them would be blind.
 3. All cuts widen, and those of tests that have shown no outlier the slowest.
 
 The ladder is built without each fold in turn, to count what each rung loses of that fold. The
@@ -36,7 +37,7 @@ _RATIO_ERROR = 3.7  # over the root of the dies: the standard error of a shoulde
 _OUTRUN = 10  # sigmas of level, for each unit of the ratio above 1
 _SHARES = np.linspace(0, 1, 21)[:, None]  # of the first stage
 _RISE = 0.6  # of the least cut, in sigmas, mostly late in that stage
-_COSTS = np.append(0.87 ** np.arange(40), 0)  # in budgets, of each cut
+_COSTS = 0.87 ** np.arange(24)  # in budgets, of each cut
 _WIDENINGS = np.exp(np.linspace(0.1, 4, 80) ** 2)
 _STRAY = 1.3  # times the least cut: a test with a good die so far out has shown an outlier
 _REGULAR_PACE = 0.25
@@ -78,12 +79,13 @@ class _Tails:
         least, every = self._least, np.arange(len(self._least))
         tails, sizes = self.tails[seen[self.dies]], self._sizes[seen[self.dies]]
         affordable = self._budget * seen.sum()  # dies
-        kept = np.searchsorted(tails, every) + (_COSTS[:, None] * affordable).astype(np.intp)
-        kept[kept >= np.searchsorted(tails, every, "right")] = NONE
-        farthest_kept = 1.001 * np.append(sizes, 0)[kept]
+        ranks = np.ceil(np.append(0, _COSTS * affordable)).astype(np.intp)
+        ranked = np.searchsorted(tails, every) + ranks[:, None]
+        ranked[ranked >= np.searchsorted(tails, every, "right")] = NONE
+        farthest, *farthest_kept = 1.001 * np.append(sizes, 0)[ranked]
 
         # Where dies are many, a tail that ends sooner than its shoulder foretells is believed.
-        ends = least * (farthest_kept[-1] / least).clip(1) ** (1 + _SHARES)
+        ends = least * (farthest / least).clip(1) ** (1 + _SHARES)
         foretold = np.minimum(self._foretold(seen), ends * (1 + 3 / max(affordable, 1)))
         first = np.maximum(least + _RISE * _SHARES**3, foretold)
         second = np.maximum(first[-1], farthest_kept)

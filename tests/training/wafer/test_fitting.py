@@ -87,6 +87,13 @@ def test_a_lot_unlike_all_others_is_named_and_blinds_no_other_test():
     assert screened(fresh, model).rules.given[::100].all()
 
 
+def test_one_gross_outlier_does_not_blind_its_test():
+    past = awkward(PAST, 1)
+    past.scores[np.flatnonzero(past.good)[0], 4] += 500
+    cuts = chipqa.train(past, screen=0.001).artifact.wafer_step.screens.cuts
+    assert cuts["wafer"][4, 1] < 20
+
+
 def with_returns(chips, dies):
     bad = chips.bad.copy()
     bad[dies] = True
