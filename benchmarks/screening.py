@@ -95,8 +95,8 @@ def table(headings, rows):
     print(flush=True)
 
 
-def simulated_set(numbers, wafers, rate):
-    lots, defects = zip(*(lot_with_defects(n, wafers, rate) for n in numbers), strict=True)
+def simulated_set(numbers, wafers, rate, kinds):
+    lots, defects = zip(*(lot_with_defects(n, wafers, rate, kinds) for n in numbers), strict=True)
     return training_chips(lots), np.concatenate(defects)
 
 
@@ -108,13 +108,13 @@ def with_returns(chips, count):
     return replace(chips, later=Verdicts(~bad, bad, "returned", "no"))
 
 
-def simulated(options, rate, returns):
+def simulated(options, rate, returns, kinds=DEFECTS):
     results, stated, fresh_loss, returned = {}, [], [], []
     for run in range(RUNS):
         first = 100 * (run + 1)
-        past, _ = simulated_set(range(first, first + TRAINING_LOTS), 8, rate)
+        past, _ = simulated_set(range(first, first + TRAINING_LOTS), 8, rate, kinds)
         past = with_returns(past, returns) if returns else replace(past, later=None)
-        fresh, defects = simulated_set(range(first + 50, first + 50 + FRESH_LOTS), 3, 0.003)
+        fresh, defects = simulated_set(range(first + 50, first + 50 + FRESH_LOTS), 3, 0.003, kinds)
         model, passed = chipqa.train(past, **options), fresh.label.good
         screening = screened(model, fresh)
         past, fresh, defects = past.take(past.label.good), fresh.take(passed), defects[passed]
@@ -122,18 +122,19 @@ def simulated(options, rate, returns):
         peers = label_free_peers(past, fresh) | (boosted_peers(past, fresh) if returns else {})
         lost = np.count_nonzero(rejected["chipqa"] & fresh.good)
         rejected |= {name: at_loss(each, fresh.good, lost) for name, each in peers.items()}
-        rejected["chipqa's wafer step alone"] = screening.rules.given[passed]
         for name, flags in rejected.items():
-            shares = [flags[defects == kind].mean() for kind in range(len(DEFECTS))]
+            shares = [flags[defects == kind].mean() for kind in range(len(kinds))]
             results.setdefault(name, []).append([*shares, flags[fresh.good].mean()])
         stated.append(model._run.wafer.losses.total.value)
         fresh_loss.append(f"{lost / fresh.good.sum():.3%}")
         returned.append(int(past.bad.sum()))
     print(f"Simulated, {options}; returns {returned}; stated loss {np.mean(stated):.3%}.")
-    print(f"Loss by run: {fresh_loss}. Worst run: {np.min(results['chipqa'], axis=0)[:4].round(2)}")
+    print(
+        f"Loss by run: {fresh_loss}. Worst run: {np.min(results['chipqa'], axis=0)[:-1].round(2)}"
+    )
     rows = ((name, np.mean(each, axis=0)) for name, each in results.items())
     table(
-        ["Method", *DEFECTS, "Good dies lost"],
+        ["Method", *kinds, "Good dies lost"],
         [
             [name, *(f"{share:.0%}" for share in mean[:-1]), f"{mean[-1]:.3%}"]
             for name, mean in rows
@@ -146,6 +147,10 @@ def unlabelled(_):
 
 
 def labelled(_):
+    simulated({"screen": 0, "escape_cost": 10}, 0.0003, RETURNS, DEFECTS[:3])
+
+
+def clustered(_):
     simulated({"screen": 0, "escape_cost": 10}, 0.0002, RETURNS)
 
 
@@ -263,7 +268,7 @@ def speed(data):
     print(f"large_wafer: {1e3 * whole:.0f} ms, {whole / tenth:.1f} times a tenth of its dies.")
 
 
-PARTS = {part.__name__: part for part in (htp, mosfet, unlabelled, labelled, speed)}
+PARTS = {part.__name__: part for part in (htp, mosfet, unlabelled, labelled, clustered, speed)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -93,7 +93,32 @@ def train(
     builder = Builder(chips, options, limits, inputs.passes_limits(limits, chips.scores), parent)
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):
-        return _finish(builder, _best_attempt(builder, progress), given, no_outcome, progress)
+        run = _finish(builder, _best_attempt(builder, progress), given, no_outcome, progress)
+        if note := _why_the_wafer_step_is_enough(builder, run):
+            attempt = replace(limits_only(builder, progress), notes=[note])
+            run = _finish(builder, attempt, given, no_outcome, progress)
+        return run
+
+
+def _why_the_wafer_step_is_enough(builder: Builder, run: TrainingRun) -> str | None:
+    """Where lots shift, the guard of a fit to a few returns can cost far more than it stops."""
+    options, model = builder.options, run.artifact.model
+    is_wanted = builder.needs_a_fit or options.asks_for_a_fit or options.max_escape_rate
+    if (
+        is_wanted
+        or run.latent is None
+        or not (model.fitted and run.wafer.step.screens and run.unseen)
+    ):
+        return None
+    more = run.unseen.rows & builder.in_spec & ~run.unseen.decisions.accepted
+    more &= ~run.wafer.rejected[inputs.is_usable(run.given)]
+    lost, stopped = int((more & run.chips.good).sum()), int((more & run.chips.bad).sum())
+    if lost * (1 - model.threshold) <= stopped * model.threshold:
+        return None
+    return (
+        "The chip step is only its limits. Beside the wafer step, a fit to the scores alone would "
+        f"stop {counted(stopped, 'more bad chip')}, and lose {counted(lost, 'good one')}."
+    )
 
 
 def _best_attempt(builder: Builder, progress: Progress) -> Attempt:

@@ -112,9 +112,10 @@ def test_the_regression_learns_what_no_rule_sees():
     model = chipqa.train(marked("PQR", 1, 127), screen=0, escape_cost=10)
     fresh = marked(FRESH, 2, 101)
     screening = screened(replace(fresh, later=None), model)
-    stopped = screening.rules.given
+    assert not model.artifact.model.fitted  # its guard would refuse whole lots
+    stopped = ~screening.decisions.accepted
     assert set(screening.rules.tolist()) == {None, "regression"}
-    assert stopped[fresh.bad & screening.chip_step.judged].mean() > 0.8
+    assert stopped[fresh.bad].mean() > 0.8
     assert stopped[fresh.good].mean() < 0.01
     die = int(screening.rules.given.argmax())
     assert screening.decisions.probabilities[die] == why(screening, die).distance < 10 / 11
