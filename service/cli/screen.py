@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, printable
-from chipqa.files.options import Expected, ReadOptions
+from chipqa.files.options import Expected, ReadOptions, files_in
 from chipqa.model.datalogs import differences
 from chipqa.store.atomic import write_atomically
 from chipqa.store.repository import Repository
@@ -62,7 +62,7 @@ def screen(
     from chipqa.store.map_folder import write_maps
     from chipqa.wafer.screening import screen_chips
 
-    files = [file for path in files for file in _files_in(path)]
+    files = [file for path in files for file in files_in(path)]
     if export_limits and export_limits.resolve() in [file.resolve() for file in files]:
         raise InputError(f"--export-limits would overwrite the datalog {export_limits}")
     artifact = Repository(models, name).load(version)
@@ -94,10 +94,6 @@ def screen(
     print(*map(printable, report), sep="\n", file=sys.stderr)
     if holds and not force:
         raise Exit(1)
-
-
-def _files_in(path: Path) -> list[Path]:
-    return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
 
 
 def _wafer_step(screening: "Screening") -> Iterator[str]:

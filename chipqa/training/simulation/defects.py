@@ -22,13 +22,13 @@ from chipqa.training.simulation.wafers import (
     TESTS,
     SimulatedLot,
     places,
-    site_offsets,
     tested_lot,
+    variation,
 )
 
 DEFECTS = ("correlation", "leak", "neighbours", "cluster")
 
-_LOT_SHIFT, _WAFER_SHIFT, _BOWL = 0.5, 0.4, 0.8  # in standard deviations from die to die
+_LOT_SHIFT = 0.5  # in standard deviations from die to die
 _LEAK, _VOLTAGE, _OFFSET = (
     [spec.name for spec in SPECS].index(n) for n in ("leak_in", "vmin", "offset")
 )
@@ -44,12 +44,8 @@ def lot_with_defects(
 ) -> tuple[SimulatedLot, Indices]:
     """Also each die's defect, as a position in DEFECTS, or NONE. All but the last have `rate`."""
     random = np.random.default_rng([number, 1])
-    wafer, x, y, site = places(wafers)
-    dies, edge = len(x), (np.hypot(x, y) / RADIUS) ** 2
-    process = random.normal(size=(dies, 3)) + _LOT_SHIFT * random.normal(size=3)
-    process += _WAFER_SHIFT * random.normal(size=(wafers, 3))[wafer]
-    process += _BOWL * random.normal(size=(wafers, 3))[wafer] * (edge - 0.5)[:, None]
-    noise = random.normal(size=(dies, len(TESTS))) + site_offsets()[site]
+    wafer, x, y, _ = places(wafers)
+    dies, (process, noise) = len(x), variation(random, wafers, _LOT_SHIFT)
     changes = process @ np.transpose([test.process for test in TESTS])
     changes += noise * [test.noise for test in TESTS]
     changes[:, _LEAK] = _LEAK_SIGMA * noise[:, _LEAK] + _LEAK_LOT_SHIFT * random.normal()

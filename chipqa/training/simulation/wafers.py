@@ -78,13 +78,8 @@ class SimulatedLot:
 def simulated_lot(number: int, wafers: int = 5) -> SimulatedLot:
     """The lot's number is its seed."""
     random = np.random.default_rng(number)
-    wafer, x, y, site = places(wafers)
-    dies, edge = len(x), (np.hypot(x, y) / RADIUS) ** 2
-
-    process = random.normal(size=(dies, 3)) + _LOT_SHIFT * random.normal(size=3)
-    process += _WAFER_SHIFT * random.normal(size=(wafers, 3))[wafer]
-    process += _BOWL * random.normal(size=(wafers, 3))[wafer] * (edge - 0.5)[:, None]
-    noise = random.normal(size=(dies, len(TESTS))) + site_offsets()[site]
+    process, noise = variation(random, wafers, _LOT_SHIFT)
+    dies, edge = len(noise), (np.hypot(*places(wafers)[1:3]) / RADIUS) ** 2
 
     is_gross = random.random(dies) < _GROSS_RATE * (0.4 + 2.4 * edge**3)
     weights = 1 / (1 + np.arange(len(TESTS)) * 7 % len(TESTS))  # a few tests catch most
@@ -106,9 +101,16 @@ def places(wafers: int) -> tuple[Indices, Indices, Indices, Indices]:
     return np.repeat(np.arange(wafers), on_wafer.sum()), x, y, x % 2 + 2 * (y % 2)
 
 
-def site_offsets() -> Floats:
-    """The sites are the tester's, so they are the same for every lot."""
-    return _SITE_OFFSET * np.random.default_rng(0).normal(size=(_SITES, len(TESTS)))
+def variation(random: np.random.Generator, wafers: int, lot_shift: float) -> tuple[Floats, Floats]:
+    """In sigmas: each die's speed, oxide and metal resistance, and each test's own noise."""
+    wafer, x, y, site = places(wafers)
+    edge = (np.hypot(x, y) / RADIUS) ** 2
+    process = random.normal(size=(len(x), 3)) + lot_shift * random.normal(size=3)
+    process += _WAFER_SHIFT * random.normal(size=(wafers, 3))[wafer]
+    process += _BOWL * random.normal(size=(wafers, 3))[wafer] * (edge - 0.5)[:, None]
+    # The sites are the tester's, so they are the same for every lot.
+    offsets = _SITE_OFFSET * np.random.default_rng(0).normal(size=(_SITES, len(TESTS)))
+    return process, random.normal(size=(len(x), len(TESTS))) + offsets[site]
 
 
 def tested_lot(
