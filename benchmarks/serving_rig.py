@@ -172,6 +172,7 @@ class Server:
         before = self.cpu_seconds()
         result = result_of(self.start_load(work, work.connections, seconds))
         result["cpu_us"] = 1e6 * (self.cpu_seconds() - before) / result["requests"]
+        self.ask(work)  # waits behind what wrk left unanswered, which would slow the next case
         return result
 
     def start_load(self, work, connections, seconds):
