@@ -59,6 +59,7 @@ COMPARISONS = {
     "mixed-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
     "mixed-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
     "mixed-one-released": (OURS, ONE, RELEASED, ONE),
+    "mixed-binary-released": (OURS, BINARY, RELEASED, BINARY),
     "mixed-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
     "mixed-one-verdicts": (OURS, ONE + VERDICTS, OURS, ONE),
     "mixed-batch-verdicts": (OURS, BATCH + VERDICTS, OURS, BATCH),

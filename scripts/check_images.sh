@@ -12,7 +12,7 @@ buildah=(buildah)
 runner=
 trap '[ -z "$runner" ] || { kill "$runner"; wait "$runner"; cat "$work/log"; } || true; rm -rf "$work"' EXIT
 
-docker-compose --profile postgres config --quiet
+docker-compose --profile postgres --profile ingest config --quiet
 
 if [ -z "${BASE:-}" ]; then
   BASE=localhost/base

@@ -1,7 +1,7 @@
 """Prometheus metrics. Verdicts come only from routes, statuses and models that exist."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 import prometheus_client as prometheus
@@ -65,7 +65,9 @@ class Metrics:
         return prometheus.generate_latest(_Fixed([*counts.collect(), *gauges]))
 
 
-def gauge(name: str, text: str, labels: list[str], values: dict[tuple[str, ...], bool]) -> Metric:
+def gauge(
+    name: str, text: str, labels: list[str], values: Mapping[tuple[str, ...], float]
+) -> Metric:
     family = GaugeMetricFamily(name, text, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)
