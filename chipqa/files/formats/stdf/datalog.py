@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from chipqa.files.formats.stdf.specs import StdfTest, find_tests, with_common_te
 from chipqa.files.size_limits import check_results, check_shape
 from chipqa.files.table import Column, Table, step_name
 
+_MOST_HELD_BYTES = 2**26
 _DIRECTIONS = {"U": "up", "D": "down", "L": "left", "R": "right"}
 _MILLIMETRES = {1: 25.4, 2: 10.0, 3: 1.0, 4: 0.0254}  # by WF_UNITS
 
@@ -54,7 +56,13 @@ def read_stdf(origin: str, path: Path, sampled: bool, strips: bool | None) -> St
     with path.open("rb") as file:
         if file.read(6)[5:] != b"\x04":
             raise InputError(f"{origin} is not in version 4 of STDF; convert it to V4 or to CSV")
-    results = Results(origin)
+    with SpooledTemporaryFile(_MOST_HELD_BYTES) as spool:
+        return _read(origin, path, Results(origin, spool), sampled, strips)
+
+
+def _read(
+    origin: str, path: Path, results: Results, sampled: bool, strips: bool | None
+) -> StdfFile:
     records = read_records(origin, path, results.add)
     bounds, closed = Bounds(records["PIR"], records["PRR"]), len(records["MRR"]) > 0
     if bounds.left_open and not closed:

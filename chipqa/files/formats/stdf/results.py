@@ -1,10 +1,11 @@
 """Test results (PTR, MPR, FTR and STR), gathered batch by batch while the file is being parsed."""
 
-from collections.abc import Hashable, Sequence
+import pickle
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -64,12 +65,12 @@ class Batch(NamedTuple):
 
 
 class Results:
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, spool: IO[bytes]) -> None:
+        """Until their parts are known, the results wait in the `spool`, and not in memory."""
         self.logged: dict[tuple[str, int, str], Logged] = {}
         self.limits = StatedLimits()
-        self.batches: list[Batch] = []
         self.sockets: list[int] = []  # by slot
-        self._origin = origin
+        self._origin, self._spool = origin, spool
         self._count = 0
         self._known: dict[str, pa.Table] = {}  # by type, the variants seen so far
         self._default_pins: dict[Hashable, tuple[int, ...]] = {}
@@ -115,9 +116,15 @@ class Results:
             failed = failed[record] | (value < low[record]) | (value > high[record])
         kept = slice(None) if run.all() else run[record]
         batch = Batch(position[record][kept], slot[kept], value[kept], np.flatnonzero(failed[kept]))
-        self.batches.append(batch)
+        pickle.dump(batch, self._spool, pickle.HIGHEST_PROTOCOL)
         self._count += len(batch.slot)
         size_limits.check_results(self._origin, self._count)
+
+    def batches(self) -> Iterator[Batch]:
+        end = self._spool.tell()
+        self._spool.seek(0)
+        while self._spool.tell() < end:
+            yield pickle.load(self._spool)
 
     def _first_of_each_scan(self, records: pa.RecordBatch) -> pa.RecordBatch:
         """A scan test's failing cycles may go on in further records."""

@@ -22,7 +22,7 @@ class Scores:
 
 
 def gather(results: Results, tests: Sequence[StdfTest], parts: Parts, bounds: Bounds) -> Scores:
-    """It empties `results.batches`. A part's last result stands, unless it failed on another."""
+    """A part's last result stands, unless it failed on another."""
     rows = np.empty(len(results.sockets), np.intp)
     for n, test in enumerate(tests):
         rows[test.slots] = n
@@ -30,9 +30,7 @@ def gather(results: Results, tests: Sequence[StdfTest], parts: Parts, bounds: Bo
     values = np.full((len(tests), len(parts)), np.nan, np.float32)
     seen = np.zeros(values.shape, np.bool_)
     counts, strays, failing = np.zeros(len(tests), np.intp), 0, []
-    results.batches.reverse()
-    while results.batches:
-        position, slot, value, failed = results.batches.pop()
+    for position, slot, value, failed in results.batches():
         part, row = bounds.parts_of(sockets.take(slot), position), rows.take(slot)
         cell = row * len(parts) + part
         fatal = failed[(part[failed] >= 0) & ~parts.passed[part[failed]]]

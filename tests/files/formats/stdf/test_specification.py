@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
 from chipqa.files import size_limits
-from chipqa.files.formats.stdf import records
+from chipqa.files.formats.stdf import datalog, records
 from tests.files.formats.stdf.datalogs import (
     ABNORMAL,
     BOTH_LIMITS,
@@ -187,6 +187,7 @@ def test_a_wafer_that_is_probed_again_is_no_strip_unless_stated(tmp_path, count,
 def test_stdf_has_limits_of_its_own(tmp_path, monkeypatch, pack):
     path = save(tmp_path, pack(lot(50).close()), "lot.gz")
     monkeypatch.setattr(size_limits, "MAX_BYTES", 100)
+    monkeypatch.setattr(datalog, "_MOST_HELD_BYTES", 100)
     assert len(to_score([path], ["10"])) == 50
     for limit in ("MAX_STDF_RESULTS", "MAX_STDF_BYTES"):
         monkeypatch.setattr(size_limits, limit, 49)
