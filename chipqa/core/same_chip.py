@@ -126,6 +126,8 @@ def _by_serial(identity: Identity, named: Flags, failed: Flags) -> Indices:
     named = named & (_sharing(ids.codes + 1) > 1)
     if not named.any():
         return np.full(len(identity), NONE)
+    if "datalog" not in identity:
+        return _previous(identity.numbered_by(*_ID), named)
     named &= ~(files.given & ids.where(is_running_number))
     namesake = _previous(numbered(_steps(identity), identity.numbered_by(*_ID)), named)
 

@@ -1,7 +1,6 @@
 """Opening the log's database, and its transactions."""
 
 import re
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -67,7 +66,7 @@ class Database:
                 self.migrate()
             with begun as connection:
                 yield connection
-        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+        except (SQLAlchemyError, self.backend.driver.Error, OSError) as error:
             # The driver's own words: SQLAlchemy's would add the statement and its values.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
             raise LogUnavailableError(f"the decision log is unavailable: {cause}") from error

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from operator import ne
 from typing import Any
 
@@ -21,7 +22,8 @@ from chipqa.model.decision import ACCEPTS
 _RESOLVED = "chip", "superseded", "first_accepted", "placed"
 _NEEDED = "id", "time", "model", "reason", "passed", "datalog", "retest", *KEYS, *_RESOLVED
 _ACCEPTS = ACCEPTS.tolist()
-_INSERT_BLOCK = blocks.insert()
+_HISTORY = "own.superseded IS NULL", "own.superseded IS NOT NULL"
+_INSERT_BLOCK = f"INSERT INTO {blocks} VALUES (:{', :'.join(blocks.c.keys())})"
 
 
 def add(connection: sql.Connection, records: Sequence[Record], times: Sequence[int]) -> None:
@@ -55,7 +57,7 @@ def _add_blocks(
         parts.append(
             rows | {n: [v] * len(block_ids) for n, v in same.items()} | {"block": block_ids}
         )
-    connection.execute(_INSERT_BLOCK, block_rows)
+    bulk.execute(connection, _INSERT_BLOCK, *block_rows)
     new = names.with_keys(bulk.joined(parts))
     new["id"] = new["chip"] = list(range(first, end))
     new["first_accepted"] = list(map(_ACCEPTS.__getitem__, new["reason"]))
@@ -118,17 +120,21 @@ def _earlier(connection: sql.Connection, model: str, new: Rows) -> tuple[set[Any
     rule judges a datalog's ids and places as a whole.
     """
     found: set[tuple[Any, ...]] = set()
-    asked: dict[Search, set[Any]] = defaultdict(set)
+    asked: dict[Any, set[Any]] = defaultdict(set)
     read, has_repeats = {None, *new["datalog"]}, False
     wanted_files = _retest_runs(connection, read - {None}) - read
     rows, in_full = new, len(read) > 1
     while True:
         parts = [_whole_datalogs(connection, wanted_files)] if wanted_files else []
-        for search, listed in _searches(rows, in_full):
-            wanted = set(listed)
-            has_repeats |= len(wanted) < len(listed)
-            parts.append(search.run(connection, wanted - asked[search], model=model))
-            asked[search] |= wanted
+        for keys in BY_ID, BY_PLACE:
+            listed = _names(rows, keys)
+            has_repeats |= len(wanted := set(listed)) < len(listed)
+            # A request comes last, so of an id's history it needs only the end. A datalog needs
+            # it all, and so does a place that may prove a placeholder.
+            for which in ["1 = 1"] if keys == BY_PLACE else _HISTORY[: 1 + in_full]:
+                for search, own in _searches(keys, which, wanted - asked[keys, which]):
+                    parts.append(search.run(connection, own, model=model))
+                asked[keys, which] |= wanted
         more = {row for part in parts for row in bulk.tuples(part, _NEEDED)} - found
         if not more:
             return found, has_repeats
@@ -138,31 +144,32 @@ def _earlier(connection: sql.Connection, model: str, new: Rows) -> tuple[set[Any
         wanted_files, in_full = set(rows["datalog"]) - read, in_full or any(rows["placed"])
 
 
-def _searches(rows: Rows, in_full: bool) -> Iterator[tuple[Search, list[Any]]]:
-    """A running number, or a place with no lot and wafer, holds only within its own datalog.
+def _names(rows: Rows, keys: tuple[str, ...]) -> list[Any]:
+    """Those by which a record outside the rows' own datalogs may be of the same chip."""
+    if keys == BY_ID:
+        has = rows["id_key"]
+    else:
+        places = bulk.tuples(rows, ("x", *SCOPE))
+        has = [x not in (None, NO_COORDINATE) and (lot or wafer) for x, lot, wafer in places]
+    listed = compress(bulk.tuples(rows, keys + SCOPE), has)
+    if not any(rows["datalog"]):
+        return list(listed)
+    in_files = zip(listed, compress(rows["datalog"], has), strict=True)
+    return [name for name, file in in_files if file is None or _holds_in_files(name)]
 
-    An id's history is needed `in_full` for a datalog, or for a place that may prove a placeholder.
-    Otherwise a request, which comes last, needs only its end.
-    """
-    for keys in BY_ID, BY_PLACE:
-        anywhere, in_requests = [], []
-        for name, file in zip(bulk.tuples(rows, keys + SCOPE), rows["datalog"], strict=True):
-            if keys == BY_ID:
-                is_name = name[0]
-                holds = is_name and not is_running_number(name[0])
-            else:
-                is_name = (name[2] or name[3]) and {None, NO_COORDINATE}.isdisjoint(name)
-                holds = is_name and name[2] and name[3]
-            if holds:
-                anywhere.append(name)
-            elif is_name and file is None:
-                in_requests.append(name)
-        histories = ["IS NULL", "IS NOT NULL"][: 1 + in_full] if keys == BY_ID else [None]
-        for history in histories:
-            where = "own.model || '' = :model" + f" AND own.superseded {history}" * bool(history)
-            search = Search(decisions, _NEEDED, keys, where=where)
-            yield search, anywhere
-            yield search._replace(where=f"{where} AND own.datalog IS NULL"), in_requests
+
+def _holds_in_files(name: tuple[Any, ...]) -> bool:
+    """A running number, or a place that lacks its lot or wafer, holds only in its own datalog."""
+    return not is_running_number(name[0]) if len(name) == 3 else bool(name[2] and name[3])
+
+
+def _searches(
+    keys: tuple[str, ...], which: str, wanted: set[Any]
+) -> Iterator[tuple[Search, set[Any]]]:
+    where, anywhere = f"own.model || '' = :model AND {which}", set(filter(_holds_in_files, wanted))
+    for own, among in (anywhere, "1 = 1"), (wanted - anywhere, "own.datalog IS NULL"):
+        if own:
+            yield Search(decisions, _NEEDED, keys, where=f"{where} AND {among}"), own
 
 
 def _retest_runs(connection: sql.Connection, new: set[Any]) -> set[Any]:

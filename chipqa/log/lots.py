@@ -18,8 +18,7 @@ COUNTED = "model", "lot_key", "superseded", "reason", "first_accepted"
 MOST_LISTED = 1_000
 
 _TOTALS = "chips", "accepted", "first_accepted"
-_ADD = sql.text(
-    """
+_ADD = """
     INSERT INTO chipqa_lots AS old
         (model, lot_key, lot, newest, time, chips, accepted, first_accepted)
     VALUES (:model, :lot_key, :lot, :newest, :time, :chips, :accepted, :first_accepted)
@@ -30,7 +29,6 @@ _ADD = sql.text(
         accepted = old.accepted + excluded.accepted,
         first_accepted = old.first_accepted + excluded.first_accepted
     """
-)
 
 
 def recount(
@@ -58,7 +56,7 @@ def recount(
             row_values = {"model": model, "lot_key": lot, **newest, **totals}
             values.append({name: bulk.storable(value) for name, value in row_values.items()})
     if values:
-        connection.execute(_ADD, values)
+        bulk.execute(connection, _ADD, *values)
 
 
 def newest_lots(connection: sql.Connection, model: str) -> list[dict[str, Any]]:

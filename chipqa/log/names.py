@@ -122,14 +122,13 @@ class Search(NamedTuple):
     def run(self, connection: sql.Connection, names: Collection[Any], **parameters: Any) -> Rows:
         if not names:
             return {name: [] for name in self.columns}
-        select, sent = _select(connection.dialect.name, self), bulk.as_json(names)
-        return bulk.from_lists(
-            self.columns, connection.execute(select, parameters | {"sent": sent})
-        )
+        layout, sent = bulk.sent(bulk.from_tuples(self.keys + self.scope, names))
+        select = _select(connection.dialect.name, self, layout)
+        return bulk.from_lists(self.columns, bulk.execute(connection, select, parameters | sent))
 
 
 @lru_cache(maxsize=128)
-def _select(dialect: str, search: Search) -> sql.TextClause:
+def _select(dialect: str, search: Search, layout: bulk.Layout) -> str:
     table, columns, keys, scope, or_none, where = search
     conditions = [where, *(f"own.{key} = sent.{key}" for key in keys)]
     in_scope = "own.{0} IN (sent.{0}, '')" if or_none else "own.{0} = sent.{0}"
@@ -144,5 +143,5 @@ def _select(dialect: str, search: Search) -> sql.TextClause:
         found = f"{table} AS found ON found.id IN (SELECT own.id {few})"
     else:
         found = f"LATERAL (SELECT {', '.join(columns)} {few}) AS found ON true"
-    names = bulk.sent(dialect, table, keys + scope)
-    return sql.text(f"SELECT {bulk.as_lists(dialect, columns)} FROM {names} JOIN {found}")
+    names = bulk.as_table(dialect, table, layout)
+    return f"SELECT {bulk.as_lists(dialect, columns)} FROM {names} JOIN {found}"

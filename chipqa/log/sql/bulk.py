@@ -14,10 +14,14 @@ import orjson
 import sqlalchemy as sql
 
 Rows = dict[str, list[Any]]  # by column
+Layout = tuple[
+    tuple[str, int | None], ...
+]  # each column's place in the JSON, if it is not constant
 Select: TypeAlias = "sql.Select[*tuple[Any, ...]]"
 
 # Neither database takes a NUL in text, so a code point that is no character stands in for it.
 _NUL, _NUL_IN_JSON = "\uffff", "\\u0000"
+_PARAMETER = re.compile(r":(\w+)")
 _ESCAPE = re.compile(r"\\(?:u0000|.)")
 
 
@@ -32,14 +36,55 @@ def as_json(rows: Iterable[Any]) -> str:
     return _ESCAPE.sub(lambda escape: _NUL if escape[0] == _NUL_IN_JSON else escape[0], text)
 
 
-def sent(dialect: str, table: sql.Table, names: Iterable[str]) -> str:
-    """The rows of the parameter `sent`, which `as_json` made, as a table with these columns."""
-    if dialect == "sqlite":
-        cell, source = "json_extract(value, '$[{}]')", "json_each(:sent)"
-    else:
-        cell, source = "CAST(value ->> {} AS {})", "jsonb_array_elements(CAST(:sent AS jsonb))"
-    cells = (f"{cell.format(at, table.c[name].type)} AS {name}" for at, name in enumerate(names))
-    return f"(SELECT {', '.join(cells)} FROM {source}) AS sent"
+def sent(rows: Rows) -> tuple[Layout, dict[str, Any]]:
+    """The parameters that carry these rows. Each value and each column goes only once."""
+    layout: list[tuple[str, int | None]] = []
+    parameters, lists = {}, dict[int, list[Any]]()
+    for name, cells in rows.items():
+        if lists and cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
+            layout.append((name, None))
+            parameters[name] = storable(cells[0])
+        else:
+            lists[id(cells)] = cells
+            layout.append((name, list(lists).index(id(cells))))
+    first, *others = lists.values()
+    parameters["sent"] = as_json(zip(first, *others, strict=True) if others else first)
+    return tuple(layout), parameters
+
+
+def as_table(dialect: str, table: sql.Table, layout: Layout) -> str:
+    """The SQL that makes a table called `sent` of those parameters."""
+    is_flat = not any(at for _, at in layout)
+    cells = []
+    for name, at in layout:
+        if dialect == "sqlite":
+            cell = "value" if is_flat else f"json_extract(value, '$[{at}]')"
+        else:
+            cell = f"CAST(value #>> '{{{'' if is_flat else at}}}' AS {table.c[name].type})"
+        cells.append(
+            f"{f'CAST(:{name} AS {table.c[name].type})' if at is None else cell} AS {name}"
+        )
+    each = (
+        "json_each(:sent)" if dialect == "sqlite" else "jsonb_array_elements(CAST(:sent AS jsonb))"
+    )
+    return f"(SELECT {', '.join(cells)} FROM {each}) AS sent"
+
+
+def execute(connection: sql.Connection, text: str, *parameters: dict[str, Any]) -> Any:
+    """For what every commit runs, straight on the driver: SQLAlchemy would take most of its time.
+
+    Runs it for each set of `:name` parameters. Returns the first row of any result.
+    """
+    cursor = connection.connection.cursor()
+    try:
+        if connection.dialect.name != "sqlite":
+            text = _PARAMETER.sub(r"%(\1)s", text)
+        if len(parameters) > 1:
+            return cursor.executemany(text, parameters)
+        cursor.execute(text, *parameters)
+        return cursor.fetchone() if cursor.description else None
+    finally:
+        cursor.close()
 
 
 def among(dialect: sql.Dialect, column: sql.ColumnElement[Any], values: Iterable[Any]) -> Any:
@@ -61,7 +106,7 @@ def hidden(column: sql.ColumnElement[Any]) -> sql.ColumnElement[Any]:
 def fetch(connection: sql.Connection, select: Select) -> Rows:
     rows = select.subquery("found")
     lists = sql.text(as_lists(connection.dialect.name, rows.c.keys()))
-    return from_lists(rows.c.keys(), connection.execute(sql.select(lists).select_from(rows)))
+    return from_lists(rows.c.keys(), connection.execute(sql.select(lists).select_from(rows)).one())
 
 
 def as_lists(dialect: str, names: Iterable[str]) -> str:
@@ -70,51 +115,36 @@ def as_lists(dialect: str, names: Iterable[str]) -> str:
     return ", ".join(cell.format(f'found."{name}"') for name in names)
 
 
-def from_lists(names: Iterable[str], result: sql.Result[Any]) -> Rows:
-    lists = (orjson.loads((text or "[]").replace(_NUL, _NUL_IN_JSON)) for text in result.one())
+def from_lists(names: Iterable[str], texts: Iterable[str | None]) -> Rows:
+    lists = (orjson.loads((text or "[]").replace(_NUL, _NUL_IN_JSON)) for text in texts)
     return dict(zip(names, lists, strict=True))
 
 
 def insert(connection: sql.Connection, table: sql.Table, rows: Rows) -> None:
-    """A column that holds one value throughout is sent once."""
-    if not count_of(rows):
-        return
-    shared = {
-        name: storable(cells[0])
-        for name, cells in rows.items()
-        if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells)
-    }
-    varying = tuple(name for name in rows if name not in shared) or tuple(rows)[:1]
-    statement = _insert(connection.dialect.name, table, varying, tuple(rows))
-    connection.execute(statement, shared | {"sent": as_json(tuples(rows, varying))})
+    if count_of(rows):
+        layout, parameters = sent(rows)
+        execute(connection, _insert(connection.dialect.name, table, layout), parameters)
 
 
 @lru_cache(maxsize=256)
-def _insert(
-    dialect: str, table: sql.Table, varying: tuple[str, ...], names: tuple[str, ...]
-) -> sql.TextClause:
-    values = ", ".join(name if name in varying else f":{name}" for name in names)
-    rows = sent(dialect, table, varying)
-    return sql.text(f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {rows}")
+def _insert(dialect: str, table: sql.Table, layout: Layout) -> str:
+    names = ", ".join(name for name, _ in layout)
+    return f"INSERT INTO {table} ({names}) SELECT * FROM {as_table(dialect, table, layout)}"
 
 
 def update(connection: sql.Connection, table: sql.Table, rows: Rows) -> None:
     """The rows of these ids."""
     if count_of(rows):
-        statement = _update(connection.dialect.name, table, tuple(rows))
-        connection.execute(statement, {"sent": as_json(tuples(rows, rows))})
-
-
-@lru_cache(maxsize=16)
-def _update(dialect: str, table: sql.Table, names: tuple[str, ...]) -> sql.TextClause:
-    changes = ", ".join(f"{name} = sent.{name}" for name in names if name != "id")
-    rows = sent(dialect, table, names)
-    return sql.text(f"UPDATE {table} SET {changes} FROM {rows} WHERE {table}.id = sent.id")
+        layout, parameters = sent(rows)
+        changes = ", ".join(f"{name} = sent.{name}" for name in rows if name != "id")
+        new = as_table(connection.dialect.name, table, layout)
+        text = f"UPDATE {table} SET {changes} FROM {new} WHERE {table}.id = sent.id"
+        execute(connection, text, parameters)
 
 
 def next_id(connection: sql.Connection, table: sql.Table) -> int:
     """For whoever holds the write lock."""
-    return 1 + (connection.exec_driver_sql(f"SELECT max(id) FROM {table.name}").scalar() or 0)
+    return 1 + (int(execute(connection, f"SELECT coalesce(max(id), 0) FROM {table}")[0]))
 
 
 def count_of(rows: Rows) -> int:

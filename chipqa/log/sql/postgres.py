@@ -54,7 +54,7 @@ class Postgres:
         self.engine = sql.create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_pre_ping=True, max_overflow=-1
         )
-        self._driver = psycopg
+        self.driver = psycopg
         self._connections: WeakSet[Any] = WeakSet()
         self._lock = Lock()
 
@@ -63,7 +63,7 @@ class Postgres:
         threads, attempts = ThreadPoolExecutor(len(self.hosts)), list[Future[Any]]()
         for host in self.hosts:
             # A prepared statement belongs to one session, which PgBouncer shares between clients.
-            attempts.append(threads.submit(self._driver.connect, **host, prepare_threshold=None))
+            attempts.append(threads.submit(self.driver.connect, **host, prepare_threshold=None))
             if wait(attempts[-1:], _HEAD_START_SECONDS).done and not attempts[-1].exception():
                 break
         threads.shutdown(wait=False)

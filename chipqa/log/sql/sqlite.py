@@ -31,6 +31,8 @@ _RESERVE_MOST = 128 * 2**20  # a journal is longer only for a backup or a very l
 
 
 class Sqlite:
+    driver = sqlite3
+
     def __init__(self, file: Path, *, create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             raise InputError(
