@@ -34,11 +34,14 @@ def add(connection: sql.Connection, records: Sequence[Record], times: Sequence[i
     for model, theirs in by_model.items():
         first = bulk.next_id(connection, decisions)
         new = _add_blocks(connection, theirs, first)
-        before, after = _resolve(connection, model, new)
-        bulk.insert(connection, decisions, new)
-        bulk.update(connection, decisions, {name: after[name] for name in ("id", *_RESOLVED)})
-        lots.recount(connection, new, gone=[before], back=[after])
-        outcomes.find_chips(connection, new, after)
+        _write(connection, new, *_resolve(connection, model, new, near=new))
+
+
+def _write(connection: sql.Connection, new: Rows, before: Rows, after: Rows) -> None:
+    bulk.insert(connection, decisions, new)
+    bulk.update(connection, decisions, {name: after[name] for name in ("id", *_RESOLVED)})
+    lots.recount(connection, new, gone=[before], back=[after])
+    outcomes.find_chips(connection, new, after)
 
 
 def _add_blocks(
@@ -64,12 +67,12 @@ def _add_blocks(
     return {name: [None] * (end - first) for name in _NEEDED} | new
 
 
-def _resolve(connection: sql.Connection, model: str, new: Rows) -> tuple[Rows, Rows]:
-    """Fills in which chip each new row is of.
+def _resolve(connection: sql.Connection, model: str, new: Rows, near: Rows) -> tuple[Rows, Rows]:
+    """Fills in which chip each new row is of, judged with the earlier ones that are `near`.
 
     Returns the earlier rows that change with that, as they were and as they are now.
     """
-    earlier, has_repeats = _earlier(connection, model, new)
+    earlier, has_repeats = _earlier(connection, model, near)
     before = bulk.from_tuples(_NEEDED, sorted(earlier))
     if not (earlier or has_repeats or any(new["datalog"])):
         return before, before
@@ -190,13 +193,13 @@ def _retest_runs(connection: sql.Connection, new: set[Any]) -> set[Any]:
 def _whole_datalogs(connection: sql.Connection, ids: Iterable[int]) -> Rows:
     select = sql.select(datalogs).where(bulk.among(connection.dialect, datalogs.c.id, ids))
     parts = (
-        bulk.fetch(connection, sql.select(*decisions.c[_NEEDED]).where(in_datalog(datalog)))
+        bulk.fetch(connection, sql.select(*decisions.c[_NEEDED]).where(_in_datalog(datalog)))
         for datalog in connection.execute(select).all()
     )
     return bulk.joined(list(parts))
 
 
-def in_datalog(datalog: sql.Row[Any]) -> sql.ColumnElement[bool]:
+def _in_datalog(datalog: sql.Row[Any]) -> sql.ColumnElement[bool]:
     in_range = decisions.c.id.between(datalog.first_decision, datalog.last_decision)
     return sql.and_(in_range, decisions.c.datalog == datalog.id)
 
@@ -213,3 +216,14 @@ def remove(connection: sql.Connection, block_ids: Sequence[int]) -> list[int]:
     connection.execute(decisions.delete().where(these))
     connection.execute(blocks.delete().where(those))
     return gone["chip"]
+
+
+def withdraw(connection: sql.Connection, datalog: sql.Row[Any]) -> None:
+    """Take a datalog out again, so that what it superseded stands, and its outcomes are free."""
+    select = sql.select(*decisions.c["block", *_NEEDED]).where(_in_datalog(datalog))
+    gone, nothing = bulk.fetch(connection, select), bulk.from_tuples(_NEEDED, [])
+    freed = outcomes.detach(connection, remove(connection, list(set(gone["block"]))))
+    outcomes.await_chips(connection, freed)
+    _write(connection, nothing, *_resolve(connection, datalog.model, nothing, near=gone))
+    outcomes.find_chips(connection, gone)
+    connection.execute(datalogs.delete().where(datalogs.c.id == datalog.id))

@@ -131,12 +131,13 @@ class Search(NamedTuple):
 def _select(dialect: str, search: Search, layout: bulk.Layout) -> str:
     table, columns, keys, scope, or_none, where = search
     conditions = [where, *(f"own.{key} = sent.{key}" for key in keys)]
-    in_scope = "own.{0} IN (sent.{0}, '')" if or_none else "own.{0} = sent.{0}"
-    conditions += map(in_scope.format, scope)
+    as_indexed = {key: f"(own.{key} || '')" if "id_key" in keys else f"own.{key}" for key in scope}
+    is_within = "{} IN (sent.{}, '')" if or_none else "{} = sent.{}"
+    conditions += [is_within.format(own, key) for key, own in as_indexed.items()]
     is_in = "IN ({})" if dialect == "sqlite" else "= ANY (ARRAY({}))"
     if keys == BY_PLACE and "lot_key" not in scope:
         conditions.append(f"own.lot_key {is_in.format(_EVERY_LOT.format(table=table))}")
-    surest_first = ", ".join(f"own.{key} DESC" for key in scope if or_none)
+    surest_first = ", ".join(f"{own} DESC" for own in as_indexed.values() if or_none)
     few = f"FROM {table} AS own WHERE {' AND '.join(conditions)}"
     few += f"{surest_first and ' ORDER BY '}{surest_first} LIMIT {_MOST_NAMESAKES}"
     if dialect == "sqlite":

@@ -230,6 +230,13 @@ def detach(connection: sql.Connection, chips: Iterable[int]) -> list[int]:
     return list(ids.difference(bulk.fetch(connection, left)["outcome"]))
 
 
+def await_chips(connection: sql.Connection, ids: list[int]) -> None:
+    """As if these outcomes had come before any chip."""
+    bulk.update(
+        connection, outcomes, {"id": ids, "fits": [0] * len(ids), "early": [True] * len(ids)}
+    )
+
+
 def delete(connection: sql.Connection, ids: Iterable[int]) -> None:
     ids, dialect = list(ids), connection.dialect
     connection.execute(matches.delete().where(bulk.among(dialect, matches.c.outcome, ids)))

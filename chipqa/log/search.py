@@ -132,7 +132,7 @@ def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
     values |= reason | {name: value for name, value in others.items() if value is not None}
 
     leading = next((name for name in values if (name, values[name]) != ("reason", 0)), "")
-    indexed = {leading, "lot_key"} if leading.endswith("_key") else {leading}
+    indexed = {leading, "lot_key"} if leading == "wafer_key" else {leading}
     conditions: list[Any] = [
         (_ROW[name] if name in indexed else bulk.hidden(_ROW[name])) == bulk.storable(value)
         for name, value in values.items()

@@ -1,6 +1,7 @@
 """`chipqa train`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -102,8 +103,8 @@ def train(
         ),
     ] = None,
     retest_band: Annotated[
-        float, Option(metavar="WIDTH", help="Reject for retest this near the threshold.")
-    ] = 0.0,
+        float | None, Option(metavar="WIDTH", help="Reject for retest this near the threshold.")
+    ] = None,
     promote: Annotated[bool, Option("--promote", help="Make this version live.")] = False,
     as_json: Json = False,
     models: ModelsDir = MODELS_DIR,
@@ -124,7 +125,7 @@ def train(
         threshold=threshold,
         escape_cost=escape_cost,
         max_escape_rate=max_escape_rate,
-        retest_band=retest_band,
+        retest_band=retest_band or 0.0,
         pat=pat,
         pat_tests=_names("--pat-tests", pat_tests),
         screen=screen,
@@ -147,6 +148,8 @@ def train(
             chips, options, parent = logged_training_set(
                 database, query, repository, options, unlisted_good=unlisted == "good"
             )
+        if retest_band == 0:  # as against none given, which keeps the deciding version's
+            options = replace(options, retest_band=0.0)
     elif lot or since or until:
         raise InputError("--lot, --since and --until choose logged chips; add --from-log")
     else:

@@ -68,6 +68,18 @@ def test_a_file_that_has_grown_replaces_its_beginning(chipqa, log):
     assert len(decisions_in(log)) == 3
 
 
+def test_a_copy_that_stalled_leaves_no_trace_once_it_is_whole(chipqa, log):
+    whole = PARTS.replace("\n2,", "\nSN2,")
+    Path("a.csv").write_text(whole)
+    chipqa("ingest", "a.csv")
+    send_outcomes(log, [{"chip_id": "SN2", "good": False}])
+    before = decisions_in(log), chips_in(log, "id")
+    for text in (whole[: whole.index("3,")], whole):
+        Path("copy.csv").write_text(text)
+        chipqa("ingest", "copy.csv")
+    assert (decisions_in(log), chips_in(log, "id")) == before
+
+
 def test_a_stations_running_number_is_no_retest_of_a_datalogs(chipqa, log):
     Path("a.csv").write_text(PARTS.replace("\n3,", "\nSN3,"))
     chipqa("ingest", "a.csv")

@@ -133,5 +133,7 @@ def test_it_keeps_the_parents_retest_band_and_escape_guarantee(line, chipqa, tmp
         log.append(pack_columns(decider, scores, parent.model.decide(scores), {}, {}))
     options = retrained(chipqa, tmp_path)[1].training.options
     assert (options["max_escape_rate"], options["retest_band"]) == (0.2, 0.001)
-    options = retrained(chipqa, tmp_path, "--threshold", 0.9)[1].training.options
-    assert options["max_escape_rate"] is None
+    options = retrained(chipqa, tmp_path, "--threshold", 0.9, "--retest-band", 0)[
+        1
+    ].training.options
+    assert (options["max_escape_rate"], options["retest_band"]) == (None, 0)

@@ -19,7 +19,7 @@ from chipqa.core.same_chip import is_die, last_records
 from chipqa.core.text import printable
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.files.reading import read_records
-from chipqa.log import decisions, files, names, outcomes
+from chipqa.log import decisions, files, names
 from chipqa.log.database import Database, size_of
 from chipqa.log.record import IDENTITY, MAX_NAME, Decider, Record, pack_columns
 from chipqa.log.sql import bulk, schema
@@ -58,16 +58,17 @@ def ingest(
         with database.reading() as connection:
             is_copy = bool(files.of_model(connection, model, sha256=file["sha256"])["id"])
             earlier = files.of_model(connection, model, path=file["path"])
-        if is_copy:
-            with database.writing() as connection:
-                files.forget_unreadable(connection, model, [file["path"]])
-            return Ingested(path, is_copy=True)
         # What was logged while the file was still being written gives way to the whole.
         beginnings = [
             number
             for number, size, sha256 in bulk.tuples(earlier, ("id", "size", "sha256"))
             if size < file["size"] and _sha256(path, size) == sha256
         ]
+        if is_copy:
+            with database.writing() as connection:
+                _withdraw(connection, beginnings)
+                files.forget_unreadable(connection, model, [file["path"]])
+            return Ingested(path, is_copy=True)
         chips = read_records(path, Expected.by(artifact), options)
         if chips.reading.files[0].sha256 != file["sha256"]:
             raise InputError(f"{printable(path.name)} changed while it was being read")
@@ -172,12 +173,5 @@ def _add(connection: sql.Connection, file: dict[str, Any], passes: Sequence[_Pas
 
 
 def _withdraw(connection: sql.Connection, file_ids: Sequence[int]) -> None:
-    """Their chips' outcomes wait for the chips to come again."""
-    theirs = datalogs.c.file.in_(file_ids)
-    for datalog in connection.execute(datalogs.select().where(theirs)).all() if file_ids else ():
-        blocks = sql.select(schema.decisions.c.block).where(decisions.in_datalog(datalog))
-        chips = decisions.remove(connection, connection.scalars(blocks.distinct()).all())
-        ids = outcomes.detach(connection, chips)
-        waiting: bulk.Rows = {"id": ids, "fits": [0] * len(ids), "early": [True] * len(ids)}
-        bulk.update(connection, schema.outcomes, waiting)
-        connection.execute(datalogs.delete().where(datalogs.c.id == datalog.id))
+    for datalog in connection.execute(datalogs.select().where(datalogs.c.file.in_(file_ids))).all():
+        decisions.withdraw(connection, datalog)

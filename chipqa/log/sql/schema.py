@@ -11,6 +11,9 @@ from chipqa.model.decision import ACCEPTS, DECISIONS, REASONS
 
 FORMAT = 3
 IS_REJECT = f"reason NOT IN {tuple(np.flatnonzero(ACCEPTS).tolist())}"
+# As expressions, so that a search for ids fits no other index. PostgreSQL takes a lot that is newer
+# than its statistics for an empty one, and would read the whole lot for each id.
+_BY_ID = "id_key", "lot_key || ''", "wafer_key || ''"
 
 tables = sql.MetaData()
 # SQLite stores rows in key order only when the key's type is spelt INTEGER.
@@ -38,8 +41,9 @@ def _names() -> list[Column[Any]]:
 
 def _index(table: Table, name: str, *columns: str, where: str | None = None) -> None:
     only = None if where is None else sql.text(where)
-    on = (table.c[column] for column in columns)
-    Index(f"{table.name}_by_{name}", *on, sqlite_where=only, postgresql_where=only)
+    on = (column if column in table.c else sql.text(f"({column})") for column in columns)
+    name = f"{table.name}_by_{name}"
+    table.append_constraint(Index(name, *on, sqlite_where=only, postgresql_where=only))
 
 
 formats = Table("chipqa_formats", tables, _required("format", Integer))
@@ -68,7 +72,7 @@ decisions = Table(
     Column("retest", Text),  # the tester's mark
 )
 # Each index costs a microsecond a chip, so most leave out the rows that lack their field.
-_index(decisions, "id", "id_key", "lot_key", "wafer_key", "superseded", where="id_key IS NOT NULL")
+_index(decisions, "id", *_BY_ID, "superseded", where="id_key IS NOT NULL")
 _index(decisions, "lot", "lot_key", "x", "y", "wafer_key")
 _index(decisions, "wafer", "wafer_key", "lot_key", "id", where="wafer IS NOT NULL")
 _index(decisions, "model", "model", "id")
@@ -114,7 +118,7 @@ outcomes = Table(
     _required("fits", Integer),  # so many chips, equally well
     _required("early", Boolean),  # it came before any of them
 )
-_index(outcomes, "id", "id_key", "lot_key", "wafer_key", where="id_key IS NOT NULL")
+_index(outcomes, "id", *_BY_ID, where="id_key IS NOT NULL")
 _index(outcomes, "lot", "lot_key", "x", "y", "wafer_key")
 _index(outcomes, "waiting", "time", where="fits = 0")
 

@@ -71,6 +71,7 @@ class Sqlite:
             if self._create:  # the file remembers it, and a reader leaves a backup as it is
                 connection.execute("PRAGMA journal_mode = WAL")
             connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
+            connection.execute("PRAGMA cache_size = -16384")  # KiB: a commit's pages, unspilled
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # macOS: fsync stops at the disk's cache
             connection.execute("PRAGMA secure_delete = OFF")  # or all that is deleted is journalled

@@ -75,7 +75,8 @@ def _tables(connection: sql.Connection) -> list[sql.Table]:
         column.update(type=kind, default=None, autoincrement=False)
 
     names = RENAMED.values() if found == FORMAT else (*RENAMED, OLD_INDEX, formats.name)
-    old.reflect(connection, only=lambda name, _: name in names)
+    for name in filter(sql.inspect(connection).has_table, names):
+        sql.Table(name, old, autoload_with=connection)
     return (schema.tables.sorted_tables if found == FORMAT else []) + old.sorted_tables
 
 

@@ -96,7 +96,7 @@ def _move_records(connection: sql.Connection) -> float:
     connection.execute(_RECORDS.delete().where(key.between(times[0], times[-1])))
     first = connection.scalar(sql.func.min(schema.blocks.c.time))
     last = connection.scalar(sql.select(sql.func.max(key))) or times[-1]
-    return float(min(times[-1] - first, last - first) / max(1, last - first))
+    return float(np.clip((times[-1] - first) / max(1, last - first), 0, 1))
 
 
 def from_old(row: Any) -> list[Record]:
