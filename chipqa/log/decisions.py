@@ -128,7 +128,7 @@ def _earlier(connection: sql.Connection, model: str, new: Rows) -> tuple[set[Any
     wanted_files = _retest_runs(connection, read - {None}) - read
     rows, in_full = new, len(read) > 1
     while True:
-        parts = [_whole_datalogs(connection, wanted_files)] if wanted_files else []
+        more = _whole_datalogs(connection, wanted_files) if wanted_files else set()
         for keys in BY_ID, BY_PLACE:
             listed = _names(rows, keys)
             has_repeats |= len(wanted := set(listed)) < len(listed)
@@ -136,9 +136,9 @@ def _earlier(connection: sql.Connection, model: str, new: Rows) -> tuple[set[Any
             # it all, and so does a place that may prove a placeholder.
             for which in ["1 = 1"] if keys == BY_PLACE else _HISTORY[: 1 + in_full]:
                 for search, own in _searches(keys, which, wanted - asked[keys, which]):
-                    parts.append(search.run(connection, own, model=model))
+                    more |= search.run(connection, own, model=model)
                 asked[keys, which] |= wanted
-        more = {row for part in parts for row in bulk.tuples(part, _NEEDED)} - found
+        more -= found
         if not more:
             return found, has_repeats
         found |= more
@@ -190,13 +190,13 @@ def _retest_runs(connection: sql.Connection, new: set[Any]) -> set[Any]:
     return set(runs["id"]) if any(runs["earlier_runs"]) else set()
 
 
-def _whole_datalogs(connection: sql.Connection, ids: Iterable[int]) -> Rows:
+def _whole_datalogs(connection: sql.Connection, ids: Iterable[int]) -> set[Any]:
     select = sql.select(datalogs).where(bulk.among(connection.dialect, datalogs.c.id, ids))
     parts = (
         bulk.fetch(connection, sql.select(*decisions.c[_NEEDED]).where(_in_datalog(datalog)))
         for datalog in connection.execute(select).all()
     )
-    return bulk.joined(list(parts))
+    return {row for rows in parts for row in bulk.tuples(rows, _NEEDED)}
 
 
 def _in_datalog(datalog: sql.Row[Any]) -> sql.ColumnElement[bool]:

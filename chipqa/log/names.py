@@ -119,12 +119,16 @@ class Search(NamedTuple):
     or_none: bool = False  # whether a row with no lot or no wafer is in any scope
     where: str = "1 = 1"  # on the table as `own`
 
-    def run(self, connection: sql.Connection, names: Collection[Any], **parameters: Any) -> Rows:
+    def run(
+        self, connection: sql.Connection, names: Collection[Any], **parameters: Any
+    ) -> set[Any]:
+        """A tuple of the `columns` for each."""
         if not names:
-            return {name: [] for name in self.columns}
+            return set()
         layout, sent = bulk.sent(bulk.from_tuples(self.keys + self.scope, names))
         select = _select(connection.dialect.name, self, layout)
-        return bulk.from_lists(self.columns, bulk.execute(connection, select, parameters | sent))
+        rows = bulk.from_lists(self.columns, bulk.execute(connection, select, parameters | sent))
+        return set(bulk.tuples(rows, rows))
 
 
 @lru_cache(maxsize=128)

@@ -42,6 +42,8 @@ _CHIPS = Search(
     or_none=True,
     where="own.superseded IS NULL",
 )
+# A die's decisions at other steps, or by other models, share its outcomes, whatever their ids.
+_DIES = _CHIPS._replace(keys=BY_PLACE, or_none=False, where=f"{_CHIPS.where} AND own.placed")
 _OUTCOMES = Search(outcomes, ("id", "fits", "early", *_SAME), (), or_none=True)
 # One that fits many chips already is not matched anew for every further one.
 _OPEN_OUTCOMES = _OUTCOMES._replace(where=f"own.fits <= {MOST_TESTS_OF_A_CHIP}")
@@ -108,7 +110,8 @@ def find_chips(connection: sql.Connection, *changed: Rows) -> None:
     if not _any_in(connection, lots):
         return
     rows = bulk.joined([{key: rows[key] for key in KEYS} for rows in changed])
-    found = _named(connection, _OPEN_OUTCOMES, rows)
+    others = bulk.from_tuples(_CHIPS.columns, _DIES.run(connection, _places(rows)))
+    found = _named(connection, _OPEN_OUTCOMES, bulk.joined([rows, {k: others[k] for k in KEYS}]))
     if found:
         _match(connection, *_related(connection, _OPEN_OUTCOMES, found))
 
@@ -122,7 +125,7 @@ def _any_in(connection: sql.Connection, lots: set[str]) -> bool:
     if "" in lots:
         return has_any(connection)
     search = Search(outcomes, ("id",), ("lot_key",), ())
-    return bool(search.run(connection, [(lot,) for lot in ("", *lots)])["id"])
+    return bool(search.run(connection, [(lot,) for lot in ("", *lots)]))
 
 
 def _named(connection: sql.Connection, search: Search, rows: Rows) -> set[Any]:
@@ -141,8 +144,12 @@ def _named(connection: sql.Connection, search: Search, rows: Rows) -> set[Any]:
     for (keys, fields), listed in wanted.items():
         where = search.where + " AND own.placed" * (keys != BY_ID)
         each = search._replace(keys=keys, scope=tuple(compress(SCOPE, fields)), where=where)
-        found.update(bulk.tuples(each.run(connection, listed), search.columns))
+        found |= each.run(connection, listed)
     return found
+
+
+def _places(rows: Rows) -> set[Any]:
+    return set(compress(bulk.tuples(rows, BY_PLACE + SCOPE), rows["wafer_key"]))
 
 
 def _related(
@@ -153,6 +160,8 @@ def _related(
     rows = bulk.from_tuples(search.columns, found)
     rows = bulk.joined([rows, new]) if new else rows
     while more_chips := _named(connection, _CHIPS, rows) - chips:
+        places = _places(bulk.from_tuples(_CHIPS.columns, more_chips)) - _places(rows)
+        more_chips |= _DIES.run(connection, places)
         chips |= more_chips
         more = _named(connection, search, bulk.from_tuples(_CHIPS.columns, more_chips)) - found
         found, rows = found | more, bulk.from_tuples(search.columns, more)

@@ -164,3 +164,14 @@ def test_any_failure_is_bad_however_the_outcomes_are_split_and_ordered(
         if len(fitting) == 1:
             said[fitting[0]].append(good)
     assert found == "".join("bg"[all(own)] if own else "-" for own in said.values())
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_die_has_its_outcomes_under_each_of_its_ids(log, is_early):
+    decide(log, ("L", "1", "a", 3, 4))
+    if is_early:
+        fail(log, ("L", "1", "a"))
+    decide(log, ("L", "1", "b", 3, 4), model="other")
+    if not is_early:
+        fail(log, ("L", "1", "a"))
+    assert verdicts(log) == "bb"

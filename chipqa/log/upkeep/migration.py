@@ -142,7 +142,7 @@ def _keep_matches(connection: sql.Connection, rows: Rows) -> None:
             search.run(connection, set(bulk.tuples(own, keys + SCOPE))),
             defaultdict(list),
         )
-        for chip, decided, *name in bulk.tuples(found, search.columns):
+        for chip, decided, *name in found:
             chips[tuple(name)].append((decided, chip))
         for outcome, verdict, recorded, *name in bulk.tuples(
             own, ("id", "verdict", "time", *keys, *SCOPE)
