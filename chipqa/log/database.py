@@ -41,6 +41,7 @@ class Database:
         self.backend = _backend(url, create)
         self._progress = progress
         self._migrated = False
+        self._moved = self._to_move = 0  # by a migration
 
     def reading(self, *, migrated: bool = True) -> AbstractContextManager[sql.Connection]:
         """It sees the log as of one moment."""
@@ -75,14 +76,17 @@ class Database:
         """Each step is a transaction, so any process can go on where another was killed."""
         with self.reading(migrated=False) as connection:
             self.backend.check_suitable(connection)
-            done = 1.0 if migration.is_complete(connection) else 0.0
+            is_complete = migration.is_complete(connection)
         until = time.monotonic() + _MIGRATING_SECONDS
-        while done < 1:
+        while not is_complete:
             with self._transaction(self.backend.writing(), migrated=False) as connection:
-                done = migration.step(connection)
+                self._moved += migration.step(connection)
+                is_complete = migration.is_complete(connection)
+                self._to_move = self._to_move or self._moved + migration.work_left(connection)
+            done = 1.0 if is_complete else min(self._moved / (self._to_move or 1), 0.99)
             if self._progress:
                 self._progress(done)
-            elif done < 1 and time.monotonic() > until:
+            elif not is_complete and time.monotonic() > until:
                 raise LogUnavailableError(migration.describe(done))
         self._migrated = True
 

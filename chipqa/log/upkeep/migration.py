@@ -6,7 +6,9 @@ write. Each later step moves some of their rows, and the last one drops them.
 """
 
 import time
+from bisect import bisect
 from collections import defaultdict
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,8 @@ from chipqa.model.decision import Decisions
 
 OLD_INDEX = "chipqa_buckets"
 RENAMED = {"chipqa_records": "chipqa_old_records", "chipqa_outcomes": "chipqa_old_outcomes"}
-_STEP_RECORDS, _STEP_CHIPS, _STEP_OUTCOMES = 256, 20_000, 2_000
+_STEP_RECORDS, _STEP_BYTES, _STEP_OUTCOMES = 2_000, 8 * 2**20, 2_000
+_CHIP_BYTES = 500  # whose row takes as long to write as so many bytes of scores
 _OF_RECORD = "time", "model", "version", "threshold", "reasons", "numbers", "details"
 _OUTCOME_KEY = "wafer_hash", "chip_hash", "chip", "stage"
 _RECORDS = sql.table(RENAMED["chipqa_records"], *map(sql.column, _OF_RECORD))
@@ -58,8 +61,22 @@ def describe(done: float) -> str:
     return f"the decision log is being migrated to format {FORMAT}: {int(100 * done)}% done"
 
 
-def step(connection: sql.Connection) -> float:
-    """Under the write lock. Returns about what share of the work is done, and 1 only at its end."""
+def work_left(connection: sql.Connection) -> int:
+    """In decisions and outcomes, once the first step is done."""
+    counts = {
+        _RECORDS: sql.func.sum(sql.func.length(_RECORDS.c.reasons)),
+        _OUTCOMES: sql.func.count(),
+    }
+    has_table = sql.inspect(connection).has_table
+    return sum(
+        connection.scalar(sql.select(count).select_from(table)) or 0
+        for table, count in counts.items()
+        if has_table(table.name)
+    )
+
+
+def step(connection: sql.Connection) -> int:
+    """Under the write lock. Returns how many decisions or outcomes it moved."""
     has_table = sql.inspect(connection).has_table
     if format_of(connection) < FORMAT:
         for old, new in RENAMED.items():
@@ -68,35 +85,30 @@ def step(connection: sql.Connection) -> float:
         connection.exec_driver_sql(f"DROP TABLE IF EXISTS {OLD_INDEX}")
         schema.create(connection)
         connection.execute(formats.insert().values(format=FORMAT))
-        return float(is_complete(connection))
-    # Decisions count for four fifths of the work where there are outcomes too.
-    weight = 0.8 if has_table(_OUTCOMES.name) else 1.0
-    if has_table(_RECORDS.name):
-        return min(weight * _move_records(connection), 0.99)
-    if has_table(_OUTCOMES.name):
-        return min(weight + (1 - weight) * _move_outcomes(connection), 0.99)
-    return 1.0
+        return 0
+    for table, move in (_RECORDS, _move_records), (_OUTCOMES, _move_outcomes):
+        if has_table(table.name):
+            if not (moved := move(connection)):
+                connection.exec_driver_sql(f"DROP TABLE {table.name}")
+            return moved
+    return 0
 
 
-def _move_records(connection: sql.Connection) -> float:
+def _move_records(connection: sql.Connection) -> int:
     """The oldest, among which are those that a clock stamped while it ran ahead."""
-    key, now = _RECORDS.c.time, time.time_ns()
-    records, times, chips = list[Record](), list[int](), 0
-    for span in (key > now, key <= now):
-        oldest = sql.select(_RECORDS).where(span).order_by(key).limit(_STEP_RECORDS)
-        for row in [] if times else connection.execute(oldest).all():
-            for record in from_old(row) if chips < _STEP_CHIPS else ():
-                records.append(record)
-                times.append(row.time)
-                chips += record.chips
-    if not times:
-        connection.exec_driver_sql(f"DROP TABLE {_RECORDS.name}")
-        return 1.0
+    key, length = _RECORDS.c.time, sql.func.length
+    weight = length(_RECORDS.c.numbers) + _CHIP_BYTES * length(_RECORDS.c.reasons)
+    oldest = sql.select(key, weight).order_by(key).limit(_STEP_RECORDS)
+    ahead = connection.execute(oldest.where(key > time.time_ns())).all()
+    if not (found := ahead or connection.execute(oldest).all()):
+        return 0
+    count = max(1, bisect(list(accumulate(row[1] for row in found)), _STEP_BYTES))
+    these = key.between(found[0].time, found[count - 1].time)
+    old = connection.execute(sql.select(_RECORDS).where(these).order_by(key)).all()
+    records, times = zip(*((new, row.time) for row in old for new in from_old(row)), strict=True)
     decisions.add(connection, records, times)
-    connection.execute(_RECORDS.delete().where(key.between(times[0], times[-1])))
-    first = connection.scalar(sql.func.min(schema.blocks.c.time))
-    last = connection.scalar(sql.select(sql.func.max(key))) or times[-1]
-    return float(np.clip((times[-1] - first) / max(1, last - first), 0, 1))
+    connection.execute(_RECORDS.delete().where(these))
+    return sum(record.chips for record in records)
 
 
 def from_old(row: Any) -> list[Record]:
@@ -112,12 +124,11 @@ def from_old(row: Any) -> list[Record]:
         raise LogDamagedError(f"its record of time {row.time} cannot be read") from error
 
 
-def _move_outcomes(connection: sql.Connection) -> float:
+def _move_outcomes(connection: sql.Connection) -> int:
     key = [_OUTCOMES.c[name] for name in _OUTCOME_KEY]
     old = connection.execute(sql.select(_OUTCOMES).order_by(*key).limit(_STEP_OUTCOMES)).all()
     if not old:
-        connection.exec_driver_sql(f"DROP TABLE {_OUTCOMES.name}")
-        return 1.0
+        return 0
     spelt = [orjson.loads(row.chip) for row in old]
     rows = names.with_keys(bulk.from_tuples(("lot", "wafer", "chip_id", "x", "y"), spelt))
     rows["placed"] = [
@@ -128,7 +139,7 @@ def _move_outcomes(connection: sql.Connection) -> float:
     _keep_matches(connection, bulk.only(rows, [row.matched for row in old]))
     outcomes.add(connection, bulk.only(rows, [not row.matched for row in old]))
     connection.execute(_OUTCOMES.delete().where(sql.tuple_(*key) <= tuple(old[-1][: len(key)])))
-    return float(old[-1].wafer_hash / 2**32)
+    return len(old)
 
 
 def _keep_matches(connection: sql.Connection, rows: Rows) -> None:
