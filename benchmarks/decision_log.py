@@ -3,7 +3,7 @@
 python -m benchmarks.decision_log [--postgres] [--sizes N N] [--released PYTHON]
 
 It writes simulated dies of two tests, in lots of 25 wafers of 1,000, each with a serial number in
-no order, to a temporary SQLite file or a PostgreSQL server of its own. The first million get an
+no order, to a SQLite file or a PostgreSQL server of its own, under TMPDIR. The first million get an
 outcome. PYTHON is that of an environment with chipqa 0.2.0, which then does the same.
 """
 
@@ -19,7 +19,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-HERE = Path(__file__).resolve().parent
 WAFER, LOT, MILLION = 1_000, 25_000, 1_000_000
 
 
@@ -183,7 +182,7 @@ def main():
         return print(json.dumps(first_million(Released(options.as_released), first)))
 
     with ExitStack() as stack:
-        folder = stack.enter_context(TemporaryDirectory(dir=HERE))
+        folder = stack.enter_context(TemporaryDirectory())
         urls = [f"sqlite:///{folder}/{name}" for name in ("log", "released")]
         if options.postgres:
             from tests.postgres import Postgres, find_programs

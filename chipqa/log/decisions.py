@@ -11,7 +11,7 @@ import sqlalchemy as sql
 
 from chipqa.core.identity import NO_COORDINATE, Coded
 from chipqa.core.same_chip import has_place, is_running_number, last_records, order_of_testing
-from chipqa.log import lots, names, outcomes
+from chipqa.log import lots, matching, names
 from chipqa.log.names import BY_ID, BY_PLACE, KEYS, SCOPE, Search
 from chipqa.log.record import Record
 from chipqa.log.sql import bulk
@@ -41,7 +41,7 @@ def _write(connection: sql.Connection, new: Rows, before: Rows, after: Rows) -> 
     bulk.insert(connection, decisions, new)
     bulk.update(connection, decisions, {name: after[name] for name in ("id", *_RESOLVED)})
     lots.recount(connection, new, gone=[before], back=[after])
-    outcomes.find_chips(connection, new, after)
+    matching.find_chips(connection, new, after)
 
 
 def _add_blocks(
@@ -57,9 +57,8 @@ def _add_blocks(
             block_ids += [end] * block.count
             end += block.count
         same = {"time": time, "model": decider.model, "version": decider.version}
-        parts.append(
-            rows | {n: [v] * len(block_ids) for n, v in same.items()} | {"block": block_ids}
-        )
+        columns = {name: [value] * len(block_ids) for name, value in same.items()}
+        parts.append(rows | columns | {"block": block_ids})
     bulk.execute(connection, _INSERT_BLOCK, *block_rows)
     new = names.with_keys(bulk.joined(parts))
     new["id"] = new["chip"] = list(range(first, end))
@@ -163,7 +162,8 @@ def _names(rows: Rows, keys: tuple[str, ...]) -> list[Any]:
 
 def _holds_in_files(name: tuple[Any, ...]) -> bool:
     """A running number, or a place that lacks its lot or wafer, holds only in its own datalog."""
-    return not is_running_number(name[0]) if len(name) == 3 else bool(name[2] and name[3])
+    *key, lot, wafer = name
+    return bool(lot and wafer) if len(key) == len(BY_PLACE) else not is_running_number(*key)
 
 
 def _searches(
@@ -222,8 +222,8 @@ def withdraw(connection: sql.Connection, datalog: sql.Row[Any]) -> None:
     """Take a datalog out again, so that what it superseded stands, and its outcomes are free."""
     select = sql.select(*decisions.c["block", *_NEEDED]).where(_in_datalog(datalog))
     gone, nothing = bulk.fetch(connection, select), bulk.from_tuples(_NEEDED, [])
-    freed = outcomes.detach(connection, remove(connection, list(set(gone["block"]))))
-    outcomes.await_chips(connection, freed)
+    freed = matching.detach(connection, remove(connection, list(set(gone["block"]))))
+    matching.await_chips(connection, freed)
     _write(connection, nothing, *_resolve(connection, datalog.model, nothing, near=gone))
-    outcomes.find_chips(connection, gone)
+    matching.find_chips(connection, gone)
     connection.execute(datalogs.delete().where(datalogs.c.id == datalog.id))

@@ -54,7 +54,9 @@ def logged_training_set(
         deciding = _deciding_version(connection, chosen, repository)
         survey = _survey(connection, chosen, deciding)
         good, presumed, kept, notes = _choose(survey, deciding, unlisted_good)
-        chips = _load(connection, survey.ids[kept], deciding)
+        # A screen compares each die with its whole wafer, those with no outcome too.
+        loaded = kept | options.screens_wafers
+        chips = _load(connection, survey.ids[loaded], deciding)
         # The new version has the same limits and required tests, which stop those chips as before.
         by_limits = np.isin(survey.again, (Reason.out_of_spec, Reason.no_measurement))
         stopped = ~ACCEPTS[survey.again] & ~by_limits & ~good
@@ -62,19 +64,18 @@ def logged_training_set(
 
     sample = _stopped_in_training(deciding, proven_good=int((~ACCEPTS[survey.again] & good).sum()))
     others = np.vstack([others, sample])
-    parent = Parent(deciding.model, np.vstack([chips.scores[stopped[kept]], others]), others)
+    every = np.vstack([chips.scores[(stopped & kept)[loaded]], others])
+    parent = Parent(deciding.model, deciding.wafer_step, every, others)
+
     # A reject with no outcome did not fail later, so it counts with those that failed their test.
-    failed, measured, stated = (
-        (survey.failed | presumed)[kept],
-        survey.measured[kept],
-        deciding.training,
-    )
+    failed, measured = (survey.failed | presumed)[loaded], survey.measured[loaded]
     tester = deciding.model.tester.verdicts(chips.tester, chips.bins.only(~chips.tester.given))
+    stated = deciding.training
     chips = replace(
         chips,
         tester=tester,
         label=Verdicts(~failed & (measured | tester.good), failed, stated.label, stated.accept),
-        later=Verdicts(good[kept], measured & ~good[kept], stated.label, stated.accept),
+        later=Verdicts(good[loaded], measured & (kept & ~good)[loaded], "outcome", "good"),
         reading=Reading(notes=notes, label_position=stated.label_position, layout=stated.layout),
     )
     return chips, inherited_options(options, stated.options), parent

@@ -15,6 +15,8 @@ from chipqa.core.specs import NO_TEST, OVER_RANGE
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.training.options import Options
+from chipqa.training.wafer import WaferFit
+from chipqa.wafer.step import WaferStep
 
 _SET_THE_THRESHOLD = "threshold", "escape_cost", "max_escape_rate"
 
@@ -32,6 +34,7 @@ class Parent:
     """The version that decided the chips, which has the same tests as they do."""
 
     model: Model
+    wafer_step: WaferStep
     stopped: Floats  # the scores of chips that it rejects, and that no outcome has shown good
     others: Floats  # those of them that are not among the training chips
 
@@ -48,6 +51,11 @@ class Parent:
             range_high=np.maximum(old.range_high, highest),
             good_over_range={**old.good_over_range, **limits.good_over_range},
         )
+
+    def wafer_fit(self, chips: Chips) -> WaferFit:
+        """Its own screens and holds: the chips that have outcomes are seldom whole wafers."""
+        facts = [("Wafer step", "that of the deciding version, with its screens and holds")]
+        return WaferFit(self.wafer_step, np.zeros(len(chips), np.bool_), facts=facts)
 
     def examples(self, tests: tuple[str, ...]) -> Floats:
         """The scores on these tests of the other stopped chips that no limit or range stops.

@@ -102,7 +102,7 @@ def _unreadable(database: "Database") -> dict[str, int]:
 
 
 def _has_outcomes(database: "Database") -> bool:
-    from chipqa.log.outcomes import has_any
+    from chipqa.log.matching import has_any
 
     with database.reading() as connection:
         return has_any(connection)

@@ -48,13 +48,13 @@ def ingest(
     name: Name = NAME,
 ) -> None:
     """Decide every chip in the files, and log it. A file that is sent again changes nothing."""
-    from chipqa.log.ingest import files_in, ingest, watch
+    from chipqa.log.ingest import files_under, ingest, watch
 
     repository = Repository(models, name)
     options = ReadOptions(label, accept, encoding=encoding, layout=layout)
     artifact = repository.load(version)
     try:
-        found = files_in(paths)
+        found = files_under(paths)
     except OSError as error:
         raise InputError(f"cannot read {printable(error.filename)}: {error.strerror}") from error
     failures = 0

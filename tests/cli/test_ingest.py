@@ -150,9 +150,9 @@ def test_a_watch_waits_out_a_share_or_a_log_that_is_away(log, models_dir, monkey
 
 KILLED = """
 import os, sys
-from chipqa.log import outcomes
+from chipqa.log import matching
 from service.cli.main import main
-outcomes.find_chips = lambda *_: os.kill(os.getpid(), 9)  # when every row is written
+matching.find_chips = lambda *_: os.kill(os.getpid(), 9)  # when every row is written
 main(["ingest", "in"])
 """
 

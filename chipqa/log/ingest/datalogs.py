@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from chipqa.log.sql.schema import datalogs
 from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
+from chipqa.wafer.screening import as_tested
 
 _READ_BYTES = 2**20
 
@@ -76,7 +77,7 @@ def ingest(
     except (InputError, OSError) as error:
         return unreadable(database, model, artifact, path, str(error))
 
-    chips = replace(chips, tester=chips.own_verdicts)
+    chips = as_tested(chips)
     decided = decide_chips(artifact.model, chips)
     stands = last_records(chips.identity, chips.tester.bad) == np.arange(len(chips))
     notes = [*map(printable, [*chips.reading.notes, *differences(artifact.model, chips)])]

@@ -29,7 +29,7 @@ class _State(NamedTuple):
     modified: int
 
 
-def files_in(paths: Sequence[Path]) -> list[Path]:
+def files_under(paths: Sequence[Path]) -> list[Path]:
     """The files among these, and all under the folders, of which the oldest come first."""
     found: list[Path] = []
     for path in paths:

@@ -16,7 +16,7 @@ import orjson
 import sqlalchemy as sql
 
 from chipqa.core.specs import NO_TEST
-from chipqa.log import decisions, names, outcomes
+from chipqa.log import decisions, matching, names
 from chipqa.log.errors import LogDamagedError, LogUnavailableError
 from chipqa.log.names import BY_ID, BY_PLACE, SCOPE, Search
 from chipqa.log.receipt import Verdict
@@ -137,7 +137,7 @@ def _move_outcomes(connection: sql.Connection) -> int:
     rows["stage"], rows["time"] = [row.stage for row in old], [row.time for row in old]
     rows["verdict"] = [Verdict.good if row.good else Verdict.bad for row in old]
     _keep_matches(connection, bulk.only(rows, [row.matched for row in old]))
-    outcomes.add(connection, bulk.only(rows, [not row.matched for row in old]))
+    matching.add(connection, bulk.only(rows, [not row.matched for row in old]))
     connection.execute(_OUTCOMES.delete().where(sql.tuple_(*key) <= tuple(old[-1][: len(key)])))
     return len(old)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from chipqa.log import decisions, outcomes
+from chipqa.log import decisions, matching
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.sql import schema
@@ -46,8 +46,8 @@ def _delete_oldest(before: int, model: str | None, connection: sql.Connection, m
         ids.append(block)
         if (count := count + size) >= _CHIPS:
             break
-    theirs = outcomes.detach(connection, decisions.remove(connection, ids))
-    outcomes.delete(connection, theirs)
+    theirs = matching.detach(connection, decisions.remove(connection, ids))
+    matching.delete(connection, theirs)
     return count
 
 
@@ -55,7 +55,7 @@ def _delete_unmatched(before: int, connection: sql.Connection, most: int) -> int
     """Or a chip that is given the same id, much later, would get them."""
     row = schema.outcomes.c
     waiting = sql.select(row.id).where(sql.text("fits = 0"), row.time < before)
-    outcomes.delete(connection, ids := connection.scalars(waiting.limit(most)).all())
+    matching.delete(connection, ids := connection.scalars(waiting.limit(most)).all())
     return len(ids)
 
 
