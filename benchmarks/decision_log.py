@@ -2,9 +2,10 @@
 
 python -m benchmarks.decision_log [--postgres] [--sizes N N] [--released PYTHON]
 
-It writes simulated dies of two tests, in lots of 25 wafers of 1,000, each with a serial number in
-no order, to a SQLite file or a PostgreSQL server of its own, under TMPDIR. The first million get an
-outcome. PYTHON is that of an environment with chipqa 0.2.0, which then does the same.
+It writes simulated dies of two tests, in lots of 25 wafers of 1,000, to a SQLite file or a
+PostgreSQL server of its own, under TMPDIR. One lot in four has serial numbers in no order, and the
+others number each wafer's dies from 0. The first million get an outcome. PYTHON is that of an
+environment with chipqa 0.2.0, which then does the same.
 """
 
 import argparse
@@ -29,7 +30,7 @@ def serial(number):
 def dies(first, count):
     numbers = range(first, first + count)
     return {
-        "chip_id": list(map(serial, numbers)),
+        "chip_id": [str(n % WAFER) if n // LOT % 4 else serial(n) for n in numbers],
         "lot": [f"L{number // LOT}" for number in numbers],
         "wafer": [str(number % LOT // WAFER + 1) for number in numbers],
         "x": [number % 40 for number in numbers],
@@ -149,18 +150,24 @@ def first_million(log, chips):
 
 
 def at_size(log, chips):
-    """Of five tries, on lots that are new or chosen at random."""
-    random, tries = np.random.default_rng(0), range(5)
+    """Medians, on eight new lots."""
+    random, tries = np.random.default_rng(0), range(8)
     new = range(chips, chips + len(tries) * LOT, LOT)
     logging = [sum(timed(log.decide, n) for n in range(at, at + LOT, WAFER)) for at in new]
+    some = (random.integers(chips // LOT // 4, size=99) * 4 * LOT + np.arange(99)).tolist()
     nothing = [{name: "absent"} for name in ("lot", "wafer", "site", "station", "chip_id", "model")]
     nothing += [{"reason": "retest"}, {"start": 2**62}]
     seconds = {
-        "Logging a lot, a wafer to a commit": logging,
+        "Logging a lot of running numbers": [
+            s for n, s in zip(new, logging, strict=True) if n // LOT % 4
+        ],
+        "Logging a lot of random serials": logging[::4],
         "Matching a lot's outcomes": [timed(log.tell, first, LOT) for first in new],
         "A lot's summary": [timed(log.summary, LOT, lot=f"L{first // LOT}") for first in new],
-        "A chip's search": [
-            timed(log.page, 1, chip_id=serial(int(n))) for n in random.integers(chips, size=99)
+        "A chip's search, by serial": [timed(log.page, 1, chip_id=serial(n)) for n in some],
+        "A chip's search, by lot, wafer and number": [
+            timed(log.page, 1, lot=f"L{n // LOT + 1}", wafer="3", chip_id=str(n % WAFER))
+            for n in some
         ],
         "The slowest filter that matches nothing": [
             max(timed(log.page, 0, **each) for each in nothing) for _ in tries
@@ -206,7 +213,7 @@ def main():
             for start in range(chips, size, WAFER):
                 log.decide(start)
             columns.append(at_size(log, chips := max(chips, size)))
-            chips += 5 * LOT
+            chips += 8 * LOT
             columns[-1]["Bytes a chip"] = log.size() / chips
         print(f"\n| Chips in the log | {' | '.join(f'{size:,}' for size in options.sizes)} |")
         for name in columns[0]:

@@ -22,13 +22,12 @@ from chipqa.core.identity import (
 from chipqa.core.same_chip import MOST_TESTS_OF_A_CHIP
 from chipqa.log.sql import bulk
 from chipqa.log.sql.bulk import Rows
-from chipqa.log.sql.schema import datalogs
+from chipqa.log.sql.schema import HAS_LONG_ID, HAS_SHORT_ID, SHORT_ID, datalogs
 
 BY_ID, BY_PLACE, SCOPE = ("id_key",), ("x", "y"), ("lot_key", "wafer_key")
 KEYS = (*SCOPE, *BY_ID, *BY_PLACE)
 # So many rows show that a name is no one chip's, and more would say no more.
 _MOST_NAMESAKES = 2 * MOST_TESTS_OF_A_CHIP
-# The index of places starts with the lot. With this list of lots, it is read lot by lot.
 _EVERY_LOT = """
 WITH RECURSIVE each_lot (lot) AS (
     SELECT min(lot_key) FROM {table}
@@ -123,27 +122,43 @@ class Search(NamedTuple):
         self, connection: sql.Connection, names: Collection[Any], **parameters: Any
     ) -> set[Any]:
         """A tuple of the `columns` for each."""
-        if not names:
-            return set()
-        layout, sent = bulk.sent(bulk.from_tuples(self.keys + self.scope, names))
-        select = _select(connection.dialect.name, self, layout)
-        rows = bulk.from_lists(self.columns, bulk.execute(connection, select, parameters | sent))
-        return set(bulk.tuples(rows, rows))
+        kinds = {"": names}
+        if "id_key" in self.keys:
+            short = [name for name in names if len(name[0]) <= SHORT_ID]
+            long = [name for name in names if len(name[0]) > SHORT_ID]
+            kinds = {HAS_SHORT_ID: short, HAS_LONG_ID: long}
+        found: set[Any] = set()
+        for kind, own in kinds.items():
+            if own:
+                layout, sent = bulk.sent(bulk.from_tuples(self.keys + self.scope, own))
+                select = _select(connection.dialect.name, self, kind, layout)
+                lists = bulk.execute(connection, select, parameters | sent)
+                found.update(bulk.tuples(bulk.from_lists(self.columns, lists), self.columns))
+        return found
+
+
+def in_any_lot(dialect: str, table: sql.Table, lot: str) -> str:
+    """Always true. It lets an index that starts with the lot be read lot by lot."""
+    lots = _EVERY_LOT.format(table=table)
+    return f"{lot} IN ({lots})" if dialect == "sqlite" else f"{lot} = ANY (ARRAY({lots}))"
 
 
 @lru_cache(maxsize=128)
-def _select(dialect: str, search: Search, layout: bulk.Layout) -> str:
+def _select(dialect: str, search: Search, kind_of_id: str, layout: bulk.Layout) -> str:
     table, columns, keys, scope, or_none, where = search
-    conditions = [where, *(f"own.{key} = sent.{key}" for key in keys)]
-    as_indexed = {key: f"(own.{key} || '')" if "id_key" in keys else f"own.{key}" for key in scope}
+    as_indexed = {key: f"(own.{key} || '')" if kind_of_id else f"own.{key}" for key in SCOPE}
     is_within = "{} IN (sent.{}, '')" if or_none else "{} = sent.{}"
-    conditions += [is_within.format(own, key) for key, own in as_indexed.items()]
-    is_in = "IN ({})" if dialect == "sqlite" else "= ANY (ARRAY({}))"
-    if keys == BY_PLACE and "lot_key" not in scope:
-        conditions.append(f"own.lot_key {is_in.format(_EVERY_LOT.format(table=table))}")
-    surest_first = ", ".join(f"{own} DESC" for own in as_indexed.values() if or_none)
+    conditions = [where, *(f"own.{key} = sent.{key}" for key in keys)]
+    conditions += [is_within.format(as_indexed[key], key) for key in scope]
+    if kind_of_id:
+        conditions.append(kind_of_id.format("own."))
+    if "lot_key" not in keys + scope and kind_of_id != HAS_LONG_ID:
+        conditions.append(in_any_lot(dialect, table, as_indexed["lot_key"]))
+
     few = f"FROM {table} AS own WHERE {' AND '.join(conditions)}"
-    few += f"{surest_first and ' ORDER BY '}{surest_first} LIMIT {_MOST_NAMESAKES}"
+    if or_none and scope:  # those that name it come first
+        few += f" ORDER BY {', '.join(f'{as_indexed[key]} DESC' for key in scope)}"
+    few += f" LIMIT {_MOST_NAMESAKES}"
     if dialect == "sqlite":
         found = f"{table} AS found ON found.id IN (SELECT own.id {few})"
     else:

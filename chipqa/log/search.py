@@ -20,7 +20,15 @@ from chipqa.log.receipt import Verdict
 from chipqa.log.record import BLOCK_CHIPS, IDENTITY, checksum
 from chipqa.log.sql import bulk
 from chipqa.log.sql.bulk import Rows, Select
-from chipqa.log.sql.schema import IS_REJECT, blocks, decisions, verdict_of_chip
+from chipqa.log.sql.schema import (
+    HAS_LONG_ID,
+    HAS_SHORT_ID,
+    IS_REJECT,
+    SHORT_ID,
+    blocks,
+    decisions,
+    verdict_of_chip,
+)
 from chipqa.log.stored import StoredBlock, for_json, to_datetime
 from chipqa.model.decision import DECISIONS, REASONS
 
@@ -42,7 +50,7 @@ class Chosen:
     @classmethod
     def decisions(cls, connection: sql.Connection, query: DecisionQuery) -> Self:
         """Of those that have arrived by now."""
-        conditions, is_in_order = _conditions(query)
+        conditions, is_in_order = _conditions(connection.dialect.name, query)
         chosen = cls(tuple(conditions), _ROW.id if is_in_order else bulk.hidden(_ROW.id))
         if (query.start, query.end) == _EVERY_TIME:
             return chosen.where(chosen.order < bulk.next_id(connection, decisions))
@@ -119,7 +127,7 @@ class Chosen:
         return bulk.fetch(connection, select.group_by(*rows.c[columns]))
 
 
-def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
+def _conditions(dialect: str, query: DecisionQuery) -> tuple[list[Any], bool]:
     """Only the most telling filter goes by its index. Also says if that is in the order of ids."""
     values: dict[str, Any] = {}
     for name, key in ("chip_id", "id_key"), ("wafer", "wafer_key"), ("lot", "lot_key"):
@@ -140,8 +148,13 @@ def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
     if query.decision:
         conditions.append(sql.text(IS_REJECT if query.decision == "reject" else f"NOT {IS_REJECT}"))
     # SQLite uses an index of some rows only for a query that repeats which those are.
-    if only := {"wafer_key": "wafer IS NOT NULL", "reason": "reason > 0"}.get(leading):
-        conditions.append(sql.text(only))
+    is_short = len(values.get("id_key", "")) <= SHORT_ID
+    of_id = (HAS_SHORT_ID if is_short else HAS_LONG_ID).format("")
+    only = {"id_key": of_id, "wafer_key": "wafer IS NOT NULL", "reason": "reason > 0"}
+    if leading in only:
+        conditions.append(sql.text(only[leading]))
+    if leading == "id_key" and is_short and "lot_key" not in values:
+        conditions.append(sql.text(names.in_any_lot(dialect, decisions, "(lot_key || '')")))
     is_one_wafer = leading == "wafer_key" and "lot_key" in values
     return conditions, is_one_wafer or not leading.endswith("_key")
 

@@ -76,8 +76,9 @@ def steps_of(database, work):
 
 
 def lot_of(name, count):
+    ids = [f"{name}-{n}" if n % 2 else f"serial-{name}-{n}" for n in range(count)]
     return [
-        chip(chip_id=f"{name}-{n}", lot=name, wafer=n // 50, x=n % 50, y=0, site=n % 2, station="S")
+        chip(chip_id=ids[n], lot=name, wafer=n // 50, x=n % 50, y=0, site=n % 2, station="S")
         for n in range(count)
     ]
 
@@ -97,6 +98,7 @@ ASKED = {
     "a lot": lambda log: chips_in(log, "verdict", lot="A", model="default"),
     "a wafer": lambda log: chips_in(log, "verdict", lot="A", wafer="1", model="default"),
     "a chip": lambda log: decisions_in(log, chip_id="A-7", model="default"),
+    "a long id": lambda log: decisions_in(log, chip_id="serial-0007"),
     "no time": lambda log: decisions_in(log, start=2**62),
     "no reason": lambda log: decisions_in(log, reason="retest"),
     "no reject": lambda log: decisions_in(log, decision="reject"),

@@ -54,20 +54,18 @@ def sent(rows: Rows) -> tuple[Layout, dict[str, Any]]:
 
 def as_table(dialect: str, table: sql.Table, layout: Layout) -> str:
     """The SQL that makes a table called `sent` of those parameters."""
-    is_flat = not any(at for _, at in layout)
-    cells = []
+    if dialect == "sqlite":  # where a cast would keep a value from an index of expressions
+        each, whole, part = "json_each(:sent)", "value", "json_extract(value, '$[{}]')"
+        column = "{cell} AS {name}"
+    else:
+        each = "jsonb_array_elements(CAST(:sent AS jsonb))"
+        whole, part = "value #>> '{}'", "value ->> {}"
+        column = "CAST({cell} AS {type}) AS {name}"
+    is_flat, columns = not any(at for _, at in layout), []
     for name, at in layout:
-        if dialect == "sqlite":
-            cell = "value" if is_flat else f"json_extract(value, '$[{at}]')"
-        else:
-            cell = f"CAST(value #>> '{{{'' if is_flat else at}}}' AS {table.c[name].type})"
-        cells.append(
-            f"{f'CAST(:{name} AS {table.c[name].type})' if at is None else cell} AS {name}"
-        )
-    each = (
-        "json_each(:sent)" if dialect == "sqlite" else "jsonb_array_elements(CAST(:sent AS jsonb))"
-    )
-    return f"(SELECT {', '.join(cells)} FROM {each}) AS sent"
+        cell = f":{name}" if at is None else whole if is_flat else part.format(at)
+        columns.append(column.format(cell=cell, name=name, type=table.c[name].type))
+    return f"(SELECT {', '.join(columns)} FROM {each}) AS sent"
 
 
 def execute(connection: sql.Connection, text: str, *parameters: dict[str, Any]) -> Any:

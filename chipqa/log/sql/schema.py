@@ -11,9 +11,10 @@ from chipqa.model.decision import ACCEPTS, DECISIONS, REASONS
 
 FORMAT = 3
 IS_REJECT = f"reason NOT IN {tuple(np.flatnonzero(ACCEPTS).tolist())}"
-# As expressions, so that a search for ids fits no other index. PostgreSQL takes a lot that is newer
-# than its statistics for an empty one, and would read the whole lot for each id.
-_BY_ID = "id_key", "lot_key || ''", "wafer_key || ''"
+# Short ids, such as running numbers, come again in every lot, so they are indexed lot by lot: else
+# a wafer would write to as many pages as it has dies.
+SHORT_ID = 7  # characters at most
+HAS_SHORT_ID, HAS_LONG_ID = (f"length({{}}id_key) {sign} {SHORT_ID}" for sign in ("<=", ">"))
 
 tables = sql.MetaData()
 # SQLite stores rows in key order only when the key's type is spelt INTEGER.
@@ -46,6 +47,15 @@ def _index(table: Table, name: str, *columns: str, where: str | None = None) -> 
     table.append_constraint(Index(name, *on, sqlite_where=only, postgresql_where=only))
 
 
+def _index_names(table: Table, *more: str) -> None:
+    # As expressions, so that a search for ids fits no other index. PostgreSQL takes a lot that is
+    # newer than its statistics for an empty one, and would read the whole lot for each id.
+    lot, wafer = "lot_key || ''", "wafer_key || ''"
+    _index(table, "short_id", lot, "id_key", wafer, *more, where=HAS_SHORT_ID.format(""))
+    _index(table, "long_id", "id_key", lot, wafer, *more, where=HAS_LONG_ID.format(""))
+    _index(table, "lot", "lot_key", "x", "y", "wafer_key")
+
+
 formats = Table("chipqa_formats", tables, _required("format", Integer))
 
 decisions = Table(
@@ -72,8 +82,7 @@ decisions = Table(
     Column("retest", Text),  # the tester's mark
 )
 # Each index costs a microsecond a chip, so most leave out the rows that lack their field.
-_index(decisions, "id", *_BY_ID, "superseded", where="id_key IS NOT NULL")
-_index(decisions, "lot", "lot_key", "x", "y", "wafer_key")
+_index_names(decisions, "superseded")
 _index(decisions, "wafer", "wafer_key", "lot_key", "id", where="wafer IS NOT NULL")
 _index(decisions, "model", "model", "id")
 _index(decisions, "site", "site", "id", where="site IS NOT NULL")
@@ -118,8 +127,7 @@ outcomes = Table(
     _required("fits", Integer),  # so many chips, equally well
     _required("early", Boolean),  # it came before any of them
 )
-_index(outcomes, "id", *_BY_ID, where="id_key IS NOT NULL")
-_index(outcomes, "lot", "lot_key", "x", "y", "wafer_key")
+_index_names(outcomes)
 _index(outcomes, "waiting", "time", where="fits = 0")
 
 # An ambiguous outcome is listed, with no verdict, under one of its chips, to be pruned with it.
