@@ -11,6 +11,8 @@ from chipqa.core.binomial import sign_test
 from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST
 from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model, Reason
+from chipqa.store.artifact import Artifact
+from chipqa.wafer.screening import screen_chips
 
 _SIGNIFICANCE = 0.05
 _BY_LIMITS = Reason.out_of_spec, Reason.no_measurement
@@ -18,16 +20,19 @@ _OUTCOMES = None, "good", "bad"
 
 
 def compare_models(
-    a: Model, b: Model, tests: Sequence[str], parts: Iterable[Chips]
+    a: Artifact, b: Artifact, tests: Sequence[str], parts: Iterable[Chips]
 ) -> dict[str, Any]:
-    """The chips' first tests are `tests`, among which are all that either model knows."""
+    """The chips' first tests are `tests`, among which are all that either model knows.
+
+    For a version that screens, no wafer may be split between the `parts`.
+    """
     column = {test: at for at, test in enumerate(tests)}
     counts = np.zeros((len(_OUTCOMES), 2, 2), np.int64)  # by outcome, whether A accepts, and B
     changes, sent = [], np.zeros(len(tests), np.bool_)
     of_latent: list[NDArray[np.int64]] = []
     for chips in parts:
         names, scores = chips.ids, chips.scores[:, : len(tests)]
-        old, new = (each.decide(scores[:, [column[t] for t in each.tests]]) for each in (a, b))
+        old, new = _decide(a, chips), _decide(b, chips)
         outcomes = chips.good + 2 * chips.bad
         cells = 4 * outcomes + 2 * old.accepted + new.accepted
         # As in training and `score`, a chip with no score at all is no model's mistake.
@@ -42,8 +47,8 @@ def compare_models(
         changes += [
             {
                 "chip_id": names[at],
-                "a": _decision(a, old, at),
-                "b": _decision(b, new, at),
+                "a": _decision(a.model, old, at),
+                "b": _decision(b.model, new, at),
                 "outcome": _OUTCOMES[outcomes[at]],
             }
             for at in np.flatnonzero(old.accepted != new.accepted).tolist()
@@ -63,9 +68,21 @@ def compare_models(
         "changes": changes,
         "never_measured": {
             side: [test for test in model.required if not sent[column[test]]]
-            for side, model in (("a", a), ("b", b))
+            for side, model in (("a", a.model), ("b", b.model))
         },
     }
+
+
+def _decide(version: Artifact, chips: Chips) -> Decisions:
+    """By the scores alone, and then by what the wafer step rejects of those that would ship."""
+    model, chips = version.model, chips.with_tests_first(version.tests)
+    decisions = model.decide(chips.scores[:, : len(model.tests)])
+    if version.wafer_step.reads_scores:
+        screening = screen_chips(model, version.wafer_step, chips)
+        at = screening.rules.given
+        rejects = screening.decisions.take(at)
+        decisions.reasons[at], decisions.probabilities[at], decisions.failed_tests[at] = rejects
+    return decisions
 
 
 def _decision(model: Model, decisions: Decisions, at: int) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
+from chipqa.core.arrays import Floats
 from chipqa.core.binomial import proportion
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
@@ -34,6 +36,9 @@ from service.cli.options import (
     OutcomeLabel,
     Unlisted,
 )
+
+if TYPE_CHECKING:
+    from chipqa.log.sql.bulk import Rows
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
 
@@ -70,6 +75,7 @@ def compare(
     later = labels, outcome_label, outcome_accept, unlisted
     options = ReadOptions(label, accept, (), (), None, encoding, *later, layout)
     notes: list[str] = []
+    screens = old.wafer_step.reads_scores or new.wafer_step.reads_scores
     if not data:
         if options != ReadOptions():
             raise InputError(
@@ -77,7 +83,7 @@ def compare(
                 "logged chips get their verdicts from `chipqa outcomes add`"
             )
         query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
-        parts: Iterable[Chips] = _logged_chips(query, last, specs)
+        parts: Iterable[Chips] = _logged_chips(query, last, specs, at_once=screens)
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
     else:
@@ -87,10 +93,10 @@ def compare(
         chips = read_to_decide(data, Expected(specs, required, new.training), options)
         parts, notes = [chips], list(chips.reading.notes)
 
-    if any(each.wafer_step.screens or each.wafer_step.dpat for each in (old, new)):
-        notes.append("This compares the chip steps. `chipqa screen` shows what a wafer step adds.")
+    if screens:
+        notes.append("Both steps are compared. The wafer step needs whole wafers or lots.")
     result: dict[str, Any] = {"a": old.version, "b": new.version}
-    result |= compare_models(old.model, new.model, tests, parts)
+    result |= compare_models(old, new, tests, parts)
     if not result["chips"]:
         raise InputError(f"no logged chip of model {name!r} matches; give chips with --data FILE")
     print(json.dumps(result | {"notes": notes}) if as_json else "\n".join(_as_text(result, notes)))
@@ -113,19 +119,28 @@ def _shared_profiles(old: Artifact, new: Artifact) -> list[Profile]:
     return list(profiles.values())
 
 
-def _logged_chips(query: DecisionQuery, last: int | None, tests: list[TestSpec]) -> Iterator[Chips]:
+def _logged_chips(
+    query: DecisionQuery, last: int | None, tests: list[TestSpec], *, at_once: bool
+) -> Iterator[Chips]:
     """One that has no id is called by when it was decided."""
     from chipqa.log.search import OF_CHIPS, Chosen, as_chips
 
     with open_log() as database, database.reading() as connection:
         chosen, names = Chosen.chips(connection, query, last), [test.name for test in tests]
-        for rows, scores in chosen.scored(connection, names, "time", *OF_CHIPS):
+        parts = chosen.scored(connection, names, "time", *OF_CHIPS)
+        for rows, scores in _joined(list(parts)) if at_once else parts:
             each = zip(rows["chip_id"], rows["time"], rows["id"], rows["block"], strict=True)
             rows["chip_id"] = [
                 chip_id or f"{to_datetime(time).isoformat()}#{number - block}"
                 for chip_id, time, number, block in each
             ]
             yield as_chips(connection, rows, tests, scores)
+
+
+def _joined(parts: list[tuple["Rows", Floats]]) -> Iterator[tuple["Rows", Floats]]:
+    if parts:
+        rows = {name: [cell for own, _ in parts for cell in own[name]] for name in parts[0][0]}
+        yield rows, np.vstack([scores for _, scores in parts])
 
 
 def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:

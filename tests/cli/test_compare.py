@@ -72,3 +72,30 @@ def test_it_warns_of_a_required_test_that_no_chip_has(chipqa, strict, models_dir
     wider = publish(models_dir, limited_model(), live=False)
     text = chipqa("models", "compare", "live", wider)[1]
     assert f"cannot show how good {wider} is: it rejects them all, as it requires idd," in text
+
+
+@pytest.mark.parametrize("from_log", [False, True])
+def test_the_wafer_step_is_compared_too(chipqa, tmp_path, monkeypatch, from_log):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", "sqlite:///log")
+    monkeypatch.setattr("chipqa.log.search._ROWS_AT_ONCE", 7)
+    # Each wafer's die 0 is in spec and reads as the other wafer does, and it fails later.
+    rows = [
+        f"L,{wafer},{wafer}-{n},{(wafer if n else 3 - wafer) + n / 1000},pass"
+        for wafer in (1, 2)
+        for n in range(60)
+    ]
+    heading = ["lot,wafer,chip_id,vref,result", "LSL,,,0,", "USL,,,3,"]
+    Path("sort.csv").write_text("\n".join([*heading, *rows, "L,1,x,4,fail"]))
+    Path("returns.csv").write_text("lot,wafer,chip_id,result\nL,1,1-0,fail\nL,2,2-0,fail")
+    chipqa("train", "sort.csv")
+    new = json.loads(chipqa("train", "sort.csv", "--dpat", "6", "--json")[1])["version"]
+    source = ["--data", "sort.csv", "--labels", "returns.csv", "--unlisted", "good"]
+    if from_log:
+        source = []
+        chipqa("ingest", "sort.csv")
+        chipqa("outcomes", "add", "returns.csv")
+    result = json.loads(chipqa("models", "compare", "live", new, "--json", *source)[1])
+    assert [result["outcomes"]["latent"][field] for field in ("of", "a", "b")] == [2, 2, 0]
+    changes = {each["chip_id"]: each["b"]["reason"] for each in result["changes"]}
+    assert changes == {"1-0": "outlier", "2-0": "outlier"}
