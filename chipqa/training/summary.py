@@ -27,7 +27,7 @@ def as_text(artifact: Artifact, run: TrainingRun | None) -> str:
     lines = [row(*fact) for fact in facts(artifact, run)]
     if artifact.evaluation:
         lines += ["", f"On unseen chips ({artifact.evaluation.method}):"]
-        lines += [row(f"  {r.name}", f"{r.value:<7} {r.detail}") for r in risks(artifact)]
+        lines += [row(f"  {r.name}", f"{r.value:<7} {r.detail}") for r in risks(artifact, run)]
     if artifact.part_average:
         lines += ["", *_part_average_lines(artifact, artifact.part_average)]
     return "\n".join([*lines, "", *(row("Note", remark) for remark in remarks(artifact, run))])
@@ -87,7 +87,7 @@ def _unmeasured(run: TrainingRun) -> str:
     )
 
 
-def risks(artifact: Artifact) -> list[Risk]:
+def risks(artifact: Artifact, run: TrainingRun | None) -> list[Risk]:
     """With later verdicts, of the latent failures: the tester's rejects would dilute them."""
     evaluation = artifact.evaluation
     if evaluation is None:
@@ -98,6 +98,9 @@ def risks(artifact: Artifact) -> list[Risk]:
         if latent
         else _plain_risks(artifact, evaluation)
     )
+    if not latent and run and (losses := run.wafer.losses) and losses.parts:
+        risk = _risk("Screen loss", losses.total, percent, "more are rejected by the wafer step")
+        found.append(risk._replace(detail=risk.detail + losses.with_excursion))
     if dppm := (latent or evaluation).dppm:
         meaning = "bad chips in a million accepted"
         found.append(_risk("DPPM", dppm, "{:,.0f}".format, meaning))
@@ -112,16 +115,24 @@ def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
     if evaluation.escape_rate:
         is_guaranteed = artifact.model.fitted and artifact.training.options.get("max_escape_rate")
         meaning = f"of {'the held-out ' * bool(is_guaranteed)}bad chips are accepted"
-        yield _risk("Escape rate", evaluation.escape_rate, percent, meaning)
+        risk = _risk("Escape rate", evaluation.escape_rate, percent, meaning)
+        is_tester_s = not (artifact.model.fitted or evaluation.escape_rate.value)
+        caveat = "; that is by the files' own verdicts, and says nothing of later failures"
+        yield risk._replace(detail=risk.detail + caveat * is_tester_s)
     else:
         yield Risk("Escape rate", "unknown", "as no chip was bad")
     yield from _unexplained(evaluation, bool(artifact.model.fitted))
-    yield _risk("Overkill", evaluation.overkill, percent, "of good chips are rejected")
+    meaning = "of good chips are rejected" + " by the chip step" * _screens(artifact)
+    yield _risk("Overkill", evaluation.overkill, percent, meaning)
+
+
+def _screens(artifact: Artifact) -> bool:
+    options = artifact.training.options
+    return (options.get("screen"), options.get("dpat")) != (None, None)
 
 
 def _latent_risks(artifact: Artifact, evaluation: Evaluation, latent: Latent) -> Iterator[Risk]:
-    options = artifact.training.options
-    screens = (options.get("screen"), options.get("dpat")) != (None, None)
+    screens = _screens(artifact)
     if latent.escape_rate:
         which = "that the tester passed and that failed later"
         which += f" (those held out, of {latent.chips + latent.in_fit:,})" * bool(latent.in_fit)

@@ -187,6 +187,7 @@ def test_removing_the_tests_that_catch_failures_does_not_look_free():
     whole = trained(scores, good, tests, **AUTO)
     assert whole.artifact.evaluation.unexplained == 0
     assert "Unexplained" not in summary_of(whole)
+    assert "own verdicts, and says nothing of later failures" in summary_of(whole)
 
 
 def test_a_failure_on_an_alarm_belongs_to_its_test(public_data):

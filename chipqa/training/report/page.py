@@ -64,9 +64,8 @@ def _risk_section(run: TrainingRun, judged: Judged) -> Html:
     if evaluation is None:
         return section(title, "Unknown, as there are too few chips to hold any out.", wide=True)
     caption = f"By {evaluation.method}."
-    figures = fill(
-        "<dl>{}</dl>", each("<div><dt>{}</dt><dd><b>{}</b>{}</dd></div>", risks(run.artifact))
-    )
+    tiles = each("<div><dt>{}</dt><dd><b>{}</b>{}</dd></div>", risks(run.artifact, run))
+    figures = fill("<dl>{}</dl>", tiles)
     return section(title, caption, figures, decisions_table(run, judged), wide=True)
 
 

@@ -27,8 +27,8 @@ def screen_sections(run: TrainingRun) -> Iterator[Html]:
     caption = (
         f"Of {counted(losses.good, 'good die')} on {losses.method}, the wafer step rejects "
         f"{percent(losses.total.value)} (95% interval {percent(losses.total.low)} to "
-        f"{percent(losses.total.high)}). This is on top of the chip step's overkill. A die counts "
-        f"for the first rule that rejects it.{losses.caveat}"
+        f"{percent(losses.total.high)}){losses.with_excursion}. This is on top of the chip step's "
+        f"overkill. A die counts for the first rule that rejects it.{losses.caveat}"
     )
     rows = [
         [rule, test or "", parts[part], f"{dies:,}", percent(dies / losses.good)]

@@ -46,6 +46,7 @@ class Losses:
     parts: dict[str, Estimate]
     by_test: list[Loss]  # the largest first
     excursion: float | None  # the loss of a fold of lots or wafers that is in no other figure
+    overall: float  # the total, with that fold too
     bad: int  # chips in spec that failed later
     stopped: int
 
@@ -80,6 +81,7 @@ class Losses:
                 for (part, rule, test), count in counts.most_common()
             ],
             excursion,
+            float(taken[measured.good].mean()),
             int((~measured.good).sum()),
             int((taken & ~measured.good).sum()),
         )
@@ -100,6 +102,11 @@ class Losses:
             "The cuts now allow for its like; another such wafer would be held."
         )
 
+    @property
+    def with_excursion(self) -> str:
+        unusual = f"the {self.method} that are unlike all others"
+        return f", or {percent(self.overall)} with {unusual}" * (self.excursion is not None)
+
     def _by_rule(self, part: str) -> Iterator[str]:
         for rule in RULES:
             if own := [loss for loss in self.by_test if (loss.part, loss.rule) == (part, rule)]:
@@ -118,6 +125,7 @@ class Losses:
                 for part, rule, test, dies in self.by_test
             ],
             "excursion": self.excursion,
+            "overall": self.overall,
             "bad": self.bad,
             "stopped": self.stopped,
         }

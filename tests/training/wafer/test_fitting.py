@@ -10,6 +10,7 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.training.report.screen import screen_sections
 from chipqa.training.simulation import lot_with_defects, training_chips
 from chipqa.wafer.explanation import why
+from tests.training.chips import summary_of
 from tests.wafer.wafers import screened, trained, wafers, with_fields
 
 PAST, FRESH = tuple("PQRSTU"), tuple("ABCDEFGHIJ")
@@ -81,7 +82,10 @@ def test_a_lot_unlike_all_others_is_named_and_blinds_no_other_test():
     model = chipqa.train(past, screen=0.005)
     losses = model._run.wafer.losses
     assert losses.total.value < 0.005 < 0.03 < losses.excursion
-    assert "unlike all others" in repr(model)
+    summary = summary_of(model._run)
+    assert losses.overall == model._run.wafer.rejected[past.good].mean() > 0.01
+    assert "Overkill 0.0% of good chips are rejected by the chip step" in summary
+    assert f"or {losses.overall:.1%} with the held-out lots that are unlike all others" in summary
     fresh = wafers(FRESH, failing=0)
     fresh.scores[::100, 2] *= 30
     assert screened(fresh, model).rules.given[::100].all()
