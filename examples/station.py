@@ -29,6 +29,6 @@ if __name__ == "__main__":
     url = sys.argv[1] if len(sys.argv) > 1 else "http://localhost:8000"
     headers = {"X-API-Key": os.environ.get("CHIPQA_KEY", "")}
     with httpx.Client(base_url=url, headers=headers, timeout=5) as client:
-        chip = {"scores": {"test1": 0.25, "test2": 0.5}, "chip_id": "A17", "lot": "L4471"}
+        chip = {"scores": {"vref": 1.2, "idd": 310}, "chip_id": "A17", "lot": "L7"}
         answer = decide(client, chip)
         print(answer["decision"], answer["reason"])
