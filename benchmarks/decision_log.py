@@ -4,8 +4,11 @@ python -m benchmarks.decision_log [--postgres] [--sizes N N] [--released PYTHON]
 
 It writes simulated dies of two tests, in lots of 25 wafers of 1,000, to a SQLite file or a
 PostgreSQL server of its own, under TMPDIR. One lot in four has serial numbers in no order, and the
-others number each wafer's dies from 0. The first million get an outcome. PYTHON is that of an
-environment with chipqa 0.2.0, which then does the same.
+others number each wafer's dies from 0. The first million get an outcome. PYTHON is
+`.venv/bin/python` in a clone of chipqa 0.2.0, which then does the same.
+
+Times are CPU time, of this process and its PostgreSQL sessions, so other work on the machine
+counts for little, and waiting for the disk not at all. It needs Linux.
 """
 
 import argparse
@@ -19,8 +22,13 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psycopg
 
 WAFER, LOT, MILLION = 1_000, 25_000, 1_000_000
+SESSIONS = """
+SELECT pid FROM pg_stat_activity
+WHERE datname = current_database() AND backend_type = 'client backend' AND pid != pg_backend_pid()
+"""
 
 
 def serial(number):
@@ -39,10 +47,20 @@ def dies(first, count):
     }
 
 
+def sessions_seconds(url):
+    if url.startswith("sqlite"):
+        return 0
+    with psycopg.connect(url) as connection:
+        pids = connection.execute(SESSIONS).fetchall()
+    return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for (pid,) in pids) / 1e9
+
+
 def timed(work, *arguments, **options):
-    started = time.perf_counter()
+    """For a method of a `Log`."""
+    url = work.__self__.url
+    started = sessions_seconds(url) + time.process_time()
     work(*arguments, **options)
-    return time.perf_counter() - started
+    return time.process_time() + sessions_seconds(url) - started
 
 
 class Log:
@@ -52,14 +70,19 @@ class Log:
         from chipqa.log.database import Database
         from tests.artifacts import artifact_of, disc_model
 
-        self.database, self.artifact = Database(url), artifact_of(disc_model())
+        self.url, self.artifact = url, artifact_of(disc_model())
+        self.database = Database(url, progress=float)
 
     def records(self):
         from chipqa.log import record
 
         return record
 
-    def decide(self, first):
+    def decide(self, first, count):
+        for start in range(first, first + count, WAFER):
+            self.decide_wafer(start)
+
+    def decide_wafer(self, first):
         record, model = self.records(), self.artifact.model
         decider = record.Decider("default", self.artifact.version, 0.5, model.tests)
         scores = np.random.default_rng(first).normal(0, 0.25, (WAFER, 2))
@@ -75,6 +98,28 @@ class Log:
         named = Identity.of(count, **dies(first, count))
         receipt = add_outcomes(self.database, as_rows(named, np.arange(count) % 500 > 0))
         assert receipt.matched == count
+
+    def returns(self, numbers):
+        """By their serials alone."""
+        from chipqa.core.identity import Identity
+        from chipqa.log.outcomes import add_outcomes, as_rows
+
+        named = Identity.of(len(numbers), chip_id=list(map(serial, numbers)))
+        rows = as_rows(named, np.zeros(len(numbers), bool), returns=True)
+        assert add_outcomes(self.database, rows).matched == len(numbers)
+
+    def migrate(self):
+        self.database.migrate()
+
+    def back_up(self, file, chips):
+        from chipqa.log.upkeep.backup import back_up
+
+        assert back_up(self.database, file) == chips
+
+    def prune(self, chips):
+        from chipqa.log.upkeep.pruning import prune
+
+        assert prune(self.database, time.time_ns()) == chips
 
     def summary(self, chips, last=None, **filters):
         from chipqa.log.query import DecisionQuery
@@ -113,15 +158,15 @@ class Released(Log):
 
         from tests.artifacts import artifact_of, disc_model
 
-        self.database, self.artifact = Database(url), artifact_of(disc_model())
+        self.url, self.database, self.artifact = url, Database(url), artifact_of(disc_model())
 
     def records(self):
         from service.decisions import record
 
         return record
 
-    def decide(self, first):
-        super().decide(first)
+    def decide_wafer(self, first):
+        super().decide_wafer(first)
         if self.database.needs_sorting:
             self.database.sort_index()
 
@@ -144,17 +189,29 @@ class Released(Log):
 
 def first_million(log, chips):
     """Seconds to decide them, to add their outcomes, and for their summary."""
-    deciding = sum(timed(log.decide, first) for first in range(0, chips, WAFER))
+    deciding = timed(log.decide, 0, chips)
     telling = sum(timed(log.tell, first, LOT) for first in range(0, chips, LOT))
     return deciding, telling, min(timed(log.summary, chips, chips) for _ in range(2))
 
 
-def at_size(log, chips):
+def upkeep(log, chips, backup):
+    """On the log that 0.2.0 has left."""
+    with closing(log.database):
+        seconds = {"Migrating": timed(log.migrate)}
+        log.summary(chips, chips)
+        seconds["Backing up"] = timed(log.back_up, backup, chips)
+        seconds["Pruning"] = timed(log.prune, chips)
+    backup.unlink()
+    return seconds
+
+
+def at_size(log, chips, turn):
     """Medians, on eight new lots."""
     random, tries = np.random.default_rng(0), range(8)
     new = range(chips, chips + len(tries) * LOT, LOT)
-    logging = [sum(timed(log.decide, n) for n in range(at, at + LOT, WAFER)) for at in new]
+    logging = [timed(log.decide, first, LOT) for first in new]
     some = (random.integers(chips // LOT // 4, size=99) * 4 * LOT + np.arange(99)).tolist()
+    returned = range(turn * 4 * LOT, turn * 4 * LOT + 7_500, 2_500)
     nothing = [{name: "absent"} for name in ("lot", "wafer", "site", "station", "chip_id", "model")]
     nothing += [{"reason": "retest"}, {"start": 2**62}]
     seconds = {
@@ -163,6 +220,9 @@ def at_size(log, chips):
         ],
         "Logging a lot of random serials": logging[::4],
         "Matching a lot's outcomes": [timed(log.tell, first, LOT) for first in new],
+        "Matching 2,500 returns of the oldest chips": [
+            timed(log.returns, range(start, start + 2_500)) for start in returned
+        ],
         "A lot's summary": [timed(log.summary, LOT, lot=f"L{first // LOT}") for first in new],
         "A chip's search, by serial": [timed(log.page, 1, chip_id=serial(n)) for n in some],
         "A chip's search, by lot, wafer and number": [
@@ -192,10 +252,12 @@ def main():
         folder = stack.enter_context(TemporaryDirectory())
         urls = [f"sqlite:///{folder}/{name}" for name in ("log", "released")]
         if options.postgres:
-            from tests.postgres import Postgres, find_programs
+            from tests.postgres import Postgres, execute, find_programs
 
             server = stack.enter_context(Postgres(find_programs(), on_disk=True))
             urls = [server.new_database() for _ in urls]
+            # A parallel worker's time would not be counted.
+            execute(urls[0], "ALTER ROLE chipqa SET max_parallel_workers_per_gather = 0")
         log = Log(urls[0])
         stack.enter_context(closing(log.database))
 
@@ -208,11 +270,14 @@ def main():
         for name, seconds in runs.items():
             print(f"| {name} | {' | '.join(f'{each:.1f}' for each in seconds)} |", flush=True)
 
+        if python:
+            for name, seconds in upkeep(Log(urls[1]), first, Path(folder, "backup")).items():
+                print(f"{name} the log of 0.2.0: {seconds:.1f} s", flush=True)
+
         columns, chips = [], first
         for size in options.sizes:
-            for start in range(chips, size, WAFER):
-                log.decide(start)
-            columns.append(at_size(log, chips := max(chips, size)))
+            log.decide(chips, size - chips)
+            columns.append(at_size(log, chips := max(chips, size), len(columns)))
             chips += 8 * LOT
             columns[-1]["Bytes a chip"] = log.size() / chips
         print(f"\n| Chips in the log | {' | '.join(f'{size:,}' for size in options.sizes)} |")

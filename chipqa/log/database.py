@@ -41,7 +41,7 @@ class Database:
         self.backend = _backend(url, create)
         self._progress = progress
         self._migrated = False
-        self._moved = self._to_move = 0  # by a migration
+        self._to_move = 0  # by a migration, in all
 
     def reading(self, *, migrated: bool = True) -> AbstractContextManager[sql.Connection]:
         """It sees the log as of one moment."""
@@ -80,10 +80,11 @@ class Database:
         until = time.monotonic() + _MIGRATING_SECONDS
         while not is_complete:
             with self._transaction(self.backend.writing(), migrated=False) as connection:
-                self._moved += migration.step(connection)
+                migration.step(connection)
                 is_complete = migration.is_complete(connection)
-                self._to_move = self._to_move or self._moved + migration.work_left(connection)
-            done = 1.0 if is_complete else min(self._moved / (self._to_move or 1), 0.99)
+                moved = migration.work_done(connection)
+                self._to_move = self._to_move or moved + migration.work_left(connection)
+            done = 1.0 if is_complete else min(moved / (self._to_move or 1), 0.99)
             if self._progress:
                 self._progress(done)
             elif not is_complete and time.monotonic() > until:

@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import orjson
 import pytest
@@ -96,7 +96,7 @@ def assert_whole(url):
 def test_a_server_of_the_old_format_fails_from_the_first_step_on(old_log):
     with closing(Database(old_log)) as database:
         with database.backend.writing() as connection:
-            assert migration.step(connection) == 0
+            migration.step(connection)
         with (
             pytest.raises(LogUnavailableError, match="chipqa_records"),
             database.reading(migrated=False) as connection,
@@ -115,6 +115,21 @@ def test_a_command_shows_the_progress_and_a_server_says_it(old_log, chipqa, monk
         server.reopen()
     monkeypatch.setenv("CHIPQA_DECISION_LOG", old_log)
     assert chipqa("decisions", "export")[2].endswith("100% done.\nExported 43 decisions.\n")
+
+
+def test_the_progress_counts_what_other_processes_have_moved(old_log, monkeypatch):
+    monkeypatch.setattr(migration, "_STEP_RECORDS", 8)
+    shares = []
+
+    def stop(share):
+        shares.append(share)
+        raise KeyboardInterrupt
+
+    while 1 not in shares:
+        with closing(Database(old_log, progress=stop)) as database, suppress(KeyboardInterrupt):
+            database.migrate()
+    assert shares == sorted(shares)
+    assert shares[4] > 0.5  # 25 decisions of 43, and a few outcomes
 
 
 # Each life is killed at a later statement than the one before, until one gets through.

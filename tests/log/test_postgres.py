@@ -15,8 +15,10 @@ from chipqa.core.errors import InputError
 from chipqa.log import writer
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
+from chipqa.log.upkeep.backup import back_up, restore
 from chipqa.log.upkeep.pruning import prune
 from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
+from tests.log.old_logs import load_fixture
 from tests.log.reading import logged_ids
 from tests.postgres import Postgres, execute, pgbouncer
 from tests.serving import GOOD, in_process, wait_until
@@ -98,15 +100,30 @@ def test_replicas_open_and_write_together_under_any_default_isolation(url, level
 
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
-def test_a_database_holds_any_name_or_is_refused_at_the_start(postgres, encoding):
+def test_a_database_that_is_not_utf8_is_refused_at_the_start(postgres, encoding):
     options = f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
-    with closing(Database(postgres.new_database(options))) as database:
-        if encoding == "LATIN1":
-            with pytest.raises(LogUnavailableError, match="is in LATIN1"):
-                database.reopen()
-        else:
-            database.append(records_of([chip(lot="晶圆", chip_id=name) for name in "良品"]))
-            assert chips_in(database, "chip_id", lot="晶圆") == ["良", "品"]
+    with (
+        closing(Database(postgres.new_database(options))) as database,
+        pytest.raises(LogUnavailableError, match=f"is in {encoding}"),
+    ):
+        database.reopen()
+
+
+def test_an_old_log_moves_out_of_a_latin1_database_by_backup(postgres, url, tmp_path):
+    old = postgres.new_database("ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    expected = load_fixture(2, old)
+    with closing(Database(old)) as source, closing(Database(url)) as target:
+        back_up(source, tmp_path / "backup")
+        restore(tmp_path / "backup", target)
+        assert [row["chip_id"] for row in decisions_in(target)] == [e["chip_id"] for e in expected]
+
+
+def test_an_id_is_found_whatever_its_length_in_bytes(database):
+    ids = ["良" * length for length in (1, 3, 7, 8)]
+    for _ in range(2):
+        database.append(records_of([chip(lot="晶圆", chip_id=each) for each in ids]))
+    assert chips_in(database, "chip_id", lot="晶圆") == ids
+    assert send_outcomes(database, [{"chip_id": each, "good": False} for each in ids]).matched == 4
 
 
 async def test_an_idle_replica_is_not_ready_without_its_synchronous_standby(

@@ -95,9 +95,9 @@ class Postgres:
 
     def check_suitable(self, connection: sql.Connection) -> None:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
-        if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores any bytes
+        if encoding != "UTF8":  # SQL_ASCII stores any name, but gives its length in bytes
             raise LogUnavailableError(
-                f"the decision log's database is in {encoding}, which cannot hold every name; "
+                f"the decision log's database is in {encoding}, and not every name would work; "
                 "create one with ENCODING 'UTF8', and move any log there by backup and restore"
             )
 

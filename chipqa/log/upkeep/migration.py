@@ -61,6 +61,11 @@ def describe(done: float) -> str:
     return f"the decision log is being migrated to format {FORMAT}: {int(100 * done)}% done"
 
 
+def work_done(connection: sql.Connection) -> int:
+    """In decisions and outcomes, by any process."""
+    return sum(bulk.next_id(connection, table) - 1 for table in (schema.decisions, schema.outcomes))
+
+
 def work_left(connection: sql.Connection) -> int:
     """In decisions and outcomes, once the first step is done."""
     counts = {
@@ -75,8 +80,8 @@ def work_left(connection: sql.Connection) -> int:
     )
 
 
-def step(connection: sql.Connection) -> int:
-    """Under the write lock. Returns how many decisions or outcomes it moved."""
+def step(connection: sql.Connection) -> None:
+    """Under the write lock."""
     has_table = sql.inspect(connection).has_table
     if format_of(connection) < FORMAT:
         for old, new in RENAMED.items():
@@ -85,13 +90,12 @@ def step(connection: sql.Connection) -> int:
         connection.exec_driver_sql(f"DROP TABLE IF EXISTS {OLD_INDEX}")
         schema.create(connection)
         connection.execute(formats.insert().values(format=FORMAT))
-        return 0
+        return
     for table, move in (_RECORDS, _move_records), (_OUTCOMES, _move_outcomes):
         if has_table(table.name):
-            if not (moved := move(connection)):
+            if not move(connection):
                 connection.exec_driver_sql(f"DROP TABLE {table.name}")
-            return moved
-    return 0
+            return
 
 
 def _move_records(connection: sql.Connection) -> int:
