@@ -15,7 +15,7 @@ from chipqa.files import formats, size_limits
 from chipqa.files.formats import Pages, StdfFile, Text
 from chipqa.files.layout import Layout, as_stated, page_tables
 from chipqa.files.options import Frame, Source, files_in
-from chipqa.files.table import Row, Table
+from chipqa.files.table import Row, Table, layout_error
 
 _UNSTATED = Layout()
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
@@ -51,7 +51,7 @@ def read_tables(
     merged = iter(formats.datalog_tables([item for item in found if isinstance(item, StdfFile)]))
     tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
     if not any(tables):
-        raise InputError(f"{tables[0].origin} has no chips; it should have a row for each")
+        raise layout_error(f"{tables[0].origin} has no chips; it should have a row for each")
     return [as_stated(table, layout) for table in tables], files
 
 

@@ -12,6 +12,7 @@ from itertools import chain, groupby, pairwise, takewhile
 from statistics import median
 
 from chipqa.files.cells import fold, is_missing, is_number, is_word
+from chipqa.files.layout.categories import Category, find_categories, masked
 from chipqa.files.layout.layout import RowsLayout
 from chipqa.files.layout.row_kinds import (
     Line,
@@ -43,6 +44,7 @@ _COMPARISON = re.compile(r"^[<>≤≥]=? ?[\d.+-]|\d\w* ?(?:~|±|\.\.|\+/-|to ) 
 class Proposal:
     head: list[Line]  # the file's first rows
     rows: RowsLayout  # by line number, with every key
+    categories: list[Category]
     doubt: str | None  # why the file cannot be read by it
 
     @property
@@ -76,6 +78,8 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
     first_chip = _position(rows, stated.first_chip)
     known = [n for own in at_rows.values() for n in own if n is not None]
     lowest = first_chip or max(known, default=-1) + 1
+    categories = list(find_categories(rows, lowest))
+    rows = [*rows[:lowest], *(Row(n, masked(cells, categories)) for n, cells in rows[lowest:])]
     sample = Sample(rows, lowest)
     head = [Line(*row, sample) for row in rows]
     given = {place: [head[n] for n in own if n is not None] for place, own in at_rows.items()}
@@ -108,10 +112,13 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
         (_may_be_limits(some, word) for some in _unplaced_limits(rest, head[start:], found, given)),
     )
     doubt = next(doubts, None)
+    doubtful = [row for category in categories for row in category.doubtful]
+    if doubtful and first_chip is None and not given.keys() & _SIDES:
+        doubt = _may_be_chips(doubtful, word)
     found["skip"] = [*given.get("skip", []), *(line for line in rest if line not in above)]
     numbers = {place: [line.number for line in own] for place, own in found.items()}
     layout = RowsLayout.model_validate(numbers | {"first_chip": head[start].number})
-    return Proposal(head, layout, doubt)
+    return Proposal(head, layout, categories, doubt)
 
 
 def _position(rows: Sequence[Row], name: int | str | None) -> int | None:
@@ -348,6 +355,14 @@ def _may_be_limits(lines: Sequence[Line], word: str) -> str:
     return (
         f"{word}{'s' * (len(lines) > 1)} {numbers} may be limits, but no known word says which; "
         "mark them LimitL and LimitU, or state them as `low` and `high`, or as `skip`"
+    )
+
+
+def _may_be_chips(rows: Sequence[Row], word: str) -> str:
+    numbers = " and ".join(str(row.line) for row in rows[:4])
+    return (
+        f"{word}{'s' * (len(rows) > 1)} {numbers} may be chips, or else limits or statistics; add "
+        "a column of ids, or state the `first_chip`, and any `low` and `high`"
     )
 
 

@@ -15,6 +15,7 @@ from chipqa.core.errors import InputError
 from chipqa.core.text import counted, listed
 from chipqa.files.cells import decimal_mark, fold, is_number, is_word
 from chipqa.files.formats import Sheet, Text
+from chipqa.files.layout.categories import masked
 from chipqa.files.layout.heading import Heading, named_apart
 from chipqa.files.layout.layout import Layout
 from chipqa.files.layout.preamble import datalog_of, stated
@@ -219,6 +220,7 @@ class TableReader:
         return max(lines, default=0), footer
 
     def _closes(self, cells: list[str], footer: Sequence[Row]) -> bool:
+        cells = cells if footer else masked(cells, self.proposal.categories)
         first = cells[0]
         if first[:1].isdigit():
             # Only under a narrower header of the footer's own, as in a table of bins and counts.

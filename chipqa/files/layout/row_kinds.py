@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from math import isfinite, nan
+from math import inf, isfinite, nan
 
 from chipqa.files.cells import fold, is_missing, is_number, is_over_range, is_verdict, is_word
 from chipqa.files.names import Role, role_of, words
@@ -92,6 +92,8 @@ class Sample:
         times = {n for cells in headers for n in self.fractional if _names_a_time(at(cells, n))}
         after_markers = [n for n in self.used if n > self.marker_column > 0]  # as in a dead lot
         self.tests = sorted(self.fractional - times or after_markers or self.numeric or self.used)
+        full = (n for n, cells in head if all(is_word(at(cells, m)) for m in self.used))
+        self.header_line = next(full, inf)  # of the first row that has a word for each column
         self.texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         verdicts = [n for n, texts in self.texts.items() if any(map(is_verdict, texts))]
         self.verdicts = [n for n in verdicts if n in self.filled] or verdicts
@@ -207,7 +209,10 @@ class Line:
         """Whether it has such a word as `Bin` where no chip has, or reads `1000,1010,pass`."""
         texts = self.sample.texts
         own = [cell for n, cell in enumerate(self.unmarked) if cell not in texts.get(n, ())]
-        if is_number(at(self.cells, self.sample.first)) and any(map(_is_fraction, self.tests)):
+        is_numbered = is_number(at(self.cells, self.sample.first))
+        # Below a header, one such word beside scores is a value, as the corner `TT` is.
+        is_value = self.number > self.sample.header_line and known_names(own) == 1
+        if (is_numbered or is_value) and any(map(_is_fraction, self.tests)):
             return False
         flags = self.sample.numeric - self.sample.fractional - {self.sample.first}
         return known_names(own) > 0 or any(is_verdict(at(self.unmarked, n)) for n in flags)
