@@ -21,7 +21,7 @@ from chipqa.files.formats import Pages, Text
 from chipqa.files.layout import Layout, TableReader, as_stated, main_reader, page_readers
 from chipqa.files.numbers import numbers
 from chipqa.files.options import ReadOptions
-from chipqa.files.sources import first_pages, read_tables
+from chipqa.files.sources import first_pages, read_tables, rereadable
 from chipqa.files.table import SEE_INSPECT, Column, Row, Table
 
 _CHIPS, _ROWS, _COLUMNS, _WIDTH = 5, 20, 12, 100  # the most that are shown
@@ -38,6 +38,11 @@ _WAFER_EXAMPLE = {"x_grows": "right", "y_grows": "down", "flat": "down"}
 
 def inspection(path: Path, options: ReadOptions) -> str:
     """What a later file may rightly do otherwise, such as its encoding, is only a comment."""
+    with rereadable(path) as file:
+        return _inspection(file, options)
+
+
+def _inspection(path: Path, options: ReadOptions) -> str:
     layout = Layout.stated(None if options.layout is None else Path(options.layout))
     origin, pages = first_pages(path, options.encoding, layout)
     reader = table = refusal = None

@@ -71,6 +71,13 @@ def first_pages(path: Path, encoding: str | None, layout: Layout = _UNSTATED) ->
         return origin, [] if is_typed else _pages(origin, first, encoding, layout)
 
 
+@contextmanager
+def rereadable(path: Path) -> Iterator[Path]:
+    """A file of this name and content that, unlike a pipe, can be read twice."""
+    with _regular_file(printable(path.name), path) as file:
+        yield file if file == path else file.rename(file.with_name(path.name))
+
+
 def _check_encoding(encoding: str | None) -> None:
     try:
         "a".encode(encoding or "utf-8")

@@ -79,11 +79,12 @@ class Heading:
         return names[: filled_width(names)]
 
     def _values(self, line: Line, place: str) -> Row:
-        """Without its marker or caption, any text to the left of that, and any columns' names."""
+        """Without its marker or caption, any text beyond that, and any columns' names."""
         cells, start = line.cells, 0
         if line.marker is not None:
-            start = line.marker + 1 if line.marker < self._sample.tests[-1] else 0
-            cells = ["" if cell == cells[line.marker] else cell for cell in cells]
+            is_among_tests = line.marker == self._sample.tests[-1]
+            own = cells if is_among_tests else line.unmarked
+            cells = ["" if cell == cells[line.marker] else cell for cell in own]
         elif place in _COMPARISONS:
             left = enumerate(cells[: self._sample.tests[0]], 1)
             start = max((n for n, c in left if is_word(c) and not is_quantity(c)), default=0)

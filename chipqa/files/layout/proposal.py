@@ -228,8 +228,9 @@ def _is_odd_header(line: Line) -> bool:
 
 def _is_plain(line: Line) -> bool:
     """Whether it is neither a chip, nor a row of units, limits or conditions."""
-    describes = line.marker is not None and line.kind not in ("names", "numbers")
-    return not (line.has_units or describes or (line.is_judged and not line.has_names))
+    if line.marker is not None:  # a legend's `Fail` beside it is no verdict
+        return line.kind in ("names", "numbers") and not line.has_units
+    return not (line.has_units or (line.is_judged and not line.has_names))
 
 
 def _has_settings(line: Line) -> bool:

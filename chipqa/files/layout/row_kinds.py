@@ -94,6 +94,8 @@ class Sample:
         self.tests = sorted(self.fractional - times or after_markers or self.numeric or self.used)
         full = (n for n, cells in head if all(is_word(at(cells, m)) for m in self.used))
         self.header_line = next(full, inf)  # of the first row that has a word for each column
+        named = (n for n, cells in head if not has_number(cells) and known_names(cells) > 1)
+        self.ids_line = next(named, 0) if self.marker_column else 0
         self.texts = {n: set(columns[n]) for n in set(self.used) - self.numeric}
         verdicts = [n for n, texts in self.texts.items() if any(map(is_verdict, texts))]
         self.verdicts = [n for n in verdicts if n in self.filled] or verdicts
@@ -143,7 +145,8 @@ class Line:
         """The column of a word such as `LSL`: the one that such words share, or the first word."""
         sample, has_id = self.sample, self.has_id
         is_whole = self.is_judged if sample.verdicts else has_id and not self.has_gaps
-        if is_whole and (has_id or not sample.has_ids):
+        is_heading = self.number < sample.ids_line  # a legend may look like an id and a verdict
+        if is_whole and (has_id or not sample.has_ids) and not is_heading:
             return None
         columns = [sample.marker_column]
         if sample.verdicts or not has_id:
@@ -193,7 +196,10 @@ class Line:
 
     @cached_property
     def unmarked(self) -> list[str]:
-        """Its cells without the marker, and without any text to the left of that."""
+        """Its cells without the marker, and without any text on the far side of that."""
+        if self.marker is not None and self.marker > self.sample.tests[-1]:
+            numeric = self.sample.numeric - {self.marker}
+            return [c if n < self.marker or n in numeric else "" for n, c in enumerate(self.cells)]
         start = 0 if self.marker is None else self.marker + 1
         return [""] * start + self.cells[start:]
 

@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,6 +9,7 @@ import chipqa
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Geometry
 from chipqa.core.specs import TestSpec
+from chipqa.files.inspection import inspection
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.files.reading import read_records, read_to_train
 from tests.files.formats.stdf.datalogs import Datalog, saved
@@ -177,3 +182,13 @@ def test_a_file_that_does_not_fit_is_refused(tmp_path, layout, content):
 def test_a_misspelt_column_is_refused(tmp_path):
     with pytest.raises(InputError, match="'vfer', which no file has"):
         read_by(tmp_path, 'columns.vfer = "ignore"', CLEAN)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no /dev/fd")
+def test_a_pipe_is_inspected_as_its_file_is(tmp_path):
+    reader, writer = os.pipe()
+    with os.fdopen(reader):
+        with os.fdopen(writer, "w") as stream:
+            stream.write(CLEAN)
+        piped = inspection(Path(f"/dev/fd/{reader}"), ReadOptions())
+    assert piped == inspection(save(tmp_path, CLEAN, str(reader)), ReadOptions())

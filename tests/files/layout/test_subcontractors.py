@@ -152,3 +152,25 @@ def test_a_dead_lot_has_no_reading_to_go_by(tmp_path, scores):
     path = save(tmp_path, heading + "".join(f"{n},FAIL,{scores}\n" for n in "123"))
     chips = read_to_decide(path, Expected([TestSpec("CONT", None, 1, 1), TestSpec("vref")], []))
     assert chips.scores[:, 0].tolist() == [scores != "FAIL,"] * 3
+
+
+HEADING = [
+    ["", "", "", "Test", "T1", "T2"],
+    ["", "", "", "Item", "vref", "idd"],
+    ["", "", "", "Low Limit", ">1.1", ""],
+    ["", "", "", "High Limit", "<1.3", "<520"],
+    ["", "", "", "Unit", "V", "uA"],
+    ["Test No.", "Soft Bin", "Result", "Fail Item", "", ""],
+]
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("row", range(5))
+def test_a_legend_on_either_side_that_reads_like_a_chip(tmp_path, row, mirrored):
+    rows = [*map(list, HEADING), *([n, "1", result, "", *scores] for n, *scores, result in ROWS)]
+    rows[row][:3] = "40", "", "Fail"
+    step = -1 if mirrored else 1
+    chips = read(tmp_path, workbook(data=[cells[::step] for cells in rows]))
+    tests = [TestSpec("vref", "V", 1.1, 1.3), TestSpec("idd", "uA", None, 520)]
+    assert chips.tests[::step] == tests
+    assert chips.scores[:, ::step].tolist() == [[float(x) for x in row[1:3]] for row in ROWS]
