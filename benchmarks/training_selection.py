@@ -13,6 +13,7 @@ from time import perf_counter
 
 import numpy as np
 from joblib import Memory
+from scipy.stats import gmean
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
@@ -80,8 +81,10 @@ def table(rows):
         ratios.append(np.divide(losses, losses[1]))
         cells = " | ".join(f"{loss:.3f}" for loss in losses)
         print(f"| {name} | {cells} | {ratios[-1][0]:.2f} | {outside:.1%} |", flush=True)
-    means = " | ".join(f"{mean:.3f}" for mean in np.exp(np.log(ratios).mean(axis=0)))
-    print(f"| Geometric mean, over CatBoost's | {means} | | |")
+    # One set that is nearly separable can make the mean by itself.
+    middles = {"Median": np.median(ratios, axis=0), "Geometric mean": gmean(ratios)}
+    for name, each in middles.items():
+        print(f"| {name}, over CatBoost's |", " | ".join(f"{x:.2f}" for x in each), "| | |")
 
 
 def folds(scores, good, splitter=FOLDS):
