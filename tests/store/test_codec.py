@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import chipqa
 from chipqa.store import codec
 from chipqa.store.codec import ArtifactError
 from chipqa.store.repository import Repository
@@ -114,3 +115,36 @@ def test_format_2_still_opens_and_decides_as_it_did():
     reasons, probabilities, failed_tests = artifact.model.decide(chips)
     assert (reasons.tolist(), failed_tests.tolist()) == ([0, 0, 1, 5, 3], [-1, -1, -1, 2, 1])
     assert probabilities[:3] == pytest.approx([0.7026375840, 0.7335534479, 0.1755266858])
+
+
+def test_format_3_still_opens_and_screens_as_it_did():
+    """A plane and a wafer step with every rule, on a simulated wafer with a die for each."""
+    folder = Path(__file__).parent
+    model = chipqa.load(folder, "format_3")
+    stored = joblib.load(folder / "format_3" / f"{model.version}.joblib")
+    del stored["checksum"]
+    assert model.artifact.model_dump(exclude_unset=True) == stored
+
+    screened = model.screening(folder / "format_3" / "wafer.csv")
+    dies = {(die["x"], die["y"]): die for die in screened.table.to_pylist()}
+    rejects = {
+        place: (die["reason"], die["rule"], die["failed_test"])
+        for place, die in dies.items()
+        if die["decision"] == "reject"
+    }
+    failed = {(x, y): ("out_of_spec", None, "vref") for x in (3, 4, 5) for y in (9, 10, 11)}
+    assert rejects == failed | {
+        (7, 2): ("out_of_range", None, "idd"),
+        (12, 5): ("out_of_range", None, "gain"),
+        (7, 7): ("tester_fail", None, None),
+        (10, 7): ("outlier", "dpat", "idd"),
+        (2, 5): ("outlier", "nnr", "vref"),
+        (8, 13): ("outlier", "nnr", "gain"),
+        (5, 6): ("outlier", "multivariate", None),
+        (4, 10): ("bad_neighbourhood", "gdbn", None),
+        (11, 9): ("below_threshold", "regression", None),
+        (9, 11): ("below_threshold", "regression", None),
+    }
+    probabilities = [dies[place]["probability"] for place in ((6, 0), (11, 9), (9, 11))]
+    assert probabilities == pytest.approx([0.92441943, 0.10377877, 0.00699210], rel=1e-4)
+    assert [hold.cause for hold in screened.holds] == ["screen_loss"]
