@@ -191,7 +191,7 @@ def first_million(log, chips):
     """Seconds to decide them, to add their outcomes, and for their summary."""
     deciding = timed(log.decide, 0, chips)
     telling = sum(timed(log.tell, first, LOT) for first in range(0, chips, LOT))
-    return deciding, telling, min(timed(log.summary, chips, chips) for _ in range(2))
+    return deciding, telling, timed(log.summary, chips, chips)
 
 
 def upkeep(log, chips, backup):
@@ -270,10 +270,6 @@ def main():
         for name, seconds in runs.items():
             print(f"| {name} | {' | '.join(f'{each:.1f}' for each in seconds)} |", flush=True)
 
-        if python:
-            for name, seconds in upkeep(Log(urls[1]), first, Path(folder, "backup")).items():
-                print(f"{name} the log of 0.2.0: {seconds:.1f} s", flush=True)
-
         columns, chips = [], first
         for size in options.sizes:
             log.decide(chips, size - chips)
@@ -283,6 +279,10 @@ def main():
         print(f"\n| Chips in the log | {' | '.join(f'{size:,}' for size in options.sizes)} |")
         for name in columns[0]:
             print(f"| {name} | {' | '.join(f'{each[name]:,.1f}' for each in columns)} |")
+
+        if python:
+            for name, seconds in upkeep(Log(urls[1]), first, Path(folder, "backup")).items():
+                print(f"{name} the log of 0.2.0: {seconds:.1f} s", flush=True)
     return None
 
 
