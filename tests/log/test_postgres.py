@@ -144,6 +144,21 @@ async def test_an_idle_replica_is_not_ready_without_its_synchronous_standby(
         await readiness_becomes(client, 200)
 
 
+def test_outcomes_read_few_rows_of_tables_that_have_no_statistics_yet(url):
+    with closing(Database(url)) as database:
+        database.append(records_of([chip(chip_id=n, lot="L") for n in range(20)]))
+        execute(url, "ALTER TABLE chipqa_matches SET (autovacuum_enabled = false)")
+        others = "SELECT -n, -n, 1 FROM generate_series(1, 30000) AS n"
+        execute(url, f"INSERT INTO chipqa_matches {others}")
+        passes = [{"chip_id": n, "lot": "L", "good": True} for n in range(20)]
+        assert send_outcomes(database, passes, correct=True).matched == 20
+        assert decisions_in(database)[0]["outcome"] == "good"
+    # A session reports what it has read before it ends.
+    sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+    wait_until(lambda: execute(url, sessions) == [(1,)])
+    assert 20 <= execute(url, "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes")[0][0] < 5_000
+
+
 def test_a_replica_that_freezes_with_the_write_lock_soon_loses_it(url):
     with closing(Database(url)) as frozen, closing(Database(url)) as other:
 

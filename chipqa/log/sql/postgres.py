@@ -24,12 +24,14 @@ _HEAD_START_SECONDS = 0.2  # of each host over the next
 # For one transaction, as PgBouncer may give the next one another session. The time-outs keep
 # sessions from piling up behind a lock, and a frozen replica from holding one for ever.
 # Every value of synchronous_commit but off waits for the disk, and is the site's to choose.
-# Every query has an index, which the planner would pass over on the statistics of a young log.
+# Every query and join has an index, which the planner would pass over on a young log's statistics.
 _BEGIN = """
 SET TRANSACTION ISOLATION LEVEL {isolation};
 SET LOCAL lock_timeout = '5s';
 SET LOCAL idle_in_transaction_session_timeout = '{idle}s';
 SET LOCAL enable_seqscan = off;
+SET LOCAL enable_hashjoin = off;
+SET LOCAL enable_mergejoin = off;
 SET LOCAL jit = off;
 SELECT set_config('synchronous_commit', 'on', true)
 WHERE current_setting('synchronous_commit') = 'off';
