@@ -156,6 +156,29 @@ def test_a_backup_with_any_block_zeroed_is_refused_or_restored_whole(log, tmp_pa
     assert refused > 10
 
 
+@pytest.mark.parametrize("number", [2, 3])
+def test_a_backup_with_one_letter_changed_is_refused(log, tmp_path, number):
+    """In text that no index and no block's checksum covers."""
+    load_fixture(number, log.backend.file)
+    back_up(log, file := tmp_path / "backup")
+    before, version, after = file.read_bytes().rpartition(
+        contents(log.backend.file)[0]["version"].encode()
+    )
+    file.write_bytes(before + b"_" + version[1:] + after)
+    with closing(Database(tmp_path / "new")) as new, pytest.raises(InputError, match="checksum"):
+        restore(file, new)
+
+
+@pytest.mark.parametrize("by_a_server", [False, True])
+def test_a_backup_that_was_used_as_a_log_can_still_be_restored(log, tmp_path, by_a_server):
+    log.append(records_of([chip(chip_id="a")]))
+    back_up(log, file := tmp_path / "backup")
+    with closing(Database(file, create=by_a_server)) as used:
+        used.append(records_of([chip(chip_id="b")]))
+    with closing(Database(tmp_path / "new")) as new:
+        assert restore(file, new) == 2
+
+
 @pytest.mark.anyio
 async def test_damaged_scores_give_a_503_with_the_cause_and_no_backup(models_dir, tmp_path):
     async with logging(models_dir) as client:

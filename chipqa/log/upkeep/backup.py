@@ -14,6 +14,7 @@ from chipqa.log.search import blocks_of
 from chipqa.log.sql import schema
 from chipqa.log.sql.schema import FORMAT, KEY, blocks, decisions, formats
 from chipqa.log.sql.sqlite import Sqlite
+from chipqa.log.upkeep import file_checksum
 from chipqa.log.upkeep.migration import OLD_INDEX, RENAMED, format_of, from_old
 from chipqa.store.atomic import partial_file
 
@@ -23,19 +24,22 @@ _STEPS_BETWEEN_SIGNALS = 1_000  # of SQLite's virtual machine
 
 def back_up(database: Database, file: Path) -> int:
     """Returns the number of decisions. The log is not migrated, so this may precede an upgrade."""
-    with partial_file(file) as partial, closing(Database(partial, create=False)) as backup:
-        with database.reading(migrated=False) as source:
-            tables = _tables(source)
-            if isinstance(database.backend, Sqlite):
-                _vacuum_into(source, partial)
-            else:
-                with backup.reading(migrated=False) as target:
-                    if format_of(source) == FORMAT:
-                        schema.create(target)
-                    for table in tables:
-                        _copy(source, table, target, table)
-        with backup.reading(migrated=False) as connection:
-            return _verify(connection)
+    with partial_file(file) as partial:
+        with closing(Database(partial, create=False)) as backup:
+            with database.reading(migrated=False) as source:
+                tables = _tables(source)
+                if isinstance(database.backend, Sqlite):
+                    _vacuum_into(source, partial)
+                else:
+                    with backup.reading(migrated=False) as target:
+                        if format_of(source) == FORMAT:
+                            schema.create(target)
+                        for table in tables:
+                            _copy(source, table, target, table)
+            with backup.reading(migrated=False) as connection:
+                count = _verify(connection)
+        file_checksum.write(partial)
+    return count
 
 
 def restore(file: Path, database: Database) -> int:
@@ -44,6 +48,7 @@ def restore(file: Path, database: Database) -> int:
         raise InputError(f"there is no file {file}")
     with closing(Database(file, create=False)) as backup:
         try:
+            file_checksum.check(file)
             with backup.reading(migrated=False) as source:
                 count = _verify(source)
         except (LogUnavailableError, InputError) as error:
