@@ -10,8 +10,9 @@ from chipqa.core.binomial import Estimate
 from chipqa.core.errors import parameter
 from chipqa.core.text import counted, listed, percent, printable
 from chipqa.store.artifact import Artifact, Evaluation, Latent, PartAverageCost, Profile
-from chipqa.training.evaluation import raise_the_threshold, stops_a_useful_share
+from chipqa.training.evaluation import MOST_OVERKILL, raise_the_threshold, stops_a_useful_share
 from chipqa.training.trainer import TrainingRun
+from chipqa.training.wafer import PLAIN
 
 _RANKED_TESTS, _PART_AVERAGE_TESTS = 5, 100
 
@@ -209,6 +210,14 @@ def remarks(artifact: Artifact, run: TrainingRun | None) -> list[str]:
     if pat and (names := listed(pat.too_coarse, 50)):
         notes.append(
             f"No part average limits for {names}: half of the good chips read alike there."
+        )
+    losses = run.wafer.losses if run else None
+    if losses and PLAIN in losses.parts and (loss := losses.parts[PLAIN].value) > MOST_OVERKILL:
+        costly = (each.test.name for each in losses.by_test if each.part == PLAIN and each.test)
+        notes.append(
+            f"Plain dynamic PAT scraps {percent(loss)} of the good dies, and no wafer is held for "
+            f"that. The costliest tests are {listed(costly, 3)}; choose others with "
+            f"{parameter('pat_tests')}, or use {parameter('screen', '0.005')} in its place."
         )
     if run and run.unseen and not run.unseen.folds.held_out:
         notes.append(

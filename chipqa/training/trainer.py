@@ -91,6 +91,11 @@ def train(
     limits = inputs.spec_limits(chips)
     limits = parent.passed_on(limits, chips) if parent else limits
     builder = Builder(chips, options, limits, inputs.passes_limits(limits, chips.scores), parent)
+    if chips.good.all() and given.bad.any() and not builder.has_limits:
+        raise InputError(
+            f"none of the {counted(int(given.bad.sum()), 'bad chip')} has a score on these tests, "
+            f"so only the tester stops them; check {parameter('tests')} and {parameter('exclude')}"
+        )
     # Sums split over threads round differently, and the version must not depend on the cores.
     with threadpool_limits(1):
         run = _finish(builder, _best_attempt(builder, progress), given, no_outcome, progress)

@@ -210,3 +210,10 @@ def test_a_screen_needs_no_limits_and_no_skill_of_the_chip_step(option):
 def test_too_many_tests_are_refused():
     with pytest.raises(InputError, match="5,001 tests, and the limit is 5,000"):
         trained(*ring(4, 5_001)[:2], **AUTO)
+
+
+def test_bad_chips_that_only_the_removed_tests_measured_are_named():
+    scores, good = ring(100)[:2]
+    scores[~good] = np.nan
+    with pytest.raises(InputError, match=rf"none of the {(~good).sum()} bad chips has a score"):
+        trained(scores, good, **AUTO)

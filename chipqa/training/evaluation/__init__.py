@@ -3,7 +3,11 @@
 from chipqa.training.evaluation.baseline import baseline
 from chipqa.training.evaluation.cross_validation import Folds, Unseen, cross_validate, deal_folds
 from chipqa.training.evaluation.guarantee import check_without_threshold, guaranteed, hold_out
-from chipqa.training.evaluation.part_average import part_average_cost, part_average_objections
+from chipqa.training.evaluation.part_average import (
+    MOST_OVERKILL,
+    part_average_cost,
+    part_average_objections,
+)
 from chipqa.training.evaluation.profiles import profiles, sample, sample_rows
 from chipqa.training.evaluation.promotion_checks import (
     lack_of_skill,
@@ -22,6 +26,7 @@ from chipqa.training.evaluation.risk import (
 )
 
 __all__ = [
+    "MOST_OVERKILL",
     "Folds",
     "Unseen",
     "baseline",

@@ -14,7 +14,7 @@ from chipqa.training.evaluation.cross_validation import Unseen
 from chipqa.training.inputs import PartAverage
 
 _FEWEST_LOTS, _FEWEST_OF_A_LOT = 6, 30  # as AEC-Q001 asks
-_MOST_OVERKILL = 0.02
+MOST_OVERKILL = 0.02
 
 
 def part_average_cost(
@@ -59,9 +59,9 @@ def part_average_objections(cost: PartAverageCost) -> Iterator[str]:
             f"and AEC-Q001 asks for {_FEWEST_LOTS}, as the next lot may differ; add lots, and "
             f"choose steady tests with {parameter('pat_tests')}; or use {screen}"
         )
-    if cost.overkill > _MOST_OVERKILL:
+    if cost.overkill > MOST_OVERKILL:
         yield (
             f"its part average limits reject {percent(cost.overkill)} of the good chips, which is "
-            f"over {_MOST_OVERKILL:.0%}; leave the costly tests out with {parameter('pat_tests')}, "
+            f"over {MOST_OVERKILL:.0%}; leave the costly tests out with {parameter('pat_tests')}, "
             f"or use {screen}"
         )

@@ -166,3 +166,12 @@ def test_both_real_returns_are_stopped(public_data):
     assert {"581", "619"} <= rejected
     assert len(rejected) <= 9
     assert model.objection is None
+
+
+def test_costly_plain_dpat_is_pointed_out():
+    past = wafers(PAST, 1, failing=0)
+    past.scores[::10, 4] += 1_000
+    name = past.tests[4].name
+    assert f"The costliest tests are {name}" in summary_of(chipqa.train(past, dpat=6)._run)
+    steady = chipqa.train(past, dpat=6, pat_tests=[past.tests[0].name])
+    assert "costliest" not in summary_of(steady._run)
