@@ -138,9 +138,10 @@ class Monitor:
         chips = "measured chips" if self.baseline.unmeasured_share else "chips"
         for size in (*_REJECT_RUNS, len(rejected)):
             if 0 < size <= len(rejected) and (point := self._point(rejected, size)).out_of_control:
+                rate, low, high = _told_apart(point.reject_rate, point.low_limit, point.high_limit)
                 message = (
-                    f"{point.reject_rate:.1%} of the last {size:,} {chips} were rejected; "
-                    f"the control limits are {point.low_limit:.1%} and {point.high_limit:.1%}"
+                    f"{rate} of the last {size:,} {chips} were rejected; "
+                    f"the control limits are {low} and {high}"
                 )
                 yield Alarm(kind="reject_rate", message=message, **_covering(times[:size]))
 
@@ -150,9 +151,10 @@ class Monitor:
             return
         for run in (unmeasured[:RECENT_CHIPS], unmeasured):
             if (share := run.mean()) > (limit := unmeasured_limit(self.baseline, len(run))):
+                found, most = _told_apart(share, limit)
                 message = (
-                    f"{share:.1%} of the last {len(run):,} chips had no score at all; "
-                    f"the control limit is {limit:.1%}"
+                    f"{found} of the last {len(run):,} chips had no score at all; "
+                    f"the control limit is {most}"
                 )
                 yield Alarm(kind="reject_rate", message=message, **_covering(times[: len(run)]))
 
@@ -176,6 +178,15 @@ class Monitor:
             if run.readings[test] and has_drifted(trained, *run.clipped(test), len(self.tests)):
                 return run
         return None
+
+
+def _told_apart(*shares: float) -> list[str]:
+    """As percentages, with the decimals that tell the first from the others."""
+    for decimals in range(1, 7):
+        first, *others = (f"{share:.{decimals}%}" for share in shares)
+        if first not in others:
+            break
+    return [first, *others]
 
 
 def _covering(times: Times) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.query import DecisionQuery
@@ -18,7 +18,10 @@ from service.api.routes.decisions import LAST_BY_DEFAULT, evaluations, log_url, 
 from service.api.state import State
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from chipqa.log.database import Database
+    from chipqa.log.search import Chosen
 
 # The counts are wanted most when the database is in trouble, so a scrape waits only so long, and
 # then gives the last findings. It waits longer for a model that has none: Prometheus allows 10 s.
@@ -84,11 +87,9 @@ class _Findings:
 
 
 def _judge_line(database: "Database", findings: _Findings, live: dict[str, Served]) -> None:
-    from chipqa.log.search import Chosen
-
     for name, served in live.items():
         with database.reading() as connection:
-            chips = Chosen.chips(connection, DecisionQuery(model=name), ALARM_DECISIONS)
+            chips = watched_line(connection, name)
             basis = served.artifact.version, chips.some(connection, ["time"], 1)
             if findings.basis.get(name) != basis:
                 findings.keep(name, basis, monitored(connection, chips, served.artifact).alarms())
@@ -109,9 +110,19 @@ def _has_outcomes(database: "Database") -> bool:
 
 
 def escape_alarms(url: str, models: Path, name: str, live: Artifact) -> list[Alarm]:
+    with reading(url) as connection:
+        counts = watched_outcomes(connection, name)
+    return OutcomeCounts(counts).alarms(evaluations(models, name, live))
+
+
+def watched_line(connection: "Connection", name: str) -> "Chosen":
     from chipqa.log.search import Chosen
 
-    with reading(url) as connection:
-        chips = Chosen.chips(connection, DecisionQuery(model=name), LAST_BY_DEFAULT)
-        counts = OutcomeCounts(chips.counts(connection, *OutcomeCounts.COLUMNS))
-    return counts.alarms(evaluations(models, name, live))
+    return Chosen.chips(connection, DecisionQuery(model=name), ALARM_DECISIONS)
+
+
+def watched_outcomes(connection: "Connection", name: str) -> dict[str, list[Any]]:
+    from chipqa.log.search import Chosen
+
+    chips = Chosen.chips(connection, DecisionQuery(model=name), LAST_BY_DEFAULT)
+    return chips.counts(connection, *OutcomeCounts.COLUMNS)

@@ -8,7 +8,7 @@ import pytest
 from chipqa.files.options import Expected
 from chipqa.files.reading import read_to_decide, read_to_train
 from chipqa.log.stored import to_datetime
-from chipqa.monitoring.alarms import Monitor
+from chipqa.monitoring.alarms import Monitor, _told_apart
 from chipqa.training.options import Options
 from chipqa.training.simulation import simulated_lot, training_chips
 from chipqa.training.trainer import train
@@ -165,3 +165,8 @@ def test_each_real_wafer_against_a_model_of_the_others(public_data, tmp_path):
         assert alarms(artifact, scores) == set()
         vth = artifact.model.tests.index("VTH")
         assert "VTH" in alarms(artifact, shifted(artifact, scores, vth, 2))
+
+
+def test_a_reject_rate_is_not_rounded_onto_the_limit_that_it_broke():
+    assert _told_apart(0.05004, 0.0, 0.05) == ["5.004%", "0.000%", "5.000%"]
+    assert _told_apart(0.2, 0.05) == ["20.0%", "5.0%"]

@@ -1,6 +1,10 @@
+import statistics
+from itertools import product
+
+import numpy as np
 import pytest
 
-from tests.api.console.product import TYPICAL, publish_product, wafer
+from tests.api.console.product import TYPICAL, publish_disc, publish_product, wafer
 from tests.serving import BAD, GOOD, in_process
 
 pytestmark = pytest.mark.anyio
@@ -77,6 +81,7 @@ async def test_the_line_is_counted_in_training_s_bins(line):
         "accepted": [0, 0, 0, 23, 0, 0],
         "rejected": [1, 0, 0, 0, 0, 0],
         "unmeasured": 1,
+        "shifted": None,
     }
 
 
@@ -92,3 +97,41 @@ async def test_the_sample_stands_in_for_a_histogram_that_an_old_artifact_lacks(c
     assert (answer["low"], answer["high"], sum(answer["accepted"])) == (-1.2, 1.2, 0)
     assert answer["good"].index(1) in (15, 16)  # 0 is on the edge between them
     assert answer["bad"].index(1) == 28
+
+
+async def test_a_lot_far_from_training_gets_bins_of_its_own_and_its_own_cpk(models_dir):
+    publish_product(models_dir)
+    readings = np.random.default_rng(0).normal(50, 0.5, 25)
+    scores = ({"1005": reading, "1006": reading / 100} for reading in readings.tolist())
+    chips = wafer("F", "1", dict(zip(product(range(5), repeat=2), scores, strict=True)))
+    async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log.db") as client:
+        await client.post("/predict/batch", json={"chips": chips + wafer("G", "1", {})})
+        counts = (await client.get("/histogram?test=1005&lot=F")).json()
+        capability = (await client.get("/capability?lot=F")).json()
+        nothing = (await client.get("/capability?lot=H")).json()
+
+    assert counts["rejected"] == [0, 0, 0, 0, 0, 25]
+    own = counts["shifted"]
+    inside = np.histogram(readings, 4, (own["low"], own["high"]))[0].tolist()
+    assert own["rejected"] == [0, *inside, 0]
+    assert max(inside) < 20
+
+    def cpk(values):
+        return pytest.approx((1 - statistics.mean(values)) / (3 * statistics.stdev(values)))
+
+    found = {test: value for test, value in capability["cpk"].items() if value is not None}
+    assert found == {"1005": cpk(readings), "1006": cpk(readings / 100)}
+    assert (capability["chips"], nothing["chips"], set(nothing["cpk"].values())) == (25, 0, {None})
+
+
+async def test_the_alarms_are_the_summary_s_of_the_same_chips(models_dir):
+    publish_disc(models_dir)
+    async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log.db") as client:
+        early = [GOOD | {"chip_id": f"c{n}"} for n in range(5)]
+        await client.post("/predict/batch", json={"chips": early + [BAD] * 1_000})
+        await client.post("/outcomes", json={"outcomes": [{"chip_id": "c1", "good": False}]})
+        watched = (await client.get("/alarms")).json()
+        newest = (await client.get("/summary?last=1000")).json()
+    assert watched["alarms"] == newest["alarms"] != []
+    assert (newest["outcomes"]["known"], watched["outcomes"]["bad_accepted"]) == (0, 1)
+    assert watched["chips"] == 1_005
