@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import orjson
 import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql
 
 Rows = dict[str, list[Any]]  # by column
 Layout = tuple[
@@ -21,6 +22,7 @@ Select: TypeAlias = "sql.Select[*tuple[Any, ...]]"
 
 # Neither database takes a NUL in text, so a code point that is no character stands in for it.
 _NUL, _NUL_IN_JSON = "\uffff", "\\u0000"
+_POSTGRES = postgresql.dialect()  # type: ignore[no-untyped-call]
 _PARAMETER = re.compile(r":(\w+)")
 _ESCAPE = re.compile(r"\\(?:u0000|.)")
 
@@ -64,7 +66,8 @@ def as_table(dialect: str, table: sql.Table, layout: Layout) -> str:
     is_flat, columns = not any(at for _, at in layout), []
     for name, at in layout:
         cell = f":{name}" if at is None else whole if is_flat else part.format(at)
-        columns.append(column.format(cell=cell, name=name, type=table.c[name].type))
+        kind = table.c[name].type.compile(_POSTGRES)
+        columns.append(column.format(cell=cell, name=name, type=kind))
     return f"(SELECT {', '.join(columns)} FROM {each}) AS sent"
 
 
