@@ -99,7 +99,9 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
         last = max(head.index(own[0]) for own in bare.values())
         start = _end_of_heading(head, max(start, last + 1), after_bare_limits=True)
     start = start if first_chip is None else first_chip
-    if start >= len(head) or not (headers or sample.numeric):
+    # A file that is cut off in its heading has only marked rows to take for chips.
+    is_cut = first_chip is None and all(line.starts_with_marker for line in head[start:])
+    if start >= len(head) or is_cut or not (headers or sample.numeric):
         return None
 
     heading = _without([*above, *head[top:start]], given | {"names": found["names"]})

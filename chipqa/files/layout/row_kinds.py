@@ -242,6 +242,10 @@ class Line:
         return bool(self.sample.has_ids and _DIGIT.search(cell) and not is_caption)
 
     @property
+    def starts_with_marker(self) -> bool:
+        return marker_of(next(filter(None, self.cells))) is not None
+
+    @property
     def is_captioned(self) -> bool:
         return is_word(at(self.cells, self.sample.first))
 

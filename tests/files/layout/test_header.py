@@ -158,3 +158,10 @@ def test_an_unmeasured_first_chip_is_a_chip(tmp_path, first):
 def test_no_chip_is_mistaken_for_layout(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("count", range(1, 5))
+def test_a_file_cut_off_in_its_heading_has_no_chips(tmp_path, count):
+    marked = ["Unit,V,uA,\n", "LimitL,1.1,100,\n", "LimitU,1.3,520,\n", "Bias 1,1mA,5V,\n"]
+    with pytest.raises(InputError, match="has no chips"):
+        to_score([save(tmp_path, "Sort\n" + HEADER + "".join(marked[:count]))], ["vref", "idd"])
