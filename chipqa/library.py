@@ -1,6 +1,7 @@
 """What `import chipqa` offers. Each function imports its own work, so serving loads none of it."""
 
 from dataclasses import fields
+from functools import cached_property
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from chipqa.model.datalogs import decide_chips
 from chipqa.store.artifact import Artifact
 from chipqa.store.map_folder import write_maps
 from chipqa.store.repository import Repository
-from chipqa.wafer.explanation import Why, why
+from chipqa.wafer.explanation import Why, whys
 from chipqa.wafer.holds import Hold
 from chipqa.wafer.maps import MapFormat
 from chipqa.wafer.screening import Screening, screen_chips
@@ -187,7 +188,11 @@ class Screened:
 
     def why(self, row: int) -> Why | None:
         """None unless the wafer step rejected the chip in this row of the table."""
-        return why(self._screening, row)
+        return self._whys.get(row)
+
+    @cached_property
+    def _whys(self) -> dict[int, Why]:
+        return whys(self._screening)
 
     def write_maps(
         self,

@@ -36,3 +36,8 @@ def as_text(value: str) -> str:
     if _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return f"'{value}"
     return value
+
+
+def natural_order(name: str | None) -> tuple[bool, str]:
+    """Wafer 2 before wafer 10, and the chips that have none last."""
+    return name is None, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name or "")

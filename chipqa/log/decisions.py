@@ -16,10 +16,10 @@ from chipqa.log.names import BY_ID, BY_PLACE, KEYS, SCOPE, Search
 from chipqa.log.record import Record
 from chipqa.log.sql import bulk
 from chipqa.log.sql.bulk import Rows
-from chipqa.log.sql.schema import blocks, datalogs, decisions
+from chipqa.log.sql.schema import blocks, datalogs, decisions, wafers
 from chipqa.model.decision import ACCEPTS
 
-_RESOLVED = "chip", "superseded", "first_accepted", "placed"
+_RESOLVED = "chip", "superseded", "first_accepted", "placed", "overruled"
 _NEEDED = "id", "time", "model", "reason", "passed", "datalog", "retest", *KEYS, *_RESOLVED
 _ACCEPTS = ACCEPTS.tolist()
 _HISTORY = "own.superseded IS NULL", "own.superseded IS NOT NULL"
@@ -35,6 +35,15 @@ def add(connection: sql.Connection, records: Sequence[Record], times: Sequence[i
         first = bulk.next_id(connection, decisions)
         new = _add_blocks(connection, theirs, first)
         _write(connection, new, *_resolve(connection, model, new, near=new))
+
+
+def add_of_wafer_step(connection: sql.Connection, records: Sequence[Record], time: int) -> int:
+    """Their rows say which `chip` each is of. Returns the first one's id."""
+    first = bulk.next_id(connection, decisions)
+    new = _add_blocks(connection, [(record, time) for record in records], first)
+    new["chip"] = [chip for record in records for chip in record.rows["chip"]]
+    bulk.insert(connection, decisions, new | {"superseded": new["time"]})
+    return first
 
 
 def _write(connection: sql.Connection, new: Rows, before: Rows, after: Rows) -> None:
@@ -103,6 +112,9 @@ def _by_the_rule(connection: sql.Connection, rows: Rows) -> Rows:
     following = np.empty_like(in_turn)
     following[in_turn] = np.roll(in_turn, -1)
     retested = np.maximum(times, times[following]).tolist()
+    # The wafer step's reject passes to the chip's last decision, so that no retest undoes it.
+    overruled = np.zeros(len(ids), np.int64)
+    np.maximum.at(overruled, last, [reject or 0 for reject in rows["overruled"]])
     stands = (last == np.arange(len(ids))).tolist()
     return {
         "chip": numbers[last].tolist(),
@@ -112,6 +124,7 @@ def _by_the_rule(connection: sql.Connection, rows: Rows) -> Rows:
         ],
         "first_accepted": accepted[first].astype(np.bool_).tolist(),
         "placed": has_place(identity, failed).tolist(),
+        "overruled": [reject or None for reject in overruled.tolist()],
     }
 
 
@@ -169,7 +182,8 @@ def _holds_in_files(name: tuple[Any, ...]) -> bool:
 def _searches(
     keys: tuple[str, ...], which: str, wanted: set[Any]
 ) -> Iterator[tuple[Search, set[Any]]]:
-    where, anywhere = f"own.model || '' = :model AND {which}", set(filter(_holds_in_files, wanted))
+    where = f"own.model || '' = :model AND own.why IS NULL AND {which}"
+    anywhere = set(filter(_holds_in_files, wanted))
     for own, among in (anywhere, "1 = 1"), (wanted - anywhere, "own.datalog IS NULL"):
         if own:
             yield Search(decisions, _NEEDED, keys, where=f"{where} AND {among}"), own
@@ -220,6 +234,7 @@ def remove(connection: sql.Connection, block_ids: Sequence[int]) -> list[int]:
 
 def withdraw(connection: sql.Connection, datalog: sql.Row[Any]) -> None:
     """Take a datalog out again, so that what it superseded stands, and its outcomes are free."""
+    outdate_screenings(connection, datalog.id)  # its ids may be given again
     select = sql.select(*decisions.c["block", *_NEEDED]).where(_in_datalog(datalog))
     gone, nothing = bulk.fetch(connection, select), bulk.from_tuples(_NEEDED, [])
     freed = matching.detach(connection, remove(connection, list(set(gone["block"]))))
@@ -227,3 +242,12 @@ def withdraw(connection: sql.Connection, datalog: sql.Row[Any]) -> None:
     _write(connection, nothing, *_resolve(connection, datalog.model, nothing, near=gone))
     matching.find_chips(connection, gone)
     connection.execute(datalogs.delete().where(datalogs.c.id == datalog.id))
+
+
+def outdate_screenings(connection: sql.Connection, datalog_id: int) -> None:
+    """Of the wafers that a datalog has chips of."""
+    datalog = connection.execute(datalogs.select().where(datalogs.c.id == datalog_id)).one()
+    scopes = sql.select(*decisions.c[SCOPE]).where(_in_datalog(datalog))
+    same = wafers.c.model == datalog.model, wafers.c.datalog.in_((0, datalog_id))
+    theirs = wafers.update().where(sql.tuple_(*wafers.c[SCOPE]).in_(scopes), *same)
+    connection.execute(theirs.values(newest=0))

@@ -31,7 +31,7 @@ def forget_unreadable(connection: sql.Connection, model: str, paths: Iterable[st
 def of_model(connection: sql.Connection, model: str, **values: str) -> Rows:
     """Those that were logged, and have these values."""
     conditions = (files.c[name] == value for name, value in values.items())
-    select = sql.select(*files.c["id", "path", "size", "modified", "sha256"])
+    select = sql.select(*files.c["id", "path", "size", "modified", "sha256", "wafers"])
     return bulk.fetch(
         connection, select.where(files.c.model == model, ~_IS_UNREADABLE, *conditions)
     )

@@ -20,6 +20,7 @@ from chipqa.core.identity import (
     is_canonical,
 )
 from chipqa.core.same_chip import MOST_TESTS_OF_A_CHIP
+from chipqa.core.specs import Bounds
 from chipqa.log.sql import bulk
 from chipqa.log.sql.bulk import Rows
 from chipqa.log.sql.schema import HAS_LONG_ID, HAS_SHORT_ID, SHORT_ID, datalogs
@@ -36,7 +37,7 @@ WITH RECURSIVE each_lot (lot) AS (
     FROM each_lot WHERE each_lot.lot IS NOT NULL
 ) SELECT lot FROM each_lot
 """
-OF_DATALOG = [field.name for field in fields(Datalog) if field.name in datalogs.c]
+_OF_DATALOG = [field.name for field in fields(Datalog) if field.name in datalogs.c]
 
 
 def with_keys(rows: Rows) -> Rows:
@@ -98,12 +99,26 @@ def failed_by_tester(rows: Rows) -> Flags:
     return failed
 
 
+def as_row(datalog: Datalog) -> dict[str, Any]:
+    """JSON has no infinity, so a limit is text."""
+    tests = {test: list(map(str, bounds)) for test, bounds in datalog.tests.items()}
+    as_json = {"geometry": datalog.geometry, "tests": tests}
+    row = {name: getattr(datalog, name) for name in _OF_DATALOG}
+    return row | {name: orjson.dumps(value).decode() for name, value in as_json.items()}
+
+
+@lru_cache(maxsize=16)  # a program's datalogs all have the same
+def _tests_of(text: str) -> dict[str, Bounds]:
+    return {test: (float(low), float(high)) for test, (low, high) in orjson.loads(text).items()}
+
+
 def datalogs_of(connection: sql.Connection, ids: Iterable[int]) -> dict[int, Datalog]:
-    select = sql.select(*datalogs.c["id", *OF_DATALOG])
+    select = sql.select(*datalogs.c["id", *_OF_DATALOG])
     rows = bulk.fetch(connection, select.where(bulk.among(connection.dialect, datalogs.c.id, ids)))
     rows["geometry"] = [Geometry(**orjson.loads(text)) for text in rows["geometry"]]
+    rows["tests"] = list(map(_tests_of, rows["tests"]))
     return {
-        number: Datalog(**dict(zip(OF_DATALOG, values, strict=True)))
+        number: Datalog(**dict(zip(_OF_DATALOG, values, strict=True)))
         for number, *values in zip(*rows.values(), strict=True)
     }
 

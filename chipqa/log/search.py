@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import orjson
 import sqlalchemy as sql
 
 from chipqa.core.arrays import Floats
@@ -21,6 +22,7 @@ from chipqa.log.record import BLOCK_CHIPS, IDENTITY, checksum
 from chipqa.log.sql import bulk
 from chipqa.log.sql.bulk import Rows, Select
 from chipqa.log.sql.schema import (
+    FINAL,
     HAS_LONG_ID,
     HAS_SHORT_ID,
     IS_REJECT,
@@ -35,7 +37,11 @@ from chipqa.model.decision import DECISIONS, REASONS
 OF_CHIPS = (*IDENTITY, "placed", "datalog", "passed", "bin", "soft_bin", "verdict")
 
 _ROW = decisions.c
-_COLUMNS = {**_ROW, "verdict": sql.func.coalesce(verdict_of_chip, 0).label("verdict")}
+_COLUMNS = {
+    **_ROW,
+    "verdict": sql.func.coalesce(verdict_of_chip, 0).label("verdict"),
+    "chip_reason": _ROW.reason.label("chip_reason"),
+}
 _ROWS_AT_ONCE, _SCORES_AT_ONCE, _BLOCKS_AT_ONCE = 100_000, 2**20, 128
 _EVERY_TIME = DecisionQuery.start, DecisionQuery.end
 
@@ -46,6 +52,7 @@ class Chosen:
 
     conditions: tuple[Any, ...]
     order: sql.ColumnElement[int]  # the id, by its index only if that is the quickest way
+    are_chips: bool = False  # then `reason` and the like are as they stand after both steps
 
     @classmethod
     def decisions(cls, connection: sql.Connection, query: DecisionQuery) -> Self:
@@ -78,14 +85,16 @@ class Chosen:
                 )
             chosen = chosen.where(chosen.order > too_old)
         stands = sql.func.coalesce(_ROW.superseded, query.end) >= query.end
+        chosen = replace(chosen, are_chips=True)
         return chosen.where(stands, bulk.hidden(_ROW.lot_key) != EXAMPLE_CHIP["lot"])
 
     def where(self, *conditions: Any) -> Self:
         return replace(self, conditions=(*self.conditions, *conditions))
 
     def select(self, *columns: str) -> Select:
-        """`verdict` is that of the chip's outcomes."""
-        named = map(_COLUMNS.__getitem__, dict.fromkeys(columns))
+        """`verdict` is that of the chip's outcomes, and `chip_reason` is the chip step's own."""
+        known = _COLUMNS | FINAL if self.are_chips else _COLUMNS
+        named = map(known.__getitem__, dict.fromkeys(columns))
         return sql.select(*named).select_from(decisions).where(*self.conditions)
 
     def some(
@@ -211,6 +220,7 @@ def unlisted(connection: sql.Connection, query: DecisionQuery) -> Identity:
     """The accepted chips that have a name, and no outcome."""
     chosen = Chosen.chips(connection, replace(query, decision="accept"))
     chosen = chosen.where(_COLUMNS["verdict"] == Verdict.none, (_ROW.id_key != "") | _ROW.placed)
+    chosen = chosen.where(_ROW.overruled.is_(None))
     rows = bulk.fetch(connection, chosen.select("id", *IDENTITY, "placed").order_by(chosen.order))
     return names.without_placeholders(names.identity_of(connection, rows), rows)
 
@@ -261,4 +271,10 @@ def in_full(connection: sql.Connection, rows: Rows) -> Iterator[dict[str, Any]]:
             "tested": to_datetime(file.started * 10**9) if file and file.started else None,
             "program": file and file.program,
             "revision": file and file.revision,
+            "cursor": cursor_of(number, row["id"]),
+            "step": "wafer" if row["why"] else "chip",
+            "overruled": bool(row["overruled"]),
+            "rule": row["rule"],
+            "distance": row["distance"],
+            "why": row["why"] and orjson.loads(row["why"]),
         }

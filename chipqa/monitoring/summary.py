@@ -1,6 +1,5 @@
 """Yield, failed tests, outcomes and alarms over a run of chips."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -12,12 +11,14 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from chipqa.core.errors import InputError
+from chipqa.core.text import natural_order
 from chipqa.core.verdicts import bin_name
 from chipqa.log.stored import to_datetime
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.monitoring.alarms import Alarm, Monitor, Point, Shift
 from chipqa.monitoring.escapes import OutcomeCounts, Outcomes
 from chipqa.store.artifact import Artifact, Evaluation
+from chipqa.wafer.step import RULES
 
 if TYPE_CHECKING:  # a server with no log has these models, and no SQLAlchemy loaded
     import sqlalchemy as sql
@@ -75,6 +76,7 @@ class Summary(BaseModel):
     yield_: float | None = Field(serialization_alias="yield")
     first_pass_yield: float | None = Field(description="The share accepted at their first test.")
     rejects: dict[str, int]
+    rules: dict[str, int] = Field(description="The wafer step's rejects, by its rule.")
     unmeasured: int = Field(description="Rejects with no score at all, which failed no one test.")
     pareto: list[FailedTest] = Field(description="Rejects by `failed_test`, the commonest first.")
     bins: list[Bin] = Field(description="The chips in each of the tester's bins.")
@@ -96,13 +98,14 @@ def summarize(
 ) -> Summary:
     """Judge the chips against the training data of `artifact`, and each version's evaluation."""
     keys = _KEYS[by] if by else ()
-    columns = *OutcomeCounts.COLUMNS, "failed_test", "first_accepted", "bin", *keys
+    columns = *OutcomeCounts.COLUMNS, "failed_test", "rule", "first_accepted", "bin", *keys
     counts = chosen.counts(connection, *columns)
     kinds = [dict(zip(counts, row, strict=True)) for row in zip(*counts.values(), strict=True)]
     rejects = [kind for kind in kinds if not ACCEPTS[kind["reason"]]]
     reasons = _tally(rejects, lambda kind: REASONS[kind["reason"]])
+    rules = _tally(rejects, itemgetter("rule"))
     tests = _tally(rejects, lambda kind: kind["failed_test"] if kind["measured"] else None)
-    pareto = sorted(tests.keys() - {None}, key=lambda test: (-tests[test], _natural_order(test)))
+    pareto = sorted(tests.keys() - {None}, key=lambda test: (-tests[test], natural_order(test)))
     outcomes, monitor = OutcomeCounts(counts), monitored(connection, chosen, artifact)
     whole = _yields(kinds)
     return Summary(
@@ -114,6 +117,7 @@ def summarize(
         yield_=whole.pop("yield"),
         **whole,
         rejects={r: reasons[r] for r, is_ok in zip(REASONS, ACCEPTS, strict=True) if not is_ok},
+        rules={rule: rules[rule] for rule in RULES},
         unmeasured=sum(kind["chips"] for kind in rejects if not kind["measured"]),
         pareto=[FailedTest(test=test, chips=tests[test]) for test in pareto],
         bins=_bins(kinds),
@@ -127,9 +131,10 @@ def summarize(
 
 
 def monitored(connection: "sql.Connection", chosen: "Chosen", artifact: Artifact) -> Monitor:
+    """The chip step is watched here, and the wafer step by its holds."""
     monitor = Monitor(artifact)
-    for rows, scores in chosen.scored(connection, artifact.model.tests, "reason", "time"):
-        monitor.add(scores, ~ACCEPTS[rows["reason"]], np.array(rows["time"], np.int64))
+    for rows, scores in chosen.scored(connection, artifact.model.tests, "chip_reason", "time"):
+        monitor.add(scores, ~ACCEPTS[rows["chip_reason"]], np.array(rows["time"], np.int64))
     return monitor
 
 
@@ -159,7 +164,7 @@ def _bins(kinds: Sequence[Kind]) -> list[Bin]:
     binned = (kind for kind in kinds if kind["bin"] is not None and bin_name(kind["bin"]))
     groups = _split(binned, lambda kind: bin_name(kind["bin"]))
     bins = [Bin(bin=min(kind["bin"] for kind in own), **_yields(own)) for own in groups]
-    return sorted(bins, key=lambda each: _natural_order(each.bin))
+    return sorted(bins, key=lambda each: natural_order(each.bin))
 
 
 def _groups(kinds: Sequence[Kind], keys: Sequence[str]) -> list[Any]:
@@ -177,9 +182,4 @@ def _groups(kinds: Sequence[Kind], keys: Sequence[str]) -> list[Any]:
             f"that is more than the limit of {MAX_GROUPS:,} {fields[-1]}s; "
             "narrow the time range, or ask for only the last so many decisions"
         )
-    return sorted(groups, key=lambda group: [_natural_order(group[field]) for field in fields])
-
-
-def _natural_order(name: Name) -> tuple[bool, str]:
-    """Wafer 2 before wafer 10, and the chips that have none last."""
-    return name is None, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name or "")
+    return sorted(groups, key=lambda group: [natural_order(group[field]) for field in fields])

@@ -1,16 +1,17 @@
 """Why the wafer step rejected a die, and which limits it used on each wafer."""
 
 from collections.abc import Iterator
-from math import nan
-from typing import NamedTuple
+from math import isnan, nan
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from chipqa.core.identity import NONE
 from chipqa.core.specs import NO_TEST
 from chipqa.core.text import percent
 from chipqa.wafer.departures import FEWEST_DIES, quartiles, readings_of
 from chipqa.wafer.groups import Group
-from chipqa.wafer.screening import Screening, findings_in
+from chipqa.wafer.screening import Screening
 from chipqa.wafer.step import Findings, Rule, Screens, plain_limits
 
 _EXPECTED = {"neighbours": "its neighbours' median", "others": "what its other tests foretell"}
@@ -29,48 +30,65 @@ class Why(NamedTuple):
     neighbours_median: float | None = None
 
 
-def why(screening: Screening, chip: int) -> Why | None:
-    """None unless the wafer step rejected it."""
-    if screening.rules[chip] is None:
-        return None
-    model, chips, chip_step = screening.model, screening.chips, screening.chip_step
-    group = next(group for group in screening.groups if chip in group.rows)
-    die = group.rows.tolist().index(chip)
-    every = findings_in(group, model, screening.step, chips, chip_step)
-    found = next(each for each in every if die in each.dies)
-    at = found.dies.tolist().index(die)
-    sentence, test = _sentence(screening, group, found, at), found.tests[at]
-    reason = found.rule.name, float(found.distances[at]), float(found.cuts[at]), sentence
-    if test == NO_TEST:
-        return Why(*reason)
-    judged = chip_step.judged[group.rows]
-    readings = readings_of(chips.scores[group.rows], np.array([test]), judged)[0]
-    around = np.append(readings, nan)[group.neighbours(judged)[die]]
-    medians = (float(quartiles(each)[1]) for each in (readings, around))
-    wafer, neighbours = (None if np.isnan(median) else median for median in medians)
-    return Why(*reason, model.tests[test], float(readings[die]), wafer, neighbours)
+def whys(screening: Screening) -> dict[int, Why]:
+    """For each chip that the wafer step rejected, by its position."""
+    reasons = {}
+    for group, found in screening.findings:
+        if len(found.dies):
+            figures = found.distances.tolist(), found.cuts.tolist()
+            sentences, tests = _sentences(screening, group, found), _tests(screening, group, found)
+            for chip, distance, cut, sentence, test in zip(
+                group.rows[found.dies].tolist(), *figures, sentences, tests, strict=True
+            ):
+                reasons[chip] = Why(found.rule.name, distance, cut, sentence, *test)
+    return reasons
 
 
-def _sentence(screening: Screening, group: Group, found: Findings, at: int) -> str:
-    distance, cut = found.distances[at], found.cuts[at]
+def _tests(screening: Screening, group: Group, found: Findings) -> list[tuple[Any, ...]]:
+    """For each die: the test to blame, if any, with its score and the two medians."""
+    if (found.tests == NO_TEST).any():
+        return [()] * len(found.dies)
+    judged = screening.chip_step.judged[group.rows]
+    tests, of_die = np.unique(found.tests, return_inverse=True)
+    readings = readings_of(screening.chips.scores[group.rows], tests, judged)
+    neighbours = group.neighbours(judged, found.dies)
+    around = np.where(neighbours == NONE, nan, readings[of_die[:, None], neighbours])
+    figures = readings[of_die, found.dies], quartiles(readings)[1][of_die], quartiles(around)[1]
+    return [
+        (screening.model.tests[test], *(None if isnan(figure) else figure for figure in own))
+        for test, own in zip(found.tests, np.transpose(figures).tolist(), strict=True)
+    ]
+
+
+def _sentences(screening: Screening, group: Group, found: Findings) -> list[str]:
+    figures = list(zip(found.distances, found.cuts, strict=True))
     if found.rule == Rule.regression:
-        return (
-            f"Beside its wafer and neighbours, its chance of being good is {distance:.3%}, "
-            f"below the threshold of {cut:.3%}."
-        )
-    how_far, the_cut = f"{abs(distance):.2f} sigma", f"and the cut is {abs(cut):.2f}"
+        return [
+            f"Beside its wafer and neighbours, its chance of being good is {chance:.3%}, "
+            f"below the threshold of {threshold:.3%}."
+            for chance, threshold in figures
+        ]
     if found.rule == Rule.gdbn:
         failed = screening.chip_step.failed[group.rows]
-        around, tested = (counts[found.dies[at]] for counts in group.count_around(failed, 1))
-        return (
-            f"{around} of the {tested} dies around it failed, against {percent(failed.mean())} "
-            f"of its wafer: that is {how_far} beyond chance, {the_cut}."
-        )
-    if found.measure == "distance":
-        return f"Its scores together are {how_far} farther out than is usual, {the_cut}."
-    whole = "its wafer's median" if group.is_wafer else "its lot's median"
-    side, test = "above" if distance > 0 else "below", screening.chips.tests[found.tests[at]]
-    return f"{test} is {how_far} {side} {_EXPECTED.get(found.measure or '', whole)}, {the_cut}."
+        counts = (each[found.dies] for each in group.count_around(failed, 1))
+        usual = percent(failed.mean())
+        starts = [
+            f"{around} of the {tested} dies around it failed, against {usual} of its wafer: that is"
+            for around, tested in zip(*counts, strict=True)
+        ]
+        ends = ["beyond chance"] * len(figures)
+    elif found.measure == "distance":
+        starts = ["Its scores together are"] * len(figures)
+        ends = ["farther out than is usual"] * len(figures)
+    else:
+        whole = "its wafer's median" if group.is_wafer else "its lot's median"
+        expected = _EXPECTED.get(found.measure or "", whole)
+        starts = [f"{screening.chips.tests[test]} is" for test in found.tests]
+        ends = [f"{'above' if far > 0 else 'below'} {expected}" for far in found.distances]
+    return [
+        f"{start} {abs(distance):.2f} sigma {end}, and the cut is {abs(cut):.2f}."
+        for start, end, (distance, cut) in zip(starts, ends, figures, strict=True)
+    ]
 
 
 class UsedLimits(NamedTuple):

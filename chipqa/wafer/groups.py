@@ -8,7 +8,7 @@ from math import hypot
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.arrays import Flags, Floats, Indices, Rows
 from chipqa.core.chips import Chips
 from chipqa.core.identity import NONE, Datalog, numbered
 from chipqa.core.same_chip import has_place, wafer_numbers
@@ -48,10 +48,10 @@ class Group:
     def is_wafer(self) -> bool:
         return bool(self.wafer or self.placed.any())
 
-    def neighbours(self, among: Flags) -> Indices:
+    def neighbours(self, among: Flags, of: Rows = slice(None)) -> Indices:
         """For each die, the nearest eight `among` the others, and NONE where there are fewer."""
         found, counts = np.full((len(self), NEIGHBOURS), NONE), np.zeros(len(self), np.intp)
-        seeking = np.flatnonzero(self.placed)
+        seeking = np.arange(len(self))[of][self.placed[of]]
         for offset in _AROUND:
             if not len(seeking):
                 break
@@ -60,7 +60,7 @@ class Group:
             found[seeking[hits], counts[seeking[hits]]] = there[hits]
             counts[seeking[hits]] += 1
             seeking = seeking[counts[seeking] < NEIGHBOURS]
-        return found
+        return found[of]
 
     def count_around(self, flags: Flags, ring: int) -> tuple[Indices, Indices]:
         """For each die: how many are flagged in the square ring so far out, and of how many."""

@@ -1,8 +1,8 @@
 """Holds, after AEC-Q002: wafers and lots that a person should look at before they ship."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -101,25 +101,32 @@ class Hold:
 Finding = tuple[Cause, str, str | None]  # with a clause, and the bin or test
 
 
-def holds_of(
-    groups: Sequence[Group],
-    tallies: Sequence[Tally],
-    findings: Sequence[list[Finding]],
-    limits: HoldLimits | None,
+class InLot(NamedTuple):
+    """What a wafer adds to its lot's counts."""
+
+    lot: str
+    step: str | None
+    tally: Tally
+
+
+def own_holds(
+    group: Group, tally: Tally, findings: Iterable[Finding], limits: HoldLimits | None
 ) -> list[Hold]:
-    """Each group has `findings` of its own, besides what its counts show."""
-    holds, lots = [], dict[tuple[str, str | None], list[Tally]]()
-    for group, tally, own in zip(groups, tallies, findings, strict=True):
-        found = [*own, *_unjudged(tally), *(_excesses(tally, limits.wafers) if limits else ())]
-        holds += [_hold(group.lot, group.wafer, group.file, str(group), each) for each in found]
-        # One bad wafer is no reason to hold its whole lot.
-        if group.lot is not None and not found:
-            lots.setdefault((group.lot, group.step), []).append(tally)
-    for (lot, _), wafers in lots.items():
-        if limits and len(wafers) > 1:
-            found = list(_excesses(Tally.total(wafers), limits.lots))
-            holds += [_hold(lot, None, None, f"lot {lot}", each) for each in found]
-    return holds
+    """For its `findings`, and for what its counts show."""
+    found = [*findings, *_unjudged(tally), *(_excesses(tally, limits.wafers) if limits else ())]
+    return [_hold(group.lot, group.wafer, group.file, str(group), each) for each in found]
+
+
+def lot_holds(wafers: Iterable[InLot], limits: HoldLimits | None) -> list[Hold]:
+    lots: dict[tuple[str, str | None], list[Tally]] = {}
+    for lot, step, tally in wafers:
+        lots.setdefault((lot, step), []).append(tally)
+    return [
+        _hold(lot, None, None, f"lot {lot}", each)
+        for (lot, _), tallies in lots.items()
+        if limits and len(tallies) > 1
+        for each in _excesses(Tally.total(tallies), limits.lots)
+    ]
 
 
 def _hold(lot: str | None, wafer: str | None, file: str | None, name: str, found: Finding) -> Hold:

@@ -41,11 +41,15 @@ class Bin:
 class WaferMap:
     """As the wafer is seen from above, with its flat where the geometry has it."""
 
+    name: str  # of its file, without the suffix
     lot: str
     wafer: str
     geometry: Geometry
     bins: list[Bin]
     grid: Indices  # (rows from the top, columns from the left): a position in `bins`, or NONE
+
+    def file_name(self, map_format: MapFormat) -> str:
+        return self.name + SUFFIXES[map_format]
 
     def content(self, map_format: MapFormat, device: str = "") -> bytes:
         lines = _sinf(self, device) if map_format == "sinf" else _g85(self, device)
@@ -63,9 +67,10 @@ class Wafer:
     def is_held(self) -> bool:
         return any(hold.covers(group) for hold in self.screening.holds for group in self.groups)
 
-    def file_name(self, map_format: MapFormat) -> str:
+    @property
+    def name(self) -> str:
         group = self.groups[0]
-        return map_file_name(group.lot, group.wafer, map_format, group.file)
+        return map_name(group.lot, group.wafer, group.file)
 
     def map(self) -> WaferMap:
         """Held or not. A die that any step rejected is rejected."""
@@ -91,7 +96,8 @@ class Wafer:
         bins = sorted(found, key=lambda each: (not each.is_good, len(each.name), each.name))
         grid = np.full((height, width), NONE)
         np.maximum.at(grid, (y, x), np.array(list(map(bins.index, found)))[of_die])
-        return WaferMap(group.lot or "", group.wafer or group.file or "", geometry, bins, grid)
+        lot, wafer = group.lot or "", group.wafer or group.file or ""
+        return WaferMap(self.name, lot, wafer, geometry, bins, grid)
 
     def _geometry(self) -> Geometry:
         name = self.groups[0]
@@ -119,10 +125,8 @@ def wafers_of(screening: Screening) -> list[Wafer]:
     return [Wafer(screening, groups) for groups in wafers.values()]
 
 
-def map_file_name(
-    lot: str | None, wafer: str | None, map_format: MapFormat, file: str | None = None
-) -> str:
-    """`LOT_WAFER.sinf`, from canonical ids. Unless that can be of no other wafer, it gains a hash.
+def map_name(lot: str | None, wafer: str | None, file: str | None = None) -> str:
+    """`LOT_WAFER`, from canonical ids. Unless that can be of no other wafer, it gains a hash.
 
     Small letters count as such, since Windows takes `a` and `A` for one name.
     """
@@ -133,7 +137,7 @@ def map_file_name(
         lot and wafer and safe == [lot, wafer] and stem.count("_") == 1 and stem == stem.upper()
     ):
         stem += "_" + hashlib.sha256(ascii((lot, wafer, file)).encode()).hexdigest()[:8]
-    return stem + SUFFIXES[map_format]
+    return stem
 
 
 def _sinf(drawn: WaferMap, device: str) -> Iterator[str]:

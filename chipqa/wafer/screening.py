@@ -1,13 +1,13 @@
 """The wafer step on any chips: its decisions, the final bins and the holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.arrays import Flags, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.identity import NONE, Coded
 from chipqa.core.specs import NO_TEST
@@ -15,10 +15,10 @@ from chipqa.core.text import counted
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.wafer.bins import bins_of
-from chipqa.wafer.chip_step import ChipStep
+from chipqa.wafer.chip_step import ChipStep, Tally
 from chipqa.wafer.departures import FEWEST_DIES, unexplained
 from chipqa.wafer.groups import Group, groups_of
-from chipqa.wafer.holds import Finding, Hold, holds_of, program_findings
+from chipqa.wafer.holds import Finding, Hold, InLot, lot_holds, own_holds, program_findings
 from chipqa.wafer.step import (
     RULES,
     Findings,
@@ -44,18 +44,36 @@ class Screening:
     groups: list[Group]
     decisions: Decisions  # after both steps
     rules: Coded  # none where the wafer step changed nothing
-    distances: Floats  # in sigmas, negative for a low score; for the regression, its probability
+    findings: list[tuple[Group, Findings]]  # each of its rejects once, under its rule
     unscreened: Flags  # accepted, though the screens could not judge them
 
     @cached_property
     def holds(self) -> list[Hold]:
-        rejected = (int(self.rules.take(group.rows).given.sum()) for group in self.groups)
-        tallies = list(map(self.chip_step.tally, self.groups, rejected))
-        findings = [
-            [*program_findings(self.model, self.step.holds, group), *self._too_few(group)]
-            for group in self.groups
-        ]
-        return holds_of(self.groups, tallies, findings, self.step.holds)
+        own = [hold for group in self.groups for hold in self.holds_of(group)]
+        return own + lot_holds(self.in_lots(self.groups), self.step.holds)
+
+    def holds_of(self, group: Group) -> list[Hold]:
+        """Its own, without its lot's."""
+        return self._own_holds[group]
+
+    def in_lots(self, groups: Iterable[Group]) -> Iterator[InLot]:
+        """One bad wafer is no reason to hold its whole lot, so a held one is left out."""
+        for group in groups:
+            if group.lot is not None and not self.holds_of(group):
+                yield InLot(group.lot, group.step, self._tallies[group])
+
+    @cached_property
+    def _tallies(self) -> dict[Group, Tally]:
+        rejected = self.rules.given
+        return {g: self.chip_step.tally(g, int(rejected[g.rows].sum())) for g in self.groups}
+
+    @cached_property
+    def _own_holds(self) -> dict[Group, list[Hold]]:
+        limits, holds = self.step.holds, {}
+        for group, tally in self._tallies.items():
+            findings = [*program_findings(self.model, limits, group), *self._too_few(group)]
+            holds[group] = own_holds(group, tally, findings, limits)
+        return holds
 
     @cached_property
     def bins(self) -> Coded:
@@ -89,29 +107,29 @@ def screen(model: Model, step: WaferStep, chips: Chips, decided: Decisions) -> S
     """
     chip_step, groups = ChipStep.of(model, chips, decided), list(groups_of(chips))
     decisions = decided.take(np.arange(len(chips)))
-    rules, distances = np.full(len(chips), NONE), np.full(len(chips), nan)
+    rules, findings = np.full(len(chips), NONE), []
     unscreened = decided.accepted & step.reads_scores
     for group in groups:
         if (judged := chip_step.judged[group.rows]).sum() >= FEWEST_DIES:
             unscreened[group.rows[judged]] = False
-        for found in findings_in(group, model, step, chips, chip_step):
-            rows = group.rows[found.dies]
-            new = decisions.take(rows).accepted
-            _reject(decisions, rows[new], found, new)
-            rules[rows[new]], distances[rows[new]] = found.rule, found.distances[new]
+        for found in _findings_in(group, model, step, chips, chip_step):
+            new = found.only(decisions.take(group.rows[found.dies]).accepted)
+            _reject(decisions, group.rows[new.dies], new)
+            rules[group.rows[new.dies]] = new.rule
+            findings.append((group, new))
     unscreened &= decisions.accepted
     return Screening(
-        model, step, chips, chip_step, groups, decisions, Coded(RULES, rules), distances, unscreened
+        model, step, chips, chip_step, groups, decisions, Coded(RULES, rules), findings, unscreened
     )
 
 
-def _reject(decisions: Decisions, rows: Indices, found: Findings, new: Flags) -> None:
+def _reject(decisions: Decisions, rows: Indices, found: Findings) -> None:
     decisions.reasons[rows] = _REASON_OF_RULE.get(found.rule, Reason.outlier)
-    decisions.probabilities[rows] = found.distances[new] if found.rule == Rule.regression else nan
-    decisions.failed_tests[rows] = found.tests[new] if found.rule <= Rule.nnr else NO_TEST
+    decisions.probabilities[rows] = found.distances if found.rule == Rule.regression else nan
+    decisions.failed_tests[rows] = found.tests if found.rule <= Rule.nnr else NO_TEST
 
 
-def findings_in(
+def _findings_in(
     group: Group, model: Model, step: WaferStep, chips: Chips, chip_step: ChipStep
 ) -> Iterator[Findings]:
     """In the order of the rules. Only failed neighbours can tell against a die with no scores."""

@@ -125,6 +125,10 @@ class Findings(NamedTuple):
     distances: Floats  # in sigmas, negative for a low score; the regression's probability
     cuts: Floats  # likewise; its threshold
 
+    def only(self, dies: Flags) -> "Findings":
+        arrays = self.dies, self.tests, self.distances, self.cuts
+        return Findings(self.rule, self.measure, *(array[dies] for array in arrays))  # type: ignore[arg-type]
+
 
 def plain_limits(k: float, readings: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """AEC-Q001's median, robust sigma and limits, each (tests, 1). NaN where the IQR is 0."""

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+from urllib.parse import parse_qsl
 
 from pydantic import (
     BaseModel,
@@ -10,12 +11,14 @@ from pydantic import (
     GetPydanticSchema,
     InstanceOf,
     TypeAdapter,
+    ValidationError,
     with_config,
 )
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from chipqa.model.decision import REASONS, Reason
+from service.api.errors import from_validation, invalid
 from service.api.limits import MAX_CHIPS, MAX_IDENTIFIER
 
 
@@ -163,3 +166,14 @@ class Fault(TypedDict):
 
 class Error(TypedDict):
     detail: str | list[Fault]
+
+
+@lru_cache(maxsize=256)
+def parse_query(schema: type[BaseModel], raw: bytes) -> Any:
+    pairs = parse_qsl(raw.decode(errors="replace"), keep_blank_values=True)
+    if len(dict(pairs)) < len(pairs):
+        raise invalid("a parameter is given twice", "query")
+    try:
+        return schema.model_validate(dict(pairs))
+    except ValidationError as error:
+        raise from_validation(error, "query") from None

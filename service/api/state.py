@@ -28,7 +28,7 @@ class State:
         # Three, so that no wafer and no outcome waits behind an engineer's query.
         self.batch_process = ChildProcess("large batches", limits.BATCH_SECONDS)
         self.query_process = ChildProcess("queries", limits.QUERY_SECONDS)
-        self.outcome_process = ChildProcess("outcomes", limits.QUERY_SECONDS)
+        self.outcome_process = ChildProcess("outcomes and screens", limits.QUERY_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -26,14 +26,14 @@ Lot = Annotated[str | None, Option(help="Only this lot.")]
 Since = Annotated[str | None, Option(metavar="DATE", help="From this ISO date or time (UTC).")]
 Until = Annotated[str | None, Option(metavar="DATE", help="Before this ISO date or time (UTC).")]
 # Taken as by every command, though the log is not kept there.
-_Models = Annotated[Path | None, Option("--models", hidden=True)]
+UnusedModels = Annotated[Path | None, Option("--models", hidden=True)]
 
 
 @app.command()
 def prune(
     before: Annotated[str, Option(metavar="DATE", help="An ISO date or time (UTC).")],
     name: Annotated[str | None, Option(help="Only this model's; all by default.")] = None,
-    _models: _Models = None,
+    _models: UnusedModels = None,
 ) -> None:
     """Delete the decisions made before a date, with their outcomes. Servers may run meanwhile."""
     from chipqa.log.upkeep import pruning
@@ -47,7 +47,7 @@ def prune(
 
 
 @app.command()
-def backup(file: Path, _models: _Models = None) -> None:
+def backup(file: Path, _models: UnusedModels = None) -> None:
     """Copy the log to a new SQLite file. Servers may run meanwhile."""
     from chipqa.log.upkeep.backup import back_up
 
@@ -58,7 +58,7 @@ def backup(file: Path, _models: _Models = None) -> None:
 
 
 @app.command()
-def restore(file: Path, _models: _Models = None) -> None:
+def restore(file: Path, _models: UnusedModels = None) -> None:
     """Fill a new or empty log from a backup."""
     from chipqa.log.upkeep.backup import restore
 

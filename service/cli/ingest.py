@@ -18,12 +18,15 @@ from service.cli.options import (
     Encoding,
     Label,
     LayoutFile,
+    MapFormat,
     ModelsDir,
     Name,
 )
 
 if TYPE_CHECKING:
-    from chipqa.log.ingest import Ingested
+    from chipqa.log.ingest import Ingested, WaferEvent
+    from chipqa.wafer.groups import Group
+    from chipqa.wafer.screening import Screening
 
 
 def ingest(
@@ -37,8 +40,13 @@ def ingest(
         float,
         Option(min=0, metavar="SECONDS", help="With --watch: how long a file must stay unchanged."),
     ] = 5,
+    maps: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the maps of released wafers here.")
+    ] = None,
+    map_format: MapFormat = "sinf",
     version: Annotated[
-        str | None, Option(metavar="VERSION", help="A version other than the live one.")
+        str | None,
+        Option("--version", metavar="VERSION", help="A version other than the live one."),
     ] = None,
     label: Label = None,
     accept: Accept = None,
@@ -47,8 +55,13 @@ def ingest(
     models: ModelsDir = MODELS_DIR,
     name: Name = NAME,
 ) -> None:
-    """Decide every chip in the files, and log it. A file that is sent again changes nothing."""
-    from chipqa.log.ingest import files_under, ingest, watch
+    """Decide and log every chip in the files, and screen their wafers.
+
+    A file that is sent again changes nothing.
+    """
+    from chipqa.log.ingest import files_under, ingest, screen_wafers, watch
+    from chipqa.log.wafers import Scope
+    from chipqa.log.wafers.shipping import MapFolder
 
     repository = Repository(models, name)
     options = ReadOptions(label, accept, encoding=encoding, layout=layout)
@@ -57,32 +70,59 @@ def ingest(
         found = files_under(paths)
     except OSError as error:
         raise InputError(f"cannot read {printable(error.filename)}: {error.strerror}") from error
-    failures = 0
+    if maps and any(maps.resolve().is_relative_to(path.resolve()) for path in paths):
+        raise InputError("the maps would be taken for datalogs; put --maps outside their folder")
+    unread, wafers = 0, set[Scope]()
     with open_log(create=True) as database:
+        folder = MapFolder(database, name, maps, map_format) if maps else None
         if watching:
-            for event in watch(database, repository, version, paths, options, settle):
+            for event in watch(database, repository, version, paths, options, settle, folder):
                 _tell(event)
         for path in found:
-            _tell(result := ingest(database, name, artifact, path, options))
-            failures += result.cause is not None
-    if failures or not found:
-        raise InputError(
-            f"{failures:,} of {counted(len(found), 'file')} could not be read"
-            if found
-            else "there is no file to take in"
-        )
+            unread += not _tell(result := ingest(database, name, artifact, path, options))
+            wafers.update(result.wafers)
+        events = screen_wafers(database, name, artifact, list(wafers), folder)
+        unfinished = sum(not _tell(event) for event in events)
+    if not found:
+        raise InputError("there is no file to take in")
+    if unread:
+        raise InputError(f"{unread:,} of {counted(len(found), 'file')} could not be read")
+    if unfinished:
+        raise InputError(f"{counted(unfinished, 'wafer')} could not be screened or mapped")
 
 
-def _tell(event: "Ingested | Exception") -> None:
-    if isinstance(event, Exception):
-        print(printable(f"Waiting, as {event}"), file=sys.stderr)
-        return
-    path = printable(str(event.path))
-    for note in event.notes:
-        print(note, file=sys.stderr)
-    if event.cause:
-        print(f"{path}: not logged: {event.cause}", file=sys.stderr)
-    elif event.is_copy:
-        print(f"{path}: in the log already.", flush=True)
-    else:
-        print(f"{path}: accepted {event.accepted:,} of {counted(event.chips, 'chip')}.", flush=True)
+def _tell(event: "Ingested | WaferEvent | Exception") -> bool:
+    """Returns whether it went well. A hold is a result, and no failure."""
+    from chipqa.log.ingest import Held, Ingested, NotScreened
+    from chipqa.log.wafers.shipping import MapChange
+    from chipqa.wafer.screening import Screening
+
+    lines, fault = list[str](), None
+    match event:
+        case Ingested():
+            for note in event.notes:
+                print(note, file=sys.stderr)
+            accepted = f"accepted {event.accepted:,} of {counted(event.chips, 'chip')}"
+            lines = [f"{event.path}: {'in the log already' if event.is_copy else accepted}."]
+            fault = event.cause and f"{event.path}: not logged: {event.cause}"
+        case Screening() if event.step.reads_scores:
+            lines = [_screened(event, group) for group in event.groups]
+        case Held():
+            lines = [f"Hold {hold['id']}. {hold['message']}" for hold in event.holds]
+        case NotScreened():
+            fault = f"Not screened, as {event.cause}."
+        case MapChange():
+            lines = [f"{event.path}: {'written' if event.written else 'withdrawn'}."]
+            fault = event.fault and f"{event.path}: not written: {event.fault}"
+        case Exception():
+            fault = f"Waiting, as {event}"
+    for line in [fault] if fault else lines:
+        print(printable(line), file=sys.stderr if fault else sys.stdout, flush=True)
+    return not fault
+
+
+def _screened(screening: "Screening", group: "Group") -> str:
+    rejected = int(screening.rules.given[group.rows].sum())
+    line = f"Screened {group}: rejected {rejected:,} more of {counted(len(group), 'chip')}"
+    left = int(screening.unscreened[group.rows].sum())
+    return f"{line}, and could not screen {left:,}." if left else f"{line}."

@@ -14,6 +14,7 @@ from service.cli import (
     decisions,
     demo,
     export,
+    holds,
     ingest,
     inspect,
     models,
@@ -42,6 +43,7 @@ app.command()(demo.demo)
 app.add_typer(models.app, name="models")
 decisions.app.command()(export.export)
 app.add_typer(decisions.app, name="decisions")
+app.add_typer(holds.app, name="holds")
 app.add_typer(outcomes.app, name="outcomes")
 
 

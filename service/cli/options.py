@@ -24,6 +24,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of text files, such as big5. By default, detected.")
 ]
+MapFormat = Annotated[Literal["sinf", "g85"], Option(help="Of the maps.")]
 LayoutFile = Annotated[
     Path | None,
     Option("--layout", metavar="FILE", help="The files' layout, as `chipqa inspect` prints it."),

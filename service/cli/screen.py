@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -21,6 +21,7 @@ from service.cli.options import (
     Encoding,
     Label,
     LayoutFile,
+    MapFormat,
     ModelsDir,
     Name,
 )
@@ -37,7 +38,7 @@ def screen(
     maps: Annotated[
         Path | None, Option(metavar="DIR", help="Write a map of each wafer here.")
     ] = None,
-    map_format: Annotated[Literal["sinf", "g85"], Option(help="Of the maps.")] = "sinf",
+    map_format: MapFormat = "sinf",
     force: Annotated[
         bool, Option("--force", help="Release the holds: write their maps, and exit with 0.")
     ] = False,

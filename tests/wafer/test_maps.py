@@ -12,7 +12,7 @@ from chipqa.core.errors import InputError
 from chipqa.core.identity import Coded, Geometry, Identity
 from chipqa.core.verdicts import Verdicts
 from chipqa.store.map_folder import write_maps
-from chipqa.wafer.maps import map_file_name, wafers_of
+from chipqa.wafer.maps import map_name, wafers_of
 from tests.wafer.wafers import at, failed, screened, trained, wafers, with_fields
 
 
@@ -128,17 +128,17 @@ def test_no_map_without_the_axes_and_the_flat(geometry, tmp_path):
 
 @given(st.text(min_size=1), st.text(min_size=1), st.text(min_size=1), st.text(min_size=1))
 def test_file_names_are_safe_and_distinct(lot, wafer, other_lot, other_wafer):
-    name = map_file_name(lot, wafer, "sinf")
+    name = map_name(lot, wafer) + ".sinf"
     assert name.isascii() and len(name) < 150  # noqa: PT018
     assert not set(name.removesuffix(".sinf")) & set('/\\:*?"<>|. \n\0')
-    is_same = name.lower() == map_file_name(other_lot, other_wafer, "sinf").lower()
+    is_same = name.lower() == map_name(other_lot, other_wafer).lower() + ".sinf"
     assert is_same == ((lot, wafer) == (other_lot, other_wafer))
 
 
 def test_names_that_could_be_mistaken():
     pairs = [("A_1", "2"), ("A", "1_2"), ("A/1", "2"), ("a_1", "2"), ("A", "B"), ("a", "b")]
-    assert len({map_file_name(*pair, "g85").lower() for pair in pairs}) == len(pairs)
-    assert map_file_name("L-7", "3", "g85") == "L-7_3.xml"
+    assert len({map_name(*pair).lower() for pair in pairs}) == len(pairs)
+    assert map_name("L-7", "3") == "L-7_3"
 
 
 def test_a_lots_name_stays_text():

@@ -10,7 +10,7 @@ from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import REASONS
 from chipqa.store import codec
 from chipqa.wafer.departures import _quartiles_around, quartiles
-from chipqa.wafer.explanation import used_limits, why
+from chipqa.wafer.explanation import used_limits, whys
 from chipqa.wafer.groups import groups_of, in_dies
 from chipqa.wafer.screening import screen, screen_chips
 from tests.wafer.wafers import at, failed, screened, trained, wafers, with_fields
@@ -50,17 +50,17 @@ def test_each_rule_stops_its_defect():
 def test_it_says_why():
     chips = with_defects()[0]
     screening, die = screened(chips), at(chips, -5, 2)
-    reason, leak = why(screening, die), chips.scores[:, 2]
+    reason, leak = whys(screening)[die], chips.scores[:, 2]
     assert (reason.rule, reason.test, reason.score) == ("dpat", "leak", leak[die])
     assert reason.wafer_median == np.median(leak[chips.good])
     around = [at(chips, x - 5, y + 2) for x, y in AROUND]
     assert reason.neighbours_median == pytest.approx(np.median(leak[around]))
     logs = np.log(leak[chips.good])
     assert reason.distance == pytest.approx((np.log(leak[die]) - np.median(logs)) / 0.4, rel=0.15)
-    assert reason.distance == screening.distances[die] > reason.cut > 3
-    assert "6 of the 8 dies around it failed" in why(screening, at(chips, -4, -4)).message
-    assert "what its other tests foretell" in why(screening, at(chips, 2, -6)).message
-    assert why(screening, at(chips, 0, 0)) is None
+    assert reason.distance > reason.cut > 3
+    assert "6 of the 8 dies around it failed" in whys(screening)[at(chips, -4, -4)].message
+    assert "what its other tests foretell" in whys(screening)[at(chips, 2, -6)].message
+    assert at(chips, 0, 0) not in whys(screening)
 
 
 @settings(max_examples=15)
@@ -74,7 +74,7 @@ def test_neither_order_nor_other_wafers_matter(random, is_packaged, seed):
     assert some.rules.given.any()
     assert some.rules.tolist() == whole.rules.take(rows).tolist()
     assert some.bins.tolist() == whole.bins.take(rows).tolist()
-    np.testing.assert_array_equal(some.distances, whole.distances[rows])
+    assert whys(whole).items() >= {(rows[at], why) for at, why in whys(some).items()}
     assert not (whole.decisions.accepted & chips.bad).any()
 
 

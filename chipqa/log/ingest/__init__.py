@@ -2,5 +2,15 @@
 
 from chipqa.log.ingest.datalogs import Ingested, ingest
 from chipqa.log.ingest.folders import files_under, watch
+from chipqa.log.ingest.wafers import Held, NotScreened, WaferEvent, screen_wafers
 
-__all__ = ["Ingested", "files_under", "ingest", "watch"]
+__all__ = [
+    "Held",
+    "Ingested",
+    "NotScreened",
+    "WaferEvent",
+    "files_under",
+    "ingest",
+    "screen_wafers",
+    "watch",
+]

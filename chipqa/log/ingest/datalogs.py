@@ -2,8 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from chipqa.core.errors import InputError
 from chipqa.core.identity import Coded, Datalog
 from chipqa.core.same_chip import is_die, last_records
 from chipqa.core.text import printable
+from chipqa.files.layout import Layout
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.files.reading import read_records
 from chipqa.log import decisions, files, names
@@ -24,6 +25,7 @@ from chipqa.log.database import Database, size_of
 from chipqa.log.record import IDENTITY, MAX_NAME, Decider, Record, pack_columns
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import datalogs
+from chipqa.log.wafers import Scope
 from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
@@ -39,6 +41,7 @@ class Ingested(NamedTuple):
     notes: Sequence[str] = ()
     is_copy: bool = False  # of what is in the log already
     cause: str | None = None  # why it could not be read
+    wafers: Sequence[Scope] = ()  # that it has chips of
 
 
 class _Pass(NamedTuple):
@@ -46,6 +49,7 @@ class _Pass(NamedTuple):
 
     row: dict[str, Any]
     records: list[Record]
+    wafers: list[tuple[str, str]]  # the keys of each one's lot and of itself
 
 
 def ingest(
@@ -57,7 +61,7 @@ def ingest(
         file |= {"size": (found := path.stat()).st_size, "modified": found.st_mtime_ns}
         file["sha256"] = _sha256(path, file["size"])
         with database.reading() as connection:
-            is_copy = bool(files.of_model(connection, model, sha256=file["sha256"])["id"])
+            copied = files.of_model(connection, model, sha256=file["sha256"])
             earlier = files.of_model(connection, model, path=file["path"])
         # What was logged while the file was still being written gives way to the whole.
         beginnings = [
@@ -65,11 +69,12 @@ def ingest(
             for number, size, sha256 in bulk.tuples(earlier, ("id", "size", "sha256"))
             if size < file["size"] and _sha256(path, size) == sha256
         ]
-        if is_copy:
+        if copied["id"]:
             with database.writing() as connection:
+                _restate_geometry(connection, copied["id"], options)
                 _withdraw(connection, beginnings)
                 files.forget_unreadable(connection, model, [file["path"]])
-            return Ingested(path, is_copy=True)
+            return Ingested(path, is_copy=True, wafers=scopes_in(copied["wafers"]))
         chips = read_records(path, Expected.by(artifact), options)
         if chips.reading.files[0].sha256 != file["sha256"]:
             raise InputError(f"{printable(path.name)} changed while it was being read")
@@ -90,8 +95,13 @@ def ingest(
     size = sum(size_of(each.records) for each in passes)
     with database.writing(size, after_others=True) as connection:
         _withdraw(connection, beginnings)
-        is_new = _add(connection, file, passes)
-    return result if is_new else Ingested(path, is_copy=True)
+        is_new, wafers = _add(connection, file, passes)
+    return (result if is_new else Ingested(path, is_copy=True))._replace(wafers=wafers)
+
+
+def scopes_in(stored: Iterable[str]) -> list[Scope]:
+    """From the `wafers` of logged files."""
+    return sorted({Scope(*keys) for text in stored for keys in orjson.loads(text)})
 
 
 def unreadable(
@@ -139,9 +149,8 @@ def _pass(
     columns["passed"] = Coded.of(chips.tester.good.tolist()).only(chips.tester.given).tolist()
     columns |= {"bin": chips.bins.tolist(), "soft_bin": chips.soft_bins.tolist()}
     lot = chips.identity["lot"][int(die.argmin())]
-    row = {name: getattr(datalog, name) for name in names.OF_DATALOG} | {
+    row = names.as_row(datalog) | {
         "model": decider.model,
-        "geometry": orjson.dumps(asdict(datalog.geometry)).decode(),
         "lot_of_parts": None if die.all() else names.key_of(lot or ""),
     }
     # The same whatever the model knows, and however the datalog was named or packed.
@@ -152,25 +161,47 @@ def _pass(
             digest.update(np.where(np.isnan(scores), np.nan, scores).tobytes())
     digest.update(chips.tester.bad.tobytes())
     records = pack_columns(decider, chips.scores, decided, columns, None)
-    return _Pass(row | {"digest": digest.hexdigest()}, records)
+    spelt = set(zip(*(chips.identity[field].tolist() for field in ("lot", "wafer")), strict=True))
+    wafers = [(names.key_of(lot or ""), names.key_of(wafer or "")) for lot, wafer in spelt]
+    return _Pass(row | {"digest": digest.hexdigest()}, records, wafers)
 
 
-def _add(connection: sql.Connection, file: dict[str, Any], passes: Sequence[_Pass]) -> bool:
-    """Returns whether any of its datalogs was new."""
-    number, records = files.record(connection, **file), list[Record]()
+def _add(
+    connection: sql.Connection, file: dict[str, Any], passes: Sequence[_Pass]
+) -> tuple[bool, list[Scope]]:
+    """Returns whether any of its datalogs was new, and its wafers."""
+    number, records, scopes = files.record(connection, **file), list[Record](), set[Scope]()
     first = bulk.next_id(connection, schema.decisions)
-    for row, own in passes:
+    for row, own, wafers in passes:
         same = (datalogs.c[name] == row[name] for name in ("digest", "model"))
-        if connection.scalar(sql.select(datalogs.c.id).where(*same).limit(1)):
-            continue
-        count, datalog = sum(record.chips for record in own), bulk.next_id(connection, datalogs)
-        span = {"first_decision": first, "last_decision": first + count - 1}
-        row = row | span | {"id": datalog, "file": number}
-        bulk.insert(connection, datalogs, {name: [value] for name, value in row.items()})
-        records += [r._replace(rows=r.rows | {"datalog": [datalog] * r.chips}) for r in own]
-        first += count
+        datalog = connection.scalar(sql.select(datalogs.c.id).where(*same).limit(1))
+        if not datalog:
+            count, datalog = sum(record.chips for record in own), bulk.next_id(connection, datalogs)
+            span = {"first_decision": first, "last_decision": first + count - 1}
+            row = row | span | {"id": datalog, "file": number}
+            bulk.insert(connection, datalogs, {name: [value] for name, value in row.items()})
+            records += [r._replace(rows=r.rows | {"datalog": [datalog] * r.chips}) for r in own]
+            first += count
+        scopes.update(Scope.of(*keys, datalog) for keys in wafers)
+    text = orjson.dumps(list(map(tuple, sorted(scopes)))).decode()
+    bulk.update(connection, schema.files, {"id": [number], "wafers": [text]})
     decisions.add(connection, records, [time.time_ns()] * len(records))
-    return bool(records)
+    return bool(records), sorted(scopes)
+
+
+def _restate_geometry(
+    connection: sql.Connection, file_ids: list[int], options: ReadOptions
+) -> None:
+    """A wafer that was logged with no axes, or wrong ones, must still be able to get its map."""
+    if options.layout is None:
+        return
+    stated = Layout.stated(Path(options.layout)).wafer
+    ids = connection.scalars(sql.select(datalogs.c.id).where(datalogs.c.file.in_(file_ids))).all()
+    for number, datalog in names.datalogs_of(connection, ids).items():
+        if (geometry := stated.over(datalog.geometry)) != datalog.geometry:
+            text = names.as_row(replace(datalog, geometry=geometry))["geometry"]
+            bulk.update(connection, datalogs, {"id": [number], "geometry": [text]})
+            decisions.outdate_screenings(connection, number)
 
 
 def _withdraw(connection: sql.Connection, file_ids: Sequence[int]) -> None:

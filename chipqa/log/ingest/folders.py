@@ -12,8 +12,11 @@ from chipqa.files.options import ReadOptions
 from chipqa.log import files
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.ingest.datalogs import Ingested, ingest, path_name, unreadable
+from chipqa.log.ingest.datalogs import Ingested, ingest, path_name, scopes_in, unreadable
+from chipqa.log.ingest.wafers import WaferEvent, screen_wafers
 from chipqa.log.sql import bulk
+from chipqa.log.wafers import Scope
+from chipqa.log.wafers.shipping import MapFolder
 from chipqa.store.artifact import Artifact
 from chipqa.store.repository import Repository
 
@@ -59,9 +62,10 @@ def watch(
     paths: Sequence[Path],
     options: ReadOptions,
     settle_seconds: float,
-) -> Iterator[Ingested | Exception]:
+    maps: MapFolder | None = None,
+) -> Iterator[Ingested | WaferEvent | Exception]:
     """For ever. It yields an error of the log, the model or a folder once, and waits that out."""
-    follower, last_error = _Follower(database, repository, version, options), None
+    follower, last_error = _Follower(database, repository, version, options, maps), None
     while True:
         try:
             yield from follower.poll(paths, settle_seconds)
@@ -75,16 +79,31 @@ def watch(
 
 class _Follower:
     def __init__(
-        self, database: Database, repository: Repository, version: str | None, options: ReadOptions
+        self,
+        database: Database,
+        repository: Repository,
+        version: str | None,
+        options: ReadOptions,
+        maps: MapFolder | None = None,
     ) -> None:
         self._database, self._repository = database, repository
-        self._version, self._options = version, options
+        self._version, self._options, self._maps = version, options, maps
         self._artifact: Artifact | None = None
         self._seen: dict[Path, tuple[_State, float]] = {}  # and since when it has been so
         self._logged: dict[str, _State] | None = None
         self._failed: dict[Path, tuple[_State, str]] = {}  # and under which version
+        self._to_screen: set[Scope] = set()
 
-    def poll(self, paths: Sequence[Path], settle_seconds: float) -> Iterator[Ingested]:
+    def poll(self, paths: Sequence[Path], settle_seconds: float) -> Iterator[Ingested | WaferEvent]:
+        if self._maps:  # first, as a map that is out of date must go even if the folder is away
+            yield from self._maps.follow()
+        yield from self._take_in(paths, settle_seconds)
+        if self._to_screen:
+            name, scopes = self._repository.name, sorted(self._to_screen)
+            yield from screen_wafers(self._database, name, self._live(), scopes, self._maps)
+            self._to_screen.clear()
+
+    def _take_in(self, paths: Sequence[Path], settle_seconds: float) -> Iterator[Ingested]:
         """By our own clock: a copy may keep a file's time, and a share's clock may be wrong."""
         now, name = time.monotonic(), self._repository.name
         states = {file: state for path in paths for file, state in _listed(path).items()}
@@ -97,6 +116,10 @@ class _Follower:
                 rows = files.of_model(connection, name)
             known = bulk.tuples(rows, ("path", "size", "modified"))
             self._logged = {path: _State(*state) for path, *state in known}
+            # The last run may have ended before it screened them, or wrote their maps.
+            here = set(map(path_name, states))
+            logged = bulk.tuples(rows, ("path", "wafers"))
+            self._to_screen.update(scopes_in(wafers for path, wafers in logged if path in here))
         self._forget_removed(paths)
 
         for file in sorted(states, key=lambda file: (states[file].modified, file)):
@@ -118,6 +141,7 @@ class _Follower:
                 self._failed[file] = state, artifact.version
             else:
                 self._seen[file] = state, now + _RETRY_SECONDS
+            self._to_screen.update(result.wafers)
             yield result
 
     def _live(self) -> Artifact:

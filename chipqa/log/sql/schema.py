@@ -7,10 +7,11 @@ import sqlalchemy as sql
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, SmallInteger, Table, Text
 
 from chipqa.log.receipt import Verdict
-from chipqa.model.decision import ACCEPTS, DECISIONS, REASONS
+from chipqa.model.decision import ACCEPTS, DECISIONS, REASONS, Reason
 
 FORMAT = 3
-IS_REJECT = f"reason NOT IN {tuple(np.flatnonzero(ACCEPTS).tolist())}"
+_ACCEPTS = tuple(np.flatnonzero(ACCEPTS).tolist())
+IS_REJECT = f"reason NOT IN {_ACCEPTS}"
 # Short ids, such as running numbers, come again in every lot, so they are indexed lot by lot: else
 # a wafer would write to as many pages as it has dies.
 SHORT_ID = 7  # characters at most
@@ -38,6 +39,12 @@ def _names() -> list[Column[Any]]:
         *(Column(name, Integer) for name in "xy"),
         _required("placed", Boolean),  # x and y are given, and are no placeholder
     ]
+
+
+def _scope() -> list[Column[Any]]:
+    """Chips that are screened together. `datalog` is 0 unless they have no lot."""
+    keys = (_required(name, Text) for name in ("lot_key", "wafer_key"))
+    return [*keys, _required("datalog", BigInteger)]
 
 
 def _index(table: Table, name: str, *columns: str, where: str | None = None) -> None:
@@ -80,6 +87,12 @@ decisions = Table(
     Column("soft_bin", Text),
     Column("datalog", BigInteger),
     Column("retest", Text),  # the tester's mark
+    # A decision of the wafer step has a `why`, and is superseded from the start: a chip is counted
+    # by its last decision of the chip step, which names any reject that overrules it.
+    Column("overruled", BigInteger),
+    Column("rule", Text),
+    Column("distance", sql.Double),
+    Column("why", Text),
 )
 # Each index costs a microsecond a chip, so most leave out the rows that lack their field.
 _index_names(decisions, "superseded")
@@ -113,8 +126,42 @@ lots = Table(
     Column("model", Text, primary_key=True),
     _required("lot", Text),
     *(_required(name, BigInteger) for name in ("newest", "time")),  # of its last decision
-    *(_required(name, BigInteger) for name in ("chips", "accepted", "first_accepted")),
+    *(_required(name, BigInteger) for name in ("chips", "accepted", "first_accepted", "screened")),
 )
+
+# Each wafer, and each lot's packaged parts, as they were last screened.
+wafers = Table(
+    "chipqa_wafers",
+    tables,
+    _id(),
+    _required("time", BigInteger),
+    *(_required(name, Text) for name in ("model", "version")),
+    *_scope(),
+    _required("newest", BigInteger),  # its last decision then: any later one puts this out of date
+    _required("unscreened", Integer),
+    _required("tallies", Text),  # what it adds to its lot's counts
+    Column("file", Text),
+    Column("name", Text),  # of its map's file
+    Column("map", sql.LargeBinary),
+    Column("no_map", Text),  # why it has none
+)
+_index(wafers, "lot", "lot_key", "datalog", "wafer_key")
+_index(wafers, "name", "name", where="file IS NOT NULL")
+
+holds = Table(
+    "chipqa_holds",
+    tables,
+    _id(),
+    _required("time", BigInteger),
+    *(_required(name, Text) for name in ("model", "version", "cause", "message")),
+    *_scope(),
+    _required("by_lot", Boolean),  # for the counts of the lot's wafers together
+    *(Column(name, Text) for name in ("lot", "wafer", "file", "subject")),
+    Column("ended", BigInteger),
+    Column("reason", Text),  # for its release; none for one that lapsed
+)
+_index(holds, "lot", "lot_key", "datalog")
+_index(holds, "open", "model", "id", where="ended IS NULL")
 
 outcomes = Table(
     "chipqa_outcomes",
@@ -155,6 +202,7 @@ files = Table(
     Column("chips", Integer),
     Column("accepted", Integer),
     Column("notes", Text),
+    Column("wafers", Text),  # that it has chips of
     Column("cause", Text),  # why it could not be read
 )
 _index(files, "sha256", "sha256")
@@ -173,6 +221,7 @@ datalogs = Table(
     Column("lot_of_parts", Text),  # the key of its lot, if it holds chips that are not dies
     *(Column(name, Text) for name in ("name", "step", "sublot", "program", "revision")),
     Column("geometry", Text),
+    Column("tests", Text),  # with their limits
     _required("started", BigInteger),
     _required("earlier_runs", Integer),
 )
@@ -184,6 +233,27 @@ verdict_of_chip = (
     .where(matches.c.chip == decisions.c.chip)
     .scalar_subquery()
 )
+
+is_overruled = decisions.c.overruled.is_not(None) & decisions.c.reason.in_(
+    [sql.literal_column(str(reason)) for reason in _ACCEPTS]
+)
+
+
+def _by_wafer_step(name: str, if_pruned: Any = None) -> sql.ColumnElement[Any]:
+    reject = decisions.alias("reject")
+    found = sql.select(reject.c[name]).where(reject.c.id == decisions.c.overruled)
+    value = sql.func.coalesce(found.correlate(decisions).scalar_subquery(), if_pruned)
+    return sql.case((is_overruled, value), else_=decisions.c[name]).label(name)
+
+
+# A chip after both steps, from its last decision of the chip step.
+FINAL = {
+    "reason": _by_wafer_step("reason", sql.literal_column(f"{Reason.outlier:d}")),
+    "failed_test": _by_wafer_step("failed_test"),
+    "rule": _by_wafer_step("rule"),
+    "distance": _by_wafer_step("distance"),
+    "first_accepted": sql.and_(decisions.c.first_accepted, ~is_overruled).label("first_accepted"),
+}
 
 
 def create(connection: sql.Connection) -> None:
@@ -197,9 +267,10 @@ def create(connection: sql.Connection) -> None:
         .label("arrived"),
         *row["time", "model", "version", "lot", "wafer", "chip_id", "x", "y", "site", "station"],
         *row["lot_key", "wafer_key", "id_key"],
-        sql.case(dict(enumerate(DECISIONS)), value=row.reason).label("decision"),
-        sql.case(dict(enumerate(REASONS)), value=row.reason).label("reason"),
-        *row["failed_test", "first_accepted", "passed", "bin", "soft_bin", "datalog"],
+        sql.case(dict(enumerate(DECISIONS)), value=FINAL["reason"].element).label("decision"),
+        sql.case(dict(enumerate(REASONS)), value=FINAL["reason"].element).label("reason"),
+        *(FINAL[name] for name in ("failed_test", "rule", "first_accepted")),
+        *row["passed", "bin", "soft_bin", "datalog"],
         sql.case({int(v): word for v, word in outcome.items()}, value=verdict_of_chip)
         .label("outcome"),
     ).where(row.superseded.is_(None))  # fmt: skip

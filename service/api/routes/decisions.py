@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -91,6 +91,17 @@ class StageOutcome(TypedDict):
     good: bool
 
 
+class Why(TypedDict):
+    """The score and the medians are in the test's own unit."""
+
+    message: str
+    cut: float | None
+    test: str | None
+    score: float | None
+    wafer_median: float | None
+    neighbours_median: float | None
+
+
 class Decision(TypedDict):
     time: datetime
     chip_id: str | None
@@ -119,6 +130,12 @@ class Decision(TypedDict):
     tested: Annotated[datetime | None, Field(description="Its start, by the tester's clock.")]
     program: str | None
     revision: str | None
+    cursor: Annotated[str, Field(description="Of the page that starts with it.")]
+    step: Literal["chip", "wafer"]
+    overruled: Annotated[bool, Field(description="A reject of the wafer step stands over it.")]
+    rule: Annotated[str | None, Field(description="By which the wafer step rejected it.")]
+    distance: Annotated[float | None, Field(description="In sigmas; the regression's probability.")]
+    why: Why | None
 
 
 class FilesQuery(BaseModel):
@@ -226,7 +243,14 @@ def evaluations(models: Path, name: str, live: Artifact) -> Callable[[str], Eval
     return evaluation_of
 
 
-async def model_for(state: State, query: LogFilter) -> Served:
+class OfLot(Protocol):
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def lot(self) -> str | None: ...
+
+
+async def model_for(state: State, query: OfLot) -> Served:
     """The model asked for, else the one that last decided the lot, else the default."""
     name = query.model
     if name is None and query.lot is not None and state.log:

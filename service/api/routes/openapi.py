@@ -11,6 +11,7 @@ from chipqa.log.query import EXAMPLE_CHIP
 from chipqa.log.receipt import Receipt
 from service.api.registry import Served
 from service.api.routes.outcomes import OutcomeBatch
+from service.api.routes.screening import RELEASE, SCREEN, Released, Screened
 from service.api.schemas import (
     FIELD_COLUMNS,
     BatchPrediction,
@@ -86,7 +87,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
     inference = INFERENCE_REQUEST, {"inputs": inputs}, InferenceResponse, InferenceError
     name, version = _in_path("name"), _in_path("version")
     outcomes = {"outcomes": [{**EXAMPLE_CHIP, "good": True, "stage": "burn-in"}]}
-    choice = _in_query(ModelChoice)
+    choice, lot = _in_query(ModelChoice), {"lot": EXAMPLE_CHIP["lot"], "wafer": "1"}
     spec["paths"] = {
         "/predict": post(
             "Decide one chip", _in_query(PredictQuery), requests.chip, chip, Prediction, Error
@@ -102,7 +103,16 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             Prediction,
             Error,
         ),
+        "/screen": post("Screen a logged wafer or lot", choice, SCREEN, lot, Screened, Error),
         **spec["paths"],
+        "/holds/release": post(
+            "Release holds",
+            [parameter for parameter in choice if parameter["name"] == "model"],
+            RELEASE,
+            {**lot, "reason": "Reviewed with the product engineer"},
+            Released,
+            Error,
+        ),
         "/outcomes": post(
             "Record what became of chips", [], TypeAdapter(OutcomeBatch), outcomes, Receipt, Error
         ),
@@ -111,7 +121,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             "Infer by version", [name, version], *inference
         ),
     }
-    _add_examples(spec, default_model, parameters | {"test": next(iter(scores), "")})
+    _add_examples(spec, default_model, parameters | lot | {"test": next(iter(scores), "")})
     components["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer"},
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},

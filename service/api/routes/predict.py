@@ -3,22 +3,21 @@
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
+from functools import partial
+from typing import NamedTuple
 
-from pydantic import BaseModel, ValidationError
 from starlette.types import Scope
 
 from service.api.access import Headers
 from service.api.deciding.batch import read_batch
 from service.api.deciding.chip import answer_chip
 from service.api.deciding.many import Answer, Budget, OverBudgetError, Reader, answer_many
-from service.api.errors import Reply, from_validation, invalid
+from service.api.errors import Reply, invalid
 from service.api.limits import BATCH_SECONDS_PER_MIB, MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served
 from service.api.routes.outcomes import outcomes
-from service.api.schemas import CHIP, TRIAL, ModelChoice, PredictQuery
+from service.api.routes.screening import release, screen
+from service.api.schemas import CHIP, TRIAL, ModelChoice, PredictQuery, parse_query
 from service.api.state import State
 from service.api.v2.inference import read_inference
 from service.api.v2.reply import JSON_LENGTH
@@ -38,20 +37,20 @@ class Route(NamedTuple):
 
 
 async def predict(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
-    query = _query(PredictQuery, scope["query_string"])
+    query = parse_query(PredictQuery, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
     return await _record(state, served, await answer_chip(served, CHIP, body, query.explain))
 
 
 async def trial(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     """A what-if. It takes no identity, so it cannot pass for a chip, and is not logged."""
-    query = _query(ModelChoice, scope["query_string"])
+    query = parse_query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
     return (await answer_chip(served, TRIAL, body, explained=True)).reply
 
 
 async def predict_batch(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
-    query = _query(ModelChoice, scope["query_string"])
+    query = parse_query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
     return await _decide_many(state, served, read_batch, body, len(body))
 
@@ -95,17 +94,6 @@ async def _record(state: State, served: Served, answer: Answer) -> Reply:
     return answer.reply
 
 
-@lru_cache(maxsize=256)
-def _query(schema: type[BaseModel], raw: bytes) -> Any:
-    pairs = parse_qsl(raw.decode(errors="replace"), keep_blank_values=True)
-    if len(dict(pairs)) < len(pairs):
-        raise invalid("a parameter is given twice", "query")
-    try:
-        return schema.model_validate(dict(pairs))
-    except ValidationError as error:
-        raise from_validation(error, "query") from None
-
-
 _INFER = Route("/v2/models/{name}/infer", infer, MAX_BATCH_BODY)
 _BY_PATH = {
     route.path: route
@@ -114,6 +102,8 @@ _BY_PATH = {
         Route("/predict/batch", predict_batch, MAX_BATCH_BODY),
         Route("/trial", trial, MAX_CHIP_BODY),
         Route("/outcomes", outcomes, MAX_BATCH_BODY),
+        Route("/screen", screen, MAX_CHIP_BODY),
+        Route("/holds/release", release, MAX_CHIP_BODY),
     )
 }
 

@@ -9,7 +9,7 @@ from chipqa.core.specs import TestSpec
 from chipqa.core.verdicts import Verdicts
 from chipqa.training.report.screen import screen_sections
 from chipqa.training.simulation import lot_with_defects, training_chips
-from chipqa.wafer.explanation import why
+from chipqa.wafer.explanation import whys
 from tests.training.chips import summary_of
 from tests.wafer.wafers import screened, trained, wafers, with_fields
 
@@ -122,7 +122,7 @@ def test_the_regression_learns_what_no_rule_sees():
     assert stopped[fresh.bad].mean() > 0.8
     assert stopped[fresh.good].mean() < 0.01
     die = int(screening.rules.given.argmax())
-    assert screening.decisions.probabilities[die] == why(screening, die).distance < 10 / 11
+    assert screening.decisions.probabilities[die] == whys(screening)[die].distance < 10 / 11
 
 
 def test_a_regression_with_no_skill_is_dropped():

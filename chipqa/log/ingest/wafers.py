@@ -1,0 +1,45 @@
+"""Screening the wafers of the files that have just come in."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from chipqa.core.errors import InputError
+from chipqa.core.text import natural_order
+from chipqa.log.database import Database
+from chipqa.log.wafers import Scope, holds, screen_wafer
+from chipqa.log.wafers.shipping import MapChange, MapFolder
+from chipqa.store.artifact import Artifact
+from chipqa.wafer.screening import Screening
+
+
+class Held(NamedTuple):
+    holds: list[dict[str, Any]]
+
+
+class NotScreened(NamedTuple):
+    cause: str
+
+
+WaferEvent = Screening | NotScreened | Held | MapChange
+
+
+def screen_wafers(
+    database: Database,
+    model: str,
+    artifact: Artifact,
+    scopes: Sequence[Scope],
+    maps: MapFolder | None,
+) -> Iterator[WaferEvent]:
+    """The maps come last, as a lot's last wafer may hold the whole lot."""
+    for scope in sorted(scopes, key=lambda each: [*map(natural_order, each[:2]), each.datalog]):
+        try:
+            if screening := screen_wafer(database, model, artifact, scope, by_any_version=True):
+                yield screening
+        except InputError as error:
+            yield NotScreened(str(error))
+    with database.reading() as connection:
+        held = holds.on(connection, model, scopes)
+    if held:
+        yield Held(held)
+    if maps:
+        yield from maps.update(scopes)

@@ -1,0 +1,147 @@
+"""Screening the logged chips of a wafer, and logging what that finds."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+import sqlalchemy as sql
+
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError
+from chipqa.core.specs import NO_TEST, TestSpec
+from chipqa.core.text import printable
+from chipqa.log import decisions, lots
+from chipqa.log.database import Database
+from chipqa.log.query import MAX_DECISIONS, DecisionQuery
+from chipqa.log.record import IDENTITY, Decider, pack_columns
+from chipqa.log.search import OF_CHIPS, Chosen, as_chips, with_scores
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.bulk import Rows
+from chipqa.log.wafers import holds, results
+from chipqa.log.wafers.scopes import Scope
+from chipqa.model.decision import Decisions
+from chipqa.store.artifact import Artifact
+from chipqa.wafer.explanation import Why, whys
+from chipqa.wafer.screening import Screening, screen
+
+_ROW = schema.decisions.c
+_LOADED = *OF_CHIPS, *lots.COUNTED, "chip", "failed_test"
+_TRIES = 3
+_EXPLAINED = "message", "cut", "test", "score", "wafer_median", "neighbours_median"
+_LIFTED = "The wafer was screened again, and it is no longer rejected."
+
+
+class StillTestingError(InputError):
+    pass
+
+
+def screen_lot(
+    database: Database,
+    model: str,
+    artifact: Artifact,
+    lot: str | None,
+    wafer: str | None = None,
+) -> list[Scope]:
+    """One wafer, or all of a lot's. Returns them, and none if the log has no such chips."""
+    with database.reading() as connection:
+        chosen = Chosen.chips(connection, DecisionQuery(model=model, lot=lot, wafer=wafer))
+        if lot is None:  # each lot has a wafer 1
+            chosen = chosen.where(bulk.hidden(_ROW.lot_key) == "")
+        found = chosen.counts(connection, *Scope._fields)
+    scopes = sorted({Scope.of(*keys) for keys in bulk.tuples(found, Scope._fields)})
+    for scope in scopes:
+        screen_wafer(database, model, artifact, scope, by_any_version=False)
+    return scopes
+
+
+def screen_wafer(
+    database: Database, model: str, artifact: Artifact, scope: Scope, *, by_any_version: bool
+) -> Screening | None:
+    """None if nothing has changed since it was screened by this version, or else by any.
+
+    The work is done without the write lock, and again if a chip arrives meanwhile.
+    """
+    version = None if by_any_version else artifact.version
+    for _ in range(_TRIES):
+        with database.reading() as connection:
+            newest = scope.newest(connection, model)
+            if newest is None or results.is_current(connection, model, scope, newest, version):
+                return None
+            chosen = scope.decisions(connection, model).where(_ROW.superseded.is_(None))
+            rows = chosen.some(connection, _LOADED, MAX_DECISIONS + 1, newest=False)
+            if bulk.count_of(rows) > MAX_DECISIONS:
+                raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
+            chips, decided = _loaded(connection, rows, artifact)
+            earlier = results.ids(connection, model, scope)
+        screening = screen(artifact.model, artifact.wafer_step, chips, decided)
+        reasons, kept = whys(screening), results.rows_of(screening)
+        with database.writing(after_others=True) as connection:
+            as_read = scope.newest(connection, model), results.ids(connection, model, scope)
+            if as_read == (newest, earlier):
+                made = {"time": time.time_ns(), "model": model, "version": artifact.version}
+                _overrule(connection, made, rows, screening, reasons)
+                results.keep(connection, made, scope, newest, kept)
+                holds.update(connection, made, scope, screening)
+                return screening
+    raise StillTestingError(
+        printable(f"chips of {screening.groups[0]} are still arriving; screen it once it is whole")
+    )
+
+
+def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple[Chips, Decisions]:
+    """With the chip step's decisions as they were made, by whichever version."""
+    others = sorted(set(rows["failed_test"]) - {None, *artifact.model.tests})
+    tests = [*artifact.tests, *map(TestSpec, others)]
+    positions = {test.name: at for at, test in enumerate(tests)}
+    parts = [scores for _, scores in with_scores(connection, rows, list(positions))]
+    chips = as_chips(connection, rows, tests, np.vstack([np.empty((0, len(tests))), *parts]))
+    failed = np.array([positions.get(test, NO_TEST) for test in rows["failed_test"]], np.intp)
+    decided = Decisions(np.array(rows["reason"], np.uint8), np.full(len(chips), np.nan), failed)
+    return replace(chips, later=None), decided
+
+
+def _overrule(
+    connection: sql.Connection,
+    made: dict[str, Any],
+    rows: Rows,
+    screening: Screening,
+    reasons: dict[int, Why],
+) -> None:
+    """Log each reject that is not logged so already, and each that no longer holds."""
+    those = bulk.among(connection.dialect, _ROW.id, filter(None, rows["overruled"]))
+    same = sql.select(*_ROW["id", "why"]).where(those, _ROW.version == made["version"])
+    logged = dict(bulk.tuples(bulk.fetch(connection, same), ("id", "why")))
+    texts, overruled, accepted = dict[int, str](), dict[int, Any](), screening.decisions.accepted
+    for chip, reject in enumerate(rows["overruled"]):
+        if why := reasons.get(chip):
+            if (text := _as_json(why._asdict())) != logged.get(reject):
+                texts[chip] = text
+        elif reject:
+            overruled[chip] = None
+            if accepted[chip]:
+                texts[chip] = _as_json({"message": _LIFTED})
+
+    if texts:
+        own = np.array(list(texts))
+        copied = (*IDENTITY, "chip", "datalog", "passed", "soft_bin")
+        columns = {name: [rows[name][chip] for chip in texts] for name in copied}
+        columns |= {"bin": screening.bins.take(own).tolist(), "why": list(texts.values())}
+        columns["rule"] = screening.rules.take(own).tolist()
+        columns["distance"] = [reasons[c].distance if c in reasons else None for c in texts]
+        model, chips = screening.model, screening.chips
+        decider = Decider(made["model"], made["version"], model.threshold, model.tests)
+        scores = chips.scores[own, : len(model.tests)]
+        records = pack_columns(decider, scores, screening.decisions.take(own), columns, None)
+        first = decisions.add_of_wafer_step(connection, records, made["time"])
+        overruled |= {chip: first + n for n, chip in enumerate(texts) if chip in reasons}
+
+    before = {name: [rows[name][chip] for chip in overruled] for name in ("id", *lots.COUNTED)}
+    after = before | {"overruled": list(overruled.values())}
+    bulk.update(connection, schema.decisions, {name: after[name] for name in ("id", "overruled")})
+    lots.recount(connection, gone=[before], back=[after])
+
+
+def _as_json(why: dict[str, Any]) -> str:
+    return orjson.dumps({name: why.get(name) for name in _EXPLAINED}).decode()

@@ -1,0 +1,67 @@
+"""`chipqa holds`: the wafers and lots that wait for a person, in the log."""
+
+import csv
+import sys
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from chipqa.core.text import as_text, counted, printable
+from service.cli.decisions import Lot, UnusedModels, open_log
+
+app = typer.Typer(help="List and release the holds on wafers and lots.", no_args_is_help=True)
+
+_Name = Annotated[str | None, Option(help="Only this model's; all by default.")]
+
+
+@app.command("list")
+def list_holds(
+    lot: Lot = None,
+    released: Annotated[
+        bool, Option("--released", help="Those that were released, with the reasons.")
+    ] = False,
+    name: _Name = None,
+    _models: UnusedModels = None,
+) -> None:
+    """Write the open holds to standard output as CSV, newest first."""
+    from chipqa.log.wafers import holds
+
+    with open_log() as database, database.reading() as connection:
+        found = holds.find(connection, name, lot, released=released)
+    columns = [*holds.LISTED, *("released", "reason") * released]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([columns, *([_cell(hold[column]) for column in columns] for hold in found)])
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    return as_text(printable(value)) if isinstance(value, str) else value
+
+
+@app.command()
+def release(
+    reason: Annotated[str, Option(metavar="TEXT", help="Why they may ship. It is recorded.")],
+    lot: Annotated[str | None, Option(help="Alone: the lot's own holds.")] = None,
+    wafer: Annotated[str | None, Option(help="The holds on this wafer of the lot.")] = None,
+    every_wafer: Annotated[
+        bool, Option("--every-wafer", help="The holds on the lot and on all its wafers.")
+    ] = False,
+    ids: Annotated[
+        list[int] | None, Option("--id", min=1, max=2**63 - 1, help="A hold's id; repeatable.")
+    ] = None,
+    name: _Name = None,
+    _models: UnusedModels = None,
+) -> None:
+    """Release holds, so that their wafers get maps."""
+    from chipqa.log.wafers import holds
+
+    with open_log() as database, database.writing() as connection:
+        found = holds.release(
+            connection, reason, name, ids=ids or (), lot=lot, wafer=wafer, every_wafer=every_wafer
+        )
+    print(f"Released {counted(len(found), 'hold')}:")
+    print(*(printable(f"  {hold['message']}") for hold in found), sep="\n")
+    print("Unless `chipqa ingest --watch --maps` is running, ingest the files again for the maps.")
