@@ -33,7 +33,8 @@ class _Survey(NamedTuple):
     """A few bytes of each logged chip, oldest first, by which to choose those to load."""
 
     ids: Indices
-    reasons: Codes  # as it was logged
+    reasons: Codes  # as the chip step logged it
+    screened: Flags  # the wafer step rejected it
     again: Codes  # by the deciding version, from its scores alone
     measured: Flags
     failed: Flags  # by its tester, or by a limit
@@ -99,14 +100,14 @@ def _deciding_version(
 def _survey(connection: sql.Connection, chosen: Chosen, deciding: Artifact) -> _Survey:
     parts: list[Any] = []
     model = deciding.model
-    for rows, scores in chosen.scored(connection, model.tests, "reason", "passed", "verdict"):
-        reasons, again = np.array(rows["reason"], np.uint8), model.decide(scores).reasons
+    columns = "chip_reason", "reason", "passed", "verdict"
+    for rows, scores in chosen.scored(connection, model.tests, *columns):
+        reasons, again = np.array(rows["chip_reason"], np.uint8), model.decide(scores).reasons
+        screened = ACCEPTS[reasons] & ~ACCEPTS[rows["reason"]]
         failed = np.isin(reasons, (Reason.out_of_spec, Reason.tester_fail))
         failed |= (again == Reason.out_of_spec) | (np.array(rows["passed"], np.float64) == 0)
-        verdicts = np.array(rows["verdict"], np.uint8)
-        parts.append(
-            (np.array(rows["id"]), reasons, again, has_any_score(scores), failed, verdicts)
-        )
+        ids, verdicts = np.array(rows["id"]), np.array(rows["verdict"], np.uint8)
+        parts.append((ids, reasons, screened, again, has_any_score(scores), failed, verdicts))
     return _Survey(*(np.concatenate(part)[::-1] for part in zip(*parts, strict=True)))
 
 
@@ -114,22 +115,25 @@ def _choose(
     survey: _Survey, deciding: Artifact, unlisted_good: bool
 ) -> tuple[Flags, Flags, Flags, list[str]]:
     """The good chips; the rejects that are presumed bad; all that are kept; and notes on that."""
-    _, reasons, again, measured, failed, verdicts = survey
+    _, reasons, screened, again, measured, failed, verdicts = survey
     if not verdicts.any():
         raise InputError(
             f"none of the {counted(len(verdicts), 'logged chip')} has an outcome; add them with "
             "`chipqa outcomes add FILE` or POST /outcomes"
         )
     rejected, unknown = ~(ACCEPTS[reasons] & ACCEPTS[again]), measured & (verdicts == Verdict.none)
-    good = measured & ((verdicts == Verdict.good) | (unknown & ~rejected & unlisted_good)) & ~failed
+    # A die that the wafer step stopped never shipped, and its own scores show nothing wrong.
+    untold = unknown & ~rejected & screened
+    unlisted = unknown & ~rejected & ~screened
+    good = measured & ((verdicts == Verdict.good) | (unlisted & unlisted_good)) & ~failed
     if not good.any():
         raise InputError(
             "no logged chip has a good outcome; if the outcomes list only failures, as returns do, "
             f"add {parameter('unlisted', 'good')}"
         )
 
-    pending = unknown & ~rejected & ~good
-    share = 1 - int(pending.sum()) / max(1, int((measured & ~rejected).sum()))
+    pending = unlisted & ~good
+    share = 1 - int(pending.sum()) / max(1, int((measured & ~rejected & ~untold).sum()))
     # Or the rejects would pass for more of the bad chips than they are.
     drawn = np.random.default_rng(0).random(len(good)) < (share if share < _NEARLY_ALL else 1)
     presumed = unknown & rejected & drawn
@@ -149,6 +153,9 @@ def _choose(
         notes.append(
             f"Left out {counted(int(pending.sum()), 'accepted chip')} with no outcome{thinned}."
         )
+    if untold.any():
+        count = counted(int(untold.sum()), "reject")
+        notes.append(f"Left out {count} of the wafer step with no outcome.")
     return good, presumed, kept | (~measured & drawn), notes
 
 

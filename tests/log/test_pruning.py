@@ -91,7 +91,7 @@ def test_on_a_disk_without_a_free_byte(tmp_path, size, server):
 
 
 def test_with_no_reserve_either_it_says_what_to_do_and_deletes_nothing(tmp_path):
-    with small_disk(tmp_path / "var", 2) as disk, closing(Database(disk / "log")) as database:
+    with small_disk(tmp_path / "var", 3) as disk, closing(Database(disk / "log")) as database:
         database.append(records_of([chip(chip_id="a")]))
         database.close()
         (disk / "log-reserve").unlink()

@@ -12,7 +12,7 @@ from chipqa.log import decisions, matching
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.sql import schema
-from chipqa.log.sql.schema import blocks, files
+from chipqa.log.sql.schema import blocks, files, holds, wafers
 from chipqa.log.sql.sqlite import Sqlite
 
 # The most that one step takes on: each holds the write lock for some tens of milliseconds.
@@ -25,7 +25,10 @@ Step = Callable[[sql.Connection, int], int]  # does up to so much, and returns h
 
 def prune(database: Database, before: int, model: str | None = None) -> int:
     """Delete the decisions made before a time, and free their space. Returns how many."""
+    # First, as ids may be given again, and a screening would then pass for that of new chips.
+    _repeat(database, partial(_delete_screenings, before, model), _BLOCKS)
     deleted = _repeat(database, partial(_delete_oldest, before, model), _BLOCKS)
+    _repeat(database, partial(_delete_ended_holds, before, model), 1)
     if model is None:
         _repeat(database, partial(_delete_unmatched, before), _CHIPS)
     _repeat(database, partial(_forget_unreadable, before, model), 1)
@@ -49,6 +52,23 @@ def _delete_oldest(before: int, model: str | None, connection: sql.Connection, m
     theirs = matching.detach(connection, decisions.remove(connection, ids))
     matching.delete(connection, theirs)
     return count
+
+
+def _delete_screenings(
+    before: int, model: str | None, connection: sql.Connection, most: int
+) -> int:
+    """With their maps: those of the wafers whose last decision is that old."""
+    row = schema.decisions.c
+    tested = sql.select(row.time).where(row.id == wafers.c.newest).scalar_subquery()
+    old = sql.func.coalesce(tested, wafers.c.time) < before, _of(wafers, model)
+    ids = connection.scalars(sql.select(wafers.c.id).where(*old).limit(most)).all()
+    return connection.execute(wafers.delete().where(wafers.c.id.in_(ids))).rowcount
+
+
+def _delete_ended_holds(before: int, model: str | None, connection: sql.Connection, _: int) -> int:
+    """An open one stays until a person releases it, however old it is."""
+    old = holds.c.ended < before, _of(holds, model)
+    return connection.execute(holds.delete().where(*old)).rowcount
 
 
 def _delete_unmatched(before: int, connection: sql.Connection, most: int) -> int:
