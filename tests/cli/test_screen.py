@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 
 import chipqa as library
+from tests.wafer.wafers import AXES
 
 REVISIONS = Path(__file__).parents[1] / "files" / "inputs" / "revisions"
 FIRST = sorted(REVISIONS.glob("first_w*"))
-# Neither those files nor the public MOSFET lots state their axes. These are an assumption.
-AXES = '[wafer]\nx_grows = "right"\ny_grows = "down"\nflat = "down"\n'
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from unittest.mock import ANY
 
+import numpy as np
 import orjson
 import pytest
 import sqlalchemy as sql
@@ -18,9 +20,12 @@ from tests.artifacts import limited_model, publish
 from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
 from tests.log.old_logs import FIXTURES, load_fixture, write_as_format_2
 from tests.log.reading import logged_ids
+from tests.wafer.wafers import AXES, at, trained, wafers, write_datalog
 
-LATER_FIELDS = {"outcomes": []} | dict.fromkeys(
-    ["failed_test", "outcome", "passed", "bin", "soft_bin", "file", "tested", "program", "revision"]
+LATER_FIELDS = (
+    {"outcomes": [], "step": "chip", "overruled": False, "cursor": ANY}
+    | dict.fromkeys(["failed_test", "outcome", "passed", "bin", "soft_bin", "file", "tested"])
+    | dict.fromkeys(["program", "revision", "rule", "distance", "why"])
 )
 
 
@@ -43,6 +48,18 @@ def dump(database):
         return "\n".join(connection.iterdump()) + "\n"
 
 
+def _screen_and_release(chipqa, folder):
+    """A wafer with an outlier and a map, and two that are held, of which one is released."""
+    trained(dpat=6).save(folder / "model_artifacts", "wafers")
+    chips = wafers(count=3, radius=4, failing=0)
+    chips.scores[at(chips, 0, 0), 2] *= 100
+    write_datalog(folder / "A.csv", chips.take(np.arange(len(chips) // 3 + 2)))
+    write_datalog(folder / "A3.csv", chips.take(np.arange(len(chips))[-2:]))
+    (folder / "axes.toml").write_text(AXES)
+    assert chipqa("ingest", "A.csv", "A3.csv", "--name", "wafers", "--layout", "axes.toml")[0] == 0
+    assert chipqa("holds", "release", "--lot", "A", "--wafer", 3, "--reason", "A sample")[0] == 0
+
+
 def test_the_newest_fixture_has_todays_tables(log, tmp_path, chipqa, monkeypatch):
     """While this format is unreleased, run this test with REMAKE_FIXTURES=1 to remake it."""
     monkeypatch.chdir(tmp_path)
@@ -53,6 +70,7 @@ def test_the_newest_fixture_has_todays_tables(log, tmp_path, chipqa, monkeypatch
         "L1,01,0,0,0.5,0.25,0.5,1\n"
     )
     assert chipqa("ingest", "w1.csv", "--accept", 1)[0] == 0
+    _screen_and_release(chipqa, tmp_path)
     log.append(records_of([chip(0.25, chip_id="007", lot="L2", site=2, station="FT µ")]))
     bad, early = {"lot": "L1", "wafer": 1, "x": 0, "y": 0}, {"chip_id": "early"}
     send_outcomes(log, [bad | {"good": False, "stage": "field"}, early | {"good": True}])

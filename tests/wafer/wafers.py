@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from chipqa.wafer.screening import screen_chips
 # Two tests that follow each other, a log-normal one, a bowl, and one that its sites read apart.
 TESTS = [TestSpec(name, None, -1e4, 1e4) for name in ("speed", "twin", "leak", "bowl", "sited")]
 UPRIGHT = Geometry("right", "down", "down")
+# Neither simulated files nor the public MOSFET lots state their axes. These are an assumption.
+AXES = '[wafer]\nx_grows = "right"\ny_grows = "down"\nflat = "down"\n'
 
 
 def wafers(lots=("A",), count=1, radius=10, seed=0, failing=0.02, geometry=UPRIGHT):
@@ -77,3 +80,13 @@ def trained(**options):
 def screened(chips, model=None):
     artifact = (model or trained(screen=0.005)).artifact
     return screen_chips(artifact.model, artifact.wafer_step, chips)
+
+
+def write_datalog(path, chips):
+    fields = [field for field in ("lot", "wafer", "x", "y", "site") if field in chips.identity]
+    lines = [",".join([*fields, *(test.name for test in TESTS), "result"])]
+    for die, scores in enumerate(chips.scores.tolist()):
+        cells = [*(chips.identity[field][die] for field in fields), *scores]
+        cells = [*map(str, cells), "fail" if chips.bad[die] else "pass"]
+        lines.append(",".join(cells).replace("nan", ""))
+    Path(path).write_text("\n".join(lines) + "\n")
