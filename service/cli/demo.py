@@ -15,7 +15,7 @@ LOG = f"sqlite:///{(FOLDER / 'decisions.db').as_posix()}"
 
 def demo(
     wafers: Annotated[
-        bool, Option("--wafers", help="A product of twenty tests, with a lot already decided.")
+        bool, Option("--wafers", help="A product of twenty tests, with lots, holds and maps.")
     ] = False,
     models: ModelsDir = MODELS_DIR,
     host: Host = "127.0.0.1",

@@ -1,42 +1,43 @@
-// One banner for all alarms: the line's, whatever is chosen, and then those of the chosen lot or wafer.
+// The line's alarms, which are those of /metrics, on every page; and those of the chosen chips.
 
 import { callInTurn } from "./api.js";
 import { byId, fill, html } from "./dom.js";
+import { showLineOutcomes } from "./outcomes.js";
 import { panel } from "./panel.js";
-import { counted, lotAndWafer } from "./text.js";
-import { lineChips, span, view } from "./view.js";
-
-const alarms = { line: [], chosen: [] };
-const isNarrowed = () => Boolean(view.lot || view.wafer);
+import { counted, dateAndTime } from "./text.js";
+import { scope } from "./view.js";
 
 panel({
-  question: span,
-  load: (_, signal) => callInTurn("summary", lineChips(), { signal }),
-  show(summary, model) {
-    alarms.line = messages(summary, model);
-    showAlarms();
+  load: ({ model }, signal) => callInTurn("alarms", { model }, { signal, goesFirst: true }),
+  show(watched, model, note) {
+    showAlarms(byId("alarms"), "Alarm on the line", watched?.alarms ?? [], model);
+    showLineOutcomes(watched, model, note);
   },
 });
 
-export function showChosenAlarms(summary, model) {
-  alarms.chosen = isNarrowed() ? messages(summary, model) : [];
-  showAlarms();
+export const showChosenAlarms = (alarms, model) =>
+  showAlarms(byId("chosen-alarms"), `In ${scope()}`, alarms, model);
+
+function showAlarms(banner, heading, alarms, model) {
+  const [first, ...others] = alarms.map((alarm) => [sentence(alarm, model), " ", coverage(alarm)]);
+  banner.hidden = !first;
+  const more = html(
+    "details",
+    {},
+    html("summary", {}, counted(others.length, "more alarm")),
+    html("ul", {}, ...others.map((parts) => html("li", {}, ...parts))),
+  );
+  fill(
+    banner,
+    first ? [html("p", {}, html("b", {}, `⚠ ${heading}: `), ...first), others.length ? more : ""] : [],
+  );
 }
 
-const messages = (summary, model) =>
-  (summary?.alarms ?? []).map(({ test, message }) =>
-    test && message.startsWith(`${test} has`) ? model.label(test) + message.slice(test.length) : message,
-  );
+const sentence = ({ test, message }, model) =>
+  `${test && message.startsWith(`${test} has`) ? model.label(test) + message.slice(test.length) : message}.`;
 
-function showAlarms() {
-  const ofChosen = alarms.chosen.filter((text) => !alarms.line.includes(text));
-  const [first, ...others] = [...alarms.line, ...ofChosen.map((text) => `In ${lotAndWafer(view)}: ${text}`)];
-  byId("alarms").hidden = !first;
-  fill(byId("first-alarm"), first ? [html("b", {}, "⚠ Alarm: "), new Text(first)] : []);
-  byId("more-alarms").hidden = !others.length;
-  byId("alarm-count").textContent = others.length ? counted(others.length, "more alarm") : "";
-  fill(
-    byId("other-alarms"),
-    others.map((text) => html("li", {}, text)),
-  );
+function coverage({ chips, since, until }) {
+  const [from, to] = [since, until].map((time) => time && dateAndTime(time));
+  const when = since ? `, decided ${from}${to === from ? "" : ` to ${to}`}` : " that it decided";
+  return html("span", { class: "hint" }, `Covers ${counted(chips, "chip")}${when}.`);
 }

@@ -36,36 +36,60 @@ export const queryString = (parameters) =>
     ),
   ).toString();
 
-export async function call(path, parameters = {}, { body, signal, seconds = 60 } = {}) {
+export class NoAnswerError extends Error {
+  message = "The server does not answer.";
+}
+
+// The response, unless it is a refusal.
+export async function send(path, parameters = {}, { body, signal, seconds = 60 } = {}) {
   for (;;) {
     const key = sessionStorage.apiKey;
     const response = await fetch(`${path}?${queryString(parameters)}`, {
       method: body ? "POST" : "GET",
-      headers: key ? { "X-API-Key": key } : {},
+      headers: { ...(key && { "X-API-Key": key }), ...(body && { "Content-Type": "application/json" }) },
       body: JSON.stringify(body),
       signal: AbortSignal.any([AbortSignal.timeout(1000 * seconds), signal ?? []].flat()),
     }).catch(() => {
-      throw new Error("The server does not answer.");
+      throw new NoAnswerError();
     });
-    const answer = await response.json().catch(() => {
-      throw new Error(`The server's answer cannot be read (HTTP ${response.status}).`);
-    });
-    if (response.ok) return answer;
-    if (path === "health") return { ...answer, detail: describe(answer.detail) };
+    if (response.ok || path === "health") return response;
     // The header comes with a missing or wrong key, and with a station's.
-    if (!response.headers.has("WWW-Authenticate")) throw new Error(describe(answer.detail));
+    if (!response.headers.has("WWW-Authenticate")) throw new Error(describe((await read(response)).detail));
     if (key === sessionStorage.apiKey) await askForKey();
   }
 }
 
-const describe = (detail) =>
+const read = (response) =>
+  response.json().catch(() => {
+    throw new Error(`The server's answer cannot be read (HTTP ${response.status}).`);
+  });
+
+export const call = (...request) => send(...request).then(read);
+
+export const describe = (detail) =>
   Array.isArray(detail) ? detail.map((fault) => `${fault.loc.at(-1)}: ${fault.msg}`).join("; ") : detail;
 
 // The server answers long queries one at a time. Sent together, they would only use up the
 // browser's few connections, and leave none for the health check.
-let lastInTurn = Promise.resolve();
-export function callInTurn(...request) {
-  const answer = lastInTurn.then(() => call(...request));
-  lastInTurn = answer.catch(() => {});
-  return answer;
+// One that `goesFirst` is for what the reader is looking at.
+const waiting = [];
+let isBusy = false;
+
+export function callInTurn(path, parameters, options) {
+  return new Promise((resolve, reject) => {
+    waiting[options.goesFirst ? "unshift" : "push"](() =>
+      call(path, parameters, options).then(resolve, reject),
+    );
+    takeTurns();
+  });
+}
+
+async function takeTurns() {
+  if (isBusy) return;
+  isBusy = true;
+  while (waiting.length) {
+    await new Promise((go) => setTimeout(go)); // so that what follows from the last answer is in the queue
+    await waiting.shift()();
+  }
+  isBusy = false;
 }

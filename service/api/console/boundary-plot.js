@@ -2,12 +2,13 @@
 
 import { byId, fill, html, svg } from "./dom.js";
 import { frame, legendEntry, mark, onResize, roundTicks, swatch } from "./plot.js";
-import { words } from "./text.js";
+import { rounded, words } from "./text.js";
 
 const plot = byId("boundary");
 const shown = { model: null, grid: null, isSlice: false, sample: null, recent: [], trial: null };
 onResize(plot, () => redraw({}));
 
+// `pick` gets the scores on the axes, and those at which the plane holds the other tests.
 export function onPick(pick) {
   plot.onclick = (event) => {
     if (!shown.grid) return;
@@ -19,7 +20,7 @@ export function onPick(pick) {
         const decimals = 3 - Math.floor(Math.log10(axes[axis].high - axes[axis].low));
         return [grid[axis].test, Number(values[n].toFixed(Math.min(Math.max(decimals, 0), 100)))];
       });
-    pick(Object.fromEntries(picked));
+    pick(Object.fromEntries(picked), grid.fixed);
   };
 }
 
@@ -59,7 +60,8 @@ export function redraw(changes) {
     const kind = isSlice ? "trained" : `trained-${sample.good[n] ? "good" : "bad"}`;
     return place(kind, (test) => scores[model.tests.indexOf(test)], spread(n));
   }
-  function placeRecent({ chip_id: id, decision, reason, scores }, n) {
+  function placeRecent({ chip_id: id, decision, reason, scores, step }, n) {
+    if (step === "wafer") return []; // the boundary is the chip step's
     return place(`${decision}ed`, (test) => scores[test], spread(n), `${id ?? "no id"}: ${words(reason)}`);
   }
   const edges = grid.y.test ? grid.contours : edgesAlongX(grid);
@@ -70,11 +72,30 @@ export function redraw(changes) {
     ...axes.labels(roundTicks(x, box.width / 80), grid.y.test ? roundTicks(y, 7) : []),
     axes.xTitle(model.labelWithUnit(grid.x.test)),
     grid.y.test ? axes.yTitle(model.labelWithUnit(grid.y.test)) : "",
+    ...limitLines(axes, "x", model.limits[grid.x.test]),
+    ...limitLines(axes, "y", model.limits[grid.y.test] ?? []),
     ...(sample?.scores ?? []).flatMap(placeTrained),
     ...edges.map((points) => svg("polyline", { class: "contour", points: axes.line(points) })),
     ...(isSlice ? [] : recent).flatMap(placeRecent),
     ...place("trial", (test) => trial?.[test], 0.5),
   );
+}
+
+// A limit beyond the plot is named at its edge.
+function limitLines(axes, axis, limits) {
+  const [{ box }, scale] = [axes, axes[axis]];
+  return limits.flatMap((limit, isHigh) => {
+    if (limit === null) return [];
+    const held = Math.min(Math.max(limit, scale.low), scale.high);
+    const [at, arrow] = [scale(held), held === limit ? "" : { x: "←→", y: "↓↑" }[axis][isHigh]];
+    const place =
+      axis === "x"
+        ? { x: at + (isHigh ? -5 : 5), y: box.y + box.height / 2, "text-anchor": isHigh ? "end" : "start" }
+        : { x: box.x + box.width / 2, y: at + (isHigh ? 14 : -6), "text-anchor": "middle" };
+    const d = axis === "x" ? `M${at} ${box.y}v${box.height}` : `M${box.x} ${at}h${box.width}`;
+    const name = svg("text", { class: "limit-name", ...place }, `limit ${rounded(limit)} ${arrow}`.trim());
+    return arrow ? [name] : [svg("path", { class: "limit", d }), name];
+  });
 }
 
 const upright = (value) => [0, 1].map((height) => [value, height]);

@@ -2,13 +2,14 @@
 
 import { call, callInTurn } from "./api.js";
 import { redraw } from "./boundary-plot.js";
-import { byId, setOptions } from "./dom.js";
-import { panel } from "./panel.js";
+import { byId, say, setOptions } from "./dom.js";
+import { LOADING, panel } from "./panel.js";
 import { setView, view } from "./view.js";
 
 const RESOLUTION = 130;
 const RECENT_CHIPS = 120;
-const MARGIN = 0.08; // of a test's range in training, on each side
+const MARGIN = 0.08; // of an axis, on each side
+const FARTHEST_LIMIT = 30; // times a test's range in training, which would otherwise be a few pixels
 const [xAxis, yAxis] = [byId("x-axis"), byId("y-axis")];
 let axesShown = [];
 let lastTrial = {};
@@ -39,14 +40,18 @@ function heldScores(model) {
 
 function axisParameters(axis, test, model) {
   if (!test) return {};
-  const { min, max } = model.profile(test);
+  const trained = model.profile(test);
+  const isNear = (limit) => Math.abs(limit - trained.mean) <= FARTHEST_LIMIT * (trained.max - trained.min);
+  const limits = view.zoom ? [] : model.limits[test].filter((limit) => limit !== null && isNear(limit));
+  const [min, max] = [Math.min(trained.min, ...limits), Math.max(trained.max, ...limits)];
   const margin = (max - min) * MARGIN || 1;
   return { [axis]: test, [`${axis}_min`]: min - margin, [`${axis}_max`]: max + margin };
 }
 
 const plane = panel({
+  pages: ["model"],
   followsLog: false,
-  question: (model) => [chosenAxes(model), heldScores(model)],
+  question: (model) => [chosenAxes(model), heldScores(model), view.zoom],
   load: ifFitted((model, signal) => {
     const [x, y] = chosenAxes(model);
     const axes = { ...axisParameters("x", x, model), ...axisParameters("y", y, model) };
@@ -59,30 +64,38 @@ const plane = panel({
     setOptions(xAxis, options, x);
     setOptions(yAxis, options, y);
     yAxis.parentElement.hidden = !y;
-    byId("boundary-card").hidden = model.isLimitsOnly;
+    byId("to-limits").checked = !view.zoom;
+    for (const id of ["boundary", "boundary-choices", "legend"])
+      byId(id).toggleAttribute("hidden", model.isLimitsOnly);
     // A chip's verdict rests on all its fitted scores, and would contradict a slice that has others.
     const isSlice = model.fitted_tests.some((test) => test !== x && test !== y);
-    byId("boundary-note").textContent = problem ?? note(model, isSlice);
+    say("boundary-note", problem && problem !== LOADING ? problem : note(model, isSlice));
     redraw({ model, grid, isSlice });
   },
 });
 
 function note(model, isSlice) {
-  if (isSlice) return "The other fitted tests are held at the trial's scores.";
-  return model.known_tests.length > 2 ? "A chip inside the boundary may still fail another test." : "";
+  if (model.isLimitsOnly)
+    return "This model has no boundary, as it fits no test: it decides each chip by the limits alone.";
+  const others = isSlice
+    ? "The other fitted tests are held at the trial's scores."
+    : model.known_tests.length > 2 && "A chip inside the boundary may still fail another test.";
+  const chips = isSlice
+    ? "a sample of training's"
+    : `a sample of training's, and the line's newest ${RECENT_CHIPS}`;
+  return `The chips are ${chips}. ${others || ""}`;
 }
 
 panel({
+  pages: ["model"],
   followsLog: false,
   load: ifFitted((model, signal) => call("model/sample", chosen(model), { signal })),
   show: (sample) => redraw({ sample }),
 });
 
 panel({
-  question: () => [view.lot, view.wafer],
-  load: ifFitted(({ model }, signal) =>
-    callInTurn("decisions", { model, lot: view.lot, wafer: view.wafer, limit: RECENT_CHIPS }, { signal }),
-  ),
+  pages: ["model"],
+  load: ifFitted(({ model }, signal) => callInTurn("decisions", { model, limit: RECENT_CHIPS }, { signal })),
   show: (page) => redraw({ recent: page?.decisions ?? [] }),
 });
 
@@ -99,3 +112,4 @@ function chooseAxes() {
   setView(xAxis.value === yAxis.value ? { x: y, y: x } : { x: xAxis.value, y: yAxis.value });
 }
 xAxis.onchange = yAxis.onchange = chooseAxes;
+byId("to-limits").onchange = (event) => setView({ zoom: event.target.checked ? "" : "training" });

@@ -1,58 +1,91 @@
-// The ways to colour a wafer map. Each gives `colourOf(die)`, and a legend of [text, colour].
+// The ways to colour wafer maps. Each is set by all the dies in sight, so that a lot's wafers can
+// be compared, and gives `colourOf(die)` and `legendOf(dies)`, a list of [text, colour].
 
+import { isAccepted } from "./dies.js";
 import { count, rounded, words } from "./text.js";
 
 const ACCEPTED = "#a9ddd3";
-const FAINT = "#e6ecef";
+const FAINT = "#e0e7eb";
 const OTHER = "#93a1ac";
+const GOOD_BINS = [ACCEPTED, "#d3ecb5", "#c5e3f6"];
 // Okabe and Ito's colours, which stay apart with any kind of colour blindness.
 const DISTINCT = ["#d55e00", "#0072b2", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#000000"];
 const REASONS = {
   out_of_spec: "#b9400c",
+  tester_fail: "#5c2606",
   below_threshold: "#5b3a9e",
   out_of_range: "#e69f00",
-  retest: "#0072b2",
+  retest: "#56b4e9",
+  outlier: "#0060c0",
+  bad_neighbourhood: "#cc79a7",
+};
+const RULE_COLOURS = {
+  dpat: "#0072b2",
+  nnr: "#e69f00",
+  multivariate: "#009e73",
+  gdbn: "#cc79a7",
+  regression: "#5b3a9e",
 };
 // Steps of viridis, whose lightness rises evenly.
 const RAMP = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725"];
 const RAMP_TAIL = 0.02; // at each end, so that a few outliers do not flatten the rest
 
-export const isAccepted = (die) => ["above_threshold", "tester_pass"].includes(die.reason);
+const commonestFirst = (dies, nameOf) =>
+  [...Map.groupBy(dies, nameOf)].sort((a, b) => b[1].length - a[1].length);
 
-// `kindOf(die)` is [text, colour]. The commonest kind comes first.
-function byKind(dies, kindOf) {
-  const kinds = [...Map.groupBy(dies, (die) => kindOf(die)[0])].sort((a, b) => b[1].length - a[1].length);
-  return {
-    colourOf: (die) => kindOf(die)[1],
-    legend: kinds.map(([text, some]) => [`${text}: ${count(some.length)}`, kindOf(some[0])[1]]),
-  };
+// `kindOf(die)` is [text, colour].
+const byKind = (kindOf) => ({
+  colourOf: (die) => kindOf(die)[1],
+  legendOf: (dies) =>
+    commonestFirst(dies, (die) => kindOf(die)[0]).map(([text, some]) => [
+      `${text}: ${count(some.length)}`,
+      kindOf(some[0])[1],
+    ]),
+});
+
+// The commonest values of a field, each with its kind, as far as the colours go.
+function commonest(dies, field, colours, textOf) {
+  const values = commonestFirst(
+    dies.filter((die) => die[field] !== null),
+    (die) => die[field],
+  );
+  return new Map(values.slice(0, colours.length).map(([value], n) => [value, [textOf(value), colours[n]]]));
 }
 
-export const byDecision = (dies) =>
-  byKind(dies, (die) =>
+const byReason = () =>
+  byKind((die) =>
     isAccepted(die) ? ["accepted", ACCEPTED] : [words(die.reason), REASONS[die.reason] ?? OTHER],
   );
 
-export function byFailedTest(dies, model) {
-  const failed = [
-    ...Map.groupBy(
-      dies.filter((die) => die.failed_test),
-      (die) => die.failed_test,
-    ),
-  ];
-  const commonest = failed.sort((a, b) => b[1].length - a[1].length).slice(0, DISTINCT.length);
-  const kinds = new Map(commonest.map(([test], n) => [test, [model.label(test), DISTINCT[n]]]));
+const byRule = () =>
+  byKind((die) => {
+    if (die.rule) return [die.rule, RULE_COLOURS[die.rule]];
+    return isAccepted(die) ? ["accepted", FAINT] : ["rejected before the screens", OTHER];
+  });
+
+function byBin(dies) {
+  const rejects = dies.filter((die) => !isAccepted(die));
+  const good = commonest(dies.filter(isAccepted), "bin", GOOD_BINS, (bin) => `bin ${bin}, accepted`);
+  const bad = commonest(rejects, "bin", DISTINCT, (bin) => `bin ${bin}, rejected`);
+  return byKind((die) => {
+    const others = die.bin === null ? "no bin" : "other bins";
+    if (isAccepted(die)) return good.get(die.bin) ?? [`${others}, accepted`, FAINT];
+    return bad.get(die.bin) ?? [`${others}, rejected`, OTHER];
+  });
+}
+
+function byFailedTest(dies, model) {
+  const kinds = commonest(dies, "failed_test", DISTINCT, model.label);
   return byKind(
-    dies,
     (die) => kinds.get(die.failed_test) ?? (isAccepted(die) ? ["accepted", FAINT] : ["other rejects", OTHER]),
   );
 }
 
-export function byScore(dies) {
-  const scores = Float64Array.from(
-    dies.filter((die) => die.score !== null),
-    (die) => die.score,
-  ).sort();
+function byScore(dies) {
+  const read = dies.filter((die) => die.score !== null);
+  // Gross failures would take the whole range.
+  const passed = read.filter(isAccepted);
+  const scores = Float64Array.from(passed.length ? passed : read, (die) => die.score).sort();
   const tail = Math.floor(RAMP_TAIL * scores.length);
   const [low, high] = [scores[tail], scores.at(-1 - tail)];
   const width = (high - low) / RAMP.length;
@@ -61,11 +94,22 @@ export function byScore(dies) {
   // Enough digits to tell one step from the next.
   const digits = Math.min(Math.max(Math.ceil(Math.log10(Math.max(-low, high) / width)) + 1, 3), 12);
   const edge = (n) => rounded(low + n * width, digits);
-  const steps = RAMP.map((colour, n) => [n ? `from ${edge(n)}` : `below ${edge(1)}`, colour]);
-  const flat = scores.length ? [[rounded(low), RAMP[0]]] : [];
-  if (!width && scores.at(-1) > high) flat.push(["higher", RAMP.at(-1)]);
+  const steps = () => RAMP.map((colour, n) => [n ? `from ${edge(n)}` : `below ${edge(1)}`, colour]);
+  const flat = scores.length
+    ? [
+        [`up to ${rounded(low)}`, RAMP[0]],
+        ["higher", RAMP.at(-1)],
+      ]
+    : [];
   return {
     colourOf: ({ score }) => (score === null ? FAINT : RAMP[step(score)]),
-    legend: [...(width ? steps : flat), ...(scores.length < dies.length ? [["no reading", FAINT]] : [])],
+    legendOf: (some) => [
+      ...(width ? steps() : flat),
+      ...(some.some((die) => die.score === null) ? [["no reading", FAINT]] : []),
+    ],
   };
 }
+
+const WAYS = new Map(Object.entries({ bin: byBin, rule: byRule, failed_test: byFailedTest, score: byScore }));
+
+export const colouring = (way, dies, model) => (WAYS.get(way) ?? byReason)(dies, model);

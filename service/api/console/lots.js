@@ -1,48 +1,80 @@
-// Choosing the chips: a lot and a wafer, or else the newest so many.
+// The list of lots, with their yield, screen loss and holds.
 
-import { callInTurn } from "./api.js";
-import { byId, setOptions } from "./dom.js";
+import { call } from "./api.js";
+import { byId, cell, fill, html, pill, say } from "./dom.js";
+import { causeOf } from "./holds.js";
 import { panel } from "./panel.js";
-import { chosenChips, onViewChange, setView, span, view } from "./view.js";
-import { showGroups } from "./yield.js";
+import { count, counted, dateAndTime, matches, percent } from "./text.js";
+import { goTo, linkTo, onViewChange, page, setView, view } from "./view.js";
 
-const [lots, wafers, spans] = [byId("lot"), byId("wafer"), byId("span")];
-const NOTHING = { lots: [], lot: null, wafers: [] };
-let found = NOTHING;
+const MOST_CAUSES = 3;
+const filter = byId("lot-filter");
+let shown = { yields: [], holds: new Map(), note: "" };
 
-// Wafers are numbered afresh in each lot, so they are compared within one: the chosen, or the newest.
 panel({
-  question: () => [view.lot, span()],
+  pages: ["lots", "lot"],
   async load({ model }, signal) {
-    const recent = await callInTurn("lots", { model }, { signal });
-    const lot = view.lot || recent.lots[0];
-    const chips = lot ? { model, lot } : { ...chosenChips(), wafer: null };
-    const { groups } = await callInTurn("summary", { ...chips, by: "wafer" }, { signal });
-    return { ...recent, lot, wafers: groups.filter((group) => group.wafer) };
+    const ask = (path, more) => call(path, { model, ...more }, { signal });
+    const [{ yields }, { holds }] = await Promise.all([ask("lots"), ask("holds")]);
+    if (!yields.length && !holds.length && !view.page && page() === "lots") await openElsewhere(ask);
+    return { yields, holds: Map.groupBy(holds, (hold) => hold.lot) };
   },
-  show(answer) {
-    found = answer ?? NOTHING;
-    showChoices();
+  show(answer, _, note) {
+    shown = { yields: [], holds: new Map(), ...answer, note };
+    showLots();
   },
 });
 
-const chooseWafer = (wafer) => setView({ lot: found.lot ?? view.lot, wafer, chip_id: "" });
-
-function showChoices() {
-  const options = (noun, names) =>
-    [...new Set(names)].filter(Boolean).map((name) => [name, `${noun} ${name}`]);
-  const waferNames = found.wafers.map((group) => group.wafer);
-  setOptions(lots, [["", "All lots"], ...options("Lot", [...found.lots, view.lot])], view.lot);
-  setOptions(wafers, [["", "All wafers"], ...options("Wafer", [...waferNames, view.wafer])], view.wafer);
-  lots.hidden = lots.length === 1;
-  wafers.hidden = wafers.length === 1;
-  spans.hidden = Boolean(view.lot);
-  spans.value = span();
-  byId("by-wafer-lot").textContent = found.lot ? `lot ${found.lot}` : "";
-  showGroups("wafer", found.wafers, chooseWafer);
+// With nothing to dispose of, the console opens on the line, or on the model if that has no chips.
+async function openElsewhere(ask) {
+  if ((await ask("files", { unreadable: true, limit: 1 })).files.length) return;
+  const { decisions } = await ask("decisions", { limit: 1 });
+  setView({ page: decisions.length ? "line" : "model" }, { isDefault: true });
 }
 
-lots.onchange = () => setView({ lot: lots.value, wafer: "", chip_id: "" });
-wafers.onchange = () => chooseWafer(wafers.value);
-spans.onchange = () => setView({ span: spans.value });
-onViewChange(showChoices);
+const listed = () => shown.yields.filter(({ lot }) => matches(lot, filter.value));
+
+function showLots() {
+  const lots = listed();
+  fill(byId("lots"), lots.map(row));
+  const none = filter.value.trim()
+    ? "No recent lot matches. Press Enter to open an older one by its whole name."
+    : "No lots yet. They appear here as datalogs are ingested, or as stations send chips that name one.";
+  say("lots-note", shown.note ?? (lots.length ? "" : none));
+
+  const own = shown.yields.find(({ lot }) => lot === view.lot);
+  say("lot-name", `Lot ${view.lot}`);
+  say("lot-facts", own && describe(own));
+}
+
+const describe = (lot) =>
+  [
+    counted(lot.chips, "chip"),
+    `yield ${percent(lot.yield)}`,
+    `screen loss ${percent(lot.screened / lot.chips)}`,
+    `last decided ${dateAndTime(lot.end)}`,
+  ].join(" · ");
+
+function row({ lot, end, chips, yield: share, screened, holds }) {
+  const causes = [...new Set(shown.holds.get(lot)?.map(causeOf))];
+  const named = causes.slice(0, MOST_CAUSES).join(", ") + (causes.length > MOST_CAUSES ? " and more" : "");
+  const held = [pill("held", counted(holds, "hold")), html("span", { class: "wide name" }, ` ${named}`)];
+  return html(
+    "tr",
+    { "data-key": lot, "aria-current": String(lot === view.lot), onclick: () => goTo({ lot }) },
+    cell(linkTo({ lot }, {}, lot), "name"),
+    cell(dateAndTime(end).slice(0, -3), "wide roomy"),
+    cell(count(chips), "number wide"),
+    cell(percent(share), "number"),
+    cell(screened ? percent(screened / chips) : "–", "number wide"),
+    holds ? html("td", {}, ...held) : cell("–", "none"),
+  );
+}
+
+filter.oninput = showLots;
+byId("lot-form").onsubmit = (event) => {
+  event.preventDefault();
+  const lots = listed();
+  goTo({ lot: lots.length === 1 ? lots[0].lot : filter.value.trim() });
+};
+onViewChange(showLots);

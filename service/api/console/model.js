@@ -22,6 +22,9 @@ export function withTests(model) {
 
   return {
     ...model,
+    // The log may name any test, even `constructor`.
+    limits: Object.assign(Object.create(null), model.limits),
+    ranges: Object.assign(Object.create(null), model.ranges),
     ranked: [...new Set([...ranks.keys(), ...profiles.keys()])], // every known test, the most useful first
     profile: (test) => profiles.get(test),
     // With no fit, the probability is the same for every chip, and the threshold decides nothing.

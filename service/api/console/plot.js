@@ -17,7 +17,7 @@ export function mark(kind, x, y, title) {
   return svg("path", { class: `mark ${kind}`, d: `M${x} ${y}${SHAPES[kind]}` }, ...tooltip);
 }
 
-function scale(low, high, start, end) {
+export function scale(low, high, start, end) {
   const toPixel = (value) => start + ((value - low) / (high - low)) * (end - start);
   const toValue = (pixel) => low + ((pixel - start) / (end - start)) * (high - low);
   return Object.assign(toPixel, { toValue, low, high });
@@ -34,9 +34,9 @@ export function roundTicks({ low, high }, wanted) {
 }
 
 // Scales for a plot that fills `element`, less margins for the labels.
-export function frame(element, xRange, yRange, { left = 70, top = 6, bottom = 42 } = {}) {
+export function frame(element, xRange, yRange, { left = 70, top = 6, right = 8, bottom = 42 } = {}) {
   const { width, height } = element.getBoundingClientRect();
-  const box = { x: left, y: top, width: width - left - 8, height: height - bottom - top };
+  const box = { x: left, y: top, width: width - left - right, height: height - bottom - top };
   const x = scale(...xRange, box.x, box.x + box.width);
   const y = scale(...yRange, box.y + box.height, box.y);
   const labels = (xTicks, yTicks) => [
@@ -63,7 +63,10 @@ export function frame(element, xRange, yRange, { left = 70, top = 6, bottom = 42
 export const onResize = (element, draw) => new ResizeObserver(draw).observe(element);
 
 export const legendEntry = (text, ...shapes) =>
-  html("li", { title: text }, svg("svg", { width: 18, height: 18 }, ...shapes), html("span", {}, text));
+  html("li", {}, svg("svg", { width: 18, height: 18 }, ...shapes), html("span", {}, text));
 
 export const swatch = (attributes) =>
   svg("rect", { x: 2, y: 3, width: 13, height: 12, rx: 2, ...attributes });
+
+// From [text, colour].
+export const colourLegend = (entries) => entries.map(([text, fill]) => legendEntry(text, swatch({ fill })));

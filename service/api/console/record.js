@@ -1,75 +1,97 @@
 // A chip's record as it was logged. Nothing here decides it again.
 
 import { call } from "./api.js";
-import { byId, cell, hint, html, verdictBox } from "./dom.js";
+import { loadMap } from "./dies.js";
+import { byId, cell, facts, fill, hint, html, verdictBox } from "./dom.js";
 import { withTests } from "./model.js";
+import { comparison } from "./outlier.js";
 import { panel } from "./panel.js";
-import { dateAndTime, percent, rangeText, scoreText, thresholdText, words } from "./text.js";
+import { RULES, reasons } from "./reasons.js";
+import { againstRange, dateAndTime, lotAndWafer, words } from "./text.js";
 import { tryScores } from "./trial.js";
+import { goTo, linkTo, setView, view } from "./view.js";
 
 const dialog = byId("record");
-let latest = null;
+let opener = null;
 
-// `loading` is the chip, or a promise of it.
-export async function showRecord(loading, shownModel) {
-  const mine = (latest = {});
-  byId("record-body").replaceChildren(hint("Loading…"));
-  byId("record-try").hidden = true;
-  dialog.show();
-  let parts;
-  try {
-    const chip = await loading;
-    const model = await deciderOf(chip, shownModel);
-    if (mine !== latest) return;
-    parts = [...facts(chip, model), scores(chip, model)];
-    byId("record-try").hidden = chip.model !== shownModel.model;
+panel({
+  followsLog: false,
+  question: () => view.record,
+  async load(shownModel, signal) {
+    if (!view.record) return null;
+    const [chip] = (await call("decisions", { cursor: view.record, limit: 1 }, { signal })).decisions;
+    if (chip?.cursor !== view.record) throw new Error("That decision is not in the log.");
+    return { chip, model: await deciderOf(chip, shownModel), map: await waferOf(chip, signal) };
+  },
+  show(record, shownModel, note) {
+    if (!view.record) return close();
+    const { chip, model, map } = record ?? {};
+    fill(
+      byId("record-body"),
+      record
+        ? [verdict(chip, model), ...comparison(chip, model, map), about(chip, model), scores(chip, model)]
+        : [hint(note)],
+    );
+    byId("record-try").hidden = chip?.model !== shownModel.model;
     byId("record-try").onclick = () => {
-      dialog.close();
-      byId("trial-form").scrollIntoView({ behavior: "smooth", block: "center" });
+      goTo({ page: "model" });
       tryScores(chip.scores);
     };
-  } catch (error) {
-    parts = [hint(error.message)];
-  }
-  if (mine === latest) byId("record-body").replaceChildren(...parts);
+    if (dialog.open) return;
+    opener = document.activeElement;
+    dialog.show();
+  },
+});
+
+function close() {
+  const hasFocus = dialog.contains(document.activeElement);
+  dialog.close();
+  if (hasFocus) opener?.focus({ preventScroll: true });
 }
 
 // The limits are those of the version that decided. If that is gone, none are shown.
 async function deciderOf({ model, version }, shownModel) {
   if (model === shownModel.model && version === shownModel.version) return shownModel;
-  const gone = { tests: [], fitted_tests: [], profiles: [], ranking: [] };
+  const gone = { tests: [], fitted_tests: [], profiles: [], ranking: [], limits: {}, ranges: {} };
   return call("model", { model, version }).then(withTests, () => ({
     ...withTests(gone),
     isLimitsOnly: false,
+    isGone: true,
   }));
 }
 
-function facts(chip, model) {
-  const failed = chip.failed_test && model.label(chip.failed_test);
-  const metLimits = model.isLimitsOnly && chip.decision === "accept";
-  const chance =
-    chip.probability !== null &&
-    !metLimits &&
-    `${percent(chip.probability)}, against a threshold of ${thresholdText(chip.threshold)}`;
-  const rows = [
+// The record stands without it.
+const waferOf = ({ why, x, model, lot, wafer }, signal) =>
+  why && x !== null && lot ? loadMap({ model, lot, wafer, test: why.test }, signal).catch(() => null) : null;
+
+function verdict(chip, model) {
+  const overruled = "The wafer step rejected this chip later. This is the chip step's accept:";
+  if (chip.overruled) return verdictBox("reject", overruled, ...reasons(chip, model));
+  return verdictBox(chip.decision, ...reasons(chip, model));
+}
+
+function about(chip, model) {
+  const { lot, wafer } = chip;
+  const stages = chip.outcomes.map(({ stage, good }) => `${good ? "good" : "bad"}${stage && ` at ${stage}`}`);
+  const place = lotAndWafer(chip);
+  return facts([
     ["Chip", chip.chip_id],
-    ["Lot", chip.lot],
-    ["Wafer", chip.wafer],
+    [
+      "Of",
+      lot ? linkTo({ model: chip.model, lot, wafer: wafer ?? "", record: chip.cursor }, {}, place) : place,
+    ],
     ["x, y", chip.x === null && chip.y === null ? null : `${chip.x ?? "–"}, ${chip.y ?? "–"}`],
     ["Site", chip.site],
     ["Station", chip.station],
-    ["Failed test", failed],
-    ["Likely good", chance],
-    [
-      "Outcome",
-      chip.outcomes.map(({ stage, good }) => `${good ? "good" : "bad"}${stage && ` at ${stage}`}`).join(", "),
-    ],
-    ["Decided", `${dateAndTime(chip.time)} by ${chip.model} ${chip.version}`],
-  ].filter(([, text]) => text);
-  return [
-    verdictBox(chip.decision, metLimits ? "within limits" : words(chip.reason)),
-    html("dl", {}, ...rows.flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)])),
-  ];
+    ["Reason", chip.decision === "reject" && words(chip.reason)],
+    ["Rule", chip.rule && `${chip.rule}: ${RULES[chip.rule]}`],
+    ["Failed test", chip.failed_test && model.label(chip.failed_test)],
+    ["Tester", chip.passed !== null && (chip.passed ? "passed" : "failed")],
+    ["Bin", chip.bin],
+    ["Outcome", stages.join(", ")],
+    ["Datalog", chip.file],
+    ["Decided", `${dateAndTime(chip.time)} by ${chip.model} ${chip.version}, at the ${chip.step} step`],
+  ]);
 }
 
 // The failed test comes first, as it may be one of a thousand.
@@ -78,15 +100,11 @@ function scores(chip, model) {
   const tests = new Set(
     [chip.failed_test, ...known, ...Object.keys(chip.scores)].filter((test) => test !== null),
   );
-  const rows = [...tests].map((test) =>
-    html(
-      "tr",
-      { class: test === chip.failed_test ? "failed" : "" },
-      cell(model.labelWithUnit(test)),
-      cell(scoreText(chip.scores[test]), { class: "number", title: chip.scores[test] ?? "no reading" }),
-      cell(rangeText(model.profile(test)?.low_limit, model.profile(test)?.high_limit)),
-    ),
-  );
+  const rows = [...tests].map((test) => {
+    const [score, limits] = againstRange(chip.scores[test], null, model.limits[test] ?? []);
+    const cells = [cell(model.labelWithUnit(test), "name"), cell(score, "number"), cell(limits)];
+    return html("tr", { class: test === chip.failed_test && "failed" }, ...cells);
+  });
   const head = html(
     "tr",
     {},
@@ -97,6 +115,7 @@ function scores(chip, model) {
   return html("table", {}, html("thead", {}, head), html("tbody", {}, ...rows));
 }
 
-panel({ show: () => dialog.close() });
-byId("record-close").onclick = () => dialog.close();
-addEventListener("keydown", (event) => event.key === "Escape" && dialog.close());
+byId("record-close").onclick = () => setView({ record: "" });
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape" && dialog.open && !document.querySelector(":modal")) setView({ record: "" });
+});

@@ -1,16 +1,19 @@
 // The table of decisions: the newest, or those of a chip, a lot or a wafer.
 
 import { call, callInTurn } from "./api.js";
-import { byId, cell, fill, html, link } from "./dom.js";
-import { panel } from "./panel.js";
-import { showRecord } from "./record.js";
-import { dateAndTime, percent, scoreText, verdict, words } from "./text.js";
-import { onViewChange, setView, view } from "./view.js";
+import { byId, cell, fill, html, linkButton, pill, say, setOptions } from "./dom.js";
+import { LOADING, panel } from "./panel.js";
+import { againstThreshold, dateAndTime, lotAndWafer, scoreText, verdict, words } from "./text.js";
+import { goTo, linkTo, onViewChange, setView, view } from "./view.js";
 
-const FIRST_ROWS = 12;
+const FIRST_ROWS = 20;
 const MORE_ROWS = 50;
 const MAX_PAGE = 1000; // the API's
-const form = byId("search");
+const DECISIONS = { "": "All", reject: "Rejects", accept: "Accepts" };
+const REASONS =
+  "out_of_spec tester_fail no_measurement out_of_range below_threshold retest outlier bad_neighbourhood";
+const FIELDS = ["chip_id", "lot", "wafer", "decision"];
+const [form, finder] = [byId("search"), byId("find")];
 let wanted = FIRST_ROWS;
 
 // A chip that is asked for by its id is found whichever model decided it.
@@ -19,10 +22,11 @@ const filters = () => ({
   chip_id: view.chip_id,
   lot: view.lot,
   wafer: view.wafer,
-  decision: view.decision,
+  [view.decision in DECISIONS ? "decision" : "reason"]: view.decision,
 });
 
 const table = panel({
+  pages: ["decisions"],
   question: filters,
   async load(_, signal) {
     const decisions = [];
@@ -35,8 +39,8 @@ const table = panel({
     } while (next && decisions.length < wanted);
     return { decisions, next };
   },
-  show(page, model, problem) {
-    if (!page && !problem) wanted = FIRST_ROWS;
+  show(page, model, note) {
+    if (note === LOADING) wanted = FIRST_ROWS;
     const chips = page?.decisions ?? [];
     const columns = columnsFor(model).filter(([, textOf]) => chips.some((chip) => textOf(chip) !== null));
     fill(
@@ -47,54 +51,67 @@ const table = panel({
       byId("decisions"),
       chips.map((chip) => row(chip, columns)),
     );
-    // Rows that look the same are kept, though the chips behind them may be newer.
-    chips.forEach((chip, n) => (byId("decisions").rows[n].onclick = () => showRecord(chip, model)));
-    const isFiltered = view.chip_id || view.lot || view.wafer || view.decision;
-    const none = isFiltered ? "No decision matches." : "No decisions yet.";
-    byId("search-note").textContent = problem ?? (page && !chips.length ? none : "");
+    fill(byId("search-scope"), describeSearch());
+    const none = FIELDS.some((field) => view[field]) ? "No decision matches." : "No decisions yet.";
+    say("search-note", note ?? (chips.length ? "" : none));
     byId("older").hidden = !page?.next;
   },
 });
 
-// A column that no chip has is left out.
+function describeSearch() {
+  const [{ chip_id: id }, place] = [view, lotAndWafer(view)];
+  if (!id) return [`of ${place || "every lot"}, the newest first`];
+  if (!place) return [`of chip ${id}, in every lot and by every model`];
+  return [
+    `of chip ${id}, in ${place} only. `,
+    linkTo({ page: "decisions", chip_id: id }, {}, "Search every lot"),
+  ];
+}
+
+// Each is [heading, content, class]. A column that no chip has is left out.
 function columnsFor(model) {
   const isOwn = (chip) => chip.model === model.model && chip.version === model.version;
-  const metLimits = (chip) => isOwn(chip) && model.isLimitsOnly && chip.decision === "accept";
+  const metLimits = (chip) => isOwn(chip) && model.isLimitsOnly && chip.reason === "above_threshold";
   const fewScores = ({ scores }) =>
     Object.keys(scores).length > 3
       ? null
       : Object.entries(scores)
           .map(([test, score]) => `${test} ${scoreText(score)}`)
-          .join(" · ");
+          .join(" · ") || null;
+  const chance = (chip) =>
+    chip.probability === null || metLimits(chip)
+      ? null
+      : againstThreshold(chip.probability, chip.threshold)[0];
+  const failed = ({ failed_test: test, model: name }) =>
+    test && (name === model.model ? model.label(test) : test);
   return [
-    ["Time", (chip) => link(dateAndTime(chip.time), () => {})],
-    ["Chip", (chip) => chip.chip_id ?? "–"],
-    ["Lot", (chip) => chip.lot],
+    ["Time", (chip) => linkButton(dateAndTime(chip.time))],
+    ["Chip", (chip) => chip.chip_id ?? "–", "name"],
+    ["Lot", (chip) => chip.lot, "name"],
     ["Wafer", (chip) => chip.wafer],
     ["x, y", (chip) => (chip.x === null ? null : `${chip.x}, ${chip.y ?? "–"}`)],
     ["Site", (chip) => chip.site],
-    ["Decision", (chip) => html("span", { class: `pill ${chip.decision}` }, verdict(chip.decision))],
-    ["Reason", (chip) => (metLimits(chip) ? "within limits" : words(chip.reason))],
     [
-      "Failed test",
+      "Decision",
       (chip) =>
-        chip.failed_test && (chip.model === model.model ? model.label(chip.failed_test) : chip.failed_test),
+        chip.overruled ? pill("plain", "Accept, overruled") : pill(chip.decision, verdict(chip.decision)),
     ],
-    ["P(good)", (chip) => (chip.probability === null || metLimits(chip) ? null : percent(chip.probability))],
+    ["Reason", (chip) => (metLimits(chip) ? "within limits" : words(chip.reason))],
+    ["Rule", (chip) => chip.rule],
+    ["Failed test", failed, "name"],
+    ["P(good)", chance],
     ["Outcome", (chip) => chip.outcome],
-    ["Scores", fewScores],
+    ["Scores", fewScores, "name"],
     ["Model", (chip) => (isOwn(chip) ? null : `${chip.model} ${chip.version}`)],
   ];
 }
 
-function row(chip, columns) {
-  const contents = columns.map(([, textOf]) => textOf(chip) ?? "–");
-  return html(
+const row = (chip, columns) =>
+  html(
     "tr",
-    {},
-    ...contents.map((content) => (content instanceof Node ? html("td", {}, content) : cell(content))),
+    { "data-key": chip.cursor, onclick: () => setView({ record: chip.cursor }) },
+    ...columns.map(([, contentOf, kind]) => cell(contentOf(chip) ?? "–", kind)),
   );
-}
 
 // A lot that only another model has decided is shown with that model.
 async function modelOf(lot) {
@@ -109,19 +126,31 @@ async function modelOf(lot) {
 
 form.onsubmit = async (event) => {
   event.preventDefault();
-  const [chip_id, lot] = [form.chip_id.value.trim(), form.lot.value.trim()];
-  const wafer = lot === view.lot && !chip_id ? view.wafer : "";
-  setView({ model: await modelOf(lot), chip_id, lot, wafer, decision: form.decision.value });
+  const typed = Object.fromEntries(FIELDS.map((field) => [field, form[field].value.trim()]));
+  setView({ ...typed, model: await modelOf(typed.lot) });
 };
 form.decision.onchange = () => form.requestSubmit();
+
+finder.onsubmit = (event) => {
+  event.preventDefault();
+  goTo({ page: "decisions", chip_id: finder.chip_id.value.trim() });
+  finder.reset();
+};
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.matches("input, select")) return;
+  event.preventDefault();
+  finder.chip_id.focus();
+});
 
 byId("older").onclick = () => {
   wanted += MORE_ROWS;
   table.reload();
 };
 
-function showFilters() {
-  for (const field of ["chip_id", "lot", "decision"]) form[field].value = view[field];
-}
-onViewChange(showFilters);
-showFilters();
+setOptions(
+  form.decision,
+  [...Object.entries(DECISIONS), ...REASONS.split(" ").map((reason) => [reason, words(reason)])],
+  "",
+);
+onViewChange(() => FIELDS.forEach((field) => (form[field].value = view[field])));

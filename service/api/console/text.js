@@ -10,6 +10,22 @@ export function percent(share) {
   return `${(100 * share).toFixed(Math.max(1, zeros))}%`;
 }
 
+// The significant digits, from `least`, at which a number reads apart from the others that it differs from.
+export function digitsApart(number, others, least) {
+  const readsAlike = (other) =>
+    other != null && other !== number && other.toPrecision(least) === number.toPrecision(least);
+  return least < 17 && others.some(readsAlike) ? digitsApart(number, others, least + 1) : least;
+}
+
+// A probability and its threshold, neither rounded onto or past the other.
+export function againstThreshold(probability, threshold) {
+  const usual = [percent(probability), `${rounded(100 * thresholdText(threshold), 12)}%`];
+  const [first, second] = usual.map(parseFloat);
+  if (Math.sign(first - second) === Math.sign(probability - threshold)) return usual;
+  const digits = digitsApart(100 * probability, [100 * threshold], leadingZeros(threshold) + 4);
+  return [probability, threshold].map((share) => `${rounded(100 * share, digits)}%`);
+}
+
 export const thresholdText = (threshold) => String(Number(threshold.toFixed(leadingZeros(threshold) + 4)));
 
 export function rounded(number, digits = 6) {
@@ -29,13 +45,23 @@ export const lotAndWafer = ({ lot, wafer }) =>
   [lot ? `lot ${lot}` : "", wafer ? `wafer ${wafer}` : ""].filter(Boolean).join(", ");
 
 // The log gives an infinite score, and whatever was sent for an unknown test, as text.
-export const scoreText = (score, unit) =>
-  typeof score === "number" ? `${rounded(score, 7)} ${unit ?? ""}`.trim() : String(score ?? "–");
+export const scoreText = (score, unit, digits = 6) =>
+  typeof score === "number" ? `${rounded(score, digits)} ${unit ?? ""}`.trim() : String(score ?? "–");
 
-export function rangeText(low, high) {
-  if (low == null) return high == null ? "–" : `≤ ${rounded(high)}`;
-  return high == null ? `≥ ${rounded(low)}` : `${rounded(low)} to ${rounded(high)}`;
+export function rangeText(low, high, digits = 6) {
+  const [from, to] = [low, high].map((edge) => edge != null && rounded(edge, digits));
+  if (!from) return to ? `≤ ${to}` : "–";
+  return to ? `${from} to ${to}` : `≥ ${from}`;
 }
+
+// A score and a range, with the digits that show on which side of it the score lies.
+export function againstRange(score, unit, [low, high], least = 6) {
+  const digits = typeof score === "number" ? digitsApart(score, [low, high], least) : least;
+  return [scoreText(score, unit, digits), rangeText(low, high, digits)];
+}
+
+export const cpkText = (cpk) => cpk?.toFixed(Math.abs(cpk) < 100 ? 2 : 0).replace("-0.00", "0.00") ?? "–";
+export const matches = (text, typed) => text.toLowerCase().includes(typed.trim().toLowerCase());
 
 // Null for an empty box, and NaN for anything but a plain number: "1,250" could be either of two.
 export function parseScore(typed) {
@@ -44,3 +70,7 @@ export function parseScore(typed) {
   const isPlain = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text);
   return isPlain && Number.isFinite(Number(text)) ? Number(text) : NaN;
 }
+
+// As the log matches lots and wafers, to which 03 is 3.
+export const isSameName = (a, b) =>
+  a === b || (/^\d+$/.test(a) && /^\d+$/.test(b) && BigInt(a) === BigInt(b));

@@ -3,103 +3,98 @@
 import { call } from "./api.js";
 import { onPick } from "./boundary-plot.js";
 import { showTrial } from "./boundary.js";
-import { bar, byId, hint, html, verdictBox } from "./dom.js";
-import { panel } from "./panel.js";
-import { matches } from "./tests.js";
-import { parseScore, percent, rangeText, rounded, scoreText, signed, thresholdText } from "./text.js";
+import { bar, byId, fill, hint, html, say, verdictBox } from "./dom.js";
+import { LOADING, panel } from "./panel.js";
+import { isWithin, reasons } from "./reasons.js";
+import { count, counted, matches, parseScore, rounded, signed, thresholdText } from "./text.js";
 
 const FEW_TESTS = 6; // more need a filter, and only so many contributions are shown
 const EXACT_DIGITS = 17;
 const [result, filter] = [byId("trial-result"), byId("trial-filter")];
 let model;
 let inputs = new Map();
-let request = new AbortController();
+let isOwn = false; // whether the scores are the reader's, and not the typical chip's
+let tried = null; // the scores, once they are asked about, and a note on how they came to be
 
+// A new version of the model decides the same scores again.
 panel({
   show(_, next) {
+    isOwn &&= next.model === model.model;
+    const [kept, focused] = [isOwn ? inputs : new Map(), document.activeElement];
     model = next;
     const tests = model.known_tests.length > FEW_TESTS ? model.ranked : model.known_tests;
-    inputs = new Map(tests.map((test) => [test, scoreBox(test)]));
+    inputs = new Map(tests.map((test) => [test, kept.get(test) ?? scoreBox(test)]));
     byId("trial-scores").replaceChildren(...tests.map(labelled));
+    focused.focus({ preventScroll: true });
     filter.value = "";
     filter.hidden = tests.length <= FEW_TESTS;
-    tryScores(model.typical);
+    say("about", [...method(model), `trained on ${counted(model.training.chips, "chip")}`].join(" · "));
+    if (!isOwn) tried = { scores: typedScores() };
   },
 });
 
+function method({ fitted_tests: fitted, known_tests: known, threshold, degree, lambda }) {
+  if (!fitted.length) return [`Decides by the limits alone, on ${counted(known.length, "test")}`];
+  const fit = degree === null ? "" : `, at degree ${degree} with λ ${rounded(lambda, 2)}`;
+  return [
+    `Threshold ${thresholdText(threshold)}`,
+    `${count(fitted.length)} of ${counted(known.length, "test")} fitted${fit}`,
+  ];
+}
+
+const trial = panel({
+  pages: ["model"],
+  followsLog: false,
+  question: () => tried,
+  load: ({ model, version }, signal) =>
+    tried && call("trial", { model, version }, { body: { scores: tried.scores }, signal }),
+  show(answer, _, note) {
+    showTrial(answer && tried.scores);
+    if (!answer)
+      return fill(result, [...unreadBoxes(), ...(note && note !== LOADING ? [note] : [])].map(fault));
+    fill(result, [
+      verdictBox(answer.decision, ...reasons({ ...answer, scores: tried.scores }, model)),
+      hint(tried.note ?? ""),
+      ...contributions(answer.contributions ?? {}),
+    ]);
+  },
+});
+
+const exactly = (score) => (typeof score === "number" ? rounded(score, EXACT_DIGITS) : (score ?? ""));
+
 // Not type=number, which drops the characters that it does not know, and so changes the score.
-const scoreBox = (test) =>
-  html("input", {
-    autocomplete: "off",
-    placeholder: model.profile(test).isRequired ? "no reading" : "optional",
-  });
+const scoreBox = (test) => html("input", { autocomplete: "off", value: exactly(model.typical[test]) });
 
 function labelled(test) {
-  const name = model.labelWithUnit(test);
-  return html("label", {}, html("span", { title: name }, name), inputs.get(test));
+  inputs.get(test).placeholder = model.profile(test).isRequired ? "no reading" : "optional";
+  return html("label", {}, html("span", { class: "name" }, model.labelWithUnit(test)), inputs.get(test));
 }
 
 const fault = (text) => html("p", { class: "fault" }, text);
 
-export function tryScores(scores) {
-  for (const [test, input] of inputs) {
-    const score = scores[test] ?? "";
-    input.value = typeof score === "number" ? rounded(score, EXACT_DIGITS) : score;
-  }
-  return decide();
-}
-
 const typedScores = () =>
   Object.fromEntries([...inputs].map(([test, input]) => [test, parseScore(input.value)]));
 
-// Also says which boxes hold no number, and returns whether all can be read.
-function forgetResult() {
-  request.abort();
-  request = new AbortController();
-  showTrial(null);
-  const scores = typedScores();
-  for (const [test, input] of inputs) input.ariaInvalid = String(Number.isNaN(scores[test]));
-  const unread = [...inputs.keys()].filter((test) => Number.isNaN(scores[test]));
-  const typed = unread.map((test) => `${model.label(test)}: “${inputs.get(test).value}”`);
-  result.replaceChildren(...typed.map((text) => fault(`${text} is not a number such as -1.25 or 3e-6.`)));
-  return !unread.length;
+// Marks the boxes that hold no number, and says what each holds.
+function unreadBoxes() {
+  for (const input of inputs.values()) input.ariaInvalid = String(Number.isNaN(parseScore(input.value)));
+  return [...inputs]
+    .filter(([, input]) => input.ariaInvalid === "true")
+    .map(([test, { value }]) => `${model.label(test)}: “${value}” is not a number such as -1.25 or 3e-6.`);
 }
 
-async function decide() {
-  if (!forgetResult()) return;
-  const [scores, { signal }] = [typedScores(), request];
-  try {
-    const chosen = { model: model.model, version: model.version };
-    const answer = await call("trial", chosen, { body: { scores }, signal });
-    if (signal.aborted) return;
-    result.replaceChildren(
-      verdictBox(answer.decision, ...reasons(answer, scores)),
-      ...contributions(answer.contributions ?? {}),
-    );
-    showTrial(scores);
-  } catch (error) {
-    if (!signal.aborted) result.replaceChildren(fault(error.message));
-  }
+function ask(question) {
+  tried = question;
+  trial.update();
+  if (!tried) fill(result, unreadBoxes().map(fault));
 }
 
-function reasons({ reason, probability, interval, threshold, failed_test: test }, scores) {
-  if (reason === "no_measurement") return [`No usable reading for ${model.label(test)}.`];
-  if (reason === "out_of_spec") {
-    const { low_limit: low, high_limit: high } = model.profile(test);
-    const score = scoreText(scores[test], model.unit(test));
-    return [`${model.label(test)} is out of spec: ${score}, with limits of ${rangeText(low, high)}.`];
-  }
-  if (reason === "out_of_range") {
-    if (!test) return ["Out of range: no training chip had such a combination of scores."];
-    const range = model.ranges[test]?.map((edge) => edge && Number(rounded(edge, 4)));
-    return [`${model.label(test)} is out of range${range ? ` (${rangeText(...range)})` : ""}.`];
-  }
-  if (model.isLimitsOnly) return ["Every score is within its limits."];
-  const relation = { above_threshold: "Above", below_threshold: "Below", retest: "Retest: near" }[reason];
-  return [
-    `${percent(probability)} likely good (95%: ${interval.map(percent).join(" to ")}).`,
-    `${relation} the threshold of ${rounded(100 * thresholdText(threshold), 12)}%.`,
-  ];
+const decide = (note) => ask(unreadBoxes().length ? null : { scores: typedScores(), note });
+
+export function tryScores(scores, note) {
+  for (const [test, input] of inputs) input.value = exactly(scores[test]);
+  isOwn = scores !== model.typical;
+  decide(note);
 }
 
 function contributions(byTest) {
@@ -118,7 +113,29 @@ function contributions(byTest) {
   ];
 }
 
-byId("trial-scores").oninput = forgetResult;
+// The point is tried as the plane shows it. Another test keeps its score only if that changes nothing.
+onPick((picked, held) => {
+  const [typed, changed] = [typedScores(), []];
+  for (const [test, score] of Object.entries(typed)) {
+    const { isFitted, isRequired } = model.profile(test);
+    const isSound =
+      score === null
+        ? !isRequired
+        : isWithin(score, model.limits[test]) && isWithin(score, model.ranges[test]);
+    if (Object.hasOwn(picked, test) || score === held[test] || (isSound && !isFitted)) continue;
+    typed[test] = held[test];
+    changed.push(model.label(test));
+  }
+  tryScores(
+    { ...typed, ...picked },
+    changed.length ? `Set as the plot holds them: ${changed.join(", ")}.` : "",
+  );
+});
+
+byId("trial-scores").oninput = () => {
+  isOwn = true;
+  ask(null);
+};
 byId("trial-reset").onclick = () => tryScores(model.typical);
 byId("trial-form").onsubmit = (event) => {
   event.preventDefault();
@@ -128,7 +145,3 @@ filter.oninput = () =>
   inputs.forEach(
     (input) => (input.parentElement.hidden = !matches(input.parentElement.textContent, filter.value)),
   );
-onPick((scores) => {
-  for (const [test, score] of Object.entries(scores)) inputs.get(test).value = score;
-  decide();
-});

@@ -1,140 +1,199 @@
-// The map of the chosen wafer, or else of the newest.
+// One wafer's large map, whose dies are reached by pointer or by keyboard, and its screens' rejects.
 
-import { call, callInTurn } from "./api.js";
-import { byDecision, byFailedTest, byScore, isAccepted } from "./colours.js";
-import { byId, fill, setOptions, svg } from "./dom.js";
-import { panel } from "./panel.js";
-import { frame, legendEntry, onResize, roundTicks, swatch } from "./plot.js";
-import { showRecord } from "./record.js";
+import { describeAxes, fitted, isAccepted } from "./dies.js";
+import { byId, cell, fill, html, linkButton, say, setOptions, svg } from "./dom.js";
+import { colourLegend, frame, onResize } from "./plot.js";
 import { chosenTest } from "./tests.js";
-import { counted, lotAndWafer, scoreText, verdict, words } from "./text.js";
-import { setView, view } from "./view.js";
+import { count, counted, lotAndWafer, scoreText, verdict, words } from "./text.js";
+import { onViewChange, page, setView, view } from "./view.js";
 
-const MOST_OBLONG = 3; // dies are stretched until the wafer is round, but a few rows are no wafer yet
-const MARGIN = { left: 34, top: 6, bottom: 22 };
+const MARGIN = { left: 44, top: 14, right: 14, bottom: 30 };
+const FLAT_CLEARANCE = 6;
 const GAP_FROM = 5; // pixels: smaller dies touch, or there would be more gap than die
+const TICK_ROOM = 52;
+const MOST_LISTED = 200;
+const HELP =
+  "Click a die for its record, or use the arrow keys and Enter. N and P go to the next and previous reject.";
 const [plot, colours] = [byId("wafer-map"), byId("colour")];
 const pointer = svg("rect", { class: "pointer" });
 let shown = null;
+let pointed = null;
 
-const scoredTest = (model) => (view.colour === "score" ? chosenTest(model) : null);
+// With no `map`, the `note` says why.
+export function showMap(map, model, colouring, note) {
+  const ways = { "": "Reason", bin: "Bin", rule: "Rule", failed_test: "Failed test" };
+  setOptions(
+    colours,
+    [...Object.entries(ways), ["score", `Score: ${model.labelWithUnit(chosenTest(model))}`]],
+    view.colour,
+  );
+  if (map) byId("wafer-card").hidden = !map.dies.length && !map.problem;
+  const isSameWafer = map && shown && lotAndWafer(map) === lotAndWafer(shown);
+  shown = map?.dies.length ? { ...map, model, ...colouring } : null;
+  const dies = shown?.dies ?? [];
+  pointed = isSameWafer && pointed && dies.find((die) => die.x === pointed.x && die.y === pointed.y);
+  const name = [page() === "line" && "the newest", shown && lotAndWafer(shown), counted(dies.length, "die")];
+  say("wafer-name", shown ? name.filter(Boolean).join(", ") : note);
+  say("axes", shown && describeAxes(shown.geometry));
+  byId("axes").classList.toggle("unknown", !(shown?.geometry.x_grows && shown.geometry.y_grows));
+  fill(byId("wafer-legend"), colourLegend(shown?.legendOf(dies) ?? []));
+  showScreened(dies.filter((die) => die.rule));
+  draw();
+}
 
-panel({
-  question: (model) => [view.lot, view.wafer, view.colour, scoredTest(model)],
-  async load(model, signal) {
-    const query = { model: model.model, lot: view.lot, wafer: view.wafer, test: scoredTest(model) };
-    const { lot, wafer, dies } = await callInTurn("wafer-map", query, { signal });
-    const die = (n) => Object.fromEntries(Object.entries(dies).map(([field, values]) => [field, values[n]]));
-    return { lot, wafer, dies: dies.x.map((_, n) => die(n)) };
-  },
-  show(map, model, problem) {
-    const ways = [
-      ["", "Decision"],
-      ["failed_test", "Failed test"],
-      ["score", `Score: ${model.labelWithUnit(chosenTest(model))}`],
-    ];
-    setOptions(colours, ways, view.colour);
-    if (map || problem) byId("wafer-card").hidden = map?.dies.length === 0;
-    shown = map?.dies.length ? prepare(map, model) : null;
-    byId("wafer-name").textContent = shown
-      ? [lotAndWafer(map), counted(map.dies.length, "die")].filter(Boolean).join(", ")
-      : "";
-    byId("die").textContent = problem ?? "Click a die for its record.";
-    fill(
-      byId("wafer-legend"),
-      shown?.legend.map(([text, colour]) => legendEntry(text, swatch({ fill: colour }))) ?? [],
+function showScreened(dies) {
+  byId("screened-card").hidden = !dies.length;
+  const some =
+    dies.length > MOST_LISTED ? `${MOST_LISTED} of ${count(dies.length)} dies` : counted(dies.length, "die");
+  say("screened-note", shown?.wafer ? `wafer ${shown.wafer}, ${some}` : some);
+  const row = (die) =>
+    html(
+      "tr",
+      { "data-key": die.cursor, onclick: () => open(die) },
+      cell(linkButton(`${die.x}, ${die.y}`)),
+      cell(die.chip_id ?? "–", "name"),
+      cell(die.rule),
+      cell(die.failed_test ? shown.model.label(die.failed_test) : "–", "name"),
     );
-    draw();
-  },
-});
-
-function prepare({ dies }, model) {
-  const colouring = { failed_test: byFailedTest, score: byScore }[view.colour] ?? byDecision;
-  return { model, dies, xs: extent(dies, "x"), ys: extent(dies, "y"), ...colouring(dies, model) };
+  fill(byId("screened"), dies.toSorted(inReadingOrder).slice(0, MOST_LISTED).map(row));
 }
 
-// Where only some dies are probed, each is drawn as wide as the usual `step` between them.
-function extent(dies, axis) {
-  const values = Float64Array.from(new Set(dies.map((die) => die[axis]))).sort();
-  const gaps = values
-    .subarray(1)
-    .map((value, n) => value - values[n])
-    .sort();
-  const step = gaps[(gaps.length - 1) >> 1] ?? 1;
-  const [low, high] = [values[0] - step / 2, values.at(-1) + step / 2];
-  return { low, high, step, count: (high - low) / step };
-}
+const inReadingOrder = (a, b) => a.down - b.down || a.across - b.across;
 
 function draw() {
-  if (!shown || !plot.clientWidth) return plot.replaceChildren();
-  const { dies, xs, ys, colourOf } = shown;
-  const room = frame(plot, [0, 1], [0, 1], MARGIN).box;
-  const side = Math.min(room.width, room.height);
-  const width = Math.min(side / xs.count, (MOST_OBLONG * side) / ys.count);
-  const height = Math.min(side / ys.count, (MOST_OBLONG * side) / xs.count);
-  const around = ({ low, high, step }, steps) => [
-    (low + high - steps * step) / 2,
-    (low + high + steps * step) / 2,
-  ];
-  const axes = frame(
-    plot,
-    around(xs, room.width / width),
-    around(ys, room.height / height).reverse(),
-    MARGIN,
-  );
+  if (!shown || !plot.clientWidth) {
+    plot.replaceChildren();
+    return say("die", "");
+  }
+  const { dies, colourOf } = shown;
+  const layout = (shown.layout = fitted(shown, frame(plot, [0, 1], [0, 1], MARGIN).box, FLAT_CLEARANCE));
+  const { box, width, height, corner, flat } = layout;
+  const gap = Math.min(width, height) >= GAP_FROM ? 1 : 0;
+  const square = ({ x, y }) => `M${x} ${y}h${width - gap}v${height - gap}h${gap - width}z`;
 
-  const gap = Math.min(width, height) < GAP_FROM ? 0 : 1;
-  const size = { width: width - gap, height: height - gap };
-  const outline = (die) => ({ x: axes.x(die.x) - width / 2, y: axes.y(die.y) - height / 2, ...size });
-  const square = ({ x, y }) => `M${x} ${y}h${size.width}v${size.height}h${-size.width}z`;
-  const ticks = (range) => roundTicks(range, 8).filter(([value]) => Number.isInteger(value));
-  Object.assign(shown, { axes, outline });
+  // One die of every so many columns or rows names its coordinate, counting from that nearest 0.
+  function ticks(line, axis, size) {
+    const lines = [...new Map(dies.map((die) => [die[line], die])).values()];
+    const [first, rough] = [nearest(lines, (die) => Math.abs(die[axis]))[line], TICK_ROOM / size];
+    const every = rough > 2 ? 5 * Math.ceil(rough / 5) : Math.ceil(rough);
+    return lines.filter((die) => (die[line] - first) % every === 0);
+  }
+  const label = (text, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, text);
 
   // One path for each colour, as an element for each die would be slow on a large wafer.
   plot.replaceChildren(
-    ...axes.labels(ticks(xs), ticks(ys)),
-    ...[...Map.groupBy(dies, colourOf)].map(([colour, some]) =>
-      svg("path", { class: "dies", fill: colour, d: some.map((die) => square(outline(die))).join("") }),
+    ...ticks("column", "x", width).map((die) =>
+      label(die.x, corner(die).x + width / 2, box.y + box.height + 24, "middle"),
     ),
+    ...ticks("row", "y", height).map((die) =>
+      label(die.y, box.x - 12, corner(die).y + height / 2 + 4, "end"),
+    ),
+    ...[...Map.groupBy(dies, colourOf)].map(([colour, some]) =>
+      svg("path", { class: "dies", fill: colour, d: some.map((die) => square(corner(die))).join("") }),
+    ),
+    flat ? svg("polyline", { class: "flat", points: flat.join(" ") }, svg("title", {}, "The flat")) : "",
   );
+  point(pointed || opened());
 }
 
-// The nearest die, if it is within a step: a finger is wider than most.
-function dieAt(event) {
-  if (!shown?.axes) return null;
-  const { axes, dies, xs, ys } = shown;
-  const [x, y] = axes.valuesAt(event);
-  const distance = (die) => Math.hypot((die.x - x) / xs.step, (die.y - y) / ys.step);
-  const nearest = dies.reduce((best, die) => (distance(die) < distance(best) ? die : best));
-  return distance(nearest) <= 1 ? nearest : null;
+const opened = () => view.record && shown?.dies.find((die) => die.cursor === view.record);
+
+function point(die) {
+  pointed = die;
+  say("die", die ? describe(die) : HELP);
+  if (!die || !shown.layout) return pointer.remove();
+  const { width, height, corner } = shown.layout;
+  for (const [name, value] of Object.entries({ ...corner(die), width, height }))
+    pointer.setAttribute(name, value);
+  if (!pointer.isConnected) plot.append(pointer);
 }
+
+function describe(die) {
+  const { model } = shown;
+  return [
+    `x ${die.x}, y ${die.y}`,
+    die.chip_id,
+    verdict(isAccepted(die) ? "accept" : "reject"),
+    die.bin !== null && `bin ${die.bin}`,
+    die.rule ?? (!isAccepted(die) && words(die.reason)),
+    die.failed_test && model.label(die.failed_test),
+    view.colour === "score" && scoreText(die.score, model.unit(chosenTest(model))),
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+function open(die) {
+  point(die);
+  setView({ record: die.cursor });
+}
+
+const nearest = (dies, distance) =>
+  dies.reduce((best, die) => (distance(die) < distance(best) ? die : best), dies[0]);
+
+const distanceFrom = (across, down) => (die) => Math.hypot(die.across - across, die.down - down);
+
+// The nearest die, if it is within a step: a finger is wider than most.
+function dieAt({ clientX, clientY }) {
+  if (!shown?.layout) return null;
+  const [{ box, width, height }, { left, top }] = [shown.layout, plot.getBoundingClientRect()];
+  const distance = distanceFrom(
+    (clientX - left - box.x) / width - 0.5,
+    (clientY - top - box.y) / height - 0.5,
+  );
+  const die = nearest(shown.dies, distance);
+  return distance(die) <= 1 ? die : null;
+}
+
+// The next die that way. It leaves its row or column only where that ends, so that all can be reached.
+function beside(from, right, down) {
+  const ahead = (die) => right * (die.across - from.across) + down * (die.down - from.down);
+  const aside = (die) => Math.abs(down * (die.across - from.across) + right * (die.down - from.down));
+  const further = shown.dies.filter((die) => ahead(die) > 0);
+  return nearest(further, (die) => ahead(die) + aside(die) * (shown.columns + shown.rows));
+}
+
+function nextReject(from, way) {
+  const order = (a, b) => way * inReadingOrder(a, b);
+  const rejects = shown.dies.filter((die) => !isAccepted(die)).sort(order);
+  return rejects.find((die) => order(die, from) > 0) ?? rejects[0];
+}
+
+const MOVES = {
+  ArrowLeft: (die) => beside(die, -1, 0),
+  ArrowRight: (die) => beside(die, 1, 0),
+  ArrowUp: (die) => beside(die, 0, -1),
+  ArrowDown: (die) => beside(die, 0, 1),
+  n: (die) => nextReject(die, 1),
+  p: (die) => nextReject(die, -1),
+};
+
+const current = () =>
+  pointed || nearest(shown.dies, distanceFrom((shown.columns - 1) / 2, (shown.rows - 1) / 2));
+
+plot.addEventListener("keydown", (event) => {
+  const move = MOVES[event.key] ?? MOVES[event.key.toLowerCase()];
+  if (!shown || event.altKey || event.ctrlKey || event.metaKey || !(move || event.key === "Enter")) return;
+  event.preventDefault();
+  if (move) point(move(current()) ?? current());
+  else open(current());
+});
+
+plot.addEventListener("focus", () => shown && point(current()));
 
 plot.onpointermove = (event) => {
   const die = dieAt(event);
   plot.classList.toggle("over-die", Boolean(die));
-  if (!die) return pointer.remove();
-  const { model, outline } = shown;
-  for (const [name, value] of Object.entries(outline(die))) pointer.setAttribute(name, value);
-  if (!pointer.isConnected) plot.append(pointer);
-  byId("die").textContent = [
-    `x ${die.x}, y ${die.y}`,
-    die.chip_id,
-    verdict(isAccepted(die) ? "accept" : "reject"),
-    scoredTest(model) && scoreText(die.score, model.unit(scoredTest(model))),
-    die.failed_test ? model.label(die.failed_test) : !isAccepted(die) && words(die.reason),
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  if (die) point(die);
 };
+
+plot.onpointerleave = () => shown && document.activeElement !== plot && point(opened());
 
 plot.onclick = (event) => {
   const die = dieAt(event);
-  if (die)
-    showRecord(
-      call("decisions", { cursor: die.cursor, limit: 1 }).then((page) => page.decisions[0]),
-      shown.model,
-    );
+  if (die) open(die);
 };
 
 colours.onchange = () => setView({ colour: colours.value });
+onViewChange(() => opened() && point(opened()));
 onResize(plot, draw);

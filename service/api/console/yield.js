@@ -1,49 +1,46 @@
 // Yield by site, and over time: the p-chart, drawn as yield.
 
-import { bar, byId, fill, svg } from "./dom.js";
+import { bar, byId, fill, say, svg } from "./dom.js";
+import { LOADING } from "./panel.js";
 import { frame, mark, onResize, roundTicks } from "./plot.js";
-import { count, counted, lotAndWafer, percent } from "./text.js";
-import { view } from "./view.js";
+import { count, counted, percent } from "./text.js";
+import { scope } from "./view.js";
 
 const DAY_MS = 8.64e7;
 const plot = byId("yield");
 let summary = null;
 onResize(plot, drawChart);
 
-export function showYield(next, problem) {
+export function showYield(next, note) {
   summary = next;
-  byId("yield-line").textContent = problem ?? (summary ? describe(summary) : "Loading…");
+  say("yield-line", note ?? describe(summary));
   // An empty line has no figures to show, and keeps its cards out of the way of the model's.
-  if (summary || problem)
+  if (note !== LOADING)
     document.querySelectorAll(".needs-chips").forEach((part) => (part.hidden = !summary?.chips));
-  showGroups("site", summary?.groups);
+  showSites(summary?.groups ?? []);
   drawChart();
 }
 
-function describe({ chips, accepted, unmeasured, expected_reject_rate: expected }) {
-  const place = lotAndWafer(view) && ` in ${lotAndWafer(view)}`;
-  if (!chips)
-    return place
-      ? `This model has decided no chips${place}.`
-      : "No chips yet. They appear here as stations send them.";
-  if (unmeasured === chips) return `No score came with the ${counted(chips, "chip")}${place}.`;
+function describe({ chips, accepted, unmeasured, rules, expected_reject_rate: expected }) {
+  if (!chips) return `This model has decided no chips in ${scope()}.`;
+  if (unmeasured === chips) return `No score came with the ${counted(chips, "chip")} in ${scope()}.`;
+  const screened = Object.values(rules).reduce((sum, some) => sum + some, 0);
+  const before = screened ? `, and ${percent((accepted + screened) / chips)} before the screens` : "";
   // Training's figure leaves out the chips that had no score at all.
   const others = unmeasured ? ` ${count(unmeasured)} of the rejects had no score.` : "";
-  return `${percent(accepted / chips)} of ${counted(chips, "chip")}${place} accepted; training expects ${percent(1 - expected)}.${others}`;
+  const found = `${percent(accepted / chips)} of ${counted(chips, "chip")} in ${scope()} accepted${before}`;
+  return `${found}; training expects ${percent(1 - expected)}.${others}`;
 }
 
 // Yields differ by little, so each bar is the share that was lost.
-export function showGroups(field, groups = [], onPick = null) {
-  const named = groups.filter((group) => group[field] !== null);
-  const most = Math.max(...named.map((group) => 1 - group.yield)) || 1;
-  byId(`by-${field}`).parentElement.hidden = !named.length;
+function showSites(groups) {
+  const sites = groups.filter(({ site }) => site !== null);
+  const most = Math.max(...sites.map((group) => 1 - group.yield)) || 1;
+  byId("site-card").hidden = sites.length < 2;
   fill(
-    byId(`by-${field}`),
-    named.flatMap((group) =>
-      bar(group[field], (1 - group.yield) / most, `${percent(group.yield)} of ${count(group.chips)}`, {
-        kind: group[field] === view[field] ? "chosen" : "",
-        onclick: onPick && (() => onPick(group[field])),
-      }),
+    byId("by-site"),
+    sites.flatMap((group) =>
+      bar(group.site, (1 - group.yield) / most, `${percent(group.yield)} of ${count(group.chips)}`),
     ),
   );
 }

@@ -1,12 +1,16 @@
-"""A browser, and two servers for all the tests that leave them as they found them."""
+"""A browser, and servers for all the tests that leave them as they found them."""
 
 import shutil
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.api.console.product import MARKUP, publish_disc, publish_product, wafer
+from chipqa.log.database import Database
+from chipqa.store.repository import Repository
+from service.cli.demo_line import run_line
+from tests.api.console.product import MARKUP, publish_disc, publish_product, publish_screen, wafer
 from tests.artifacts import model_of, publish
 from tests.serving import BAD, GOOD, Server
 
@@ -67,4 +71,16 @@ def line(tmp_path_factory):
             ("/outcomes", {"outcomes": outcomes}),
         ):
             server.http.post(path, json=body).raise_for_status()
+        yield server
+
+
+@pytest.fixture(scope="session")
+def fab(tmp_path_factory):
+    """The line of `demo --wafers`, under a model that is quicker to train. Tests release L7."""
+    folder = tmp_path_factory.mktemp("fab")
+    publish_screen(folder)
+    with closing(Database(f"sqlite:///{folder}/var/decisions.db")) as database:
+        run_line(database, Repository(folder / "model_artifacts", "default"), folder)
+    with Server(folder) as server:
+        server.folder = folder
         yield server

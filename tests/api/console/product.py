@@ -2,11 +2,13 @@
 
 import numpy as np
 
+import chipqa
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.model.regression import Regression
 from chipqa.store.artifact import Artifact
 from chipqa.store.repository import Repository
+from chipqa.training.simulation import datalog, simulated_lot
 from tests.artifacts import artifact_of, disc_model, model_of
 
 MARKUP = '<img src=x onerror="document.title=1"><b>id</b>'
@@ -28,7 +30,7 @@ def publish_product(models_dir, name="default", fitted=True):
         counts = {"good": [0, 0, 400, 500, 0, 0], "bad": [1, 0, 0, 0, 9, 0]}
         profile["histogram"] = {"low": -2.0, "high": 2.0, **counts}
     content["ranking"] = [
-        {"test": test, "caught": caught, "gain": gain, "cpk": 1.33}
+        {"test": test, "caught": caught, "gain": gain, "cpk": 1.33, "cpk_side": "high"}
         for test, caught, gain in (("1005", 9, None), ("1010", 1, 0.1), ("1030", 0, 0.2))
     ]
     _publish(models_dir, name, content)
@@ -39,6 +41,14 @@ def publish_disc(models_dir):
     content = artifact_of(disc_model()).model_dump()
     content["training"] |= {"chips": 1_000, "good": 900}
     _publish(models_dir, "default", content)
+
+
+def publish_screen(folder):
+    """Limits and screens from three simulated lots, in which no chip is known to fail later."""
+    paths = [folder / f"{number}.csv" for number in (1, 2, 3)]
+    for path in paths:
+        path.write_text(datalog(simulated_lot(int(path.stem), wafers=3)))
+    chipqa.train(paths, screen=0.005).save(folder / "model_artifacts")
 
 
 def _publish(models_dir, name, content):

@@ -1,0 +1,85 @@
+"""The simulated line of `demo --wafers`: lots with the troubles that the console is there for."""
+
+import gzip
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from chipqa.log.wafers import screen_lot
+
+from chipqa.core.arrays import Flags
+from chipqa.core.identity import Identity
+from chipqa.files.options import ReadOptions
+from chipqa.log.database import Database
+from chipqa.log.ingest import ingest
+from chipqa.log.outcomes import add_outcomes, as_rows
+from chipqa.store.atomic import write_atomically
+from chipqa.store.repository import Repository
+from chipqa.training.simulation import SimulatedLot, datalog, simulated_lot
+from chipqa.training.simulation.wafers import SPECS
+
+LAST_LOT = "L10"
+
+_AXES = '[wafer]\nx_grows = "right"\ny_grows = "up"\nflat = "down"\n'
+_TESTS = [spec.name for spec in SPECS]
+_CONTACT, _LEAK = _TESTS.index("contact"), _TESTS.index("leak_in")
+# The tester has a failing bin for each group of tests, from 2. These tests start a group.
+_FIRST_OF_BINS = [_TESTS.index(t) for t in ("contact", "leak_in", "iddq", "vt_n", "ring", "vref")]
+_OPEN_CONTACT, _LEAKY = -1.5, (45, 90)  # in V, out of spec; and in nA, within it
+
+
+def run_line(database: Database, repository: Repository, folder: Path) -> None:
+    """Ingest and screen six lots and a broken file. The two oldest lots have been to burn-in."""
+    lots = [
+        simulated_lot(5),
+        simulated_lot(6),
+        _leaking(simulated_lot(7), wafer=2, dies=30),
+        simulated_lot(8),
+        _leaking(_scratched(simulated_lot(9, wafers=12), wafer=4), wafer=4, dies=2),
+        simulated_lot(10),
+    ]
+    artifact, options = repository.load(), ReadOptions(layout=folder / "axes.toml")
+    write_atomically(folder / "axes.toml", _AXES.encode())
+    (folder / "line").mkdir(exist_ok=True)
+
+    def take_in(name: str, content: bytes) -> None:
+        write_atomically(path := folder / "line" / name, content)
+        ingest(database, repository.name, artifact, path, options)
+
+    take_in("L11.csv.gz", gzip.compress(datalog(lots[0]).encode(), mtime=0)[:9_000])  # cut short
+    for lot in lots:
+        take_in(f"{lot.name}.csv", datalog(_binned(lot)).encode())
+        screen_lot(database, repository.name, artifact, lot.name)
+    for lot in lots[:2]:
+        identity = {field: values.tolist() for field, values in lot.identity.items()}
+        stages = np.where(lot.passed, "burn-in", "sort").tolist()
+        add_outcomes(
+            database, as_rows(Identity.of(len(stages), **identity, stage=stages), lot.good)
+        )
+
+
+def _on(lot: SimulatedLot, wafer: int) -> Flags:
+    return np.asarray(lot.identity["wafer"] == str(wafer))
+
+
+def _scratched(lot: SimulatedLot, wafer: int) -> SimulatedLot:
+    """The dies along an arc make no contact."""
+    x, y, scores = lot.identity["x"], lot.identity["y"], lot.scores.copy()
+    on_arc = _on(lot, wafer) & (np.abs(np.hypot(x - 14, y + 12) - 17) < 0.9)
+    scores[on_arc] = np.nan
+    scores[on_arc, _CONTACT] = _OPEN_CONTACT
+    return replace(lot, scores=scores, passed=lot.passed & ~on_arc)
+
+
+def _leaking(lot: SimulatedLot, wafer: int, dies: int) -> SimulatedLot:
+    """Some of the passing dies leak far more than their wafer does."""
+    random, scores = np.random.default_rng(wafer), lot.scores.copy()
+    leaky = random.choice(np.flatnonzero(_on(lot, wafer) & lot.passed), dies, replace=False)
+    scores[leaky, _LEAK] = random.uniform(*_LEAKY, dies).round(2)
+    return replace(lot, scores=scores)
+
+
+def _binned(lot: SimulatedLot) -> SimulatedLot:
+    last_test = np.isfinite(lot.scores).sum(axis=1) - 1  # the tester stops on a fail
+    bins = np.where(lot.passed, 1, 1 + np.searchsorted(_FIRST_OF_BINS, last_test, side="right"))
+    return replace(lot, identity=lot.identity | {"hard_bin": bins})
