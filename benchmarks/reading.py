@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import stdf_convert
 
-from chipqa.files.options import Expected
-from chipqa.files.reading import read_records, read_to_train
+from chipqa.files.reading import read_to_train
 
 READERS = {
     "chipqa": lambda path: read_to_train([path]),
@@ -31,9 +29,9 @@ READERS = {
 LOW, HIGH = -0.5, 6.5  # 3.5 sigma, so that one chip in eleven fails one of 200 tests
 
 
-def simulate(chips, tests):
+def simulate(chips, tests, seed=0):
     """The scores by test, and how many tests each chip reached before it failed one."""
-    scores = np.random.default_rng(0).normal(3, 1, (tests, chips)).round(4)
+    scores = np.random.default_rng(seed).normal(3, 1, (tests, chips)).round(4)
     beyond = (scores < LOW) | (scores > HIGH)
     good = ~beyond.any(axis=0)
     return scores, np.where(good, tests, beyond.argmax(axis=0) + 1), good
@@ -61,8 +59,10 @@ def record(kind, subtype, body):
     return struct.pack("<HBB", len(body), kind, subtype) + body
 
 
-def write_stdf(path, chips, tests, repeat_limits):
-    scores, reached, good = simulate(chips, tests)
+def write_stdf(path, chips, tests, repeat_limits, wafer=None):
+    """A `wafer` is a lot's name and a number. Its dies are laid out in a square."""
+    scores, reached, good = simulate(chips, tests, wafer[1] if wafer else 0)
+    side = int(chips**0.5)
     limits = struct.pack("<Bbbbff", 0x0E, 0, 0, 0, LOW, HIGH) + b"\1V"
 
     def results(described):
@@ -73,10 +73,17 @@ def write_stdf(path, chips, tests, repeat_limits):
     first, later = results(described=True), results(repeat_limits)
     with path.open("wb") as file:
         file.write(record(0, 10, b"\2\4"))
+        if wafer:
+            lot, number = (bytes([len(str(name))]) + str(name).encode() for name in wafer)
+            file.write(record(1, 10, struct.pack("<IIB3sHc", 0, 0, 1, b"P  ", 0, b" ") + lot))
+            file.write(record(2, 30, struct.pack("<fffBchh2s", 0, 0, 0, 0, b"D", 0, 0, b"RU")))
+            file.write(record(2, 10, struct.pack("<BBI", 1, 255, 0) + number))
         for chip, values in enumerate(np.ascontiguousarray(scores.T, "<f4")):
             part, name = later if chip else first, b"%d" % chip
             part[:, 12:16] = values.view(np.uint8).reshape(tests, 4)
-            fields = 1, 1, 0 if good[chip] else 8, reached[chip], 1, 1, -32768, -32768, 0, len(name)
+            flag, number = (0, 1) if good[chip] else (8, 2)
+            place = divmod(chip, side) if wafer else (-32768, -32768)
+            fields = 1, 1, flag, reached[chip], number, number, *place, 0, len(name)
             file.write(record(5, 10, b"\1\1") + part[: reached[chip]].tobytes())
             file.write(record(5, 20, struct.pack("<BBBHHHhhIB", *fields) + name))
         file.write(record(1, 20, bytes(4)))
@@ -127,22 +134,6 @@ def compare(folder, case, runs):
     ]
 
 
-def lot(runs, wafers=25, dies=2_000, tests=200):
-    """As `chipqa ingest` reads a lot: one file at a time, for a model, in one process."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_stdf(path := Path(folder, "wafer"), dies, tests, repeat_limits=True)
-        expected = Expected(read_to_train(path).tests, [])
-        times = []
-        for read in (lambda: read_records(path, expected), lambda: stdf_convert.tables(path)):
-            clocks = time.perf_counter, time.process_time
-            times.append([min(repeat(read, timer=c, repeat=runs, number=wafers)) for c in clocks])
-    (ours, our_cpu), (theirs, their_cpu) = times
-    print(
-        f"| A lot of {wafers} STDF files, each {dies:,} chips by {tests} tests | stdf-convert "
-        f"| {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {our_cpu / their_cpu:.2f} | | |"
-    )
-
-
 def main(runs, only, largest):
     print("| File | Peer | chipqa, s | Peer, s | Ratio | CPU ratio | chipqa, MiB | Peer, MiB |")
     print("| --- | --- |" + " ---: |" * 6)
@@ -160,8 +151,6 @@ def main(runs, only, largest):
         )
         times, memory = (ours[name] / tenth[name] for name in ("seconds", "mib"))
         growth.append(f"| {title} | {times:.1f} | {memory:.1f} |")
-    if only in "STDF lot" and not largest:
-        lot(runs)
     print("\n| Ten times the chips | Times the time | Times the memory |\n| --- | ---: | ---: |")
     print("\n".join(growth))
 

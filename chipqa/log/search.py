@@ -271,7 +271,7 @@ def in_full(connection: sql.Connection, rows: Rows) -> Iterator[dict[str, Any]]:
             "tested": to_datetime(file.started * 10**9) if file and file.started else None,
             "program": file and file.program,
             "revision": file and file.revision,
-            "cursor": cursor_of(number, row["id"]),
+            "cursor": cursor_of(row["block"], row["id"]),
             "step": "wafer" if row["why"] else "chip",
             "overruled": bool(row["overruled"]),
             "rule": row["rule"],

@@ -27,18 +27,23 @@ def write_maps(
                 f"{count} wafers would have the map {name}; give their files other names"
             )
     maps = [wafer.map() for wafer in released]  # all of them, or none if any is refused
-    return [publish_map(folder, drawn, map_format, device) for drawn in maps]
+    for drawn in maps:
+        publish_map(folder, drawn, map_format, device)
+    return [folder / drawn.file_name(map_format) for drawn in maps]
 
 
-def publish_map(folder: Path, drawn: WaferMap, map_format: MapFormat, device: str) -> Path:
+def publish_map(folder: Path, drawn: WaferMap, map_format: MapFormat, device: str) -> bool:
+    """Returns whether it wrote anything. A file that is right already is left as it is."""
     folder.mkdir(parents=True, exist_ok=True)
+    is_written = False
     for kind in SUFFIXES:  # an earlier map in the other format must not go stale
         path = folder / drawn.file_name(kind)
         if kind == map_format or path.exists():
             content = drawn.content(kind, device)
             if not (path.exists() and path.read_bytes() == content):
                 write_atomically(path, content)
-    return folder / drawn.file_name(map_format)
+                is_written = True
+    return is_written
 
 
 def withdraw_map(folder: Path, name: str) -> bool:

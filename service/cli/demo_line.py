@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from chipqa.log.wafers import screen_lot
 
 from chipqa.core.arrays import Flags
 from chipqa.core.identity import Identity
@@ -13,6 +12,7 @@ from chipqa.files.options import ReadOptions
 from chipqa.log.database import Database
 from chipqa.log.ingest import ingest
 from chipqa.log.outcomes import add_outcomes, as_rows
+from chipqa.log.wafers import screen_lot
 from chipqa.store.atomic import write_atomically
 from chipqa.store.repository import Repository
 from chipqa.training.simulation import SimulatedLot, datalog, simulated_lot

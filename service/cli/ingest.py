@@ -59,7 +59,7 @@ def ingest(
 
     A file that is sent again changes nothing.
     """
-    from chipqa.log.ingest import files_under, ingest, screen_wafers, watch
+    from chipqa.log.ingest import files_under, ingest_all, screen_wafers, watch
     from chipqa.log.wafers import Scope
     from chipqa.log.wafers.shipping import MapFolder
 
@@ -78,8 +78,8 @@ def ingest(
         if watching:
             for event in watch(database, repository, version, paths, options, settle, folder):
                 _tell(event)
-        for path in found:
-            unread += not _tell(result := ingest(database, name, artifact, path, options))
+        for result in ingest_all(database, name, artifact, found, options):
+            unread += not _tell(result)
             wafers.update(result.wafers)
         events = screen_wafers(database, name, artifact, list(wafers), folder)
         unfinished = sum(not _tell(event) for event in events)

@@ -12,7 +12,7 @@ from chipqa.files.options import ReadOptions
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.files import newest_files
-from chipqa.log.ingest import folders
+from chipqa.log.ingest import Ingested, folders
 from chipqa.store.repository import Repository
 from tests.artifacts import disc_model, publish
 from tests.log.logs import chip, chips_in, decisions_in, logging, records_of, send_outcomes
@@ -112,7 +112,8 @@ def test_a_watch_waits_for_a_copy_and_tries_again_on_any_change(log, models_dir,
 
     def after(seconds):
         now[0] += seconds
-        return {each.path.name: each.cause is None for each in follower.poll([Path("in")], 5)}
+        events = (each for each in follower.poll([Path("in")], 5) if isinstance(each, Ingested))
+        return {each.path.name: each.cause is None for each in events}
 
     Path("in/lot").mkdir()
     (file := Path("in/lot/a.csv")).write_text(PARTS[:40])

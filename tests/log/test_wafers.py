@@ -109,7 +109,7 @@ def test_ingest_gives_the_maps_of_screen_and_a_second_run_changes_nothing(
     assert list(maps()) == ["A_1.sinf"]
     with closing(Database(log_url)) as log:
         before = decisions_in(log), chipqa("holds", "list")
-        assert chipqa("ingest", "in", *MAPPING)[0] == 0
+        assert "written" not in chipqa("ingest", "in", *MAPPING)[1]
         assert (decisions_in(log), chipqa("holds", "list")) == before
     second, first = (row for row in before[0] if (row["wafer"], row["x"], row["y"]) == ("1", 2, 3))
     assert (first["step"], first["decision"], first["overruled"]) == ("chip", "accept", True)

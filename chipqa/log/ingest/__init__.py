@@ -1,6 +1,6 @@
 """Testers' files into the log: once each, or as they turn up in a folder."""
 
-from chipqa.log.ingest.datalogs import Ingested, ingest
+from chipqa.log.ingest.datalogs import Ingested, ingest, ingest_all
 from chipqa.log.ingest.folders import files_under, watch
 from chipqa.log.ingest.wafers import Held, NotScreened, WaferEvent, screen_wafers
 
@@ -11,6 +11,7 @@ __all__ = [
     "WaferEvent",
     "files_under",
     "ingest",
+    "ingest_all",
     "screen_wafers",
     "watch",
 ]

@@ -2,8 +2,13 @@
 
 import hashlib
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +37,7 @@ from chipqa.store.artifact import Artifact
 from chipqa.wafer.screening import as_tested
 
 _READ_BYTES = 2**20
+_READERS, _LARGE_BYTES = 2, 128 * 2**20
 
 
 class Ingested(NamedTuple):
@@ -52,51 +58,97 @@ class _Pass(NamedTuple):
     wafers: list[tuple[str, str]]  # the keys of each one's lot and of itself
 
 
+class _File(NamedTuple):
+    """As it was read, before anything is written."""
+
+    row: dict[str, Any]
+    result: Ingested
+    copied: Sequence[int] = ()  # the logged files that have the same bytes
+    beginnings: Sequence[int] = ()  # those that were logged while it was still being written
+    passes: Sequence[_Pass] = ()
+
+
 def ingest(
     database: Database, model: str, artifact: Artifact, path: Path, options: ReadOptions
 ) -> Ingested:
     """A file that cannot be read is recorded as such. Only the log's failures are raised."""
-    file: dict[str, Any] = {"model": model, "version": artifact.version, "path": path_name(path)}
+    return _write(database, options, _read(database, model, artifact, options, path))
+
+
+def ingest_all(
+    database: Database, model: str, artifact: Artifact, paths: Sequence[Path], options: ReadOptions
+) -> Iterator[Ingested]:
+    """In their order. While one is written, the next few are read, unless they are large."""
+    read, ahead = partial(_read, database, model, artifact, options), deque[Future[_File]]()
+    database.migrate()
+    with ThreadPoolExecutor(_READERS) as readers:
+        for path in paths:
+            while ahead and (len(ahead) > _READERS or _is_large(path)):
+                yield _write(database, options, ahead.popleft().result())
+            if _is_large(path):
+                yield _write(database, options, read(path))
+            else:
+                ahead.append(readers.submit(copy_context().run, read, path))
+        while ahead:
+            yield _write(database, options, ahead.popleft().result())
+
+
+def _is_large(path: Path) -> bool:
+    with suppress(OSError):
+        return path.stat().st_size > _LARGE_BYTES
+    return False
+
+
+def _read(
+    database: Database, model: str, artifact: Artifact, options: ReadOptions, path: Path
+) -> _File:
+    row: dict[str, Any] = {"model": model, "version": artifact.version, "path": path_name(path)}
     try:
-        file |= {"size": (found := path.stat()).st_size, "modified": found.st_mtime_ns}
-        file["sha256"] = _sha256(path, file["size"])
+        whole = row | {"size": (found := path.stat()).st_size, "modified": found.st_mtime_ns}
+        whole["sha256"] = _sha256(path, whole["size"])
         with database.reading() as connection:
-            copied = files.of_model(connection, model, sha256=file["sha256"])
-            earlier = files.of_model(connection, model, path=file["path"])
-        # What was logged while the file was still being written gives way to the whole.
+            copied = files.of_model(connection, model, sha256=whole["sha256"])
+            earlier = files.of_model(connection, model, path=whole["path"])
         beginnings = [
             number
             for number, size, sha256 in bulk.tuples(earlier, ("id", "size", "sha256"))
-            if size < file["size"] and _sha256(path, size) == sha256
+            if size < whole["size"] and _sha256(path, size) == sha256
         ]
         if copied["id"]:
-            with database.writing() as connection:
-                _restate_geometry(connection, copied["id"], options)
-                _withdraw(connection, beginnings)
-                files.forget_unreadable(connection, model, [file["path"]])
-            return Ingested(path, is_copy=True, wafers=scopes_in(copied["wafers"]))
+            result = Ingested(path, is_copy=True, wafers=scopes_in(copied["wafers"]))
+            return _File(whole, result, copied["id"], beginnings)
         chips = read_records(path, Expected.by(artifact), options)
-        if chips.reading.files[0].sha256 != file["sha256"]:
+        if chips.reading.files[0].sha256 != whole["sha256"]:
             raise InputError(f"{printable(path.name)} changed while it was being read")
         _check_names(chips)
     except (InputError, OSError) as error:
-        return unreadable(database, model, artifact, path, str(error))
+        return _File(row, Ingested(path, cause=printable(str(error))))
 
     chips = as_tested(chips)
     decided = decide_chips(artifact.model, chips)
     stands = last_records(chips.identity, chips.tester.bad) == np.arange(len(chips))
     notes = [*map(printable, [*chips.reading.notes, *differences(artifact.model, chips)])]
     result = Ingested(path, int(stands.sum()), int(decided.accepted[stands].sum()), notes)
-    file |= {"chips": result.chips, "accepted": result.accepted, "notes": "\n".join(notes)}
-
+    whole |= {"chips": result.chips, "accepted": result.accepted, "notes": "\n".join(notes)}
     tests = tuple(test.name for test in chips.tests)
     decider = Decider(model, artifact.version, artifact.model.threshold, tests)
-    passes = list(_passes(decider, chips, decided))
+    return _File(whole, result, (), beginnings, list(_passes(decider, chips, decided)))
+
+
+def _write(database: Database, options: ReadOptions, file: _File) -> Ingested:
+    row, result, copied, beginnings, passes = file
     size = sum(size_of(each.records) for each in passes)
-    with database.writing(size, after_others=True) as connection:
+    with database.writing(size, after_others=bool(passes)) as connection:
+        if result.cause:
+            files.record(connection, **row, cause=result.cause)
+            return result
         _withdraw(connection, beginnings)
-        is_new, wafers = _add(connection, file, passes)
-    return (result if is_new else Ingested(path, is_copy=True))._replace(wafers=wafers)
+        if copied:
+            _restate_geometry(connection, copied, options)
+            files.forget_unreadable(connection, row["model"], [row["path"]])
+            return result
+        is_new, wafers = _add(connection, row, passes)
+    return (result if is_new else Ingested(result.path, is_copy=True))._replace(wafers=wafers)
 
 
 def scopes_in(stored: Iterable[str]) -> list[Scope]:
@@ -190,7 +242,7 @@ def _add(
 
 
 def _restate_geometry(
-    connection: sql.Connection, file_ids: list[int], options: ReadOptions
+    connection: sql.Connection, file_ids: Sequence[int], options: ReadOptions
 ) -> None:
     """A wafer that was logged with no axes, or wrong ones, must still be able to get its map."""
     if options.layout is None:

@@ -75,8 +75,9 @@ class MapFolder:
             for each, drawn in changes:
                 name, fault = str(each.name), each.no_map if each.state == "released" else None
                 if drawn:
-                    publish_map(self._folder, drawn, self._format, self._model)
-                is_change = bool(drawn) or withdraw_map(self._folder, name)
+                    is_change = publish_map(self._folder, drawn, self._format, self._model)
+                else:
+                    is_change = withdraw_map(self._folder, name)
                 self._told[name] = each.id, each.state
                 if is_change or fault:
                     path = self._folder / (name + SUFFIXES[self._format])

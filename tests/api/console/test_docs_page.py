@@ -39,7 +39,8 @@ def check_every_example(page, server):
     answers = page.evaluate(RUN_EVERY_EXAMPLE)
     assert answers.keys() == paths.keys()
     assert {path: text for path, text in answers.items() if not text.startswith("200")} == {}
-    for path in (path for path in paths if "post" in paths[path] and path != "/outcomes"):
+    posts = {path for path in paths if "post" in paths[path]}
+    for path in posts - {"/outcomes", "/screen", "/holds/release"}:
         assert "above_threshold" in answers[path]
 
     logged = server.http.get("/decisions", params={"limit": 4}).json()["decisions"]

@@ -39,7 +39,13 @@ async def test_the_lots_are_the_model_s_own_and_the_newest_first(line):
     assert (await line.get("/lots?model=other")).json()["lots"] == ["D"]
     summary = (await line.get("/summary?lot=A")).json()
     counts = {"chips": 50, "accepted": 48, "yield": 48 / 50, "first_pass_yield": 47 / 50}
-    assert answer["yields"][2] == {"lot": "A", "end": summary["end"], **counts}
+    assert answer["yields"][2] == {
+        "lot": "A",
+        "end": summary["end"],
+        **counts,
+        "screened": 0,
+        "holds": 0,
+    }
     assert counts.items() <= summary.items()
 
 
@@ -62,7 +68,8 @@ async def test_the_map_is_of_the_newest_wafer_that_matches(line, query, found):
 
 async def test_a_die_shows_its_last_decision_and_leads_to_it(line):
     columns = (await line.get("/wafer-map?lot=A&wafer=1&test=1005")).json()["dies"]
-    assert set(columns.pop("bin")) == {None}
+    assert {*columns.pop("bin"), *columns.pop("rule")} == {None}
+    assert (columns.pop("column"), columns.pop("row")) == (columns["x"], columns["y"])
     dies = {die[:2]: die[2:] for die in zip(*columns.values(), strict=True)}
     assert dies[0, 0][:-1] == ("again", "above_threshold", None, 0.5)
     assert dies[1, 0][:-1] == ("A-1-10", "out_of_spec", "1005", -2.5)

@@ -47,6 +47,8 @@ async def test_a_decision_is_found_whole_as_soon_as_it_is_answered(logging_clien
         "outcome": None,
         "outcomes": [],
         **dict.fromkeys(["passed", "bin", "soft_bin", "file", "tested", "program", "revision"]),
+        **{"step": "chip", "overruled": False, "cursor": "1-0"},
+        **dict.fromkeys(["rule", "distance", "why"]),
     }
 
 
