@@ -104,7 +104,8 @@ def _read(
 ) -> _File:
     row: dict[str, Any] = {"model": model, "version": artifact.version, "path": path_name(path)}
     try:
-        whole = row | {"size": (found := path.stat()).st_size, "modified": found.st_mtime_ns}
+        found = path.stat()
+        whole: dict[str, Any] = row | {"size": found.st_size, "modified": found.st_mtime_ns}
         whole["sha256"] = _sha256(path, whole["size"])
         with database.reading() as connection:
             copied = files.of_model(connection, model, sha256=whole["sha256"])
