@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
-from chipqa.core.identity import Coded, Identity, numbered
-from chipqa.core.same_chip import has_place, is_die, last_records
+from chipqa.core.identity import NONE, Coded, Identity, numbered
+from chipqa.core.same_chip import has_place, is_die, last_records, order_of_testing
 from chipqa.core.specs import ABSENT, NO_TEST, TestSpec, has_any_score
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
@@ -51,6 +51,8 @@ class Chips:
     label: Verdicts  # the files' own
     later: Verdicts | None = None  # the label joined with later verdicts: bad if either is
     reading: Reading = Reading()
+    # For a chip whose last test logged no scores: those of its last passing test, by name.
+    earlier: Coded | None = None
     # A file is read a little differently for a model that knows its tests. No copy inherits this.
     for_model: Callable[[Any], "Chips"] | None = field(default=None, init=False)
 
@@ -122,6 +124,7 @@ class Chips:
             soft_bins=self.soft_bins.take(chips),
             label=self.label.take(chips),
             later=None if self.later is None else self.later.take(chips),
+            earlier=None if self.earlier is None else self.earlier.take(chips),
         )
 
     def noting(self, *notes: str) -> Self:
@@ -150,7 +153,18 @@ class Chips:
         places = {axis: identity[axis].only(placed) for axis in "xy" if axis in identity}
         identity = identity.with_fields(**places, retest=Coded.repeated(None, len(self)))
         chips = replace(self, identity=identity).noting(*notes)
-        return chips if stands.all() else chips.take(stands)
+        if stands.all():
+            return chips
+        order, measured = order_of_testing(self.identity), self.measured
+        passing = order[(measured & ~failed & ~measured[last])[order]]
+        return chips.with_earlier(last[passing], self.scores[passing]).take(stands)
+
+    def with_earlier(self, chips: Indices, scores: Floats) -> Self:
+        """With these as the chips' `earlier` scores. Of two rows for one chip, the second holds."""
+        codes, names = np.full(len(self), NONE), [test.name for test in self.tests]
+        np.maximum.at(codes, chips, np.arange(len(chips)))
+        rows = [dict(zip(names, row, strict=True)) for row in scores.tolist()]
+        return replace(self, earlier=Coded(rows, codes)) if rows else self
 
 
 def _retest_notes(identity: Identity, failed: Flags, last: Indices) -> Iterator[str]:

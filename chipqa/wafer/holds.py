@@ -1,7 +1,7 @@
 """Holds, after AEC-Q002: wafers and lots that a person should look at before they ship."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -91,11 +91,11 @@ class Hold:
     message: str  # a sentence that names the wafer or lot
     subject: str | None = None  # the bin or the test
     file: str | None = None  # where the lot and the wafer do not say which chips are held
+    by_lot: bool = False  # for the counts of the lot's wafers together
 
     def covers(self, group: Group) -> bool:
-        is_of_lot = self.wafer is None and self.file is None and self.lot is not None
         is_same = (self.wafer, self.file) == (group.wafer, group.file)
-        return self.lot == group.lot and (is_of_lot or is_same)
+        return self.lot == group.lot and (self.by_lot or is_same)
 
 
 Finding = tuple[Cause, str, str | None]  # with a clause, and the bin or test
@@ -122,7 +122,7 @@ def lot_holds(wafers: Iterable[InLot], limits: HoldLimits | None) -> list[Hold]:
     for lot, step, tally in wafers:
         lots.setdefault((lot, step), []).append(tally)
     return [
-        _hold(lot, None, None, f"lot {lot}", each)
+        replace(_hold(lot, None, None, f"lot {lot}", each), by_lot=True)
         for (lot, _), tallies in lots.items()
         if limits and len(tallies) > 1
         for each in _excesses(Tally.total(tallies), limits.lots)

@@ -11,7 +11,7 @@ from chipqa.core.arrays import Flags, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.identity import NONE, Coded
 from chipqa.core.specs import NO_TEST
-from chipqa.core.text import counted
+from chipqa.core.text import counted, listed
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.wafer.bins import bins_of
@@ -70,14 +70,25 @@ class Screening:
     @cached_property
     def _own_holds(self) -> dict[Group, list[Hold]]:
         limits, holds = self.step.holds, {}
+        mapped = {(group.lot, group.wafer) for group in self.groups if group.placed.any()}
         for group, tally in self._tallies.items():
             findings = [*program_findings(self.model, limits, group), *self._too_few(group)]
+            if group.placed.any() or (group.wafer and (group.lot, group.wafer) in mapped):
+                findings += self._off_the_map(group)
             holds[group] = own_holds(group, tally, findings, limits)
         return holds
 
     @cached_property
     def bins(self) -> Coded:
         return bins_of(self.groups, self.chip_step, self.decisions.accepted, self.rules)
+
+    def _off_the_map(self, group: Group) -> Iterator[Finding]:
+        """Such a reject may be a retest of a die that the map shows as good."""
+        lost = group.rows[~group.placed & ~self.decisions.accepted[group.rows]]
+        if len(lost):
+            ids = listed(filter(None, self.chips.identity["chip_id"].take(lost).tolist()), 5)
+            clause = f"its map cannot show {counted(len(lost), 'reject')} with no x and y"
+            yield "unjudged", clause + f" ({ids})" * bool(ids), None
 
     def _too_few(self, group: Group) -> Iterator[Finding]:
         judged = self.chip_step.judged[group.rows]
@@ -105,6 +116,7 @@ def screen(model: Model, step: WaferStep, chips: Chips, decided: Decisions) -> S
 
     `decided` are the chip step's own decisions, and never those of an earlier screening.
     """
+    chips = _with_last_scores(chips, decided.accepted)
     chip_step, groups = ChipStep.of(model, chips, decided), list(groups_of(chips))
     decisions = decided.take(np.arange(len(chips)))
     rules, findings = np.full(len(chips), NONE), []
@@ -121,6 +133,16 @@ def screen(model: Model, step: WaferStep, chips: Chips, decided: Decisions) -> S
     return Screening(
         model, step, chips, chip_step, groups, decisions, Coded(RULES, rules), findings, unscreened
     )
+
+
+def _with_last_scores(chips: Chips, accepted: Flags) -> Chips:
+    """Or an outlier would ship once it passed a retest that was not datalogged."""
+    if chips.earlier is None:
+        return chips
+    scores = chips.scores.copy()
+    for chip in np.flatnonzero(chips.earlier.given & accepted).tolist():
+        scores[chip] = [chips.earlier[chip].get(test.name, nan) for test in chips.tests]
+    return replace(chips, scores=scores)
 
 
 def _reject(decisions: Decisions, rows: Indices, found: Findings) -> None:

@@ -149,6 +149,35 @@ def test_two_nameless_wafers_never_share_a_map(chipqa, log):
     assert (len(first), maps()) == (1, first)
 
 
+@pytest.mark.parametrize("runs", [[["a.csv", "b.csv"]], [["a.csv"], ["b.csv"]]])
+def test_a_retest_with_no_scores_does_not_clear_an_outlier(chipqa, log, runs):
+    trained(screen=0.005, unmeasured="accept").save("model_artifacts", "sampled")
+    chips, options = with_outlier(), ("--name", "sampled", *MAPPING[2:], "--maps")
+    write_datalog("a.csv", chips)
+    chipqa("screen", "a.csv", *options, "first")
+    again = chips.take(np.array([at(chips, 2, 3), at(chips, 0, 0)]))
+    again.scores[0] = np.nan
+    write_datalog("b.csv", again)
+    for files in runs:
+        assert chipqa("ingest", *files, *options, "maps")[0] == 0
+    chipqa("screen", "a.csv", "b.csv", *options, "direct")
+    assert maps() == maps("direct") == maps("first")
+    assert "E7" in maps()["A_1.sinf"]
+
+
+def test_a_reject_with_no_place_holds_its_wafer_and_parts_hold_only_themselves(chipqa, log):
+    chips = wafers(count=2, failing=0)
+    write_datalog("in/a.csv", chips)
+    loose = with_fields(failed(chips, [0], test=0), x=None, y=None)
+    write_datalog("in/b.csv", loose.take(np.array([0])))
+    write_datalog("in/c.csv", with_fields(loose, wafer=None).take(np.array([1])))
+    out = chipqa("ingest", "in", *MAPPING)[1]
+    assert "wafer 1: its map cannot show 1 reject with no x and y" in out
+    assert "Lot A: it has 1 passing die" in out
+    chipqa("screen", "in", "--maps", "direct", *MAPPING[2:])
+    assert list(maps()) == list(maps("direct")) == ["A_2.sinf"]
+
+
 def test_which_holds_lapse(chipqa, log):
     def causes(name, chips):
         write_datalog(name, chips)

@@ -63,7 +63,7 @@ def _replace(
     ]
     bulk.update(connection, holds, {"id": lapsed, "ended": [shared["time"]] * len(lapsed)})
     for number, hold in enumerate(new, bulk.next_id(connection, holds)):
-        row = vars(hold) | shared | scope._asdict() | {"id": number, "by_lot": by_lot}
+        row = vars(hold) | shared | scope._asdict() | {"id": number}
         row |= {name: None for name in ("lot", "wafer") if getattr(hold, name) is None}
         bulk.insert(connection, holds, {name: [value] for name, value in row.items()})
 
@@ -88,8 +88,8 @@ def on(connection: sql.Connection, model: str, scopes: Sequence[Scope]) -> list[
     """The open ones that hold any of these wafers, oldest first."""
     found = {}
     for lot in {scope._replace(wafer_key="") for scope in scopes}:
-        keys = {"", *(each.wafer_key for each in scopes if each._replace(wafer_key="") == lot)}
-        theirs = bulk.among(connection.dialect, holds.c.wafer_key, keys)
+        keys = {each.wafer_key for each in scopes if each._replace(wafer_key="") == lot}
+        theirs = bulk.among(connection.dialect, holds.c.wafer_key, keys) | holds.c.by_lot
         for hold in listing(connection, IS_OPEN, theirs, *lot.lot_is_in(holds, model)):
             found[hold["id"]] = hold
     return [found[number] for number in sorted(found)]

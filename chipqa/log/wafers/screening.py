@@ -1,6 +1,7 @@
 """Screening the logged chips of a wafer, and logging what that finds."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import orjson
 import sqlalchemy as sql
 
+from chipqa.core.arrays import Floats
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
 from chipqa.core.specs import NO_TEST, TestSpec
@@ -69,11 +71,13 @@ def screen_wafer(
             newest = scope.newest(connection, model)
             if newest is None or results.is_current(connection, model, scope, newest, version):
                 return None
-            chosen = scope.decisions(connection, model).where(_ROW.superseded.is_(None))
+            every = scope.decisions(connection, model)
+            chosen = every.where(_ROW.superseded.is_(None))
             rows = chosen.some(connection, _LOADED, MAX_DECISIONS + 1, newest=False)
             if bulk.count_of(rows) > MAX_DECISIONS:
                 raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
             chips, decided = _loaded(connection, rows, artifact)
+            chips = _with_earlier(connection, every, rows, chips)
             earlier = results.ids(connection, model, scope)
         screening = screen(artifact.model, artifact.wafer_step, chips, decided)
         reasons, kept = whys(screening), results.rows_of(screening)
@@ -95,11 +99,27 @@ def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple
     others = sorted(set(rows["failed_test"]) - {None, *artifact.model.tests})
     tests = [*artifact.tests, *map(TestSpec, others)]
     positions = {test.name: at for at, test in enumerate(tests)}
-    parts = [scores for _, scores in with_scores(connection, rows, list(positions))]
-    chips = as_chips(connection, rows, tests, np.vstack([np.empty((0, len(tests))), *parts]))
+    chips = as_chips(connection, rows, tests, _scores(connection, rows, tests))
     failed = np.array([positions.get(test, NO_TEST) for test in rows["failed_test"]], np.intp)
     decided = Decisions(np.array(rows["reason"], np.uint8), np.full(len(chips), np.nan), failed)
     return replace(chips, later=None), decided
+
+
+def _with_earlier(connection: sql.Connection, every: Chosen, rows: Rows, chips: Chips) -> Chips:
+    """As `Chips.last_results` keeps them, for those whose last test logged no scores."""
+    positions = {rows["chip"][at]: at for at in np.flatnonzero(~chips.measured).tolist()}
+    if not positions:
+        return chips
+    passed = _ROW.superseded.is_not(None), _ROW.measured, _ROW.passed.is_not(False)
+    found = every.where(*passed).some(connection, ["chip"], MAX_DECISIONS, newest=False)
+    found = bulk.only(found, [chip in positions for chip in found["chip"]])
+    theirs = np.array([positions[chip] for chip in found["chip"]], np.intp)
+    return chips.with_earlier(theirs, _scores(connection, found, chips.tests))
+
+
+def _scores(connection: sql.Connection, rows: Rows, tests: Sequence[TestSpec]) -> Floats:
+    parts = with_scores(connection, rows, [test.name for test in tests])
+    return np.vstack([np.empty((0, len(tests))), *(scores for _, scores in parts)])
 
 
 def _overrule(

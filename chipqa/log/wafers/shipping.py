@@ -32,16 +32,19 @@ class Standing(NamedTuple):
 
 def standings(connection: sql.Connection, model: str, lot: Scope) -> Iterator[Standing]:
     """Of each wafer in the scope's lot."""
-    columns = "wafer_key", "file", "message"
+    columns = "wafer_key", "file", "by_lot", "message"
     held = bulk.fetch(
         connection, sql.select(*holds.c[columns]).where(IS_OPEN, *lot.lot_is_in(holds, model))
     )
-    causes = {(wafer, file): message for wafer, file, message in bulk.tuples(held, columns)}
+    causes = {
+        None if by_lot else (wafer, file): message
+        for wafer, file, by_lot, message in bulk.tuples(held, columns)
+    }
     select = sql.select(*wafers.c["id", "wafer_key", "file", "name", "newest", "no_map"])
     rows = bulk.fetch(connection, select.where(*lot.lot_is_in(wafers, model)))
     for number, wafer, file, name, newest, no_map in bulk.tuples(rows, rows):
         scope, state = lot._replace(wafer_key=wafer), "released"
-        if cause := causes.get((wafer, file)) or causes.get(("", None)):
+        if cause := causes.get((wafer, file)) or causes.get(None):
             state, no_map = "held", f"the wafer is held. {cause.removesuffix('.')}"
         elif scope.newest(connection, model) != newest:
             state, no_map = "unscreened", NOT_SCREENED
