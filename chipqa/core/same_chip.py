@@ -70,7 +70,9 @@ def order_of_testing(identity: Identity) -> Indices:
     runs = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
     started, earlier_runs = runs[datalogs.codes].T
     if "arrived" in identity:
-        started = np.where(started, started, identity["arrived"].numbers())
+        # A tester's clock may be hours ahead, but what had arrived before was tested before.
+        arrived = np.maximum(identity["arrived"].numbers(), np.maximum.accumulate(started) + 0.5)
+        started = np.where(started, started, arrived)
     return np.lexsort((earlier_runs, started))
 
 

@@ -33,21 +33,22 @@ _OF_DIES = "x", "y", "chip_id", "reason", "failed_test", "measured", "bin", "dat
 def wafers_of_lot(connection: sql.Connection, model: str, lot: str) -> list[dict[str, Any]]:
     """With one entry for its chips that name no wafer."""
     chosen = Chosen.chips(connection, DecisionQuery(model=model, lot=lot))
-    counts = chosen.counts(connection, *names.SCOPE, "reason", "rule")
+    counts = chosen.counts(connection, *names.SCOPE, "reason", "chip_reason")
     known = defaultdict(list)
     for each in standings(connection, model, Scope.of(names.key_of(lot), "", None)):
         known[each.scope.wafer_key].append(each)
     wafers: dict[str, dict[str, Any]] = {}
-    for key, *spelt, reason, rule, chips in bulk.tuples(
-        counts, ("wafer_key", "lot", "wafer", "reason", "rule", "chips")
+    for key, *spelt, reason, own, chips in bulk.tuples(
+        counts, ("wafer_key", "lot", "wafer", "reason", "chip_reason", "chips")
     ):
         if key not in wafers:
             state, no_map = _state(known[key])
             wafers[key] = {"lot": spelt[0], "wafer": spelt[1] if key else None}
             wafers[key] |= {"chips": 0, "accepted": 0, "screened": 0}
             wafers[key] |= {"state": state, "no_map": no_map and _sentence(no_map)}
-        for name, counts_in in ("chips", 1), ("accepted", ACCEPTS[reason]), ("screened", rule):
-            wafers[key][name] += chips if counts_in else 0
+        wafers[key]["chips"] += chips
+        wafers[key]["accepted"] += chips * ACCEPTS.item(reason)
+        wafers[key]["screened"] += chips * (reason != own)
     return sorted(wafers.values(), key=lambda wafer: natural_order(wafer["wafer"]))
 
 

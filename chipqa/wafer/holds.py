@@ -114,7 +114,7 @@ def own_holds(
 ) -> list[Hold]:
     """For its `findings`, and for what its counts show."""
     found = [*findings, *_unjudged(tally), *(_excesses(tally, limits.wafers) if limits else ())]
-    return [_hold(group.lot, group.wafer, group.file, str(group), each) for each in found]
+    return [hold_on(group, each) for each in found]
 
 
 def lot_holds(wafers: Iterable[InLot], limits: HoldLimits | None) -> list[Hold]:
@@ -127,6 +127,10 @@ def lot_holds(wafers: Iterable[InLot], limits: HoldLimits | None) -> list[Hold]:
         if limits and len(tallies) > 1
         for each in _excesses(Tally.total(tallies), limits.lots)
     ]
+
+
+def hold_on(group: Group, found: Finding) -> Hold:
+    return _hold(group.lot, group.wafer, group.file, str(group), found)
 
 
 def _hold(lot: str | None, wafer: str | None, file: str | None, name: str, found: Finding) -> Hold:

@@ -1,6 +1,7 @@
 """`chipqa ingest`: decide testers' files, into the log that CHIPQA_DECISION_LOG names."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -82,7 +83,9 @@ def ingest(
             unread += not _tell(result)
             wafers.update(result.wafers)
         events = screen_wafers(database, name, artifact, list(wafers), folder)
-        unfinished = sum(not _tell(event) for event in events)
+        unfinished = sum(
+            not _tell(event) for event in chain(events, folder.check() if folder else ())
+        )
     if not found:
         raise InputError("there is no file to take in")
     if unread:

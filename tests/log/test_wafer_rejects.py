@@ -142,8 +142,9 @@ def test_chips_that_take_the_ids_of_pruned_ones_are_not_screened_by_that(databas
     screen(database, artifact, "A")
     prune(database, time.time_ns())
     log_wafer(database, artifact, "A")
-    assert states(database, "A") == []
+    assert states(database, "A") == ["unscreened"]
     screen(database, artifact, "A")
+    assert "were pruned" in holds_in(database)[0]["message"]
     assert decisions_in(database, reason="outlier")
 
 

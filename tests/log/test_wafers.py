@@ -3,6 +3,7 @@
 import csv
 import io
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -176,6 +177,41 @@ def test_a_reject_with_no_place_holds_its_wafer_and_parts_hold_only_themselves(c
     assert "Lot A: it has 1 passing die" in out
     chipqa("screen", "in", "--maps", "direct", *MAPPING[2:])
     assert list(maps()) == list(maps("direct")) == ["A_2.sinf"]
+
+
+def test_what_pruning_leaves_of_a_wafer_gets_no_map(chipqa, log_url, folder, monkeypatch):
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", log_url)
+    chips = wafers(failing=0)
+    write_datalog("a.csv", chips)
+    chipqa("ingest", "a.csv", *MAPPING)
+    chipqa("decisions", "prune", "--before", datetime.now(UTC).isoformat())
+    assert (chipqa("ingest", "a.csv", *MAPPING)[0], len(maps())) == (0, 1)
+    write_datalog("b.csv", chips.take(np.arange(50)))
+    assert "were pruned" in chipqa("ingest", "b.csv", *MAPPING)[1]
+    assert maps() == {}
+
+
+def test_a_hold_on_the_beginning_of_a_file_goes_with_it(chipqa, log):
+    chips = failed(wafers(failing=0), np.arange(9), test=0)
+    write_datalog("a.csv", chips.take(np.arange(50)))
+    assert "its yield is" in chipqa("ingest", "a.csv", *MAPPING)[1]
+    write_datalog("a.csv", chips)
+    assert "Hold" not in chipqa("ingest", "a.csv", *MAPPING)[1]
+    assert len(maps()) == 1
+
+
+@pytest.mark.anyio
+async def test_a_stations_fail_withdraws_a_map_though_the_testers_clock_is_ahead(chipqa, folder):
+    chips, start = wafers(failing=0), datetime.now(UTC) + timedelta(hours=8)
+    write_datalog(file := Path("a.csv"), chips)
+    file.write_text(f"Start time,{start:%Y-%m-%d %H:%M:%S}\n{file.read_text()}")
+    chipqa("ingest", "a.csv", *MAPPING)
+    write_datalog("b.csv", wafers(("B",)))
+    async with logging(folder) as client:
+        await client.post("/predict", json=as_requests(chips)[0] | {"passed": False})
+        assert (await client.get("/summary?lot=A")).json()["rejects"]["tester_fail"] == 1
+    assert "A_1.sinf: withdrawn" in chipqa("ingest", "b.csv", *MAPPING)[1]
+    assert list(maps()) == ["B_1.sinf"]
 
 
 def test_which_holds_lapse(chipqa, log):

@@ -30,7 +30,7 @@ from chipqa.log.database import Database, size_of
 from chipqa.log.record import IDENTITY, MAX_NAME, Decider, Record, pack_columns
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import datalogs
-from chipqa.log.wafers import Scope
+from chipqa.log.wafers import Scope, holds
 from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
@@ -260,3 +260,6 @@ def _restate_geometry(
 def _withdraw(connection: sql.Connection, file_ids: Sequence[int]) -> None:
     for datalog in connection.execute(datalogs.select().where(datalogs.c.file.in_(file_ids))).all():
         decisions.withdraw(connection, datalog)
+        file = connection.execute(schema.files.select().filter_by(id=datalog.file)).one()
+        for scope in scopes_in([file.wafers]):
+            holds.end_since(connection, file.model, scope, file.time)

@@ -138,6 +138,7 @@ wafers = Table(
     *(_required(name, Text) for name in ("model", "version")),
     *_scope(),
     _required("newest", BigInteger),  # its last decision then: any later one puts this out of date
+    _required("pruned", Boolean),  # some of its decisions are gone
     _required("unscreened", Integer),
     _required("tallies", Text),  # what it adds to its lot's counts
     Column("file", Text),
@@ -146,7 +147,7 @@ wafers = Table(
     Column("no_map", Text),  # why it has none
 )
 _index(wafers, "lot", "lot_key", "datalog", "wafer_key")
-_index(wafers, "name", "name", where="file IS NOT NULL")
+_index(wafers, "name", "name")
 
 holds = Table(
     "chipqa_holds",

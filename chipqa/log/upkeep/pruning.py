@@ -11,7 +11,7 @@ import sqlalchemy as sql
 from chipqa.log import decisions, matching
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.sql import schema
+from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import blocks, files, holds, wafers
 from chipqa.log.sql.sqlite import Sqlite
 
@@ -25,8 +25,6 @@ Step = Callable[[sql.Connection, int], int]  # does up to so much, and returns h
 
 def prune(database: Database, before: int, model: str | None = None) -> int:
     """Delete the decisions made before a time, and free their space. Returns how many."""
-    # First, as ids may be given again, and a screening would then pass for that of new chips.
-    _repeat(database, partial(_delete_screenings, before, model), _BLOCKS)
     deleted = _repeat(database, partial(_delete_oldest, before, model), _BLOCKS)
     _repeat(database, partial(_delete_ended_holds, before, model), 1)
     if model is None:
@@ -49,20 +47,23 @@ def _delete_oldest(before: int, model: str | None, connection: sql.Connection, m
         ids.append(block)
         if (count := count + size) >= _CHIPS:
             break
+    _drop_maps(connection, ids)
     theirs = matching.detach(connection, decisions.remove(connection, ids))
     matching.delete(connection, theirs)
     return count
 
 
-def _delete_screenings(
-    before: int, model: str | None, connection: sql.Connection, most: int
-) -> int:
-    """With their maps: those of the wafers whose last decision is that old."""
+def _drop_maps(connection: sql.Connection, block_ids: list[int]) -> None:
+    """What is left of a wafer must never pass for the whole of it."""
     row = schema.decisions.c
-    tested = sql.select(row.time).where(row.id == wafers.c.newest).scalar_subquery()
-    old = sql.func.coalesce(tested, wafers.c.time) < before, _of(wafers, model)
-    ids = connection.scalars(sql.select(wafers.c.id).where(*old).limit(most)).all()
-    return connection.execute(wafers.delete().where(wafers.c.id.in_(ids))).rowcount
+    in_blocks = row.id.between(blocks.c.id, blocks.c.id + blocks.c["count"] - 1)
+    datalog = sql.case((row.lot_key == "", sql.func.coalesce(row.datalog, 0)), else_=0)
+    theirs = sql.select(row.model, row.lot_key, row.wafer_key, datalog).join(blocks, in_blocks)
+    theirs = theirs.where(bulk.among(connection.dialect, blocks.c.id, block_ids))
+    scope = sql.tuple_(*wafers.c["model", "lot_key", "wafer_key", "datalog"])
+    connection.execute(
+        wafers.update().where(scope.in_(theirs)).values(pruned=True, newest=0, map=None)
+    )
 
 
 def _delete_ended_holds(before: int, model: str | None, connection: sql.Connection, _: int) -> int:

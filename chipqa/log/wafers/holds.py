@@ -14,13 +14,14 @@ from chipqa.log.sql.schema import holds
 from chipqa.log.stored import to_datetime
 from chipqa.log.wafers import results
 from chipqa.log.wafers.scopes import Scope
-from chipqa.wafer.holds import Hold, lot_holds
+from chipqa.wafer.holds import Finding, Hold, hold_on, lot_holds
 from chipqa.wafer.screening import Screening
 
 LISTED = "id", "time", "model", "lot", "wafer", "file", "cause", "subject", "message"
 IS_OPEN = holds.c.ended.is_(None)
 
 _IS_RELEASED = holds.c.reason.is_not(None)
+_PRUNED: Finding = "unjudged", "its older results were pruned, so its map may lack failures", None
 
 
 class NoHoldError(InputError):
@@ -34,6 +35,8 @@ def update(
     identity = screening.chips.identity
     spelt = {name: min(identity[name].values, default=None) for name in ("lot", "wafer")}
     own = [hold for group in screening.groups for hold in screening.holds_of(group)]
+    if results.is_pruned(connection, made["model"], scope):
+        own += [hold_on(group, _PRUNED) for group in screening.groups if group.is_wafer]
     _replace(connection, made | spelt, scope, own, by_lot=False)
     of_lot = lot_holds(results.in_lot(connection, made["model"], scope), screening.step.holds)
     _replace(connection, made | spelt, scope._replace(wafer_key=""), of_lot, by_lot=True)
@@ -66,6 +69,12 @@ def _replace(
         row = vars(hold) | shared | scope._asdict() | {"id": number}
         row |= {name: None for name in ("lot", "wafer") if getattr(hold, name) is None}
         bulk.insert(connection, holds, {name: [value] for name, value in row.items()})
+
+
+def end_since(connection: sql.Connection, model: str, scope: Scope, since: int) -> None:
+    """Those that were raised on a file which is now withdrawn. A screening raises any anew."""
+    theirs = IS_OPEN, holds.c.time >= since, *scope.is_in(holds, model)
+    connection.execute(holds.update().where(*theirs).values(ended=time.time_ns()))
 
 
 def listing(connection: sql.Connection, *conditions: Any) -> list[dict[str, Any]]:

@@ -49,25 +49,29 @@ def keep(
     rows: list[dict[str, Any]],
 ) -> None:
     """In place of the earlier ones, and under new ids."""
-    first = bulk.next_id(connection, wafers)
+    first, pruned = bulk.next_id(connection, wafers), is_pruned(connection, made["model"], scope)
     connection.execute(wafers.delete().where(*scope.is_in(wafers, made["model"])))
     for number, row in enumerate(rows, first):
         if row["file"] and row["name"] and _is_taken(connection, made["model"], row["name"]):
             cause = "another wafer's map has its name; give their files other names"
             row = row | {"name": f"{row['name']}_{number}", "map": None, "no_map": cause}
-        values = row | made | scope._asdict() | {"id": number, "newest": newest}
+        values = row | made | scope._asdict() | {"id": number, "newest": newest, "pruned": pruned}
         connection.execute(wafers.insert(), {k: bulk.storable(v) for k, v in values.items()})
 
 
 def _is_taken(connection: sql.Connection, model: str, name: str) -> bool:
     """Maps are named after their files where lots or wafers are not, and files may be alike."""
     same = wafers.c.name == name, wafers.c.model == model, wafers.c.file.is_not(None)
-    connection.execute(wafers.delete().where(*same, wafers.c.newest == 0))  # of a withdrawn file
+    connection.execute(wafers.delete().where(*same, wafers.c.newest == 0))  # withdrawn, or pruned
     return connection.scalar(sql.select(wafers.c.id).where(*same).limit(1)) is not None
 
 
 def ids(connection: sql.Connection, model: str, scope: Scope) -> set[int]:
     return set(connection.scalars(sql.select(wafers.c.id).where(*scope.is_in(wafers, model))))
+
+
+def is_pruned(connection: sql.Connection, model: str, scope: Scope) -> bool:
+    return any(connection.scalars(sql.select(wafers.c.pruned).where(*scope.is_in(wafers, model))))
 
 
 def is_current(

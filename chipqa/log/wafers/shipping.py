@@ -1,11 +1,13 @@
 """Which wafers may ship, and a folder of their maps that is kept in step with the log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sql
 
+from chipqa.core.text import printable
 from chipqa.log.database import Database
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import decisions, holds, lots, wafers
@@ -44,9 +46,11 @@ def standings(connection: sql.Connection, model: str, lot: Scope) -> Iterator[St
     rows = bulk.fetch(connection, select.where(*lot.lot_is_in(wafers, model)))
     for number, wafer, file, name, newest, no_map in bulk.tuples(rows, rows):
         scope, state = lot._replace(wafer_key=wafer), "released"
+        if (last := scope.newest(connection, model)) is None:  # all of it is pruned
+            continue
         if cause := causes.get((wafer, file)) or causes.get(None):
             state, no_map = "held", f"the wafer is held. {cause.removesuffix('.')}"
-        elif scope.newest(connection, model) != newest:
+        elif last != newest:
             state, no_map = "unscreened", NOT_SCREENED
         yield Standing(number, scope, name, state, no_map)  # type: ignore[arg-type]
 
@@ -58,7 +62,7 @@ class MapChange(NamedTuple):
 
 
 class MapFolder:
-    """It writes each map once, so that one which has been collected does not come back."""
+    """It writes each map once, so one that has been collected does not come back in this run."""
 
     def __init__(self, database: Database, model: str, folder: Path, map_format: MapFormat) -> None:
         self._database, self._model = database, model
@@ -66,7 +70,20 @@ class MapFolder:
         self._told: dict[str, tuple[int, State]] = {}
         self._seen: tuple[int, int, set[tuple[int, str, int]]] | None = None
 
-    def update(self, scopes: Iterable[Scope]) -> Iterator[MapChange]:
+    def check(self) -> Iterator[MapChange]:
+        """Mend the folder's maps that were overtaken while nothing followed the log."""
+        with self._database.reading() as connection:
+            names = {printable(path.stem) for path in self._folder.glob("*")}
+            theirs = bulk.among(connection.dialect, wafers.c.name, names)
+            select = sql.select(*wafers.c[Scope._fields]).where(
+                bulk.hidden(wafers.c.model) == self._model
+            )
+            rows = bulk.fetch(connection, select.where(theirs))
+        yield from self.update(starmap(Scope, bulk.tuples(rows, rows)), names)
+
+    def update(
+        self, scopes: Iterable[Scope], only: Container[str] | None = None
+    ) -> Iterator[MapChange]:
         """For every wafer of their lots, as a hold on a lot concerns them all."""
         for lot in sorted({scope._replace(wafer_key="") for scope in scopes}):
             with self._database.reading() as connection:
@@ -74,6 +91,7 @@ class MapFolder:
                     (each, None if each.no_map else results.map_of(connection, each.id))
                     for each in standings(connection, self._model, lot)
                     if each.name and self._told.get(each.name) != (each.id, each.state)
+                    if only is None or each.name in only
                 ]
             for each, drawn in changes:
                 name, fault = str(each.name), each.no_map if each.state == "released" else None
@@ -100,5 +118,7 @@ class MapFolder:
             changed = {(lot, datalog) for _, lot, datalog in were_held ^ now[2]}
             for rows in (bulk.fetch(connection, each) for each in (tested, screened)):
                 changed.update(bulk.tuples(rows, rows))
+        if self._seen is None:
+            yield from self.check()
         yield from self.update(Scope(lot, "", datalog) for lot, datalog in changed)
         self._seen = now
