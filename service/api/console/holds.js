@@ -24,7 +24,7 @@ panel({
     const { open = [], released = [] } = holds ?? {};
     openHolds = open;
     const places = [...Map.groupBy(open, ({ lot, wafer, file }) => JSON.stringify([lot, wafer, file]))];
-    if (view.lot) places.sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+    if (view.lot) places.sort(([, [a]], [, [b]]) => inLotOrder(a, b));
     const where = view.lot ? "this lot" : "any lot";
     say("holds-note", note ?? (open.length ? `${count(open.length)} open` : `none open in ${where}`));
     fill(byId("holds"), places.map(openPlace));
@@ -36,6 +36,10 @@ panel({
     fill(byId("released-holds"), released.slice(0, MOST_RELEASED).map(releasedHold));
   },
 });
+
+// The lot's own come first, as they hold every wafer.
+const inLotOrder = (a, b) =>
+  (a.wafer ?? a.file ?? "").localeCompare(b.wafer ?? b.file ?? "", "en", { numeric: true });
 
 const sentence = (hold) => html("p", {}, pill("held", words(hold.cause)), " ", hold.message);
 
@@ -60,17 +64,23 @@ const releasedHold = ({ id, message, released, reason }) =>
     html("div", {}, html("p", {}, message), hint(`Released ${dateAndTime(released)}: ${reason}`)),
   );
 
-// A wafer of the chosen lot is held by its own holds, and by the lot's.
-export const releaseWafer = (wafer) =>
-  askToRelease(openHolds.filter((hold) => hold.wafer === null || isSameName(hold.wafer, wafer)));
+// The lot's own holds hold this wafer too. They start unticked, as others would ship with it.
+export function releaseWafer(wafer) {
+  const own = openHolds.filter((hold) => isSameName(hold.wafer, wafer));
+  const ofLot = openHolds.filter((hold) => hold.wafer === null && hold.file === null && !own.includes(hold));
+  askToRelease(own, ofLot);
+}
 
 // By their ids, so that a hold that arrives meanwhile is not released unseen.
-function askToRelease(holds) {
+function askToRelease(holds, ofLot = []) {
   const { model } = view;
-  const box = ({ id }) => html("input", { type: "checkbox", name: "hold", value: id, checked: "" });
+  const box = (hold) =>
+    html("input", { type: "checkbox", name: "hold", value: hold.id, checked: holds.includes(hold) && "" });
   const choice = (hold) => html("label", {}, box(hold), html("span", { class: "name" }, hold.message));
   form.reset();
-  byId("release-holds").replaceChildren(...holds.map(choice));
+  const warning = "The whole lot is held. Releasing that frees every wafer with no hold of its own.";
+  const further = ofLot.length ? [hint(warning), ...ofLot.map(choice)] : [];
+  byId("release-holds").replaceChildren(...holds.map(choice), ...further);
   say("release-problem", "");
   form.onchange();
   form.onsubmit = (event) => {

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { byId, cell, fill, html, pill, say } from "./dom.js";
 import { causeOf } from "./holds.js";
 import { panel } from "./panel.js";
-import { count, counted, dateAndTime, matches, percent } from "./text.js";
+import { count, counted, dateAndTime, isSameName, matches, percent } from "./text.js";
 import { goTo, linkTo, onViewChange, page, setView, view } from "./view.js";
 
 const MOST_CAUSES = 3;
@@ -39,10 +39,10 @@ function showLots() {
   fill(byId("lots"), lots.map(row));
   const none = filter.value.trim()
     ? "No recent lot matches. Press Enter to open an older one by its whole name."
-    : "No lots yet. They appear here as datalogs are ingested, or as stations send chips that name one.";
+    : "No datalog or station has named a lot yet. Chips with no lot are under Line and Decisions.";
   say("lots-note", shown.note ?? (lots.length ? "" : none));
 
-  const own = shown.yields.find(({ lot }) => lot === view.lot);
+  const own = shown.yields.find(({ lot }) => isSameName(lot, view.lot));
   say("lot-name", `Lot ${view.lot}`);
   say("lot-facts", own && describe(own));
 }
@@ -61,7 +61,7 @@ function row({ lot, end, chips, yield: share, screened, holds }) {
   const held = [pill("held", counted(holds, "hold")), html("span", { class: "wide name" }, ` ${named}`)];
   return html(
     "tr",
-    { "data-key": lot, "aria-current": String(lot === view.lot), onclick: () => goTo({ lot }) },
+    { "data-key": lot, "aria-current": String(isSameName(lot, view.lot)), onclick: () => goTo({ lot }) },
     cell(linkTo({ lot }, {}, lot), "name"),
     cell(dateAndTime(end).slice(0, -3), "wide roomy"),
     cell(count(chips), "number wide"),

@@ -79,6 +79,43 @@ def test_a_hold_is_released_with_a_reason_and_its_map_downloaded(page, fab):
     assert started.value.path().read_bytes() == shipped
 
 
+def test_releasing_a_wafer_leaves_its_lot_held_unless_that_is_ticked(
+    page, fab, chipqa, monkeypatch
+):
+    lot = simulated_lot(8, wafers=6)
+    lot.identity.update(lot=["0042"] * len(lot.scores))
+    psrr = fab.http.get("/model").json()["known_tests"].index("psrr")
+    failing = np.r_[0 : len(lot.scores) : 100, 577:637]  # few on each wafer, and many on wafer 2
+    lot.scores[failing, psrr], lot.passed[failing] = 0, False
+    (fab.folder / "thin.csv").write_text(datalog(lot))
+    axes = '[wafer]\nx_grows = "right"\ny_grows = "up"\nflat = "down"'
+    (fab.folder / "thin.toml").write_text(axes)
+    ingest(chipqa, monkeypatch, fab, "thin.csv", "--layout", "thin.toml")
+
+    page.goto(f"{fab.url}/?lot=42&wafer=2")
+    expect(page.locator("#lot-facts")).to_contain_text("3,462 chips")
+    expect(page.locator("#holds li")).to_contain_text(["Lot 42: ", "Lot 42, wafer 2: "])
+    page.locator("#release-wafer").click()
+    expect(page.locator("#release")).to_contain_text("frees every wafer")
+    page.keyboard.type("probe card changed\n")
+    expect(page.locator("#holds li")).to_have_count(1)
+    assert {hold["wafer"] for hold in fab.http.get("/holds?lot=42").json()["holds"]} == {None}
+    expect(page.locator("#wafers-note")).to_have_text("6 held")
+
+    page.locator("#release-wafer").click()
+    expect(page.locator("#release-confirm")).to_be_disabled()
+    for box in page.locator("#release-holds input").all():
+        box.check()
+    page.locator("#reason").fill("the lot is sound")
+    page.locator("#release-confirm").click()
+    expect(page.locator("#wafers-note")).to_have_text("6 released")
+    with page.expect_download() as started:
+        page.get_by_role("button", name="Download G85").click()
+    shipped = fab.http.get("/wafer-map?lot=42&wafer=2&format=g85").content
+    assert started.value.suggested_filename == "42_2.xml"
+    assert started.value.path().read_bytes() == shipped
+
+
 def test_an_outlier_is_reached_by_keyboard_and_says_why(page, fab):
     lists = fab.http.get("/wafer-map?lot=L9&wafer=4&test=leak_in").json()["dies"]
     dies = [dict(zip(lists, die, strict=True)) for die in zip(*lists.values(), strict=True)]
