@@ -77,6 +77,7 @@ class Chosen:
         """
         chosen = cls.decisions(connection, query)
         newest = chosen.select("id").order_by(chosen.order.desc())
+        newest = newest.where(_ROW.why.is_(None)) if last else newest  # only the chip step's count
         if too_old := connection.scalar(newest.offset(last or MAX_DECISIONS).limit(1)):
             if last is None:
                 raise InputError(

@@ -45,6 +45,7 @@ def wafers_of_lot(connection: sql.Connection, model: str, lot: str) -> list[dict
             state, no_map = _state(known[key])
             wafers[key] = {"lot": spelt[0], "wafer": spelt[1] if key else None}
             wafers[key] |= {"chips": 0, "accepted": 0, "screened": 0}
+            wafers[key]["unscreened"] = sum(each.unscreened for each in known[key])
             wafers[key] |= {"state": state, "no_map": no_map and _sentence(no_map)}
         wafers[key]["chips"] += chips
         wafers[key]["accepted"] += chips * ACCEPTS.item(reason)

@@ -154,6 +154,7 @@ def _excesses(tally: Tally, rates: Rates) -> Iterator[Finding]:
     if tally.rejects > (most := rates.most_rejects(dies)):
         found, least = (percent(1 - count / dies) for count in (tally.rejects, most))
         usual = percent(1 - rates.rejects.mean)
+        found += " before the screens" * bool(tally.screened)
         yield "yield", f"its yield is {found}, below the limit of {least} (usually {usual})", None
     for name, count in sorted(tally.bins.items()):
         if rates.bins is not None and (text := _excess(count, dies, rates.bins.get(name))):

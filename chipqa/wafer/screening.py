@@ -13,7 +13,7 @@ from chipqa.core.identity import NONE, Coded
 from chipqa.core.specs import NO_TEST
 from chipqa.core.text import counted, listed
 from chipqa.model.datalogs import decide_chips
-from chipqa.model.decision import Decisions, Model, Reason
+from chipqa.model.decision import ACCEPTS, Decisions, Model, Reason
 from chipqa.wafer.bins import bins_of
 from chipqa.wafer.chip_step import ChipStep, Tally
 from chipqa.wafer.departures import FEWEST_DIES, unexplained
@@ -51,6 +51,12 @@ class Screening:
     def holds(self) -> list[Hold]:
         own = [hold for group in self.groups for hold in self.holds_of(group)]
         return own + lot_holds(self.in_lots(self.groups), self.step.holds)
+
+    def keep_reject(self, chip: int, rule: str) -> None:
+        """For a die that an earlier screening rejected. Call it before reading bins or holds."""
+        if ACCEPTS[self.decisions.reasons[chip]]:
+            self.decisions.reasons[chip] = _REASON_OF_RULE.get(Rule[rule], Reason.outlier)
+            self.rules.codes[chip], self.unscreened[chip] = Rule[rule], False
 
     def holds_of(self, group: Group) -> list[Hold]:
         """Its own, without its lot's."""

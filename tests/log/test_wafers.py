@@ -296,6 +296,24 @@ async def test_a_wafer_that_stations_sent(chipqa, folder, log_url):
 
 
 @pytest.mark.anyio
+async def test_another_version_screens_anew_but_clears_no_die(chipqa, folder):
+    chips = with_outlier()
+    write_datalog("a.csv", chips)
+    chipqa("ingest", "a.csv", *MAPPING)
+    plain, repository = trained().artifact, Repository(folder, "default")
+    repository.save(plain)
+    repository.promote(plain.version)
+    async with logging(folder) as client:
+        pinned = await client.post(f"/screen?version={plain.version}", json={"lot": "A"})
+        answer = (await client.post("/screen", json={"lot": "A"})).json()
+        assert (pinned.status_code, answer["version"]) == (422, plain.version)
+        assert (2, 3) in [(die["x"], die["y"]) for die in answer["rejects"]]
+        assert (await client.get("/wafer-map?lot=A&wafer=1&format=sinf")).text == maps()["A_1.sinf"]
+        # The wafer step's decisions take no place among the last so many.
+        assert (await client.get("/summary?last=10")).json()["chips"] == 10
+
+
+@pytest.mark.anyio
 async def test_holds_over_http(folder):
     async with logging(folder) as client:
         await client.post("/predict/batch", json={"chips": as_requests(wafers())[:5]})

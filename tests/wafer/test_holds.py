@@ -58,7 +58,7 @@ def test_a_lot_is_held_for_what_no_single_wafer_shows():
     chips = wafers(count=12, failing=0)
     screening = screened(failed(chips, slice(None, None, 22), test=0))
     assert {(hold.lot, hold.wafer) for hold in screening.holds} == {("A", None)}
-    assert screening.holds[0].message.startswith("Lot A: its yield is 95.5%, below the limit")
+    assert screening.holds[0].message.startswith("Lot A: its yield is 95.5% before the")
     assert all(map(screening.holds[0].covers, screening.groups))
 
 

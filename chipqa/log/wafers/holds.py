@@ -79,8 +79,11 @@ def end_since(connection: sql.Connection, model: str, scope: Scope, since: int) 
 
 def listing(connection: sql.Connection, *conditions: Any) -> list[dict[str, Any]]:
     """Newest first."""
-    select = sql.select(*holds.c[LISTED], holds.c.ended.label("released"), holds.c.reason)
+    select = sql.select(
+        *holds.c[LISTED], holds.c.ended.label("released"), *holds.c["reason", "by_lot"]
+    )
     rows = bulk.fetch(connection, select.where(*conditions).order_by(holds.c.id.desc()))
+    rows["by_lot"] = list(map(bool, rows["by_lot"]))
     for name in ("time", "released"):
         rows[name] = [moment and to_datetime(moment) for moment in rows[name]]
     return [dict(zip(rows, values, strict=True)) for values in bulk.tuples(rows, rows)]

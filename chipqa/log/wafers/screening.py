@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -33,6 +33,12 @@ _LOADED = *OF_CHIPS, *lots.COUNTED, "chip", "failed_test"
 _TRIES = 3
 _EXPLAINED = "message", "cut", "test", "score", "wafer_median", "neighbours_median"
 _LIFTED = "The wafer was screened again, and it is no longer rejected."
+
+
+class _Reject(NamedTuple):
+    version: str
+    rule: str
+    why: str
 
 
 class StillTestingError(InputError):
@@ -78,20 +84,32 @@ def screen_wafer(
                 raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
             chips, decided = _loaded(connection, rows, artifact)
             chips = _with_earlier(connection, every, rows, chips)
-            earlier = results.ids(connection, model, scope)
+            earlier, rejects = results.ids(connection, model, scope), _rejects(connection, rows)
         screening = screen(artifact.model, artifact.wafer_step, chips, decided)
-        reasons, kept = whys(screening), results.rows_of(screening)
+        # Only the version that rejected a die can clear it: the chip step is not run again.
+        for chip, reject in rejects.items():
+            if reject.version != artifact.version:
+                screening.keep_reject(chip, reject.rule)
+        reasons, stored = whys(screening), results.rows_of(screening)
         with database.writing(after_others=True) as connection:
             as_read = scope.newest(connection, model), results.ids(connection, model, scope)
             if as_read == (newest, earlier):
                 made = {"time": time.time_ns(), "model": model, "version": artifact.version}
-                _overrule(connection, made, rows, screening, reasons)
-                results.keep(connection, made, scope, newest, kept)
+                _overrule(connection, made, rows, rejects, screening, reasons)
+                results.keep(connection, made, scope, newest, stored)
                 holds.update(connection, made, scope, screening)
                 return screening
     raise StillTestingError(
         printable(f"chips of {screening.groups[0]} are still arriving; screen it once it is whole")
     )
+
+
+def _rejects(connection: sql.Connection, rows: Rows) -> dict[int, _Reject]:
+    """Those of earlier screenings that stand, by the chip's position."""
+    positions = {reject: chip for chip, reject in enumerate(rows["overruled"]) if reject}
+    those = bulk.among(connection.dialect, _ROW.id, positions)
+    found = bulk.fetch(connection, sql.select(*_ROW["id", *_Reject._fields]).where(those))
+    return {positions[number]: _Reject(*rest) for number, *rest in bulk.tuples(found, found)}
 
 
 def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple[Chips, Decisions]:
@@ -126,19 +144,18 @@ def _overrule(
     connection: sql.Connection,
     made: dict[str, Any],
     rows: Rows,
+    rejects: dict[int, _Reject],
     screening: Screening,
     reasons: dict[int, Why],
 ) -> None:
     """Log each reject that is not logged so already, and each that no longer holds."""
-    those = bulk.among(connection.dialect, _ROW.id, filter(None, rows["overruled"]))
-    same = sql.select(*_ROW["id", "why"]).where(those, _ROW.version == made["version"])
-    logged = dict(bulk.tuples(bulk.fetch(connection, same), ("id", "why")))
     texts, overruled, accepted = dict[int, str](), dict[int, Any](), screening.decisions.accepted
     for chip, reject in enumerate(rows["overruled"]):
         if why := reasons.get(chip):
-            if (text := _as_json(why._asdict())) != logged.get(reject):
+            text = _as_json(why._asdict())
+            if rejects.get(chip) != (made["version"], why.rule, text):
                 texts[chip] = text
-        elif reject:
+        elif reject and screening.rules[chip] is None:
             overruled[chip] = None
             if accepted[chip]:
                 texts[chip] = _as_json({"message": _LIFTED})

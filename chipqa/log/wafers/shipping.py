@@ -28,6 +28,7 @@ class Standing(NamedTuple):
     id: int
     scope: Scope
     name: str | None  # of its map's file; None for packaged parts
+    unscreened: int  # accepted, though the screens could not judge them
     state: State
     no_map: str | None  # why none may be handed out
 
@@ -42,9 +43,11 @@ def standings(connection: sql.Connection, model: str, lot: Scope) -> Iterator[St
         None if by_lot else (wafer, file): message
         for wafer, file, by_lot, message in bulk.tuples(held, columns)
     }
-    select = sql.select(*wafers.c["id", "wafer_key", "file", "name", "newest", "no_map"])
+    select = sql.select(
+        *wafers.c["id", "wafer_key", "file", "name", "unscreened", "newest", "no_map"]
+    )
     rows = bulk.fetch(connection, select.where(*lot.lot_is_in(wafers, model)))
-    for number, wafer, file, name, newest, no_map in bulk.tuples(rows, rows):
+    for number, wafer, file, name, unscreened, newest, no_map in bulk.tuples(rows, rows):
         scope, state = lot._replace(wafer_key=wafer), "released"
         if (last := scope.newest(connection, model)) is None:  # all of it is pruned
             continue
@@ -52,7 +55,7 @@ def standings(connection: sql.Connection, model: str, lot: Scope) -> Iterator[St
             state, no_map = "held", f"the wafer is held. {cause.removesuffix('.')}"
         elif last != newest:
             state, no_map = "unscreened", NOT_SCREENED
-        yield Standing(number, scope, name, state, no_map)  # type: ignore[arg-type]
+        yield Standing(number, scope, name, unscreened, state, no_map)  # type: ignore[arg-type]
 
 
 class MapChange(NamedTuple):

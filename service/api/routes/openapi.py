@@ -88,6 +88,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
     name, version = _in_path("name"), _in_path("version")
     outcomes = {"outcomes": [{**EXAMPLE_CHIP, "good": True, "stage": "burn-in"}]}
     choice, lot = _in_query(ModelChoice), {"lot": EXAMPLE_CHIP["lot"], "wafer": "1"}
+    model = [parameter for parameter in choice if parameter["name"] == "model"]
     spec["paths"] = {
         "/predict": post(
             "Decide one chip", _in_query(PredictQuery), requests.chip, chip, Prediction, Error
@@ -103,11 +104,11 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             Prediction,
             Error,
         ),
-        "/screen": post("Screen a logged wafer or lot", choice, SCREEN, lot, Screened, Error),
+        "/screen": post("Screen a logged wafer or lot", model, SCREEN, lot, Screened, Error),
         **spec["paths"],
         "/holds/release": post(
             "Release holds",
-            [parameter for parameter in choice if parameter["name"] == "model"],
+            model,
             RELEASE,
             {**lot, "reason": "Reviewed with the product engineer"},
             Released,

@@ -20,7 +20,7 @@ from service.api.deciding.documents import parse, refuse_repeats
 from service.api.errors import JSON, ApiError, Reply, invalid
 from service.api.routes.decisions import Text, log_url, opened, reading
 from service.api.routes.wafers import LotsQuery
-from service.api.schemas import STRICT, Identifier, ModelChoice, parse_query
+from service.api.schemas import STRICT, Identifier, parse_query
 from service.api.state import State, StateOf
 
 router = APIRouter(tags=["Wafers"])
@@ -54,7 +54,8 @@ class Hold(TypedDict):
     time: datetime
     model: str
     lot: str | None
-    wafer: Annotated[str | None, Field(description="Null where the whole lot is held.")]
+    wafer: str | None
+    by_lot: Annotated[bool, Field(description="It is the lot's own, and holds all its wafers.")]
     file: Annotated[str | None, Field(description="Where the lot and wafer do not say which.")]
     cause: Cause
     subject: Annotated[str | None, Field(description="The bin or the test.")]
@@ -103,12 +104,13 @@ SCREEN, RELEASE = TypeAdapter(ScreenRequest), TypeAdapter(ReleaseRequest)
 
 
 async def screen(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
-    query, request = parse_query(ModelChoice, scope["query_string"]), parse(SCREEN, body)
+    """Always by the live version, as it decides what ships."""
+    query, request = parse_query(LotsQuery, scope["query_string"]), parse(SCREEN, body)
     refuse_repeats(body, keys_read=len(request))
     lot, wafer = _text(request.get("lot")), _text(request.get("wafer"))
     if lot is None and wafer is None:
         raise invalid("name the lot, and the wafer if there is one", "body", "lot")
-    url, served = _writable_log(state), await state.registry.choose(query.model, query.version)
+    url, served = _writable_log(state), await state.registry.choose(query.model, None)
     arguments = url, served.decider.model, served.artifact, lot, wafer
     return await state.outcome_process.run(screen_logged, *arguments), JSON
 

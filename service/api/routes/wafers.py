@@ -68,6 +68,7 @@ class Wafer(TypedDict):
     chips: int
     accepted: int
     screened: Annotated[int, Field(description="Rejected by the wafer step.")]
+    unscreened: Annotated[int, Field(description="Accepted, though no screen could judge them.")]
     state: Literal["unscreened", "held", "released"]
     no_map: Annotated[str | None, Field(description="Why its map cannot be downloaded.")]
 
