@@ -23,7 +23,8 @@ panel({
   show(holds, _, note) {
     const { open = [], released = [] } = holds ?? {};
     openHolds = open;
-    const places = [...Map.groupBy(open, ({ lot, wafer, file }) => JSON.stringify([lot, wafer, file]))];
+    const placeOf = (hold) => JSON.stringify([hold.lot, hold.wafer, hold.file, hold.by_lot]);
+    const places = [...Map.groupBy(open, placeOf)];
     if (view.lot) places.sort(([, [a]], [, [b]]) => inLotOrder(a, b));
     const where = view.lot ? "this lot" : "any lot";
     say("holds-note", note ?? (open.length ? `${count(open.length)} open` : `none open in ${where}`));
@@ -39,7 +40,7 @@ panel({
 
 // The lot's own come first, as they hold every wafer.
 const inLotOrder = (a, b) =>
-  (a.wafer ?? a.file ?? "").localeCompare(b.wafer ?? b.file ?? "", "en", { numeric: true });
+  b.by_lot - a.by_lot || (a.wafer ?? "").localeCompare(b.wafer ?? "", "en", { numeric: true });
 
 const sentence = (hold) => html("p", {}, pill("held", words(hold.cause)), " ", hold.message);
 
@@ -66,8 +67,8 @@ const releasedHold = ({ id, message, released, reason }) =>
 
 // The lot's own holds hold this wafer too. They start unticked, as others would ship with it.
 export function releaseWafer(wafer) {
-  const own = openHolds.filter((hold) => isSameName(hold.wafer, wafer));
-  const ofLot = openHolds.filter((hold) => hold.wafer === null && hold.file === null && !own.includes(hold));
+  const own = openHolds.filter((hold) => !hold.by_lot && isSameName(hold.wafer, wafer));
+  const ofLot = openHolds.filter((hold) => hold.by_lot);
   askToRelease(own, ofLot);
 }
 

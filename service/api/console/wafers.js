@@ -112,7 +112,9 @@ function showWafers() {
 function describe(wafers) {
   if (!wafers.length) return "this model has decided no chips in this lot";
   const states = Map.groupBy(wafers, ({ state }) => state);
-  return [...states].map(([state, some]) => `${count(some.length)} ${state}`).join(", ");
+  const note = [...states].map(([state, some]) => `${count(some.length)} ${state}`).join(", ");
+  const unjudged = wafers.reduce((sum, { unscreened }) => sum + unscreened, 0);
+  return unjudged ? `${note}; the screens could not judge ${counted(unjudged, "accepted chip")}` : note;
 }
 
 function tile(entry) {

@@ -87,11 +87,13 @@ def test_releasing_a_wafer_leaves_its_lot_held_unless_that_is_ticked(
     psrr = fab.http.get("/model").json()["known_tests"].index("psrr")
     failing = np.r_[0 : len(lot.scores) : 100, 577:637]  # few on each wafer, and many on wafer 2
     lot.scores[failing, psrr], lot.passed[failing] = 0, False
+    lot.scores[np.flatnonzero(lot.passed)[:3]] = np.nan  # passed, and not datalogged
     (fab.folder / "thin.csv").write_text(datalog(lot))
     axes = '[wafer]\nx_grows = "right"\ny_grows = "up"\nflat = "down"'
     (fab.folder / "thin.toml").write_text(axes)
     ingest(chipqa, monkeypatch, fab, "thin.csv", "--layout", "thin.toml")
 
+    unjudged = "the screens could not judge 3 accepted chips"
     page.goto(f"{fab.url}/?lot=42&wafer=2")
     expect(page.locator("#lot-facts")).to_contain_text("3,462 chips")
     expect(page.locator("#holds li")).to_contain_text(["Lot 42: ", "Lot 42, wafer 2: "])
@@ -100,7 +102,7 @@ def test_releasing_a_wafer_leaves_its_lot_held_unless_that_is_ticked(
     page.keyboard.type("probe card changed\n")
     expect(page.locator("#holds li")).to_have_count(1)
     assert {hold["wafer"] for hold in fab.http.get("/holds?lot=42").json()["holds"]} == {None}
-    expect(page.locator("#wafers-note")).to_have_text("6 held")
+    expect(page.locator("#wafers-note")).to_have_text(f"6 held; {unjudged}")
 
     page.locator("#release-wafer").click()
     expect(page.locator("#release-confirm")).to_be_disabled()
@@ -108,7 +110,7 @@ def test_releasing_a_wafer_leaves_its_lot_held_unless_that_is_ticked(
         box.check()
     page.locator("#reason").fill("the lot is sound")
     page.locator("#release-confirm").click()
-    expect(page.locator("#wafers-note")).to_have_text("6 released")
+    expect(page.locator("#wafers-note")).to_have_text(f"6 released; {unjudged}")
     with page.expect_download() as started:
         page.get_by_role("button", name="Download G85").click()
     shipped = fab.http.get("/wafer-map?lot=42&wafer=2&format=g85").content
