@@ -166,7 +166,9 @@ def _overrule(
         columns = {name: [rows[name][chip] for chip in texts] for name in copied}
         columns |= {"bin": screening.bins.take(own).tolist(), "why": list(texts.values())}
         columns["rule"] = screening.rules.take(own).tolist()
-        columns["distance"] = [reasons[c].distance if c in reasons else None for c in texts]
+        # Rounded, as SQLite's JSON would give it back with fewer digits than PostgreSQL's.
+        distances = {chip: float(f"{why.distance:.10g}") for chip, why in reasons.items()}
+        columns["distance"] = list(map(distances.get, texts))
         model, chips = screening.model, screening.chips
         decider = Decider(made["model"], made["version"], model.threshold, model.tests)
         scores = chips.scores[own, : len(model.tests)]
