@@ -60,6 +60,8 @@ def ingest(
 
     A file that is sent again changes nothing.
     """
+    from threadpoolctl import threadpool_limits
+
     from chipqa.log.ingest import files_under, ingest_all, screen_wafers, watch
     from chipqa.log.wafers import Scope
     from chipqa.log.wafers.shipping import MapFolder
@@ -74,7 +76,8 @@ def ingest(
     if maps and any(maps.resolve().is_relative_to(path.resolve()) for path in paths):
         raise InputError("the maps would be taken for datalogs; put --maps outside their folder")
     unread, wafers = 0, set[Scope]()
-    with open_log(create=True) as database:
+    # On matrices this small, further threads only spin, and take a core from any server.
+    with threadpool_limits(1), open_log(create=True) as database:
         folder = MapFolder(database, name, maps, map_format) if maps else None
         if watching:
             for event in watch(database, repository, version, paths, options, settle, folder):
