@@ -45,7 +45,7 @@ def newest_files(
     rows = bulk.fetch(connection, select.where(_IS_UNREADABLE) if unreadable else select)
     rows["time"] = list(map(to_datetime, rows["time"]))
     rows["notes"] = [(notes or "").splitlines() for notes in rows["notes"]]
-    return [dict(zip(rows, values, strict=True)) for values in bulk.tuples(rows, rows)]
+    return bulk.dicts(rows)
 
 
 def count_unreadable(connection: sql.Connection) -> dict[str, int]:

@@ -93,7 +93,7 @@ def screened(connection: sql.Connection, model: str, scopes: Sequence[Scope]) ->
         select = chips.where(is_overruled).select(*_OF_REJECTS).order_by(chips.order)
         rows = bulk.fetch(connection, select)
         rows["reason"] = [REASONS[reason] for reason in rows["reason"]]
-        rejects += [dict(zip(rows, values, strict=True)) for values in bulk.tuples(rows, rows)]
+        rejects += bulk.dicts(rows)
         totals["unscreened"] += results.unscreened(connection, model, scope)
     totals["screened"] = len(rejects)
     return {**totals, "rejects": rejects, "holds": holds.on(connection, model, scopes)}

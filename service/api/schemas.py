@@ -110,13 +110,16 @@ CHIP, BATCH, TRIAL = _requests(
 )
 
 
-class ModelChoice(BaseModel):
+class ModelQuery(BaseModel):
     # A misspelt `model` must not fall back on another product's model.
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: Annotated[str, Field(max_length=64)] | None = Field(
         None, description="The model's name; CHIPQA_MODEL by default."
     )
+
+
+class ModelChoice(ModelQuery):
     version: Annotated[str, Field(max_length=64)] | None = Field(
         None, description="One of its versions; the live one by default."
     )

@@ -5,6 +5,7 @@ import io
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -361,6 +362,13 @@ async def test_a_watch_keeps_the_maps_in_step(chipqa, log, folder):
         assert after_a_poll() == []
         await client.post("/screen", json={"lot": "A", "wafer": 1})
     assert after_a_poll() == ["A_1.sinf"]
+
+
+def test_a_wafer_that_cannot_be_screened_gets_no_map_and_stops_no_other(chipqa, log, monkeypatch):
+    write_datalog("a.csv", wafers(count=2))
+    monkeypatch.setattr(screening, "whys", Mock(side_effect=[MemoryError(), {}]))
+    code, _, errors = chipqa("ingest", "a.csv", *MAPPING)
+    assert (code, "MemoryError" in errors, list(maps())) == (2, True, ["A_2.sinf"])
 
 
 def test_a_chip_that_arrives_during_a_screening_is_not_missed(chipqa, log, monkeypatch):

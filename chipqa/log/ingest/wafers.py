@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from chipqa.core.errors import InputError
 from chipqa.core.text import natural_order
 from chipqa.log.database import Database
+from chipqa.log.errors import LogUnavailableError
 from chipqa.log.wafers import Scope, holds, screen_wafer
 from chipqa.log.wafers.shipping import MapChange, MapFolder
 from chipqa.store.artifact import Artifact
@@ -35,8 +36,10 @@ def screen_wafers(
         try:
             if screening := screen_wafer(database, model, artifact, scope, by_any_version=True):
                 yield screening
-        except InputError as error:
-            yield NotScreened(str(error))
+        except LogUnavailableError:
+            raise
+        except Exception as error:  # one wafer must not stop the others
+            yield NotScreened(str(error) if isinstance(error, InputError) else repr(error))
     with database.reading() as connection:
         held = holds.on(connection, model, scopes)
     if held:

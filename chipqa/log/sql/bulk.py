@@ -156,6 +156,10 @@ def tuples(rows: Rows, names: Iterable[str]) -> Iterator[tuple[Any, ...]]:
     return zip(*map(rows.__getitem__, names), strict=True)
 
 
+def dicts(rows: Rows) -> list[dict[str, Any]]:
+    return [dict(zip(rows, values, strict=True)) for values in tuples(rows, rows)]
+
+
 def from_tuples(names: Sequence[str], rows: Collection[Sequence[Any]]) -> Rows:
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
     return dict(zip(names, map(list, columns), strict=True))

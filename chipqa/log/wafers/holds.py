@@ -86,7 +86,7 @@ def listing(connection: sql.Connection, *conditions: Any) -> list[dict[str, Any]
     rows["by_lot"] = list(map(bool, rows["by_lot"]))
     for name in ("time", "released"):
         rows[name] = [moment and to_datetime(moment) for moment in rows[name]]
-    return [dict(zip(rows, values, strict=True)) for values in bulk.tuples(rows, rows)]
+    return bulk.dicts(rows)
 
 
 def find(

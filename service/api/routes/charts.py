@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 import orjson
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import listed
@@ -20,6 +20,7 @@ from chipqa.store.artifact import Artifact, Histogram
 from service.api.alarm_watch import watched_line, watched_outcomes
 from service.api.errors import invalid
 from service.api.routes.decisions import ChipsQuery, evaluations, log_url, model_for, reading
+from service.api.schemas import ModelQuery
 from service.api.state import StateOf
 
 router = APIRouter(tags=["Charts"])
@@ -29,12 +30,6 @@ _SAMPLE_BINS = 30  # for a sample of at most 600 chips
 
 class HistogramQuery(ChipsQuery):
     test: str
-
-
-class AlarmsQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    model: Annotated[str, Field(max_length=64)] | None = None
 
 
 class Shifted(BaseModel):
@@ -109,7 +104,7 @@ def of_chips(
 
 @router.get("/alarms", response_model=Alarms)
 async def alarms(
-    state: StateOf, request: Request, query: Annotated[AlarmsQuery, Query()]
+    state: StateOf, request: Request, query: Annotated[ModelQuery, Query()]
 ) -> Response:
     """The alarms that `/metrics` has, in words, and the outcomes behind the one for escapes."""
     url, served = log_url(state), await state.registry.choose(query.model, None)

@@ -17,6 +17,7 @@ from service.api.schemas import (
     BatchPrediction,
     Error,
     ModelChoice,
+    ModelQuery,
     Prediction,
     PredictQuery,
     requests_for,
@@ -88,7 +89,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
     name, version = _in_path("name"), _in_path("version")
     outcomes = {"outcomes": [{**EXAMPLE_CHIP, "good": True, "stage": "burn-in"}]}
     choice, lot = _in_query(ModelChoice), {"lot": EXAMPLE_CHIP["lot"], "wafer": "1"}
-    model = [parameter for parameter in choice if parameter["name"] == "model"]
+    model = _in_query(ModelQuery)
     spec["paths"] = {
         "/predict": post(
             "Decide one chip", _in_query(PredictQuery), requests.chip, chip, Prediction, Error

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, NotRequired
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field, TypeAdapter, with_config
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, with_config
 from pydantic_core import to_json
 from starlette.types import Scope
 from typing_extensions import TypedDict
@@ -19,8 +19,7 @@ from service.api.access import Headers
 from service.api.deciding.documents import parse, refuse_repeats
 from service.api.errors import JSON, ApiError, Reply, invalid
 from service.api.routes.decisions import Text, log_url, opened, reading
-from service.api.routes.wafers import LotsQuery
-from service.api.schemas import STRICT, Identifier, parse_query
+from service.api.schemas import STRICT, Identifier, ModelQuery, parse_query
 from service.api.state import State, StateOf
 
 router = APIRouter(tags=["Wafers"])
@@ -95,7 +94,10 @@ class Screened(TypedDict):
     holds: Annotated[list[Hold], Field(description="The open ones.")]
 
 
-class HoldsQuery(LotsQuery):
+class HoldsQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: Annotated[str, Field(max_length=64)] | None = Field(None, description="All by default.")
     lot: Text = None
     released: bool = Field(False, description="Those that were released, and not the open ones.")
 
@@ -105,7 +107,7 @@ SCREEN, RELEASE = TypeAdapter(ScreenRequest), TypeAdapter(ReleaseRequest)
 
 async def screen(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     """Always by the live version, as it decides what ships."""
-    query, request = parse_query(LotsQuery, scope["query_string"]), parse(SCREEN, body)
+    query, request = parse_query(ModelQuery, scope["query_string"]), parse(SCREEN, body)
     refuse_repeats(body, keys_read=len(request))
     lot, wafer = _text(request.get("lot")), _text(request.get("wafer"))
     if lot is None and wafer is None:
@@ -150,7 +152,7 @@ def _render_holds(url: str, query: HoldsQuery) -> bytes:
 
 
 async def release(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
-    query, request = parse_query(LotsQuery, scope["query_string"]), parse(RELEASE, body)
+    query, request = parse_query(ModelQuery, scope["query_string"]), parse(RELEASE, body)
     refuse_repeats(body, keys_read=len(request))
     return await asyncio.to_thread(_release, _writable_log(state), query.model, request), JSON
 

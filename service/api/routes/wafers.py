@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
@@ -18,6 +18,7 @@ from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_IDENTIFIER
 from service.api.routes.charts import position_of
 from service.api.routes.decisions import Text, log_url, model_for, reading
+from service.api.schemas import ModelQuery
 from service.api.state import StateOf
 
 router = APIRouter(tags=["Wafers"])
@@ -25,20 +26,14 @@ router = APIRouter(tags=["Wafers"])
 _MEDIA_TYPES = {"sinf": "text/plain", "g85": "application/xml"}
 
 
-class LotsQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    model: Annotated[str, Field(max_length=64)] | None = None
-
-
-class WaferQuery(LotsQuery):
+class WaferQuery(ModelQuery):
     lot: Text = None
     wafer: Text = None
     test: str | None = Field(None, description="Give each die's score on this test.")
     format: MapFormat | None = Field(None, description="The file for the assembly house.")
 
 
-class WafersQuery(LotsQuery):
+class WafersQuery(ModelQuery):
     lot: Annotated[str, Field(max_length=MAX_IDENTIFIER)]
 
 
@@ -99,7 +94,7 @@ class WaferMap(TypedDict):
 
 
 @router.get("/lots", response_model=Lots)
-async def lots(state: StateOf, query: Annotated[LotsQuery, Query()]) -> Response:
+async def lots(state: StateOf, query: Annotated[ModelQuery, Query()]) -> Response:
     """The lots that a model has decided lately, the newest first, with their yields."""
     url, served = log_url(state), await state.registry.choose(query.model, None)
     body = await asyncio.to_thread(render_lots, url, served.decider.model)
