@@ -4,5 +4,5 @@ from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
 from chipqa.library import TrainedModel, load, read, train
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.4.0.dev0"
 __all__ = ["Chips", "InputError", "TrainedModel", "load", "read", "train"]

@@ -31,7 +31,7 @@ spec:
             matchLabels: { app: chipqa }
       containers:
         - name: chipqa
-          image: chipqa:0.2.0 # as pushed to your registry
+          image: chipqa:0.3.0 # as pushed to your registry
           ports:
             - { name: http, containerPort: 8000 }
           env:
