@@ -54,8 +54,9 @@ class Parent:
 
     def wafer_fit(self, chips: Chips) -> WaferFit:
         """Its own screens and holds: the chips that have outcomes are seldom whole wafers."""
-        facts = [("Wafer step", "that of the deciding version, with its screens and holds")]
-        return WaferFit(self.wafer_step, np.zeros(len(chips), np.bool_), facts=facts)
+        text = "the deciding version's screens and holds, which the figures below leave out"
+        rejected = np.zeros(len(chips), np.bool_)
+        return WaferFit(self.wafer_step, rejected, facts=[("Wafer step", text)])
 
     def examples(self, tests: tuple[str, ...]) -> Floats:
         """The scores on these tests of the other stopped chips that no limit or range stops.

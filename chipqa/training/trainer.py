@@ -188,7 +188,7 @@ def _finish(
     in_spec = builder.in_spec if builder.in_spec.any() else ~builder.in_spec
     profiles = evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good))
     decided = (unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec))
-    wafer = fit_wafer_step(given, model, options, progress)
+    wafer = _wafer_fit(builder, given, model, progress)
     if unseen and builder.latent is not None:
         unseen = unseen.with_outliers(wafer.rejected[inputs.is_usable(given)])
     figures = risk_figures(builder, attempt, unseen, own, given)
@@ -238,6 +238,14 @@ def _finish(
         wafer,
         [*objections, *wafer.objections],
     )
+
+
+def _wafer_fit(builder: Builder, given: Chips, model: Model, progress: Progress) -> WaferFit:
+    """A parent of format 1 or 2 has no wafer step to pass on."""
+    parent, options = builder.parent, builder.options
+    if parent and parent.wafer_step.holds and not options.screens_wafers:
+        return parent.wafer_fit(given)
+    return fit_wafer_step(given, model, options, progress)
 
 
 def _tester_rules(builder: Builder, model: Model, given: Chips) -> TesterRules:

@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import chipqa as library
 from chipqa.log.database import Database
 from chipqa.log.query import DecisionQuery
 from chipqa.log.record import Decider, pack_columns
@@ -15,6 +16,7 @@ from chipqa.training.options import Options
 from tests.artifacts import limited_model, publish
 from tests.log.logs import send_outcomes
 from tests.training.chips import why
+from tests.wafer.wafers import at, trained, wafers, write_datalog
 
 MODEL = limited_model()  # accepts the disc of radius 0.707 in test1 and test2
 QUICK = "--degree", 3, "--lambda", 0.01, "--json"
@@ -137,3 +139,24 @@ def test_it_keeps_the_parents_retest_band_and_escape_guarantee(line, chipqa, tmp
         1
     ].training.options
     assert (options["max_escape_rate"], options["retest_band"]) == (None, 0)
+
+
+def test_it_keeps_the_parents_screens_and_holds(chipqa, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", "sqlite:///log.db")
+    parent, chips = trained(screen=0.005), wafers(count=2)
+    parent.save("model_artifacts")
+    write_datalog("lot.csv", chips)
+    (tmp_path / "returns.csv").write_text("lot,wafer,x,y\nA,1,0,0\n")
+    chipqa("ingest", "lot.csv")
+    chipqa("outcomes", "add", "returns.csv", "--returns")
+
+    def retrained(*options):
+        out = chipqa("train", "--from-log", "--unlisted", "good", "--json", *options)[1]
+        return library.load("model_artifacts", version=json.loads(out)["version"])
+
+    child = retrained()
+    assert child.artifact.wafer == parent.artifact.wafer
+    chips.scores[at(chips, 2, 3), 2] *= 100
+    assert child.screen(chips)["rule"][at(chips, 2, 3)].as_py() == "dpat"
+    assert retrained("--dpat", 6).artifact.wafer.screens is None
