@@ -1,5 +1,6 @@
 """What `import chipqa` offers. Each function imports its own work, so serving loads none of it."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import cached_property
 from html import escape
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 class DecideKeywords(TypedDict, total=False):
     label: str | int | None
-    accept: str | int | None
+    accept: str | int | Sequence[str | int] | None
     encoding: str | None
     layout: str | PathLike[str] | None
 
@@ -39,7 +40,7 @@ class ReadKeywords(DecideKeywords, total=False):
     limits: str | PathLike[str] | GivenBounds | None
     labels: Source | None
     outcome_label: str | None
-    outcome_accept: str | int | None
+    outcome_accept: str | int | Sequence[str | int] | None
     unlisted: Literal["good"] | None
 
 

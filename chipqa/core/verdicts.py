@@ -22,7 +22,7 @@ class Verdicts:
     good: Flags
     bad: Flags
     column: str = ""  # that they were read from
-    accept: str = ""  # its value that means good
+    accept: str = ""  # its values that mean good, between commas
 
     @classmethod
     def unknown(cls, count: int) -> Self:
@@ -76,6 +76,11 @@ class KnownBins:
         )
         good = np.where(flags.good, passes_if_flagged, passes)
         return flags | Verdicts(good, bins.where(bin_name) & ~good)
+
+
+def good_values(accept: str) -> list[str]:
+    """`1, 2, 3` lists three."""
+    return [value.strip() for value in accept.split(",") if value.strip()]
 
 
 def bin_name(value: object) -> str | None:

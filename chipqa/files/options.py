@@ -27,10 +27,17 @@ def files_in(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
 
 
+def between_commas(given: object) -> str | None:
+    """One value, or a list of them, as text."""
+    if isinstance(given, Collection) and not isinstance(given, str):
+        return ", ".join(map(str, given)) or None
+    return None if given is None else str(given)
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     label: str | None = None
-    accept: str | None = None
+    accept: str | None = None  # the values that mean good, between commas
     tests: Sequence[str] = ()
     exclude: Sequence[str] = ()
     limits: FilePath | GivenBounds | None = None
@@ -44,8 +51,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         # In Python a bin or a position is naturally a number, and one test a string.
         for name in ("label", "accept", "outcome_label", "outcome_accept"):
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, str(value))
+            object.__setattr__(self, name, between_commas(getattr(self, name)))
         for name in ("tests", "exclude"):
             names = getattr(self, name)
             names = [names] if isinstance(names, str) else () if names is None else names

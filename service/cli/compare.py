@@ -14,7 +14,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed, percent, printable
-from chipqa.files.options import Expected, ReadOptions
+from chipqa.files.options import Expected, ReadOptions, between_commas
 from chipqa.log.query import MAX_DECISIONS, DecisionQuery
 from chipqa.log.stored import to_datetime
 from chipqa.monitoring.comparison import compare_models
@@ -72,8 +72,16 @@ def compare(
     old, new = (repository.load(None if version == "live" else version) for version in (a, b))
     profiles = _shared_profiles(old, new)
     tests, specs = [each.name for each in profiles], [each.spec for each in profiles]
-    later = labels, outcome_label, outcome_accept, unlisted
-    options = ReadOptions(label, accept, (), (), None, encoding, *later, layout)
+    options = ReadOptions(
+        label=label,
+        accept=between_commas(accept),
+        encoding=encoding,
+        layout=layout,
+        labels=labels,
+        outcome_label=outcome_label,
+        outcome_accept=between_commas(outcome_accept),
+        unlisted=unlisted,
+    )
     notes: list[str] = []
     screens = old.wafer_step.reads_scores or new.wafer_step.reads_scores
     if not data:

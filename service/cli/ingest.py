@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, printable
-from chipqa.files.options import ReadOptions
+from chipqa.files.options import ReadOptions, between_commas
 from chipqa.store.repository import Repository
 from service.cli.decisions import open_log
 from service.cli.options import (
@@ -67,7 +67,7 @@ def ingest(
     from chipqa.log.wafers.shipping import MapFolder
 
     repository = Repository(models, name)
-    options = ReadOptions(label, accept, encoding=encoding, layout=layout)
+    options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
     artifact = repository.load(version)
     try:
         found = files_under(paths)

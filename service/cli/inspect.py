@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from chipqa.files.options import ReadOptions
+from chipqa.files.options import ReadOptions, between_commas
 from service.cli.options import Accept, Encoding, Label, LayoutFile
 
 
@@ -19,4 +19,5 @@ def inspect(
     """Show how a file is read, as TOML that --layout takes back."""
     from chipqa.files.inspection import inspection
 
-    print(inspection(file, ReadOptions(label, accept, encoding=encoding, layout=layout)), end="")
+    options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
+    print(inspection(file, options), end="")

@@ -19,7 +19,9 @@ Name = Annotated[
 Label = Annotated[
     str | None, Option(metavar="COLUMN", help="The column that says which chips were good.")
 ]
-Accept = Annotated[str | None, Option(metavar="VALUE", help="The label's value that means good.")]
+Accept = Annotated[
+    list[str] | None, Option(metavar="VALUE,...", help="The label's values that mean good.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of text files, such as big5. By default, detected.")
@@ -37,7 +39,8 @@ OutcomeLabel = Annotated[
     str | None, Option(metavar="COLUMN", help="The column that holds the later verdict.")
 ]
 OutcomeAccept = Annotated[
-    str | None, Option(metavar="VALUE", help="The later verdict's value that means good.")
+    list[str] | None,
+    Option(metavar="VALUE,...", help="The later verdict's values that mean good."),
 ]
 Unlisted = Annotated[
     Literal["good"] | None,

@@ -12,6 +12,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Coded, canonical_id
 from chipqa.core.text import counted, printable
+from chipqa.files.options import between_commas
 from chipqa.log.query import DecisionQuery
 from chipqa.log.receipt import Receipt
 from chipqa.log.record import IDENTITY, MAX_NAME, MAX_STAGE
@@ -40,8 +41,8 @@ def add(
         Option("--outcome-label", "--label", metavar="COLUMN", help="The column of verdicts."),
     ] = None,
     accept: Annotated[
-        str | None,
-        Option("--outcome-accept", "--accept", metavar="VALUE", help="The one that means good."),
+        list[str] | None,
+        Option("--outcome-accept", "--accept", metavar="VALUE,...", help="Those that mean good."),
     ] = None,
     returns: Annotated[
         bool, Option("--returns", help="A file with no verdicts is a list of bad chips.")
@@ -74,7 +75,7 @@ def add(
         read = read_outcomes(
             file,
             label=label,
-            accept=accept,
+            accept=between_commas(accept),
             returns=returns or bool(unlisted),
             encoding=encoding,
             layout=layout,

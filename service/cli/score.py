@@ -11,7 +11,7 @@ from typer import Argument, Option
 from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST, TestSpec, beyond
 from chipqa.core.text import counted, printable
-from chipqa.files.options import Expected, ReadOptions
+from chipqa.files.options import Expected, ReadOptions, between_commas
 from chipqa.model.datalogs import decide_chips, differences, tester_verdicts
 from chipqa.model.decision import REASONS, Decisions, Model, Reason
 from chipqa.store.repository import Repository
@@ -56,8 +56,16 @@ def score(
     from chipqa.files.reading import read_to_decide
 
     artifact = Repository(models, name).load(version)
-    later = labels, outcome_label, outcome_accept, unlisted
-    options = ReadOptions(label, accept, (), (), None, encoding, *later, layout)
+    options = ReadOptions(
+        label=label,
+        accept=between_commas(accept),
+        encoding=encoding,
+        layout=layout,
+        labels=labels,
+        outcome_label=outcome_label,
+        outcome_accept=between_commas(outcome_accept),
+        unlisted=unlisted,
+    )
     chips = read_to_decide(files, Expected.by(artifact), options)
     decisions = decide_chips(artifact.model, chips)
     for block in as_csv(decision_columns(chips, decisions)):

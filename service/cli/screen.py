@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, printable
-from chipqa.files.options import Expected, ReadOptions, files_in
+from chipqa.files.options import Expected, ReadOptions, between_commas, files_in
 from chipqa.model.datalogs import differences
 from chipqa.store.atomic import write_atomically
 from chipqa.store.repository import Repository
@@ -67,7 +67,7 @@ def screen(
     if export_limits and export_limits.resolve() in [file.resolve() for file in files]:
         raise InputError(f"--export-limits would overwrite the datalog {export_limits}")
     artifact = Repository(models, name).load(version)
-    options = ReadOptions(label, accept, encoding=encoding, layout=layout)
+    options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
     chips = read_to_decide(files, Expected.by(artifact), options)
     screening = screen_chips(artifact.model, artifact.wafer_step, chips)
     written = write_maps(screening, maps, map_format, name, force=force) if maps else []

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from typer import Argument, Option
 
 from chipqa.core.errors import InputError
-from chipqa.files.options import ReadOptions
+from chipqa.files.options import ReadOptions, between_commas
 from chipqa.log.query import DecisionQuery
 from chipqa.store.repository import Repository
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
@@ -52,9 +52,9 @@ def train(
     label: Label = None,
     accept: Accept = None,
     tests: Annotated[
-        str | None, Option(metavar="A,B", help="The tests to fit and to require.")
+        list[str] | None, Option(metavar="A,B", help="The tests to fit and to require.")
     ] = None,
-    exclude: Annotated[str | None, Option(metavar="A,B", help="Tests to remove.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Tests to remove.")] = None,
     limits: Annotated[
         Path | None, Option(metavar="FILE", help="A table of limits: test, low, high.")
     ] = None,
@@ -62,7 +62,7 @@ def train(
         float | None, Option(metavar="K", help="Part average testing, at K sigma; 6 is usual.")
     ] = None,
     pat_tests: Annotated[
-        str | None, Option(metavar="A,B", help="The only tests for --pat and --dpat.")
+        list[str] | None, Option(metavar="A,B", help="The only tests for --pat and --dpat.")
     ] = None,
     screen: Annotated[
         float | None,
@@ -155,19 +155,28 @@ def train(
     else:
         from chipqa.files.reading import read_to_train
 
-        later = labels, outcome_label, outcome_accept, unlisted
-        chips = read_to_train(
-            files or [],
-            ReadOptions(label, accept, named, excluded, limits, encoding, *later, layout),
+        reading = ReadOptions(
+            label=label,
+            accept=between_commas(accept),
+            tests=named,
+            exclude=excluded,
+            limits=limits,
+            encoding=encoding,
+            layout=layout,
+            labels=labels,
+            outcome_label=outcome_label,
+            outcome_accept=between_commas(outcome_accept),
+            unlisted=unlisted,
         )
+        chips = read_to_train(files or [], reading)
 
     from service.cli.training_run import train_and_save
 
     train_and_save(chips, options, repository, promote=promote, as_json=as_json, parent=parent)
 
 
-def _names(option: str, text: str | None) -> list[str]:
-    names = [] if text is None else [name.strip() for name in text.split(",")]
+def _names(option: str, given: list[str] | None) -> list[str]:
+    names = [name.strip() for text in given or () for name in text.split(",")]
     if not all(names):
         raise InputError(f"{option} has an empty name; give names between commas, as in vref,idd")
     return names

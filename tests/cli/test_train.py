@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+import chipqa as library
 from chipqa.store.repository import Repository
 from service.cli.demo_models import train_on_two_tests
 from service.cli.main import main
@@ -149,3 +150,34 @@ def test_progress_shows_only_on_long_runs_and_only_on_standard_error(capsys):
     progress_lines(quiet_seconds=0)("shown")
     out, err = capsys.readouterr()
     assert (out, err.split("] ")[1:]) == ("", ["shown\n"])
+
+
+@pytest.mark.parametrize(
+    "accept", [["1", "2", "3"], ["1,2,3"], ["3, 01", "2.0"]], ids=["repeated", "listed", "both"]
+)
+def test_several_bins_may_be_good(chipqa, tmp_path, accept):
+    def datalog(name, bins):
+        rows = (f"{n},{each},{9 if each == 4 else 1 + n / 1e3}" for n, each in enumerate(bins))
+        (tmp_path / name).write_text("\n".join(["id,bin,vref", "LSL,,0", "USL,,2", *rows]))
+        return tmp_path / name
+
+    options = [word for value in accept for word in ("--accept", value)]
+    past, models = datalog("past.csv", [1, 2, 1, 2, 4] * 20), ("--models", tmp_path)
+    result = json.loads(chipqa("train", past, *options, *models, "--json")[1])
+    assert (result["good"], result["bad"], result["live"]) == (80, 20, True)
+    rows = chipqa("score", datalog("today.csv", [3, 2, 5, 1]), *models)[1].splitlines()[1:]
+    assert [row.split(",")[1] for row in rows] == ["accept", "accept", "reject", "accept"]
+    assert library.load(tmp_path).artifact.model.tester.verdict(None, 3)  # as a station sends it
+    assert library.read(past, accept=[1, 2, 3]).good.sum() == 80
+
+
+def test_a_decimal_comma_is_no_list_of_good_values(tmp_path):
+    (file := tmp_path / "german.csv").write_text("vref;grade\n1,2;1,0\n1,3;1,0\n1,9;0,0\n")
+    assert library.read(file, label="grade", accept="1,0").good.tolist() == [True, True, False]
+
+
+def test_a_repeated_list_of_tests_adds_up(chipqa, tmp_path):
+    rows = (f"{n / 7},{n % 5 / 3},{n % 7 / 9},{'pass' if n < 40 else 'fail'}" for n in range(60))
+    (file := tmp_path / "chips.csv").write_text("\n".join(["a,b,c,result", *rows]))
+    options = "--exclude", "b", "--exclude", "c", "--degree", 1, "--models", tmp_path, "--json"
+    assert json.loads(chipqa("train", file, *options)[1])["known_tests"] == ["a"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from chipqa.core.arrays import Floats
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.verdicts import good_values
 from chipqa.files.cells import is_number, label_value
 from chipqa.files.columns.patterns import SAMPLE_CHIPS, counts_chips, is_whole
 from chipqa.files.numbers import holds_numbers, numbers
@@ -37,7 +38,7 @@ def named_as_trained(
     if len(_tests(table, None, test_count, likeliest)) <= test_count:
         scores = likeliest is not None and holds_numbers(likeliest) and len(table) < _FEW_CHIPS
         return with_names(table, None if scores else likeliest, test_count)
-    accept = training.accept if training and is_number(training.accept) else "1"
+    accept = set(filter(is_number, good_values(training.accept if training else ""))) or {"1"}
     position = training.label_position if training else None
     if position is not None and position < len(table.columns):
         column = table.columns[position]
@@ -49,7 +50,7 @@ def named_as_trained(
     for column in tests[:test_count]:
         values, at = _scores(table, column), table.columns.index(column)
         distinct = _spellings(values)
-        rival = in_doubt and accept in distinct and len(distinct) <= 2
+        rival = in_doubt and accept & distinct and len(distinct) <= 2
         if is_whole(values) and distinct and (rival or len(tests) > test_count):
             raise InputError(
                 f"{table.origin} has no header, and its column {at + 1} could be the label or a "
@@ -80,9 +81,9 @@ def _scores(table: Table, column: Column) -> Floats:
     return values[np.isfinite(values)]
 
 
-def _could_be_label(values: Floats, accept: str) -> bool:
+def _could_be_label(values: Floats, accept: set[str]) -> bool:
     """Where no chip is good, by the usual codes: -1, 0, 1 and 2."""
-    return is_whole(values) and (accept in _spellings(values) or bool((abs(values) <= 2).all()))
+    return is_whole(values) and bool(accept & _spellings(values) or (abs(values) <= 2).all())
 
 
 def _spellings(values: Floats) -> set[str]:

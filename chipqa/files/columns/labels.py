@@ -14,7 +14,7 @@ import pyarrow as pa
 from chipqa.core.arrays import Flags
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.text import listed, percent, printable
-from chipqa.core.verdicts import Verdicts
+from chipqa.core.verdicts import Verdicts, good_values
 from chipqa.files.cells import label_value, meaning
 from chipqa.files.names import Role, role_of, speaks_of_both, speaks_of_failure, speaks_of_success
 from chipqa.files.table import Column, Table
@@ -55,7 +55,17 @@ class Label:
         return self.column.role == "bin" or role_of(self.column.name) is Role.bin
 
     def has(self, accept: str) -> bool:
-        return meaning(label_value(accept)) in map(meaning, self.values)
+        return bool(self.meaning_good(accept))
+
+    def meaning_good(self, accept: str) -> list[str]:
+        """Those of its values that `accept` lists."""
+        good = set(map(meaning, self._listed(accept)))
+        return [value for value in self.values if meaning(value) in good]
+
+    def _listed(self, accept: str) -> list[str]:
+        """A comma may also be part of one value, as in `1,0` among cells written so."""
+        is_one = label_value(accept) in self.values and any("," in cell for cell in self._cells)
+        return list(dict.fromkeys(map(label_value, [accept] if is_one else good_values(accept))))
 
     def plain_accept(self) -> str:
         """The value that means good, where there can be no doubt."""
@@ -89,9 +99,9 @@ class Label:
         raise InputError(f"{self._name} holds {values}; {mend}{dash}")
 
     def read(self, accept: str | None) -> Verdicts:
-        accept = self.plain_accept() if accept is None else label_value(accept)
-        good = self._where([value for value in self.values if meaning(value) == meaning(accept)])
-        return Verdicts(good, ~(good | self._where([""])), self.column.name, printable(accept))
+        accept = self.plain_accept() if accept is None else accept
+        good, named = self._where(self.meaning_good(accept)), ", ".join(self._listed(accept))
+        return Verdicts(good, ~(good | self._where([""])), self.column.name, printable(named))
 
     @property
     def position(self) -> int | None:
@@ -111,13 +121,18 @@ class Label:
 
     @cached_property
     def _spellings(self) -> list[str]:
+        return list(map(label_value, self._cells))
+
+    @cached_property
+    def _cells(self) -> list[str]:
+        """The distinct ones."""
         cells = self._encoded.dictionary
         if self.has_too_many_values:
             raise InputError(
                 f"{self._name} has {len(cells):,} different values; name the column that says "
                 f"which chips were good with {parameter('label', 'COLUMN')}"
             )
-        return [label_value(cell or "") for cell in cells.cast(pa.string()).to_pylist()]
+        return [cell or "" for cell in cells.cast(pa.string()).to_pylist()]
 
     def _where(self, values: Collection[str]) -> Flags:
         chosen = np.array([spelling in values for spelling in self._spellings], np.bool_)

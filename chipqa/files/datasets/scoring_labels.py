@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.verdicts import Verdicts
+from chipqa.core.verdicts import Verdicts, good_values
 from chipqa.files.cells import is_number, label_value
 from chipqa.files.columns import (
     Label,
@@ -114,7 +114,7 @@ def _label(
 def _read(found: Label, accept: str | None, training: Training | None) -> Verdicts:
     if accept is None and training and found.table.find(training.label) is found.column:
         # A file of bad chips only lacks the good value, but holds others of its kind.
-        codes = all(map(is_number, [training.accept, *found.values]))
+        codes = all(map(is_number, [*good_values(training.accept), *found.values]))
         accept = training.accept if codes or found.has(training.accept) else None
     labels = found.read(accept)
     if accept is None:

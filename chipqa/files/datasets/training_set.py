@@ -107,6 +107,7 @@ def _check_classes(
             f"{listed(map(repr, values)) or 'nothing'}, and {labels.accept!r} means good; "
             f"check {parameter('label')} and {parameter('accept')}"
         )
-    bad = [value for value in values if meaning(value) != meaning(labels.accept)]
+    good = {value for each in found for value in each.meaning_good(labels.accept)}
+    bad = [value for value in values if value not in good]
     if accept is not None and len(set(map(meaning, bad))) > 1:
         notes.append(f"Every other {labels.column} counts as bad: {listed(map(repr, bad))}.")

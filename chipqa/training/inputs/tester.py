@@ -4,7 +4,7 @@ import numpy as np
 
 from chipqa.core.chips import Chips
 from chipqa.core.specs import SIDES
-from chipqa.core.verdicts import KnownBins, bin_name, names_a_bin
+from chipqa.core.verdicts import KnownBins, bin_name, good_values, names_a_bin
 from chipqa.model.datalogs import MovedLimit
 from chipqa.model.tester import TesterRules, Unmeasured
 
@@ -25,7 +25,10 @@ def _known_bins(chips: Chips) -> KnownBins | None:
     )
     if column is None or not good or (good & failing and not is_the_label):
         return None
-    return KnownBins(column, good, None if is_the_label else failing)
+    if not is_the_label:
+        return KnownBins(column, good, failing)
+    stated = filter(None, map(bin_name, good_values(chips.label.accept)))  # some may be unseen
+    return KnownBins(column, good.union(stated), None)
 
 
 def _has_tighter_limits(chips: Chips) -> bool:
