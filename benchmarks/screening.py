@@ -19,18 +19,27 @@ import chipqa
 from benchmarks.reading import write_stdf
 from chipqa.core.identity import Coded
 from chipqa.core.verdicts import Verdicts
-from chipqa.model.datalogs import decide_chips
 from chipqa.training.simulation import DEFECTS, lot_with_defects, training_chips
-from chipqa.wafer.screening import as_tested, screen, screen_chips
+from chipqa.wafer.product import Product
+from chipqa.wafer.screening import Runs, screen
+from chipqa.wafer.units import judge
 
 RUNS, TRAINING_LOTS, FRESH_LOTS, RETURNS = 5, 8, 20, 25
 HTP_RETURNS = [580, 618]  # parts 581 and 619
 COARSE = ("CONT", "IGSS0")  # mosfet_lots reads these in steps of about a sigma
 
 
-def screened(model, chips):
+def runs_of(model, chips):
     artifact = model.artifact
-    return screen_chips(artifact.model, artifact.wafer_step, chips.with_tests_first(artifact.tests))
+    return Runs.of(artifact.model, artifact.wafer_step, chips.with_tests_first(artifact.tests))
+
+
+def judged(runs):
+    return judge(Product("product", {"model": runs.step.trained_on}), [runs])
+
+
+def screened(model, chips):
+    return screen(runs_of(model, chips))
 
 
 def robust(values):
@@ -192,9 +201,8 @@ def mosfet(data):
         model = chipqa.train(past, screen=0.005)
         screening, good = screened(model, fresh), fresh.good
         lost = int((good & ~screening.decisions.accepted).sum())
-        held = sum(
-            any(hold.covers(group) for hold in screening.holds) for group in screening.groups
-        )
+        judgement = judged(screening.runs)
+        held = sum(map(judgement.is_held, judgement.units))
         changed, flags = moved(fresh, np.random.default_rng(0))
         found = {"chipqa": ~screened(model, changed).decisions.accepted[flags]}
         before, after = (
@@ -205,9 +213,7 @@ def mosfet(data):
         for name, each in found.items():
             stopped.setdefault(name, []).append(each)
         shares = model._run.wafer.losses.total.value, lost / good.sum(), found["chipqa"].mean()
-        rows.append(
-            [file.stem, *(f"{s:.2%}" for s in shares), f"{held} of {len(screening.groups)}"]
-        )
+        rows.append([file.stem, *(f"{s:.2%}" for s in shares), f"{held} of {len(judgement.units)}"])
     table(["Lot held out", "Stated loss", "Loss", "Moved dies stopped", "Wafers held"], rows)
     table(
         ["Method", "Moved dies stopped"],
@@ -227,13 +233,11 @@ def seconds(work):
 
 def screening_seconds(model, chips):
     """The wafer step, with its bins and holds."""
-    artifact = model.artifact
-    chips = as_tested(chips.with_tests_first(artifact.tests))
-    decided = decide_chips(artifact.model, chips)
+    runs = runs_of(model, chips)
 
     def work():
-        screening = screen(artifact.model, artifact.wafer_step, chips, decided)
-        return screening.bins, screening.holds
+        judgement = judged(replace(runs))  # a copy, as it keeps what it has worked out
+        return judgement.screenings[0].bins, judgement.holds
 
     return seconds(work)
 

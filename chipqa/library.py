@@ -1,8 +1,7 @@
 """What `import chipqa` offers. Each function imports its own work, so serving loads none of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
-from functools import cached_property
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -13,16 +12,13 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.files.options import Expected, GivenBounds, ReadOptions, Source
 from chipqa.model.datalogs import decide_chips
 from chipqa.store.artifact import Artifact
-from chipqa.store.map_folder import write_maps
+from chipqa.store.products import DEFAULT, LiveModels
 from chipqa.store.repository import Repository
-from chipqa.wafer.explanation import Why, whys
-from chipqa.wafer.holds import Hold
-from chipqa.wafer.maps import MapFormat
-from chipqa.wafer.screening import Screening, screen_chips
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from chipqa.files.screened import Screened
     from chipqa.training.saving import Saved
     from chipqa.training.trainer import TrainingRun
 
@@ -42,6 +38,7 @@ class ReadKeywords(DecideKeywords, total=False):
     outcome_label: str | None
     outcome_accept: str | int | Sequence[str | int] | None
     unlisted: Literal["good"] | None
+    step: str | None
 
 
 class TrainKeywords(ReadKeywords, total=False):
@@ -61,6 +58,7 @@ class TrainKeywords(ReadKeywords, total=False):
     screen: float | None
     dpat: float | None
     unmeasured: Literal["accept", "reject"] | None
+    product: str | None
 
 
 def read(source: Source, **options: Unpack[ReadKeywords]) -> Chips:
@@ -76,6 +74,7 @@ def train(chips: Chips | Source, **options: Unpack[TrainKeywords]) -> "TrainedMo
     from chipqa.training import trainer
     from chipqa.training.options import Options
 
+    _refuse_others(options, TrainKeywords.__annotations__)
     settings: dict[str, Any] = dict(options)
     reading = {f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
     checked = Options(**settings)
@@ -92,14 +91,20 @@ def load(
     folder: str | PathLike[str], name: str = "default", version: str | None = None
 ) -> "TrainedModel":
     """The live version, unless another is named."""
-    return TrainedModel(Repository(Path(folder), name).load(version))
+    repository = Repository(Path(folder), name)
+    return TrainedModel(repository.load(version), repository=repository)
 
 
 class TrainedModel:
     def __init__(
-        self, artifact: Artifact, run: "TrainingRun | None" = None, call: str = ""
+        self,
+        artifact: Artifact,
+        run: "TrainingRun | None" = None,
+        call: str = "",
+        repository: Repository | None = None,
     ) -> None:
         self.artifact, self._run, self._call = artifact, run, call
+        self._repository = repository  # where it was loaded from, or last saved
 
     @property
     def version(self) -> str:
@@ -122,10 +127,25 @@ class TrainedModel:
         return self.screening(chips, **options).table
 
     def screening(self, chips: Chips | Source, **options: Unpack[DecideKeywords]) -> "Screened":
-        """As `screen`, with the holds, the maps, the limits used and the reasons."""
-        artifact = self.artifact
-        screening = screen_chips(artifact.model, artifact.wafer_step, self._chips(chips, options))
-        return Screened(screening)
+        """As `screen`, with the holds, the maps, the limits used and the reasons.
+
+        The live models in its folder judge the files of its product's other steps.
+        """
+        from chipqa.files.screened import Screened
+
+        home = self._repository
+        name, folder = (home.name, home.folder.parent) if home else (DEFAULT, None)
+        models = LiveModels({name: self.artifact}, name, folder, is_pinned=True).now()
+        if not isinstance(chips, Chips):
+            return Screened.of_files(chips, models, _decide_options(options))
+        chips = self._chips(chips, options)
+        for datalog in set(chips.identity["datalog"].tolist()) - {None}:
+            if self.artifact.wafer_step.trained_on.has_part(datalog.part_type) is False:
+                raise InputError(
+                    f"{datalog.name} is of part type {datalog.part_type}, which is not this "
+                    "model's; leave it out, or give the files in place of their chips"
+                )
+        return Screened.of({name: chips}, models)
 
     def save(
         self, folder: str | PathLike[str], name: str = "default", *, promote: bool = False
@@ -134,14 +154,8 @@ class TrainedModel:
         from chipqa.training.saving import save
 
         how = f"model.save({str(folder)!r}, name={name!r}, promote=True)"
-        return save(
-            self.artifact,
-            self._run,
-            Repository(Path(folder), name),
-            self._call,
-            how,
-            promote=promote,
-        )
+        self._repository = Repository(Path(folder), name)
+        return save(self.artifact, self._run, self._repository, self._call, how, promote=promote)
 
     def __repr__(self) -> str:
         from chipqa.training.summary import as_text, row
@@ -153,58 +167,13 @@ class TrainedModel:
         return f"<pre>{escape(repr(self))}</pre>"
 
     def _chips(self, chips: Chips | Source, options: DecideKeywords) -> Chips:
-        from chipqa.files.reading import read_to_decide
+        from chipqa.files.reading import for_model, read_to_decide
 
         expected = Expected.by(self.artifact)
         if not isinstance(chips, Chips):
-            return read_to_decide(chips, expected, _read_options(options))
+            return read_to_decide(chips, expected, _decide_options(options))
         _refuse_reading(options)
-        return (
-            chips.for_model(expected) if chips.for_model else chips.with_tests_first(expected.tests)
-        )
-
-
-class Screened:
-    def __init__(self, screening: Screening) -> None:
-        self._screening = screening
-
-    @property
-    def table(self) -> "pa.Table":
-        from chipqa.files.output import as_arrow
-        from chipqa.files.screened import screened_columns
-
-        return as_arrow(screened_columns(self._screening))
-
-    @property
-    def holds(self) -> list[Hold]:
-        return self._screening.holds
-
-    @property
-    def limits(self) -> "pa.Table":
-        """The dynamic PAT limits that were used on each wafer."""
-        from chipqa.files.output import as_arrow
-        from chipqa.files.screened import limit_columns
-
-        return as_arrow(limit_columns(self._screening))
-
-    def why(self, row: int) -> Why | None:
-        """None unless the wafer step rejected the chip in this row of the table."""
-        return self._whys.get(row)
-
-    @cached_property
-    def _whys(self) -> dict[int, Why]:
-        return whys(self._screening)
-
-    def write_maps(
-        self,
-        folder: str | PathLike[str],
-        map_format: MapFormat = "sinf",
-        *,
-        device: str = "default",
-        force: bool = False,
-    ) -> list[Path]:
-        """A held wafer gets none, and loses any that it had, unless `force` releases it."""
-        return write_maps(self._screening, Path(folder), map_format, device, force=force)
+        return for_model(chips, expected)
 
 
 def _shown(value: object) -> str:
@@ -218,7 +187,19 @@ def _shown(value: object) -> str:
 
 
 def _read_options(keywords: Any) -> ReadOptions:
+    _refuse_others(keywords, ReadKeywords.__annotations__)
     return ReadOptions(**keywords)
+
+
+def _decide_options(keywords: Any) -> ReadOptions:
+    """A limit or a test given here would be ignored, as a model has its own."""
+    _refuse_others(keywords, DecideKeywords.__annotations__)
+    return ReadOptions(**keywords)
+
+
+def _refuse_others(keywords: Iterable[str], known: Collection[str]) -> None:
+    for name in (name for name in keywords if name not in known):
+        raise InputError(f"there is no {parameter(name)} here; there are {', '.join(known)}")
 
 
 def _refuse_reading(keywords: Any) -> None:

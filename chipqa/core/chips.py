@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
 from chipqa.core.identity import NONE, Coded, Identity, numbered
-from chipqa.core.same_chip import has_place, is_die, last_records, order_of_testing
+from chipqa.core.runs import Standing, in_turn, standing
+from chipqa.core.same_chip import has_place, is_die
 from chipqa.core.specs import ABSENT, NO_TEST, TestSpec, has_any_score
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
@@ -35,6 +37,24 @@ class Reading:
     named: tuple[str, ...] = ()  # the tests that are to be fitted and required
     settled: frozenset[tuple[str, str]] = frozenset()  # (test, side), given or excluded by the user
     joined: dict[str, int] | None = None  # later verdicts: matched, unmatched and conflicting
+    step: str | None = None  # the user's name for their test step
+
+
+class Origin(NamedTuple):
+    """How to read chips again, as a file is read a little differently for a model."""
+
+    read: Callable[[Any], "Chips"]
+    total: int  # of the chips that were read
+    rows: Indices  # these chips among those
+    checksums: NDArray[np.uint64]  # of each one's scores, which a user may edit
+
+
+class Retests(NamedTuple):
+    """All the records of the chips that have several: in turn, with the one that stands last."""
+
+    records: "Chips"
+    chips: Indices  # for each, the position of its chip
+    positions: Indices  # where each stood among all records
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,10 +71,8 @@ class Chips:
     label: Verdicts  # the files' own
     later: Verdicts | None = None  # the label joined with later verdicts: bad if either is
     reading: Reading = Reading()
-    # For a chip whose last test logged no scores: those of its last passing test, by name.
-    earlier: Coded | None = None
-    # A file is read a little differently for a model that knows its tests. No copy inherits this.
-    for_model: Callable[[Any], "Chips"] | None = field(default=None, init=False)
+    retests: Retests | None = None
+    origin: Origin | None = field(default=None, init=False)  # which only `take` passes on
 
     @classmethod
     def of(cls, tests: Sequence[TestSpec], scores: Floats, **fields: Any) -> Self:
@@ -114,7 +132,7 @@ class Chips:
         return None if self.later is None else self.bad & (own.good | (in_spec & ~own.bad))
 
     def take(self, chips: Rows) -> Self:
-        return replace(
+        taken = replace(
             self,
             scores=self.scores[chips],
             identity=self.identity.take(chips),
@@ -124,14 +142,35 @@ class Chips:
             soft_bins=self.soft_bins.take(chips),
             label=self.label.take(chips),
             later=None if self.later is None else self.later.take(chips),
-            earlier=None if self.earlier is None else self.earlier.take(chips),
+            retests=self._retests_of(chips),
         )
+        if origin := self.origin:
+            own = origin._replace(rows=origin.rows[chips], checksums=origin.checksums[chips])
+            object.__setattr__(taken, "origin", own)
+        return taken
+
+    def _retests_of(self, chips: Rows) -> Retests | None:
+        if self.retests is None:
+            return None
+        records, old, positions = self.retests
+        moved, taken = np.full(len(self), NONE), np.arange(len(self))[chips]
+        moved[taken] = np.arange(len(taken))
+        kept = moved[old] != NONE
+        return Retests(records.take(kept), moved[old[kept]], positions[kept])
+
+    def with_retests(self, change: Callable[["Chips"], "Chips"]) -> "Chips":
+        """Changed alike in the results that stand and in the others."""
+        retests = self.retests and self.retests._replace(records=change(self.retests.records))
+        return replace(change(self), retests=retests)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, reading=replace(self.reading, notes=[*self.reading.notes, *notes]))
 
-    def with_tests_first(self, tests: Sequence[TestSpec]) -> Self:
+    def with_tests_first(self, tests: Sequence[TestSpec]) -> "Chips":
         """These tests, by name and ABSENT where the chips lack them, and then all the others."""
+        return self.with_retests(lambda chips: chips._reordered(tests))
+
+    def _reordered(self, tests: Sequence[TestSpec]) -> Self:
         positions = {test.name: at for at, test in enumerate(self.tests)}
         first = [positions.pop(test.name, NO_TEST) for test in tests]
         order = np.array([*first, *positions.values()], np.intp)
@@ -144,27 +183,30 @@ class Chips:
         others = (self.tests[at] for at in positions.values())
         return replace(self, tests=[*tests, *others], scores=scores, flagged=moved[self.flagged])
 
-    def last_results(self) -> Self:
-        """Each chip once, by its last record, and with no place that is only a placeholder."""
-        identity, failed = self.identity, self.own_verdicts.bad
-        last, placed = last_records(identity, failed), has_place(identity, failed)
-        stands = last == np.arange(len(self))
-        notes = list(_retest_notes(identity, failed, last))
-        places = {axis: identity[axis].only(placed) for axis in "xy" if axis in identity}
-        identity = identity.with_fields(**places, retest=Coded.repeated(None, len(self)))
-        chips = replace(self, identity=identity).noting(*notes)
-        if stands.all():
-            return chips
-        order, measured = order_of_testing(self.identity), self.measured
-        passing = order[(measured & ~failed & ~measured[last])[order]]
-        return chips.with_earlier(last[passing], self.scores[passing]).take(stands)
+    def last_results(self, rejected: Callable[[], Flags] | None = None) -> Self:
+        """Each chip once, and with no place that is only a placeholder.
 
-    def with_earlier(self, chips: Indices, scores: Floats) -> Self:
-        """With these as the chips' `earlier` scores. Of two rows for one chip, the second holds."""
-        codes, names = np.full(len(self), NONE), [test.name for test in self.tests]
-        np.maximum.at(codes, chips, np.arange(len(chips)))
-        rows = [dict(zip(names, row, strict=True)) for row in scores.tolist()]
-        return replace(self, earlier=Coded(rows, codes)) if rows else self
+        `rejected` gives the records that a model rejects, if they are read for one.
+        """
+        identity, failed = self.identity, self.own_verdicts.bad
+        stands = standing(identity, failed, rejected or (lambda: failed))
+        placed = has_place(identity, failed)
+        places = {axis: identity[axis].only(placed) for axis in "xy" if axis in identity}
+        notes = _retest_notes(identity, failed, stands.records[stands.chips])
+        return replace(self, identity=identity.with_fields(**places)).noting(*notes).by(stands)
+
+    def by(self, stands: Standing) -> Self:
+        """Each chip by the record that stands for it, and with its `retests`."""
+        chips, retests = self, None
+        if len(stands.records) < len(self):
+            positions = in_turn(self.identity)
+            positions = positions[np.bincount(stands.chips)[stands.chips[positions]] > 1]
+            is_standing = stands.records[stands.chips[positions]] == positions
+            positions = positions[np.argsort(is_standing, kind="stable")]
+            retests = Retests(self.take(positions), stands.chips[positions], positions)
+            chips = self.take(stands.records)
+        unmarked = chips.identity.with_fields(retest=Coded.repeated(None, len(chips)))
+        return replace(chips, identity=unmarked, retests=retests)
 
 
 def _retest_notes(identity: Identity, failed: Flags, last: Indices) -> Iterator[str]:

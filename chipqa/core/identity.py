@@ -49,6 +49,18 @@ class Geometry:
     flat: Literal["up", "down", "left", "right"] | None = None
     die_width: float | None = None  # in millimetres
     die_height: float | None = None
+    reference: tuple[int, int] | None = None  # the x and y of a map's reference die, by a layout
+    centre: tuple[int, int] | None = None  # by the datalog
+    fnloc_zero: Literal["top", "bottom"] | None = None  # where SINF's angle of the flat starts
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
+        """From plain data, in which a place is a list."""
+        fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+        return cls(**fields)
+
+
+AXES = "x_grows", "y_grows", "flat"  # without which a map may be mirrored or turned
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +72,16 @@ class Datalog:
     sublot: str = ""
     program: str | None = None  # the test program, and its revision
     revision: str | None = None
-    geometry: Geometry = field(default_factory=Geometry)
+    geometry: Geometry = field(default_factory=Geometry)  # its own, under any layout's
     started: int = 0  # in seconds since 1970, or 0 if it does not say
     earlier_runs: int = 0  # above 0 in a file that the tester marks as a retest
     has_own_numbers: bool = False  # of later verdicts: its tester numbered the parts afresh
     tests: Mapping[str, Bounds] = field(default_factory=dict)  # with its limits, placeholders aside
+    part_type: str | None = None
+    mode: str | None = None  # STDF's MODE_COD: P is production, and E engineering
+    is_cut: bool = False  # an STDF file with no closing record
+    # The axes that it states itself, less those that a layout given with it overrules.
+    own_axes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

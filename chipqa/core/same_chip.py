@@ -65,7 +65,7 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
 
 
 def order_of_testing(identity: Identity) -> Indices:
-    """By their datalogs' start times or, for lack of one, their arrival; else as they stand."""
+    """Marked retests last; by start times or, for lack of one, by arrival; else as they stand."""
     datalogs = identity["datalog"]
     runs = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
     started, earlier_runs = runs[datalogs.codes].T
@@ -73,11 +73,11 @@ def order_of_testing(identity: Identity) -> Indices:
         # A tester's clock may be hours ahead, but what had arrived before was tested before.
         arrived = np.maximum(identity["arrived"].numbers(), np.maximum.accumulate(started) + 0.5)
         started = np.where(started, started, arrived)
-    return np.lexsort((earlier_runs, started))
+    return np.lexsort((earlier_runs, started, earlier_runs > 0))
 
 
 def last_records(identity: Identity, failed: Flags) -> Indices:
-    """For each record, the position of its chip's last: its own, unless a retest supersedes it."""
+    """For each record, the position of its chip's last. `runs` says which of them stands."""
     order = order_of_testing(identity)
     is_in_order = bool((order[1:] > order[:-1]).all())
     earlier = _retested(identity if is_in_order else identity.take(order), failed[order])

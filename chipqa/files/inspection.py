@@ -60,6 +60,7 @@ def _inspection(path: Path, options: ReadOptions) -> str:
 
     stated = layout.as_data() or {}
     roles = _roles(table, options) if table else {}
+    geometry = asdict(table.datalog.geometry) if table else {}
     lines = [
         *_remark(f"The layout of {origin}. Correct what is wrong, and pass it with "
                  f"{parameter('layout')}. Whatever you delete is found from each file."),
@@ -68,7 +69,7 @@ def _inspection(path: Path, options: ReadOptions) -> str:
         *_table("words", stated, {}, {"over_range": ["999.9"], "missing": ["untested"]}),
         *_columns(table, roles),
         *_table("lot", stated, {}, {"pattern": "^([^-]+)"}),
-        *_table("wafer", stated, asdict(table.datalog.geometry) if table else {}, _WAFER_EXAMPLE),
+        *_table("wafer", stated, geometry | {"centre": None}, _WAFER_EXAMPLE),
         *([] if pages else _table("stdf", stated, {}, {"sampled": True, "strips": True})),
         *(_first_chips(table, roles) if table else []),
     ]  # fmt: skip
@@ -174,6 +175,7 @@ def _columns(table: Table | None, roles: Mapping[Column, tuple[str | None, str]]
 
 def _first_chips(table: Table, roles: Mapping[Column, tuple[str | None, str]]) -> Iterator[str]:
     about = {"lot": table.lot, "wafer": table.wafer}
+    about |= {"part type": table.datalog.part_type}
     about |= {name: getattr(table.datalog, name) for name in ("program", "revision", "step")}
     if table.datalog.started:
         about["started"] = str(np.datetime64(table.datalog.started, "s"))

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.specs import TestSpec
+from chipqa.model.decision import Model
 from chipqa.store.artifact import Artifact, Training
 
 
@@ -20,11 +20,6 @@ class Frame(Protocol):
 FilePath = str | PathLike[str]
 GivenBounds = Mapping[str, tuple[float | None, float | None]]
 Source = FilePath | Frame | Sequence[FilePath | Frame]
-
-
-def files_in(path: Path) -> list[Path]:
-    """The file itself, or those directly in a folder that are not hidden."""
-    return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
 
 
 def between_commas(given: object) -> str | None:
@@ -47,15 +42,18 @@ class ReadOptions:
     outcome_accept: str | None = None
     unlisted: Literal["good"] | None = None  # then later verdicts with no label list bad chips
     layout: FilePath | None = None
+    step: str | None = None  # which of the files' test steps to train on, or a name for theirs
 
     def __post_init__(self) -> None:
         # In Python a bin or a position is naturally a number, and one test a string.
-        for name in ("label", "accept", "outcome_label", "outcome_accept"):
+        for name in ("label", "accept", "outcome_label", "outcome_accept", "step"):
             object.__setattr__(self, name, between_commas(getattr(self, name)))
         for name in ("tests", "exclude"):
             names = getattr(self, name)
             names = [names] if isinstance(names, str) else () if names is None else names
             object.__setattr__(self, name, tuple(map(str, names)))
+        if self.step is not None and not self.step.strip():
+            raise InputError(f"{parameter('step')} is empty; give the step's name")
         if self.unlisted not in (None, "good"):
             raise InputError(f"{parameter('unlisted')} can only be 'good', not {self.unlisted!r}")
         of_labels = self.outcome_label, self.outcome_accept, self.unlisted
@@ -75,6 +73,7 @@ class Expected:
     training: Training | None = None  # whose label and good value hold in a file that has them
     bin_column: str | None = None
     excluded: Collection[str] = ()
+    model: Model | None = None
 
     @classmethod
     def by(cls, artifact: Artifact) -> Self:
@@ -82,6 +81,5 @@ class Expected:
         bins, settled = model.tester.bins, model.tester.settled or ()
         excluded = sorted({test for test, _ in settled} - model.positions.keys())
         required = frozenset(model.required)
-        return cls(
-            artifact.tests, required, artifact.training, bins.column if bins else None, excluded
-        )
+        bin_column = bins.column if bins else None
+        return cls(artifact.tests, required, artifact.training, bin_column, excluded, model)

@@ -1,12 +1,17 @@
 """Files and frames to chips: to train on, for a model to decide, or as later verdicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from chipqa.core.chips import Chips, SourceFile
-from chipqa.core.errors import InputError, renamed
+import numpy as np
+from numpy.typing import NDArray
+
+from chipqa.core.chips import Chips, Origin, SourceFile
+from chipqa.core.errors import InputError, parameter, renamed
+from chipqa.core.text import listed
 from chipqa.files.datasets import (
     joined,
     limits_of_mapping,
@@ -17,13 +22,22 @@ from chipqa.files.datasets import (
 )
 from chipqa.files.layout import Layout, with_short_lots
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
-from chipqa.files.sources import read_rows, read_tables
+from chipqa.files.sources import (
+    as_tables,
+    header_of,
+    read_content,
+    read_each,
+    read_rows,
+    read_tables,
+)
 from chipqa.files.table import Table, layout_error
+from chipqa.files.units import check_unit
+from chipqa.model.datalogs import decide_chips
 
 _DEFAULTS = ReadOptions()
 
 
-class _Files(NamedTuple):
+class Files(NamedTuple):
     tables: Sequence[Table]
     names: Sequence[SourceFile]
     layout: Layout
@@ -41,10 +55,16 @@ def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _D
     return _to_decide(files, options, _later(options, files.layout), expected)
 
 
-def read_records(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
-    """As `read_to_decide`, with a row for each time that a chip was tested."""
-    files = _read(source, options, expected)
-    return _from(files, scoring_set(files.tables, expected, options))
+def records_in(files: Files, expected: Expected, options: ReadOptions) -> Chips:
+    """For a model to decide, with a row for each time that a chip was tested."""
+    return _from(files, scoring_set(_overruled(files, options), expected, options))
+
+
+def standing_for(records: Chips, expected: Expected) -> Chips:
+    """Each chip once. Where nothing orders two results, one that this model rejects stands."""
+    if (model := expected.model) is None:
+        return records.last_results()
+    return records.last_results(lambda: ~decide_chips(model, records).accepted)
 
 
 def read_for_either(source: Source, options: ReadOptions) -> Chips:
@@ -60,15 +80,42 @@ def read_for_either(source: Source, options: ReadOptions) -> Chips:
             chips = training_set(files.tables, options, [], None, unlabelled=str(error))
         except InputError:
             raise error from None
-        chips = _finished(chips, files, options, None)
+        chips = _finished(chips.last_results(), files, options, None)
 
-    def for_model(expected: Expected) -> Chips:
-        is_same = _layout(options, expected) == files.layout
+    def read_for(expected: Expected) -> Chips:
+        is_same = layout_for(options, expected) == files.layout
         own = files if is_same else _read(source, options, expected)
         return _to_decide(own, options, later, expected)
 
-    object.__setattr__(chips, "for_model", for_model)
+    origin = Origin(read_for, len(chips), np.arange(len(chips)), _checksums(chips))
+    object.__setattr__(chips, "origin", origin)
     return chips
+
+
+def for_model(chips: Chips, expected: Expected) -> Chips:
+    """Chips that were read already, as `read_to_decide` would have given them."""
+    origin = chips.origin
+    if origin and np.array_equal(origin.checksums, _checksums(chips)):
+        again = origin.read(expected)
+        if np.array_equal(origin.rows, np.arange(origin.total)):
+            return again
+        if len(again) != origin.total:
+            raise InputError(
+                f"the model finds {len(again):,} chips in these files, and not {origin.total:,}; "
+                "read them with its layout and label before you take some"
+            )
+        return again.take(origin.rows)
+    units = {test.name: test.unit for test in chips.tests}
+    for test in expected.tests:
+        check_unit("the table", test, units.get(test.name))
+    if lacking := [name for name in expected.required if name not in units]:
+        raise InputError(f"the chips have no {listed(sorted(lacking))}, which the model needs")
+    return chips.with_tests_first(expected.tests)
+
+
+def _checksums(chips: Chips) -> NDArray[np.uint64]:
+    sums: NDArray[np.uint64] = chips.scores.view(np.uint64).sum(axis=1)
+    return sums
 
 
 def read_outcomes(
@@ -85,14 +132,36 @@ def read_outcomes(
     return _outcomes(files, label, accept, returns)
 
 
-def _layout(options: ReadOptions, expected: Expected | None) -> Layout:
+def layout_for(options: ReadOptions, expected: Expected | None) -> Layout:
     remembered = expected.training.layout if expected and expected.training else None
     return Layout.stated(None if options.layout is None else Path(options.layout), remembered)
 
 
-def _read(source: Source, options: ReadOptions, expected: Expected | None = None) -> _Files:
-    layout = _layout(options, expected)
-    return _Files(*read_tables(source, options.encoding, layout), layout)
+def _read(source: Source, options: ReadOptions, expected: Expected | None = None) -> Files:
+    layout = layout_for(options, expected)
+    if options.step is None:
+        return Files(*read_tables(source, options.encoding, layout), layout)
+    read = read_each(source, partial(read_content, encoding=options.encoding, layout=layout))
+    found = [(file, each) for file, inside in read for content in inside for each in content]
+    step = _step_called(options.step, {header_of(each).step for _, each in found})
+    found = [(file, each) for file, each in found if header_of(each).step == step]
+    names = list(dict.fromkeys(file for file, _ in found if file))
+    return Files(as_tables([each for _, each in found], layout), names, layout)
+
+
+def _step_called(name: str, steps: Collection[str | None]) -> str | None:
+    """Files of one step may be called anything. `hot` and `125` both choose `HOT at 125`."""
+    stated = sorted(filter(None, steps))
+    exact = [step for step in stated if step.casefold() == name.casefold()]
+    partly = [step for step in stated if name.casefold() in step.casefold().split()]
+    chosen = list(steps) if len(steps) == 1 else exact or partly
+    if len(chosen) != 1:
+        raise InputError(
+            f"{parameter('step')} must name one of the files' steps, which are "
+            f"{listed(map(repr, stated))}{', and none' * (None in steps)}; to call a step "
+            f"{name!r}, give only its files"
+        )
+    return chosen[0]
 
 
 def _later(options: ReadOptions, layout: Layout) -> Chips | None:
@@ -103,15 +172,15 @@ def _later(options: ReadOptions, layout: Layout) -> Chips | None:
     if pattern := layout.lot.pattern:
         tables = [with_short_lots(table, pattern, strict=False) for table in tables]
     label, accept = options.outcome_label, options.outcome_accept
-    return _outcomes(_Files(tables, names, layout), label, accept, options.unlisted == "good")
+    return _outcomes(Files(tables, names, layout), label, accept, options.unlisted == "good")
 
 
-def _outcomes(files: _Files, label: str | None, accept: str | None, returns: bool) -> Chips:
+def _outcomes(files: Files, label: str | None, accept: str | None, returns: bool) -> Chips:
     with renamed(label="outcome_label", accept="outcome_accept"):
         return _from(files, outcome_set(files.tables, label, accept, returns))
 
 
-def _to_train(files: _Files, options: ReadOptions, later: Chips | None) -> Chips:
+def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
     for name in files.layout.columns:
         if not any(table.find(name) for table in files.tables):
             raise layout_error(f"the layout names a column {name!r}, which no file has")
@@ -120,7 +189,8 @@ def _to_train(files: _Files, options: ReadOptions, later: Chips | None) -> Chips
     else:
         path = options.limits
         given = parse_limits(*read_rows(Path(path), options.encoding)) if path else []
-    chips = _finished(training_set(files.tables, options, given, later), files, options, later)
+    records = training_set(files.tables, options, given, later)
+    chips = _finished(records.last_results(), files, options, later)
     has_copies = len({file.sha256 for file in files.names}) < len(files.names)
     if has_copies and len(chips) == sum(map(len, files.tables)):
         return chips.noting("Some of the files are identical, so their chips count more than once.")
@@ -128,19 +198,25 @@ def _to_train(files: _Files, options: ReadOptions, later: Chips | None) -> Chips
 
 
 def _to_decide(
-    files: _Files, options: ReadOptions, later: Chips | None, expected: Expected
+    files: Files, options: ReadOptions, later: Chips | None, expected: Expected
 ) -> Chips:
-    return _finished(scoring_set(files.tables, expected, options, later), files, options, later)
+    records = scoring_set(_overruled(files, options), expected, options, later)
+    return _finished(standing_for(records, expected), files, options, later)
 
 
-def _finished(records: Chips, files: _Files, options: ReadOptions, later: Chips | None) -> Chips:
-    chips = records.last_results()
+def _overruled(files: Files, options: ReadOptions) -> Sequence[Table]:
+    """A layout that comes with the files settles their axes, and a remembered one does not."""
+    given = layout_for(options, None).wafer
+    return [replace(table, datalog=given.overruling(table.datalog)) for table in files.tables]
+
+
+def _finished(chips: Chips, files: Files, options: ReadOptions, later: Chips | None) -> Chips:
     if later is None:
         return _from(files, chips)
     chips = joined(chips, later, unlisted_good=options.unlisted == "good")
     return _from(files._replace(names=[*files.names, *later.reading.files]), chips)
 
 
-def _from(files: _Files, chips: Chips) -> Chips:
+def _from(files: Files, chips: Chips) -> Chips:
     reading = replace(chips.reading, files=files.names, layout=files.layout.as_data())
     return replace(chips, reading=reading)

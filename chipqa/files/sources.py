@@ -2,20 +2,28 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 from chipqa.core.chips import SourceFile
 from chipqa.core.errors import InputError
+from chipqa.core.identity import Datalog
 from chipqa.core.text import printable
 from chipqa.files import formats, size_limits
+from chipqa.files.folders import files_in
 from chipqa.files.formats import Pages, StdfFile, Text
 from chipqa.files.layout import Layout, as_stated, page_tables
-from chipqa.files.options import Frame, Source, files_in
+from chipqa.files.options import Frame, Source
 from chipqa.files.table import Row, Table, layout_error
+
+Content = Table | StdfFile
+Read = TypeVar("Read")
 
 _UNSTATED = Layout()
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
@@ -25,6 +33,15 @@ def read_tables(
     source: Source, encoding: str | None = None, layout: Layout = _UNSTATED
 ) -> tuple[list[Table], list[SourceFile]]:
     """A table for each frame, file, sheet or archived file; and the files' names and hashes."""
+    read = read_each(source, partial(read_content, encoding=encoding, layout=layout))
+    found = [each for _, inside in read for content in inside for each in content]
+    return as_tables(found, layout), [file for file, _ in read if file]
+
+
+def read_each(
+    source: Source, read: Callable[[str, Path | Frame], Read]
+) -> list[tuple[SourceFile | None, list[Read]]]:
+    """For each file or frame, what `read` makes of it, or of each file that is packed in it."""
     items: list[Path | Frame] = []
     for each in (
         source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
@@ -32,27 +49,33 @@ def read_tables(
         items += files_in(Path(each)) if isinstance(each, str | PathLike) else [each]
     if not items:
         raise InputError("no file was given; name at least one, or a folder that has some")
-    found: list[Table | StdfFile] = []
-    files = []
+    found: list[tuple[SourceFile | None, list[Read]]] = []
     names = Counter(item.name for item in items if isinstance(item, Path))
     with ThreadPoolExecutor(1) as background:
         for number, path in enumerate(items, 1):
             if not isinstance(path, Path):
                 origin = f"table {number}" if len(items) > 1 else "the table"
-                found.append(formats.read_frame(origin, path))
+                found.append((None, [read(origin, path)]))
                 continue
             origin = printable(path.name if names[path.name] == 1 else str(path))
             with _regular_file(origin, path) as file:
                 digest = background.submit(_sha256, file)
                 with closing(formats.unpacked(origin, file)) as contents:
-                    for name, inside in contents:
-                        found += _read(name, inside, encoding, layout)
-                files.append(SourceFile(printable(path.name), digest.result()))
+                    own = list(starmap(read, contents))
+                found.append((SourceFile(printable(path.name), digest.result()), own))
+    return found
+
+
+def as_tables(found: Sequence[Content], layout: Layout) -> list[Table]:
     merged = iter(formats.datalog_tables([item for item in found if isinstance(item, StdfFile)]))
     tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
     if not any(tables):
         raise layout_error(f"{tables[0].origin} has no chips; it should have a row for each")
-    return [as_stated(table, layout) for table in tables], files
+    return [as_stated(table, layout) for table in tables]
+
+
+def header_of(content: Content) -> Datalog:
+    return content.header if isinstance(content, StdfFile) else content.datalog
 
 
 def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
@@ -125,9 +148,12 @@ def _pages(origin: str, path: Path, encoding: str | None, layout: Layout) -> Pag
     return [Text(origin, content, encoding, layout.file.delimiter)]
 
 
-def _read(
-    origin: str, path: Path, encoding: str | None, layout: Layout
-) -> Sequence[Table | StdfFile]:
+def read_content(
+    origin: str, path: Path | Frame, encoding: str | None, layout: Layout
+) -> Sequence[Content]:
+    """Of an unpacked file or a frame. Only the layout's file, rows, words and stdf count here."""
+    if not isinstance(path, Path):
+        return [formats.read_frame(origin, path)]
     start = formats.first_bytes(path)
     if formats.is_stdf(start):
         return [formats.read_stdf(origin, path, layout.stdf.sampled, layout.stdf.strips)]

@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from chipqa.core.errors import InputError
+from chipqa.core.specs import TestSpec
 from chipqa.files.cells import PLAIN_NUMBER, fold
 
 UNIT = (
@@ -93,6 +94,14 @@ def same_unit(one: str, other: str) -> bool:
     if {one[:1], other[:1]} == {"m", "M"} and one[1:] == other[1:] and not one[1:].isupper():
         return False
     return one.casefold() == other.casefold()
+
+
+def check_unit(origin: str, learnt: TestSpec, unit: str | None) -> None:
+    if learnt.unit and unit and not same_unit(learnt.unit, unit):
+        raise InputError(
+            f"{origin} gives {learnt.name} in {unit}, but the model learnt it in {learnt.unit}; "
+            f"convert the column to {learnt.unit}"
+        )
 
 
 @lru_cache(maxsize=2**10)

@@ -10,7 +10,8 @@ import numpy as np
 import sqlalchemy as sql
 
 from chipqa.core.identity import NO_COORDINATE, Coded
-from chipqa.core.same_chip import has_place, is_running_number, last_records, order_of_testing
+from chipqa.core.runs import standing
+from chipqa.core.same_chip import has_place, is_running_number, order_of_testing
 from chipqa.log import lots, matching, names
 from chipqa.log.names import BY_ID, BY_PLACE, KEYS, SCOPE, Search
 from chipqa.log.record import Record
@@ -98,7 +99,8 @@ def _by_the_rule(connection: sql.Connection, rows: Rows) -> Rows:
     identity = names.identity_of(connection, rows, by_keys=True)
     identity = identity.with_fields(arrived=Coded.of(arrived.tolist()))
     failed = names.failed_by_tester(rows)
-    last, order = last_records(identity, failed), order_of_testing(identity)
+    stands = standing(identity, failed, lambda: ~ACCEPTS[rows["reason"]])
+    last, order = stands.records[stands.chips], order_of_testing(identity)
 
     # A row stands in for the earlier ones of its chip that are pruned, or were not needed here.
     carries = np.zeros(len(ids), np.bool_)
@@ -115,12 +117,12 @@ def _by_the_rule(connection: sql.Connection, rows: Rows) -> Rows:
     # The wafer step's reject passes to the chip's last decision, so that no retest undoes it.
     overruled = np.zeros(len(ids), np.int64)
     np.maximum.at(overruled, last, [reject or 0 for reject in rows["overruled"]])
-    stands = (last == np.arange(len(ids))).tolist()
+    is_standing = (last == np.arange(len(ids))).tolist()
     return {
         "chip": numbers[last].tolist(),
         "superseded": [
             None if is_last else since or now
-            for is_last, since, now in zip(stands, rows["superseded"], retested, strict=True)
+            for is_last, since, now in zip(is_standing, rows["superseded"], retested, strict=True)
         ],
         "first_accepted": accepted[first].astype(np.bool_).tolist(),
         "placed": has_place(identity, failed).tolist(),

@@ -38,6 +38,7 @@ WITH RECURSIVE each_lot (lot) AS (
 ) SELECT lot FROM each_lot
 """
 _OF_DATALOG = [field.name for field in fields(Datalog) if field.name in datalogs.c]
+_WITH_GEOMETRY = "mode", "is_cut", "own_axes"  # which have no columns in format 3
 
 
 def with_keys(rows: Rows) -> Rows:
@@ -102,7 +103,8 @@ def failed_by_tester(rows: Rows) -> Flags:
 def as_row(datalog: Datalog) -> dict[str, Any]:
     """JSON has no infinity, so a limit is text."""
     tests = {test: list(map(str, bounds)) for test, bounds in datalog.tests.items()}
-    as_json = {"geometry": datalog.geometry, "tests": tests}
+    header = {name: getattr(datalog, name) for name in _WITH_GEOMETRY}
+    as_json = {"geometry": vars(datalog.geometry) | header, "tests": tests}
     row = {name: getattr(datalog, name) for name in _OF_DATALOG}
     return row | {name: orjson.dumps(value).decode() for name, value in as_json.items()}
 
@@ -115,12 +117,13 @@ def _tests_of(text: str) -> dict[str, Bounds]:
 def datalogs_of(connection: sql.Connection, ids: Iterable[int]) -> dict[int, Datalog]:
     select = sql.select(*datalogs.c["id", *_OF_DATALOG])
     rows = bulk.fetch(connection, select.where(bulk.among(connection.dialect, datalogs.c.id, ids)))
-    rows["geometry"] = [Geometry(**orjson.loads(text)) for text in rows["geometry"]]
-    rows["tests"] = list(map(_tests_of, rows["tests"]))
-    return {
-        number: Datalog(**dict(zip(_OF_DATALOG, values, strict=True)))
-        for number, *values in zip(*rows.values(), strict=True)
-    }
+    found = {}
+    for row in bulk.dicts(rows):
+        number, geometry = row.pop("id"), orjson.loads(row["geometry"])
+        row |= {name: geometry.pop(name) for name in _WITH_GEOMETRY if name in geometry}
+        row |= {"geometry": Geometry.of(geometry), "tests": _tests_of(row["tests"])}
+        found[number] = Datalog(**row)
+    return found
 
 
 class Search(NamedTuple):

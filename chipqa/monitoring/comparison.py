@@ -12,7 +12,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST
 from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model, Reason
 from chipqa.store.artifact import Artifact
-from chipqa.wafer.screening import screen_chips
+from chipqa.wafer.screening import Runs, screen
 
 _SIGNIFICANCE = 0.05
 _BY_LIMITS = Reason.out_of_spec, Reason.no_measurement
@@ -78,7 +78,7 @@ def _decide(version: Artifact, chips: Chips) -> Decisions:
     model, chips = version.model, chips.with_tests_first(version.tests)
     decisions = model.decide(chips.scores[:, : len(model.tests)])
     if version.wafer_step.reads_scores:
-        screening = screen_chips(model, version.wafer_step, chips)
+        screening = screen(Runs.of(model, version.wafer_step, chips))
         at = screening.rules.given
         rejects = screening.decisions.take(at)
         decisions.reasons[at], decisions.probabilities[at], decisions.failed_tests[at] = rejects

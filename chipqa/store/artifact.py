@@ -31,7 +31,7 @@ from chipqa.store.section import Section, unpack
 from chipqa.store.wafer_config import WaferConfig, load_wafer_step
 from chipqa.wafer.step import WaferStep
 
-FORMAT = 3
+FORMAT = 4
 
 
 class Histogram(Section):
@@ -158,7 +158,7 @@ class Sample(Section):
 
 
 class Artifact(Section):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     theta: list[float] = Field(max_length=MAX_TERMS)
     feature_map: FeatureMapConfig
     threshold: float = Field(gt=0, le=1)

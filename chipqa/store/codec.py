@@ -124,4 +124,6 @@ def migrate(content: dict[str, Any]) -> dict[str, Any]:
             "settled": None,
         }
         content |= {"format": 3, "tester": tester}
+    if content["format"] == 3:
+        content |= {"format": 4}  # it only added fields, which have defaults
     return content

@@ -1,10 +1,10 @@
 """The wafer step and the limits of holds, as an artifact holds them."""
 
 from dataclasses import asdict
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from chipqa.core.identity import Geometry
 from chipqa.store.model_config import (
@@ -15,7 +15,8 @@ from chipqa.store.model_config import (
 )
 from chipqa.store.section import Positive, Section, pack, unpack
 from chipqa.wafer.departures import Scales
-from chipqa.wafer.holds import HoldLimits
+from chipqa.wafer.hold_limits import HoldLimits
+from chipqa.wafer.product import TrainedOn
 from chipqa.wafer.step import RULE_OF, Measure, Screens, WaferStep
 
 
@@ -49,12 +50,18 @@ class ScreensConfig(Section):
     regression: RegressionConfig | None
 
 
+Place = Annotated[list[int], Field(min_length=2, max_length=2)]
+
+
 class GeometryConfig(Section):
     x_grows: Literal["left", "right"] | None
     y_grows: Literal["up", "down"] | None
     flat: Literal["up", "down", "left", "right"] | None
     die_width: float | None
     die_height: float | None
+    reference: Place | None = None
+    centre: Place | None = None
+    fnloc_zero: Literal["top", "bottom"] | None = None
 
 
 class WaferConfig(Section):
@@ -63,6 +70,7 @@ class WaferConfig(Section):
     dpat_tests: list[NonNegativeInt]
     holds: HoldLimits | None
     geometry: GeometryConfig
+    trained_on: TrainedOn = TrainedOn()
 
 
 def load_wafer_step(config: WaferConfig | None, tests: int) -> WaferStep:
@@ -72,8 +80,8 @@ def load_wafer_step(config: WaferConfig | None, tests: int) -> WaferStep:
     screens = _load_screens(config.screens) if config.screens else None
     if max([*config.dpat_tests, *(screens.scales.tests if screens else ())], default=0) >= tests:
         raise ValueError("a screened test is not among the model's")
-    dpat_tests, geometry = np.array(config.dpat_tests, np.intp), Geometry(**dict(config.geometry))
-    return WaferStep(screens, config.dpat, dpat_tests, config.holds, geometry)
+    dpat_tests, geometry = np.array(config.dpat_tests, np.intp), Geometry.of(dict(config.geometry))
+    return WaferStep(screens, config.dpat, dpat_tests, config.holds, geometry, config.trained_on)
 
 
 def wafer_config(step: WaferStep) -> WaferConfig:
@@ -82,7 +90,8 @@ def wafer_config(step: WaferStep) -> WaferConfig:
         dpat=step.dpat,
         dpat_tests=step.dpat_tests.tolist(),
         holds=step.holds,
-        geometry=GeometryConfig(**asdict(step.geometry)),
+        geometry=GeometryConfig.model_validate(asdict(step.geometry), strict=False),
+        trained_on=step.trained_on,
     )
 
 

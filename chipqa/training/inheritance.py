@@ -58,6 +58,14 @@ class Parent:
         rejected = np.zeros(len(chips), np.bool_)
         return WaferFit(self.wafer_step, rejected, facts=[("Wafer step", text)])
 
+    def of_its_product(self, fit: WaferFit, product: str | None) -> WaferFit:
+        """Logged chips show too little of the part, its steps and its wafers to learn them anew."""
+        old = self.wafer_step
+        trained_on = old.trained_on.model_copy(
+            update={"product": product or old.trained_on.product}
+        )
+        return replace(fit, step=replace(fit.step, trained_on=trained_on, geometry=old.geometry))
+
     def examples(self, tests: tuple[str, ...]) -> Floats:
         """The scores on these tests of the other stopped chips that no limit or range stops.
 

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Literal
 
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.text import printable
 
 MAX_DEGREE = 30  # beyond it, powers of one test cannot be told apart in double precision
 DEFAULT_ITERS = 100_000
@@ -37,10 +38,15 @@ class Options:
     screen: float | None = None  # the share of good dies that the wafer step's outliers may cost
     dpat: float | None = None  # dynamic part average testing, in robust standard deviations
     unmeasured: Literal["accept", "reject"] | None = None  # None leaves it to the kind of model
+    product: str | None = None  # None leaves it to the datalogs' part type, or the model's name
     fits_all_tests: bool = False  # where the user named them
 
     def __post_init__(self) -> None:
         self._check_ranges()
+        if self.product is not None:
+            object.__setattr__(self, "product", printable(str(self.product).strip()))
+            if not self.product:
+                raise InputError(f"{parameter('product')} is empty; give the product's name")
         # The version is a hash of the options too, in which 10 and 10.0 would differ.
         for name, value in asdict(self).items():
             if isinstance(value, Real) and name != "fits_all_tests":

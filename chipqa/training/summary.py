@@ -13,6 +13,7 @@ from chipqa.store.artifact import Artifact, Evaluation, Latent, PartAverageCost,
 from chipqa.training.evaluation import MOST_OVERKILL, raise_the_threshold, stops_a_useful_share
 from chipqa.training.trainer import TrainingRun
 from chipqa.training.wafer import PLAIN
+from chipqa.wafer.product import TrainedOn
 
 _RANKED_TESTS, _PART_AVERAGE_TESTS = 5, 100
 
@@ -54,6 +55,7 @@ def facts(artifact: Artifact, run: TrainingRun | None) -> Iterator[tuple[str, st
         yield "Unmeasured", _unmeasured(run)
     for group in run.no_outcome if run else ():
         yield "Left out", f"{group.good:,} good, {group.bad:,} bad: {group.cause}"
+    yield from _product(artifact.wafer_step.trained_on)
     yield "Label", f"{training.label}, where {training.accept} means good"
     if bins := artifact.model.tester.bins:
         yield "Good bins", f"{listed(sorted(bins.good))}, in {bins.column}"
@@ -70,6 +72,22 @@ def facts(artifact: Artifact, run: TrainingRun | None) -> Iterator[tuple[str, st
     yield from run.wafer.facts if run else ()
     if useful := _most_useful(artifact):
         yield "Most useful", useful
+
+
+def _product(trained_on: TrainedOn) -> Iterator[tuple[str, str]]:
+    product, parts = trained_on.product, trained_on.part_types
+    if parts and parts != [product]:
+        yield "Product", f"{product or 'as the model is named'}, of part type {listed(parts)}"
+    elif product:
+        yield "Product", product
+    for step in trained_on.steps:
+        stated = f" ({step.stated})" if step.name and step.stated not in (None, step.name) else ""
+        name = f"{step.called}{stated}" if step.called else "not stated"
+        if step.places:
+            lacking = f", less up to {step.most_untested:,}" if step.most_untested else ""
+            name += f"; a wafer needs a result on {len(step.places) // 8:,} places{lacking}"
+        if step.called or step.places:
+            yield "Step", name
 
 
 def _unmeasured(run: TrainingRun) -> str:

@@ -82,6 +82,8 @@ def train(
             f"there are {len(chips.tests):,} tests, and the limit is {MAX_TESTS:,}; choose some "
             f"with {parameter('tests')} or {parameter('exclude')}"
         )
+    if parent is None:
+        inputs.check_steps(chips)
     chips = taken_as_good(chips, options)
     given, (chips, no_outcome) = chips, inputs.usable(chips)
     options = replace(options, fits_all_tests=bool(chips.reading.named))
@@ -241,11 +243,13 @@ def _finish(
 
 
 def _wafer_fit(builder: Builder, given: Chips, model: Model, progress: Progress) -> WaferFit:
-    """A parent of format 1 or 2 has no wafer step to pass on."""
     parent, options = builder.parent, builder.options
+    # A parent of format 1 or 2 has no wafer step to pass on.
     if parent and parent.wafer_step.holds and not options.screens_wafers:
-        return parent.wafer_fit(given)
-    return fit_wafer_step(given, model, options, progress)
+        fit = parent.wafer_fit(given)
+    else:
+        fit = fit_wafer_step(given, model, options, progress)
+    return parent.of_its_product(fit, options.product) if parent else fit
 
 
 def _tester_rules(builder: Builder, model: Model, given: Chips) -> TesterRules:
@@ -267,6 +271,6 @@ def _limit_notes(broken: list[inputs.BrokenLimit]) -> list[str]:
 
 def _as_named(options: Options) -> dict[str, JsonValue]:
     named = asdict(options)
-    del named["regularization"], named["fits_all_tests"]
+    del named["regularization"], named["fits_all_tests"], named["product"]
     searched = {"degree": options.degree, "lambda": options.regularization}
     return named | {name: "auto" if value is None else value for name, value in searched.items()}

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from chipqa.core.arrays import Flags, Floats
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Coded
 from chipqa.core.verdicts import bin_name
@@ -54,6 +56,18 @@ class ChipStep:
         tests = Coded([test.name for test in chips.tests], decisions.failed_tests)
         flags = accepted & measured, unjudged, ~(accepted | unjudged), tester.bad & ~accepted
         return cls(measured, *flags, chips.bins.map(bin_name), tests)
+
+    def before_retests(self, retests: "ChipStep", chips: Indices, among: Flags) -> Self:
+        """With each of the `chips` by its first failing result `among` its `retests`."""
+        failed, rows = np.flatnonzero(retests.failed & among), np.arange(len(self.failed))
+        retested, first = np.unique(chips[failed], return_index=True)
+        rows[retested] = len(rows) + failed[first]
+        both = zip(vars(self).values(), vars(retests).values(), strict=True)
+        columns: list[Any] = [
+            Coded.joined(pair).take(rows) if isinstance(pair[0], Coded) else np.hstack(pair)[rows]
+            for pair in both
+        ]
+        return type(self)(*columns)
 
     def departures(self, group: Group, scales: Scales, scores: Floats) -> Departures:
         rows = group.rows

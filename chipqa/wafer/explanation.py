@@ -1,6 +1,7 @@
 """Why the wafer step rejected a die, and which limits it used on each wafer."""
 
 from collections.abc import Iterator
+from itertools import islice
 from math import isnan, nan
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from chipqa.core.specs import NO_TEST
 from chipqa.core.text import percent
 from chipqa.wafer.departures import FEWEST_DIES, quartiles, readings_of
 from chipqa.wafer.groups import Group
-from chipqa.wafer.screening import Screening
+from chipqa.wafer.screening import Results, Runs, Screening
 from chipqa.wafer.step import Findings, Rule, Screens, plain_limits
 
 _EXPECTED = {"neighbours": "its neighbours' median", "others": "what its other tests foretell"}
@@ -33,10 +34,17 @@ class Why(NamedTuple):
 def whys(screening: Screening) -> dict[int, Why]:
     """For each chip that the wafer step rejected, by its position."""
     reasons = {}
-    for group, found in screening.findings:
+    for group, turn, found in screening.found:
         if len(found.dies):
+            results = next(islice(screening.runs.results(group), turn, None))
             figures = found.distances.tolist(), found.cuts.tolist()
-            sentences, tests = _sentences(screening, group, found), _tests(screening, group, found)
+            sentences = _sentences(screening.runs, group, results, found)
+            sentences = (
+                [f"{each} That was in an earlier result." for each in sentences]
+                if turn
+                else sentences
+            )
+            tests = _tests(screening.runs, group, results, found)
             for chip, distance, cut, sentence, test in zip(
                 group.rows[found.dies].tolist(), *figures, sentences, tests, strict=True
             ):
@@ -44,23 +52,22 @@ def whys(screening: Screening) -> dict[int, Why]:
     return reasons
 
 
-def _tests(screening: Screening, group: Group, found: Findings) -> list[tuple[Any, ...]]:
+def _tests(runs: Runs, group: Group, results: Results, found: Findings) -> list[tuple[Any, ...]]:
     """For each die: the test to blame, if any, with its score and the two medians."""
     if (found.tests == NO_TEST).any():
         return [()] * len(found.dies)
-    judged = screening.chip_step.judged[group.rows]
     tests, of_die = np.unique(found.tests, return_inverse=True)
-    readings = readings_of(screening.chips.scores[group.rows], tests, judged)
-    neighbours = group.neighbours(judged, found.dies)
+    readings = readings_of(results.scores, tests, results.judged)
+    neighbours = group.neighbours(results.judged, found.dies)
     around = np.where(neighbours == NONE, nan, readings[of_die[:, None], neighbours])
     figures = readings[of_die, found.dies], quartiles(readings)[1][of_die], quartiles(around)[1]
     return [
-        (screening.model.tests[test], *(None if isnan(figure) else figure for figure in own))
+        (runs.model.tests[test], *(None if isnan(figure) else figure for figure in own))
         for test, own in zip(found.tests, np.transpose(figures).tolist(), strict=True)
     ]
 
 
-def _sentences(screening: Screening, group: Group, found: Findings) -> list[str]:
+def _sentences(runs: Runs, group: Group, results: Results, found: Findings) -> list[str]:
     figures = list(zip(found.distances, found.cuts, strict=True))
     if found.rule == Rule.regression:
         return [
@@ -69,7 +76,7 @@ def _sentences(screening: Screening, group: Group, found: Findings) -> list[str]
             for chance, threshold in figures
         ]
     if found.rule == Rule.gdbn:
-        failed = screening.chip_step.failed[group.rows]
+        failed = results.failed
         counts = (each[found.dies] for each in group.count_around(failed, 1))
         usual = percent(failed.mean())
         starts = [
@@ -81,9 +88,9 @@ def _sentences(screening: Screening, group: Group, found: Findings) -> list[str]
         starts = ["Its scores together are"] * len(figures)
         ends = ["farther out than is usual"] * len(figures)
     else:
-        whole = "its wafer's median" if group.is_wafer else "its lot's median"
+        whole = "its wafer's median" if group.unit.is_wafer else "its lot's median"
         expected = _EXPECTED.get(found.measure or "", whole)
-        starts = [f"{screening.chips.tests[test]} is" for test in found.tests]
+        starts = [f"{runs.chips.tests[test]} is" for test in found.tests]
         ends = [f"{'above' if far > 0 else 'below'} {expected}" for far in found.distances]
     return [
         f"{start} {abs(distance):.2f} sigma {end}, and the cut is {abs(cut):.2f}."
@@ -95,6 +102,7 @@ class UsedLimits(NamedTuple):
     """The dynamic PAT limits of one test on one wafer, and never beyond its spec limits."""
 
     group: Group
+    step: str | None
     site: str | None  # None where they hold for every site
     test: str
     source: str  # the option that asked for them: `screen` or `dpat`
@@ -105,39 +113,39 @@ class UsedLimits(NamedTuple):
     high: float
 
 
-def used_limits(screening: Screening) -> Iterator[UsedLimits]:
-    step, bounds = screening.step, screening.model.limits.bounds
-    for group in screening.groups:
+def used_limits(runs: Runs) -> Iterator[UsedLimits]:
+    step, bounds = runs.step, runs.model.limits.bounds
+    for group in runs.groups:
         found: list[UsedLimits] = []
-        if screening.chip_step.judged[group.rows].sum() >= FEWEST_DIES:
-            found += _of_plain_dpat(screening, group, step.dpat) if step.dpat else []
-            found += _of_screens(screening, group, step.screens) if step.screens else []
+        if runs.chip_step.judged[group.rows].sum() >= FEWEST_DIES:
+            found += _of_plain_dpat(runs, group, step.dpat) if step.dpat else []
+            found += _of_screens(runs, group, step.screens) if step.screens else []
         for each in found:
             low, high = np.clip([each.low, each.high], *bounds[each.test]).tolist()
-            yield each._replace(low=low, high=high)
+            yield each._replace(step=step.trained_on.step_name(group.step), low=low, high=high)
 
 
-def _of_plain_dpat(screening: Screening, group: Group, k: float) -> Iterator[UsedLimits]:
-    tests, judged = screening.step.dpat_tests, screening.chip_step.judged[group.rows]
-    readings = readings_of(screening.chips.scores[group.rows], tests, judged)
+def _of_plain_dpat(runs: Runs, group: Group, k: float) -> Iterator[UsedLimits]:
+    tests, judged = runs.step.dpat_tests, runs.chip_step.judged[group.rows]
+    readings = readings_of(runs.chips.scores[group.rows], tests, judged)
     figures = np.hstack(plain_limits(k, readings)).tolist()
     for test, count, own in zip(tests, np.isfinite(readings).sum(axis=1), figures, strict=True):
-        yield UsedLimits(group, None, screening.model.tests[test], "dpat", int(count), *own)
+        yield UsedLimits(group, None, None, runs.model.tests[test], "dpat", int(count), *own)
 
 
-def _of_screens(screening: Screening, group: Group, screens: Screens) -> Iterator[UsedLimits]:
+def _of_screens(runs: Runs, group: Group, screens: Screens) -> Iterator[UsedLimits]:
     if "wafer" not in screens.cuts:
         return
     scales = screens.scales
-    dies = screening.chip_step.departures(group, scales, screening.chips.scores)
+    dies = runs.chip_step.departures(group, scales, runs.chips.scores)
     offsets, spreads = (each * scales.units[:, None] for each in dies.wafer)
     sigmas = np.maximum(spreads, (screens.floors["wafer"] * scales.units)[:, None])
     reaches = np.pad(screens.cuts["wafer"] * sigmas * [-1, 1], [(0, 0), (1, 0)])
-    sites, centres = screening.chips.identity["site"].canonical, dies.readings - offsets
+    sites, centres = runs.chips.identity["site"].canonical, dies.readings - offsets
     for site, first in enumerate(np.unique(group.sites, return_index=True)[1]):
         own = centres[:, group.sites == site]
         name = sites[group.rows[first]] if group.sites.any() else None
         for row, levels in enumerate(quartiles(own)[1][:, None] + reaches):
             median, low, high = scales.scores(levels, row).tolist()
-            test, count = screening.model.tests[scales.tests[row]], int(np.isfinite(own[row]).sum())
-            yield UsedLimits(group, name, test, "screen", count, median, nan, low, high)
+            test, count = runs.model.tests[scales.tests[row]], int(np.isfinite(own[row]).sum())
+            yield UsedLimits(group, None, name, test, "screen", count, median, nan, low, high)

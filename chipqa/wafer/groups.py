@@ -1,16 +1,17 @@
-"""The chips that are judged together, and where the dies of a wafer lie."""
+"""Which wafer each chip is on, which chips are judged together, and where the dies lie."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import hypot
+from typing import Any
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
-from chipqa.core.chips import Chips
-from chipqa.core.identity import NONE, Datalog, numbered
+from chipqa.core.chips import Chips, Retests
+from chipqa.core.identity import NONE, Coded, Datalog, numbered
 from chipqa.core.same_chip import has_place, wafer_numbers
 from chipqa.core.text import printable
 
@@ -21,32 +22,45 @@ _FEWEST_LINES = 5  # of dies along an axis, to tell a step of 2 from a line that
 _LENGTH_STEP = 20  # coordinates this far apart are lengths, which may have been rounded
 
 
-@dataclass(frozen=True, eq=False)
-class Group:
-    """A wafer at one test step; or the packaged parts of a lot, or else of a file."""
+@dataclass(frozen=True)
+class Unit:
+    """What is shipped or held as one: a wafer, or the packaged parts of a lot or else of a file."""
 
     lot: str | None
-    wafer: str | None
-    file: str | None  # where the lot and the wafer do not say which it is
-    step: str | None
+    wafer: str | None = None
+    datalog: Datalog | None = None  # where the lot and the wafer do not say which it is
+    is_wafer: bool = False
+
+    @property
+    def file(self) -> str | None:
+        return self.datalog.name if self.datalog else None
+
+    def name(self, step: str | None = None) -> str:
+        names = {"lot": self.lot, "wafer": self.wafer, "file": self.file, "step": step}
+        given = (f"{kind} {name}" for kind, name in names.items() if name)
+        return printable(", ".join(given)) or "the chips with no lot"
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A unit's chips at one test step."""
+
+    unit: Unit
+    step: str | None  # as its datalogs state it
     rows: Indices  # positions among the chips, in an order that does not depend on theirs
     placed: Flags
+    places: Indices  # of the placed ones: see `places_of`
     x: Indices  # counted in dies from the lowest, and 0 for a chip that has no place
     y: Indices
     sites: Indices  # from 0
-    datalogs: list[Datalog]
+    retests: Indices  # positions among the records of the chips' `retests`
+    datalogs: list[Datalog]  # with those whose results were all replaced
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __str__(self) -> str:
-        names = {"lot": self.lot, "wafer": self.wafer, "file": self.file, "step": self.step}
-        given = (f"{kind} {name}" for kind, name in names.items() if name)
-        return printable(", ".join(given)) or "the chips with no lot"
-
-    @property
-    def is_wafer(self) -> bool:
-        return bool(self.wafer or self.placed.any())
+        return self.unit.name(self.step)
 
     def neighbours(self, among: Flags, of: Rows = slice(None)) -> Indices:
         """For each die, the nearest eight `among` the others, and NONE where there are fewer."""
@@ -107,23 +121,48 @@ def groups_of(chips: Chips) -> Iterator[Group]:
     order = np.lexsort((y, x, placed, numbers))
     sites = identity["site"].canonical
     site_ranks = np.append(np.argsort(np.argsort(np.array(sites.values, str))), NONE)[sites.codes]
-    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+    retests = chips.retests or Retests(chips, *np.empty((2, 0), np.intp))
+    of_retests, retested_in = numbers[retests.chips], retests.records.identity["datalog"]
+    count, retest_order = int(numbers.max()) + 1, np.argsort(of_retests, kind="stable")
+    for rows, again in zip(
+        _split(order, numbers, count), _split(retest_order, of_retests, count), strict=True
+    ):
         first, here = rows[0], placed[rows]
         loose = rows[~here]
         rows[~here] = loose[np.lexsort((site_ranks[loose], *chips.scores[loose, :8].T))]
-        datalog = datalogs[first]
+        is_wafer = bool(wafers[first] or here.any())
+        runs = {*_distinct(datalogs, rows), *_distinct(retested_in, again)}
         yield Group(
-            lots[first],
-            wafers[first],
-            datalog.name if datalog and by_file[first] else None,
+            Unit(lots[first], wafers[first], datalogs[first] if by_file[first] else None, is_wafer),
             steps[first],
             rows,
             here,
+            places_of(x[rows[here]], y[rows[here]]),
             np.pad(in_dies(x[rows[here]]), (len(loose), 0)),
             np.pad(in_dies(y[rows[here]]), (len(loose), 0)),
             np.unique(site_ranks[rows], return_inverse=True)[1],
-            [datalogs.values[code] for code in np.unique(datalogs.codes[rows]) if code != NONE],
+            again,
+            sorted(runs, key=lambda datalog: (datalog.started, datalog.name)),
         )
+
+
+def _split(order: Indices, numbers: Indices, count: int) -> list[Indices]:
+    """Positions in the order of their numbers, as an array for each number."""
+    return np.split(order, np.cumsum(np.bincount(numbers, minlength=count))[:-1])
+
+
+def _distinct(cells: Coded, rows: Indices) -> list[Any]:
+    return [cells.values[code] for code in np.unique(cells.codes[rows]) if code != NONE]
+
+
+def places_of(x: Floats, y: Floats) -> Indices:
+    """One number for each x and y, so that places can be treated as sets."""
+    return x.astype(np.intp) * 2**32 + (y.astype(np.intp) + 2**31)
+
+
+def coordinates_of(places: Indices) -> tuple[Floats, Floats]:
+    x, y = np.divmod(places, 2**32)
+    return x.astype(np.float64), (y - 2**31).astype(np.float64)
 
 
 def in_dies(coordinates: Floats) -> Indices:

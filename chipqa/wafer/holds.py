@@ -1,196 +1,138 @@
 """Holds, after AEC-Q002: wafers and lots that a person should look at before they ship."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
-
-from chipqa.core.identity import Datalog
-from chipqa.core.specs import OPEN
 from chipqa.core.text import listed, percent, printable
-from chipqa.model.datalogs import moved_limits
-from chipqa.model.decision import Model
-from chipqa.wafer.chip_step import Tally
-from chipqa.wafer.groups import Group
+from chipqa.wafer.groups import Unit
 
-Cause = Literal["yield", "bin", "test", "screen_loss", "program", "unjudged"]
-
-_THREE_SIGMA = 0.00135  # the chance that an ordinary wafer is held for its yield
-_RARER = 0.0002  # the same for each bin and test, of which there are many, and for the screens
+Cause = Literal[
+    "yield", "bin", "test", "screen_loss", "program", "unjudged", "incomplete", "conflict"
+]
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+class Check(Enum):
+    """What was found. Several may be of one cause."""
+
+    low_yield = auto()
+    full_bin = auto()
+    failing_test = auto()
+    screen_loss = auto()
+    other_program = auto()
+    no_scores = auto()
+    few_datalogged = auto()
+    too_few = auto()
+    no_places = auto()
+    off_the_map = auto()
+    pruned = auto()
+    untested = auto()
+    cut_file = auto()
+    second_pass = auto()
+    other_axes = auto()
+    other_places = auto()
+    left_out = auto()
 
 
-class Rate(_Stored):
-    """A share of the dies, and how much it varies between wafers or lots beyond chance."""
-
-    mean: float = Field(gt=0, lt=1)
-    sigma: float = Field(gt=0)
-
-    def most(self, dies: int, chance: float = _RARER) -> int:
-        """The count that so many dies exceed only by this chance: a beta-binomial quantile.
-
-        On many dies it is AEC-Q002's mean plus three sigma, or more where shares are skewed.
-        """
-        weight = max(self.mean * (1 - self.mean) / self.sigma**2 - 1, 1.0)
-        a, b, counts = self.mean * weight, (1 - self.mean) * weight, np.arange(dies)
-        ratios = (dies - counts) * (counts + a) / ((counts + 1) * (dies - counts - 1 + b))
-        logs = np.append(0, np.cumsum(np.log(ratios)))
-        below = np.cumsum(np.exp(logs - logs.max()))
-        return int(np.searchsorted(below, (1 - chance) * below[-1]))
-
-
-RARE = Rate(mean=0.001, sigma=0.001)  # of a bin or test that training saw seldom or never
-
-
-class Rates(_Stored):
-    rejects: Rate
-    bins: dict[str, Rate] | None  # None where training saw no bins
-    tests: dict[str, Rate]
-    screened: Rate | None
-
-    def most_rejects(self, dies: int) -> int:
-        return self.rejects.most(dies, _THREE_SIGMA)
-
-
-class Program(_Stored):
-    """What the training datalogs showed of the test program."""
-
-    names: list[str]  # none where they were not stated, or changed from lot to lot
-    revisions: list[str]
-    usual_tests: list[str]
-    variations: list[str]  # ways in which they differed from the model themselves
-
-    def changes(self, model: Model, datalog: Datalog) -> Iterator[str]:
-        for kind, stated, known in (
-            ("name", datalog.program, self.names),
-            ("revision", datalog.revision, self.revisions),
-        ):
-            if stated and known and stated not in known:
-                yield f"its {kind} is {stated}, not {' or '.join(known)}"
-        yield from (each for each in changes_in(model, datalog) if each not in self.variations)
-        if datalog.tests:
-            yield from (f"test {t} is gone" for t in self.usual_tests if t not in datalog.tests)
-
-
-class HoldLimits(_Stored):
-    wafers: Rates
-    lots: Rates
-    program: Program
+# A hold's cause and its sentence, in which each field is one of its figures as `_words` has it.
+_SAID: dict[Check, tuple[Cause, str]] = {
+    Check.low_yield: (
+        "yield",
+        "its yield is {rest}{before}, below the limit of {least} (usually {usual_rest})",
+    ),
+    Check.full_bin: ("bin", "bin {subject} has {excess}"),
+    Check.failing_test: ("test", "test {subject} fails {excess}"),
+    Check.screen_loss: ("screen_loss", "the screens reject {excess}"),
+    Check.other_program: ("program", "its test program is not the model's: {names}"),
+    Check.no_scores: (
+        "unjudged",
+        "the tester passed {count:,} of its {of:,} dies without the scores that this model needs, "
+        "so they are rejected unjudged",
+    ),
+    Check.few_datalogged: (
+        "unjudged",
+        "only {count:,} of its {of:,} passing dies have scores, against {usual} in training",
+    ),
+    Check.too_few: (
+        "unjudged",
+        "it has {count:,} passing die{s} with scores, and a screen needs {limit}",
+    ),
+    Check.no_places: ("unjudged", "its dies have no x and y, so none has neighbours"),
+    Check.off_the_map: (
+        "unjudged",
+        "its map cannot show {count:,} reject{s} with no x and y{which}",
+    ),
+    Check.pruned: ("unjudged", "its older results were pruned, so its map may lack failures"),
+    Check.untested: (
+        "incomplete",
+        "there is no result yet for {count:,} of its {of:,} dies{which}",
+    ),
+    Check.cut_file: ("incomplete", "its datalog has no closing record{which}, so more may come"),
+    Check.second_pass: (
+        "conflict",
+        "{count:,} of its {of:,} dies were probed twice{which}, and not as a marked retest, so "
+        "these may be two wafers. The fails of both files stand",
+    ),
+    Check.other_axes: ("conflict", "its datalogs and the model disagree on `{subject}`{which}"),
+    Check.other_places: (
+        "conflict",
+        "{count:,} of its {of:,} dies are where training's wafers had none, so it may be of "
+        "another product, or count x and y otherwise",
+    ),
+    Check.left_out: ("conflict", "it also has results that no model of its product takes{which}"),
+}
 
 
 @dataclass(frozen=True)
 class Hold:
-    lot: str | None
-    wafer: str | None  # None for a whole lot, or for parts on no named wafer
-    cause: Cause
-    message: str  # a sentence that names the wafer or lot
-    subject: str | None = None  # the bin or the test
-    file: str | None = None  # where the lot and the wafer do not say which chips are held
-    by_lot: bool = False  # for the counts of the lot's wafers together
+    """Only figures. Its sentence is made from them."""
 
-    def covers(self, group: Group) -> bool:
-        is_same = (self.wafer, self.file) == (group.wafer, group.file)
-        return self.lot == group.lot and (self.by_lot or is_same)
-
-
-Finding = tuple[Cause, str, str | None]  # with a clause, and the bin or test
-
-
-class InLot(NamedTuple):
-    """What a wafer adds to its lot's counts."""
-
-    lot: str
+    unit: Unit
     step: str | None
-    tally: Tally
+    check: Check
+    subject: str | None = None  # the bin, the test or the axis
+    count: int = 0  # dies
+    of: int = 0
+    limit: int = 0  # that the count is beyond
+    usual: float | None = None  # the share in training, or None for hardly any
+    names: tuple[str, ...] = ()  # of the files, the dies or the changes
+    before: Literal["the screens", "retests"] | None = None
+    by_lot: bool = False  # for the counts of the lot's wafers together; it holds them all
 
+    @property
+    def lot(self) -> str | None:
+        return self.unit.lot
 
-def own_holds(
-    group: Group, tally: Tally, findings: Iterable[Finding], limits: HoldLimits | None
-) -> list[Hold]:
-    """For its `findings`, and for what its counts show."""
-    found = [*findings, *_unjudged(tally), *(_excesses(tally, limits.wafers) if limits else ())]
-    return [hold_on(group, each) for each in found]
+    @property
+    def wafer(self) -> str | None:
+        return self.unit.wafer
 
+    @property
+    def file(self) -> str | None:
+        return self.unit.file
 
-def lot_holds(wafers: Iterable[InLot], limits: HoldLimits | None) -> list[Hold]:
-    lots: dict[tuple[str, str | None], list[Tally]] = {}
-    for lot, step, tally in wafers:
-        lots.setdefault((lot, step), []).append(tally)
-    return [
-        replace(_hold(lot, None, None, f"lot {lot}", each), by_lot=True)
-        for (lot, _), tallies in lots.items()
-        if limits and len(tallies) > 1
-        for each in _excesses(Tally.total(tallies), limits.lots)
-    ]
+    @property
+    def cause(self) -> Cause:
+        return _SAID[self.check][0]
 
+    @property
+    def message(self) -> str:
+        name, clause = self.unit.name(self.step), _SAID[self.check][1].format(**self._words())
+        return printable(f"{name[0].upper()}{name[1:]}: {clause}.")
 
-def hold_on(group: Group, found: Finding) -> Hold:
-    return _hold(group.lot, group.wafer, group.file, str(group), found)
-
-
-def _hold(lot: str | None, wafer: str | None, file: str | None, name: str, found: Finding) -> Hold:
-    cause, clause, subject = found
-    message = printable(f"{name[0].upper()}{name[1:]}: {clause}.")
-    return Hold(lot, wafer, cause, message, subject, file)
-
-
-def _unjudged(tally: Tally) -> Iterator[Finding]:
-    dies = tally.dies + tally.unjudged
-    if tally.unjudged and tally.unjudged > min(RARE.most(dies), dies / 2):
-        clause = (
-            f"the tester passed {tally.unjudged:,} of its {dies:,} dies without the scores that "
-            "this model needs, so they are rejected unjudged"
-        )
-        yield "unjudged", clause, None
-
-
-def _excesses(tally: Tally, rates: Rates) -> Iterator[Finding]:
-    dies = tally.dies
-    if tally.rejects > (most := rates.most_rejects(dies)):
-        found, least = (percent(1 - count / dies) for count in (tally.rejects, most))
-        usual = percent(1 - rates.rejects.mean)
-        found += " before the screens" * bool(tally.screened)
-        yield "yield", f"its yield is {found}, below the limit of {least} (usually {usual})", None
-    for name, count in sorted(tally.bins.items()):
-        if rates.bins is not None and (text := _excess(count, dies, rates.bins.get(name))):
-            yield "bin", f"bin {name} has {text}", name
-    for name, count in sorted(tally.tests.items()):
-        if text := _excess(count, max(tally.measured, count), rates.tests.get(name)):
-            yield "test", f"test {name} fails {text}", name
-    if rates.screened and (text := _excess(tally.screened, tally.judged, rates.screened)):
-        yield "screen_loss", f"the screens reject {text}", None
-
-
-def _excess(count: int, dies: int, rate: Rate | None) -> str | None:
-    if count <= max(1, (rate or RARE).mean * dies) or count <= (most := (rate or RARE).most(dies)):
-        return None
-    usual = f"usually {percent(rate.mean)}" if rate else "usually hardly any"
-    found = f"{count:,} of {dies:,} dies ({percent(count / dies)})"
-    return f"{found}, above the limit of {most:,} ({usual})"
-
-
-def program_findings(model: Model, limits: HoldLimits | None, group: Group) -> Iterator[Finding]:
-    changes: list[str] = []
-    for datalog in group.datalogs:
-        if limits:
-            changes += limits.program.changes(model, datalog)
-        elif set(model.limits.bounds.values()) != {OPEN}:  # format 1 did not keep the limits
-            changes += changes_in(model, datalog)
-    if found := list(dict.fromkeys(changes)):
-        yield "program", f"its test program is not the model's: {listed(found, 5)}", None
-
-
-def changes_in(model: Model, datalog: Datalog) -> Iterator[str]:
-    """Of its tests and limits. A new column that has no limits decides nothing, and is none."""
-    for test, bounds in datalog.tests.items():
-        if test not in model.positions and bounds != OPEN:
-            yield f"test {test} is new"
-    for test, side, _, stated in moved_limits(model, datalog):
-        yield f"the {side} limit of {test} is " + (
-            f"{stated:.7g}" if np.isfinite(stated) else "gone"
-        )
+    def _words(self) -> dict[str, object]:
+        share, names = self.count / max(self.of, 1), listed(self.names, 5)
+        usual = "hardly any" if self.usual is None else percent(self.usual)
+        before = f" before {self.before}" if self.before else ""
+        return vars(self) | {
+            "s": "" if self.count == 1 else "s",
+            "names": names,
+            "which": f" ({names})" if names else "",
+            "before": before,
+            "usual": usual,
+            "rest": percent(1 - share),
+            "least": percent(1 - self.limit / max(self.of, 1)),
+            "usual_rest": percent(1 - (self.usual or 0)),
+            "excess": f"{self.count:,} of {self.of:,} dies ({percent(share)}){before}, above the "
+            f"limit of {self.limit:,} (usually {usual})",
+        }

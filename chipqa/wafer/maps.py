@@ -2,32 +2,45 @@
 
 import hashlib
 import re
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from html import escape
 from itertools import chain
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from chipqa.core.arrays import Indices
-from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import NONE, Geometry, numbered
-from chipqa.core.text import printable
-from chipqa.wafer.groups import Group, in_dies
-from chipqa.wafer.screening import Screening
+from chipqa.core.arrays import Floats, Indices
+from chipqa.core.errors import InputError
+from chipqa.core.identity import NONE, Geometry
+from chipqa.core.text import natural_order, printable
+from chipqa.wafer.groups import coordinates_of, in_dies
 
 MapFormat = Literal["sinf", "g85"]
 SUFFIXES: dict[MapFormat, str] = {"sinf": ".sinf", "g85": ".xml"}
+UNTESTED = -2  # in a grid, for a die that lacks a result; NONE is for no die
 
 _MOST_PLACES = 16_000_000
 _LONGEST_NAME = 60  # of a lot or a wafer, in a file's name
-_SINF_FLAT = {"up": 0, "right": 90, "down": 180, "left": 270}
-_SINF_GOOD, _SINF_BAD = range(0x0B), range(0x0B, 0xF1)
+_FROM_THE_TOP = {"up": 0, "right": 90, "down": 180, "left": 270}  # the flat's angle, clockwise
+_FROM_THE_BOTTOM = {"down": 0, "left": 90, "up": 180, "right": 270}
 _SINF_MOVED = 0xA0  # is added to a failing bin whose number would mean good: bin 4 becomes A4
-_G85_FLAT = {"down": 0, "left": 90, "up": 180, "right": 270}
-_G85_NULL = 255
+_G85_UNTESTED, _G85_NULL = 254, 255
+
+
+class _Codes(NamedTuple):
+    """The bin codes of a format."""
+
+    good: range
+    bad: range
+    spare: Sequence[int]  # for good bins that cannot keep their numbers; the least used first
+
+
+# Readers that go by BCEQU pick the spare codes beyond 0A too, and others leave those dies.
+_SINF = _Codes(range(0x0B), range(0x0B, 0xF1), [*range(9, 1, -1), 10, 0, *range(0x9F, 0x5F, -1)])
+_G85 = _Codes(range(_G85_UNTESTED), range(_G85_UNTESTED), range(229, 99, -1))
 
 
 @dataclass(frozen=True)
@@ -46,83 +59,56 @@ class WaferMap:
     wafer: str
     geometry: Geometry
     bins: list[Bin]
-    grid: Indices  # (rows from the top, columns from the left): a position in `bins`, or NONE
+    grid: Indices  # (rows from the top, columns from the left): positions in `bins`
+    device: str = ""
+    good_bins: Sequence[str] = ()  # all that the product is known to have
+    reference: Sequence[int] | None = None  # its column and row; else the first die of the top row
 
     def file_name(self, map_format: MapFormat) -> str:
         return self.name + SUFFIXES[map_format]
 
-    def content(self, map_format: MapFormat, device: str = "") -> bytes:
-        lines = _sinf(self, device) if map_format == "sinf" else _g85(self, device)
+    def content(self, map_format: MapFormat) -> bytes:
+        lines = _sinf(self) if map_format == "sinf" else _g85(self)
         return "".join(f"{line}\n" for line in lines).encode()
 
-
-@dataclass(frozen=True, eq=False)
-class Wafer:
-    """One wafer of a screening, at all its test steps."""
-
-    screening: Screening
-    groups: list[Group]
-
     @property
-    def is_held(self) -> bool:
-        return any(hold.covers(group) for hold in self.screening.holds for group in self.groups)
-
-    @property
-    def name(self) -> str:
-        group = self.groups[0]
-        return map_name(group.lot, group.wafer, group.file)
-
-    def map(self) -> WaferMap:
-        """Held or not. A die that any step rejected is rejected."""
-        screening, group = self.screening, self.groups[0]
-        rows = np.concatenate([each.rows[each.placed] for each in self.groups])
-        if not len(rows):
-            raise InputError(f"there is no map of {group}, as its dies have no x and y")
-        geometry, accepted = self._geometry(), screening.decisions.accepted[rows]
-        x, y = (in_dies(screening.chips.identity[axis].take(rows).numbers()) for axis in "xy")
-        x = x if geometry.x_grows == "right" else x.max() - x
-        y = y if geometry.y_grows == "down" else y.max() - y
-        width, height = int(x.max()) + 1, int(y.max()) + 1
-        if width * height > _MOST_PLACES:
-            raise InputError(
-                f"a map of {group} would be {width:,} by {height:,} dies; check its x and y"
-            )
-        kinds = np.array([screening.bins.codes[rows], accepted, screening.rules.codes[rows]])
-        _, first, of_die = np.unique(numbered(*kinds), return_index=True, return_inverse=True)
-        found = [
-            Bin(screening.bins[row], bool(good), screening.rules[row])
-            for row, good in zip(rows[first], accepted[first], strict=True)
-        ]
-        bins = sorted(found, key=lambda each: (not each.is_good, len(each.name), each.name))
-        grid = np.full((height, width), NONE)
-        np.maximum.at(grid, (y, x), np.array(list(map(bins.index, found)))[of_die])
-        lot, wafer = group.lot or "", group.wafer or group.file or ""
-        return WaferMap(self.name, lot, wafer, geometry, bins, grid)
-
-    def _geometry(self) -> Geometry:
-        name = self.groups[0]
-        stated = [datalog.geometry for group in self.groups for datalog in group.datalogs]
-        fields = zip(*map(astuple, stated or [self.screening.step.geometry]), strict=True)
-        known = [[value for value in dict.fromkeys(field) if value] for field in fields]
-        if any(len(values) > 1 for values in known[:3]):
-            raise InputError(f"the datalogs of {name} disagree on its axes or its flat")
-        if not all(known[:3]):
-            raise InputError(
-                f"nothing says which way x and y grow on {name}, or where its flat is, and a "
-                "mirrored map would pick the wrong dies; state `x_grows`, `y_grows` and `flat` "
-                f"under [wafer] in a {parameter('layout', 'FILE')}"
-            )
-        return Geometry(*(values[0] if values else None for values in known))
+    def reference_die(self) -> Sequence[int]:
+        return self.reference or (int((self.grid[0] != NONE).argmax()), 0)
 
 
-def wafers_of(screening: Screening) -> list[Wafer]:
-    """Packaged parts are on none."""
-    wafers: dict[object, list[Group]] = {}
-    for group in screening.groups:
-        if group.is_wafer:
-            file = group.datalogs[0] if group.file else None  # two may have one name
-            wafers.setdefault((group.lot, group.wafer, file), []).append(group)
-    return [Wafer(screening, groups) for groups in wafers.values()]
+def drawn(blank: WaferMap, places: Indices, dies: Indices, usual: Indices) -> WaferMap:
+    """With these dies at these places. A stray die beyond the `usual` places moves no reference."""
+    geometry, (x, y) = blank.geometry, coordinates_of(places)
+    columns, rows = in_dies(x), in_dies(y)
+    columns = columns if geometry.x_grows == "right" else columns.max() - columns
+    rows = rows if geometry.y_grows == "down" else rows.max() - rows
+    width, height = int(columns.max()) + 1, int(rows.max()) + 1
+    if width * height > _MOST_PLACES:
+        raise InputError(
+            f"the map {blank.name} would be {width:,} by {height:,} dies; check its x and y"
+        )
+    grid = np.full((height, width), NONE)
+    grid[rows, columns] = dies
+
+    def in_frame(place: tuple[int, int] | None) -> tuple[int, int] | None:
+        if place is None or not (x.min() <= place[0] <= x.max() and y.min() <= place[1] <= y.max()):
+            return None
+        return _line_at(place[0], x, columns), _line_at(place[1], y, rows)
+
+    reference = in_frame(geometry.reference or geometry.centre)
+    if geometry.reference and not reference:
+        raise InputError(
+            f"the layout's `reference`, {list(geometry.reference)}, is not on the map "
+            f"{blank.name}, whose x is from {x.min():.0f} to {x.max():.0f}, and y from "
+            f"{y.min():.0f} to {y.max():.0f}"
+        )
+    first = np.lexsort((columns, rows, ~np.isin(places, usual)))[0]
+    return replace(blank, grid=grid, reference=reference or (int(columns[first]), int(rows[first])))
+
+
+def _line_at(coordinate: int, coordinates: Floats, lines: Indices) -> int:
+    known, first = np.unique(coordinates, return_index=True)
+    return round(float(np.interp(coordinate, known, lines[first])))
 
 
 def map_name(lot: str | None, wafer: str | None, file: str | None = None) -> str:
@@ -140,30 +126,31 @@ def map_name(lot: str | None, wafer: str | None, file: str | None = None) -> str
     return stem
 
 
-def _sinf(drawn: WaferMap, device: str) -> Iterator[str]:
-    codes = _codes(drawn.bins, _SINF_GOOD, _SINF_BAD)
+def _sinf(drawn: WaferMap) -> Iterator[str]:
+    codes = _codes(drawn, _SINF)
     good = sorted({code for code, each in zip(codes, drawn.bins, strict=True) if each.is_good})
     geometry, (rows, columns) = drawn.geometry, drawn.grid.shape
+    angles = _FROM_THE_BOTTOM if geometry.fnloc_zero == "bottom" else _FROM_THE_TOP
     header = {
-        "DEVICE": device,
+        "DEVICE": drawn.device,
         "LOT": drawn.lot,
         "WAFER": drawn.wafer,
-        "FNLOC": _SINF_FLAT[geometry.flat or ""],
+        "FNLOC": angles[geometry.flat or ""],
         "ROWCT": rows,
         "COLCT": columns,
         "BCEQU": " ".join(f"{code:02X}" for code in good or [1]),
-        "REFPX": "",
-        "REFPY": "",
+        "REFPX": drawn.reference_die[0],
+        "REFPY": drawn.reference_die[1],
         "DUTMS": "mm",
-        "XDIES": f"{geometry.die_width:g}" if geometry.die_width else "",
-        "YDIES": f"{geometry.die_height:g}" if geometry.die_height else "",
+        "XDIES": f"{geometry.die_width or 0:g}",  # some readers refuse a blank
+        "YDIES": f"{geometry.die_height or 0:g}",
     }
     yield from (f"{key}:{printable(str(value))}" for key, value in header.items())
-    yield from _rows(drawn, [*(f"{code:02X}" for code in codes), "__"], "RowData:{}".format)
+    yield from _rows(drawn, [*(f"{code:02X}" for code in codes), "@@", "__"], "RowData:{}".format)
 
 
-def _g85(drawn: WaferMap, device: str) -> Iterator[str]:
-    codes = _codes(drawn.bins, range(_G85_NULL), range(_G85_NULL))
+def _g85(drawn: WaferMap) -> Iterator[str]:
+    codes = [*_codes(drawn, _G85), _G85_UNTESTED, _G85_NULL]
     geometry, (rows, columns) = drawn.geometry, drawn.grid.shape
     sizes = {"DeviceSizeX": geometry.die_width, "DeviceSizeY": geometry.die_height}
     yield '<?xml version="1.0" encoding="utf-8"?>'
@@ -178,19 +165,26 @@ def _g85(drawn: WaferMap, device: str) -> Iterator[str]:
     )
     yield _tag(
         "Device",
-        ProductId=device,
+        ProductId=drawn.device,
         LotId=drawn.lot,
         Rows=rows,
         Columns=columns,
-        Orientation=_G85_FLAT[geometry.flat or ""],
+        Orientation=_FROM_THE_BOTTOM[geometry.flat or ""],
         OriginLocation=2,  # the upper left
         MapType="Array",
         BinType="Decimal",
         NullBin=_G85_NULL,
         **{name: f"{1000 * size:g}" for name, size in sizes.items() if size},  # in micrometres
     )
-    counts = Counter(np.take(codes, drawn.grid[drawn.grid != NONE]).tolist())
-    for code, each in sorted(dict(zip(codes, drawn.bins, strict=True)).items()):
+    column, row = drawn.reference_die
+    yield _tag("ReferenceDevice", ReferenceDeviceX=column, ReferenceDeviceY=row).replace(">", "/>")
+    counts, bins = (
+        Counter(np.take(codes, drawn.grid).ravel().tolist()),
+        dict(zip(codes, drawn.bins, strict=False)),
+    )
+    if counts[_G85_UNTESTED]:
+        bins[_G85_UNTESTED] = Bin("", is_good=False, rule="untested")
+    for code, each in sorted(bins.items()):
         yield _tag(
             "Bin",
             BinCode=f"{code:03}",
@@ -199,8 +193,7 @@ def _g85(drawn: WaferMap, device: str) -> Iterator[str]:
             BinDescription=each.rule or f"bin {each.name}",
         ).replace(">", "/>")
     yield "<Data>"
-    texts = [f"{code:03}" for code in (*codes, _G85_NULL)]
-    yield from _rows(drawn, texts, "<Row><![CDATA[{}]]></Row>".format)
+    yield from _rows(drawn, [f"{code:03}" for code in codes], "<Row><![CDATA[{}]]></Row>".format)
     yield from ("</Data>", "</Device>", "</Map>", "</Maps>")
 
 
@@ -210,27 +203,43 @@ def _tag(name: str, /, **attributes: object) -> str:
 
 
 def _rows(drawn: WaferMap, texts: list[str], line: Callable[[str], str]) -> Iterator[str]:
-    """The last text is for a place with no die."""
+    """The last two texts are for an untested die, and for a place with no die."""
     return (line(" ".join(map(texts.__getitem__, row.tolist()))) for row in drawn.grid)
 
 
-def _codes(bins: Sequence[Bin], good: range, bad: range) -> list[int]:
+def _codes(drawn: WaferMap, allowed: _Codes) -> list[int]:
     """A bin keeps its number where the format allows. No code is both good and bad."""
-    numbers = [int(b.name) if re.fullmatch("[0-9]{1,3}", b.name) else None for b in bins]
-    codes, owners = [NONE] * len(bins), dict[int, Bin]()
-    for at, (each, number) in enumerate(zip(bins, numbers, strict=True)):
-        if (
-            number is not None
-            and number in (good if each.is_good else bad)
-            and number not in owners
-        ):
-            codes[at], owners[number] = number, each
-    for at, (each, number) in enumerate(zip(bins, numbers, strict=True)):
-        if codes[at] == NONE:
-            allowed = good[1:] if each.is_good else bad[bad.index(0x0B) :]
-            is_low = number is not None and number in _SINF_GOOD and not each.is_good
-            moved = [_SINF_MOVED + int(each.name)] if is_low else []
-            alike = (code for code, other in owners.items() if other.is_good == each.is_good)
-            codes[at] = next(chain((c for c in (*moved, *allowed) if c not in owners), alike))
-            owners.setdefault(codes[at], each)
+    good = _good_codes([b.name for b in drawn.bins if b.is_good], drawn.good_bins, allowed)
+    codes = {each: good[each.name] for each in drawn.bins if each.is_good}
+    taken, failing = set(codes.values()), [each for each in drawn.bins if not each.is_good]
+    for each in failing:
+        if (number := _number(each.name)) in allowed.bad and number not in taken:
+            taken.add(codes.setdefault(each, number))
+    for each in (each for each in failing if each not in codes):
+        number = _number(each.name)
+        moved = [_SINF_MOVED + number] if number in _SINF.good else []
+        free = (c for c in chain(moved, range(_SINF.bad.start, allowed.bad.stop)) if c not in taken)
+        shared = (codes[other] for other in failing if other in codes)
+        taken.add(codes.setdefault(each, next(chain(free, shared))))
+    return [codes[each] for each in drawn.bins]
+
+
+def _good_codes(names: Sequence[str], known: Collection[str], allowed: _Codes) -> dict[str, int]:
+    """A code is a grade, so it must not depend on which other bins this wafer has."""
+    codes: dict[str, int] = {}
+
+    def allot(bins: Collection[str], choice: Callable[[str], int]) -> None:
+        spare = [code for code in allowed.spare if code not in codes.values()]
+        for name in sorted(bins, key=lambda n: (_number(n) not in allowed.good, natural_order(n))):
+            own = [_number(name)] if _number(name) in allowed.good else []
+            free = (code for code in (*own, *spare[choice(name) :]) if code not in codes.values())
+            codes[name] = next(free, allowed.spare[-1])
+
+    allot(known, lambda _: 0)
+    # A grade that training never saw chooses among the next few by its own name.
+    allot({*names} - {*known}, lambda n: (int(n) if n.isdecimal() else zlib.crc32(n.encode())) % 5)
     return codes
+
+
+def _number(name: str) -> int:
+    return int(name) if re.fullmatch("[0-9]{1,3}", name) else NONE

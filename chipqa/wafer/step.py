@@ -22,7 +22,8 @@ from chipqa.wafer.departures import (
     quartiles,
     readings_of,
 )
-from chipqa.wafer.holds import HoldLimits
+from chipqa.wafer.hold_limits import HoldLimits
+from chipqa.wafer.product import TrainedOn
 
 
 class Rule(IntEnum):
@@ -92,7 +93,8 @@ class WaferStep:
     dpat: float | None = None  # AEC-Q001's K
     dpat_tests: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     holds: HoldLimits | None = None
-    geometry: Geometry = field(default_factory=Geometry)  # for dies that came in no datalog
+    geometry: Geometry = field(default_factory=Geometry)  # of the training wafers
+    trained_on: TrainedOn = field(default_factory=TrainedOn)
 
     @property
     def reads_scores(self) -> bool:

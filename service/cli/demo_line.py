@@ -9,11 +9,13 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.identity import Identity
 from chipqa.files.options import ReadOptions
+from chipqa.files.routing import Router
 from chipqa.log.database import Database
 from chipqa.log.ingest import ingest
 from chipqa.log.outcomes import add_outcomes, as_rows
 from chipqa.log.wafers import screen_lot
 from chipqa.store.atomic import write_atomically
+from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
 from chipqa.training.simulation import SimulatedLot, datalog, simulated_lot
 from chipqa.training.simulation.wafers import SPECS
@@ -38,18 +40,19 @@ def run_line(database: Database, repository: Repository, folder: Path) -> None:
         _leaking(_scratched(simulated_lot(9, wafers=12), wafer=4), wafer=4, dies=2),
         simulated_lot(10),
     ]
-    artifact, options = repository.load(), ReadOptions(layout=folder / "axes.toml")
     write_atomically(folder / "axes.toml", _AXES.encode())
+    models = LiveModels({repository.name: repository.load()}, repository.name)
+    router = Router(models, ReadOptions(layout=folder / "axes.toml"))
     (folder / "line").mkdir(exist_ok=True)
 
     def take_in(name: str, content: bytes) -> None:
         write_atomically(path := folder / "line" / name, content)
-        ingest(database, repository.name, artifact, path, options)
+        ingest(database, router, path)
 
     take_in("L11.csv.gz", gzip.compress(datalog(lots[0]).encode(), mtime=0)[:9_000])  # cut short
     for lot in lots:
         take_in(f"{lot.name}.csv", datalog(_binned(lot)).encode())
-        screen_lot(database, repository.name, artifact, lot.name)
+        screen_lot(database, repository.name, models, lot.name)
     for lot in lots[:2]:
         identity = {field: values.tolist() for field, values in lot.identity.items()}
         stages = np.where(lot.passed, "burn-in", "sort").tolist()

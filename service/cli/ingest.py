@@ -1,6 +1,7 @@
 """`chipqa ingest`: decide testers' files, into the log that CHIPQA_DECISION_LOG names."""
 
 import sys
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,18 +11,17 @@ from typer import Argument, Option
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, printable
 from chipqa.files.options import ReadOptions, between_commas
-from chipqa.store.repository import Repository
+from chipqa.store.products import LiveModels
 from service.cli.decisions import open_log
 from service.cli.options import (
     MODELS_DIR,
-    NAME,
     Accept,
+    AnyName,
     Encoding,
     Label,
     LayoutFile,
     MapFormat,
     ModelsDir,
-    Name,
 )
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def ingest(
     encoding: Encoding = None,
     layout: LayoutFile = None,
     models: ModelsDir = MODELS_DIR,
-    name: Name = NAME,
+    name: AnyName = None,
 ) -> None:
     """Decide and log every chip in the files, and screen their wafers.
 
@@ -62,33 +62,28 @@ def ingest(
     """
     from threadpoolctl import threadpool_limits
 
-    from chipqa.log.ingest import files_under, ingest_all, screen_wafers, watch
-    from chipqa.log.wafers import Scope
-    from chipqa.log.wafers.shipping import MapFolder
+    from chipqa.log.ingest import Intake, files_under, ingest_all, watch
 
-    repository = Repository(models, name)
     options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
-    artifact = repository.load(version)
+    live = LiveModels.load(models, name, version)
     try:
         found = files_under(paths)
     except OSError as error:
         raise InputError(f"cannot read {printable(error.filename)}: {error.strerror}") from error
     if maps and any(maps.resolve().is_relative_to(path.resolve()) for path in paths):
         raise InputError("the maps would be taken for datalogs; put --maps outside their folder")
-    unread, wafers = 0, set[Scope]()
     # On matrices this small, further threads only spin, and take a core from any server.
     with threadpool_limits(1), open_log(create=True) as database:
-        folder = MapFolder(database, name, maps, map_format) if maps else None
+        intake = Intake(database, live, options, maps, map_format)
+        tell = partial(_tell, names_models=len(live.wanted) > 1)
         if watching:
-            for event in watch(database, repository, version, paths, options, settle, folder):
-                _tell(event)
-        for result in ingest_all(database, name, artifact, found, options):
-            unread += not _tell(result)
-            wafers.update(result.wafers)
-        events = screen_wafers(database, name, artifact, list(wafers), folder)
-        unfinished = sum(
-            not _tell(event) for event in chain(events, folder.check() if folder else ())
+            for event in watch(intake, paths, settle):
+                tell(event)
+        unread = sum(
+            not tell(intake.note(each)) for each in ingest_all(database, intake.router, found)
         )
+        checks = (folder.check() for folder in intake.map_folders())
+        unfinished = sum(not tell(event) for event in chain(intake.screen(), *checks))
     if not found:
         raise InputError("there is no file to take in")
     if unread:
@@ -97,7 +92,7 @@ def ingest(
         raise InputError(f"{counted(unfinished, 'wafer')} could not be screened or mapped")
 
 
-def _tell(event: "Ingested | WaferEvent | Exception") -> bool:
+def _tell(event: "Ingested | WaferEvent | Exception", *, names_models: bool) -> bool:
     """Returns whether it went well. A hold is a result, and no failure."""
     from chipqa.log.ingest import Held, Ingested, NotScreened
     from chipqa.log.wafers.shipping import MapChange
@@ -109,10 +104,12 @@ def _tell(event: "Ingested | WaferEvent | Exception") -> bool:
             for note in event.notes:
                 print(note, file=sys.stderr)
             accepted = f"accepted {event.accepted:,} of {counted(event.chips, 'chip')}"
-            lines = [f"{event.path}: {'in the log already' if event.is_copy else accepted}."]
+            accepted += f" by model {event.model}" if names_models else ""
+            if event.model:
+                lines = [f"{event.path}: {'in the log already' if event.is_copy else accepted}."]
             fault = event.cause and f"{event.path}: not logged: {event.cause}"
-        case Screening() if event.step.reads_scores:
-            lines = [_screened(event, group) for group in event.groups]
+        case Screening() if event.runs.step.reads_scores:
+            lines = [_screened(event, group) for group in event.runs.groups]
         case Held():
             lines = [f"Hold {hold['id']}. {hold['message']}" for hold in event.holds]
         case NotScreened():

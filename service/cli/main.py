@@ -57,7 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with wording(as_flag):
-            app(arguments, prog_name="chipqa")
+            typed = sys.argv[1:] if arguments is None else arguments
+            app(typed, prog_name="chipqa", obj=typed)
     except (InputError, LogUnavailableError, OSError) as error:
         _fail(str(error))
     except ModuleNotFoundError as error:

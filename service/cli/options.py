@@ -14,7 +14,16 @@ ModelsDir = Annotated[
     Path, Option("--models", envvar="CHIPQA_MODELS_DIR", metavar="DIR", help="Folder of models.")
 ]
 Name = Annotated[
-    str, Option("--name", envvar="CHIPQA_MODEL", metavar="NAME", help="The model: one a product.")
+    str, Option("--name", envvar="CHIPQA_MODEL", metavar="NAME", help="The model's name.")
+]
+AnyName = Annotated[
+    str | None,
+    Option(
+        "--name",
+        envvar="CHIPQA_MODEL",
+        metavar="NAME",
+        help="Only this model's product. By default, each file goes to the live model that fits.",
+    ),
 ]
 Label = Annotated[
     str | None, Option(metavar="COLUMN", help="The column that says which chips were good.")

@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from chipqa.core.errors import InputError
-from chipqa.core.text import counted, printable
-from chipqa.files.options import Expected, ReadOptions, between_commas, files_in
+from chipqa.core.text import counted, listed, printable
+from chipqa.files.options import ReadOptions, between_commas
 from chipqa.model.datalogs import differences
 from chipqa.store.atomic import write_atomically
-from chipqa.store.repository import Repository
+from chipqa.store.products import LiveModels
 from service.cli.options import (
     MODELS_DIR,
-    NAME,
     Accept,
+    AnyName,
     Encoding,
     Label,
     LayoutFile,
     MapFormat,
     ModelsDir,
-    Name,
 )
 from service.cli.score import reject_counts, unmeasured_counts
 
@@ -54,51 +53,57 @@ def screen(
     encoding: Encoding = None,
     layout: LayoutFile = None,
     models: ModelsDir = MODELS_DIR,
-    name: Name = NAME,
+    name: AnyName = None,
 ) -> None:
     """Decide every die beside its wafer, and write CSV to standard output. A hold exits with 1."""
+    from chipqa.files.folders import files_in
     from chipqa.files.output import as_csv
-    from chipqa.files.reading import read_to_decide
-    from chipqa.files.screened import limit_columns, screened_columns
-    from chipqa.store.map_folder import write_maps
-    from chipqa.wafer.screening import screen_chips
+    from chipqa.files.screened import Screened
 
-    files = [file for path in files for file in files_in(path)]
+    files = [file for path in files for file in files_in(path, [models, *filter(None, [maps])])]
     if export_limits and export_limits.resolve() in [file.resolve() for file in files]:
         raise InputError(f"--export-limits would overwrite the datalog {export_limits}")
-    artifact = Repository(models, name).load(version)
+    live = LiveModels.load(models, name, version)
     options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
-    chips = read_to_decide(files, Expected.by(artifact), options)
-    screening = screen_chips(artifact.model, artifact.wafer_step, chips)
-    written = write_maps(screening, maps, map_format, name, force=force) if maps else []
+    screened = Screened.of_files(files, live, options)
+    written = screened.write_maps(maps, map_format, force=force) if maps else []
     if export_limits:
-        write_atomically(export_limits, "".join(as_csv(limit_columns(screening))).encode())
-    for block in as_csv(screened_columns(screening)):
+        write_atomically(export_limits, "".join(as_csv(screened.limit_columns())).encode())
+    for block in as_csv(screened.columns()):
         sys.stdout.buffer.write(block.encode())  # UTF-8, whatever the locale
     sys.stdout.buffer.flush()
 
-    decisions, holds = screening.decisions, screening.holds
-    report = [
-        *chips.reading.notes,
-        *differences(artifact.model, chips),
-        f"Model {name}, version {artifact.version}, accepted {decisions.accepted.sum():,} of "
-        f"{len(chips):,} chips.",
-        *reject_counts(decisions.take(chips.measured), chips.tests),
-        *unmeasured_counts(artifact.model, screening.chips, decisions),
-        *_wafer_step(screening),
-        *([f"{counted(len(holds), 'hold')}{', released by --force' * force}:"] if holds else []),
-        *(f"  {hold.message}" for hold in holds),
-    ]
+    report, holds = [], screened.holds
+    for model, screening in screened.screenings.items():
+        report += _report(f"Model {model}, version {live.artifacts[model].version}", screening)
+    report += (each.message for each in screened.passed_over)
+    if holds:
+        report.append(f"{counted(len(holds), 'hold')}{', released by --force' * force}:")
+        report += (f"  {hold.message}" for hold in holds)
     if maps:
         report.append(f"Wrote {counted(len(written), 'map')} to {maps}.")
         report += ["A held wafer has no map until --force releases it."] * bool(holds and not force)
     print(*map(printable, report), sep="\n", file=sys.stderr)
+    if unclaimed := [each.file for each in screened.passed_over if each.is_unclaimed]:
+        raise InputError(f"no model took {listed(unclaimed, 5)}")
     if holds and not force:
         raise Exit(1)
 
 
+def _report(model_name: str, screening: "Screening") -> list[str]:
+    model, chips, decisions = screening.runs.model, screening.runs.chips, screening.decisions
+    return [
+        *chips.reading.notes,
+        *differences(model, chips),
+        f"{model_name}, accepted {decisions.accepted.sum():,} of {len(chips):,} chips.",
+        *reject_counts(decisions.take(chips.measured), chips.tests),
+        *unmeasured_counts(model, chips, decisions),
+        *_wafer_step(screening),
+    ]
+
+
 def _wafer_step(screening: "Screening") -> Iterator[str]:
-    if not screening.step.reads_scores:
+    if not screening.runs.step.reads_scores:
         yield "This model has no screen, so the wafer step rejects nothing more."
         return
     rules = Counter(screening.rules.take(screening.rules.given).tolist())

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from chipqa.core.errors import InputError
 from chipqa.files.options import ReadOptions, between_commas
@@ -32,6 +32,7 @@ Number = TypeVar("Number", int, float)
 
 
 def train(
+    context: Context,
     files: Annotated[
         list[Path] | None,
         Argument(metavar="FILE...", help="Past chips: test scores, and pass or fail."),
@@ -48,6 +49,12 @@ def train(
     ] = None,
     iters: Annotated[
         int | None, Option(metavar="N", help="For gd: the most steps, by default 100,000.")
+    ] = None,
+    product: Annotated[
+        str | None, Option(metavar="NAME", help="By default the part type, or the model's name.")
+    ] = None,
+    step: Annotated[
+        str | None, Option(metavar="NAME", help="Which of the files' test steps; or a name for it.")
     ] = None,
     label: Label = None,
     accept: Accept = None,
@@ -131,13 +138,14 @@ def train(
         screen=screen,
         dpat=dpat,
         unmeasured=unmeasured,
+        product=product,
     )
     named, excluded = _names("--tests", tests), _names("--exclude", exclude)
     parent = None
     if from_log:
         from chipqa.log.training_set import logged_training_set
 
-        of_files = label, accept, tests, exclude, limits, encoding, layout, labels
+        of_files = label, accept, tests, exclude, limits, encoding, layout, labels, step
         if files or any((*of_files, outcome_label, outcome_accept)):
             raise InputError(
                 "--from-log takes the chips and outcomes from the log, and the tests and limits "
@@ -167,12 +175,20 @@ def train(
             outcome_label=outcome_label,
             outcome_accept=between_commas(outcome_accept),
             unlisted=unlisted,
+            step=step,
         )
         chips = read_to_train(files or [], reading)
 
-    from service.cli.training_run import train_and_save
+    from chipqa.training.inputs import SeveralStepsError
+    from service.cli.training_run import command_for_each_step, train_and_save
 
-    train_and_save(chips, options, repository, promote=promote, as_json=as_json, parent=parent)
+    try:
+        train_and_save(chips, options, repository, promote=promote, as_json=as_json, parent=parent)
+    except SeveralStepsError as error:
+        commands = command_for_each_step(
+            context.obj, error.steps, product or error.part_type or name
+        )
+        raise InputError("\n  ".join([f"{error.cause}:", *commands])) from None
 
 
 def _names(option: str, given: list[str] | None) -> list[str]:

@@ -1,10 +1,12 @@
 """One run of training from the command line: fit, save, and say how it went."""
 
 import json
+import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -37,7 +39,7 @@ def train_and_save(
     typed = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
     saved = save(run.artifact, run, repository, typed, command, promote=promote)
     if as_json:
-        print(json.dumps({"model": repository.name} | _as_object(run, saved)))
+        print(json.dumps(_as_object(run, saved, repository)))
     else:
         print(summary.as_text(run.artifact, run))
         print(printable(f"{'Saved':<14}{saved.path}"))
@@ -66,15 +68,37 @@ def promote_command(repository: Repository, version: str) -> str:
     return shlex.join(command)
 
 
-def _as_object(run: TrainingRun, saved: Saved) -> dict[str, Any]:
-    artifact = run.artifact
+def command_for_each_step(typed: Sequence[str], steps: Sequence[str], product: str) -> list[str]:
+    """The command that was typed, with a model's name that is safe and distinct for each step."""
+    own = re.compile(r"--(name|product)(=|$)")
+    kept = [
+        word
+        for before, word in pairwise(["", *typed])
+        if not own.match(word) and before not in ("--name", "--product")
+    ]
+    commands, names = [], set[str]()
+    for step in steps:
+        parts = (re.sub(r"[^A-Za-z0-9.-]+", "_", each)[:30] for each in (product, step))
+        name = "_".join(parts).strip("_.-") or "step"
+        name = f"{name}{len(names)}" if name.lower() in names else name
+        names.add(name.lower())
+        added = ["--step", step, "--product", product, "--name", name]
+        commands.append(printable(shlex.join(["chipqa", *kept, *added])))
+    return commands
+
+
+def _as_object(run: TrainingRun, saved: Saved, repository: Repository) -> dict[str, Any]:
+    artifact, trained_on = run.artifact, run.artifact.wafer_step.trained_on
     training, good_outliers = artifact.training, int((run.outliers & run.chips.good).sum())
     return {
+        "model": repository.name,
         "version": artifact.version,
         "path": str(saved.path),
         "report": str(saved.report),
         "live": saved.live,
         "objection": run.objection,
+        "product": trained_on.product or repository.name,
+        "steps": [step.called for step in trained_on.steps if step.called],
         "chips": training.chips,
         "good": training.good,
         "bad": training.chips - training.good,

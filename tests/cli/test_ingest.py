@@ -12,7 +12,8 @@ from chipqa.files.options import ReadOptions
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.files import newest_files
-from chipqa.log.ingest import Ingested, folders
+from chipqa.log.ingest import Ingested, Intake, folders
+from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
 from tests.artifacts import disc_model, publish
 from tests.log.logs import chip, chips_in, decisions_in, logging, records_of, send_outcomes
@@ -85,7 +86,8 @@ def test_a_stations_running_number_is_no_retest_of_a_datalogs(chipqa, log):
     chipqa("ingest", "a.csv")
     for _ in range(2):
         log.append(records_of([chip(chip_id=1), chip(chip_id="SN3")]))
-    assert chips_in(log, "chip_id", "first_accepted") == [("1", 1), ("2", 0), ("1", 1), ("SN3", 0)]
+    # The station's accept of SN3 is of the same chip, whose fail stands.
+    assert chips_in(log, "chip_id", "first_accepted") == [("1", 1), ("2", 0), ("SN3", 0), ("1", 1)]
 
 
 @pytest.mark.anyio
@@ -108,7 +110,9 @@ async def test_it_goes_on_past_a_bad_file_and_reports_it(chipqa, log, models_dir
 def test_a_watch_waits_for_a_copy_and_tries_again_on_any_change(log, models_dir, monkeypatch):
     now, repository = [0], Repository(models_dir, "default")
     monkeypatch.setattr(folders.time, "monotonic", lambda: now[0])
-    follower = folders._Follower(log, repository, None, ReadOptions())
+    follower = folders._Follower(
+        Intake(log, LiveModels.load(repository.folder.parent), ReadOptions())
+    )
 
     def after(seconds):
         now[0] += seconds
@@ -131,14 +135,18 @@ def test_a_watch_waits_for_a_copy_and_tries_again_on_any_change(log, models_dir,
     Path("in/worse.csv").unlink()
     assert (after(1), unreadable(log), len(decisions_in(log))) == ({}, [], 6)
 
-    follower = folders._Follower(log, repository, None, ReadOptions())  # a restart reads nothing
+    follower = folders._Follower(
+        Intake(log, LiveModels.load(repository.folder.parent), ReadOptions())
+    )  # a restart reads nothing
     assert after(0) == after(9) == {}
 
 
 def test_a_watch_waits_out_a_share_or_a_log_that_is_away(log, models_dir, monkeypatch):
     monkeypatch.setattr(folders, "_POLL_SECONDS", 0)
     repository = Repository(models_dir, "default")
-    events = folders.watch(log, repository, None, [Path("share")], ReadOptions(), 0)
+    events = folders.watch(
+        Intake(log, LiveModels.load(repository.folder.parent), ReadOptions()), [Path("share")], 0
+    )
     assert isinstance(next(events), FileNotFoundError)
     Path("share").mkdir()
     Path("share/a.csv").write_text(PARTS)

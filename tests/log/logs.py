@@ -7,12 +7,15 @@ import numpy as np
 
 from chipqa.core.binomial import Estimate
 from chipqa.core.identity import Identity
+from chipqa.files.options import ReadOptions
+from chipqa.files.routing import Router
 from chipqa.log.outcomes import add_outcomes, as_rows
 from chipqa.log.query import DecisionQuery
 from chipqa.log.record import Decider, column_of, pack_columns
 from chipqa.log.search import Chosen, page
 from chipqa.store.artifact import Evaluation
 from chipqa.store.baseline import Baseline, ScoreBaseline
+from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
 from service.api.deciding.batch import read_by_chip
 from service.api.deciding.scores import ScoreReader
@@ -84,3 +87,11 @@ def publish_promising(models_dir, reject_rate=0.1, dppm=1_000.0, escape_rate=0.0
     repository.save(artifact)
     repository.promote(artifact.version)
     return artifact.version
+
+
+def live(artifact):
+    return LiveModels({"default": artifact}, "default")
+
+
+def router(artifact, **options):
+    return Router(live(artifact), ReadOptions(**options))

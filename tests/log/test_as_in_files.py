@@ -13,7 +13,9 @@ from chipqa.core.errors import InputError
 from chipqa.core.identity import Datalog, Identity
 from chipqa.core.verdicts import Verdicts
 from chipqa.files.datasets import joined
-from chipqa.files.options import ReadOptions
+from chipqa.files.options import Expected
+from chipqa.files.reading import standing_for
+from chipqa.files.routing import Routed, Router
 from chipqa.log.ingest import datalogs
 from chipqa.log.outcomes import add_outcomes, as_rows
 from chipqa.log.query import DecisionQuery
@@ -22,7 +24,7 @@ from chipqa.log.search import Chosen
 from chipqa.model.datalogs import decide_chips
 from chipqa.monitoring.summary import summarize
 from tests.artifacts import artifact_of, disc_model
-from tests.log.logs import chips_in, records_of
+from tests.log.logs import chips_in, records_of, router
 
 ARTIFACT = artifact_of(disc_model())
 NAME = "lot", "wafer", "chip_id", "x", "y"
@@ -48,8 +50,8 @@ def ingest(database, datalog, parts):
     source = SourceFile(datalog.name, datalogs._sha256(path, 99))
     chips = as_chips([(datalog, parts)])
     chips = replace(chips, reading=Reading([source]))
-    with patch.object(datalogs, "read_records", return_value=chips):
-        datalogs.ingest(database, "default", ARTIFACT, path, ReadOptions())
+    with patch.object(Router, "read", return_value=Routed({"default": chips}, [])):
+        datalogs.ingest(database, router(ARTIFACT), path)
 
 
 @st.composite
@@ -93,7 +95,7 @@ def test_the_same_chips_yield_and_escapes(emptied, line, sent_early):
         chosen = Chosen.chips(connection, DecisionQuery())
         summary = summarize(connection, chosen, "default", ARTIFACT, lambda _: None)
 
-    chips = as_chips(files).last_results()
+    chips = standing_for(as_chips(files), Expected.by(ARTIFACT))
     accepted = decide_chips(ARTIFACT.model, chips).accepted
     assert (summary.chips, summary.accepted) == (len(chips), accepted.sum())
     later = as_chips([(Datalog(f"{n}"), [o]) for n, o in enumerate(chain(*requests))])

@@ -23,7 +23,7 @@ from chipqa.log.wafers.shipping import standings
 from chipqa.monitoring.summary import summarize
 from chipqa.store.repository import Repository
 from chipqa.training.options import Options
-from tests.log.logs import decisions_in, send_outcomes
+from tests.log.logs import decisions_in, live, send_outcomes
 from tests.wafer.wafers import at, failed, trained, wafers
 
 OUTLIER, OTHER = {"x": 0, "y": 0}, {"x": 3, "y": 3}
@@ -48,7 +48,7 @@ def log_wafer(database, artifact, lot, *, held=False):
 
 
 def screen(database, artifact, lot):
-    screen_lot(database, "default", artifact, lot)
+    screen_lot(database, "default", live(artifact), lot)
 
 
 def states(database, lot):

@@ -15,13 +15,14 @@ from hypothesis import strategies as st
 import chipqa as library
 from chipqa.files.options import ReadOptions
 from chipqa.log.database import Database
-from chipqa.log.ingest import folders, ingest, screen_wafers
+from chipqa.log.ingest import Intake, folders, ingest
+from chipqa.log.ingest.wafers import screen_wafers
 from chipqa.log.lots import newest_lots
 from chipqa.log.wafers import holds, screening
-from chipqa.log.wafers.shipping import MapFolder
 from chipqa.model.decision import ACCEPTS, REASONS
+from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
-from tests.log.logs import chips_in, decisions_in, logging
+from tests.log.logs import chips_in, decisions_in, live, logging, router
 from tests.wafer.wafers import AXES, TESTS, at, failed, trained, wafers, with_fields, write_datalog
 
 MAPPING = "--maps", "maps", "--layout", "axes.toml"
@@ -82,8 +83,8 @@ def test_however_files_arrive_it_agrees_with_screening_them_together(
     )
     for number, path in enumerate(paths):
         write_datalog(path, chips.take(part_of == number))
-        scopes = ingest(database, "default", model.artifact, path, ReadOptions()).wafers
-        list(screen_wafers(database, "default", model.artifact, scopes, None))
+        scopes = ingest(database, router(model.artifact), path)[0].wafers
+        list(screen_wafers(database, "default", live(model.artifact), scopes, None))
 
     whole = model.screening(paths)
     found = chips_in(database, "reason", "rule", "failed_test")
@@ -222,7 +223,7 @@ def test_which_holds_lapse(chipqa, log):
         return {(row["wafer"], row["cause"]) for row in rows(chipqa("holds", "list")[1])}
 
     chips = wafers(failing=0)
-    assert causes("few.csv", chips.take(np.arange(5))) == {("1", "unjudged")}
+    assert causes("few.csv", chips.take(np.arange(5))) == {("1", "unjudged"), ("1", "incomplete")}
     assert (causes("rest.csv", chips.take(np.arange(5, len(chips)))), len(maps())) == (set(), 1)
     dead = failed(chips, np.arange(150), test=0).take(np.arange(150))
     assert (("1", "yield") in causes("dead.csv", dead), maps()) == (True, {})
@@ -291,9 +292,8 @@ async def test_a_wafer_that_stations_sent(chipqa, folder, log_url):
         assert await counts() == (len(chips), screened, "unscreened")
         assert (await download()).status_code == 409
         await client.post("/screen", json=wafer)
-        assert await counts() == (len(chips), screened - 1, "released")
-        newest = (await client.get("/decisions?decision=accept&limit=1")).json()["decisions"][0]
-        assert (newest["step"], newest["x"], newest["y"]) == ("wafer", 2, 3)
+        assert await counts() == (len(chips), screened, "released")
+        assert (await download()).text == maps()["A_1.sinf"]  # it is an outlier still
 
 
 @pytest.mark.anyio
@@ -317,10 +317,10 @@ async def test_another_version_screens_anew_but_clears_no_die(chipqa, folder):
 @pytest.mark.anyio
 async def test_holds_over_http(folder):
     async with logging(folder) as client:
-        await client.post("/predict/batch", json={"chips": as_requests(wafers())[:5]})
+        await client.post("/predict/batch", json={"chips": as_requests(wafers())[:50]})
         (hold,) = (await client.post("/screen", json={"lot": "A", "wafer": "1"})).json()["holds"]
         assert (await client.get("/holds")).json() == {"holds": [hold]}
-        assert (hold["lot"], hold["wafer"], hold["cause"]) == ("A", "1", "unjudged")
+        assert (hold["lot"], hold["wafer"], hold["cause"]) == ("A", "1", "incomplete")
         assert "is held" in (await client.get("/wafer-map?lot=A&wafer=1&format=sinf")).text
         for body, status in (
             ({"lot": "A", "wafer": 1}, 422),
@@ -341,8 +341,8 @@ async def test_holds_over_http(folder):
 @pytest.mark.anyio
 async def test_a_watch_keeps_the_maps_in_step(chipqa, log, folder):
     def follower():
-        kept, options = MapFolder(log, "default", Path("maps"), "sinf"), ReadOptions()
-        return folders._Follower(log, Repository(folder, "default"), None, options, kept)
+        intake = Intake(log, LiveModels.load(folder), ReadOptions(), Path("maps"))
+        return folders._Follower(intake)
 
     def after_a_poll():
         list(watcher.poll([Path("in")], 0))
@@ -350,8 +350,7 @@ async def test_a_watch_keeps_the_maps_in_step(chipqa, log, folder):
 
     chips = wafers(count=2, failing=0)
     write_datalog("in/a.csv", chips.take(np.arange(len(chips) // 2 + 3)))
-    options = ReadOptions(layout="axes.toml")
-    ingest(log, "default", trained(screen=0.005).artifact, Path("in/a.csv"), options)
+    ingest(log, router(trained(screen=0.005).artifact, layout="axes.toml"), Path("in/a.csv"))
     watcher = follower()  # after a run that ended before it screened
     assert after_a_poll() == ["A_1.sinf"]
     chipqa("holds", "release", "--lot", "A", "--wafer", 2, "--reason", "A sample")
@@ -378,7 +377,7 @@ def test_a_chip_that_arrives_during_a_screening_is_not_missed(chipqa, log, monke
     write_datalog("b.csv", chips.take(late))
 
     def meanwhile(found):
-        ingest(log, "default", artifact, Path("b.csv"), ReadOptions())
+        ingest(log, router(artifact), Path("b.csv"))
         return whys(found)
 
     monkeypatch.setattr(screening, "whys", meanwhile)

@@ -21,7 +21,7 @@ RAW = codec.encode(ARTIFACT)
 def test_joblib_reads_plain_values_and_chipqa_reads_the_same_artifact(tmp_path):
     (tmp_path / "m.joblib").write_bytes(RAW)
     content = joblib.load(tmp_path / "m.joblib")
-    assert (content["format"], content["theta"]) == (3, [2, 0, 0, -4, 0, -4])
+    assert (content["format"], content["theta"]) == (4, [2, 0, 0, -4, 0, -4])
     assert content["feature_map"]["tests"] == ["test1", "test2"]
     assert codec.read(tmp_path / "m.joblib").model_dump() == ARTIFACT.model_dump()
 
@@ -58,7 +58,7 @@ SHARED = [0.0]
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ({"format": 4}, "newer format 4"),
+        ({"format": 5}, "newer format 5"),
         ({"format": 1}, "checksum"),
         ({"weights": [1.0]}, "not a chipqa model"),
         ([1, 2], "not a chipqa model"),
@@ -95,7 +95,7 @@ def test_format_1_still_opens(tmp_path):
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
     opened = artifact.model_dump(exclude_unset=True, exclude={"limits", "tester", "migrated_from"})
-    assert opened == stored | {"format": 3}
+    assert opened == stored | {"format": 4}
     assert [promotion.version for promotion in repository.promotions()] == [artifact.version]
     features = stored["feature_map"]
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
@@ -110,7 +110,7 @@ def test_format_2_still_opens_and_decides_as_it_did():
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
     opened = artifact.model_dump(exclude_unset=True, exclude={"tester"})
-    assert opened == stored | {"format": 3, "migrated_from": "52d9854ef6fb"}
+    assert opened == stored | {"format": 4, "migrated_from": "52d9854ef6fb"}
     chips = np.array([[0.2, 1, 1], [6, -1, 0], [1, 2.1, 0], [1, 0, 2.5], [1, 50, 0]])
     reasons, probabilities, failed_tests = artifact.model.decide(chips)
     assert (reasons.tolist(), failed_tests.tolist()) == ([0, 0, 1, 5, 3], [-1, -1, -1, 2, 1])
@@ -123,7 +123,10 @@ def test_format_3_still_opens_and_screens_as_it_did():
     model = chipqa.load(folder, "format_3")
     stored = joblib.load(folder / "format_3" / f"{model.version}.joblib")
     del stored["checksum"]
-    assert model.artifact.model_dump(exclude_unset=True) == stored
+    assert model.artifact.model_dump(exclude_unset=True) == stored | {
+        "format": 4,
+        "migrated_from": "cf6c3cd1576e",
+    }
 
     screened = model.screening(folder / "format_3" / "wafer.csv")
     dies = {(die["x"], die["y"]): die for die in screened.table.to_pylist()}

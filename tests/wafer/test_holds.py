@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from scipy.stats import betabinom
 
 import chipqa
-from chipqa.wafer.holds import Rate
-from tests.wafer.wafers import failed, screened, trained, wafers, with_fields
+from chipqa.wafer.hold_limits import Rate
+from tests.wafer.wafers import failed, judged, trained, wafers, with_fields
 
 REVISIONS = Path(__file__).parents[1] / "files" / "inputs" / "revisions"
 
 
 def causes(chips, model=None):
-    return [(h.lot, h.wafer, h.cause, h.subject) for h in screened(chips, model).holds]
+    return [(h.lot, h.wafer, h.cause, h.subject) for h in judged(chips, model).holds]
 
 
 def scattered(chips, count):
@@ -39,9 +39,10 @@ def test_ordinary_wafers_are_not_held():
 @pytest.mark.parametrize("radius", [7, 10, 30])
 def test_one_die_in_a_new_bin_is_chance_and_three_percent_is_not(radius):
     chips = wafers(radius=radius, failing=0.005)
-    assert causes(failed(chips, scattered(chips, 1), "9")) == []
+    model = trained(radius=radius, screen=0.005)
+    assert causes(failed(chips, scattered(chips, 1), "9"), model) == []
     many = failed(chips, scattered(chips, round(0.03 * len(chips))), "9")
-    assert causes(many) == [("A", "1", "bin", "9")]
+    assert [hold for hold in causes(many, model) if hold[2] != "yield"] == [("A", "1", "bin", "9")]
 
 
 def test_a_bad_wafer_does_not_hold_its_lot():
@@ -56,10 +57,10 @@ def test_a_bad_wafer_does_not_hold_its_lot():
 
 def test_a_lot_is_held_for_what_no_single_wafer_shows():
     chips = wafers(count=12, failing=0)
-    screening = screened(failed(chips, slice(None, None, 22), test=0))
+    screening = judged(failed(chips, slice(None, None, 22), test=0))
     assert {(hold.lot, hold.wafer) for hold in screening.holds} == {("A", None)}
     assert screening.holds[0].message.startswith("Lot A: its yield is 95.5% before the")
-    assert all(map(screening.holds[0].covers, screening.groups))
+    assert all(map(screening.is_held, screening.units))
 
 
 def test_an_excursion_in_training_sets_no_limit():
@@ -76,8 +77,8 @@ def test_a_screen_that_loses_far_more_than_expected():
 
 def test_dies_that_cannot_be_judged():
     chips, held = wafers(failing=0), [("A", "1", "unjudged", None)]
-    assert causes(chips.take(slice(29))) == held
-    assert causes(chips.take(slice(29)), trained()) == []
+    assert causes(chips.take(slice(29))) == [*held, ("A", "1", "incomplete", None)]
+    assert causes(chips.take(slice(29)), trained()) == [("A", "1", "incomplete", None)]
     assert causes(with_fields(chips, x=None, y=None)) == held
     assert causes(with_fields(chips, x=None, y=None, wafer=None)) == []
     chips.scores[::2] = np.nan

@@ -12,8 +12,11 @@ from chipqa.core.errors import InputError
 from chipqa.core.identity import Coded, Geometry, Identity
 from chipqa.core.verdicts import Verdicts
 from chipqa.store.map_folder import write_maps
-from chipqa.wafer.maps import map_name, wafers_of
-from tests.wafer.wafers import at, failed, screened, trained, wafers, with_fields
+from chipqa.wafer.maps import map_name
+from chipqa.wafer.product import Product
+from chipqa.wafer.screening import Runs
+from chipqa.wafer.units import judge
+from tests.wafer.wafers import at, failed, judged, screened, trained, wafers, with_fields
 
 
 def sinf(content):
@@ -23,7 +26,10 @@ def sinf(content):
 
 
 def drawn(chips, model=None):
-    (wafer,) = wafers_of(screened(chips, model or trained()))
+    """In the frame of its own dies, as by a model that has learnt no places."""
+    artifact = (model or trained()).artifact
+    runs = Runs.of(artifact.model, artifact.wafer_step, chips)
+    (wafer,) = judge(Product("ldo", {}), [runs]).units
     return wafer.map()
 
 
@@ -57,11 +63,18 @@ def test_a_map_is_never_mirrored(axes, picture):
 )
 def test_headers(flat, fnloc, orientation):
     wafer = drawn(corner(Geometry("right", "down", flat, 2.5, 1.25)))
-    assert sinf(wafer.content("sinf", "ldo"))[0] == {
+    assert sinf(wafer.content("sinf"))[0] == {
         **{"DEVICE": "ldo", "LOT": "A", "WAFER": "1", "FNLOC": fnloc, "ROWCT": "2", "COLCT": "3"},
-        **{"BCEQU": "01", "REFPX": "", "REFPY": "", "DUTMS": "mm", "XDIES": "2.5", "YDIES": "1.25"},
+        **{
+            "BCEQU": "01",
+            "REFPX": "0",
+            "REFPY": "0",
+            "DUTMS": "mm",
+            "XDIES": "2.5",
+            "YDIES": "1.25",
+        },
     }
-    (read,) = g85.read(io.BytesIO(wafer.content("g85", "ldo")))
+    (read,) = g85.read(io.BytesIO(wafer.content("g85")))
     (device,) = read.devices
     assert (read.SubstrateId, device.LotId, device.ProductId) == ("1", "A", "ldo")
     assert (device.Orientation, device.OriginLocation) == (orientation, 2)
@@ -83,7 +96,7 @@ def test_a_map_picks_just_the_accepted_dies_whatever_the_testers_bins(kinds):
     verdicts = Verdicts(~np.array(bad), np.array(bad), "result", "pass")
     chips = replace(chips, bins=Coded.of(bins), label=verdicts, tester=verdicts)
     screening = screened(chips)
-    wafer, accepted = wafers_of(screening)[0].map(), screening.decisions.accepted
+    wafer, accepted = drawn(chips, trained(screen=0.005)), screening.decisions.accepted
     places = tuple(chips.identity[axis].numbers().astype(int) + 4 for axis in "yx")
 
     header, rows = sinf(wafer.content("sinf"))
@@ -122,7 +135,7 @@ def test_dies_from_requests_take_the_geometry_of_training():
 @pytest.mark.parametrize("geometry", [Geometry(), Geometry("right", "up"), Geometry(flat="up")])
 def test_no_map_without_the_axes_and_the_flat(geometry, tmp_path):
     with pytest.raises(InputError, match="mirrored"):
-        write_maps(screened(wafers(geometry=geometry)), tmp_path / "maps", "sinf", "")
+        write_maps([judged(wafers(geometry=geometry))], tmp_path / "maps", "sinf")
     assert not (tmp_path / "maps").exists()
 
 
@@ -150,10 +163,10 @@ def test_a_lots_name_stays_text():
 
 def test_a_hold_withdraws_a_map_and_no_format_goes_stale(tmp_path):
     chips = wafers(count=2)
-    write_maps(screened(chips), tmp_path, "g85", "")
+    write_maps([judged(chips)], tmp_path, "g85")
     first = (tmp_path / "A_2.xml").read_bytes()
-    held = screened(failed(chips, [*range(100), len(chips) - 1]))
-    assert write_maps(held, tmp_path, "sinf", "") == [tmp_path / "A_2.sinf"]
+    held = [judged(failed(chips, [*range(100), len(chips) - 1]))]
+    assert write_maps(held, tmp_path, "sinf") == [tmp_path / "A_2.sinf"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["A_2.sinf", "A_2.xml"]
     assert (tmp_path / "A_2.xml").read_bytes() != first
-    assert len(write_maps(held, tmp_path, "sinf", "", force=True)) == 2
+    assert len(write_maps(held, tmp_path, "sinf", force=True)) == 2

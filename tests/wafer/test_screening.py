@@ -12,8 +12,8 @@ from chipqa.store import codec
 from chipqa.wafer.departures import _quartiles_around, quartiles
 from chipqa.wafer.explanation import used_limits, whys
 from chipqa.wafer.groups import groups_of, in_dies
-from chipqa.wafer.screening import screen, screen_chips
-from tests.wafer.wafers import at, failed, screened, trained, wafers, with_fields
+from chipqa.wafer.screening import Runs, screen
+from tests.wafer.wafers import at, failed, judged, screened, trained, wafers, with_fields
 
 AROUND = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
 
@@ -82,7 +82,9 @@ def test_chips_from_requests_get_the_same_and_their_decisions_are_left_alone():
     chips, artifact = with_defects()[0], trained(screen=0.005).artifact
     decided = decide_chips(artifact.model, chips)
     stored = codec.decode(codec.encode(artifact))
-    logged = screen(stored.model, stored.wafer_step, with_fields(chips, datalog=None), decided)
+    logged = screen(
+        Runs(stored.model, stored.wafer_step, with_fields(chips, datalog=None), decided)
+    )
     assert logged.rules.tolist() == screened(chips).rules.tolist()
     assert decided.accepted.tolist() == chips.good.tolist()
 
@@ -118,7 +120,7 @@ def test_undatalogged_dies_are_counted_and_keep_the_testers_word():
     trusted = unmeasured & chips.good & ~screening.rules.where("gdbn".__eq__)
     assert screening.unscreened.tolist() == trusted.tolist()
     assert screening.decisions.accepted[trusted].all()
-    assert screening.holds == []
+    assert judged(chips).holds == []
 
 
 def test_wild_readings_hide_nothing():
@@ -127,7 +129,9 @@ def test_wild_readings_hide_nothing():
     artifact, die = trained(screen=0.005).artifact, at(chips, 8, 3)
     decided = decide_chips(artifact.model, chips)
     chips.scores[die] = -8e37
-    screening = screen(artifact.model, artifact.wafer_step, replace(chips, tests=specs), decided)
+    screening = screen(
+        Runs(artifact.model, artifact.wafer_step, replace(chips, tests=specs), decided)
+    )
     assert (screening.rules[die], screening.rules[at(chips, 9, 3)]) == ("dpat", "nnr")
     assert screening.rules.where("gdbn".__ne__).sum() == 5
 
@@ -146,7 +150,7 @@ def test_plain_dpat_is_aec_q001():
     assert expected.sum() > 10
     assert screening.rules.given.tolist() == expected.tolist()
     assert {
-        (row.group.wafer, row.test): (row.low, row.high) for row in used_limits(screening)
+        (row.group.unit.wafer, row.test): (row.low, row.high) for row in used_limits(screening.runs)
     } == limits
 
 
@@ -154,7 +158,7 @@ def test_exported_limits_are_those_that_rejected():
     chips = wafers(seed=3)
     chips.scores[::9, 2] *= np.linspace(1, 8, len(chips.scores[::9]))
     screening, expected = screened(chips), np.zeros(len(chips), bool)
-    for row in used_limits(screening):
+    for row in used_limits(screening.runs):
         scores = chips.scores[:, [test.name for test in chips.tests].index(row.test)]
         own = chips.good & (np.array(chips.identity["site"].tolist()) == row.site)
         expected |= own & ((scores < row.low) | (scores > row.high))
@@ -170,9 +174,8 @@ def test_a_model_with_no_screen_rejects_nothing_more():
 
 
 def test_no_chips():
-    artifact = trained(screen=0.005).artifact
-    screening = screen_chips(artifact.model, artifact.wafer_step, wafers().take(slice(0)))
-    assert (screening.holds, screening.bins.tolist()) == ([], [])
+    judgement = judged(wafers().take(slice(0)))
+    assert (judgement.holds, judgement.screenings[0].bins.tolist()) == ([], [])
 
 
 def test_groups():

@@ -11,7 +11,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.identity import Coded, Datalog, Geometry, Identity
 from chipqa.core.specs import TestSpec
 from chipqa.core.verdicts import Verdicts
-from chipqa.wafer.screening import screen_chips
+from chipqa.wafer.screening import Runs, screen
 
 # Two tests that follow each other, a log-normal one, a bowl, and one that its sites read apart.
 TESTS = [TestSpec(name, None, -1e4, 1e4) for name in ("speed", "twin", "leak", "bowl", "sited")]
@@ -73,13 +73,18 @@ def at(chips, x, y):
 
 
 @cache
-def trained(**options):
-    return chipqa.train(wafers(tuple("PQRSTU"), 3, seed=1), **options)
+def trained(radius=10, **options):
+    return chipqa.train(wafers(tuple("PQRSTU"), 3, radius, seed=1), **options)
 
 
 def screened(chips, model=None):
     artifact = (model or trained(screen=0.005)).artifact
-    return screen_chips(artifact.model, artifact.wafer_step, chips)
+    return screen(Runs.of(artifact.model, artifact.wafer_step, chips))
+
+
+def judged(chips, model=None):
+    (judgement,) = (model or trained(screen=0.005)).screening(chips).judgements
+    return judgement
 
 
 def write_datalog(path, chips):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.runs import of_newest_revisions
 from chipqa.core.specs import OPEN, SIDES, TestSpec
 from chipqa.core.text import listed
 from chipqa.core.verdicts import Verdicts
@@ -80,9 +81,14 @@ def choose_tests(
         )
 
     specs, constant = {}, []
+    current = set(of_newest_revisions(table.datalog for table in tables))
     sides = {column: row.sides(column.unit) for column, row in given.items()}
     for column in (column for column in columns if column not in others):
-        spec = joined_spec(column, roles.limits(column), sides.get(column, {}), notes)
+        newest = [part.spec.bounds for t, part in column.parts.items() if t.datalog in current]
+        ranges = roles.limits(column).intersection(newest) if newest else roles.limits(column)
+        if ranges != roles.limits(column):
+            notes.append(f"Revisions give {column.name} different limits; the newest one's stand.")
+        spec = joined_spec(column, ranges, sides.get(column, {}), notes)
         if spec.bounds != OPEN or column in named:
             specs[column] = spec
         elif named or (column.is_constant and not keeps_constant):

@@ -21,7 +21,7 @@ from chipqa.files.names import key
 from chipqa.files.numbers import as_pass_fail, logs_verdicts
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.files.table import Column, Table, layout_error
-from chipqa.files.units import same_unit
+from chipqa.files.units import check_unit
 from chipqa.model.limits import Limits, Violation
 
 
@@ -124,11 +124,7 @@ def _tests_in(table: Table, tests: Sequence[TestSpec]) -> dict[str, Column]:
     for test in tests:
         own = named[test.name]
         if column := moved.get(test.name) or (None if own in claimed else own):
-            if test.unit and column.spec.unit and not same_unit(test.unit, column.spec.unit):
-                raise InputError(
-                    f"{table.origin} gives {test.name} in {column.spec.unit}, but the model learnt "
-                    f"it in {test.unit}; convert the column to {test.unit}"
-                )
+            check_unit(table.origin, test, column.spec.unit)
             found[test.name] = column
     return found
 

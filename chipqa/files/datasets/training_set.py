@@ -10,7 +10,7 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.core.specs import beyond
 from chipqa.core.text import listed
 from chipqa.core.verdicts import Verdicts
-from chipqa.files.cells import meaning
+from chipqa.files.cells import meaning, tidy
 from chipqa.files.columns import Label, check_ones, find_label, with_names
 from chipqa.files.datasets.chosen_tests import choose_tests
 from chipqa.files.datasets.given_limits import GivenLimits
@@ -60,6 +60,7 @@ def training_set(
         id_column=None if later is None else later.reading.id_column,
         named=chosen.named,
         settled=chosen.settled,
+        step=options.step and tidy(options.step),
     )
     chips = records_of(read, chosen.specs, chosen.roles, reading)
     if options.accept is None:

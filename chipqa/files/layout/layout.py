@@ -16,12 +16,16 @@ from pydantic import (
 )
 
 from chipqa.core.errors import InputError
-from chipqa.core.identity import Geometry
+from chipqa.core.identity import Datalog
 from chipqa.core.text import printable
 
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [] if value == 0 else [value]
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
 
 
 # Each is a line's number, or a word that only that row has. 0 stands for no row.
@@ -69,9 +73,17 @@ class WaferLayout(_Table):
     flat: Literal["up", "down", "left", "right"] | None = None
     die_width: Millimetres | None = None
     die_height: Millimetres | None = None
+    reference: Annotated[tuple[int, int], BeforeValidator(_as_tuple)] | None = None
+    fnloc_zero: Literal["top", "bottom"] | None = None
 
-    def over(self, geometry: Geometry) -> Geometry:
-        return replace(geometry, **self.model_dump(exclude_none=True))
+    def over(self, datalog: Datalog) -> Datalog:
+        geometry = replace(datalog.geometry, **self.model_dump(exclude_none=True))
+        return replace(datalog, geometry=geometry)
+
+    def overruling(self, datalog: Datalog) -> Datalog:
+        """For a layout that comes with the datalog: its user knows what that states."""
+        unstated = {axis: way for axis, way in datalog.own_axes.items() if not getattr(self, axis)}
+        return replace(self.over(datalog), own_axes=unstated)
 
 
 class StdfLayout(_Table):

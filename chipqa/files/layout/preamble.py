@@ -1,4 +1,4 @@
-"""What the lines above a table state: the lot, the wafer, the program, the step and the time."""
+"""What the lines above a table state: the lot, wafer, part, program, step and time."""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ _PROGRAM = f"(?:test{_GAP})?(?:program(?:me?)?|prog|job)"
 _NAMES = {
     "lot": "lot|charge|批[号號次]号?",
     "wafer": "wafer|片[号號]|晶圆号",
+    "part_type": f"part{_GAP}type?|(?:device|product)(?:{_GAP}type)?|产品型号",
     "program": f"{_PROGRAM}(?:{_GAP}(?:file|nam))?|测试程序",
     "revision": f"{_PROGRAM}{_GAP}(?:rev(?:ision)?|ver(?:sion)?)",
     "step": f"(?:test{_GAP})?(?:step|stage|insertion)|test{_GAP}code?|operation",
@@ -44,6 +45,7 @@ def datalog_of(origin: str, preamble: Sequence[Row]) -> Datalog:
         step=step_name(stated("step", preamble), _set_point(stated("temperature", preamble))),
         program=stated("program", preamble),
         revision=stated("revision", preamble),
+        part_type=stated("part_type", preamble),
         started=_started(f"{stated('time', preamble)} {stated('date', preamble)}"),
     )
 

@@ -24,8 +24,7 @@ def as_stated(table: Table, layout: Layout) -> Table:
         if role == "test" or not (role or role_of(column.name)):
             column = with_words(table, column, layout.words.missing, layout.words.over_range)
         columns.append(replace(column, role=role) if role else column)
-    geometry = layout.wafer.over(table.datalog.geometry)
-    table = replace(table, columns=columns, datalog=replace(table.datalog, geometry=geometry))
+    table = replace(table, columns=columns, datalog=layout.wafer.over(table.datalog))
     return with_short_lots(table, layout.lot.pattern) if layout.lot.pattern else table
 
 

@@ -2,16 +2,17 @@
 
 from chipqa.log.ingest.datalogs import Ingested, ingest, ingest_all
 from chipqa.log.ingest.folders import files_under, watch
-from chipqa.log.ingest.wafers import Held, NotScreened, WaferEvent, screen_wafers
+from chipqa.log.ingest.intake import Intake
+from chipqa.log.ingest.wafers import Held, NotScreened, WaferEvent
 
 __all__ = [
     "Held",
     "Ingested",
+    "Intake",
     "NotScreened",
     "WaferEvent",
     "files_under",
     "ingest",
     "ingest_all",
-    "screen_wafers",
     "watch",
 ]

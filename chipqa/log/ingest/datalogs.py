@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,11 +19,12 @@ from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Coded, Datalog
-from chipqa.core.same_chip import is_die, last_records
+from chipqa.core.runs import standing
+from chipqa.core.same_chip import is_die
 from chipqa.core.text import printable
 from chipqa.files.layout import Layout
-from chipqa.files.options import Expected, ReadOptions
-from chipqa.files.reading import read_records
+from chipqa.files.options import ReadOptions
+from chipqa.files.routing import Router
 from chipqa.log import decisions, files, names
 from chipqa.log.database import Database, size_of
 from chipqa.log.record import IDENTITY, MAX_NAME, Decider, Record, pack_columns
@@ -34,6 +34,7 @@ from chipqa.log.wafers import Scope, holds
 from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
+from chipqa.store.products import LiveModels
 from chipqa.wafer.screening import as_tested
 
 _READ_BYTES = 2**20
@@ -42,6 +43,7 @@ _READERS, _LARGE_BYTES = 2, 128 * 2**20
 
 class Ingested(NamedTuple):
     path: Path
+    model: str | None = None  # None for another product's than the one that was named
     chips: int = 0  # as `score` counts them
     accepted: int = 0
     notes: Sequence[str] = ()
@@ -68,29 +70,29 @@ class _File(NamedTuple):
     passes: Sequence[_Pass] = ()
 
 
-def ingest(
-    database: Database, model: str, artifact: Artifact, path: Path, options: ReadOptions
-) -> Ingested:
-    """A file that cannot be read is recorded as such. Only the log's failures are raised."""
-    return _write(database, options, _read(database, model, artifact, options, path))
+def ingest(database: Database, router: Router, path: Path) -> list[Ingested]:
+    """One for each model that takes some of the file, and one for what none does.
+
+    A file that cannot be read is recorded as such. Only the log's failures are raised.
+    """
+    return _write_all(database, router, _read(database, router, path))
 
 
-def ingest_all(
-    database: Database, model: str, artifact: Artifact, paths: Sequence[Path], options: ReadOptions
-) -> Iterator[Ingested]:
+def ingest_all(database: Database, router: Router, paths: Sequence[Path]) -> Iterator[Ingested]:
     """In their order. While one is written, the next few are read, unless they are large."""
-    read, ahead = partial(_read, database, model, artifact, options), deque[Future[_File]]()
+    read, ahead = partial(_read, database, router), deque[Future[list[_File]]]()
+    write = partial(_write_all, database, router)
     database.migrate()
     with ThreadPoolExecutor(_READERS) as readers:
         for path in paths:
             while ahead and (len(ahead) > _READERS or _is_large(path)):
-                yield _write(database, options, ahead.popleft().result())
+                yield from write(ahead.popleft().result())
             if _is_large(path):
-                yield _write(database, options, read(path))
+                yield from write(read(path))
             else:
                 ahead.append(readers.submit(copy_context().run, read, path))
         while ahead:
-            yield _write(database, options, ahead.popleft().result())
+            yield from write(ahead.popleft().result())
 
 
 def _is_large(path: Path) -> bool:
@@ -99,44 +101,83 @@ def _is_large(path: Path) -> bool:
     return False
 
 
-def _read(
-    database: Database, model: str, artifact: Artifact, options: ReadOptions, path: Path
-) -> _File:
-    row: dict[str, Any] = {"model": model, "version": artifact.version, "path": path_name(path)}
+def _read(database: Database, router: Router, path: Path) -> list[_File]:
+    models = router.models
     try:
         found = path.stat()
-        whole: dict[str, Any] = row | {"size": found.st_size, "modified": found.st_mtime_ns}
+        whole: dict[str, Any] = {"size": found.st_size, "modified": found.st_mtime_ns}
         whole["sha256"] = _sha256(path, whole["size"])
-        with database.reading() as connection:
-            copied = files.of_model(connection, model, sha256=whole["sha256"])
-            earlier = files.of_model(connection, model, path=whole["path"])
-        beginnings = [
-            number
-            for number, size, sha256 in bulk.tuples(earlier, ("id", "size", "sha256"))
-            if size < whole["size"] and _sha256(path, size) == sha256
-        ]
-        if copied["id"]:
-            result = Ingested(path, is_copy=True, wafers=scopes_in(copied["wafers"]))
-            return _File(whole, result, copied["id"], beginnings)
-        chips = read_records(path, Expected.by(artifact), options)
-        if chips.reading.files[0].sha256 != whole["sha256"]:
-            raise InputError(f"{printable(path.name)} changed while it was being read")
-        _check_names(chips)
+        known = {model: _known(database, models, model, path, whole) for model in models.wanted}
+        if all(file.copied for file in known.values()):
+            return list(known.values())
+        records, passed_over = router.read(path)
+        for chips in records.values():
+            if chips.reading.files[0].sha256 != whole["sha256"]:
+                raise InputError(f"{printable(path.name)} changed while it was being read")
+            _check_names(chips)
     except (InputError, OSError) as error:
-        return _File(row, Ingested(path, cause=printable(str(error))))
+        return [_unreadable(models, path, str(error))]
 
+    read = [
+        known[model]
+        if known[model].copied
+        else _decided(known[model], models.artifacts[model], chips)
+        for model, chips in records.items()
+    ]
+    if unclaimed := [each.message for each in passed_over if each.is_unclaimed]:
+        read.append(_unreadable(models, path, " ".join(unclaimed).removesuffix(".")))
+    elif passed_over:
+        read.append(_File({}, Ingested(path, notes=[each.message for each in passed_over])))
+    return read
+
+
+def _known(
+    database: Database, models: LiveModels, model: str, path: Path, whole: dict[str, Any]
+) -> _File:
+    """What one model's part of the log has of the file already."""
+    row = _row(models, model, path) | whole
+    with database.reading() as connection:
+        copied = files.of_model(connection, model, sha256=row["sha256"])
+        earlier = files.of_model(connection, model, path=row["path"])
+    beginnings = [
+        number
+        for number, size, sha256 in bulk.tuples(earlier, ("id", "size", "sha256"))
+        if size < row["size"] and _sha256(path, size) == sha256
+    ]
+    result = Ingested(path, model, is_copy=bool(copied["id"]), wafers=scopes_in(copied["wafers"]))
+    return _File(row, result, copied["id"], beginnings)
+
+
+def _row(models: LiveModels, model: str, path: Path) -> dict[str, Any]:
+    return {"model": model, "version": models.artifacts[model].version, "path": path_name(path)}
+
+
+def _unreadable(models: LiveModels, path: Path, cause: str) -> _File:
+    """It is recorded under some model, though it may be of none."""
+    model = models.fallback or models.wanted[0]
+    return _File(_row(models, model, path), Ingested(path, model, cause=printable(cause)))
+
+
+def _decided(file: _File, artifact: Artifact, chips: Chips) -> _File:
     chips = as_tested(chips)
     decided = decide_chips(artifact.model, chips)
-    stands = last_records(chips.identity, chips.tester.bad) == np.arange(len(chips))
+    stands = standing(chips.identity, chips.tester.bad, lambda: ~decided.accepted).records
     notes = [*map(printable, [*chips.reading.notes, *differences(artifact.model, chips)])]
-    result = Ingested(path, int(stands.sum()), int(decided.accepted[stands].sum()), notes)
-    whole |= {"chips": result.chips, "accepted": result.accepted, "notes": "\n".join(notes)}
+    count, accepted = len(stands), int(decided.accepted[stands].sum())
     tests = tuple(test.name for test in chips.tests)
-    decider = Decider(model, artifact.version, artifact.model.threshold, tests)
-    return _File(whole, result, (), beginnings, list(_passes(decider, chips, decided)))
+    decider = Decider(file.row["model"], artifact.version, artifact.model.threshold, tests)
+    return file._replace(
+        row=file.row | {"chips": count, "accepted": accepted, "notes": "\n".join(notes)},
+        result=file.result._replace(chips=count, accepted=accepted, notes=notes),
+        passes=list(_passes(decider, chips, decided)),
+    )
 
 
-def _write(database: Database, options: ReadOptions, file: _File) -> Ingested:
+def _write_all(database: Database, router: Router, read: Sequence[_File]) -> list[Ingested]:
+    return [_write(database, router, file) if file.result.model else file.result for file in read]
+
+
+def _write(database: Database, router: Router, file: _File) -> Ingested:
     row, result, copied, beginnings, passes = file
     size = sum(size_of(each.records) for each in passes)
     with database.writing(size, after_others=bool(passes)) as connection:
@@ -144,12 +185,14 @@ def _write(database: Database, options: ReadOptions, file: _File) -> Ingested:
             files.record(connection, **row, cause=result.cause)
             return result
         _withdraw(connection, beginnings)
+        for model in router.models.wanted:
+            files.forget_unreadable(connection, model, [row["path"]])
         if copied:
-            _restate_geometry(connection, copied, options)
-            files.forget_unreadable(connection, row["model"], [row["path"]])
+            _restate_geometry(connection, copied, router.options)
             return result
         is_new, wafers = _add(connection, row, passes)
-    return (result if is_new else Ingested(result.path, is_copy=True))._replace(wafers=wafers)
+    result = result if is_new else Ingested(result.path, result.model, is_copy=True)
+    return result._replace(wafers=wafers)
 
 
 def scopes_in(stored: Iterable[str]) -> list[Scope]:
@@ -157,13 +200,8 @@ def scopes_in(stored: Iterable[str]) -> list[Scope]:
     return sorted({Scope(*keys) for text in stored for keys in orjson.loads(text)})
 
 
-def unreadable(
-    database: Database, model: str, artifact: Artifact, path: Path, cause: str
-) -> Ingested:
-    file = {"model": model, "version": artifact.version, "path": path_name(path)}
-    with database.writing() as connection:
-        files.record(connection, **file, cause=printable(cause))
-    return Ingested(path, cause=printable(cause))
+def unreadable(database: Database, router: Router, path: Path, cause: str) -> Ingested:
+    return _write(database, router, _unreadable(router.models, path, cause))
 
 
 def path_name(path: Path) -> str:
@@ -251,8 +289,8 @@ def _restate_geometry(
     stated = Layout.stated(Path(options.layout)).wafer
     ids = connection.scalars(sql.select(datalogs.c.id).where(datalogs.c.file.in_(file_ids))).all()
     for number, datalog in names.datalogs_of(connection, ids).items():
-        if (geometry := stated.over(datalog.geometry)) != datalog.geometry:
-            text = names.as_row(replace(datalog, geometry=geometry))["geometry"]
+        text = names.as_row(stated.overruling(datalog))["geometry"]
+        if text != names.as_row(datalog)["geometry"]:
             bulk.update(connection, datalogs, {"id": [number], "geometry": [text]})
             decisions.outdate_screenings(connection, number)
 

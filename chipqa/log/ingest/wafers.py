@@ -9,7 +9,7 @@ from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.wafers import Scope, holds, screen_wafer
 from chipqa.log.wafers.shipping import MapChange, MapFolder
-from chipqa.store.artifact import Artifact
+from chipqa.store.products import LiveModels
 from chipqa.wafer.screening import Screening
 
 
@@ -27,14 +27,14 @@ WaferEvent = Screening | NotScreened | Held | MapChange
 def screen_wafers(
     database: Database,
     model: str,
-    artifact: Artifact,
+    models: LiveModels,
     scopes: Sequence[Scope],
     maps: MapFolder | None,
 ) -> Iterator[WaferEvent]:
     """The maps come last, as a lot's last wafer may hold the whole lot."""
     for scope in sorted(scopes, key=lambda each: [*map(natural_order, each[:2]), each.datalog]):
         try:
-            if screening := screen_wafer(database, model, artifact, scope, by_any_version=True):
+            if screening := screen_wafer(database, model, models, scope, by_any_version=True):
                 yield screening
         except LogUnavailableError:
             raise

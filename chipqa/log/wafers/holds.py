@@ -14,14 +14,16 @@ from chipqa.log.sql.schema import holds
 from chipqa.log.stored import to_datetime
 from chipqa.log.wafers import results
 from chipqa.log.wafers.scopes import Scope
-from chipqa.wafer.holds import Finding, Hold, hold_on, lot_holds
-from chipqa.wafer.screening import Screening
+from chipqa.wafer.checks import lot_holds
+from chipqa.wafer.holds import Check, Hold
+from chipqa.wafer.units import Judgement
 
 LISTED = "id", "time", "model", "lot", "wafer", "file", "cause", "subject", "message"
 IS_OPEN = holds.c.ended.is_(None)
 
 _IS_RELEASED = holds.c.reason.is_not(None)
-_PRUNED: Finding = "unjudged", "its older results were pruned, so its map may lack failures", None
+_LAPSING = "unjudged", "incomplete", "conflict"  # once they are no longer true
+_STORED = "cause", "subject", "message", "file", "by_lot"
 
 
 class NoHoldError(InputError):
@@ -29,16 +31,20 @@ class NoHoldError(InputError):
 
 
 def update(
-    connection: sql.Connection, made: dict[str, Any], scope: Scope, screening: Screening
+    connection: sql.Connection, made: dict[str, Any], scope: Scope, judgement: Judgement
 ) -> None:
     """With what a wafer's screening found, and then with its lot's counts as they are now."""
-    identity = screening.chips.identity
-    spelt = {name: min(identity[name].values, default=None) for name in ("lot", "wafer")}
-    own = [hold for group in screening.groups for hold in screening.holds_of(group)]
+    runs = judgement.screenings[0].runs
+    spelt = {name: min(runs.chips.identity[name].values, default=None) for name in ("lot", "wafer")}
+    own = [hold for each in judgement.units for hold in each.holds]
     if results.is_pruned(connection, made["model"], scope):
-        own += [hold_on(group, _PRUNED) for group in screening.groups if group.is_wafer]
+        own += [Hold(g.unit, g.step, Check.pruned) for g in runs.groups if g.unit.is_wafer]
     _replace(connection, made | spelt, scope, own, by_lot=False)
-    of_lot = lot_holds(results.in_lot(connection, made["model"], scope), screening.step.holds)
+    of_lot = [
+        hold
+        for step, wafers in results.in_lot(connection, made["model"], scope).items()
+        for hold in lot_holds(scope.lot_key, step, wafers, runs.step.holds)
+    ]
     _replace(connection, made | spelt, scope._replace(wafer_key=""), of_lot, by_lot=True)
 
 
@@ -62,11 +68,12 @@ def _replace(
         for number, ended, message, file, cause, subject in bulk.tuples(known, known)
         if not ended
         and message not in messages
-        and (by_lot or cause == "unjudged" or (file, cause, subject) in restated)
+        and (by_lot or cause in _LAPSING or (file, cause, subject) in restated)
     ]
     bulk.update(connection, holds, {"id": lapsed, "ended": [shared["time"]] * len(lapsed)})
     for number, hold in enumerate(new, bulk.next_id(connection, holds)):
-        row = vars(hold) | shared | scope._asdict() | {"id": number}
+        row = {name: getattr(hold, name) for name in _STORED}
+        row |= shared | scope._asdict() | {"id": number}
         row |= {name: None for name in ("lot", "wafer") if getattr(hold, name) is None}
         bulk.insert(connection, holds, {name: [value] for name, value in row.items()})
 

@@ -1,8 +1,7 @@
 """What a wafer's last screening left in the log: its map, and its counts for its lot's holds."""
 
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -14,30 +13,34 @@ from chipqa.core.identity import Geometry
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import wafers
 from chipqa.log.wafers.scopes import Scope
+from chipqa.wafer.checks import Counts
 from chipqa.wafer.chip_step import Tally
-from chipqa.wafer.groups import Group
-from chipqa.wafer.holds import InLot
-from chipqa.wafer.maps import Bin, WaferMap, wafers_of
-from chipqa.wafer.screening import Screening
+from chipqa.wafer.maps import Bin, WaferMap
+from chipqa.wafer.units import Judgement
 
 
-def rows_of(screening: Screening) -> list[dict[str, Any]]:
-    """One for each wafer, and one for any packaged parts."""
-
-    def row(groups: list[Group], **of_map: Any) -> dict[str, Any]:
-        tallies = [(step, each._asdict()) for _, step, each in screening.in_lots(groups)]
-        unscreened = sum(int(screening.unscreened[group.rows].sum()) for group in groups)
-        own = {"unscreened": unscreened, "tallies": orjson.dumps(tallies).decode()}
-        return dict.fromkeys(("name", "map", "no_map")) | own | of_map | {"file": groups[0].file}
-
+def rows_of(judgement: Judgement, no_map: str | None) -> list[dict[str, Any]]:
+    """One for each unit. `no_map` is why none of them can have a map, if that is so."""
     rows = []
-    for wafer in wafers_of(screening):
-        try:
-            rows.append(row(wafer.groups, name=wafer.name, map=_packed(wafer.map())))
-        except InputError as error:
-            rows.append(row(wafer.groups, name=wafer.name, no_map=str(error)))
-    if parts := [group for group in screening.groups if not group.is_wafer]:
-        rows.append(row(parts, no_map="these chips are on no wafer, so they have no map"))
+    for each in judgement.units:
+        # A held wafer adds nothing to its lot's counts.
+        counted = each.steps if each.unit.lot is not None and not each.holds else ()
+        tallies = [(own.step_name, *map(Tally._asdict, own.counts)) for own in counted]
+        unscreened = (own.screening.unscreened[own.group.rows].sum() for own in each.steps)
+        row: dict[str, Any] = {
+            "file": each.unit.file,
+            "unscreened": int(sum(unscreened)),
+            "map": None,
+        }
+        row |= {"tallies": orjson.dumps(tallies).decode(), "name": each.map_name, "no_map": no_map}
+        if not each.unit.is_wafer:
+            row |= {"name": None, "no_map": "these chips are on no wafer, so they have no map"}
+        elif no_map is None:
+            try:
+                row["map"] = _packed(each.map())
+            except InputError as error:
+                row["no_map"] = str(error)
+        rows.append(row)
     return rows
 
 
@@ -89,20 +92,26 @@ def unscreened(connection: sql.Connection, model: str, scope: Scope) -> int:
     )
 
 
-def in_lot(connection: sql.Connection, model: str, scope: Scope) -> Iterator[InLot]:
-    for text in connection.scalars(
-        sql.select(wafers.c.tallies).where(*scope.lot_is_in(wafers, model))
-    ):
-        for step, counts in orjson.loads(text):
-            counters = {name: Counter(counts[name]) for name in ("bins", "tests")}
-            yield InLot(scope.lot_key, step, Tally(**counts | counters))
+def in_lot(connection: sql.Connection, model: str, scope: Scope) -> dict[str | None, list[Counts]]:
+    """By step, the counts of each wafer. Release 0.3.0 kept only the final ones."""
+    found = defaultdict(list)
+    select = sql.select(wafers.c.tallies).where(*scope.lot_is_in(wafers, model))
+    for text in connection.scalars(select):
+        for step, *tallies in orjson.loads(text):
+            found[step].append(Counts(_tally(tallies[0]), _tally(tallies[-1])))
+    return found
+
+
+def _tally(counts: dict[str, Any]) -> Tally:
+    return Tally(**counts)._replace(bins=Counter(counts["bins"]), tests=Counter(counts["tests"]))
 
 
 def map_of(connection: sql.Connection, wafer_id: int) -> WaferMap:
-    packed = connection.execute(sql.select(wafers.c.map).where(wafers.c.id == wafer_id)).one()
-    fields = orjson.loads(zlib.decompress(packed.map))
+    select = sql.select(*wafers.c["model", "map"]).where(wafers.c.id == wafer_id)
+    stored = connection.execute(select).one()
+    fields = {"device": stored.model} | orjson.loads(zlib.decompress(stored.map))
     parts = {
-        "geometry": Geometry(**fields["geometry"]),
+        "geometry": Geometry.of(fields["geometry"]),
         "bins": [Bin(**each) for each in fields["bins"]],
         "grid": np.array(fields["grid"]),
     }

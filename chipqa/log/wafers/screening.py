@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ import orjson
 import sqlalchemy as sql
 
 from chipqa.core.arrays import Floats
-from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
+from chipqa.core.runs import Standing
 from chipqa.core.specs import NO_TEST, TestSpec
-from chipqa.core.text import printable
+from chipqa.core.text import listed, printable
 from chipqa.log import decisions, lots
 from chipqa.log.database import Database
 from chipqa.log.query import MAX_DECISIONS, DecisionQuery
@@ -25,11 +26,14 @@ from chipqa.log.wafers import holds, results
 from chipqa.log.wafers.scopes import Scope
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
+from chipqa.store.products import LiveModels
 from chipqa.wafer.explanation import Why, whys
-from chipqa.wafer.screening import Screening, screen
+from chipqa.wafer.product import Product
+from chipqa.wafer.screening import Runs, Screening
+from chipqa.wafer.units import judge
 
 _ROW = schema.decisions.c
-_LOADED = *OF_CHIPS, *lots.COUNTED, "chip", "failed_test"
+_LOADED = *OF_CHIPS, *lots.COUNTED, "chip", "failed_test", "retest"
 _TRIES = 3
 _EXPLAINED = "message", "cut", "test", "score", "wafer_median", "neighbours_median"
 _LIFTED = "The wafer was screened again, and it is no longer rejected."
@@ -48,7 +52,7 @@ class StillTestingError(InputError):
 def screen_lot(
     database: Database,
     model: str,
-    artifact: Artifact,
+    models: LiveModels,
     lot: str | None,
     wafer: str | None = None,
 ) -> list[Scope]:
@@ -60,47 +64,59 @@ def screen_lot(
         found = chosen.counts(connection, *Scope._fields)
     scopes = sorted({Scope.of(*keys) for keys in bulk.tuples(found, Scope._fields)})
     for scope in scopes:
-        screen_wafer(database, model, artifact, scope, by_any_version=False)
+        screen_wafer(database, model, models, scope, by_any_version=False)
     return scopes
 
 
 def screen_wafer(
-    database: Database, model: str, artifact: Artifact, scope: Scope, *, by_any_version: bool
+    database: Database, model: str, models: LiveModels, scope: Scope, *, by_any_version: bool
 ) -> Screening | None:
     """None if nothing has changed since it was screened by this version, or else by any.
 
     The work is done without the write lock, and again if a chip arrives meanwhile.
     """
+    artifact, product = models.artifacts[model], models.product_of(model)
     version = None if by_any_version else artifact.version
+    no_map = _other_steps(product, model)
+    product = replace(product, models={model: product.models[model]})
     for _ in range(_TRIES):
         with database.reading() as connection:
             newest = scope.newest(connection, model)
             if newest is None or results.is_current(connection, model, scope, newest, version):
                 return None
             every = scope.decisions(connection, model)
-            chosen = every.where(_ROW.superseded.is_(None))
-            rows = chosen.some(connection, _LOADED, MAX_DECISIONS + 1, newest=False)
+            rows = every.some(connection, _LOADED, MAX_DECISIONS + 1, newest=False)
             if bulk.count_of(rows) > MAX_DECISIONS:
                 raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
-            chips, decided = _loaded(connection, rows, artifact)
-            chips = _with_earlier(connection, every, rows, chips)
+            runs, rows = _loaded(connection, rows, artifact)
             earlier, rejects = results.ids(connection, model, scope), _rejects(connection, rows)
-        screening = screen(artifact.model, artifact.wafer_step, chips, decided)
         # Only the version that rejected a die can clear it: the chip step is not run again.
-        for chip, reject in rejects.items():
-            if reject.version != artifact.version:
-                screening.keep_reject(chip, reject.rule)
-        reasons, stored = whys(screening), results.rows_of(screening)
+        kept = {at: each.rule for at, each in rejects.items() if each.version != artifact.version}
+        judgement = judge(product, [replace(runs, kept=kept)])
+        (screening,) = judgement.screenings
+        reasons, stored = whys(screening), results.rows_of(judgement, no_map)
         with database.writing(after_others=True) as connection:
             as_read = scope.newest(connection, model), results.ids(connection, model, scope)
             if as_read == (newest, earlier):
                 made = {"time": time.time_ns(), "model": model, "version": artifact.version}
                 _overrule(connection, made, rows, rejects, screening, reasons)
                 results.keep(connection, made, scope, newest, stored)
-                holds.update(connection, made, scope, screening)
+                holds.update(connection, made, scope, judgement)
                 return screening
     raise StillTestingError(
-        printable(f"chips of {screening.groups[0]} are still arriving; screen it once it is whole")
+        printable(f"chips of {runs.groups[0]} are still arriving; screen it once it is whole")
+    )
+
+
+def _other_steps(product: Product, model: str) -> str | None:
+    """The log keeps each model's chips apart, and a map from one's alone would miss failures."""
+    own = product.models[model].steps
+    others = {name for name, step in product.steps if not any(map(step.is_met_by, own))}
+    if not others:
+        return None
+    return (
+        f"its other test steps are those of model {listed(sorted(others))}, and the log cannot "
+        "join them; write its map with `chipqa screen`"
     )
 
 
@@ -112,27 +128,28 @@ def _rejects(connection: sql.Connection, rows: Rows) -> dict[int, _Reject]:
     return {positions[number]: _Reject(*rest) for number, *rest in bulk.tuples(found, found)}
 
 
-def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple[Chips, Decisions]:
-    """With the chip step's decisions as they were made, by whichever version."""
+def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple[Runs, Rows]:
+    """With the decisions as they were made, by whichever version; and the rows that stand."""
+    is_standing = [since is None for since in rows["superseded"]]
+    numbers = {chip: n for n, chip in enumerate(compress(rows["chip"], is_standing))}
+    standing_rows = bulk.only(rows, is_standing)
+    rows = bulk.only(rows, [chip in numbers for chip in rows["chip"]])  # the others are pruned
+    stands = Standing(
+        np.array([numbers[chip] for chip in rows["chip"]], np.intp),
+        np.flatnonzero([since is None for since in rows["superseded"]]),
+    )
     others = sorted(set(rows["failed_test"]) - {None, *artifact.model.tests})
     tests = [*artifact.tests, *map(TestSpec, others)]
     positions = {test.name: at for at, test in enumerate(tests)}
-    chips = as_chips(connection, rows, tests, _scores(connection, rows, tests))
+    records = as_chips(connection, rows, tests, _scores(connection, rows, tests))
+    chips = replace(records, later=None).by(stands)
     failed = np.array([positions.get(test, NO_TEST) for test in rows["failed_test"]], np.intp)
-    decided = Decisions(np.array(rows["reason"], np.uint8), np.full(len(chips), np.nan), failed)
-    return replace(chips, later=None), decided
-
-
-def _with_earlier(connection: sql.Connection, every: Chosen, rows: Rows, chips: Chips) -> Chips:
-    """As `Chips.last_results` keeps them, for those whose last test logged no scores."""
-    positions = {rows["chip"][at]: at for at in np.flatnonzero(~chips.measured).tolist()}
-    if not positions:
-        return chips
-    passed = _ROW.superseded.is_not(None), _ROW.measured, _ROW.passed.is_not(False)
-    found = every.where(*passed).some(connection, ["chip"], MAX_DECISIONS, newest=False)
-    found = bulk.only(found, [chip in positions for chip in found["chip"]])
-    theirs = np.array([positions[chip] for chip in found["chip"]], np.intp)
-    return chips.with_earlier(theirs, _scores(connection, found, chips.tests))
+    decided = Decisions(np.array(rows["reason"], np.uint8), np.full(len(records), np.nan), failed)
+    of_retests = decided.take(chips.retests.positions) if chips.retests else None
+    runs = Runs(
+        artifact.model, artifact.wafer_step, chips, decided.take(stands.records), of_retests
+    )
+    return runs, standing_rows
 
 
 def _scores(connection: sql.Connection, rows: Rows, tests: Sequence[TestSpec]) -> Floats:
@@ -169,7 +186,7 @@ def _overrule(
         # Rounded, as SQLite's JSON would give it back with fewer digits than PostgreSQL's.
         distances = {chip: float(f"{why.distance:.10g}") for chip, why in reasons.items()}
         columns["distance"] = list(map(distances.get, texts))
-        model, chips = screening.model, screening.chips
+        model, chips = screening.runs.model, screening.runs.chips
         decider = Decider(made["model"], made["version"], model.threshold, model.tests)
         scores = chips.scores[own, : len(model.tests)]
         records = pack_columns(decider, scores, screening.decisions.take(own), columns, None)

@@ -99,7 +99,7 @@ class MapFolder:
             for each, drawn in changes:
                 name, fault = str(each.name), each.no_map if each.state == "released" else None
                 if drawn:
-                    is_change = publish_map(self._folder, drawn, self._format, self._model)
+                    is_change = publish_map(self._folder, drawn, self._format)
                 else:
                     is_change = withdraw_map(self._folder, name)
                 self._told[name] = each.id, each.state

@@ -4,6 +4,7 @@ from chipqa.training.inputs.fit_input import LeftOut, fit_input, is_usable, usab
 from chipqa.training.inputs.guard_fitting import fit_guard
 from chipqa.training.inputs.outliers import find_outliers
 from chipqa.training.inputs.part_average import PartAverage, part_average_tests
+from chipqa.training.inputs.programs import SeveralStepsError, check_steps
 from chipqa.training.inputs.ranges import with_ranges
 from chipqa.training.inputs.spec_limits import (
     REQUIRED_SHARE,
@@ -22,7 +23,9 @@ __all__ = [
     "BrokenLimit",
     "LeftOut",
     "PartAverage",
+    "SeveralStepsError",
     "broken_limits",
+    "check_steps",
     "coverage",
     "find_outliers",
     "fit_guard",

@@ -8,6 +8,7 @@ from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.text import counted, listed
+from chipqa.training.inputs.programs import by_earlier_limits
 from chipqa.training.inputs.spec_limits import REQUIRED_SHARE, over_range
 
 _ENOUGH_BAD_CHIPS = 50
@@ -29,20 +30,24 @@ class FitInput:
 
 
 def is_usable(chips: Chips) -> Flags:
-    return chips.measured & chips.truth.given
+    return chips.measured & chips.truth.given & ~by_earlier_limits(chips)
 
 
 def usable(chips: Chips) -> tuple[Chips, list[LeftOut]]:
-    """Those that have a label and any score; and those that lack only a later verdict."""
+    """Those that have a label and any score; and those that lack a verdict that still holds."""
     if chips.reading.unlabelled:
         raise InputError(chips.reading.unlabelled)
     measured, own = chips.measured, chips.label
     kept = is_usable(chips)
     if not (kept & chips.good).any():
         raise InputError("no chip that has a score is good; check which verdicts mean good")
-    awaited = measured & ~kept & (own.given | (not own.column))
+    untold, outdated = measured & ~chips.truth.given, measured & chips.truth.given & ~kept
+    awaited = untold & (own.given | (not own.column))
     left_out = [LeftOut("no outcome", int(awaited.sum()), 0)] if awaited.any() else []
-    if count := int(np.count_nonzero(measured & ~(kept | awaited))):
+    if outdated.any():
+        counts = int(chips.good[outdated].sum()), int(chips.bad[outdated].sum())
+        left_out.append(LeftOut("judged by limits that a later revision changed", *counts))
+    if count := int(np.count_nonzero(untold & ~awaited)):
         note = f"Left out {counted(count, 'chip')} with no {own.column}, so neither good nor bad."
         chips = chips.noting(note)
     return chips if kept.all() else chips.take(kept), left_out

@@ -10,6 +10,7 @@ from chipqa.core.arrays import Flags, Floats
 from chipqa.core.chips import Chips
 from chipqa.core.specs import OVER_RANGE, beyond
 from chipqa.model.limits import Limits
+from chipqa.training.inputs.programs import in_newest_revisions
 
 REQUIRED_SHARE = 0.99  # of the good chips: a test that so many have is required of all
 
@@ -28,7 +29,7 @@ def spec_limits(chips: Chips) -> Limits:
     required = (
         np.isin(names, chips.reading.named)
         if chips.reading.named
-        else coverage(chips) >= REQUIRED_SHARE
+        else (coverage(chips) >= REQUIRED_SHARE) & in_newest_revisions(chips)
     )
     huge = over_range(chips.scores) & chips.good[:, None]
     readings = {

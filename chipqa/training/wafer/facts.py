@@ -11,7 +11,7 @@ from chipqa.training.wafer.learning import Learnt
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses
 from chipqa.training.wafer.measuring import Measured
 from chipqa.wafer.groups import Group
-from chipqa.wafer.holds import HoldLimits
+from chipqa.wafer.hold_limits import HoldLimits
 from chipqa.wafer.step import RULE_OF
 
 
@@ -57,7 +57,7 @@ def _feature_names(measured: Measured, model: Model, learnt: Learnt) -> list[str
 
 
 def hold_facts(holds: HoldLimits, groups: Sequence[Group]) -> Iterator[tuple[str, str]]:
-    if wafers := [len(group) for group in groups if group.wafer]:
+    if wafers := [len(group) for group in groups if group.unit.wafer]:
         dies = int(np.median(wafers))
         least = percent(1 - holds.wafers.most_rejects(dies) / dies)
         text = f"below a yield of {least} on a wafer of {dies:,} dies, or for an unusual bin, test"

@@ -13,7 +13,6 @@ from chipqa.core.identity import Geometry
 from chipqa.core.specs import NO_TEST, beyond
 from chipqa.core.text import percent
 from chipqa.core.verdicts import Verdicts
-from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.store.wafer_config import WaferConfig, wafer_config
@@ -26,10 +25,11 @@ from chipqa.training.wafer.hold_limits import fit_hold_limits
 from chipqa.training.wafer.learning import Learnt, learn
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses, Rejects
 from chipqa.training.wafer.measuring import measure
+from chipqa.training.wafer.steps import fit_trained_on
 from chipqa.wafer.chip_step import ChipStep
 from chipqa.wafer.departures import FEWEST_DIES
-from chipqa.wafer.groups import Group, groups_of
-from chipqa.wafer.screening import as_tested
+from chipqa.wafer.groups import Group
+from chipqa.wafer.screening import Runs
 from chipqa.wafer.step import RULE_OF, Rule, WaferStep, by_plain_dpat
 
 _MOST_LOSS = 0.5  # beyond it, the step would stop the line
@@ -71,18 +71,21 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
             f"{parameter('screen', '0')} asks only for the regression on wafers, which learns from "
             f"later verdicts; give {parameter('labels', 'FILE')}, or a share such as 0.005"
         )
-    chips = as_tested(chips)
-    chip_step = ChipStep.of(model, chips, decide_chips(model, chips))
-    groups = list(groups_of(chips))
+    runs = Runs.of(model, WaferStep(), chips)
+    chips, chip_step, groups = runs.chips, runs.chip_step, runs.groups
     named = part_average_tests(chips.tests, options.pat_tests)
-    dpat_tests = np.flatnonzero(named & (options.dpat is not None))
-    step = WaferStep(None, options.dpat, dpat_tests, None, _geometry(groups))
+    step = WaferStep(
+        dpat=options.dpat,
+        dpat_tests=np.flatnonzero(named & (options.dpat is not None)),
+        geometry=_geometry(groups),
+        trained_on=fit_trained_on(runs, options.product),
+    )
     fit = WaferFit(step, np.zeros(len(chips), np.bool_))
     if options.screens_wafers:
         fit = _with_screens(fit, model, chips, chip_step, groups, options, progress)
     # A wafer that stays near the budget is not held, however little training lost.
     loss = max(fit.losses.total.value, (options.screen or 0) / 2) if fit.losses else None
-    holds = fit_hold_limits(model, chips, chip_step, groups, loss)
+    holds = fit_hold_limits(runs, loss)
     facts = [*fit.facts, *hold_facts(holds, groups)]
     return replace(fit, step=replace(fit.step, holds=holds), facts=facts)
 
@@ -151,8 +154,10 @@ def _by_plain_dpat(
 
 
 def _geometry(groups: Sequence[Group]) -> Geometry:
-    stated = {datalog.geometry for group in groups for datalog in group.datalogs} - {Geometry()}
-    return stated.pop() if len(stated) == 1 else Geometry()
+    """All that the datalogs agree on."""
+    stated = [vars(datalog.geometry) for group in groups for datalog in group.datalogs]
+    known = {name: {each[name] for each in stated} - {None} for name in vars(Geometry())}
+    return Geometry(**{name: values.pop() for name, values in known.items() if len(values) == 1})
 
 
 def _objections(losses: Losses, options: Options, step: WaferStep, model: Model) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What ordinary wafers and lots look like, so that others can be held."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import sqrt
 
@@ -12,7 +13,8 @@ from chipqa.model.decision import Model
 from chipqa.wafer.chip_step import ChipStep, Tally
 from chipqa.wafer.departures import IQR_PER_SIGMA
 from chipqa.wafer.groups import Group
-from chipqa.wafer.holds import RARE, HoldLimits, Program, Rate, Rates, changes_in
+from chipqa.wafer.hold_limits import RARE, HoldLimits, Program, Rate, Rates, changes_in
+from chipqa.wafer.screening import Runs
 
 FEWEST_LOTS = 6  # as AEC-Q002 asks
 _EXCURSION_SIGMAS, _EXCURSION_SHARE = 8, 0.1  # beyond the median by both, a wafer sets no limit
@@ -20,37 +22,43 @@ _EXCURSION_SIGMAS, _EXCURSION_SHARE = 8, 0.1  # beyond the median by both, a waf
 _LEAST_VARIATION, _SCREEN_VARIATION = 0.15, 0.75
 
 
-def fit_hold_limits(
-    model: Model, chips: Chips, chip_step: ChipStep, groups: Sequence[Group], loss: float | None
-) -> HoldLimits:
+def fit_hold_limits(runs: Runs, loss: float | None) -> HoldLimits:
     """`loss` is what the wafer step is expected to reject, if it has any rule."""
-    wafers, screened = [chip_step.tally(group) for group in groups], None
-    by_lot: dict[object, list[Tally]] = {}
-    for group, tally in zip(groups, wafers, strict=True):
-        by_lot.setdefault((group.lot or group, group.step), []).append(tally)
-    lots = list(map(Tally.total, by_lot.values()))
-    if loss is not None:
-        screened = _floored(loss, _SCREEN_VARIATION * min(loss, 1 - loss))
+    screened = None if loss is None else _floored(loss, _SCREEN_VARIATION * min(loss, 1 - loss))
+    lots = defaultdict[object, list[int]](list)
+    for at, group in enumerate(runs.groups):
+        lots[group.unit.lot or group, group.step].append(at)
 
     def rates(tallies: Sequence[Tally]) -> Rates:
         bins = sorted({name for each in tallies for name in each.bins})
         tests = sorted({name for each in tallies for name in each.tests})
-        of_bins = {name: _rate((each.bins[name], each.dies) for each in tallies) for name in bins}
+        of_bins = {
+            name: fit_rate((each.bins[name], each.dies) for each in tallies) for name in bins
+        }
         return Rates(
-            rejects=_rate((each.rejects, each.dies) for each in tallies),
-            bins=of_bins if chip_step.bins.given.any() else None,
-            tests={name: _rate((e.tests[name], e.measured) for e in tallies) for name in tests},
+            rejects=fit_rate((each.rejects, each.dies) for each in tallies),
+            bins=of_bins if runs.chip_step.bins.given.any() else None,
+            tests={name: fit_rate((e.tests[name], e.measured) for e in tallies) for name in tests},
             screened=screened,
         )
 
+    def of_wafers_and_lots(results: ChipStep) -> tuple[Rates, Rates]:
+        wafers = list(map(results.tally, runs.groups))
+        totals = [Tally.total(wafers[at] for at in own) for own in lots.values()]
+        return rates(wafers), rates(totals if len(totals) >= FEWEST_LOTS else wafers)
+
+    final = of_wafers_and_lots(runs.chip_step)
+    first = of_wafers_and_lots(runs.before_retests) if runs.chips.retests else final
     return HoldLimits(
-        wafers=rates(wafers),
-        lots=rates(lots if len(lots) >= FEWEST_LOTS else wafers),
-        program=_program(model, chips, chip_step.judged, groups, len(lots)),
+        wafers=final[0],
+        lots=final[1],
+        program=_program(runs.model, runs.chips, runs.chip_step.judged, runs.groups, len(lots)),
+        wafers_before_retests=first[0],
+        lots_before_retests=first[1],
     )
 
 
-def _rate(counted: Iterable[tuple[int, int]]) -> Rate:
+def fit_rate(counted: Iterable[tuple[int, int]]) -> Rate:
     """By the method of moments, with each wafer or lot weighted by its dies."""
     pairs = np.array([pair for pair in counted if pair[1]], np.float64)
     if not len(pairs):
@@ -98,6 +106,7 @@ def _program(
     return Program(
         names=settled(datalog.program for datalog in datalogs),
         revisions=settled(datalog.revision for datalog in datalogs),
+        modes=sorted({datalog.mode for datalog in datalogs if datalog.mode}),
         usual_tests=usual,
         variations=sorted({change for each in datalogs for change in changes_in(model, each)}),
     )

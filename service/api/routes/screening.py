@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from chipqa.core.errors import InputError
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.query import EXAMPLE_CHIP
-from chipqa.store.artifact import Artifact
+from chipqa.store.products import LiveModels
 from chipqa.wafer.holds import Cause
 from service.api.access import Headers
 from service.api.deciding.documents import parse, refuse_repeats
@@ -57,7 +57,7 @@ class Hold(TypedDict):
     by_lot: Annotated[bool, Field(description="It is the lot's own, and holds all its wafers.")]
     file: Annotated[str | None, Field(description="Where the lot and wafer do not say which.")]
     cause: Cause
-    subject: Annotated[str | None, Field(description="The bin or the test.")]
+    subject: Annotated[str | None, Field(description="The bin, the test or the axis.")]
     message: str
     released: datetime | None
     reason: Annotated[str | None, Field(description="For its release.")]
@@ -113,19 +113,22 @@ async def screen(state: State, scope: Scope, _headers: Headers, body: bytes) -> 
     if lot is None and wafer is None:
         raise invalid("name the lot, and the wafer if there is one", "body", "lot")
     url, served = _writable_log(state), await state.registry.choose(query.model, None)
-    arguments = url, served.decider.model, served.artifact, lot, wafer
+    model, artifacts = served.decider.model, {n: s.artifact for n, s in state.registry.live.items()}
+    live = LiveModels(artifacts | {model: served.artifact}, model)
+    own = LiveModels({name: live.artifacts[name] for name in live.wanted}, model)
+    arguments = url, model, own, lot, wafer
     return await state.outcome_process.run(screen_logged, *arguments), JSON
 
 
 def screen_logged(
-    url: str, model: str, artifact: Artifact, lot: str | None, wafer: str | None
+    url: str, model: str, models: LiveModels, lot: str | None, wafer: str | None
 ) -> bytes:
     from chipqa.log.wafers.screening import StillTestingError, screen_lot
     from chipqa.monitoring.wafers import screened
 
     with opened(url) as database:
         try:
-            scopes = screen_lot(database, model, artifact, lot, wafer)
+            scopes = screen_lot(database, model, models, lot, wafer)
         except StillTestingError as error:
             raise ApiError(409, str(error)) from None
         except InputError as error:
@@ -134,7 +137,7 @@ def screen_logged(
             raise ApiError(404, f"model {model} has decided no chip of that lot and wafer")
         with database.reading() as connection:
             found = screened(connection, model, scopes)
-    return to_json({"model": model, "version": artifact.version, **found})
+    return to_json({"model": model, "version": models.artifacts[model].version, **found})
 
 
 @router.get("/holds", response_model=Holds)

@@ -177,4 +177,4 @@ def _map_file(url: str, model: str, query: WaferQuery, map_format: MapFormat) ->
     if drawn is None:
         raise ApiError(404, "the log has no such wafer; name both its lot and the wafer")
     attachment = {"content-disposition": f'attachment; filename="{drawn.file_name(map_format)}"'}
-    return Response(drawn.content(map_format, model), 200, attachment, _MEDIA_TYPES[map_format])
+    return Response(drawn.content(map_format), 200, attachment, _MEDIA_TYPES[map_format])

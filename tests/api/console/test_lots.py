@@ -160,6 +160,8 @@ def test_a_map_is_drawn_as_it_is_shipped(
     axes = f'[wafer]\nx_grows = "{x_grows}"\ny_grows = "{y_grows}"\nflat = "{flat}"'
     (fab.folder / "other.toml").write_text(axes)
     ingest(chipqa, monkeypatch, fab, f"{name}.csv", "--layout", "other.toml")
+    if step > 1:  # training's wafers had other places
+        chipqa("holds", "release", "--lot", name, "--wafer", 1, "--reason", "Another prober")
     shipped = fab.http.get(f"/wafer-map?lot={name}&wafer=1&format=sinf").text
     rows = [row.split() for row in re.findall("RowData:(.*)", shipped)]
 

@@ -11,7 +11,7 @@ from chipqa.core.identity import Geometry
 from chipqa.core.specs import TestSpec
 from chipqa.files.inspection import inspection
 from chipqa.files.options import Expected, ReadOptions
-from chipqa.files.reading import read_records, read_to_train
+from chipqa.files.reading import for_model, read_to_decide, read_to_train
 from tests.files.formats.stdf.datalogs import Datalog, saved
 from tests.files.samples import BODY, CLEAN, GOOD, SCORES, assert_reference, lines, read, save
 from tests.files.test_files import CELLS, HEADER, workbook
@@ -24,19 +24,23 @@ def geometry(chips):
 def test_a_stated_wafer_overrules_the_file(tmp_path):
     log = Datalog().add(2, 30, "fffBchh2s", 8, 40, 100, 4, b"L", 0, 0, b"RU")
     paths = saved(tmp_path, log.part("a", 1).part("b", 2))
-    assert geometry(read_to_train(paths)) == Geometry("right", "up", "left", 2.54, 1.016)
+    assert geometry(read_to_train(paths)) == Geometry(
+        "right", "up", "left", 2.54, 1.016, centre=(0, 0)
+    )
     options = ReadOptions(layout=save(tmp_path, '[wafer]\ny_grows = "down"\ndie_width = 3', "l"))
-    assert geometry(read_to_train(paths, options)) == Geometry("right", "down", "left", 3, 1.016)
+    assert geometry(read_to_train(paths, options)) == Geometry(
+        "right", "down", "left", 3, 1.016, centre=(0, 0)
+    )
 
 
 def test_a_model_remembers_the_wafer(tmp_path):
     path, layout = save(tmp_path, CLEAN), save(tmp_path, '[wafer]\ny_grows = "down"', "l")
     chipqa.train(path, layout=layout, degree=1, regularization=1).save(tmp_path, promote=True)
     expected = Expected.by(chipqa.load(tmp_path).artifact)
-    assert geometry(read_records(path, expected)) == Geometry(y_grows="down")
-    assert geometry(chipqa.read(path).for_model(expected)) == Geometry(y_grows="down")
+    assert geometry(read_to_decide(path, expected)) == Geometry(y_grows="down")
+    assert geometry(for_model(chipqa.read(path), expected)) == Geometry(y_grows="down")
     more = ReadOptions(layout=save(tmp_path, '[wafer]\nflat = "up"', "l"))
-    assert geometry(read_records(path, expected, more)) == Geometry(y_grows="down", flat="up")
+    assert geometry(read_to_decide(path, expected, more)) == Geometry(y_grows="down", flat="up")
 
 
 @pytest.mark.parametrize(

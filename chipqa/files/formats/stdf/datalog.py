@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Datalog, Geometry
+from chipqa.core.identity import AXES, NO_COORDINATE, Datalog, Geometry
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
@@ -106,15 +106,20 @@ def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str 
     lot = first_fields(records["MIR"])
     code = lot["RTST_COD"] or ""
     retests = int(code) if code.isdecimal() else int(code.upper() == "Y")
+    geometry = _geometry(first_fields(records["WCR"]))
     datalog = Datalog(
         origin,
         step=step_name(lot["TEST_COD"], lot["TST_TEMP"]),
         sublot=lot["SBLOT_ID"] or "",
         program=lot["JOB_NAM"],
         revision=lot["JOB_REV"],
-        geometry=_geometry(first_fields(records["WCR"])),
+        geometry=geometry,
         started=lot["START_T"] or 0,
         earlier_runs=retests or int(len(records["RDR"]) > 0),
+        part_type=lot["PART_TYP"],
+        mode=lot["MODE_COD"] and lot["MODE_COD"].upper(),
+        is_cut=not len(records["MRR"]),
+        own_axes={axis: way for axis in AXES if (way := getattr(geometry, axis))},
     )
     return datalog, lot["LOT_ID"]
 
@@ -129,7 +134,14 @@ def _geometry(wafer: Mapping[str, Any]) -> Geometry:
         return float(f"{length:.6g}") if 0 < length < inf else None
 
     axes = direction("POS_X", "LR"), direction("POS_Y", "UD")
-    return Geometry(*axes, direction("WF_FLAT", "UDLR"), size("DIE_WID"), size("DIE_HT"))
+    centre = wafer["CENTER_X"], wafer["CENTER_Y"]
+    return Geometry(
+        *axes,
+        direction("WF_FLAT", "UDLR"),
+        size("DIE_WID"),
+        size("DIE_HT"),
+        centre=None if {None, NO_COORDINATE}.intersection(centre) else centre,
+    )
 
 
 def datalog_tables(datalogs: Sequence[StdfFile]) -> list[Table]:

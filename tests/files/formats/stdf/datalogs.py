@@ -17,11 +17,14 @@ def texts(*values):
 
 
 class Datalog:
-    def __init__(self, order="<", lot="L1", started=0, retest=" ", step="FT1"):
+    def __init__(self, order="<", lot="L1", started=0, retest=" ", step="FT1", **header):
+        """The `header` may have a part, mode, program, revision and temperature."""
         self.order, self.content = order, b""
         self.add(0, 10, "BB", 2 if order == "<" else 1, 4)
-        fields = 0, started, 1, f"P{retest} ".encode(), 0, b" "
-        self.add(1, 10, "IIB3sHc", *fields, tail=texts(lot, *"abcd", *[""] * 5, step))
+        fields = 0, started, 1, f"{header.get('mode', 'P')}{retest} ".encode(), 0, b" "
+        job = header.get("program", "d"), header.get("revision", "")
+        names = lot, header.get("part", "a"), "b", "c", *job, *[""] * 4, step
+        self.add(1, 10, "IIB3sHc", *fields, tail=texts(*names, header.get("temperature", "")))
 
     def add(self, kind, subtype, layout, *fields, tail=b""):
         body = struct.pack(self.order + layout, *fields) + tail
@@ -30,6 +33,11 @@ class Datalog:
 
     def wafer(self, name, head=1):
         return self.add(2, 10, "BBI", head, 255, 0, tail=texts(name))
+
+    def axes(self, letters, centre=NOWHERE):
+        """Where x and y grow, and where the flat is, as in `RDD`."""
+        x, y, flat = (letter.encode() for letter in letters)
+        return self.add(2, 30, "fffBchhcc", 0, 0, 0, 3, flat, *centre, x, y)
 
     def wafer_end(self, name, head=1, parts=0, retests=0):
         return self.add(2, 20, "BB6I", head, 255, 0, parts, retests, 0, 0, 0, tail=texts(name))
@@ -70,8 +78,8 @@ class Datalog:
         tail = b"\xff" + bytes(32) + texts("", "", "", text) if text else b""
         return self.add(15, 20, "IBBB", test, 1, 1, flags, tail=tail)
 
-    def end(self, part, flags, site=1, head=1, at=NOWHERE):
-        fields = head, site, flags, 2, 5 if flags & FAIL else 1, 1, *at, 0
+    def end(self, part, flags, site=1, head=1, at=NOWHERE, good_bin=1):
+        fields = head, site, flags, 2, 5 if flags & FAIL else good_bin, 1, *at, 0
         return self.add(5, 20, "BBBHHHhhI", *fields, tail=texts(part))
 
     def part(self, part, value, flags=PASS, at=NOWHERE, limits=None):

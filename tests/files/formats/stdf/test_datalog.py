@@ -134,4 +134,5 @@ def test_a_real_wafer(public_data):
     assert chips.tests[0] == TestSpec("1000", "v", -0.9, -0.4, "glxy_SS_IH <> glxy_pin2")
     run = chips.identity["datalog"][0]
     assert (run.program, run.revision, run.started) == ("mobile-05", "16", 991_774_222)
-    assert run.geometry == Geometry("right", "up", "down")
+    assert run.geometry == Geometry("right", "up", "down", centre=(128, 128))
+    assert (run.part_type, run.mode, run.is_cut) == ("GOLD8BAR", "E", False)

@@ -1,0 +1,113 @@
+"""The one rule for which of a chip's results stands. A run is one datalog's, or all requests'.
+
+1. Within a run, its last.
+2. A retest's result replaces those of first passes, whatever the clocks say, and those of retests
+   that started before it.
+3. Where that gives no order, the reject stands.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.identity import NONE, Datalog, Identity, numbered
+from chipqa.core.same_chip import last_records
+from chipqa.core.text import natural_order
+
+
+class Standing(NamedTuple):
+    chips: Indices  # for each record, a number for its chip, from 0
+    records: Indices  # for each chip, the position of the record that stands
+
+
+def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -> Standing:
+    """The tester `failed` some records. A model may have `rejected` more, which is seldom asked.
+
+    The chips' numbers do not depend on that.
+    """
+    last = last_records(identity, failed)
+    is_last = last == np.arange(len(last))
+    chips, datalogs = (np.cumsum(is_last) - 1)[last], identity.codes("datalog")
+    if (datalogs == datalogs[last]).all():
+        return Standing(chips, np.flatnonzero(is_last))
+
+    ends = np.flatnonzero(ends_its_run(chips, identity))
+    own, chip, is_reject = identity.take(ends), chips[ends], (failed | rejected())[ends]
+    started, is_request = _started(own), ~own["datalog"].given
+    is_retest = is_marked(own) | _is_reprobe(own, chip, is_reject)
+    newest = np.full(len(ends), NONE)
+    np.maximum.at(newest, chip[is_retest], started[is_retest])
+    is_replaced = np.where(
+        is_retest, (started > 0) & (started < newest[chip]), (newest[chip] != NONE) & ~is_request
+    )
+    # Of two rejects a datalog's says more, and of two accepts a request is taken for the newer.
+    keys = _name_ranks(own), started, is_request != is_reject, is_reject, ~is_replaced, chip
+    order = np.lexsort(keys)
+    return Standing(chips, ends[order[np.diff(chip[order], append=NONE) != 0]])
+
+
+def ends_its_run(chips: Indices, identity: Identity) -> Flags:
+    """The records that are the last of their chip in their datalog, or among the requests."""
+    pairs, positions = numbered(chips, identity.codes("datalog")), np.arange(len(chips))
+    last = np.zeros(len(chips), np.intp)
+    np.maximum.at(last, pairs, positions)
+    ends: Flags = last[pairs] == positions
+    return ends
+
+
+def is_marked(identity: Identity) -> Flags:
+    """The records of the datalogs that their tester marks as retests."""
+    return identity["datalog"].where(lambda datalog: datalog.earlier_runs)
+
+
+def in_turn(identity: Identity) -> Indices:
+    """The records' likely order of testing, whatever the order of their files."""
+    return np.lexsort((_name_ranks(identity), _started(identity), is_marked(identity)))
+
+
+def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
+    """Of runs' last results: those of an unmarked run that goes back to what others failed.
+
+    One that goes back to most of what they passed, too, is a second pass, perhaps of another wafer.
+    """
+    steps = identity["datalog"].map(lambda datalog: datalog.step).codes
+    wafers = numbered(identity.numbered_by("lot", "wafer"), steps)
+    runs = numbered(wafers, identity.codes("datalog"))
+    unmarked = identity["datalog"].given & ~is_marked(identity)
+    fails, passes = unmarked & is_reject, unmarked & ~is_reject
+
+    def among(numbers: Indices, counted: Flags) -> Indices:
+        return np.bincount(numbers, counted).astype(np.intp)[numbers]
+
+    others_failed, others_passed = among(chips, fails) > fails, among(chips, passes) > passes
+    passed_in_others = among(wafers, passes) - among(runs, passes)
+    is_of_fails = 2 * among(runs, others_failed) > among(runs, unmarked)
+    spares_passes = 2 * among(runs, others_passed) <= passed_in_others
+    return unmarked & is_of_fails & spares_passes
+
+
+def _started(identity: Identity) -> Indices:
+    datalogs = identity["datalog"]
+    return np.array([*(each.started for each in datalogs.values), 0], np.intp)[datalogs.codes]
+
+
+def _name_ranks(identity: Identity) -> Indices:
+    datalogs = identity["datalog"]
+    names = sorted({each.name for each in datalogs.values}, key=lambda n: (natural_order(n), n))
+    ranks = {name: rank for rank, name in enumerate(names)}
+    return np.array([*(ranks[each.name] for each in datalogs.values), NONE])[datalogs.codes]
+
+
+def of_newest_revisions(datalogs: Iterable[Datalog]) -> list[Datalog]:
+    """At each step, a program's newest revision is the one that came into use last."""
+    datalogs, came = list(datalogs), dict[tuple[str | None, str | None], dict[str, int]]()
+    for each in sorted(datalogs, key=lambda each: each.started):
+        if each.revision:
+            came.setdefault((each.step, each.program), {}).setdefault(each.revision, each.started)
+    newest = {
+        program: max(revisions, key=lambda name: (revisions[name], natural_order(name)))
+        for program, revisions in came.items()
+    }
+    return [d for d in datalogs if not d.revision or d.revision == newest[d.step, d.program]]

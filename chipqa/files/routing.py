@@ -1,0 +1,205 @@
+"""Which live model each datalog is for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from chipqa.core.chips import Chips, SourceFile
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.identity import Datalog
+from chipqa.core.text import listed
+from chipqa.files.columns import identity_of
+from chipqa.files.datasets import scoring_set
+from chipqa.files.layout import Layout, with_short_lots
+from chipqa.files.options import Expected, Frame, ReadOptions, Source
+from chipqa.files.reading import Files, layout_for, records_in
+from chipqa.files.sources import Content, as_tables, header_of, read_content, read_each
+from chipqa.store.products import LiveModels
+from chipqa.wafer.hold_limits import changes_in, new_tests
+from chipqa.wafer.product import TrainedOn
+
+Sign = Callable[[str], bool | None]  # whether a datalog is like a model's; None if nothing tells
+
+
+class PassedOver(NamedTuple):
+    file: str
+    cause: str  # a clause
+    is_unclaimed: bool  # as against plainly another product's than the one that was named
+    wafers: frozenset[tuple[str | None, str | None]]  # unless it names another part
+
+    @property
+    def message(self) -> str:
+        return f"Passed over {self.file}, as {self.cause}."
+
+
+class Routed(NamedTuple):
+    records: dict[str, Chips]  # by model
+    passed_over: list[PassedOver]
+
+
+class _Taken(NamedTuple):
+    model: str
+    content: Sequence[Content]
+
+
+class Router:
+    def __init__(self, models: LiveModels, options: ReadOptions) -> None:
+        self.models, self.options = models, options
+        self.expected = {name: Expected.by(each) for name, each in models.artifacts.items()}
+        self._layouts = {name: layout_for(options, each) for name, each in self.expected.items()}
+
+    def read(self, source: Source) -> Routed:
+        """A row for each time that a chip was tested."""
+        contents, files = (
+            defaultdict[str, list[Content]](list),
+            defaultdict[str, list[SourceFile]](list),
+        )
+        passed_over = []
+        for file, routes in read_each(source, self._route):
+            passed_over += [each for each in routes if isinstance(each, PassedOver)]
+            taken = [each for each in routes if isinstance(each, _Taken)]
+            for model, content in taken:
+                contents[model] += content
+            for model in {each.model for each in taken}:
+                files[model] += [file] if file else []
+        records = {}
+        for model in sorted(contents):
+            tables = as_tables(contents[model], self._layouts[model])
+            own = Files(tables, files[model], self._layouts[model])
+            records[model] = records_in(own, self.expected[model], self.options)
+        return Routed(records, passed_over)
+
+    def _route(self, origin: str, item: Path | Frame) -> _Taken | PassedOver:
+        models, fallback = self.models, self.models.fallback
+        datalog = _Datalog(self, origin, item, self._layouts)
+        wanted, fitting = (
+            models.wanted,
+            datalog.fitting() if len(models.artifacts) > 1 or not fallback else [],
+        )
+        ours = [model for model in fitting if model in wanted]
+        if len(ours) == 1:
+            return datalog.taken_by(ours[0])
+        may_fall_back = not (models.named and fitting) or models.named in ours
+        if fallback and may_fall_back and not datalog.names_another_part(fallback):
+            return datalog.taken_by(fallback)
+
+        part = datalog.header.part_type
+        if ours:
+            cause = f"it fits the models {listed(ours)} alike; choose one with {parameter('name')}"
+        elif fitting:
+            cause = f"it is of product {listed(dict.fromkeys(map(models.product_name, fitting)))}"
+        elif models.named:
+            cause = f"it is of part type {part}"
+        else:
+            cause = f"no live model fits its {_description(datalog.header)}"
+        is_foreign = all(map(datalog.names_another_part, wanted))
+        wafers = frozenset(() if is_foreign else datalog.wafers())
+        return PassedOver(origin, cause, bool(ours) or not models.named, wafers)
+
+
+def _description(datalog: Datalog) -> str:
+    stated = {"part type": datalog.part_type, "step": datalog.step, "program": datalog.program}
+    return " or ".join(filter(None, [listed(f"{k} {v}" for k, v in stated.items() if v), "tests"]))
+
+
+class _Datalog:
+    """One file, as each model would read it. Most have one way to find its table."""
+
+    def __init__(
+        self, router: Router, origin: str, item: Path | Frame, layouts: dict[str, Layout]
+    ) -> None:
+        self._router, self._layouts = router, layouts
+        self._read = partial(read_content, origin, item, router.options.encoding)
+        self._contents: dict[str, Sequence[Content] | InputError] = {}
+        self._as_read_by = cache(self._read_for)
+        self._content = self._first_content().content
+        self.header = header_of(self._content[0])
+
+    def taken_by(self, model: str) -> _Taken:
+        layout = self._layouts[model]
+        way = layout.model_dump_json(include={"file", "rows", "words", "stdf"})
+        if way not in self._contents:
+            try:
+                self._contents[way] = self._read(layout)
+            except InputError as error:
+                self._contents[way] = error
+        if isinstance(content := self._contents[way], InputError):
+            raise content
+        return _Taken(model, content)
+
+    def _first_content(self) -> _Taken:
+        errors, models = [], self._router.models
+        for model in sorted(models.artifacts, key=lambda name: name != models.fallback):
+            try:
+                return self.taken_by(model)
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def fitting(self) -> list[str]:
+        """The models that it is like, by the surest sign that any shows, and then by the others."""
+        models, is_shown = self._router.models, False
+        pool = [m for m in models.artifacts if False not in (self._has_part(m), self._has_step(m))]
+        signs: list[Sign] = [self._has_part, self._has_program, self._has_step]
+        for sign in (*signs, self._has_tests, self._has_limits):
+            if is_shown and len(pool) == 1:
+                break
+            if like := [model for model in pool if sign(model)]:
+                # Another product's model does not take it from the named one for want of a sign.
+                named = models.named if models.named in pool else None
+                stays = named and sign(named) is None and not set(like) & set(models.wanted)
+                pool = [*like, named] if named and stays else like
+                is_shown |= sign != self._has_step  # every product may have a step of that name
+        return pool if is_shown else []
+
+    def names_another_part(self, model: str) -> bool:
+        own = self._has_part(model)
+        return own is False or (own is None and any(map(self._has_part, self._layouts)))
+
+    def _trained_on(self, model: str) -> TrainedOn:
+        return self._router.models.artifacts[model].wafer_step.trained_on
+
+    def _has_part(self, model: str) -> bool | None:
+        return self._trained_on(model).has_part(self.header.part_type)
+
+    def _has_step(self, model: str) -> bool | None:
+        steps, stated = self._trained_on(model).steps, self.header.step
+        if stated and any(stated in (step.stated, step.name) for step in steps):
+            return True
+        return False if stated and steps and all(step.stated for step in steps) else None
+
+    def _has_program(self, model: str) -> bool | None:
+        limits = self._router.models.artifacts[model].wafer_step.holds
+        names = limits.program.names if limits else []
+        return self.header.program in names if names and self.header.program else None
+
+    def _has_tests(self, model: str) -> bool:
+        """All that the model needs, and none with limits that it does not know."""
+        datalog, artifact = self._as_read_by(model), self._router.models.artifacts[model]
+        return datalog is not None and not new_tests(artifact.model, datalog)
+
+    def _has_limits(self, model: str) -> bool:
+        datalog, artifact = self._as_read_by(model), self._router.models.artifacts[model]
+        return datalog is not None and not any(changes_in(artifact.model, datalog))
+
+    def _read_for(self, model: str) -> Datalog | None:
+        router = self._router
+        with suppress(InputError):
+            tables = as_tables(self.taken_by(model).content, self._layouts[model])
+            chips = scoring_set(tables, router.expected[model], router.options)
+            datalog: Datalog = chips.identity["datalog"][0]
+            return datalog
+        return None
+
+    def wafers(self) -> Iterator[tuple[str | None, str | None]]:
+        """With their lots as any model's layout would shorten them."""
+        with suppress(InputError):  # it has no chips
+            tables = as_tables(self._content, Layout())
+            for pattern in {layout.lot.pattern for layout in self._layouts.values()}:
+                own = [with_short_lots(t, pattern, strict=False) if pattern else t for t in tables]
+                identity = identity_of(own, (), [table.datalog for table in own])
+                names = (identity[field].canonical.tolist() for field in ("lot", "wafer"))
+                yield from (pair for pair in set(zip(*names, strict=True)) if all(pair))

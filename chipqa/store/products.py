@@ -1,0 +1,72 @@
+"""The live models of a folder, and the products that they make up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from chipqa.store.artifact import Artifact
+from chipqa.store.repository import Repository, model_names
+from chipqa.wafer.product import Product
+
+DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class LiveModels:
+    artifacts: Mapping[str, Artifact]  # by name
+    named: str | None = None  # the one whose product alone is wanted
+    folder: Path | None = None
+    is_pinned: bool = False  # the named one's version was chosen, and need not be the live one
+
+    @classmethod
+    def load(cls, folder: Path, name: str | None = None, version: str | None = None) -> Self:
+        """A `version` takes the live one's place. With no name, it is of the default model."""
+        if name is None and version is None and model_names(folder):
+            return cls({}, None, folder).now()
+        name = DEFAULT if name is None else name
+        return cls(
+            {name: Repository(folder, name).load(version)}, name, folder, bool(version)
+        ).now()
+
+    def now(self) -> Self:
+        """Itself, unless the folder's live versions are others by now.
+
+        A damaged model is an error, as it may be of a step that the others' wafers need.
+        """
+        if self.folder is None:
+            return self
+        artifacts = dict(self.artifacts)
+        for name in model_names(self.folder):
+            repository = Repository(self.folder, name)
+            is_kept = self.is_pinned and name == self.named
+            if not is_kept and repository.live_version() != self.versions.get(name):
+                artifacts[name] = repository.load()
+        is_same = all(artifacts[name] is self.artifacts.get(name) for name in artifacts)
+        return self if is_same else replace(self, artifacts=artifacts)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {name: artifact.version for name, artifact in self.artifacts.items()}
+
+    @property
+    def fallback(self) -> str | None:
+        """The model for a file that says too little to choose one."""
+        return self.named or (DEFAULT if DEFAULT in self.artifacts else None)
+
+    @property
+    def wanted(self) -> list[str]:
+        return self.of_product(self.product_name(self.named)) if self.named else [*self.artifacts]
+
+    def product_name(self, model: str) -> str:
+        return self.artifacts[model].wafer_step.trained_on.product or model
+
+    def of_product(self, product: str) -> list[str]:
+        return [model for model in self.artifacts if self.product_name(model) == product]
+
+    def product_of(self, model: str) -> Product:
+        name = self.product_name(model)
+        artifacts = {each: self.artifacts[each] for each in sorted(self.of_product(name))}
+        models = {each: artifact.wafer_step.trained_on for each, artifact in artifacts.items()}
+        bins = [known.good for each in artifacts.values() if (known := each.model.tester.bins)]
+        return Product(name, models, frozenset().union(*bins))

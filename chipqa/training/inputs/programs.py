@@ -1,0 +1,75 @@
+"""Training datalogs whose test programs differ: by their steps, or by their revisions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from chipqa.core.arrays import Flags
+from chipqa.core.chips import Chips
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.identity import Datalog
+from chipqa.core.runs import of_newest_revisions
+from chipqa.core.specs import OPEN, Bounds, beyond
+from chipqa.core.text import listed, natural_order
+from chipqa.model.datalogs import moved_limits
+from chipqa.model.decision import Model
+from chipqa.model.limits import Limits
+from chipqa.model.regression import Regression
+from chipqa.model.tester import TesterRules
+
+
+class SeveralStepsError(InputError):
+    """One model would hold each step's chips to the others' limits."""
+
+    def __init__(self, cause: str, steps: Sequence[str], part_type: str | None) -> None:
+        super().__init__(
+            f"{cause}. Train one for each {parameter('step')}, all with one "
+            f"{parameter('product')}, and save them under different names"
+        )
+        self.cause, self.steps, self.part_type = cause, steps, part_type
+
+
+def check_steps(chips: Chips) -> None:
+    datalogs = of_newest_revisions(_datalogs(chips))
+    steps = sorted({datalog.step for datalog in datalogs if datalog.step}, key=natural_order)
+    rules = TesterRules(settled=chips.reading.settled)
+    tightest = Model(Limits.of(chips.tests), Regression.constant(0.0), tester=rules)
+    for step in steps if len(steps) > 1 else ():
+        moved = [list(moved_limits(tightest, each)) for each in datalogs if each.step == step]
+        if all(moved):
+            test = next(str(each) for each in chips.tests if each.name == moved[0][0].test)
+            parts = {datalog.part_type for datalog in datalogs}
+            raise SeveralStepsError(
+                f"the steps {listed(map(repr, steps))} have different limits, as for {test}, so "
+                "each needs a model of its own",
+                steps,
+                parts.pop() if len(parts) == 1 else None,
+            )
+
+
+def in_newest_revisions(chips: Chips) -> Flags:
+    """The tests that no revision has since dropped."""
+    datalogs = _datalogs(chips)
+    kept = {test for datalog in of_newest_revisions(datalogs) for test in datalog.tests}
+    dropped = {test for datalog in datalogs for test in datalog.tests} - kept
+    return np.array([test.name not in dropped for test in chips.tests])
+
+
+def by_earlier_limits(chips: Chips) -> Flags:
+    """The chips of earlier revisions that the newest one's limits would have judged otherwise."""
+    found, datalogs = np.zeros(len(chips), np.bool_), _datalogs(chips)
+    for datalog in set(datalogs).difference(of_newest_revisions(datalogs)):
+        rows = chips.identity["datalog"].where(lambda each: each is datalog)  # noqa: B023
+        then = _out_of_spec(chips, rows, [datalog.tests.get(t.name, OPEN) for t in chips.tests])
+        now = _out_of_spec(chips, rows, [test.bounds for test in chips.tests])
+        found[rows] = then != now
+    return found
+
+
+def _out_of_spec(chips: Chips, rows: Flags, bounds: Sequence[Bounds]) -> Flags:
+    return np.asarray(beyond(chips.scores[rows], *np.transpose(bounds)).any(axis=1))
+
+
+def _datalogs(chips: Chips) -> Sequence[Datalog]:
+    datalogs = chips.identity["datalog"]
+    return [datalogs.values[code] for code in np.unique(datalogs.codes[datalogs.given])]

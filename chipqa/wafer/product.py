@@ -1,0 +1,96 @@
+"""A product, and the test steps that its wafers go through."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from chipqa.core.arrays import Indices
+from chipqa.wafer.groups import places_of
+from chipqa.wafer.hold_limits import Stored
+
+
+def _whole_pairs(packed: bytes) -> bytes:
+    if len(packed) % 8:
+        raise ValueError("the places are not pairs of x and y")
+    return packed
+
+
+class Step(Stored):
+    """One insertion, such as hot sort, as training saw it."""
+
+    name: str | None  # the user's
+    stated: str | None  # the datalogs'
+    programs: list[str]
+    on_wafers: bool
+    places: Annotated[bytes, AfterValidator(_whole_pairs)]  # each x and y, as 32-bit integers
+    most_untested: int = Field(ge=0)  # of those places, on an ordinary wafer
+    datalogged: float = Field(ge=0, le=1)  # the usual share of the passing dies that have scores
+
+    @property
+    def called(self) -> str | None:
+        return self.name or self.stated
+
+    def is_met_by(self, other: "Step") -> bool:
+        """Two models are of one step if the user says so, or their datalogs show it."""
+        if self.name and other.name:
+            return self.name.casefold() == other.name.casefold()
+        agree = [self.stated == other.stated] if self.stated and other.stated else []
+        if self.programs and other.programs:
+            agree.append(not set(self.programs).isdisjoint(other.programs))
+        return self is other or (any(agree) and all(agree))
+
+
+class TrainedOn(Stored):
+    """What a model is of. One of an earlier format does not know."""
+
+    product: str | None = None  # None leaves it to the model's name
+    part_types: list[str] = []  # noqa: RUF012 (pydantic copies it)
+    steps: list[Step] = []  # noqa: RUF012
+
+    def step_of(self, stated: str | None) -> Step | None:
+        """A model of one step takes chips for that step's, unless both state it, and differ."""
+        steps = [step for step in self.steps if step.stated == stated]
+        if len(self.steps) == 1 and None in (stated, self.steps[0].stated):
+            steps = self.steps
+        return steps[0] if steps else None
+
+    def step_name(self, stated: str | None) -> str | None:
+        step = self.step_of(stated)
+        return step.name if step and step.name else stated
+
+    def has_part(self, part_type: str | None) -> bool | None:
+        """None where the datalog or the model does not say."""
+        known = {name.casefold() for name in (*self.part_types, self.product) if name}
+        if part_type and part_type.casefold() in known:
+            return True
+        return False if part_type and self.part_types else None
+
+
+@dataclass(frozen=True)
+class Product:
+    """What is sold, by all its live models."""
+
+    name: str
+    models: Mapping[str, TrainedOn]  # by name
+    good_bins: Collection[str] = ()
+
+    @cached_property
+    def steps(self) -> list[tuple[str, Step]]:
+        """Those that its wafers need, each with its model's name."""
+        every = ((name, step) for name, model in self.models.items() for step in model.steps)
+        return [(name, step) for name, step in every if step.on_wafers]
+
+    @cached_property
+    def places(self) -> Indices:
+        """Of a whole wafer, or none if training did not learn them."""
+        packed = b"".join(step.places for _, step in self.steps)
+        return np.unique(places_of(*np.frombuffer(packed, "<i4").reshape(-1, 2).T))
+
+    @property
+    def most_untested(self) -> int:
+        """A step may skip what an earlier one failed, so the fullest step sets the limit."""
+        return min((step.most_untested for _, step in self.steps if step.places), default=0)

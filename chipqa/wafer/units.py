@@ -1,0 +1,231 @@
+"""A wafer's way: from a product's runs to each unit's bins, holds and map.
+
+`judge` reads no clock, database or folder, and the order of the runs does not matter to it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chipqa.core.arrays import Indices
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.identity import AXES, NONE, Geometry, numbered
+from chipqa.core.text import natural_order
+from chipqa.wafer.checks import Counts, Tested, lot_holds
+from chipqa.wafer.groups import Unit
+from chipqa.wafer.holds import Check, Hold
+from chipqa.wafer.maps import UNTESTED, Bin, WaferMap, drawn, map_name
+from chipqa.wafer.passes import cut_files, second_pass
+from chipqa.wafer.product import Product, Step
+from chipqa.wafer.screening import Runs, Screening, screen
+
+# By lot and wafer, the files that may be of the product, and that none of its models took.
+LeftOut = Mapping[tuple[str | None, str | None], Sequence[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedUnit:
+    product: Product
+    unit: Unit
+    steps: Sequence[Tested]
+    left_out: Sequence[str] = ()
+
+    @cached_property
+    def holds(self) -> list[Hold]:
+        """Its own, without its lot's."""
+        holds, places = [], len(self.product.places)
+        for tested in self.steps:
+            holds += [*tested.holds(), *second_pass(tested, places)]
+            if not (places and tested.group.placed.any()):
+                holds += cut_files(tested)
+            if len(self._probed):
+                holds += tested.off_the_map()
+        if len(self._probed):
+            holds += [*self._incomplete(), *self._other_axes()]
+        if self._strays:
+            holds.append(
+                Hold(self.unit, None, Check.other_places, None, self._strays, len(self._probed))
+            )
+        if self.left_out:
+            holds.append(Hold(self.unit, None, Check.left_out, names=tuple(self.left_out)))
+        return holds
+
+    @property
+    def map_name(self) -> str:
+        return map_name(self.unit.lot, self.unit.wafer, self.unit.file)
+
+    def map(self) -> WaferMap:
+        """Held or not. A die is good only if every step accepts it."""
+        if not len(self._probed):
+            raise InputError(f"there is no map of {self.unit.name()}, as its dies have no x and y")
+        bins, dies = _bins_at(self.steps, self._places)
+        for untested in self._untested:
+            dies[np.isin(self._places, untested)] = UNTESTED
+        dies[dies == NONE] = UNTESTED
+        lot, wafer = self._spelt("lot"), self._spelt("wafer") or self.unit.file or ""
+        blank = WaferMap(
+            self.map_name, lot, wafer, self._geometry(), bins, np.empty((0, 0), np.intp)
+        )
+        return drawn(
+            replace(blank, device=self.product.name, good_bins=sorted(self.product.good_bins)),
+            self._places,
+            dies,
+            self.product.places,
+        )
+
+    @cached_property
+    def _probed(self) -> Indices:
+        return _places_of(self.steps)
+
+    @cached_property
+    def _places(self) -> Indices:
+        """The frame of its map."""
+        return self._probed if self._strays else np.union1d(self._probed, self.product.places)
+
+    @cached_property
+    def _strays(self) -> int:
+        """Its dies that are not on the product's places, if the two have little in common."""
+        usual, probed = self.product.places, self._probed
+        shared = int(np.isin(probed, usual, assume_unique=True).sum())
+        return len(probed) - shared if 2 * shared < min(len(probed), len(usual)) else 0
+
+    @cached_property
+    def _untested(self) -> list[Indices]:
+        """For each step that it needs, the places that lack it. One may skip another's rejects."""
+        rejected = [
+            each.group.places[~each.screening.decisions.take(each.placed_rows).accepted]
+            for each in self.steps
+        ]
+        wanted = np.setdiff1d(self._places, np.concatenate(rejected))
+        return [np.setdiff1d(wanted, _places_of(self._at(step))) for _, step in self.product.steps]
+
+    def _at(self, step: Step) -> list[Tested]:
+        return [each for each in self.steps if each.step and step.is_met_by(each.step)]
+
+    def _incomplete(self) -> list[Hold]:
+        """Where wafers usually lack a few places, so may this one, but only at every step."""
+        holds, product = {}, self.product
+        for (model, step), untested in zip(product.steps, self._untested, strict=True):
+            if len(untested) > product.most_untested or np.isin(untested, self._probed).any():
+                figures = len(untested), len(self._places), product.most_untested
+                hold = Hold(self.unit, step.called, Check.untested, None, *figures)
+                is_unclear = not step.called and len(product.models) > 1
+                holds[hold] = replace(hold, names=(f"for model {model}",)) if is_unclear else hold
+        return list(holds.values())
+
+    def _other_axes(self) -> Iterator[Hold]:
+        for axis in AXES:
+            ways = self._stated(axis)
+            for each in self.steps:
+                if own := {datalog.own_axes.get(axis) for datalog in each.group.datalogs} - {None}:
+                    ways |= own | {getattr(each.screening.runs.step.geometry, axis)} - {None}
+            if len(ways) > 1:
+                yield Hold(self.unit, None, Check.other_axes, axis, names=tuple(sorted(ways)))
+
+    def _stated(self, field: str) -> set[Any]:
+        """By its datalogs and their layouts; for dies that came in none, by training's."""
+        stated = [datalog.geometry for each in self.steps for datalog in each.group.datalogs]
+        stated = stated or [each.screening.runs.step.geometry for each in self.steps]
+        return {getattr(geometry, field) for geometry in stated} - {None}
+
+    def _geometry(self) -> Geometry:
+        stated, name = {field: self._stated(field) for field in vars(Geometry())}, self.unit.name()
+        mend = f"under [wafer] in a {parameter('layout', 'FILE')}"
+        for field in (*AXES, "reference", "fnloc_zero"):
+            if len(stated[field]) > 1:
+                raise InputError(f"the datalogs of {name} disagree on `{field}`; state it {mend}")
+        if not all(stated[axis] for axis in AXES):
+            raise InputError(
+                f"nothing says which way x and y grow on {name}, or where its flat is, and a "
+                f"mirrored map would pick the wrong dies; state `x_grows`, `y_grows` and `flat` "
+                + mend
+            )
+        return Geometry(**{field: min(values, default=None) for field, values in stated.items()})
+
+    def _spelt(self, field: str) -> str:
+        """As the tester did. Of `8` and `08`, the fuller."""
+        if getattr(self.unit, field) is None:
+            return ""
+        spellings = set[str]()
+        for each in self.steps:
+            cells = each.screening.runs.chips.identity[field]
+            spellings.update(cells.values[code] for code in np.unique(cells.codes[each.group.rows]))
+        return max(spellings, key=lambda text: (len(text), text))
+
+
+def _places_of(steps: Sequence[Tested]) -> Indices:
+    return np.unique(np.concatenate([np.empty(0, np.intp), *(each.group.places for each in steps)]))
+
+
+def _bins_at(steps: Sequence[Tested], places: Indices) -> tuple[list[Bin], Indices]:
+    """For each place, the worst of its bins: a failing one before a good one, and the highest."""
+    found = []
+    for each in steps:
+        screening, rows = each.screening, each.placed_rows
+        accepted = screening.decisions.take(rows).accepted
+        kinds = numbered(
+            screening.bins.codes[rows], accepted.astype(np.intp), screening.rules.codes[rows]
+        )
+        _, first, of_die = np.unique(kinds, return_index=True, return_inverse=True)
+        own = [
+            Bin(screening.bins[rows[n]], bool(accepted[n]), screening.rules[rows[n]]) for n in first
+        ]
+        found.append((own, of_die, np.searchsorted(places, each.group.places)))
+    bins = sorted(
+        {each for own, _, _ in found for each in own},
+        key=lambda each: (not each.is_good, len(each.name), each.name, each.rule or ""),
+    )
+    dies = np.full(len(places), NONE)
+    for own, of_die, at in found:
+        np.maximum.at(dies, at, np.array(list(map(bins.index, own)), np.intp)[of_die])
+    return bins, dies
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """Of one product's units."""
+
+    product: Product
+    screenings: Sequence[Screening]  # one for each of the runs that were given
+    units: Sequence[JudgedUnit]
+    lot_holds: Sequence[Hold]
+
+    @property
+    def holds(self) -> list[Hold]:
+        return [*(hold for each in self.units for hold in each.holds), *self.lot_holds]
+
+    def is_held(self, judged: JudgedUnit) -> bool:
+        return bool(judged.holds) or any(hold.lot == judged.unit.lot for hold in self.lot_holds)
+
+
+def judge(product: Product, runs: Sequence[Runs], left_out: LeftOut | None = None) -> Judgement:
+    """`runs` are all that there are of their units, with one entry for each model."""
+    screenings, steps = list(map(screen, runs)), dict[Unit, list[Tested]]()
+    for screening in screenings:
+        for group in screening.runs.groups:
+            steps.setdefault(group.unit, []).append(Tested(screening, group))
+    units = [
+        JudgedUnit(
+            product,
+            unit,
+            sorted(steps[unit], key=lambda each: natural_order(each.step_name)),
+            (left_out or {}).get((unit.lot, unit.wafer), ()),
+        )
+        for unit in sorted(steps, key=lambda u: [*map(natural_order, (u.lot, u.wafer, u.file))])
+    ]
+    # One bad wafer is no reason to hold its whole lot, so a held one is left out.
+    lots: dict[tuple[str, str | None, Screening], list[Counts]] = {}
+    for each in units:
+        if each.unit.lot is not None and not each.holds:
+            for tested in each.steps:
+                key = each.unit.lot, tested.step_name, tested.screening
+                lots.setdefault(key, []).append(tested.counts)
+    held = [
+        hold
+        for (lot, step, screening), wafers in lots.items()
+        for hold in lot_holds(lot, step, wafers, screening.runs.step.holds)
+    ]
+    return Judgement(product, screenings, units, held)
