@@ -98,3 +98,47 @@ chipqa.train({str(CLEAN)!r}, degree=1).decide({str(CLEAN)!r})
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[1])
+
+
+@pytest.fixture
+def in_microamperes(tmp_path):
+    rows = (f"{n},{300 + n},{7.777 if n == 50 else 1 + n / 1e3},pass" for n in range(60))
+    text = "\n".join(["id,idd [uA],vref,result", "USL,400,9,", *rows])
+    (file := tmp_path / "past.csv").write_text(text)
+    (layout := tmp_path / "layout.toml").write_text('[words]\nmissing = ["7.777"]')
+    return file, library.train(file, layout=layout)
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_some_of_a_files_chips_must_be_in_the_models_units(in_microamperes, is_edited):
+    chips = library.read(pd.DataFrame({"idd [mA]": [300.0, 310.0], "vref": [1.0, 1.01]}))
+    some, model = chips.take([0]), in_microamperes[1]
+    some.scores[0, 0] += is_edited
+    for call in (model.decide, model.screen):
+        with pytest.raises(library.InputError, match="idd in mA, but the model learnt it in uA"):
+            call(some)
+
+
+def test_some_of_a_files_chips_are_decided_as_in_the_whole(in_microamperes, tmp_path):
+    """The model knows its tests under any spelling, and remembers what stands for no score."""
+    file, model = in_microamperes
+    text = file.read_text().replace("idd", "IDD").replace(",1.02,", ",9.5,")
+    (today := tmp_path / "today.csv").write_text(text)
+    whole, rows = model.decide(today), [50, 3, 20]
+    assert whole.take(rows)["reason"].to_pylist()[1:] == ["above_threshold", "out_of_spec"]
+    some = library.read(today).take(slice(1, None)).take([49, 2, 19])
+    assert model.decide(some) == whole.take(rows)
+
+
+def test_edited_scores_are_the_ones_decided(model):
+    chips = library.read(CLEAN)
+    good = model.decide(chips)["decision"].to_pylist().index("accept")
+    chips.scores[good, 0] = 99
+    assert model.decide(chips)["decision"][good].as_py() == "reject"
+
+
+def test_a_keyword_that_would_be_ignored_is_refused(model):
+    with pytest.raises(library.InputError, match="there is no `limits` here"):
+        model.decide(CLEAN, limits={"idd": (None, 1)})
+    with pytest.raises(library.InputError, match="there is no `escapecost` here"):
+        library.train(CLEAN, escapecost=3)

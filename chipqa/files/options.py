@@ -35,7 +35,7 @@ class ReadOptions:
     accept: str | None = None  # the values that mean good, between commas
     tests: Sequence[str] = ()
     exclude: Sequence[str] = ()
-    limits: FilePath | GivenBounds | None = None
+    limits: FilePath | Sequence[FilePath] | GivenBounds | None = None
     encoding: str | None = None
     labels: Source | None = None  # later verdicts
     outcome_label: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -187,8 +188,9 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
     if isinstance(options.limits, Mapping):
         given = limits_of_mapping(options.limits)
     else:
-        path = options.limits
-        given = parse_limits(*read_rows(Path(path), options.encoding)) if path else []
+        limits = options.limits or ()
+        paths = [limits] if isinstance(limits, str | PathLike) else limits
+        given = [row for p in paths for row in parse_limits(*read_rows(Path(p), options.encoding))]
     records = training_set(files.tables, options, given, later)
     chips = _finished(records.last_results(), files, options, later)
     has_copies = len({file.sha256 for file in files.names}) < len(files.names)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from chipqa.core.binomial import sign_test
 from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST
-from chipqa.model.decision import DECISIONS, REASONS, Decisions, Model, Reason
+from chipqa.model.datalogs import decide_chips
+from chipqa.model.decision import DECISIONS, REASONS, Decisions, Reason
 from chipqa.store.artifact import Artifact
 from chipqa.wafer.screening import Runs, screen
 
@@ -32,12 +33,13 @@ def compare_models(
     of_latent: list[NDArray[np.int64]] = []
     for chips in parts:
         names, scores = chips.ids, chips.scores[:, : len(tests)]
-        old, new = _decide(a, chips), _decide(b, chips)
+        for_a, for_b = chips.with_tests_first(a.tests), chips.with_tests_first(b.tests)
+        old, new = _decide(a, for_a), _decide(b, for_b)
         outcomes = chips.good + 2 * chips.bad
         cells = 4 * outcomes + 2 * old.accepted + new.accepted
         # As in training and `score`, a chip with no score at all is no model's mistake.
         missing = np.isnan(scores)
-        cells[missing.all(axis=1)] = 0
+        cells[missing.all(axis=1)] %= 4
         sent |= ~missing.all(axis=0)
         counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
         # With no verdict of its own, a chip passed if it is within either version's limits.
@@ -47,8 +49,8 @@ def compare_models(
         changes += [
             {
                 "chip_id": names[at],
-                "a": _decision(a.model, old, at),
-                "b": _decision(b.model, new, at),
+                "a": _decision(for_a, old, at),
+                "b": _decision(for_b, new, at),
                 "outcome": _OUTCOMES[outcomes[at]],
             }
             for at in np.flatnonzero(old.accepted != new.accepted).tolist()
@@ -74,9 +76,11 @@ def compare_models(
 
 
 def _decide(version: Artifact, chips: Chips) -> Decisions:
-    """By the scores alone, and then by what the wafer step rejects of those that would ship."""
-    model, chips = version.model, chips.with_tests_first(version.tests)
-    decisions = model.decide(chips.scores[:, : len(model.tests)])
+    """By the scores, or by the tester's word for a chip that has none; and by the wafer step."""
+    model = version.model
+    decisions, unmeasured = decide_chips(model, chips, by_scores_alone=True), ~chips.measured
+    trusted = decide_chips(model, chips.take(unmeasured)).accepted
+    decisions.reasons[np.flatnonzero(unmeasured)[trusted]] = Reason.tester_pass
     if version.wafer_step.reads_scores:
         screening = screen(Runs.of(model, version.wafer_step, chips))
         at = screening.rules.given
@@ -85,13 +89,13 @@ def _decide(version: Artifact, chips: Chips) -> Decisions:
     return decisions
 
 
-def _decision(model: Model, decisions: Decisions, at: int) -> dict[str, Any]:
+def _decision(chips: Chips, decisions: Decisions, at: int) -> dict[str, Any]:
     reason, probability, failed_test = decisions.of_chip(at)
     return {
         "decision": DECISIONS[reason],
         "reason": REASONS[reason],
         "probability": None if isnan(probability) else probability,
-        "failed_test": None if failed_test == NO_TEST else model.tests[failed_test],
+        "failed_test": None if failed_test == NO_TEST else chips.tests[failed_test].name,
     }
 
 

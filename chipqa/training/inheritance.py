@@ -44,6 +44,12 @@ class Parent:
         proven = (np.abs(chips.scores) < OVER_RANGE) & chips.good[:, None]
         lowest = np.min(chips.scores, axis=0, where=proven, initial=np.inf)
         highest = np.max(chips.scores, axis=0, where=proven, initial=-np.inf)
+        if not self.model.fitted:  # then no threshold can stand in for a range
+            stopped, high, low = self.stopped, old.range_high, old.range_low
+            above = np.min(stopped, axis=0, where=stopped > high, initial=np.inf)
+            below = np.max(stopped, axis=0, where=stopped < low, initial=-np.inf)
+            highest = np.minimum(highest, np.nextafter(above, -np.inf))
+            lowest = np.maximum(lowest, np.nextafter(below, np.inf))
         return replace(
             limits,
             required=old.required,

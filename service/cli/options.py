@@ -41,7 +41,7 @@ LayoutFile = Annotated[
     Option("--layout", metavar="FILE", help="The files' layout, as `chipqa inspect` prints it."),
 ]
 LabelsFile = Annotated[
-    Path | None,
+    list[Path] | None,
     Option("--labels", metavar="FILE", help="Later verdicts, as from burn-in, to join to chips."),
 ]
 OutcomeLabel = Annotated[

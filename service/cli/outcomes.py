@@ -80,6 +80,11 @@ def add(
             encoding=encoding,
             layout=layout,
         )
+        if returns and not (label or accept or read.label.bad.any()):
+            raise InputError(
+                f"{printable(file.name)} is to list returns, but its {read.label.column} calls "
+                "them all good; remove that column"
+            )
         given = {"lot": lot, "wafer": wafer, "stage": stage}
         parts.append(_rows(file, read, given, returns or bool(unlisted)))
         for note in read.reading.notes:

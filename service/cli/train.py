@@ -63,7 +63,7 @@ def train(
     ] = None,
     exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Tests to remove.")] = None,
     limits: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of limits: test, low, high.")
+        list[Path] | None, Option(metavar="FILE", help="A table of limits: test, low, high.")
     ] = None,
     pat: Annotated[
         float | None, Option(metavar="K", help="Part average testing, at K sigma; 6 is usual.")

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
+import chipqa as library
 from chipqa.log.database import Database
+from chipqa.store.repository import Repository
 from tests.artifacts import disc_model, limited_model, publish
 from tests.log.logs import chip, records_of, send_outcomes
+from tests.wafer.probing import PLACES, UNLOGGED, past, probe
 
 # test1 and the later verdict. Both versions accept 0, only the live one 0.6, and neither 1.
 CHIPS = [(0, True)] * 5 + [(0, False), (1, False)] + [(0.6, False)] * 7 + [(0.6, True), (0.6, None)]
@@ -99,3 +102,17 @@ def test_the_wafer_step_is_compared_too(chipqa, tmp_path, monkeypatch, from_log)
     assert [result["outcomes"]["latent"][field] for field in ("of", "a", "b")] == [2, 2, 0]
     changes = {each["chip_id"]: each["b"]["reason"] for each in result["changes"]}
     assert changes == {"1-0": "outlier", "2-0": "outlier"}
+
+
+def test_it_lists_what_the_testers_word_and_a_datalogs_limits_change(chipqa, tmp_path):
+    def version(**options):
+        model = library.train(past(tmp_path / "past"), **options)
+        return Repository(tmp_path, "default").save(model.artifact).stem
+
+    fates = {PLACES[0]: UNLOGGED, PLACES[1]: UNLOGGED, PLACES[2]: 80.0}
+    today = probe(tmp_path / "today.stdf", fates, limit=70.0)
+    versions = version(unmeasured="reject"), version(exclude="leak")
+    out = chipqa("models", "compare", *versions, "--data", today, "--models", tmp_path, "--json")[1]
+    changes = [(each["a"]["reason"], each["b"]["reason"]) for each in json.loads(out)["changes"]]
+    assert changes == [("no_measurement", "tester_pass")] * 2 + [("out_of_spec", "above_threshold")]
+    assert json.loads(out)["reject_to_accept"] == 3

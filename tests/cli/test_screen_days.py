@@ -135,7 +135,7 @@ def test_steps_with_other_limits_are_refused_with_the_commands_that_train_them(c
         ("LDO_HOT", "LDO", ["HOT"], True),
     ]
     assert [r["evaluation"]["overkill"]["value"] for r in results] == [0, 0]
-    with pytest.raises(library.InputError, match="'COLD', 'HOT' .* one for each `step`"):
+    with pytest.raises(library.InputError, match=r"'COLD', 'HOT' .* one for each `step`"):
         library.train("past")
     assert "'COLD', 'HOT'" in chipqa("train", "past", "--step", "warm")[2]
 

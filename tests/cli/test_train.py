@@ -1,6 +1,7 @@
 import json
 import re
 from base64 import b64decode
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -181,3 +182,17 @@ def test_a_repeated_list_of_tests_adds_up(chipqa, tmp_path):
     (file := tmp_path / "chips.csv").write_text("\n".join(["a,b,c,result", *rows]))
     options = "--exclude", "b", "--exclude", "c", "--degree", 1, "--models", tmp_path, "--json"
     assert json.loads(chipqa("train", file, *options)[1])["known_tests"] == ["a"]
+
+
+def test_repeated_files_of_limits_and_of_returns_add_up(chipqa, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"S{n},{n / 7},{n % 5 / 3},pass" for n in range(60))
+    Path("chips.csv").write_text("\n".join(["chip_id,a,b,result", *rows]))
+    options = []
+    for n, test in enumerate("ab"):
+        Path(f"limits_{n}.csv").write_text(f"test,low,high\n{test},-1,99")
+        Path(f"returns_{n}.csv").write_text(f"chip_id\nS{n}")
+        options += "--limits", f"limits_{n}.csv", "--labels", f"returns_{n}.csv"
+    out = chipqa("train", "chips.csv", *options, "--unlisted", "good", "--json", "--promote")[1]
+    assert json.loads(out)["bad"] == 2
+    assert [test.high_limit for test in library.load("model_artifacts").artifact.tests] == [99, 99]

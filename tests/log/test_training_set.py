@@ -160,3 +160,21 @@ def test_it_keeps_the_parents_screens_and_holds(chipqa, tmp_path, monkeypatch):
     chips.scores[at(chips, 2, 3), 2] *= 100
     assert child.screen(chips)["rule"][at(chips, 2, 3)].as_py() == "dpat"
     assert retrained("--dpat", 6).artifact.wafer.screens is None
+
+
+def test_one_reject_that_proves_good_lets_no_other_in(chipqa, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", "sqlite:///log.db")
+    parent, chips = trained(pat=6, unmeasured="accept"), wafers(failing=0)
+    parent.save("model_artifacts", promote=True)
+    chips.scores[:3, 3] = 300, 400, 500
+    write_datalog("lot.csv", chips)
+    x, y = chips.identity["x"][1], chips.identity["y"][1]
+    (tmp_path / "later.csv").write_text(f"lot,wafer,x,y,result\nA,1,{x},{y},pass\n")
+    chipqa("ingest", "lot.csv")
+    assert "calls them all good" in chipqa("outcomes", "add", "later.csv", "--returns")[2]
+    chipqa("outcomes", "add", "later.csv")
+    out = chipqa("train", "--from-log", "--unlisted", "good", "--json")[1]
+    child = library.load("model_artifacts", version=json.loads(out)["version"])
+    assert child.decide(chips)["decision"].to_pylist()[:4:2] == ["reject", "reject"]
+    assert child.artifact.model.tester == parent.artifact.model.tester
