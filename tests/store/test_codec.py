@@ -13,6 +13,7 @@ from chipqa.store import codec
 from chipqa.store.codec import ArtifactError
 from chipqa.store.repository import Repository
 from tests.artifacts import artifact_of, disc_model
+from tests.wafer.probing import PLACES, probe
 
 ARTIFACT = artifact_of(disc_model())
 RAW = codec.encode(ARTIFACT)
@@ -151,3 +152,15 @@ def test_format_3_still_opens_and_screens_as_it_did():
     probabilities = [dies[place]["probability"] for place in ((6, 0), (11, 9), (9, 11))]
     assert probabilities == pytest.approx([0.92441943, 0.10377877, 0.00699210], rel=1e-4)
     assert [hold.cause for hold in screened.holds] == ["screen_loss"]
+
+
+def test_format_4_opens_with_its_product_step_and_places(tmp_path):
+    """Trained on `past` of the tests' prober, with `step="warm"` and `dpat=8`."""
+    folder = Path(__file__).parent
+    model = chipqa.load(folder, "format_4")
+    stored = joblib.load(folder / "format_4" / f"{model.version}.joblib")
+    del stored["checksum"]
+    assert model.artifact.model_dump(exclude_unset=True) == stored
+    alone = chipqa.TrainedModel(model.artifact)
+    (hold,) = alone.screening(probe(tmp_path / "a.stdf", PLACES[7:])).holds
+    assert (hold.cause, hold.step, hold.count, hold.of) == ("incomplete", "warm", 7, 97)
