@@ -35,7 +35,7 @@ def runs_of(model, chips):
 
 
 def judged(runs):
-    return judge(Product("product", {"model": runs.step.trained_on}), [runs])
+    return judge(Product("product", {"model": runs.wafer_step.trained_on}), [runs])
 
 
 def screened(model, chips):

@@ -104,6 +104,7 @@ class TrainedModel:
         repository: Repository | None = None,
     ) -> None:
         self.artifact, self._run, self._call = artifact, run, call
+        self._expected = Expected.by(artifact)
         self._repository = repository  # where it was loaded from, or last saved
 
     @property
@@ -139,7 +140,7 @@ class TrainedModel:
         if not isinstance(chips, Chips):
             return Screened.of_files(chips, models, _decide_options(options))
         chips = self._chips(chips, options)
-        for datalog in set(chips.identity["datalog"].tolist()) - {None}:
+        for datalog in chips.identity["datalog"].distinct():
             if self.artifact.wafer_step.trained_on.has_part(datalog.part_type) is False:
                 raise InputError(
                     f"{datalog.name} is of part type {datalog.part_type}, which is not this "
@@ -169,11 +170,10 @@ class TrainedModel:
     def _chips(self, chips: Chips | Source, options: DecideKeywords) -> Chips:
         from chipqa.files.reading import for_model, read_to_decide
 
-        expected = Expected.by(self.artifact)
         if not isinstance(chips, Chips):
-            return read_to_decide(chips, expected, _decide_options(options))
+            return read_to_decide(chips, self._expected, _decide_options(options))
         _refuse_reading(options)
-        return for_model(chips, expected)
+        return for_model(chips, self._expected)
 
 
 def _shown(value: object) -> str:

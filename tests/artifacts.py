@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from chipqa.core.section import pack
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
 from chipqa.model.guard import Guard
@@ -11,7 +12,6 @@ from chipqa.model.regression import Regression
 from chipqa.store.artifact import Artifact, Profile, Sample, Training, model_sections
 from chipqa.store.model_config import limit_sections
 from chipqa.store.repository import Repository
-from chipqa.store.section import pack
 
 
 def model_of(theta, tests=("test1", "test2"), degree=2, limits=None, **settings):

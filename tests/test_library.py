@@ -133,7 +133,7 @@ def test_some_of_a_files_chips_are_decided_as_in_the_whole(in_microamperes, tmp_
 def test_edited_scores_are_the_ones_decided(model):
     chips = library.read(CLEAN)
     good = model.decide(chips)["decision"].to_pylist().index("accept")
-    chips.scores[good, 0] = 99
+    chips.scores[good] = chips.scores[good, ::-1]
     assert model.decide(chips)["decision"][good].as_py() == "reject"
 
 

@@ -158,6 +158,10 @@ class Chips:
         kept = moved[old] != NONE
         return Retests(records.take(kept), moved[old[kept]], positions[kept])
 
+    def no_retests(self) -> Retests:
+        nothing = np.empty(0, np.intp)
+        return Retests(replace(self, retests=None).take(nothing), nothing, nothing)
+
     def with_retests(self, change: Callable[["Chips"], "Chips"]) -> "Chips":
         """Changed alike in the results that stand and in the others."""
         retests = self.retests and self.retests._replace(records=change(self.retests.records))

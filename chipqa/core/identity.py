@@ -127,6 +127,10 @@ class Coded:
     def tolist(self) -> list[Any]:
         return list(map([*self.values, None].__getitem__, self.codes.tolist()))
 
+    def distinct(self) -> list[Any]:
+        """The values that some chip has."""
+        return [self.values[code] for code in np.unique(self.codes[self.given]).tolist()]
+
     def numbers(self) -> Floats:
         """With NaN for none."""
         return np.array([*self.values, np.nan], np.float64)[self.codes]

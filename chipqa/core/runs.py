@@ -13,7 +13,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Datalog, Identity, numbered
-from chipqa.core.same_chip import last_records
+from chipqa.core.same_chip import last_records, sharing, step_numbers, wafer_numbers
 from chipqa.core.text import natural_order
 
 
@@ -72,19 +72,15 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
 
     One that goes back to most of what they passed, too, is a second pass, perhaps of another wafer.
     """
-    steps = identity["datalog"].map(lambda datalog: datalog.step).codes
-    wafers = numbered(identity.numbered_by("lot", "wafer"), steps)
+    wafers = numbered(wafer_numbers(identity), step_numbers(identity))
     runs = numbered(wafers, identity.codes("datalog"))
     unmarked = identity["datalog"].given & ~is_marked(identity)
     fails, passes = unmarked & is_reject, unmarked & ~is_reject
 
-    def among(numbers: Indices, counted: Flags) -> Indices:
-        return np.bincount(numbers, counted).astype(np.intp)[numbers]
-
-    others_failed, others_passed = among(chips, fails) > fails, among(chips, passes) > passes
-    passed_in_others = among(wafers, passes) - among(runs, passes)
-    is_of_fails = 2 * among(runs, others_failed) > among(runs, unmarked)
-    spares_passes = 2 * among(runs, others_passed) <= passed_in_others
+    others_failed, others_passed = sharing(chips, fails) > fails, sharing(chips, passes) > passes
+    passed_in_others = sharing(wafers, passes) - sharing(runs, passes)
+    is_of_fails = 2 * sharing(runs, others_failed) > sharing(runs, unmarked)
+    spares_passes = 2 * sharing(runs, others_passed) <= passed_in_others
     return unmarked & is_of_fails & spares_passes
 
 

@@ -36,13 +36,13 @@ def has_place(identity: Identity, failed: Flags) -> Flags:
     on_wafer, in_file = identity.codes("wafer") != NONE, identity["datalog"].given
     wafer, place = wafer_numbers(identity), identity.numbered_by("x", "y")
     run = numbered(wafer, identity.codes("datalog"))
-    here, run_size = numbered(run, place), _sharing(run)
+    here, run_size = numbered(run, place), sharing(run)
 
-    is_crowded = _sharing(numbered(_steps(identity), wafer, place)) > MOST_TESTS_OF_A_CHIP
+    is_crowded = sharing(numbered(step_numbers(identity), wafer, place)) > MOST_TESTS_OF_A_CHIP
     # With no wafer named, the dies of many wafers may rightly share each place.
-    is_crowded &= on_wafer | (_sharing(here) > run_size / 2)
-    is_the_only_place = in_file & (_sharing(here) == run_size) & (run_size > 1)
-    could_be_one_die = on_wafer & (_sharing(here, ~failed) <= 1)
+    is_crowded &= on_wafer | (sharing(here) > run_size / 2)
+    is_the_only_place = in_file & (sharing(here) == run_size) & (run_size > 1)
+    could_be_one_die = on_wafer & (sharing(here, ~failed) <= 1)
     placed: Flags = given & ~is_crowded & (could_be_one_die | ~is_the_only_place)
     return placed
 
@@ -65,7 +65,10 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
 
 
 def order_of_testing(identity: Identity) -> Indices:
-    """Marked retests last; by start times or, for lack of one, by arrival; else as they stand."""
+    """Marked retests last; by start times or, for lack of one, by arrival; else as they stand.
+
+    It serves to link a chip's records. Which of them stands must not turn on their arrival.
+    """
     datalogs = identity["datalog"]
     runs = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
     started, earlier_runs = runs[datalogs.codes].T
@@ -91,7 +94,7 @@ def last_records(identity: Identity, failed: Flags) -> Indices:
 
 def _retested(identity: Identity, failed: Flags) -> Indices:
     """For records in the order of testing: the one that each is a retest of, or NONE."""
-    placed, steps = has_place(identity, failed), _steps(identity)
+    placed, steps = has_place(identity, failed), step_numbers(identity)
     die = placed & (identity.codes("wafer") != NONE)
     earlier = np.full(len(identity), NONE)
     if die.any():
@@ -125,19 +128,19 @@ def _by_mark(identity: Identity, named: Flags, placed: Flags) -> Indices:
 def _by_serial(identity: Identity, named: Flags, failed: Flags) -> Indices:
     """In a request any id names its chip, as the station knows which chip it means."""
     ids, files = identity["chip_id"].canonical, identity["datalog"]
-    named = named & (_sharing(ids.codes + 1) > 1)
+    named = named & (sharing(ids.codes + 1) > 1)
     if not named.any():
         return np.full(len(identity), NONE)
     if "datalog" not in identity:
         return _previous(identity.numbered_by(*_ID), named)
     named &= ~(files.given & ids.where(is_running_number))
-    namesake = _previous(numbered(_steps(identity), identity.numbered_by(*_ID)), named)
+    namesake = _previous(numbered(step_numbers(identity), identity.numbered_by(*_ID)), named)
 
     # Ids such as `DUT1` restart too. It shows, as retests are of parts that failed.
     run = files.codes + 1
     comes_back = (namesake != NONE) & ~failed[namesake] & ~identity["retest"].given
-    allowed = np.clip(_sharing(run) / 4, 1, MOST_TESTS_OF_A_CHIP)
-    restarts = files.given & (_sharing(run, comes_back) > allowed)
+    allowed = np.clip(sharing(run) / 4, 1, MOST_TESTS_OF_A_CHIP)
+    restarts = files.given & (sharing(run, comes_back) > allowed)
     return np.where(restarts, NONE, namesake)
 
 
@@ -147,9 +150,9 @@ def _by_place_alone(identity: Identity, placed: Flags, failed: Flags) -> Indices
     if not placed.any():
         return np.full(len(identity), NONE)
     place = identity.numbered_by("datalog", "lot", "x", "y")
-    there = _previous(place, placed & (_sharing(place) <= MOST_TESTS_OF_A_CHIP))
+    there = _previous(place, placed & (sharing(place) <= MOST_TESTS_OF_A_CHIP))
     unmarked = (there != NONE) & ~identity["retest"].given
-    is_one_wafer = _sharing(identity.codes("datalog") + 1, unmarked & ~failed[there]) == 0
+    is_one_wafer = sharing(identity.codes("datalog") + 1, unmarked & ~failed[there]) == 0
     return np.where(unmarked & is_one_wafer, there, NONE)
 
 
@@ -159,7 +162,9 @@ def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier:
     if not (packaged := packaged & files.given)[files.where(lambda d: d.earlier_runs)].any():
         return
     sublots = files.map(lambda datalog: datalog.sublot).codes
-    names = numbered(_steps(identity), sublots, wafer_numbers(identity), identity.codes("chip_id"))
+    names = numbered(
+        step_numbers(identity), sublots, wafer_numbers(identity), identity.codes("chip_id")
+    )
     has_id, stands = identity.codes("chip_id") != NONE, ~np.isin(np.arange(len(names)), earlier)
     standing: dict[Hashable, list[int]] = defaultdict(list)
     for code in dict.fromkeys(files.codes[packaged].tolist()):
@@ -174,8 +179,8 @@ def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier:
 
 def _has_id(identity: Identity) -> Flags:
     has_id: Flags = identity.codes("chip_id") != NONE
-    if has_id.any() and _sharing(identity.codes("chip_id") + 1).max() > MOST_TESTS_OF_A_CHIP:
-        is_crowded = _sharing(identity.numbered_by("datalog", *_ID)) > MOST_TESTS_OF_A_CHIP
+    if has_id.any() and sharing(identity.codes("chip_id") + 1).max() > MOST_TESTS_OF_A_CHIP:
+        is_crowded = sharing(identity.numbered_by("datalog", *_ID)) > MOST_TESTS_OF_A_CHIP
         return has_id & ~(is_crowded & identity["datalog"].given)
     return has_id
 
@@ -187,11 +192,11 @@ def wafer_numbers(identity: Identity) -> Indices:
     return numbered(lots, datalogs, identity.codes("wafer"))
 
 
-def _steps(identity: Identity) -> Indices:
+def step_numbers(identity: Identity) -> Indices:
     return identity["datalog"].map(lambda datalog: datalog.step).codes
 
 
-def _sharing(numbers: Indices, counted: Flags | None = None) -> Indices:
+def sharing(numbers: Indices, counted: Flags | None = None) -> Indices:
     """For each record, how many of the `counted` ones have its number."""
     counts = np.bincount(numbers, counted).astype(np.intp, copy=False)
     return counts[numbers]
@@ -199,7 +204,7 @@ def _sharing(numbers: Indices, counted: Flags | None = None) -> Indices:
 
 def _previous(numbers: Indices, among: Flags) -> Indices:
     """For each of these records, the last one before it that has its number, or NONE."""
-    rows = np.flatnonzero(among & (_sharing(numbers, among) > 1))
+    rows = np.flatnonzero(among & (sharing(numbers, among) > 1))
     rows = rows[np.argsort(numbers[rows], kind="stable")]
     previous, follows = np.full(len(numbers), NONE), numbers[rows[1:]] == numbers[rows[:-1]]
     previous[rows[1:][follows]] = rows[:-1][follows]

@@ -64,7 +64,7 @@ class ReadOptions:
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expected:
     """What a model looks for in a file that it is to decide."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -83,6 +83,7 @@ def read_for_either(source: Source, options: ReadOptions) -> Chips:
             raise error from None
         chips = _finished(chips.last_results(), files, options, None)
 
+    @lru_cache(maxsize=1)  # a caller may take one wafer after another
     def read_for(expected: Expected) -> Chips:
         is_same = layout_for(options, expected) == files.layout
         own = files if is_same else _read(source, options, expected)
@@ -115,7 +116,10 @@ def for_model(chips: Chips, expected: Expected) -> Chips:
 
 
 def _checksums(chips: Chips) -> NDArray[np.uint64]:
-    sums: NDArray[np.uint64] = chips.scores.view(np.uint64).sum(axis=1)
+    """One for each chip, which a changed or a moved score changes."""
+    words = np.ascontiguousarray(chips.scores).view(np.uint32)
+    weights = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)
+    sums: NDArray[np.uint64] = np.einsum("cw,w->c", words, weights)
     return sums
 
 

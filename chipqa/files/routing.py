@@ -49,7 +49,7 @@ class Router:
     def __init__(self, models: LiveModels, options: ReadOptions) -> None:
         self.models, self.options = models, options
         self.expected = {name: Expected.by(each) for name, each in models.artifacts.items()}
-        self._layouts = {name: layout_for(options, each) for name, each in self.expected.items()}
+        self.layouts = {name: layout_for(options, each) for name, each in self.expected.items()}
 
     def read(self, source: Source) -> Routed:
         """A row for each time that a chip was tested."""
@@ -67,26 +67,24 @@ class Router:
                 files[model] += [file] if file else []
         records = {}
         for model in sorted(contents):
-            tables = as_tables(contents[model], self._layouts[model])
-            own = Files(tables, files[model], self._layouts[model])
+            tables = as_tables(contents[model], self.layouts[model])
+            own = Files(tables, files[model], self.layouts[model])
             records[model] = records_in(own, self.expected[model], self.options)
         return Routed(records, passed_over)
 
     def _route(self, origin: str, item: Path | Frame) -> _Taken | PassedOver:
         models, fallback = self.models, self.models.fallback
-        datalog = _Datalog(self, origin, item, self._layouts)
-        wanted, fitting = (
-            models.wanted,
-            datalog.fitting() if len(models.artifacts) > 1 or not fallback else [],
-        )
+        file = _File(self, origin, item)
+        has_a_choice = len(models.artifacts) > 1 or not fallback
+        wanted, fitting = models.wanted, file.fitting() if has_a_choice else []
         ours = [model for model in fitting if model in wanted]
         if len(ours) == 1:
-            return datalog.taken_by(ours[0])
-        may_fall_back = not (models.named and fitting) or models.named in ours
-        if fallback and may_fall_back and not datalog.names_another_part(fallback):
-            return datalog.taken_by(fallback)
+            return file.taken_by(ours[0])
+        fits_only_others = models.named and fitting and models.named not in fitting
+        if fallback and not fits_only_others and not file.names_another_part(fallback):
+            return file.taken_by(fallback)
 
-        part = datalog.header.part_type
+        part = file.header.part_type
         if ours:
             cause = f"it fits the models {listed(ours)} alike; choose one with {parameter('name')}"
         elif fitting:
@@ -94,9 +92,9 @@ class Router:
         elif models.named:
             cause = f"it is of part type {part}"
         else:
-            cause = f"no live model fits its {_description(datalog.header)}"
-        is_foreign = all(map(datalog.names_another_part, wanted))
-        wafers = frozenset(() if is_foreign else datalog.wafers())
+            cause = f"no live model fits its {_description(file.header)}"
+        is_foreign = all(map(file.names_another_part, wanted))
+        wafers = frozenset(() if is_foreign else file.wafers())
         return PassedOver(origin, cause, bool(ours) or not models.named, wafers)
 
 
@@ -105,13 +103,11 @@ def _description(datalog: Datalog) -> str:
     return " or ".join(filter(None, [listed(f"{k} {v}" for k, v in stated.items() if v), "tests"]))
 
 
-class _Datalog:
+class _File:
     """One file, as each model would read it. Most have one way to find its table."""
 
-    def __init__(
-        self, router: Router, origin: str, item: Path | Frame, layouts: dict[str, Layout]
-    ) -> None:
-        self._router, self._layouts = router, layouts
+    def __init__(self, router: Router, origin: str, item: Path | Frame) -> None:
+        self._router = router
         self._read = partial(read_content, origin, item, router.options.encoding)
         self._contents: dict[str, Sequence[Content] | InputError] = {}
         self._as_read_by = cache(self._read_for)
@@ -119,7 +115,7 @@ class _Datalog:
         self.header = header_of(self._content[0])
 
     def taken_by(self, model: str) -> _Taken:
-        layout = self._layouts[model]
+        layout = self._router.layouts[model]
         way = layout.model_dump_json(include={"file", "rows", "words", "stdf"})
         if way not in self._contents:
             try:
@@ -148,16 +144,18 @@ class _Datalog:
             if is_shown and len(pool) == 1:
                 break
             if like := [model for model in pool if sign(model)]:
-                # Another product's model does not take it from the named one for want of a sign.
-                named = models.named if models.named in pool else None
-                stays = named and sign(named) is None and not set(like) & set(models.wanted)
-                pool = [*like, named] if named and stays else like
+                pool = [m for m in pool if m in like or self._keeps_its_claim(m, sign, like)]
                 is_shown |= sign != self._has_step  # every product may have a step of that name
         return pool if is_shown else []
 
+    def _keeps_its_claim(self, model: str, sign: Sign, like: Sequence[str]) -> bool:
+        """The named model gives way to another product's only if the sign tells against it."""
+        models = self._router.models
+        return model == models.named and sign(model) is None and set(like).isdisjoint(models.wanted)
+
     def names_another_part(self, model: str) -> bool:
         own = self._has_part(model)
-        return own is False or (own is None and any(map(self._has_part, self._layouts)))
+        return own is False or (own is None and any(map(self._has_part, self._router.layouts)))
 
     def _trained_on(self, model: str) -> TrainedOn:
         return self._router.models.artifacts[model].wafer_step.trained_on
@@ -166,10 +164,7 @@ class _Datalog:
         return self._trained_on(model).has_part(self.header.part_type)
 
     def _has_step(self, model: str) -> bool | None:
-        steps, stated = self._trained_on(model).steps, self.header.step
-        if stated and any(stated in (step.stated, step.name) for step in steps):
-            return True
-        return False if stated and steps and all(step.stated for step in steps) else None
+        return self._trained_on(model).has_step(self.header.step)
 
     def _has_program(self, model: str) -> bool | None:
         limits = self._router.models.artifacts[model].wafer_step.holds
@@ -188,7 +183,7 @@ class _Datalog:
     def _read_for(self, model: str) -> Datalog | None:
         router = self._router
         with suppress(InputError):
-            tables = as_tables(self.taken_by(model).content, self._layouts[model])
+            tables = as_tables(self.taken_by(model).content, self._router.layouts[model])
             chips = scoring_set(tables, router.expected[model], router.options)
             datalog: Datalog = chips.identity["datalog"][0]
             return datalog
@@ -198,7 +193,7 @@ class _Datalog:
         """With their lots as any model's layout would shorten them."""
         with suppress(InputError):  # it has no chips
             tables = as_tables(self._content, Layout())
-            for pattern in {layout.lot.pattern for layout in self._layouts.values()}:
+            for pattern in {layout.lot.pattern for layout in self._router.layouts.values()}:
                 own = [with_short_lots(t, pattern, strict=False) if pattern else t for t in tables]
                 identity = identity_of(own, (), [table.datalog for table in own])
                 names = (identity[field].canonical.tolist() for field in ("lot", "wafer"))

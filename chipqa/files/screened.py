@@ -105,7 +105,7 @@ class Screened:
     def _columns_by_model(self) -> Iterator[Columns]:
         for judgement in self.judgements:
             for screening in judgement.screenings:
-                chips, trained_on = screening.runs.chips, screening.runs.step.trained_on
+                chips, trained_on = screening.runs.chips, screening.runs.wafer_step.trained_on
                 yield decision_columns(chips, screening.decisions) | {
                     "bin": screening.bins,
                     "rule": screening.rules,

@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, model_validator
 from chipqa.core.arrays import Floats
 from chipqa.core.binomial import Estimate
 from chipqa.core.capability import Side
+from chipqa.core.section import Section, unpack
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
 from chipqa.model.regression import MAX_TERMS
@@ -27,7 +28,6 @@ from chipqa.store.model_config import (
     regression_sections,
     tester_config,
 )
-from chipqa.store.section import Section, unpack
 from chipqa.store.wafer_config import WaferConfig, load_wafer_step
 from chipqa.wafer.step import WaferStep
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from chipqa.core.arrays import Floats
+from chipqa.core.section import Section
 from chipqa.core.specs import OVER_RANGE
-from chipqa.store.section import Section
 
 _SHORTEST_RUN = 12.5  # chips; doubled three times, it is the 100 that alarms look at first
 _WORST_RUN = 0.999  # a quantile: among millions of chips, the very worst run is a freak

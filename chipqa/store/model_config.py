@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from chipqa.core.section import Positive, Section, pack, unpack
 from chipqa.core.verdicts import KnownBins
 from chipqa.model.guard import Guard
 from chipqa.model.limits import Limits
@@ -15,7 +16,6 @@ from chipqa.model.regression import MAX_TERMS, FeatureMap, Regression
 from chipqa.model.splines import Spline, SplineMap
 from chipqa.model.support import Gap, Support
 from chipqa.model.tester import TesterRules, Unmeasured
-from chipqa.store.section import Positive, Section, pack, unpack
 
 
 class LimitConfig(Section):

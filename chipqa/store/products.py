@@ -34,16 +34,18 @@ class LiveModels:
 
         A damaged model is an error, as it may be of a step that the others' wafers need.
         """
-        if self.folder is None:
+        if self.folder is None or not (names := model_names(self.folder)):  # a share may be away
             return self
-        artifacts = dict(self.artifacts)
-        for name in model_names(self.folder):
+        known, artifacts = (
+            self.versions,
+            {n: a for n, a in self.artifacts.items() if n == self.named},
+        )
+        for name in (name for name in names if not (self.is_pinned and name == self.named)):
             repository = Repository(self.folder, name)
-            is_kept = self.is_pinned and name == self.named
-            if not is_kept and repository.live_version() != self.versions.get(name):
-                artifacts[name] = repository.load()
-        is_same = all(artifacts[name] is self.artifacts.get(name) for name in artifacts)
-        return self if is_same else replace(self, artifacts=artifacts)
+            is_known = repository.live_version() == known.get(name)
+            artifacts[name] = self.artifacts[name] if is_known else repository.load()
+        current = replace(self, artifacts=artifacts)
+        return self if current.versions == known else current
 
     @property
     def versions(self) -> dict[str, str]:

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from chipqa.core.identity import Geometry
+from chipqa.core.section import Positive, Section, pack, unpack
 from chipqa.store.model_config import (
     FeatureMapConfig,
     GuardConfig,
     load_regression,
     regression_sections,
 )
-from chipqa.store.section import Positive, Section, pack, unpack
 from chipqa.wafer.departures import Scales
 from chipqa.wafer.hold_limits import HoldLimits
 from chipqa.wafer.product import TrainedOn

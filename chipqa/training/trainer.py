@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.section import pack
 from chipqa.core.text import counted, listed
 from chipqa.model.decision import Model
 from chipqa.model.tester import TesterRules
 from chipqa.store.artifact import Artifact, Source, Training, model_sections
-from chipqa.store.section import pack
 from chipqa.training import evaluation, inputs
 from chipqa.training.attempts import Attempt, NothingToFitError, limits_only, with_regression
 from chipqa.training.builder import Builder

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
-from chipqa.core.arrays import Indices
+from chipqa.core.arrays import Flags
 from chipqa.core.specs import OPEN
 from chipqa.wafer.chip_step import Tally
 from chipqa.wafer.departures import FEWEST_DIES
@@ -13,7 +13,7 @@ from chipqa.wafer.groups import Group, Unit
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Rate, Rates, changes_in
 from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.product import Step
-from chipqa.wafer.screening import Screening
+from chipqa.wafer.screening import Runs, Screening
 
 _LEAST_DATALOGGED = 0.5  # of the share that was usual in training
 
@@ -34,39 +34,46 @@ class Tested:
     screening: Screening
     group: Group
 
+    @property
+    def runs(self) -> Runs:
+        return self.screening.runs
+
     @cached_property
     def step(self) -> Step | None:
         """None if its model was not trained on it."""
-        return self.screening.runs.step.trained_on.step_of(self.group.step)
+        return self.runs.wafer_step.trained_on.step_of(self.group.stated_step)
 
     @property
     def step_name(self) -> str | None:
-        return self.screening.runs.step.trained_on.step_name(self.group.step)
+        return self.runs.wafer_step.trained_on.step_name(self.group.stated_step)
 
-    @property
-    def placed_rows(self) -> Indices:
-        rows: Indices = self.group.rows[self.group.placed]
-        return rows
+    @cached_property
+    def accepted(self) -> Flags:
+        """After both steps, in the order of its group."""
+        return self.screening.decisions.take(self.group.rows).accepted
 
     @cached_property
     def counts(self) -> Counts:
-        runs, group = self.screening.runs, self.group
+        runs, group = self.runs, self.group
         screened = int(self.screening.rules.take(group.rows).given.sum())
         final = runs.chip_step.tally(group, screened)
-        return Counts(final, runs.before_retests.tally(group) if len(group.retests) else final)
+        first = (
+            runs.before_retests.tally(group) if len(group.retests) else final._replace(screened=0)
+        )
+        return Counts(final, first)
 
-    def hold(self, check: Check) -> partial[Hold]:
-        return partial(Hold, self.group.unit, self.step_name, check)
+    def hold(self, check: Check, **figures: Any) -> Hold:
+        return Hold(self.group.unit, self.step_name, check, **figures)
 
     def holds(self) -> Iterator[Hold]:
         yield from self._other_program()
         yield from self._unjudged()
-        if limits := self.screening.runs.step.holds:
+        if limits := self.runs.wafer_step.holds:
             rates = limits.wafers, limits.wafers_before_retests
             yield from _excesses(self.group.unit, self.step_name, self.counts, *rates)
 
     def _other_program(self) -> Iterator[Hold]:
-        model, limits = self.screening.runs.model, self.screening.runs.step.holds
+        model, limits = self.runs.model, self.runs.wafer_step.holds
         changes: list[str] = []
         for datalog in self.group.datalogs:
             if limits:
@@ -74,38 +81,38 @@ class Tested:
             elif set(model.limits.bounds.values()) != {OPEN}:  # format 1 did not keep the limits
                 changes += changes_in(model, datalog)
         if changes:
-            yield self.hold(Check.other_program)(names=tuple(dict.fromkeys(changes)))
+            yield self.hold(Check.other_program, names=tuple(dict.fromkeys(changes)))
 
     def _unjudged(self) -> Iterator[Hold]:
         """Only the gravest, as each implies the next."""
         screening, group, tally = self.screening, self.group, self.counts.final
         scored, passing = (
-            int(screening.runs.has_scores[group.rows].sum()),
+            int(self.runs.has_scores[group.rows].sum()),
             len(group) - tally.rejects,
         )
         usual = self.step.datalogged if self.step else 0
         least = int(_LEAST_DATALOGGED * usual * passing)
         if tally.unjudged and tally.unjudged > min(RARE.most(len(group)), len(group) / 2):
-            yield self.hold(Check.no_scores)(count=tally.unjudged, of=len(group))
+            yield self.hold(Check.no_scores, count=tally.unjudged, of=len(group))
         elif scored < FEWEST_DIES and screening.unscreened[group.rows].any():
-            yield self.hold(Check.too_few)(count=scored, limit=FEWEST_DIES)
+            yield self.hold(Check.too_few, count=scored, limit=FEWEST_DIES)
         elif scored < least:
-            hold = self.hold(Check.few_datalogged)
-            yield hold(count=scored, of=passing, limit=least, usual=usual)
+            yield self.hold(
+                Check.few_datalogged, count=scored, of=passing, limit=least, usual=usual
+            )
         elif (
-            screening.runs.step.needs_places
+            self.runs.wafer_step.needs_places
             and scored
             and group.unit.wafer
             and not len(group.places)
         ):
-            yield self.hold(Check.no_places)()
+            yield self.hold(Check.no_places)
 
     def off_the_map(self) -> Iterator[Hold]:
         """Such a reject may be a retest of a die that the map shows as good."""
-        loose = self.group.rows[~self.group.placed]
-        if len(lost := loose[~self.screening.decisions.take(loose).accepted]):
-            ids = filter(None, self.screening.runs.chips.identity["chip_id"].take(lost).tolist())
-            yield self.hold(Check.off_the_map)(count=len(lost), names=tuple(ids))
+        if len(lost := self.group.rows[~self.group.placed & ~self.accepted]):
+            ids = filter(None, self.runs.chips.identity["chip_id"].take(lost).tolist())
+            yield self.hold(Check.off_the_map, count=len(lost), names=tuple(ids))
 
 
 def lot_holds(
@@ -125,26 +132,31 @@ def _excesses(
 ) -> list[Hold]:
     """In the final results or else before any retest, so that no retest clears a hold."""
     holds = {(h.check, h.subject): h for h in _beyond(unit, step, counts.final, rates)}
-    first = counts.before_retests._replace(screened=counts.final.screened)
-    if first != counts.final:
-        for hold in _beyond(unit, step, first._replace(screened=0), before_retests or rates):
+    if counts.before_retests != counts.final._replace(screened=0):
+        for hold in _beyond(unit, step, counts.before_retests, before_retests or rates):
             holds.setdefault((hold.check, hold.subject), replace(hold, before="retests"))
     return list(holds.values())
 
 
 def _beyond(unit: Unit, step: str | None, tally: Tally, rates: Rates) -> Iterator[Hold]:
     def excess(
-        check: Check, subject: str | None, count: int, of: int, rate: Rate | None
+        check: Check, name: str | None, count: int, of: int, rate: Rate | None
     ) -> list[Hold]:
-        usual = rate or RARE
-        if count <= max(1, usual.mean * of) or count <= (most := usual.most(of)):
+        if count <= max(1, (rate or RARE).mean * of) or count <= (most := (rate or RARE).most(of)):
             return []
-        return [Hold(unit, step, check, subject, count, of, most, rate.mean if rate else None)]
+        usual = rate.mean if rate else None
+        return [Hold(unit, step, check, subject=name, count=count, of=of, limit=most, usual=usual)]
 
     if tally.rejects > (most := rates.most_rejects(tally.dies)):
-        hold = Hold(unit, step, Check.low_yield, None, tally.rejects, tally.dies, most)
-        yield replace(
-            hold, usual=rates.rejects.mean, before="the screens" if tally.screened else None
+        yield Hold(
+            unit,
+            step,
+            Check.low_yield,
+            count=tally.rejects,
+            of=tally.dies,
+            limit=most,
+            usual=rates.rejects.mean,
+            before="the screens" if tally.screened else None,
         )
     if rates.bins is not None:
         for name, count in sorted(tally.bins.items()):

@@ -114,7 +114,7 @@ class UsedLimits(NamedTuple):
 
 
 def used_limits(runs: Runs) -> Iterator[UsedLimits]:
-    step, bounds = runs.step, runs.model.limits.bounds
+    step, bounds = runs.wafer_step, runs.model.limits.bounds
     for group in runs.groups:
         found: list[UsedLimits] = []
         if runs.chip_step.judged[group.rows].sum() >= FEWEST_DIES:
@@ -122,11 +122,13 @@ def used_limits(runs: Runs) -> Iterator[UsedLimits]:
             found += _of_screens(runs, group, step.screens) if step.screens else []
         for each in found:
             low, high = np.clip([each.low, each.high], *bounds[each.test]).tolist()
-            yield each._replace(step=step.trained_on.step_name(group.step), low=low, high=high)
+            yield each._replace(
+                step=step.trained_on.step_name(group.stated_step), low=low, high=high
+            )
 
 
 def _of_plain_dpat(runs: Runs, group: Group, k: float) -> Iterator[UsedLimits]:
-    tests, judged = runs.step.dpat_tests, runs.chip_step.judged[group.rows]
+    tests, judged = runs.wafer_step.dpat_tests, runs.chip_step.judged[group.rows]
     readings = readings_of(runs.chips.scores[group.rows], tests, judged)
     figures = np.hstack(plain_limits(k, readings)).tolist()
     for test, count, own in zip(tests, np.isfinite(readings).sum(axis=1), figures, strict=True):

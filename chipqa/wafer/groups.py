@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import hypot
-from typing import Any
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
-from chipqa.core.chips import Chips, Retests
-from chipqa.core.identity import NONE, Coded, Datalog, numbered
+from chipqa.core.chips import Chips
+from chipqa.core.identity import NONE, Datalog, numbered
 from chipqa.core.same_chip import has_place, wafer_numbers
 from chipqa.core.text import printable
 
@@ -46,7 +45,7 @@ class Group:
     """A unit's chips at one test step."""
 
     unit: Unit
-    step: str | None  # as its datalogs state it
+    stated_step: str | None
     rows: Indices  # positions among the chips, in an order that does not depend on theirs
     placed: Flags
     places: Indices  # of the placed ones: see `places_of`
@@ -60,7 +59,7 @@ class Group:
         return len(self.rows)
 
     def __str__(self) -> str:
-        return self.unit.name(self.step)
+        return self.unit.name(self.stated_step)
 
     def neighbours(self, among: Flags, of: Rows = slice(None)) -> Indices:
         """For each die, the nearest eight `among` the others, and NONE where there are fewer."""
@@ -121,7 +120,7 @@ def groups_of(chips: Chips) -> Iterator[Group]:
     order = np.lexsort((y, x, placed, numbers))
     sites = identity["site"].canonical
     site_ranks = np.append(np.argsort(np.argsort(np.array(sites.values, str))), NONE)[sites.codes]
-    retests = chips.retests or Retests(chips, *np.empty((2, 0), np.intp))
+    retests = chips.retests or chips.no_retests()
     of_retests, retested_in = numbers[retests.chips], retests.records.identity["datalog"]
     count, retest_order = int(numbers.max()) + 1, np.argsort(of_retests, kind="stable")
     for rows, again in zip(
@@ -131,7 +130,7 @@ def groups_of(chips: Chips) -> Iterator[Group]:
         loose = rows[~here]
         rows[~here] = loose[np.lexsort((site_ranks[loose], *chips.scores[loose, :8].T))]
         is_wafer = bool(wafers[first] or here.any())
-        runs = {*_distinct(datalogs, rows), *_distinct(retested_in, again)}
+        runs = {*datalogs.take(rows).distinct(), *retested_in.take(again).distinct()}
         yield Group(
             Unit(lots[first], wafers[first], datalogs[first] if by_file[first] else None, is_wafer),
             steps[first],
@@ -149,10 +148,6 @@ def groups_of(chips: Chips) -> Iterator[Group]:
 def _split(order: Indices, numbers: Indices, count: int) -> list[Indices]:
     """Positions in the order of their numbers, as an array for each number."""
     return np.split(order, np.cumsum(np.bincount(numbers, minlength=count))[:-1])
-
-
-def _distinct(cells: Coded, rows: Indices) -> list[Any]:
-    return [cells.values[code] for code in np.unique(cells.codes[rows]) if code != NONE]
 
 
 def places_of(x: Floats, y: Floats) -> Indices:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from chipqa.core.identity import Datalog
+from chipqa.core.section import Section
 from chipqa.core.specs import OPEN
 from chipqa.model.datalogs import moved_limits
 from chipqa.model.decision import Model
@@ -14,11 +15,7 @@ _THREE_SIGMA = 0.00135  # the chance that an ordinary wafer is held for its yiel
 _RARER = 0.0002  # the same for each bin and test, of which there are many, and for the screens
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Rate(Stored):
+class Rate(Section):
     """A share of the dies, and how much it varies between wafers or lots beyond chance."""
 
     mean: float = Field(gt=0, lt=1)
@@ -40,7 +37,7 @@ class Rate(Stored):
 RARE = Rate(mean=0.001, sigma=0.001)  # of a bin or test that training saw seldom or never
 
 
-class Rates(Stored):
+class Rates(Section):
     rejects: Rate
     bins: dict[str, Rate] | None  # None where training saw no bins
     tests: dict[str, Rate]
@@ -50,14 +47,14 @@ class Rates(Stored):
         return self.rejects.most(dies, _THREE_SIGMA)
 
 
-class Program(Stored):
+class Program(Section):
     """What the training datalogs showed of the test program."""
 
     names: list[str]  # none where they were not stated, or changed from lot to lot
     revisions: list[str]
     usual_tests: list[str]
     variations: list[str]  # ways in which they differed from the model themselves
-    modes: list[str] = []
+    modes: list[str] = []  # noqa: RUF012 (pydantic copies it); none in format 3
 
     def changes(self, model: Model, datalog: Datalog) -> Iterator[str]:
         for kind, stated, known in (
@@ -72,7 +69,7 @@ class Program(Stored):
             yield from (f"test {t} is gone" for t in self.usual_tests if t not in datalog.tests)
 
 
-class HoldLimits(Stored):
+class HoldLimits(Section):
     wafers: Rates
     lots: Rates
     program: Program

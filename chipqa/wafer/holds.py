@@ -1,7 +1,7 @@
 """Holds, after AEC-Q002: wafers and lots that a person should look at before they ship."""
 
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum
 from typing import Literal
 
 from chipqa.core.text import listed, percent, printable
@@ -13,74 +13,49 @@ Cause = Literal[
 
 
 class Check(Enum):
-    """What was found. Several may be of one cause."""
+    """What was found: its cause, and its sentence, whose fields are those of `Hold._words`."""
 
-    low_yield = auto()
-    full_bin = auto()
-    failing_test = auto()
-    screen_loss = auto()
-    other_program = auto()
-    no_scores = auto()
-    few_datalogged = auto()
-    too_few = auto()
-    no_places = auto()
-    off_the_map = auto()
-    pruned = auto()
-    untested = auto()
-    cut_file = auto()
-    second_pass = auto()
-    other_axes = auto()
-    other_places = auto()
-    left_out = auto()
-
-
-# A hold's cause and its sentence, in which each field is one of its figures as `_words` has it.
-_SAID: dict[Check, tuple[Cause, str]] = {
-    Check.low_yield: (
+    low_yield = (
         "yield",
         "its yield is {rest}{before}, below the limit of {least} (usually {usual_rest})",
-    ),
-    Check.full_bin: ("bin", "bin {subject} has {excess}"),
-    Check.failing_test: ("test", "test {subject} fails {excess}"),
-    Check.screen_loss: ("screen_loss", "the screens reject {excess}"),
-    Check.other_program: ("program", "its test program is not the model's: {names}"),
-    Check.no_scores: (
+    )
+    full_bin = ("bin", "bin {subject} has {excess}")
+    failing_test = ("test", "test {subject} fails {excess}")
+    screen_loss = ("screen_loss", "the screens reject {excess}")
+    other_program = ("program", "its test program is not the model's: {names}")
+    no_scores = (
         "unjudged",
-        "the tester passed {count:,} of its {of:,} dies without the scores that this model needs, "
-        "so they are rejected unjudged",
-    ),
-    Check.few_datalogged: (
+        "the tester passed {count:,} of its {of:,} dies without the scores that this model "
+        "needs, so they are rejected unjudged",
+    )
+    few_datalogged = (
         "unjudged",
         "only {count:,} of its {of:,} passing dies have scores, against {usual} in training",
-    ),
-    Check.too_few: (
+    )
+    too_few = (
         "unjudged",
         "it has {count:,} passing die{s} with scores, and a screen needs {limit}",
-    ),
-    Check.no_places: ("unjudged", "its dies have no x and y, so none has neighbours"),
-    Check.off_the_map: (
-        "unjudged",
-        "its map cannot show {count:,} reject{s} with no x and y{which}",
-    ),
-    Check.pruned: ("unjudged", "its older results were pruned, so its map may lack failures"),
-    Check.untested: (
-        "incomplete",
-        "there is no result yet for {count:,} of its {of:,} dies{which}",
-    ),
-    Check.cut_file: ("incomplete", "its datalog has no closing record{which}, so more may come"),
-    Check.second_pass: (
+    )
+    no_places = ("unjudged", "its dies have no x and y, so none has neighbours")
+    off_the_map = ("unjudged", "its map cannot show {count:,} reject{s} with no x and y{which}")
+    pruned = ("unjudged", "its older results were pruned, so its map may lack failures")
+    untested = ("incomplete", "there is no result yet for {count:,} of its {of:,} dies{which}")
+    cut_file = ("incomplete", "its datalog has no closing record{which}, so more may come")
+    second_pass = (
         "conflict",
         "{count:,} of its {of:,} dies were probed twice{which}, and not as a marked retest, so "
         "these may be two wafers. The fails of both files stand",
-    ),
-    Check.other_axes: ("conflict", "its datalogs and the model disagree on `{subject}`{which}"),
-    Check.other_places: (
+    )
+    other_axes = ("conflict", "its datalogs and the model disagree on `{subject}`{which}")
+    other_places = (
         "conflict",
         "{count:,} of its {of:,} dies are where training's wafers had none, so it may be of "
         "another product, or count x and y otherwise",
-    ),
-    Check.left_out: ("conflict", "it also has results that no model of its product takes{which}"),
-}
+    )
+    left_out = ("conflict", "it also has results that no model of its product takes{which}")
+
+    def __init__(self, cause: Cause, sentence: str) -> None:
+        self.cause, self.sentence = cause, sentence
 
 
 @dataclass(frozen=True)
@@ -90,6 +65,7 @@ class Hold:
     unit: Unit
     step: str | None
     check: Check
+    _: KW_ONLY
     subject: str | None = None  # the bin, the test or the axis
     count: int = 0  # dies
     of: int = 0
@@ -113,11 +89,11 @@ class Hold:
 
     @property
     def cause(self) -> Cause:
-        return _SAID[self.check][0]
+        return self.check.cause
 
     @property
     def message(self) -> str:
-        name, clause = self.unit.name(self.step), _SAID[self.check][1].format(**self._words())
+        name, clause = self.unit.name(self.step), self.check.sentence.format(**self._words())
         return printable(f"{name[0].upper()}{name[1:]}: {clause}.")
 
     def _words(self) -> dict[str, object]:

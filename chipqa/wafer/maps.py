@@ -5,7 +5,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -16,7 +16,7 @@ from chipqa.core.arrays import Floats, Indices
 from chipqa.core.errors import InputError
 from chipqa.core.identity import NONE, Geometry
 from chipqa.core.text import natural_order, printable
-from chipqa.wafer.groups import coordinates_of, in_dies
+from chipqa.wafer.groups import Unit, coordinates_of, in_dies
 
 MapFormat = Literal["sinf", "g85"]
 SUFFIXES: dict[MapFormat, str] = {"sinf": ".sinf", "g85": ".xml"}
@@ -60,9 +60,9 @@ class WaferMap:
     geometry: Geometry
     bins: list[Bin]
     grid: Indices  # (rows from the top, columns from the left): positions in `bins`
-    device: str = ""
-    good_bins: Sequence[str] = ()  # all that the product is known to have
-    reference: Sequence[int] | None = None  # its column and row; else the first die of the top row
+    device: str
+    good_bins: Sequence[str]  # all that the product is known to have
+    reference: Sequence[int]  # the reference die's column and row
 
     def file_name(self, map_format: MapFormat) -> str:
         return self.name + SUFFIXES[map_format]
@@ -71,39 +71,37 @@ class WaferMap:
         lines = _sinf(self) if map_format == "sinf" else _g85(self)
         return "".join(f"{line}\n" for line in lines).encode()
 
-    @property
-    def reference_die(self) -> Sequence[int]:
-        return self.reference or (int((self.grid[0] != NONE).argmax()), 0)
 
-
-def drawn(blank: WaferMap, places: Indices, dies: Indices, usual: Indices) -> WaferMap:
-    """With these dies at these places. A stray die beyond the `usual` places moves no reference."""
-    geometry, (x, y) = blank.geometry, coordinates_of(places)
+def in_frame(
+    places: Indices, dies: Indices, geometry: Geometry, usual: Indices, unit: Unit
+) -> tuple[Indices, tuple[int, int]]:
+    """The grid of these dies, and its reference die, which no die off the `usual` places moves."""
+    x, y = coordinates_of(places)
     columns, rows = in_dies(x), in_dies(y)
     columns = columns if geometry.x_grows == "right" else columns.max() - columns
     rows = rows if geometry.y_grows == "down" else rows.max() - rows
     width, height = int(columns.max()) + 1, int(rows.max()) + 1
     if width * height > _MOST_PLACES:
         raise InputError(
-            f"the map {blank.name} would be {width:,} by {height:,} dies; check its x and y"
+            f"a map of {unit.name()} would be {width:,} by {height:,} dies; check its x and y"
         )
     grid = np.full((height, width), NONE)
     grid[rows, columns] = dies
 
-    def in_frame(place: tuple[int, int] | None) -> tuple[int, int] | None:
+    def in_grid(place: tuple[int, int] | None) -> tuple[int, int] | None:
         if place is None or not (x.min() <= place[0] <= x.max() and y.min() <= place[1] <= y.max()):
             return None
         return _line_at(place[0], x, columns), _line_at(place[1], y, rows)
 
-    reference = in_frame(geometry.reference or geometry.centre)
+    reference = in_grid(geometry.reference or geometry.centre)
     if geometry.reference and not reference:
         raise InputError(
-            f"the layout's `reference`, {list(geometry.reference)}, is not on the map "
-            f"{blank.name}, whose x is from {x.min():.0f} to {x.max():.0f}, and y from "
+            f"the layout's `reference`, {list(geometry.reference)}, is not on the map of "
+            f"{unit.name()}, whose x is from {x.min():.0f} to {x.max():.0f}, and y from "
             f"{y.min():.0f} to {y.max():.0f}"
         )
     first = np.lexsort((columns, rows, ~np.isin(places, usual)))[0]
-    return replace(blank, grid=grid, reference=reference or (int(columns[first]), int(rows[first])))
+    return grid, reference or (int(columns[first]), int(rows[first]))
 
 
 def _line_at(coordinate: int, coordinates: Floats, lines: Indices) -> int:
@@ -139,8 +137,8 @@ def _sinf(drawn: WaferMap) -> Iterator[str]:
         "ROWCT": rows,
         "COLCT": columns,
         "BCEQU": " ".join(f"{code:02X}" for code in good or [1]),
-        "REFPX": drawn.reference_die[0],
-        "REFPY": drawn.reference_die[1],
+        "REFPX": drawn.reference[0],
+        "REFPY": drawn.reference[1],
         "DUTMS": "mm",
         "XDIES": f"{geometry.die_width or 0:g}",  # some readers refuse a blank
         "YDIES": f"{geometry.die_height or 0:g}",
@@ -176,7 +174,7 @@ def _g85(drawn: WaferMap) -> Iterator[str]:
         NullBin=_G85_NULL,
         **{name: f"{1000 * size:g}" for name, size in sizes.items() if size},  # in micrometres
     )
-    column, row = drawn.reference_die
+    column, row = drawn.reference
     yield _tag("ReferenceDevice", ReferenceDeviceX=column, ReferenceDeviceY=row).replace(">", "/>")
     counts, bins = (
         Counter(np.take(codes, drawn.grid).ravel().tolist()),

@@ -23,15 +23,15 @@ def cut_files(tested: Tested) -> Iterator[Hold]:
         return not later.is_cut and later.started >= cut.started and not dies[later] < dies[cut]
 
     if cut := [d.name for d in datalogs if d.is_cut and not any(goes_on(d, e) for e in datalogs)]:
-        yield tested.hold(Check.cut_file)(names=tuple(cut))
+        yield tested.hold(Check.cut_file, names=tuple(cut))
 
 
 def _dies_by_datalog(tested: Tested) -> dict[Datalog, set[int]]:
-    chips, group, dies = tested.screening.runs.chips, tested.group, defaultdict(set)
-    found = [(group.rows, chips.identity["datalog"].take(group.rows))]
-    if retests := chips.retests:
-        datalogs = retests.records.identity["datalog"].take(group.retests)
-        found.append((retests.chips[group.retests], datalogs))
+    group, retests, dies = tested.group, tested.runs.retests, defaultdict(set)
+    found = (
+        (group.rows, tested.runs.chips.identity["datalog"].take(group.rows)),
+        (retests.chips[group.retests], retests.records.identity["datalog"].take(group.retests)),
+    )
     for rows, datalogs in found:
         for die, datalog in zip(rows.tolist(), datalogs.tolist(), strict=True):
             dies[datalog].add(die)
@@ -40,9 +40,9 @@ def _dies_by_datalog(tested: Tested) -> dict[Datalog, set[int]]:
 
 def second_pass(tested: Tested, places: int) -> Iterator[Hold]:
     """Over most of a wafer. A reprobe may cover as much, but leaves the passing dies alone."""
-    runs, group = tested.screening.runs, tested.group
-    retests, results, dies = runs.chips.retests, runs.retests_step, max(places, len(group.places))
-    if not (retests and results and group.placed.any() and len(group.retests) > dies):
+    runs, group = tested.runs, tested.group
+    retests, dies = runs.retests, max(places, len(group.places))
+    if not group.placed.any() or len(group.retests) <= dies:
         return
     records, chips = retests.records.take(group.retests), retests.chips[group.retests]
     datalogs = records.identity["datalog"]
@@ -50,11 +50,14 @@ def second_pass(tested: Tested, places: int) -> Iterator[Hold]:
     counted &= ~is_marked(records.identity) & ~records.identity["retest"].given
 
     retested, first, of_die = np.unique(chips, return_index=True, return_inverse=True)
-    is_twice, had_passed = np.bincount(of_die, counted) > 1, ~results.failed[group.retests[first]]
+    is_twice, had_passed = (
+        np.bincount(of_die, counted) > 1,
+        ~runs.of_retests.failed[group.retests[first]],
+    )
     passed = had_passed.sum() + (~runs.chip_step.failed[np.setdiff1d(group.rows, retested)]).sum()
     if 2 * is_twice.sum() > dies and 2 * had_passed[is_twice].sum() > passed:
-        names = tuple(sorted({datalog.name for datalog in datalogs.take(counted).tolist()}))
-        yield tested.hold(Check.second_pass)(count=int(is_twice.sum()), of=dies, names=names)
+        names = tuple(sorted(datalog.name for datalog in datalogs.take(counted).distinct()))
+        yield tested.hold(Check.second_pass, count=int(is_twice.sum()), of=dies, names=names)
 
 
 def _originals(records: Chips, chips: list[int]) -> list[Datalog]:

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from chipqa.core.arrays import Indices
+from chipqa.core.section import Section
 from chipqa.wafer.groups import places_of
-from chipqa.wafer.hold_limits import Stored
 
 
 def _whole_pairs(packed: bytes) -> bytes:
@@ -19,7 +19,7 @@ def _whole_pairs(packed: bytes) -> bytes:
     return packed
 
 
-class Step(Stored):
+class Step(Section):
     """One insertion, such as hot sort, as training saw it."""
 
     name: str | None  # the user's
@@ -44,7 +44,7 @@ class Step(Stored):
         return self is other or (any(agree) and all(agree))
 
 
-class TrainedOn(Stored):
+class TrainedOn(Section):
     """What a model is of. One of an earlier format does not know."""
 
     product: str | None = None  # None leaves it to the model's name
@@ -53,10 +53,15 @@ class TrainedOn(Stored):
 
     def step_of(self, stated: str | None) -> Step | None:
         """A model of one step takes chips for that step's, unless both state it, and differ."""
-        steps = [step for step in self.steps if step.stated == stated]
         if len(self.steps) == 1 and None in (stated, self.steps[0].stated):
-            steps = self.steps
-        return steps[0] if steps else None
+            return self.steps[0]
+        return next((step for step in self.steps if stated in (step.stated, step.called)), None)
+
+    def has_step(self, stated: str | None) -> bool | None:
+        """None where the datalog or the model does not say."""
+        if stated and any(stated in (step.stated, step.name) for step in self.steps):
+            return True
+        return False if stated and self.steps and all(s.stated for s in self.steps) else None
 
     def step_name(self, stated: str | None) -> str | None:
         step = self.step_of(stated)

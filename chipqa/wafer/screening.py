@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices
-from chipqa.core.chips import Chips
+from chipqa.core.chips import Chips, Retests
 from chipqa.core.identity import NONE, Coded
 from chipqa.core.runs import ends_its_run
 from chipqa.core.specs import NO_TEST
@@ -30,6 +30,7 @@ from chipqa.wafer.step import (
     departures_of,
 )
 
+_NO_DECISIONS = Decisions.empty(0)
 _REASON_OF_RULE = {Rule.gdbn: Reason.bad_neighbourhood, Rule.regression: Reason.below_threshold}
 
 
@@ -47,18 +48,18 @@ class Runs:
     """What one model's chip step made of some datalogs or requests."""
 
     model: Model
-    step: WaferStep
+    wafer_step: WaferStep
     chips: Chips  # each once, with the model's tests first
     decided: Decisions  # the chip step's own, and never those of an earlier screening
-    retests_decided: Decisions | None = None
+    retests_decided: Decisions = _NO_DECISIONS
     kept: Mapping[int, str] = field(default_factory=dict)  # the rules of rejects that must stand
 
     @classmethod
-    def of(cls, model: Model, step: WaferStep, chips: Chips) -> Self:
+    def of(cls, model: Model, wafer_step: WaferStep, chips: Chips) -> Self:
         """For the chips of datalogs."""
         chips = as_tested(chips)
-        retests = decide_chips(model, chips.retests.records) if chips.retests else None
-        return cls(model, step, chips, decide_chips(model, chips), retests)
+        retests = decide_chips(model, chips.retests.records) if chips.retests else _NO_DECISIONS
+        return cls(model, wafer_step, chips, decide_chips(model, chips), retests)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -69,28 +70,27 @@ class Runs:
         return ChipStep.of(self.model, self.chips, self.decided)
 
     @cached_property
-    def retests_step(self) -> ChipStep | None:
-        if self.chips.retests is None or self.retests_decided is None:
-            return None
-        return ChipStep.of(self.model, self.chips.retests.records, self.retests_decided)
+    def retests(self) -> Retests:
+        return self.chips.retests or self.chips.no_retests()
+
+    @cached_property
+    def of_retests(self) -> ChipStep:
+        return ChipStep.of(self.model, self.retests.records, self.retests_decided)
 
     @cached_property
     def before_retests(self) -> ChipStep:
         """With each die by its first failing result."""
-        if self.chips.retests is None or self.retests_step is None:
-            return self.chip_step
-        records, chips, _ = self.chips.retests
-        among, limits = np.ones(len(chips), np.bool_), self.step.holds
+        records, chips, _ = self.retests
+        among, limits = np.ones(len(chips), np.bool_), self.wafer_step.holds
         if limits and not limits.wafers_before_retests:  # its limits are of each datalog's last
             among = ends_its_run(chips, records.identity)
-        return self.chip_step.before_retests(self.retests_step, chips, among)
+        return self.chip_step.before_retests(self.of_retests, chips, among)
 
     @cached_property
     def has_scores(self) -> Flags:
-        """The chips that have a result which the chip step accepted on its scores."""
+        """The accepted chips that have a result which was accepted on its scores."""
         scored = self.chip_step.judged.copy()
-        if self.chips.retests and self.retests_step:
-            scored[self.chips.retests.chips[self.retests_step.judged]] = True
+        scored[self.retests.chips[self.of_retests.judged]] = True
         return scored & self.decided.accepted
 
     def results(self, group: Group) -> Iterator[Results]:
@@ -102,13 +102,13 @@ class Runs:
             chip_step.failed[rows],
         )
         yield Results(scores, judged, failed, np.ones(len(rows), np.bool_))
-        if self.chips.retests is None or self.retests_step is None:
+        if not len(group.retests):
             return
-        records, chips, _ = self.chips.retests
+        records, chips, _ = self.retests
         order = np.argsort(rows)
         dies = order[np.searchsorted(rows, chips[group.retests], sorter=order)]
         stands = len(dies) - 1 - np.unique(dies[::-1], return_index=True)[1]
-        waiting = self.retests_step.judged[group.retests] & self.decided.take(rows[dies]).accepted
+        waiting = self.of_retests.judged[group.retests] & self.decided.take(rows[dies]).accepted
         waiting[stands] = False
         while waiting.any():
             turn = np.flatnonzero(waiting)[np.unique(dies[waiting], return_index=True)[1]]
@@ -148,7 +148,7 @@ def screen(runs: Runs) -> Screening:
     count = len(runs.chips)
     decisions, rules = runs.decided.take(np.arange(count)), np.full(count, NONE)
     found, screened = [], np.zeros(count, np.bool_)
-    for group in runs.groups if runs.step.reads_scores else ():
+    for group in runs.groups if runs.wafer_step.reads_scores else ():
         for turn, results in enumerate(runs.results(group)):
             if results.judged.sum() < FEWEST_DIES:
                 continue
@@ -164,7 +164,7 @@ def screen(runs: Runs) -> Screening:
         if accepted[chip]:
             decisions.reasons[chip] = _REASON_OF_RULE.get(Rule[rule], Reason.outlier)
             rules[chip] = Rule[rule]
-    unscreened = decisions.accepted & ~screened & runs.step.reads_scores
+    unscreened = decisions.accepted & ~screened & runs.wafer_step.reads_scores
     return Screening(runs, decisions, Coded(RULES, rules), found, unscreened)
 
 
@@ -176,7 +176,7 @@ def _reject(decisions: Decisions, rows: Indices, found: Findings) -> None:
 
 def _findings_in(runs: Runs, group: Group, results: Results) -> Iterator[Findings]:
     """In the order of the rules. Only failed neighbours can tell against a die with no scores."""
-    step, screens, judged = runs.step, runs.step.screens, results.judged
+    step, screens, judged = runs.wafer_step, runs.wafer_step.screens, results.judged
     if step.dpat is not None:
         yield by_plain_dpat(step.dpat, step.dpat_tests, results.scores, judged)
     if screens is not None:

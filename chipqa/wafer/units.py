@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from chipqa.core.text import natural_order
 from chipqa.wafer.checks import Counts, Tested, lot_holds
 from chipqa.wafer.groups import Unit
 from chipqa.wafer.holds import Check, Hold
-from chipqa.wafer.maps import UNTESTED, Bin, WaferMap, drawn, map_name
+from chipqa.wafer.maps import UNTESTED, Bin, WaferMap, in_frame, map_name
 from chipqa.wafer.passes import cut_files, second_pass
 from chipqa.wafer.product import Product, Step
 from chipqa.wafer.screening import Runs, Screening, screen
@@ -30,14 +30,14 @@ LeftOut = Mapping[tuple[str | None, str | None], Sequence[str]]
 class JudgedUnit:
     product: Product
     unit: Unit
-    steps: Sequence[Tested]
+    tested: Sequence[Tested]  # at each step
     left_out: Sequence[str] = ()
 
     @cached_property
     def holds(self) -> list[Hold]:
         """Its own, without its lot's."""
         holds, places = [], len(self.product.places)
-        for tested in self.steps:
+        for tested in self.tested:
             holds += [*tested.holds(), *second_pass(tested, places)]
             if not (places and tested.group.placed.any()):
                 holds += cut_files(tested)
@@ -47,7 +47,7 @@ class JudgedUnit:
             holds += [*self._incomplete(), *self._other_axes()]
         if self._strays:
             holds.append(
-                Hold(self.unit, None, Check.other_places, None, self._strays, len(self._probed))
+                Hold(self.unit, None, Check.other_places, count=self._strays, of=len(self._probed))
             )
         if self.left_out:
             holds.append(Hold(self.unit, None, Check.left_out, names=tuple(self.left_out)))
@@ -61,24 +61,27 @@ class JudgedUnit:
         """Held or not. A die is good only if every step accepts it."""
         if not len(self._probed):
             raise InputError(f"there is no map of {self.unit.name()}, as its dies have no x and y")
-        bins, dies = _bins_at(self.steps, self._places)
+        bins, dies = _bins_at(self.tested, self._places)
         for untested in self._untested:
             dies[np.isin(self._places, untested)] = UNTESTED
         dies[dies == NONE] = UNTESTED
-        lot, wafer = self._spelt("lot"), self._spelt("wafer") or self.unit.file or ""
-        blank = WaferMap(
-            self.map_name, lot, wafer, self._geometry(), bins, np.empty((0, 0), np.intp)
-        )
-        return drawn(
-            replace(blank, device=self.product.name, good_bins=sorted(self.product.good_bins)),
-            self._places,
-            dies,
-            self.product.places,
+        geometry = self._geometry()
+        grid, reference = in_frame(self._places, dies, geometry, self.product.places, self.unit)
+        return WaferMap(
+            name=self.map_name,
+            device=self.product.name,
+            lot=self._spelt("lot"),
+            wafer=self._spelt("wafer") or self.unit.file or "",
+            geometry=geometry,
+            bins=bins,
+            good_bins=sorted(self.product.good_bins),
+            grid=grid,
+            reference=reference,
         )
 
     @cached_property
     def _probed(self) -> Indices:
-        return _places_of(self.steps)
+        return _places_of(self.tested)
 
     @cached_property
     def _places(self) -> Indices:
@@ -95,40 +98,46 @@ class JudgedUnit:
     @cached_property
     def _untested(self) -> list[Indices]:
         """For each step that it needs, the places that lack it. One may skip another's rejects."""
-        rejected = [
-            each.group.places[~each.screening.decisions.take(each.placed_rows).accepted]
-            for each in self.steps
-        ]
+        rejected = [each.group.places[~each.accepted[each.group.placed]] for each in self.tested]
         wanted = np.setdiff1d(self._places, np.concatenate(rejected))
         return [np.setdiff1d(wanted, _places_of(self._at(step))) for _, step in self.product.steps]
 
     def _at(self, step: Step) -> list[Tested]:
-        return [each for each in self.steps if each.step and step.is_met_by(each.step)]
+        return [each for each in self.tested if each.step and step.is_met_by(each.step)]
 
     def _incomplete(self) -> list[Hold]:
         """Where wafers usually lack a few places, so may this one, but only at every step."""
-        holds, product = {}, self.product
+        holds, product = [], self.product
         for (model, step), untested in zip(product.steps, self._untested, strict=True):
             if len(untested) > product.most_untested or np.isin(untested, self._probed).any():
-                figures = len(untested), len(self._places), product.most_untested
-                hold = Hold(self.unit, step.called, Check.untested, None, *figures)
                 is_unclear = not step.called and len(product.models) > 1
-                holds[hold] = replace(hold, names=(f"for model {model}",)) if is_unclear else hold
-        return list(holds.values())
+                hold = Hold(
+                    self.unit,
+                    step.called,
+                    Check.untested,
+                    count=len(untested),
+                    of=len(self._places),
+                    limit=product.most_untested,
+                    names=(f"for model {model}",) if is_unclear else (),
+                )
+                holds.append(hold)
+        return list(dict.fromkeys(holds))  # two models may be of one step
 
     def _other_axes(self) -> Iterator[Hold]:
         for axis in AXES:
             ways = self._stated(axis)
-            for each in self.steps:
+            for each in self.tested:
                 if own := {datalog.own_axes.get(axis) for datalog in each.group.datalogs} - {None}:
-                    ways |= own | {getattr(each.screening.runs.step.geometry, axis)} - {None}
+                    ways |= own | {getattr(each.runs.wafer_step.geometry, axis)} - {None}
             if len(ways) > 1:
-                yield Hold(self.unit, None, Check.other_axes, axis, names=tuple(sorted(ways)))
+                yield Hold(
+                    self.unit, None, Check.other_axes, subject=axis, names=tuple(sorted(ways))
+                )
 
     def _stated(self, field: str) -> set[Any]:
         """By its datalogs and their layouts; for dies that came in none, by training's."""
-        stated = [datalog.geometry for each in self.steps for datalog in each.group.datalogs]
-        stated = stated or [each.screening.runs.step.geometry for each in self.steps]
+        stated = [datalog.geometry for each in self.tested for datalog in each.group.datalogs]
+        stated = stated or [each.runs.wafer_step.geometry for each in self.tested]
         return {getattr(geometry, field) for geometry in stated} - {None}
 
     def _geometry(self) -> Geometry:
@@ -149,10 +158,8 @@ class JudgedUnit:
         """As the tester did. Of `8` and `08`, the fuller."""
         if getattr(self.unit, field) is None:
             return ""
-        spellings = set[str]()
-        for each in self.steps:
-            cells = each.screening.runs.chips.identity[field]
-            spellings.update(cells.values[code] for code in np.unique(cells.codes[each.group.rows]))
+        cells = (each.runs.chips.identity[field].take(each.group.rows) for each in self.tested)
+        spellings: list[str] = [text for each in cells for text in each.distinct()]
         return max(spellings, key=lambda text: (len(text), text))
 
 
@@ -164,8 +171,8 @@ def _bins_at(steps: Sequence[Tested], places: Indices) -> tuple[list[Bin], Indic
     """For each place, the worst of its bins: a failing one before a good one, and the highest."""
     found = []
     for each in steps:
-        screening, rows = each.screening, each.placed_rows
-        accepted = screening.decisions.take(rows).accepted
+        screening, placed = each.screening, each.group.placed
+        rows, accepted = each.group.rows[placed], each.accepted[placed]
         kinds = numbered(
             screening.bins.codes[rows], accepted.astype(np.intp), screening.rules.codes[rows]
         )
@@ -220,12 +227,12 @@ def judge(product: Product, runs: Sequence[Runs], left_out: LeftOut | None = Non
     lots: dict[tuple[str, str | None, Screening], list[Counts]] = {}
     for each in units:
         if each.unit.lot is not None and not each.holds:
-            for tested in each.steps:
+            for tested in each.tested:
                 key = each.unit.lot, tested.step_name, tested.screening
                 lots.setdefault(key, []).append(tested.counts)
     held = [
         hold
         for (lot, step, screening), wafers in lots.items()
-        for hold in lot_holds(lot, step, wafers, screening.runs.step.holds)
+        for hold in lot_holds(lot, step, wafers, screening.runs.wafer_step.holds)
     ]
     return Judgement(product, screenings, units, held)

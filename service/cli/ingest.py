@@ -108,7 +108,7 @@ def _tell(event: "Ingested | WaferEvent | Exception", *, names_models: bool) -> 
             if event.model:
                 lines = [f"{event.path}: {'in the log already' if event.is_copy else accepted}."]
             fault = event.cause and f"{event.path}: not logged: {event.cause}"
-        case Screening() if event.runs.step.reads_scores:
+        case Screening() if event.runs.wafer_step.reads_scores:
             lines = [_screened(event, group) for group in event.runs.groups]
         case Held():
             lines = [f"Hold {hold['id']}. {hold['message']}" for hold in event.holds]

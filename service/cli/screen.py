@@ -103,7 +103,7 @@ def _report(model_name: str, screening: "Screening") -> list[str]:
 
 
 def _wafer_step(screening: "Screening") -> Iterator[str]:
-    if not screening.runs.step.reads_scores:
+    if not screening.runs.wafer_step.reads_scores:
         yield "This model has no screen, so the wafer step rejects nothing more."
         return
     rules = Counter(screening.rules.take(screening.rules.given).tolist())

@@ -38,12 +38,12 @@ def update(
     spelt = {name: min(runs.chips.identity[name].values, default=None) for name in ("lot", "wafer")}
     own = [hold for each in judgement.units for hold in each.holds]
     if results.is_pruned(connection, made["model"], scope):
-        own += [Hold(g.unit, g.step, Check.pruned) for g in runs.groups if g.unit.is_wafer]
+        own += [Hold(g.unit, g.stated_step, Check.pruned) for g in runs.groups if g.unit.is_wafer]
     _replace(connection, made | spelt, scope, own, by_lot=False)
     of_lot = [
         hold
         for step, wafers in results.in_lot(connection, made["model"], scope).items()
-        for hold in lot_holds(scope.lot_key, step, wafers, runs.step.holds)
+        for hold in lot_holds(scope.lot_key, step, wafers, runs.wafer_step.holds)
     ]
     _replace(connection, made | spelt, scope._replace(wafer_key=""), of_lot, by_lot=True)
 

@@ -9,7 +9,7 @@ import orjson
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError
-from chipqa.core.identity import Geometry
+from chipqa.core.identity import NONE, Geometry
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import wafers
 from chipqa.log.wafers.scopes import Scope
@@ -24,9 +24,9 @@ def rows_of(judgement: Judgement, no_map: str | None) -> list[dict[str, Any]]:
     rows = []
     for each in judgement.units:
         # A held wafer adds nothing to its lot's counts.
-        counted = each.steps if each.unit.lot is not None and not each.holds else ()
+        counted = each.tested if each.unit.lot is not None and not each.holds else ()
         tallies = [(own.step_name, *map(Tally._asdict, own.counts)) for own in counted]
-        unscreened = (own.screening.unscreened[own.group.rows].sum() for own in each.steps)
+        unscreened = (own.screening.unscreened[own.group.rows].sum() for own in each.tested)
         row: dict[str, Any] = {
             "file": each.unit.file,
             "unscreened": int(sum(unscreened)),
@@ -98,7 +98,7 @@ def in_lot(connection: sql.Connection, model: str, scope: Scope) -> dict[str | N
     select = sql.select(wafers.c.tallies).where(*scope.lot_is_in(wafers, model))
     for text in connection.scalars(select):
         for step, *tallies in orjson.loads(text):
-            found[step].append(Counts(_tally(tallies[0]), _tally(tallies[-1])))
+            found[step].append(Counts(_tally(tallies[0]), _tally(tallies[-1])._replace(screened=0)))
     return found
 
 
@@ -109,7 +109,9 @@ def _tally(counts: dict[str, Any]) -> Tally:
 def map_of(connection: sql.Connection, wafer_id: int) -> WaferMap:
     select = sql.select(*wafers.c["model", "map"]).where(wafers.c.id == wafer_id)
     stored = connection.execute(select).one()
-    fields = {"device": stored.model} | orjson.loads(zlib.decompress(stored.map))
+    fields = orjson.loads(zlib.decompress(stored.map))
+    first = next(column for column, die in enumerate(fields["grid"][0]) if die != NONE)
+    fields = {"device": stored.model, "good_bins": [], "reference": [first, 0]} | fields  # 0.3.0's
     parts = {
         "geometry": Geometry.of(fields["geometry"]),
         "bins": [Bin(**each) for each in fields["bins"]],

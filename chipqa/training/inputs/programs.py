@@ -7,7 +7,6 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Datalog
 from chipqa.core.runs import of_newest_revisions
 from chipqa.core.specs import OPEN, Bounds, beyond
 from chipqa.core.text import listed, natural_order
@@ -30,7 +29,7 @@ class SeveralStepsError(InputError):
 
 
 def check_steps(chips: Chips) -> None:
-    datalogs = of_newest_revisions(_datalogs(chips))
+    datalogs = of_newest_revisions(chips.identity["datalog"].distinct())
     steps = sorted({datalog.step for datalog in datalogs if datalog.step}, key=natural_order)
     rules = TesterRules(settled=chips.reading.settled)
     tightest = Model(Limits.of(chips.tests), Regression.constant(0.0), tester=rules)
@@ -49,7 +48,7 @@ def check_steps(chips: Chips) -> None:
 
 def in_newest_revisions(chips: Chips) -> Flags:
     """The tests that no revision has since dropped."""
-    datalogs = _datalogs(chips)
+    datalogs = chips.identity["datalog"].distinct()
     kept = {test for datalog in of_newest_revisions(datalogs) for test in datalog.tests}
     dropped = {test for datalog in datalogs for test in datalog.tests} - kept
     return np.array([test.name not in dropped for test in chips.tests])
@@ -57,19 +56,16 @@ def in_newest_revisions(chips: Chips) -> Flags:
 
 def by_earlier_limits(chips: Chips) -> Flags:
     """The chips of earlier revisions that the newest one's limits would have judged otherwise."""
-    found, datalogs = np.zeros(len(chips), np.bool_), _datalogs(chips)
-    for datalog in set(datalogs).difference(of_newest_revisions(datalogs)):
-        rows = chips.identity["datalog"].where(lambda each: each is datalog)  # noqa: B023
-        then = _out_of_spec(chips, rows, [datalog.tests.get(t.name, OPEN) for t in chips.tests])
-        now = _out_of_spec(chips, rows, [test.bounds for test in chips.tests])
-        found[rows] = then != now
+    found, datalogs = np.zeros(len(chips), np.bool_), chips.identity["datalog"]
+    earlier = set(datalogs.values).difference(of_newest_revisions(datalogs.distinct()))
+    limits = datalogs.map(
+        lambda d: tuple(d.tests.get(t.name, OPEN) for t in chips.tests) if d in earlier else None
+    )
+    for code, then in enumerate(limits.values):
+        rows, now = limits.codes == code, [test.bounds for test in chips.tests]
+        found[rows] = _out_of_spec(chips, rows, then) != _out_of_spec(chips, rows, now)
     return found
 
 
 def _out_of_spec(chips: Chips, rows: Flags, bounds: Sequence[Bounds]) -> Flags:
     return np.asarray(beyond(chips.scores[rows], *np.transpose(bounds)).any(axis=1))
-
-
-def _datalogs(chips: Chips) -> Sequence[Datalog]:
-    datalogs = chips.identity["datalog"]
-    return [datalogs.values[code] for code in np.unique(datalogs.codes[datalogs.given])]

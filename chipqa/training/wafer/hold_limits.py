@@ -27,7 +27,7 @@ def fit_hold_limits(runs: Runs, loss: float | None) -> HoldLimits:
     screened = None if loss is None else _floored(loss, _SCREEN_VARIATION * min(loss, 1 - loss))
     lots = defaultdict[object, list[int]](list)
     for at, group in enumerate(runs.groups):
-        lots[group.unit.lot or group, group.step].append(at)
+        lots[group.unit.lot or group, group.stated_step].append(at)
 
     def rates(tallies: Sequence[Tally]) -> Rates:
         bins = sorted({name for each in tallies for name in each.bins})
@@ -47,14 +47,15 @@ def fit_hold_limits(runs: Runs, loss: float | None) -> HoldLimits:
         totals = [Tally.total(wafers[at] for at in own) for own in lots.values()]
         return rates(wafers), rates(totals if len(totals) >= FEWEST_LOTS else wafers)
 
-    final = of_wafers_and_lots(runs.chip_step)
-    first = of_wafers_and_lots(runs.before_retests) if runs.chips.retests else final
+    of_wafers, of_lots = first_of_wafers, first_of_lots = of_wafers_and_lots(runs.chip_step)
+    if runs.chips.retests:
+        first_of_wafers, first_of_lots = of_wafers_and_lots(runs.before_retests)
     return HoldLimits(
-        wafers=final[0],
-        lots=final[1],
+        wafers=of_wafers,
+        lots=of_lots,
         program=_program(runs.model, runs.chips, runs.chip_step.judged, runs.groups, len(lots)),
-        wafers_before_retests=first[0],
-        lots_before_retests=first[1],
+        wafers_before_retests=first_of_wafers,
+        lots_before_retests=first_of_lots,
     )
 
 

@@ -17,7 +17,7 @@ _MOST_PLACES = 2_000_000  # more than any wafer has
 def fit_trained_on(runs: Runs, product: str | None) -> TrainedOn:
     by_step = defaultdict[str | None, list[Group]](list)
     for group in runs.groups:
-        by_step[group.step].append(group)
+        by_step[group.stated_step].append(group)
     parts = sorted({d.part_type for g in runs.groups for d in g.datalogs if d.part_type})
     return TrainedOn(
         product=product or (parts[0] if len(parts) == 1 else None),
@@ -37,7 +37,7 @@ def _step(runs: Runs, groups: Sequence[Group]) -> Step:
     shares = [runs.has_scores[rows].mean() for rows in passing if len(rows)]
     return Step(
         name=runs.chips.reading.step,
-        stated=groups[0].step,
+        stated=groups[0].stated_step,
         programs=sorted({d.program for group in groups for d in group.datalogs if d.program}),
         on_wafers=bool(wafers),
         places=np.column_stack(coordinates_of(places)).astype("<i4").tobytes(),
