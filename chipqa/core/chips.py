@@ -219,8 +219,9 @@ def _retest_notes(identity: Identity, failed: Flags, last: Indices) -> Iterator[
     for code in np.unique(datalogs.codes[superseded]).tolist():
         own = datalogs.codes == code
         yield (
-            f"A retested part counts once, by its last result: the {own.sum():,} part records of "
-            f"{datalogs.values[code].name} leave {counted(int((own & ~superseded).sum()), 'chip')}."
+            f"A retested part counts once, by the result that stands: the {own.sum():,} part "
+            f"records of {datalogs.values[code].name} leave "
+            f"{counted(int((own & ~superseded).sum()), 'chip')}."
         )
     packaged = ~is_die(identity, failed)
     if not datalogs.where(lambda datalog: datalog.earlier_runs)[packaged].any():

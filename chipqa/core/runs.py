@@ -6,14 +6,14 @@
 3. Where that gives no order, the reject stands.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
-from chipqa.core.identity import NONE, Datalog, Identity, numbered
-from chipqa.core.same_chip import last_records, sharing, step_numbers, wafer_numbers
+from chipqa.core.identity import NONE, Identity, numbered
+from chipqa.core.same_chip import last_records, sharing, step_numbers
 from chipqa.core.text import natural_order
 
 
@@ -39,9 +39,12 @@ def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -
     is_retest = is_marked(own) | _is_reprobe(own, chip, is_reject)
     newest = np.full(len(ends), NONE)
     np.maximum.at(newest, chip[is_retest], started[is_retest])
-    is_replaced = np.where(
-        is_retest, (started > 0) & (started < newest[chip]), (newest[chip] != NONE) & ~is_request
-    )
+    # A tester that counts its retests may contradict the clocks.
+    counts = own["datalog"].map(lambda datalog: datalog.earlier_runs or None).numbers()
+    newest_count = np.full(len(ends), np.nan)
+    np.fmax.at(newest_count, chip[started == newest[chip]], counts[started == newest[chip]])
+    is_older = (started > 0) & (started < newest[chip]) & ~(counts > newest_count[chip])
+    is_replaced = np.where(is_retest, is_older, (newest[chip] != NONE) & ~is_request)
     # Of two rejects a datalog's says more, and of two accepts a request is taken for the newer.
     keys = _name_ranks(own), started, is_request != is_reject, is_reject, ~is_replaced, chip
     order = np.lexsort(keys)
@@ -72,7 +75,8 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
 
     One that goes back to most of what they passed, too, is a second pass, perhaps of another wafer.
     """
-    wafers = numbered(wafer_numbers(identity), step_numbers(identity))
+    # Serial numbers link the files that name no lot, so those count together here.
+    wafers = numbered(identity.numbered_by("lot", "wafer"), step_numbers(identity))
     runs = numbered(wafers, identity.codes("datalog"))
     unmarked = identity["datalog"].given & ~is_marked(identity)
     fails, passes = unmarked & is_reject, unmarked & ~is_reject
@@ -94,16 +98,3 @@ def _name_ranks(identity: Identity) -> Indices:
     names = sorted({each.name for each in datalogs.values}, key=lambda n: (natural_order(n), n))
     ranks = {name: rank for rank, name in enumerate(names)}
     return np.array([*(ranks[each.name] for each in datalogs.values), NONE])[datalogs.codes]
-
-
-def of_newest_revisions(datalogs: Iterable[Datalog]) -> list[Datalog]:
-    """At each step, a program's newest revision is the one that came into use last."""
-    datalogs, came = list(datalogs), dict[tuple[str | None, str | None], dict[str, int]]()
-    for each in sorted(datalogs, key=lambda each: each.started):
-        if each.revision:
-            came.setdefault((each.step, each.program), {}).setdefault(each.revision, each.started)
-    newest = {
-        program: max(revisions, key=lambda name: (revisions[name], natural_order(name)))
-        for program, revisions in came.items()
-    }
-    return [d for d in datalogs if not d.revision or d.revision == newest[d.step, d.program]]

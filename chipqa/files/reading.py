@@ -148,6 +148,8 @@ def _read(source: Source, options: ReadOptions, expected: Expected | None = None
         return Files(*read_tables(source, options.encoding, layout), layout)
     read = read_each(source, partial(read_content, encoding=options.encoding, layout=layout))
     found = [(file, each) for file, inside in read for content in inside for each in content]
+    if any(header_of(each).program == options.step for _, each in found):
+        found = [(file, each) for file, each in found if header_of(each).program == options.step]
     step = _step_called(options.step, {header_of(each).step for _, each in found})
     found = [(file, each) for file, each in found if header_of(each).step == step]
     names = list(dict.fromkeys(file for file, _ in found if file))

@@ -28,7 +28,8 @@ class PassedOver(NamedTuple):
     file: str
     cause: str  # a clause
     is_unclaimed: bool  # as against plainly another product's than the one that was named
-    wafers: frozenset[tuple[str | None, str | None]]  # unless it names another part
+    models: Sequence[str]  # the wanted ones that it may yet be for, as it names no other part
+    wafers: frozenset[tuple[str, str]]  # that it has results of, by lot and wafer
 
     @property
     def message(self) -> str:
@@ -93,9 +94,9 @@ class Router:
             cause = f"it is of part type {part}"
         else:
             cause = f"no live model fits its {_description(file.header)}"
-        is_foreign = all(map(file.names_another_part, wanted))
-        wafers = frozenset(() if is_foreign else file.wafers())
-        return PassedOver(origin, cause, bool(ours) or not models.named, wafers)
+        possible = [model for model in wanted if not file.names_another_part(model)]
+        wafers = frozenset(file.wafers() if possible else ())
+        return PassedOver(origin, cause, bool(ours) or not models.named, possible, wafers)
 
 
 def _description(datalog: Datalog) -> str:
@@ -139,6 +140,8 @@ class _File:
         """The models that it is like, by the surest sign that any shows, and then by the others."""
         models, is_shown = self._router.models, False
         pool = [m for m in models.artifacts if False not in (self._has_part(m), self._has_step(m))]
+        if models.fallback in pool:
+            pool = [model for model in pool if not self._is_a_trial(model, models.fallback)]
         signs: list[Sign] = [self._has_part, self._has_program, self._has_step]
         for sign in (*signs, self._has_tests, self._has_limits):
             if is_shown and len(pool) == 1:
@@ -148,10 +151,20 @@ class _File:
                 is_shown |= sign != self._has_step  # every product may have a step of that name
         return pool if is_shown else []
 
-    def _keeps_its_claim(self, model: str, sign: Sign, like: Sequence[str]) -> bool:
-        """The named model gives way to another product's only if the sign tells against it."""
+    def _is_a_trial(self, model: str, of: str) -> bool:
+        """Another model of the same product and step takes no file from the one that was chosen."""
         models = self._router.models
-        return model == models.named and sign(model) is None and set(like).isdisjoint(models.wanted)
+        is_sibling = model != of and model in models.of_product(models.product_name(of))
+        return is_sibling and self._trained_on(of).has_steps_of(self._trained_on(model))
+
+    def _keeps_its_claim(self, model: str, sign: Sign, like: Sequence[str]) -> bool:
+        """The named or default model, against those of other products that show a sign."""
+        models = self._router.models
+        if model != models.fallback or set(like) & {*models.of_product(models.product_name(model))}:
+            return False
+        if sign == self._has_limits:  # those may be a trial's, unless both products were stated
+            return not all(self._trained_on(each).product for each in (model, *like))
+        return model == models.named and sign(model) is None
 
     def names_another_part(self, model: str) -> bool:
         own = self._has_part(model)
@@ -189,7 +202,7 @@ class _File:
             return datalog
         return None
 
-    def wafers(self) -> Iterator[tuple[str | None, str | None]]:
+    def wafers(self) -> Iterator[tuple[str, str]]:
         """With their lots as any model's layout would shorten them."""
         with suppress(InputError):  # it has no chips
             tables = as_tables(self._content, Layout())

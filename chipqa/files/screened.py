@@ -53,16 +53,17 @@ class Screened:
         cls, chips: Mapping[str, Chips], models: LiveModels, passed_over: Sequence[PassedOver] = ()
     ) -> Self:
         """The chips are by model, each once and with that model's tests first."""
-        left_out, products = defaultdict[Any, list[str]](list), defaultdict[str, list[str]](list)
-        for each in passed_over:
-            for wafer in each.wafers:
-                left_out[wafer].append(each.file)
+        products = defaultdict[str, list[str]](list)
         for name in chips:
-            products[models.product_name(name)].append(name)
+            products[models.product_of(name).name].append(name)
         judgements, screenings = [], dict[str, Screening]()
         for names in products.values():
             artifacts = {name: models.artifacts[name] for name in names}
             runs = [Runs.of(a.model, a.wafer_step, chips[name]) for name, a in artifacts.items()]
+            left_out = defaultdict[Any, list[str]](list)
+            for each in (each for each in passed_over if set(each.models) & set(names)):
+                for wafer in each.wafers:
+                    left_out[wafer].append(each.file)
             judgements.append(judge(models.product_of(names[0]), runs, left_out))
             screenings.update(zip(names, judgements[-1].screenings, strict=True))
         return cls(judgements, screenings, passed_over)

@@ -1,5 +1,6 @@
 """One file's table, whatever its format, before its columns have roles."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.files.names import key
 
 SEE_INSPECT = ". `chipqa inspect FILE` shows how a file is read"
+_DEGREES = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?) ?(?:°|deg)? ?[C℃]?", re.I)
 
 
 class Row(NamedTuple):
@@ -146,6 +148,9 @@ def layout_error(message: str) -> InputError:
 
 
 def step_name(step: str | None, temperature: str | None) -> str | None:
+    """A measured 24.8 °C and the retest's 25.1 °C are one step."""
+    if degrees := _DEGREES.fullmatch(temperature or ""):
+        temperature = str(5 * round(float(degrees[1].replace(",", ".")) / 5))
     return f"{step or ''} at {temperature}".strip() if temperature else step or None
 
 

@@ -64,11 +64,14 @@ class LiveModels:
         return self.artifacts[model].wafer_step.trained_on.product or model
 
     def of_product(self, product: str) -> list[str]:
-        return [model for model in self.artifacts if self.product_name(model) == product]
+        return [m for m in self.artifacts if self.product_name(m).casefold() == product.casefold()]
 
     def product_of(self, model: str) -> Product:
-        name = self.product_name(model)
-        artifacts = {each: self.artifacts[each] for each in sorted(self.of_product(name))}
+        names = sorted(self.of_product(self.product_name(model)))
+        name, artifacts = (
+            self.product_name(names[0]),
+            {each: self.artifacts[each] for each in names},
+        )
         models = {each: artifact.wafer_step.trained_on for each, artifact in artifacts.items()}
         bins = [known.good for each in artifacts.values() if (known := each.model.tester.bins)]
         return Product(name, models, frozenset().union(*bins))

@@ -1,5 +1,6 @@
 """What stands against a unit at one test step: its counts, its program, and unjudged dies."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,12 +56,21 @@ class Tested:
     @cached_property
     def counts(self) -> Counts:
         runs, group = self.runs, self.group
-        screened = int(self.screening.rules.take(group.rows).given.sum())
+        screened = int(self.screening.outliers[group.rows].sum())
         final = runs.chip_step.tally(group, screened)
         first = (
             runs.before_retests.tally(group) if len(group.retests) else final._replace(screened=0)
         )
         return Counts(final, first)
+
+    def counts_unless_retested(self) -> Counts | None:
+        """What it added to its lot before its retests, if it was not held then."""
+        limits = self.runs.wafer_step.holds
+        if not (limits and len(self.group.retests)):
+            return None
+        first, rates = self.runs.first_results.tally(self.group), limits.wafers_before_retests
+        was_held = any(_beyond(self.group.unit, None, first, rates or limits.wafers))
+        return None if was_held else Counts(Tally(0, 0, Counter(), 0, Counter(), 0, 0, 0), first)
 
     def hold(self, check: Check, **figures: Any) -> Hold:
         return Hold(self.group.unit, self.step_name, check, **figures)

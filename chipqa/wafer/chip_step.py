@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.arrays import Flags, Floats, Indices, Rows
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Coded
 from chipqa.core.verdicts import bin_name
@@ -57,11 +57,11 @@ class ChipStep:
         flags = accepted & measured, unjudged, ~(accepted | unjudged), tester.bad & ~accepted
         return cls(measured, *flags, chips.bins.map(bin_name), tests)
 
-    def before_retests(self, retests: "ChipStep", chips: Indices, among: Flags) -> Self:
-        """With each of the `chips` by its first failing result `among` its `retests`."""
-        failed, rows = np.flatnonzero(retests.failed & among), np.arange(len(self.failed))
-        retested, first = np.unique(chips[failed], return_index=True)
-        rows[retested] = len(rows) + failed[first]
+    def with_retests(self, retests: "ChipStep", chips: Indices, among: Rows) -> Self:
+        """With each of the `chips` by the first result `among` its `retests`."""
+        chosen, rows = np.arange(len(chips))[among], np.arange(len(self.failed))
+        retested, first = np.unique(chips[chosen], return_index=True)
+        rows[retested] = len(rows) + chosen[first]
         both = zip(vars(self).values(), vars(retests).values(), strict=True)
         columns: list[Any] = [
             Coded.joined(pair).take(rows) if isinstance(pair[0], Coded) else np.hstack(pair)[rows]

@@ -44,7 +44,7 @@ class Check(Enum):
     second_pass = (
         "conflict",
         "{count:,} of its {of:,} dies were probed twice{which}, and not as a marked retest, so "
-        "these may be two wafers. The fails of both files stand",
+        "these may be two wafers",
     )
     other_axes = ("conflict", "its datalogs and the model disagree on `{subject}`{which}")
     other_places = (

@@ -34,14 +34,22 @@ class Step(Section):
     def called(self) -> str | None:
         return self.name or self.stated
 
+    def is_called(self, stated: str | None) -> bool:
+        return stated is not None and _folded(stated) in map(_folded, (self.stated, self.name))
+
     def is_met_by(self, other: "Step") -> bool:
-        """Two models are of one step if the user says so, or their datalogs show it."""
+        """Whether two models are of one step: by the user, the datalogs or the programs."""
         if self.name and other.name:
-            return self.name.casefold() == other.name.casefold()
-        agree = [self.stated == other.stated] if self.stated and other.stated else []
+            return _folded(self.name) == _folded(other.name)
+        if self.stated and other.stated:
+            return other.is_called(self.stated)
         if self.programs and other.programs:
-            agree.append(not set(self.programs).isdisjoint(other.programs))
-        return self is other or (any(agree) and all(agree))
+            return not set(self.programs).isdisjoint(other.programs)
+        return self is other or not self.called
+
+
+def _folded(name: str | None) -> str | None:
+    return name and name.casefold()
 
 
 class TrainedOn(Section):
@@ -55,13 +63,16 @@ class TrainedOn(Section):
         """A model of one step takes chips for that step's, unless both state it, and differ."""
         if len(self.steps) == 1 and None in (stated, self.steps[0].stated):
             return self.steps[0]
-        return next((step for step in self.steps if stated in (step.stated, step.called)), None)
+        return next((s for s in self.steps if s.stated == stated or s.is_called(stated)), None)
 
     def has_step(self, stated: str | None) -> bool | None:
         """None where the datalog or the model does not say."""
-        if stated and any(stated in (step.stated, step.name) for step in self.steps):
+        if any(step.is_called(stated) for step in self.steps):
             return True
         return False if stated and self.steps and all(s.stated for s in self.steps) else None
+
+    def has_steps_of(self, other: "TrainedOn") -> bool:
+        return all(any(map(step.is_met_by, self.steps)) for step in other.steps)
 
     def step_name(self, stated: str | None) -> str | None:
         step = self.step_of(stated)

@@ -81,10 +81,14 @@ class Runs:
     def before_retests(self) -> ChipStep:
         """With each die by its first failing result."""
         records, chips, _ = self.retests
-        among, limits = np.ones(len(chips), np.bool_), self.wafer_step.holds
+        among, limits = self.of_retests.failed, self.wafer_step.holds
         if limits and not limits.wafers_before_retests:  # its limits are of each datalog's last
-            among = ends_its_run(chips, records.identity)
-        return self.chip_step.before_retests(self.of_retests, chips, among)
+            among = among & ends_its_run(chips, records.identity)
+        return self.chip_step.with_retests(self.of_retests, chips, among)
+
+    @cached_property
+    def first_results(self) -> ChipStep:
+        return self.chip_step.with_retests(self.of_retests, self.retests.chips, slice(None))
 
     @cached_property
     def has_scores(self) -> Flags:
@@ -108,13 +112,13 @@ class Runs:
         order = np.argsort(rows)
         dies = order[np.searchsorted(rows, chips[group.retests], sorter=order)]
         stands = len(dies) - 1 - np.unique(dies[::-1], return_index=True)[1]
-        waiting = self.of_retests.judged[group.retests] & self.decided.take(rows[dies]).accepted
+        waiting = self.of_retests.judged[group.retests]
         waiting[stands] = False
         while waiting.any():
             turn = np.flatnonzero(waiting)[np.unique(dies[waiting], return_index=True)[1]]
             waiting[turn], new, earlier = False, np.zeros(len(rows), np.bool_), scores.copy()
             new[dies[turn]], earlier[dies[turn]] = True, records.scores[group.retests[turn]]
-            yield Results(earlier, judged | new, failed, new)
+            yield Results(earlier, judged | new, failed & ~new, new)
 
 
 class Found(NamedTuple):
@@ -131,6 +135,7 @@ class Screening:
     decisions: Decisions  # after both steps
     rules: Coded  # none where the wafer step changed nothing
     found: list[Found]  # each of its rejects once, under its rule
+    outliers: Flags  # those rejects, and the dies that would be among them but for a later fail
     unscreened: Flags  # accepted, though the screens could not judge them
 
     @cached_property
@@ -147,15 +152,16 @@ def screen(runs: Runs) -> Screening:
     """A die that is an outlier by any of its passing results stays one."""
     count = len(runs.chips)
     decisions, rules = runs.decided.take(np.arange(count)), np.full(count, NONE)
-    found, screened = [], np.zeros(count, np.bool_)
+    found, (screened, outliers) = [], np.zeros((2, count), np.bool_)
     for group in runs.groups if runs.wafer_step.reads_scores else ():
         for turn, results in enumerate(runs.results(group)):
             if results.judged.sum() < FEWEST_DIES:
                 continue
             screened[group.rows[results.judged]] = True
             for findings in _findings_in(runs, group, results):
-                is_open = decisions.take(group.rows[findings.dies]).accepted
-                new = findings.only(is_open & results.new[findings.dies])
+                own = findings.only(results.new[findings.dies])
+                outliers[group.rows[own.dies[results.judged[own.dies]]]] = True
+                new = own.only(decisions.take(group.rows[own.dies]).accepted)
                 _reject(decisions, group.rows[new.dies], new)
                 rules[group.rows[new.dies]] = new.rule
                 found.append(Found(group, turn, new))
@@ -165,7 +171,9 @@ def screen(runs: Runs) -> Screening:
             decisions.reasons[chip] = _REASON_OF_RULE.get(Rule[rule], Reason.outlier)
             rules[chip] = Rule[rule]
     unscreened = decisions.accepted & ~screened & runs.wafer_step.reads_scores
-    return Screening(runs, decisions, Coded(RULES, rules), found, unscreened)
+    return Screening(
+        runs, decisions, Coded(RULES, rules), found, outliers | (rules != NONE), unscreened
+    )
 
 
 def _reject(decisions: Decisions, rows: Indices, found: Findings) -> None:

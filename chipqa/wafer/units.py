@@ -22,6 +22,8 @@ from chipqa.wafer.passes import cut_files, second_pass
 from chipqa.wafer.product import Product, Step
 from chipqa.wafer.screening import Runs, Screening, screen
 
+_OF_COUNTS = "yield", "bin", "test"
+
 # By lot and wafer, the files that may be of the product, and that none of its models took.
 LeftOut = Mapping[tuple[str | None, str | None], Sequence[str]]
 
@@ -52,6 +54,16 @@ class JudgedUnit:
         if self.left_out:
             holds.append(Hold(self.unit, None, Check.left_out, names=tuple(self.left_out)))
         return holds
+
+    def lot_counts(self) -> list[tuple[Tested, Counts]]:
+        """One bad wafer is no reason to hold its whole lot, so a held one adds nothing.
+
+        But a retest that gets it held must not clear its lot's hold by that.
+        """
+        if self.unit.lot is None or any(hold.cause not in _OF_COUNTS for hold in self.holds):
+            return []
+        found = ((t, t.counts_unless_retested() if self.holds else t.counts) for t in self.tested)
+        return [(tested, counts) for tested, counts in found if counts]
 
     @property
     def map_name(self) -> str:
@@ -110,7 +122,6 @@ class JudgedUnit:
         holds, product = [], self.product
         for (model, step), untested in zip(product.steps, self._untested, strict=True):
             if len(untested) > product.most_untested or np.isin(untested, self._probed).any():
-                is_unclear = not step.called and len(product.models) > 1
                 hold = Hold(
                     self.unit,
                     step.called,
@@ -118,10 +129,17 @@ class JudgedUnit:
                     count=len(untested),
                     of=len(self._places),
                     limit=product.most_untested,
-                    names=(f"for model {model}",) if is_unclear else (),
+                    names=tuple(self._hints(model, step)),
                 )
                 holds.append(hold)
         return list(dict.fromkeys(holds))  # two models may be of one step
+
+    def _hints(self, model: str, step: Step) -> Iterator[str]:
+        if not step.called and len(self.product.models) > 1:
+            yield f"for model {model}"
+        for each in self.tested:
+            if each.step is None:
+                yield f"step {each.group.stated_step or 'none'} is not one of training's"
 
     def _other_axes(self) -> Iterator[Hold]:
         for axis in AXES:
@@ -223,13 +241,11 @@ def judge(product: Product, runs: Sequence[Runs], left_out: LeftOut | None = Non
         )
         for unit in sorted(steps, key=lambda u: [*map(natural_order, (u.lot, u.wafer, u.file))])
     ]
-    # One bad wafer is no reason to hold its whole lot, so a held one is left out.
     lots: dict[tuple[str, str | None, Screening], list[Counts]] = {}
     for each in units:
-        if each.unit.lot is not None and not each.holds:
-            for tested in each.tested:
-                key = each.unit.lot, tested.step_name, tested.screening
-                lots.setdefault(key, []).append(tested.counts)
+        for tested, counts in each.lot_counts():
+            key = each.unit.lot or "", tested.step_name, tested.screening
+            lots.setdefault(key, []).append(counts)
     held = [
         hold
         for (lot, step, screening), wafers in lots.items()

@@ -82,7 +82,7 @@ def ingest(
         unread = sum(
             not tell(intake.note(each)) for each in ingest_all(database, intake.router, found)
         )
-        checks = (folder.check() for folder in intake.map_folders())
+        checks = (folder.check() for folder in intake.map_folders().values())
         unfinished = sum(not tell(event) for event in chain(intake.screen(), *checks))
     if not found:
         raise InputError("there is no file to take in")

@@ -160,8 +160,7 @@ def test_steps_with_other_limits_are_refused_with_the_commands_that_train_them(c
     assert (chipqa("screen", "in", "--maps", "maps")[0], MAP.exists()) == (1, False)
 
 
-@pytest.mark.parametrize("is_named", [True, False])
-def test_steps_that_no_datalog_states_are_told_apart_by_their_limits(chipqa, is_named):
+def test_steps_that_no_datalog_states_are_told_apart_by_their_limits(chipqa):
     def text(path, limit, failing=(), wafer=1):
         rows = (
             f"L1,{wafer},{x},{y},{limit * (2 if (x, y) in failing else 0.5 + x / 99)},"
@@ -174,12 +173,11 @@ def test_steps_that_no_datalog_states_are_told_apart_by_their_limits(chipqa, is_
     Path("axes.toml").write_text(AXES)
     for name, limit in ("hot", 100), ("cold", 10):
         text(f"{name}.csv", limit, PLACES[:2], wafer=9)
-        options = {"step": name} if is_named else {}
-        model = library.train(f"{name}.csv", product="ldo", layout="axes.toml", **options)
+        model = library.train(f"{name}.csv", product="ldo", layout="axes.toml", step=name)
         publish(model.artifact, name)
     text("in/a.csv", 100, [DIE])
     code, _, errors = chipqa("screen", "in", "--maps", "maps")
-    assert (code, "step cold" in errors if is_named else "model cold" in errors) == (1, True)
+    assert (code, "step cold" in errors) == (1, True)
     text("in/b.csv", 10, [OTHER])
     assert (chipqa("screen", "in", "--maps", "maps")[0], good_dies(MAP)) == (0, ALL - {DIE, OTHER})
 
@@ -408,3 +406,86 @@ def test_real_products_in_one_folder(chipqa, public_data):
     assert len(maps) == 2 + 3 + 25 + 12 + 97 + 100
     assert chipqa("ingest", "in", "--maps", "logged")[0] == 0
     assert {path.name: path.read_bytes() for path in Path("logged").iterdir()} == maps
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize("name", [(), ("--name", "default")])
+def test_a_trial_with_wider_limits_takes_no_file_from_the_default(chipqa, is_stored, name):
+    for model, header in ("default", {}), ("trial", {"limit": 120.0, "program": "d"}):
+        trained = train(model, model, header)
+        publish(as_in_format_3(trained) if is_stored else trained.artifact, model)
+    code, _, errors = chipqa("screen", probe("a.stdf", {DIE: 110.0}, limit=120.0), *name)
+    assert (code, "Model default" in errors, "accepted 96 of 97" in errors) == (1, True, True)
+    assert chipqa("screen", probe("b.stdf"), *name)[0] == 0
+
+
+def test_the_log_holds_a_wafer_whose_results_no_model_takes(chipqa):
+    train("ldo")
+    probe("in/a.stdf")
+    assert (chipqa("ingest", "in", "--maps", "maps")[0], MAP.exists()) == (0, True)
+    probe("in/b.stdf", [(DIE, LEAKY)], step="HOT_RT", retest="Y")
+    for _ in range(2):
+        assert (chipqa("ingest", "in", "--maps", "maps")[0], MAP.exists()) == (2, False)
+        probe("in/c.stdf", [OTHER], retest="Y")
+    assert chipqa("holds", "list")[1].count("conflict") == 1
+
+
+@pytest.mark.parametrize("command", ["screen", "ingest"])
+def test_two_products_never_share_a_map(chipqa, command):
+    for step in ("HOT", "COLD"):
+        publish(as_in_format_3(train(step, step, {"steps": (step,)})), step)
+    probe("in/hot.stdf")
+    probe("in/cold.stdf", dict.fromkeys(PLACES[:40], LEAKY), step="COLD")
+    assert (chipqa(command, "in", "--maps", "maps")[0], MAP.exists()) == (2, False)
+
+
+def test_a_step_is_known_however_it_is_spelt_and_a_retests_is_not_needed(held):
+    probe("past/again.stdf", PLACES[:2], lot="P0", step="HOT_RT", retest="Y", temperature="25")
+    probe("past/more.stdf", lot="P9", temperature="25.0")
+    train(header={"temperature": "25"})
+    probe("in/a.stdf", step="hot", temperature="26C")
+    assert (held(), good_dies(MAP)) == (set(), ALL)
+
+
+def test_steps_that_only_their_programs_tell_apart(chipqa):
+    for program, limit in ("sort_hot", 100.0), ("sort_cold", 60.0):
+        past(f"past/{program}", ("",), program=program, limit=limit)
+    errors = chipqa("train", "past")[2]
+    assert [chipqa(*shlex.split(line)[1:])[0] for line in errors.splitlines()[1:]] == [0, 0]
+    probe("in/a.stdf", {DIE: 80.0}, step="", program="sort_hot")
+    assert "step sort_cold: there is no result" in chipqa("screen", "in", "--maps", "maps")[2]
+    probe("in/b.stdf", {OTHER: 80.0}, step="", program="sort_cold", limit=60.0)
+    assert (chipqa("screen", "in", "--maps", "maps")[0], good_dies(MAP)) == (0, ALL - {OTHER})
+
+
+def test_a_later_numbered_retest_fails_a_die_whatever_its_clock(held):
+    train()
+    probe("in/first.stdf", {DIE: LEAKY})
+    probe("in/1.stdf", [DIE], retest="1", started=2_000)
+    probe("in/2.stdf", [(DIE, LEAKY)], retest="2", started=10)
+    assert (held(), good_dies(MAP)) == (set(), ALL - {DIE})
+
+
+def test_a_retest_that_fails_outliers_clears_no_hold_on_their_number():
+    model, outliers = train(), PLACES[::12]
+    files = [probe("a.stdf", dict.fromkeys(outliers, OUTLIER))]
+    files.append(probe("b.stdf", [(place, LEAKY) for place in outliers[:4]], retest="Y"))
+    (before,), (after,) = (model.screening(files[:n]).holds for n in (1, 2))
+    assert (before.cause, before.count) == (after.cause, after.count) == ("screen_loss", 9)
+
+
+def test_retests_that_get_wafers_held_do_not_clear_their_lots_hold():
+    model = train()
+    for n in range(6):
+        probe(f"in/{n}.stdf", dict.fromkeys(PLACES[n::17], LEAKY), wafer=str(n))
+    assert {hold.wafer for hold in model.screening("in").holds} == {None}
+    for n in range(5):
+        probe(f"in/again_{n}.stdf", [(p, LEAKY) for p in PLACES[8:16]], wafer=str(n), retest="Y")
+    assert {hold.wafer for hold in model.screening("in").holds} == {None, *"01234"}
+
+
+def test_an_engineering_run_among_the_training_files_approves_nothing():
+    probe("past/debug.stdf", lot="X", mode="E", revision="2", limit=1_000.0, started=9_000)
+    model = train(header={"revision": "1"})
+    assert model.artifact.tests[1].high_limit == 100
+    assert [h.cause for h in model.screening(probe("a.stdf", mode="E")).holds] == ["program"]

@@ -84,7 +84,7 @@ def test_however_files_arrive_it_agrees_with_screening_them_together(
     for number, path in enumerate(paths):
         write_datalog(path, chips.take(part_of == number))
         scopes = ingest(database, router(model.artifact), path)[0].wafers
-        list(screen_wafers(database, "default", live(model.artifact), scopes, None))
+        list(screen_wafers(database, "default", live(model.artifact), scopes))
 
     whole = model.screening(paths)
     found = chips_in(database, "reason", "rule", "failed_test")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.runs import of_newest_revisions
+from chipqa.core.revisions import of_newest_revisions
 from chipqa.core.specs import OPEN, SIDES, TestSpec
 from chipqa.core.text import listed
 from chipqa.core.verdicts import Verdicts

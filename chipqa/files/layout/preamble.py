@@ -36,13 +36,12 @@ _DATES = {
     "%b %d %Y": re.compile(r"([a-z]{3})[a-z]* +(\d\d?),? (?:[\d:]+ )?(\d{4})", re.I),
 }
 _CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?[.\d]* ?([ap]m)?", re.I)
-_DEGREES = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?) ?(?:°|deg)? ?[C℃]?", re.I)
 
 
 def datalog_of(origin: str, preamble: Sequence[Row]) -> Datalog:
     return Datalog(
         origin,
-        step=step_name(stated("step", preamble), _set_point(stated("temperature", preamble))),
+        step=step_name(stated("step", preamble), stated("temperature", preamble)),
         program=stated("program", preamble),
         revision=stated("revision", preamble),
         part_type=stated("part_type", preamble),
@@ -74,12 +73,6 @@ def stated(field: str, preamble: Sequence[Row]) -> str | None:
         if not (is_missing(value) or re.search(r":(\s|$)", value)):
             return tidy(value)
     return None
-
-
-def _set_point(temperature: str | None) -> str | None:
-    """A measured 24.8 °C and the retest's 25.1 °C are one step."""
-    degrees = _DEGREES.fullmatch(temperature or "")
-    return str(5 * round(float(degrees[1].replace(",", ".")) / 5)) if degrees else temperature
 
 
 def _started(text: str) -> int:

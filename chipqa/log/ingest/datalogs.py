@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from chipqa.core.same_chip import is_die
 from chipqa.core.text import printable
 from chipqa.files.layout import Layout
 from chipqa.files.options import ReadOptions
-from chipqa.files.routing import Router
+from chipqa.files.routing import PassedOver, Router
 from chipqa.log import decisions, files, names
 from chipqa.log.database import Database, size_of
 from chipqa.log.record import IDENTITY, MAX_NAME, Decider, Record, pack_columns
@@ -35,6 +36,8 @@ from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import LiveModels
+from chipqa.wafer.groups import Unit
+from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.screening import as_tested
 
 _READ_BYTES = 2**20
@@ -68,6 +71,7 @@ class _File(NamedTuple):
     copied: Sequence[int] = ()  # the logged files that have the same bytes
     beginnings: Sequence[int] = ()  # those that were logged while it was still being written
     passes: Sequence[_Pass] = ()
+    passed_over: Sequence[PassedOver] = ()
 
 
 def ingest(database: Database, router: Router, path: Path) -> list[Ingested]:
@@ -125,9 +129,11 @@ def _read(database: Database, router: Router, path: Path) -> list[_File]:
         for model, chips in records.items()
     ]
     if unclaimed := [each.message for each in passed_over if each.is_unclaimed]:
-        read.append(_unreadable(models, path, " ".join(unclaimed).removesuffix(".")))
+        rest = _unreadable(models, path, " ".join(unclaimed).removesuffix("."))
+        read.append(rest._replace(passed_over=passed_over))
     elif passed_over:
-        read.append(_File({}, Ingested(path, notes=[each.message for each in passed_over])))
+        told = Ingested(path, notes=[each.message for each in passed_over])
+        read.append(_File({}, told, passed_over=passed_over))
     return read
 
 
@@ -174,11 +180,16 @@ def _decided(file: _File, artifact: Artifact, chips: Chips) -> _File:
 
 
 def _write_all(database: Database, router: Router, read: Sequence[_File]) -> list[Ingested]:
+    for passed_over in (each for file in read for each in file.passed_over if each.wafers):
+        with database.writing() as connection:
+            for model, (lot, wafer) in product(passed_over.models, sorted(passed_over.wafers)):
+                hold = Hold(Unit(lot, wafer), None, Check.left_out, names=(passed_over.file,))
+                holds.add(connection, model, router.models.artifacts[model].version, hold)
     return [_write(database, router, file) if file.result.model else file.result for file in read]
 
 
 def _write(database: Database, router: Router, file: _File) -> Ingested:
-    row, result, copied, beginnings, passes = file
+    row, result, copied, beginnings, passes, _ = file
     size = sum(size_of(each.records) for each in passes)
     with database.writing(size, after_others=bool(passes)) as connection:
         if result.cause:

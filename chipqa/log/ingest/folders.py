@@ -68,7 +68,8 @@ class _Follower:
         self._failed: dict[Path, tuple[_State, object]] = {}  # and under which versions
 
     def poll(self, paths: Sequence[Path], settle_seconds: float) -> Iterator[Ingested | WaferEvent]:
-        for maps in self._intake.map_folders():  # first: a stale map must go, whatever else is away
+        # First, as a map that is out of date must go even if the folder is away.
+        for maps in self._intake.map_folders().values():
             yield from maps.follow()
         yield from self._take_in(paths, settle_seconds)
         if self._intake.to_screen:

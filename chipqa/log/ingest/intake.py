@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from chipqa.files.options import ReadOptions
@@ -26,9 +25,7 @@ class Intake:
         map_format: MapFormat = "sinf",
     ) -> None:
         self.database, self.router = database, Router(models, options)
-        self._maps = cache(
-            lambda model: MapFolder(database, model, maps, map_format) if maps else None
-        )
+        self._maps, self._format, self._folders = maps, map_format, dict[str, MapFolder]()
         self.to_screen = defaultdict[str, set[Scope]](set)
 
     def refresh(self) -> None:
@@ -36,8 +33,15 @@ class Intake:
         if (models := self.router.models.now()) is not self.router.models:
             self.router = Router(models, self.router.options)
 
-    def map_folders(self) -> Iterator[MapFolder]:
-        return filter(None, map(self._maps, self.router.models.wanted))
+    def map_folders(self) -> dict[str, MapFolder]:
+        """By model."""
+        models = self.router.models
+        for model in models.wanted:
+            if self._maps and model not in self._folders:
+                others = set(models.wanted) - {*models.of_product(models.product_name(model))}
+                folder = MapFolder(self.database, model, self._maps, self._format, others)
+                self._folders[model] = folder
+        return self._folders
 
     def note(self, result: Ingested) -> Ingested:
         if result.model and result.wafers:
@@ -45,8 +49,13 @@ class Intake:
         return result
 
     def screen(self) -> Iterator[WaferEvent]:
+        """The maps come last, as a lot's last wafer may hold the whole lot."""
         models = self.router.models
-        for model in sorted(self.to_screen.keys() & models.artifacts):
-            scopes = sorted(self.to_screen[model])
-            yield from screen_wafers(self.database, model, models, scopes, self._maps(model))
-            del self.to_screen[model]
+        waiting = {
+            m: sorted(self.to_screen[m]) for m in sorted(self.to_screen) if m in models.wanted
+        }
+        for model, scopes in waiting.items():
+            yield from screen_wafers(self.database, model, models, scopes)
+        for model, folder in self.map_folders().items():
+            yield from folder.update(waiting.get(model, ()))
+        self.to_screen.clear()

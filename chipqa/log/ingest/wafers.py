@@ -8,7 +8,7 @@ from chipqa.core.text import natural_order
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.wafers import Scope, holds, screen_wafer
-from chipqa.log.wafers.shipping import MapChange, MapFolder
+from chipqa.log.wafers.shipping import MapChange
 from chipqa.store.products import LiveModels
 from chipqa.wafer.screening import Screening
 
@@ -29,9 +29,7 @@ def screen_wafers(
     model: str,
     models: LiveModels,
     scopes: Sequence[Scope],
-    maps: MapFolder | None,
 ) -> Iterator[WaferEvent]:
-    """The maps come last, as a lot's last wafer may hold the whole lot."""
     for scope in sorted(scopes, key=lambda each: [*map(natural_order, each[:2]), each.datalog]):
         try:
             if screening := screen_wafer(database, model, models, scope, by_any_version=True):
@@ -44,5 +42,3 @@ def screen_wafers(
         held = holds.on(connection, model, scopes)
     if held:
         yield Held(held)
-    if maps:
-        yield from maps.update(scopes)

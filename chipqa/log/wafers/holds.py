@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.identity import AXES
 from chipqa.core.text import listed, printable
 from chipqa.log.names import key_of
 from chipqa.log.sql import bulk
@@ -22,7 +23,7 @@ LISTED = "id", "time", "model", "lot", "wafer", "file", "cause", "subject", "mes
 IS_OPEN = holds.c.ended.is_(None)
 
 _IS_RELEASED = holds.c.reason.is_not(None)
-_LAPSING = "unjudged", "incomplete", "conflict"  # once they are no longer true
+_LAPSING = "unjudged", "incomplete"  # once they are no longer true, as does one on the axes
 _STORED = "cause", "subject", "message", "file", "by_lot"
 
 
@@ -68,14 +69,28 @@ def _replace(
         for number, ended, message, file, cause, subject in bulk.tuples(known, known)
         if not ended
         and message not in messages
-        and (by_lot or cause in _LAPSING or (file, cause, subject) in restated)
+        and (by_lot or cause in _LAPSING or subject in AXES or (file, cause, subject) in restated)
     ]
     bulk.update(connection, holds, {"id": lapsed, "ended": [shared["time"]] * len(lapsed)})
+    _insert(connection, shared, scope, new)
+
+
+def _insert(
+    connection: sql.Connection, shared: dict[str, Any], scope: Scope, new: Sequence[Hold]
+) -> None:
     for number, hold in enumerate(new, bulk.next_id(connection, holds)):
         row = {name: getattr(hold, name) for name in _STORED}
         row |= shared | scope._asdict() | {"id": number}
         row |= {name: None for name in ("lot", "wafer") if getattr(hold, name) is None}
         bulk.insert(connection, holds, {name: [value] for name, value in row.items()})
+
+
+def add(connection: sql.Connection, model: str, version: str, hold: Hold) -> None:
+    """One that no screening finds, on a named wafer, unless it is known already."""
+    scope = Scope.of(hold.lot or "", hold.wafer or "", None)
+    if not listing(connection, *scope.is_in(holds, model), holds.c.message == hold.message):
+        made = {"time": time.time_ns(), "model": model, "version": version}
+        _insert(connection, made | {"lot": hold.lot, "wafer": hold.wafer}, scope, [hold])
 
 
 def end_since(connection: sql.Connection, model: str, scope: Scope, since: int) -> None:

@@ -23,9 +23,7 @@ def rows_of(judgement: Judgement, no_map: str | None) -> list[dict[str, Any]]:
     """One for each unit. `no_map` is why none of them can have a map, if that is so."""
     rows = []
     for each in judgement.units:
-        # A held wafer adds nothing to its lot's counts.
-        counted = each.tested if each.unit.lot is not None and not each.holds else ()
-        tallies = [(own.step_name, *map(Tally._asdict, own.counts)) for own in counted]
+        tallies = [(t.step_name, *map(Tally._asdict, counts)) for t, counts in each.lot_counts()]
         unscreened = (own.screening.unscreened[own.group.rows].sum() for own in each.tested)
         row: dict[str, Any] = {
             "file": each.unit.file,

@@ -1,6 +1,6 @@
 """Which wafers may ship, and a folder of their maps that is kept in step with the log."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from itertools import starmap
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -67,8 +67,16 @@ class MapChange(NamedTuple):
 class MapFolder:
     """It writes each map once, so one that has been collected does not come back in this run."""
 
-    def __init__(self, database: Database, model: str, folder: Path, map_format: MapFormat) -> None:
-        self._database, self._model = database, model
+    def __init__(
+        self,
+        database: Database,
+        model: str,
+        folder: Path,
+        map_format: MapFormat,
+        others: Collection[str] = (),
+    ) -> None:
+        """`others` are other products' models that write to the same folder."""
+        self._database, self._model, self._others = database, model, others
         self._folder, self._format = folder, map_format
         self._told: dict[str, tuple[int, State]] = {}
         self._seen: tuple[int, int, set[tuple[int, str, int]]] | None = None
@@ -92,7 +100,7 @@ class MapFolder:
             with self._database.reading() as connection:
                 changes = [
                     (each, None if each.no_map else results.map_of(connection, each.id))
-                    for each in standings(connection, self._model, lot)
+                    for each in self._standings(connection, lot)
                     if each.name and self._told.get(each.name) != (each.id, each.state)
                     if only is None or each.name in only
                 ]
@@ -106,6 +114,15 @@ class MapFolder:
                 if is_change or fault:
                     path = self._folder / (name + SUFFIXES[self._format])
                     yield MapChange(path, written=bool(drawn), fault=fault)
+
+    def _standings(self, connection: sql.Connection, lot: Scope) -> Iterator[Standing]:
+        """Two products' wafers of one name may be two steps of one, so neither gets the map."""
+        theirs = wafers.c.lot_key == bulk.storable(lot.lot_key), wafers.c.model.in_(self._others)
+        rows = bulk.fetch(connection, sql.select(*wafers.c["name", "model"]).where(*theirs))
+        rivals = dict(bulk.tuples(rows, rows))
+        for each in standings(connection, self._model, lot):
+            cause = f"model {rivals.get(each.name)}, of another product, has a wafer of this name"
+            yield each._replace(no_map=each.no_map or cause) if each.name in rivals else each
 
     def follow(self) -> Iterator[MapChange]:
         """For the lots that were tested, screened, held or released since the last call."""

@@ -7,7 +7,8 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.runs import of_newest_revisions
+from chipqa.core.identity import numbered
+from chipqa.core.revisions import of_newest_revisions
 from chipqa.core.specs import OPEN, Bounds, beyond
 from chipqa.core.text import listed, natural_order
 from chipqa.model.datalogs import moved_limits
@@ -31,19 +32,33 @@ class SeveralStepsError(InputError):
 def check_steps(chips: Chips) -> None:
     datalogs = of_newest_revisions(chips.identity["datalog"].distinct())
     steps = sorted({datalog.step for datalog in datalogs if datalog.step}, key=natural_order)
+    parts = {datalog.part_type for datalog in datalogs}
+    part_type = parts.pop() if len(parts) == 1 else None
+    if len(steps) < 2 and len(programs := _programs_on_the_same_chips(chips)) > 1:
+        cause = f"most chips were tested by each of the programs {listed(map(repr, programs))}"
+        cause += ", so those are steps, and each needs a model of its own"
+        raise SeveralStepsError(cause, programs, part_type)
     rules = TesterRules(settled=chips.reading.settled)
     tightest = Model(Limits.of(chips.tests), Regression.constant(0.0), tester=rules)
     for step in steps if len(steps) > 1 else ():
         moved = [list(moved_limits(tightest, each)) for each in datalogs if each.step == step]
         if all(moved):
             test = next(str(each) for each in chips.tests if each.name == moved[0][0].test)
-            parts = {datalog.part_type for datalog in datalogs}
             raise SeveralStepsError(
                 f"the steps {listed(map(repr, steps))} have different limits, as for {test}, so "
                 "each needs a model of its own",
                 steps,
-                parts.pop() if len(parts) == 1 else None,
+                part_type,
             )
+
+
+def _programs_on_the_same_chips(chips: Chips) -> list[str]:
+    """Many testers state no step, and then hot and cold sort look like a test and its retest."""
+    records, retested, _ = chips.retests or chips.no_retests()
+    programs = records.identity["datalog"].map(lambda datalog: datalog.program)
+    pairs = np.unique(numbered(retested, programs.codes)[programs.given], return_index=True)[1]
+    by_several = np.count_nonzero(np.bincount(retested[programs.given][pairs]) > 1)
+    return sorted(programs.distinct(), key=natural_order) if 2 * by_several > len(chips) else []
 
 
 def in_newest_revisions(chips: Chips) -> Flags:

@@ -8,7 +8,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
-from chipqa.core.identity import Datalog
+from chipqa.core.revisions import in_production
 from chipqa.model.decision import Model
 from chipqa.wafer.chip_step import ChipStep, Tally
 from chipqa.wafer.departures import IQR_PER_SIGMA
@@ -89,7 +89,7 @@ def _floored(mean: float, sigma: float) -> Rate:
 def _program(
     model: Model, chips: Chips, judged: Flags, groups: Sequence[Group], lots: int
 ) -> Program:
-    datalogs: list[Datalog] = list(dict.fromkeys(d for group in groups for d in group.datalogs))
+    datalogs = in_production(dict.fromkeys(d for group in groups for d in group.datalogs))
 
     def settled(names: Iterable[str | None]) -> list[str]:
         """None where nearly each lot has its own, as where the name holds a date."""

@@ -27,7 +27,13 @@ def fit_trained_on(runs: Runs, product: str | None) -> TrainedOn:
 
 
 def _step(runs: Runs, groups: Sequence[Group]) -> Step:
-    wafers = [group.places for group in groups if len(group.places)]
+    # A tester may give its retests a step's name of their own, which no wafer needs.
+    first = [
+        group
+        for group in groups
+        if not (group.datalogs and all(d.earlier_runs for d in group.datalogs))
+    ]
+    wafers = [group.places for group in first if len(group.places)]
     places = _usual_places(wafers)
     untested = [len(np.setdiff1d(places, own, assume_unique=True)) for own in wafers]
     most = 0
