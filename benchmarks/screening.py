@@ -267,8 +267,8 @@ def speed(data):
 
     tests = ["MR", "HR", "HDI", "MR2"]
     chips = chipqa.read(data / "large_wafer.csv.gz", label="DEFECT", accept="OK", tests=tests)
-    model = chipqa.train(chips, screen=0.005)
-    whole, tenth = (screening_seconds(model, chips.take(slice(len(chips) // n))) for n in (1, 10))
+    wafers = chips, chips.take(slice(len(chips) // 10))
+    whole, tenth = (screening_seconds(chipqa.train(own, screen=0.005), own) for own in wafers)
     print(f"large_wafer: {1e3 * whole:.0f} ms, {whole / tenth:.1f} times a tenth of its dies.")
 
 

@@ -1,6 +1,6 @@
 """Which wafer each chip is on, which chips are judged together, and where the dies lie."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -153,6 +153,13 @@ def _split(order: Indices, numbers: Indices, count: int) -> list[Indices]:
 def places_of(x: Floats, y: Floats) -> Indices:
     """One number for each x and y, so that places can be treated as sets."""
     return x.astype(np.intp) * 2**32 + (y.astype(np.intp) + 2**31)
+
+
+def union_of(places: Iterable[Indices]) -> Indices:
+    """Each once, and rising. On runs that rise already, this is far quicker than `np.unique`."""
+    every = np.sort(np.concatenate([np.empty(0, np.intp), *places]), kind="stable")
+    repeats = np.flatnonzero(every[1:] == every[:-1])
+    return np.delete(every, repeats)
 
 
 def coordinates_of(places: Indices) -> tuple[Floats, Floats]:

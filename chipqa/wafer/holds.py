@@ -58,7 +58,7 @@ class Check(Enum):
         self.cause, self.sentence = cause, sentence
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Hold:
     """Only figures. Its sentence is made from them."""
 
@@ -95,6 +95,9 @@ class Hold:
     def message(self) -> str:
         name, clause = self.unit.name(self.step), self.check.sentence.format(**self._words())
         return printable(f"{name[0].upper()}{name[1:]}: {clause}.")
+
+    def __repr__(self) -> str:
+        return f"<Hold {self.cause}: {self.message}>"
 
     def _words(self) -> dict[str, object]:
         share, names = self.count / max(self.of, 1), listed(self.names, 5)

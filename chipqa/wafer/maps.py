@@ -100,7 +100,7 @@ def in_frame(
             f"{unit.name()}, whose x is from {x.min():.0f} to {x.max():.0f}, and y from "
             f"{y.min():.0f} to {y.max():.0f}"
         )
-    first = np.lexsort((columns, rows, ~np.isin(places, usual)))[0]
+    first = np.lexsort((columns, rows, ~np.isin(places, usual, assume_unique=True)))[0]
     return grid, reference or (int(columns[first]), int(rows[first]))
 
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from chipqa.core.arrays import Indices
 from chipqa.core.section import Section
-from chipqa.wafer.groups import places_of
+from chipqa.wafer.groups import places_of, union_of
 
 
 def _whole_pairs(packed: bytes) -> bytes:
@@ -104,7 +104,7 @@ class Product:
     def places(self) -> Indices:
         """Of a whole wafer, or none if training did not learn them."""
         packed = b"".join(step.places for _, step in self.steps)
-        return np.unique(places_of(*np.frombuffer(packed, "<i4").reshape(-1, 2).T))
+        return union_of([places_of(*np.frombuffer(packed, "<i4").reshape(-1, 2).T)])
 
     @property
     def most_untested(self) -> int:

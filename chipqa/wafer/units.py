@@ -15,7 +15,7 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import AXES, NONE, Geometry, numbered
 from chipqa.core.text import natural_order
 from chipqa.wafer.checks import Counts, Tested, lot_holds
-from chipqa.wafer.groups import Unit
+from chipqa.wafer.groups import Unit, union_of
 from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.maps import UNTESTED, Bin, WaferMap, in_frame, map_name
 from chipqa.wafer.passes import cut_files, second_pass
@@ -75,7 +75,7 @@ class JudgedUnit:
             raise InputError(f"there is no map of {self.unit.name()}, as its dies have no x and y")
         bins, dies = _bins_at(self.tested, self._places)
         for untested in self._untested:
-            dies[np.isin(self._places, untested)] = UNTESTED
+            dies[np.isin(self._places, untested, assume_unique=True)] = UNTESTED
         dies[dies == NONE] = UNTESTED
         geometry = self._geometry()
         grid, reference = in_frame(self._places, dies, geometry, self.product.places, self.unit)
@@ -93,12 +93,12 @@ class JudgedUnit:
 
     @cached_property
     def _probed(self) -> Indices:
-        return _places_of(self.tested)
+        return union_of(each.group.places for each in self.tested)
 
     @cached_property
     def _places(self) -> Indices:
         """The frame of its map."""
-        return self._probed if self._strays else np.union1d(self._probed, self.product.places)
+        return self._probed if self._strays else union_of([self._probed, self.product.places])
 
     @cached_property
     def _strays(self) -> int:
@@ -111,17 +111,22 @@ class JudgedUnit:
     def _untested(self) -> list[Indices]:
         """For each step that it needs, the places that lack it. One may skip another's rejects."""
         rejected = [each.group.places[~each.accepted[each.group.placed]] for each in self.tested]
-        wanted = np.setdiff1d(self._places, np.concatenate(rejected))
-        return [np.setdiff1d(wanted, _places_of(self._at(step))) for _, step in self.product.steps]
+        return [
+            np.setdiff1d(self._places, union_of([*rejected, *self._at(step)]), assume_unique=True)
+            for _, step in self.product.steps
+        ]
 
-    def _at(self, step: Step) -> list[Tested]:
-        return [each for each in self.tested if each.step and step.is_met_by(each.step)]
+    def _at(self, step: Step) -> list[Indices]:
+        return [t.group.places for t in self.tested if t.step and step.is_met_by(t.step)]
 
     def _incomplete(self) -> list[Hold]:
         """Where wafers usually lack a few places, so may this one, but only at every step."""
         holds, product = [], self.product
         for (model, step), untested in zip(product.steps, self._untested, strict=True):
-            if len(untested) > product.most_untested or np.isin(untested, self._probed).any():
+            if (
+                len(untested) > product.most_untested
+                or np.isin(untested, self._probed, assume_unique=True).any()
+            ):
                 hold = Hold(
                     self.unit,
                     step.called,
@@ -179,10 +184,6 @@ class JudgedUnit:
         cells = (each.runs.chips.identity[field].take(each.group.rows) for each in self.tested)
         spellings: list[str] = [text for each in cells for text in each.distinct()]
         return max(spellings, key=lambda text: (len(text), text))
-
-
-def _places_of(steps: Sequence[Tested]) -> Indices:
-    return np.unique(np.concatenate([np.empty(0, np.intp), *(each.group.places for each in steps)]))
 
 
 def _bins_at(steps: Sequence[Tested], places: Indices) -> tuple[list[Bin], Indices]:
