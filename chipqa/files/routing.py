@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,10 +54,8 @@ class Router:
 
     def read(self, source: Source) -> Routed:
         """A row for each time that a chip was tested."""
-        contents, files = (
-            defaultdict[str, list[Content]](list),
-            defaultdict[str, list[SourceFile]](list),
-        )
+        contents = defaultdict[str, list[Content]](list)
+        files = defaultdict[str, list[SourceFile]](list)
         passed_over = []
         for file, routes in read_each(source, self._route):
             passed_over += [each for each in routes if isinstance(each, PassedOver)]
@@ -111,7 +109,6 @@ class _File:
         self._router = router
         self._read = partial(read_content, origin, item, router.options.encoding)
         self._contents: dict[str, Sequence[Content] | InputError] = {}
-        self._as_read_by = cache(self._read_for)
         self._content = self._first_content().content
         self.header = header_of(self._content[0])
 
@@ -193,7 +190,7 @@ class _File:
         datalog, artifact = self._as_read_by(model), self._router.models.artifacts[model]
         return datalog is not None and not any(changes_in(artifact.model, datalog))
 
-    def _read_for(self, model: str) -> Datalog | None:
+    def _as_read_by(self, model: str) -> Datalog | None:
         router = self._router
         with suppress(InputError):
             tables = as_tables(self.taken_by(model).content, self._router.layouts[model])

@@ -424,6 +424,7 @@ def test_the_log_holds_a_wafer_whose_results_no_model_takes(chipqa):
     probe("in/a.stdf")
     assert (chipqa("ingest", "in", "--maps", "maps")[0], MAP.exists()) == (0, True)
     probe("in/b.stdf", [(DIE, LEAKY)], step="HOT_RT", retest="Y")
+    probe("in/never_logged.stdf", [DIE], step="HOT_RT", lot="L2")
     for _ in range(2):
         assert (chipqa("ingest", "in", "--maps", "maps")[0], MAP.exists()) == (2, False)
         probe("in/c.stdf", [OTHER], retest="Y")

@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,8 +35,6 @@ from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import LiveModels
-from chipqa.wafer.groups import Unit
-from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.screening import as_tested
 
 _READ_BYTES = 2**20
@@ -53,6 +50,7 @@ class Ingested(NamedTuple):
     is_copy: bool = False  # of what is in the log already
     cause: str | None = None  # why it could not be read
     wafers: Sequence[Scope] = ()  # that it has chips of
+    passed_over: Sequence[PassedOver] = ()
 
 
 class _Pass(NamedTuple):
@@ -71,7 +69,6 @@ class _File(NamedTuple):
     copied: Sequence[int] = ()  # the logged files that have the same bytes
     beginnings: Sequence[int] = ()  # those that were logged while it was still being written
     passes: Sequence[_Pass] = ()
-    passed_over: Sequence[PassedOver] = ()
 
 
 def ingest(database: Database, router: Router, path: Path) -> list[Ingested]:
@@ -130,10 +127,10 @@ def _read(database: Database, router: Router, path: Path) -> list[_File]:
     ]
     if unclaimed := [each.message for each in passed_over if each.is_unclaimed]:
         rest = _unreadable(models, path, " ".join(unclaimed).removesuffix("."))
-        read.append(rest._replace(passed_over=passed_over))
+        read.append(rest._replace(result=rest.result._replace(passed_over=passed_over)))
     elif passed_over:
-        told = Ingested(path, notes=[each.message for each in passed_over])
-        read.append(_File({}, told, passed_over=passed_over))
+        notes = [each.message for each in passed_over]
+        read.append(_File({}, Ingested(path, notes=notes, passed_over=passed_over)))
     return read
 
 
@@ -180,16 +177,11 @@ def _decided(file: _File, artifact: Artifact, chips: Chips) -> _File:
 
 
 def _write_all(database: Database, router: Router, read: Sequence[_File]) -> list[Ingested]:
-    for passed_over in (each for file in read for each in file.passed_over if each.wafers):
-        with database.writing() as connection:
-            for model, (lot, wafer) in product(passed_over.models, sorted(passed_over.wafers)):
-                hold = Hold(Unit(lot, wafer), None, Check.left_out, names=(passed_over.file,))
-                holds.add(connection, model, router.models.artifacts[model].version, hold)
     return [_write(database, router, file) if file.result.model else file.result for file in read]
 
 
 def _write(database: Database, router: Router, file: _File) -> Ingested:
-    row, result, copied, beginnings, passes, _ = file
+    row, result, copied, beginnings, passes = file
     size = sum(size_of(each.records) for each in passes)
     with database.writing(size, after_others=bool(passes)) as connection:
         if result.cause:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from chipqa.files.options import ReadOptions
@@ -9,7 +10,7 @@ from chipqa.files.routing import Router
 from chipqa.log.database import Database
 from chipqa.log.ingest.datalogs import Ingested
 from chipqa.log.ingest.wafers import WaferEvent, screen_wafers
-from chipqa.log.wafers import Scope
+from chipqa.log.wafers import Scope, holds
 from chipqa.log.wafers.shipping import MapFolder
 from chipqa.store.products import LiveModels
 from chipqa.wafer.maps import MapFormat
@@ -27,6 +28,7 @@ class Intake:
         self.database, self.router = database, Router(models, options)
         self._maps, self._format, self._folders = maps, map_format, dict[str, MapFolder]()
         self.to_screen = defaultdict[str, set[Scope]](set)
+        self._left_out = defaultdict[tuple[str, Scope], set[str]](set)  # files, by model and wafer
 
     def refresh(self) -> None:
         """Follows promotions."""
@@ -46,6 +48,10 @@ class Intake:
     def note(self, result: Ingested) -> Ingested:
         if result.model and result.wafers:
             self.to_screen[result.model].update(result.wafers)
+        for each in result.passed_over:
+            for model, (lot, wafer) in product(each.models, each.wafers):
+                self.to_screen[model].add(scope := Scope.of(lot, wafer, None))
+                self._left_out[model, scope].add(each.file)
         return result
 
     def screen(self) -> Iterator[WaferEvent]:
@@ -55,6 +61,10 @@ class Intake:
             m: sorted(self.to_screen[m]) for m in sorted(self.to_screen) if m in models.wanted
         }
         for model, scopes in waiting.items():
+            for scope in scopes:
+                for file in sorted(self._left_out.get((model, scope), ())):
+                    with self.database.writing() as connection:
+                        holds.for_left_out(connection, model, models.versions[model], scope, file)
             yield from screen_wafers(self.database, model, models, scopes)
         for model, folder in self.map_folders().items():
             yield from folder.update(waiting.get(model, ()))

@@ -16,6 +16,7 @@ from chipqa.log.stored import to_datetime
 from chipqa.log.wafers import results
 from chipqa.log.wafers.scopes import Scope
 from chipqa.wafer.checks import lot_holds
+from chipqa.wafer.groups import Unit
 from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.units import Judgement
 
@@ -85,12 +86,16 @@ def _insert(
         bulk.insert(connection, holds, {name: [value] for name, value in row.items()})
 
 
-def add(connection: sql.Connection, model: str, version: str, hold: Hold) -> None:
-    """One that no screening finds, on a named wafer, unless it is known already."""
-    scope = Scope.of(hold.lot or "", hold.wafer or "", None)
-    if not listing(connection, *scope.is_in(holds, model), holds.c.message == hold.message):
+def for_left_out(
+    connection: sql.Connection, model: str, version: str, scope: Scope, file: str
+) -> None:
+    """Once, on a logged wafer that has results in a file which no model took."""
+    named = {"lot": scope.lot_key, "wafer": scope.wafer_key}
+    hold = Hold(Unit(scope.lot_key, scope.wafer_key), None, Check.left_out, names=(file,))
+    same = *scope.is_in(holds, model), holds.c.message == hold.message
+    if scope.newest(connection, model) and not listing(connection, *same):
         made = {"time": time.time_ns(), "model": model, "version": version}
-        _insert(connection, made | {"lot": hold.lot, "wafer": hold.wafer}, scope, [hold])
+        _insert(connection, made | named, scope, [hold])
 
 
 def end_since(connection: sql.Connection, model: str, scope: Scope, since: int) -> None:
