@@ -126,3 +126,11 @@ def test_what_training_saw_is_no_other_program():
     model = chipqa.train(named(past, program="sort", tests=stated))
     assert causes(named(wafers(), tests=stated), model) == []
     assert causes(named(wafers(), program="other"), model) == [("A", "1", "program", None)]
+
+
+def test_a_test_that_the_newest_revision_dropped_is_not_required_however_few_chips_show_it():
+    dropped = REVISIONS / "test_dropped.stdf.gz"
+    chips = chipqa.read([*sorted(REVISIONS.glob("first_w*")), dropped])
+    model = chipqa.train(chips.take(slice(1_205)))
+    assert "400" not in model.artifact.model.required
+    assert model.screening(dropped).holds == []
