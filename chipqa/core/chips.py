@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
 from chipqa.core.identity import NONE, Coded, Identity, numbered
 from chipqa.core.runs import Standing, in_turn, standing
-from chipqa.core.same_chip import has_place, is_die
+from chipqa.core.same_chip import has_place, is_die, is_marked
 from chipqa.core.specs import ABSENT, NO_TEST, TestSpec, has_any_score
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
@@ -158,9 +158,11 @@ class Chips:
         kept = moved[old] != NONE
         return Retests(records.take(kept), moved[old[kept]], positions[kept])
 
-    def no_retests(self) -> Retests:
+    def retests_or_empty(self) -> Retests:
+        if self.retests:
+            return self.retests
         nothing = np.empty(0, np.intp)
-        return Retests(replace(self, retests=None).take(nothing), nothing, nothing)
+        return Retests(self.take(nothing), nothing, nothing)
 
     def with_retests(self, change: Callable[["Chips"], "Chips"]) -> "Chips":
         """Changed alike in the results that stand and in the others."""
@@ -224,7 +226,7 @@ def _retest_notes(identity: Identity, failed: Flags, last: Indices) -> Iterator[
             f"{counted(int((own & ~superseded).sum()), 'chip')}."
         )
     packaged = ~is_die(identity, failed)
-    if not datalogs.where(lambda datalog: datalog.earlier_runs)[packaged].any():
+    if not is_marked(identity)[packaged].any():
         return
     runs = numbered(datalogs.map(lambda d: (d.step, d.sublot)).codes, identity.codes("lot"))
     merged = datalogs.codes[last[superseded & (datalogs.codes != datalogs.codes[last])]]

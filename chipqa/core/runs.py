@@ -13,7 +13,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
-from chipqa.core.same_chip import last_records, sharing, step_numbers
+from chipqa.core.same_chip import is_marked, last_records, sharing, step_numbers
 from chipqa.core.text import natural_order
 
 
@@ -58,11 +58,6 @@ def ends_its_run(chips: Indices, identity: Identity) -> Flags:
     np.maximum.at(last, pairs, positions)
     ends: Flags = last[pairs] == positions
     return ends
-
-
-def is_marked(identity: Identity) -> Flags:
-    """The records of the datalogs that their tester marks as retests."""
-    return identity["datalog"].where(lambda datalog: datalog.earlier_runs)
 
 
 def in_turn(identity: Identity) -> Indices:

@@ -52,6 +52,11 @@ def is_die(identity: Identity, failed: Flags) -> Flags:
     return has_place(identity, failed) & identity["wafer"].canonical.given
 
 
+def is_marked(identity: Identity) -> Flags:
+    """The records of the datalogs that their tester marks as retests."""
+    return identity["datalog"].where(lambda datalog: datalog.earlier_runs)
+
+
 def chip_names(identity: Identity, failed: Flags) -> Indices:
     """A number for each record, from 0, shared by all that have its name, at any step.
 
@@ -159,7 +164,7 @@ def _by_place_alone(identity: Identity, placed: Flags, failed: Flags) -> Indices
 def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier: Indices) -> None:
     """Adds to `earlier` by id, if every id in the file had failed. Else they were given anew."""
     files = identity["datalog"]
-    if not (packaged := packaged & files.given)[files.where(lambda d: d.earlier_runs)].any():
+    if not (packaged := packaged & files.given)[is_marked(identity)].any():
         return
     sublots = files.map(lambda datalog: datalog.sublot).codes
     names = numbered(

@@ -21,7 +21,7 @@ from chipqa.files.datasets import (
     scoring_set,
     training_set,
 )
-from chipqa.files.layout import Layout, with_short_lots
+from chipqa.files.layout import Layout, WaferLayout, with_short_lots
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
 from chipqa.files.sources import (
     as_tables,
@@ -56,9 +56,9 @@ def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _D
     return _to_decide(files, options, _later(options, files.layout), expected)
 
 
-def records_in(files: Files, expected: Expected, options: ReadOptions) -> Chips:
+def records_in(files: Files, axes: WaferLayout, expected: Expected, options: ReadOptions) -> Chips:
     """For a model to decide, with a row for each time that a chip was tested."""
-    return _from(files, scoring_set(_overruled(files, options), expected, options))
+    return _from(files, scoring_set(_overruled(files, axes), expected, options))
 
 
 def standing_for(records: Chips, expected: Expected) -> Chips:
@@ -208,13 +208,13 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
 def _to_decide(
     files: Files, options: ReadOptions, later: Chips | None, expected: Expected
 ) -> Chips:
-    records = scoring_set(_overruled(files, options), expected, options, later)
+    tables = _overruled(files, layout_for(options, None).wafer)
+    records = scoring_set(tables, expected, options, later)
     return _finished(standing_for(records, expected), files, options, later)
 
 
-def _overruled(files: Files, options: ReadOptions) -> Sequence[Table]:
+def _overruled(files: Files, given: WaferLayout) -> Sequence[Table]:
     """A layout that comes with the files settles their axes, and a remembered one does not."""
-    given = layout_for(options, None).wafer
     return [replace(table, datalog=given.overruling(table.datalog)) for table in files.tables]
 
 

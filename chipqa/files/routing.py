@@ -51,6 +51,7 @@ class Router:
         self.models, self.options = models, options
         self.expected = {name: Expected.by(each) for name, each in models.artifacts.items()}
         self.layouts = {name: layout_for(options, each) for name, each in self.expected.items()}
+        self.given_axes = layout_for(options, None).wafer
 
     def read(self, source: Source) -> Routed:
         """A row for each time that a chip was tested."""
@@ -68,7 +69,7 @@ class Router:
         for model in sorted(contents):
             tables = as_tables(contents[model], self.layouts[model])
             own = Files(tables, files[model], self.layouts[model])
-            records[model] = records_in(own, self.expected[model], self.options)
+            records[model] = records_in(own, self.given_axes, self.expected[model], self.options)
         return Routed(records, passed_over)
 
     def _route(self, origin: str, item: Path | Frame) -> _Taken | PassedOver:
@@ -151,13 +152,13 @@ class _File:
     def _is_a_trial(self, model: str, of: str) -> bool:
         """Another model of the same product and step takes no file from the one that was chosen."""
         models = self._router.models
-        is_sibling = model != of and model in models.of_product(models.product_name(of))
+        is_sibling = model != of and model in models.siblings(of)
         return is_sibling and self._trained_on(of).has_steps_of(self._trained_on(model))
 
     def _keeps_its_claim(self, model: str, sign: Sign, like: Sequence[str]) -> bool:
         """The named or default model, against those of other products that show a sign."""
         models = self._router.models
-        if model != models.fallback or set(like) & {*models.of_product(models.product_name(model))}:
+        if model != models.fallback or set(like) & {*models.siblings(model)}:
             return False
         if sign == self._has_limits:  # those may be a trial's, unless both products were stated
             return not all(self._trained_on(each).product for each in (model, *like))

@@ -99,7 +99,7 @@ class Screened:
     def columns(self) -> Columns:
         """With the `product` and the `step` where those tell the rows apart."""
         columns = _joined(list(self._columns_by_model()))
-        if len({*columns["product"].values}) > 1 or len({*columns["step"].tolist()}) > 1:
+        if any(len(np.unique(columns[name].codes)) > 1 for name in ("product", "step")):
             return columns
         return {name: cells for name, cells in columns.items() if name not in ("product", "step")}
 

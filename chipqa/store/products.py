@@ -58,16 +58,18 @@ class LiveModels:
 
     @property
     def wanted(self) -> list[str]:
-        return self.of_product(self.product_name(self.named)) if self.named else [*self.artifacts]
+        return self.siblings(self.named) if self.named else [*self.artifacts]
 
     def product_name(self, model: str) -> str:
         return self.artifacts[model].wafer_step.trained_on.product or model
 
-    def of_product(self, product: str) -> list[str]:
-        return [m for m in self.artifacts if self.product_name(m).casefold() == product.casefold()]
+    def siblings(self, model: str) -> list[str]:
+        """The models of its product, itself among them."""
+        product = self.product_name(model).casefold()
+        return [each for each in self.artifacts if self.product_name(each).casefold() == product]
 
     def product_of(self, model: str) -> Product:
-        names = sorted(self.of_product(self.product_name(model)))
+        names = sorted(self.siblings(model))
         name, artifacts = (
             self.product_name(names[0]),
             {each: self.artifacts[each] for each in names},

@@ -120,7 +120,7 @@ def groups_of(chips: Chips) -> Iterator[Group]:
     order = np.lexsort((y, x, placed, numbers))
     sites = identity["site"].canonical
     site_ranks = np.append(np.argsort(np.argsort(np.array(sites.values, str))), NONE)[sites.codes]
-    retests = chips.retests or chips.no_retests()
+    retests = chips.retests_or_empty()
     of_retests, retested_in = numbers[retests.chips], retests.records.identity["datalog"]
     count, retest_order = int(numbers.max()) + 1, np.argsort(of_retests, kind="stable")
     for rows, again in zip(

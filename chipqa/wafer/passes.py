@@ -7,7 +7,7 @@ import numpy as np
 
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Datalog
-from chipqa.core.runs import is_marked
+from chipqa.core.same_chip import is_marked
 from chipqa.wafer.checks import Tested
 from chipqa.wafer.holds import Check, Hold
 

@@ -71,7 +71,7 @@ class Runs:
 
     @cached_property
     def retests(self) -> Retests:
-        return self.chips.retests or self.chips.no_retests()
+        return self.chips.retests_or_empty()
 
     @cached_property
     def of_retests(self) -> ChipStep:

@@ -22,8 +22,7 @@ from chipqa.core.identity import Coded, Datalog
 from chipqa.core.runs import standing
 from chipqa.core.same_chip import is_die
 from chipqa.core.text import printable
-from chipqa.files.layout import Layout
-from chipqa.files.options import ReadOptions
+from chipqa.files.layout import WaferLayout
 from chipqa.files.routing import PassedOver, Router
 from chipqa.log import decisions, files, names
 from chipqa.log.database import Database, size_of
@@ -191,7 +190,8 @@ def _write(database: Database, router: Router, file: _File) -> Ingested:
         for model in router.models.wanted:
             files.forget_unreadable(connection, model, [row["path"]])
         if copied:
-            _restate_geometry(connection, copied, router.options)
+            if router.options.layout is not None:
+                _restate_geometry(connection, copied, router.given_axes)
             return result
         is_new, wafers = _add(connection, row, passes)
     result = result if is_new else Ingested(result.path, result.model, is_copy=True)
@@ -284,12 +284,9 @@ def _add(
 
 
 def _restate_geometry(
-    connection: sql.Connection, file_ids: Sequence[int], options: ReadOptions
+    connection: sql.Connection, file_ids: Sequence[int], stated: WaferLayout
 ) -> None:
     """A wafer that was logged with no axes, or wrong ones, must still be able to get its map."""
-    if options.layout is None:
-        return
-    stated = Layout.stated(Path(options.layout)).wafer
     ids = connection.scalars(sql.select(datalogs.c.id).where(datalogs.c.file.in_(file_ids))).all()
     for number, datalog in names.datalogs_of(connection, ids).items():
         text = names.as_row(stated.overruling(datalog))["geometry"]

@@ -88,14 +88,18 @@ class _Follower:
             self._logged = self._resumed(set(map(path_name, states)))
         self._forget_removed(paths)
 
+        is_fresh = False
         for file in sorted(states, key=lambda file: (states[file].modified, file)):
             state, since = self._seen[file]
             if now - since < settle_seconds or self._logged.get(path_name(file)) == state:
                 continue
-            intake.refresh()
+            if not is_fresh:  # not for each of the many files that may have been passed over
+                intake.refresh()
+                is_fresh = True
             attempt = state, intake.router.models.versions
             if self._failed.get(file) == attempt or not _is_still(file, state):
                 continue
+            is_fresh = False  # a version may be promoted while this one is read
             try:
                 results = ingest(self._database, intake.router, file)
             except LogUnavailableError:

@@ -40,7 +40,7 @@ class Intake:
         models = self.router.models
         for model in models.wanted:
             if self._maps and model not in self._folders:
-                others = set(models.wanted) - {*models.of_product(models.product_name(model))}
+                others = set(models.wanted) - {*models.siblings(model)}
                 folder = MapFolder(self.database, model, self._maps, self._format, others)
                 self._folders[model] = folder
         return self._folders

@@ -145,7 +145,7 @@ def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple
     chips = replace(records, later=None).by(stands)
     failed = np.array([positions.get(test, NO_TEST) for test in rows["failed_test"]], np.intp)
     decided = Decisions(np.array(rows["reason"], np.uint8), np.full(len(records), np.nan), failed)
-    of_retests = decided.take((chips.retests or chips.no_retests()).positions)
+    of_retests = decided.take(chips.retests_or_empty().positions)
     runs = Runs(
         artifact.model, artifact.wafer_step, chips, decided.take(stands.records), of_retests
     )

@@ -54,7 +54,7 @@ def check_steps(chips: Chips) -> None:
 
 def _programs_on_the_same_chips(chips: Chips) -> list[str]:
     """Many testers state no step, and then hot and cold sort look like a test and its retest."""
-    records, retested, _ = chips.retests or chips.no_retests()
+    records, retested, _ = chips.retests_or_empty()
     programs = records.identity["datalog"].map(lambda datalog: datalog.program)
     pairs = np.unique(numbered(retested, programs.codes)[programs.given], return_index=True)[1]
     by_several = np.count_nonzero(np.bincount(retested[programs.given][pairs]) > 1)
