@@ -1,6 +1,7 @@
 """What `import chipqa` offers. Each function imports its own work, so serving loads none of it."""
 
-from collections.abc import Collection, Iterable, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import fields
 from html import escape
 from os import PathLike
@@ -18,9 +19,12 @@ from chipqa.store.repository import Repository
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from chipqa.decision_log import DecisionLog
     from chipqa.files.screened import Screened
     from chipqa.training.saving import Saved
     from chipqa.training.trainer import TrainingRun
+
+DEFAULT_LOG = "sqlite:///var/decisions.db"
 
 
 class DecideKeywords(TypedDict, total=False):
@@ -95,6 +99,46 @@ def load(
     return TrainedModel(repository.load(version), repository=repository)
 
 
+def compare(
+    a: "TrainedModel", b: "TrainedModel", source: Source, **options: Unpack[DecideKeywords]
+) -> dict[str, Any]:
+    """How two versions decide the same chips, as `chipqa models compare` gives it in JSON."""
+    from chipqa.monitoring.comparison import compare_files
+
+    return compare_files(a.artifact, b.artifact, source, decide_options(options))
+
+
+def open_log(
+    url: str | PathLike[str] | None = None,
+    models: str | PathLike[str] | LiveModels = "model_artifacts",
+    *,
+    create: bool = False,
+    progress: Callable[[float], object] | None = bool,
+) -> "DecisionLog":
+    """A decision log, by its URL or its SQLite file; by default, that of CHIPQA_DECISION_LOG.
+
+    `models` is the folder of the live ones. Only `create` makes a log where there is none, as an
+    empty one would hide that it is lost. `progress` hears how far any migration has come.
+    """
+    from chipqa.decision_log import DecisionLog
+    from chipqa.log.database import Database
+
+    if (named := url or log_url()) is None:
+        raise InputError("CHIPQA_DECISION_LOG is off; set it to the log that the server writes")
+    is_file = isinstance(named, PathLike) or (url and ":/" not in named)
+    database = Database(Path(named) if is_file else str(named), create=create, progress=progress)
+    if not create:
+        with database.reading(migrated=False):
+            pass  # so that a wrong name is told at once
+    return DecisionLog(database, models if isinstance(models, LiveModels) else Path(models))
+
+
+def log_url() -> str | None:
+    """None if the log is off."""
+    url = os.environ.get("CHIPQA_DECISION_LOG", "").strip() or DEFAULT_LOG
+    return None if url.lower() == "off" else url
+
+
 class TrainedModel:
     def __init__(
         self,
@@ -138,7 +182,7 @@ class TrainedModel:
         name, folder = (home.name, home.folder.parent) if home else (DEFAULT, None)
         models = LiveModels({name: self.artifact}, name, folder, is_pinned=True).now()
         if not isinstance(chips, Chips):
-            return Screened.of_files(chips, models, _decide_options(options))
+            return Screened.of_files(chips, models, decide_options(options))
         chips = self._chips(chips, options)
         for datalog in chips.identity["datalog"].distinct():
             if self.artifact.wafer_step.trained_on.has_part(datalog.part_type) is False:
@@ -171,7 +215,7 @@ class TrainedModel:
         from chipqa.files.reading import for_model, read_to_decide
 
         if not isinstance(chips, Chips):
-            return read_to_decide(chips, self._expected, _decide_options(options))
+            return read_to_decide(chips, self._expected, decide_options(options))
         _refuse_reading(options)
         return for_model(chips, self._expected)
 
@@ -191,7 +235,7 @@ def _read_options(keywords: Any) -> ReadOptions:
     return ReadOptions(**keywords)
 
 
-def _decide_options(keywords: Any) -> ReadOptions:
+def decide_options(keywords: Any) -> ReadOptions:
     """A limit or a test given here would be ignored, as a model has its own."""
     _refuse_others(keywords, DecideKeywords.__annotations__)
     return ReadOptions(**keywords)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
+from chipqa.core.copies import copies_among
 from chipqa.core.identity import NONE, Coded, Identity, numbered
 from chipqa.core.runs import Standing, in_turn, standing
 from chipqa.core.same_chip import has_place, is_die, is_marked
@@ -189,28 +190,33 @@ class Chips:
         others = (self.tests[at] for at in positions.values())
         return replace(self, tests=[*tests, *others], scores=scores, flagged=moved[self.flagged])
 
-    def last_results(self, rejected: Callable[[], Flags] | None = None) -> Self:
-        """Each chip once, and with no place that is only a placeholder.
+    def last_results(self, rejected: Callable[[Self], Flags] | None = None) -> Self:
+        """Each chip once, from all but the datalogs that are copies of others.
 
         `rejected` gives the records that a model rejects, if they are read for one.
         """
-        identity, failed = self.identity, self.own_verdicts.bad
-        stands = standing(identity, failed, rejected or (lambda: failed))
-        placed = has_place(identity, failed)
-        places = {axis: identity[axis].only(placed) for axis in "xy" if axis in identity}
-        notes = _retest_notes(identity, failed, stands.records[stands.chips])
-        return replace(self, identity=identity.with_fields(**places)).noting(*notes).by(stands)
+        own, copies = self, copies_among(self)
+        if copies:
+            notes = (
+                f"Left out {a.name}, which adds nothing to {b.name}." for a, b in copies.items()
+            )
+            own = self.take(~self.identity["datalog"].where(copies.__contains__)).noting(*notes)
+        identity, failed = own.identity, own.own_verdicts.bad
+        stands = standing(identity, failed, lambda: rejected(own) if rejected else failed)
+        return own.noting(*_retest_notes(identity, failed, stands.records[stands.chips])).by(stands)
 
     def by(self, stands: Standing) -> Self:
-        """Each chip by the record that stands for it, and with its `retests`."""
-        chips, retests = self, None
+        """Each chip by the record that stands, with its `retests`, and with no placeholder."""
+        placed = has_place(self.identity, self.own_verdicts.bad)
+        places = {axis: self.identity[axis].only(placed) for axis in "xy" if axis in self.identity}
+        chips, retests = replace(self, identity=self.identity.with_fields(**places)), None
         if len(stands.records) < len(self):
             positions = in_turn(self.identity)
             positions = positions[np.bincount(stands.chips)[stands.chips[positions]] > 1]
             is_standing = stands.records[stands.chips[positions]] == positions
             positions = positions[np.argsort(is_standing, kind="stable")]
-            retests = Retests(self.take(positions), stands.chips[positions], positions)
-            chips = self.take(stands.records)
+            retests = Retests(chips.take(positions), stands.chips[positions], positions)
+            chips = chips.take(stands.records)
         unmarked = chips.identity.with_fields(retest=Coded.repeated(None, len(chips)))
         return replace(chips, identity=unmarked, retests=retests)
 

@@ -80,6 +80,7 @@ class Datalog:
     part_type: str | None = None
     mode: str | None = None  # STDF's MODE_COD: P is production, and E engineering
     is_cut: bool = False  # an STDF file with no closing record
+    ends_mid_line: bool = False  # text with no line break at its end, so perhaps cut there
     # The axes that it states itself, less those that a layout given with it overrules.
     own_axes: Mapping[str, str] = field(default_factory=dict)
 
@@ -166,7 +167,8 @@ class Identity:
     | `datalog` | A `Datalog`; none for a record that came in a request |
     | `retest` | `id` or `place`, where the tester marks it as a retest of the last one so named |
     | `stage` | Of a later verdict: text, such as `burn-in` |
-    | `model`, `arrived` | In the log: the model that decided it, and when, in seconds since 1970 |
+    | `model` | In the log: the model that decided it |
+    | `trial` | In the log: true for a request that a version decided which was not live |
     """
 
     count: int
@@ -209,9 +211,14 @@ class Identity:
         return numbered(*map(self.codes, names))
 
     def describe(self, record: int) -> str:
-        values = ((name, self[name][record]) for name in ("lot", "wafer", "x", "y", "chip_id"))
-        parts = (f"{name} {value!r}" for name, value in values if value is not None)
-        return printable(", ".join(parts)) or "no id"
+        return describe({name: cells[record] for name, cells in self.fields.items()})
+
+
+def describe(chip: Mapping[str, Any]) -> str:
+    """Its name, as a message gives it."""
+    names = (name for name in ("lot", "wafer", "x", "y", "chip_id") if chip.get(name) is not None)
+    spelt = {name: chip[name] if name in ("x", "y") else str(chip[name]) for name in names}
+    return printable(", ".join(f"{name} {value!r}" for name, value in spelt.items())) or "no id"
 
 
 def numbered(*columns: Indices) -> Indices:

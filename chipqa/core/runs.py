@@ -4,6 +4,8 @@
 2. A retest's result replaces those of first passes, whatever the clocks say, and those of retests
    that started before it.
 3. Where that gives no order, the reject stands.
+
+A trial, by a version that is not live, is a request that replaces no reject but another trial's.
 """
 
 from collections.abc import Callable
@@ -20,6 +22,7 @@ from chipqa.core.text import natural_order
 class Standing(NamedTuple):
     chips: Indices  # for each record, a number for its chip, from 0
     records: Indices  # for each chip, the position of the record that stands
+    first: Indices  # for each chip, the position of its first test
 
 
 def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -> Standing:
@@ -30,11 +33,12 @@ def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -
     last = last_records(identity, failed)
     is_last = last == np.arange(len(last))
     chips, datalogs = (np.cumsum(is_last) - 1)[last], identity.codes("datalog")
-    if (datalogs == datalogs[last]).all():
-        return Standing(chips, np.flatnonzero(is_last))
+    if (datalogs == datalogs[last]).all() and "trial" not in identity:
+        return Standing(chips, np.flatnonzero(is_last), np.unique(chips, return_index=True)[1])
 
     ends = np.flatnonzero(ends_its_run(chips, identity))
     own, chip, is_reject = identity.take(ends), chips[ends], (failed | rejected())[ends]
+    is_reject &= ~own["trial"].given
     started, is_request = _started(own), ~own["datalog"].given
     is_retest = is_marked(own) | _is_reprobe(own, chip, is_reject)
     newest = np.full(len(ends), NONE)
@@ -48,12 +52,16 @@ def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -
     # Of two rejects a datalog's says more, and of two accepts a request is taken for the newer.
     keys = _name_ranks(own), started, is_request != is_reject, is_reject, ~is_replaced, chip
     order = np.lexsort(keys)
-    return Standing(chips, ends[order[np.diff(chip[order], append=NONE) != 0]])
+    retests = np.isin(runs := numbered(chips, datalogs), runs[ends[is_retest]])
+    turns = np.lexsort((_name_ranks(identity), _started(identity), retests, datalogs == NONE))
+    first = turns[np.unique(chips[turns], return_index=True)[1]]
+    return Standing(chips, ends[order[np.diff(chip[order], append=NONE) != 0]], first)
 
 
 def ends_its_run(chips: Indices, identity: Identity) -> Flags:
-    """The records that are the last of their chip in their datalog, or among the requests."""
-    pairs, positions = numbered(chips, identity.codes("datalog")), np.arange(len(chips))
+    """The records that are the last of their chip in their datalog, the requests or the trials."""
+    pairs = numbered(chips, identity.codes("datalog"), identity.codes("trial"))
+    positions = np.arange(len(chips))
     last = np.zeros(len(chips), np.intp)
     np.maximum.at(last, pairs, positions)
     ends: Flags = last[pairs] == positions

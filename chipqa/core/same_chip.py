@@ -11,7 +11,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
-from chipqa.core.identity import NO_COORDINATE, NONE, Identity, numbered
+from chipqa.core.identity import NO_COORDINATE, NONE, Coded, Identity, numbered
 
 MOST_TESTS_OF_A_CHIP = 10  # STDF counts up to nine retests; a name used more is a placeholder
 _LONGEST_RUNNING_NUMBER = 7  # digits
@@ -28,22 +28,29 @@ def has_coordinates(identity: Identity) -> Flags:
     return x & y
 
 
+def is_at_origin_with_id(identity: Identity) -> Flags:
+    """Of requests. One alone cannot tell a wafer's centre from a handler that writes no place."""
+    x, y = (identity[axis].where(lambda value: value == 0) for axis in "xy")
+    return x & y & identity["chip_id"].canonical.given & ~identity["datalog"].given
+
+
 def has_place(identity: Identity, failed: Flags) -> Flags:
     """Handlers write one place, such as (0, 0) or (-1, -1), where they should write none."""
     given = has_coordinates(identity)
     if not given.any():
         return given
     on_wafer, in_file = identity.codes("wafer") != NONE, identity["datalog"].given
-    wafer, place = wafer_numbers(identity), identity.numbered_by("x", "y")
-    run = numbered(wafer, identity.codes("datalog"))
-    here, run_size = numbered(run, place), sharing(run)
+    run = numbered(wafer_numbers(identity), identity.codes("datalog"))
+    here, run_size = numbered(run, identity.numbered_by("x", "y")), sharing(run)
 
-    is_crowded = sharing(numbered(step_numbers(identity), wafer, place)) > MOST_TESTS_OF_A_CHIP
     # With no wafer named, the dies of many wafers may rightly share each place.
-    is_crowded &= on_wafer | (sharing(here) > run_size / 2)
-    is_the_only_place = in_file & (sharing(here) == run_size) & (run_size > 1)
-    could_be_one_die = on_wafer & (sharing(here, ~failed) <= 1)
-    placed: Flags = given & ~is_crowded & (could_be_one_die | ~is_the_only_place)
+    is_crowded = (sharing(here) > MOST_TESTS_OF_A_CHIP) & (
+        on_wafer | (sharing(here) > run_size / 2)
+    )
+    is_the_only_place = (sharing(here) == run_size) & (run_size > 1)
+    could_be_one_die = in_file & on_wafer & (sharing(here, ~failed) <= 1)
+    is_doubtful = in_file if in_file.all() else in_file | is_at_origin_with_id(identity)
+    placed: Flags = given & ~(is_doubtful & (is_crowded | (is_the_only_place & ~could_be_one_die)))
     return placed
 
 
@@ -70,18 +77,14 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
 
 
 def order_of_testing(identity: Identity) -> Indices:
-    """Marked retests last; by start times or, for lack of one, by arrival; else as they stand.
+    """By start times, and else as they stand; then the marked retests; and then the requests.
 
     It serves to link a chip's records. Which of them stands must not turn on their arrival.
     """
     datalogs = identity["datalog"]
     runs = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
     started, earlier_runs = runs[datalogs.codes].T
-    if "arrived" in identity:
-        # A tester's clock may be hours ahead, but what had arrived before was tested before.
-        arrived = np.maximum(identity["arrived"].numbers(), np.maximum.accumulate(started) + 0.5)
-        started = np.where(started, started, arrived)
-    return np.lexsort((earlier_runs, started, earlier_runs > 0))
+    return np.lexsort((earlier_runs, started, earlier_runs > 0, ~datalogs.given))
 
 
 def last_records(identity: Identity, failed: Flags) -> Indices:
@@ -170,7 +173,7 @@ def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier:
     names = numbered(
         step_numbers(identity), sublots, wafer_numbers(identity), identity.codes("chip_id")
     )
-    has_id, stands = identity.codes("chip_id") != NONE, ~np.isin(np.arange(len(names)), earlier)
+    is_named, stands = identity.codes("chip_id") != NONE, ~np.isin(np.arange(len(names)), earlier)
     standing: dict[Hashable, list[int]] = defaultdict(list)
     for code in dict.fromkeys(files.codes[packaged].tolist()):
         own = packaged & (files.codes == code)
@@ -178,16 +181,17 @@ def _by_retest_file(identity: Identity, packaged: Flags, failed: Flags, earlier:
         found = [standing[name] for name in names[first_here].tolist()]
         if files.values[code].earlier_runs and all(len(f) == 1 and failed[f[0]] for f in found):
             earlier[first_here] = [each.pop() if each else NONE for each in found]
-        for record in np.flatnonzero(own & has_id & stands).tolist():
+        for record in np.flatnonzero(own & is_named & stands).tolist():
             standing[int(names[record])].append(record)
 
 
 def _has_id(identity: Identity) -> Flags:
-    has_id: Flags = identity.codes("chip_id") != NONE
-    if has_id.any() and sharing(identity.codes("chip_id") + 1).max() > MOST_TESTS_OF_A_CHIP:
+    """One that is no placeholder."""
+    given: Flags = identity.codes("chip_id") != NONE
+    if given.any() and sharing(identity.codes("chip_id") + 1).max() > MOST_TESTS_OF_A_CHIP:
         is_crowded = sharing(identity.numbered_by("datalog", *_ID)) > MOST_TESTS_OF_A_CHIP
-        return has_id & ~(is_crowded & identity["datalog"].given)
-    return has_id
+        return given & ~(is_crowded & identity["datalog"].given)
+    return given
 
 
 def wafer_numbers(identity: Identity) -> Indices:
@@ -197,8 +201,16 @@ def wafer_numbers(identity: Identity) -> Indices:
     return numbered(lots, datalogs, identity.codes("wafer"))
 
 
+def steps_of(identity: Identity) -> Coded:
+    """A request states none, and is of the datalogs' step if they have only one."""
+    steps, in_file = identity["datalog"].map(lambda d: d.step), identity["datalog"].given
+    if in_file.all() or len(np.unique(steps.codes[in_file])) != 1:
+        return steps
+    return Coded.repeated(steps[int(in_file.argmax())], len(identity))
+
+
 def step_numbers(identity: Identity) -> Indices:
-    return identity["datalog"].map(lambda datalog: datalog.step).codes
+    return steps_of(identity).codes
 
 
 def sharing(numbers: Indices, counted: Flags | None = None) -> Indices:

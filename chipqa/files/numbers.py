@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from chipqa.core.arrays import Floats
+from chipqa.core.singles import shortest
 from chipqa.files import cells
 from chipqa.files.table import Column, Table, layout_error
 from chipqa.files.units import UNIT
@@ -20,7 +21,6 @@ _READING = rf"[<>~*(]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[-*!)pnu]| ?\(.*\))?"
 _OVER_RANGE = 9.9e37  # as instruments write it
 _FIRST_CELLS = 50
 _BLOCK = 2**14  # numbers that stay in the processor's cache
-_POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a double holds exactly
 
 
 def numbers(table: Table, column: Column) -> Floats:
@@ -109,21 +109,11 @@ def widened(single: NDArray[np.float32]) -> Floats:
 
 
 def _shortest(single: NDArray[np.float32]) -> Floats:
-    with np.errstate(all="ignore"):
-        exact = single.astype(np.float64)
-        places = 5 - np.floor(np.log10(np.abs(exact)))  # for the six digits that always survive
-        quick = (places >= 0) & (places < len(_POWERS_OF_TEN) - 3)
-        scale = _POWERS_OF_TEN.take(places.astype(np.intp), mode="clip")
-        shortest: Floats = np.rint(exact * scale) / scale
-        longer = np.flatnonzero(quick & (shortest.astype(np.float32) != single))
-        for more in (10, 100, 1_000):  # nine digits tell any two apart
-            finer = scale.take(longer) * more
-            shortest[longer] = rounded = np.rint(exact.take(longer) * finer) / finer
-            longer = longer[rounded.astype(np.float32) != single.take(longer)]
-    others = np.flatnonzero(~quick & np.isfinite(exact) & (exact != 0))
+    double, is_done = shortest(single)
+    others = np.flatnonzero(~is_done & np.isfinite(double) & (double != 0))
     if len(others):
-        shortest[others] = pa.array(single[others]).cast(pa.string()).cast(pa.float64())
-    return shortest
+        double[others] = pa.array(single[others]).cast(pa.string()).cast(pa.float64())
+    return double
 
 
 def _to_numpy(values: pa.ChunkedArray) -> Floats:

@@ -65,7 +65,7 @@ def standing_for(records: Chips, expected: Expected) -> Chips:
     """Each chip once. Where nothing orders two results, one that this model rejects stands."""
     if (model := expected.model) is None:
         return records.last_results()
-    return records.last_results(lambda: ~decide_chips(model, records).accepted)
+    return records.last_results(lambda own: ~decide_chips(model, own).accepted)
 
 
 def read_for_either(source: Source, options: ReadOptions) -> Chips:

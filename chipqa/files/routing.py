@@ -1,7 +1,7 @@
 """Which live model each datalog is for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,10 @@ from chipqa.core.chips import Chips, SourceFile
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Datalog
 from chipqa.core.text import listed
-from chipqa.files.columns import identity_of
 from chipqa.files.datasets import scoring_set
-from chipqa.files.layout import Layout, with_short_lots
 from chipqa.files.options import Expected, Frame, ReadOptions, Source
 from chipqa.files.reading import Files, layout_for, records_in
+from chipqa.files.salvage import wafers_in
 from chipqa.files.sources import Content, as_tables, header_of, read_content, read_each
 from chipqa.store.products import LiveModels
 from chipqa.wafer.hold_limits import changes_in, new_tests
@@ -94,7 +93,7 @@ class Router:
         else:
             cause = f"no live model fits its {_description(file.header)}"
         possible = [model for model in wanted if not file.names_another_part(model)]
-        wafers = frozenset(file.wafers() if possible else ())
+        wafers = file.wafers() if possible else frozenset()
         return PassedOver(origin, cause, bool(ours) or not models.named, possible, wafers)
 
 
@@ -139,7 +138,7 @@ class _File:
         models, is_shown = self._router.models, False
         pool = [m for m in models.artifacts if False not in (self._has_part(m), self._has_step(m))]
         if models.fallback in pool:
-            pool = [model for model in pool if not self._is_a_trial(model, models.fallback)]
+            pool = [model for model in pool if not models.is_a_trial(model, models.fallback)]
         signs: list[Sign] = [self._has_part, self._has_program, self._has_step]
         for sign in (*signs, self._has_tests, self._has_limits):
             if is_shown and len(pool) == 1:
@@ -148,12 +147,6 @@ class _File:
                 pool = [m for m in pool if m in like or self._keeps_its_claim(m, sign, like)]
                 is_shown |= sign != self._has_step  # every product may have a step of that name
         return pool if is_shown else []
-
-    def _is_a_trial(self, model: str, of: str) -> bool:
-        """Another model of the same product and step takes no file from the one that was chosen."""
-        models = self._router.models
-        is_sibling = model != of and model in models.siblings(of)
-        return is_sibling and self._trained_on(of).has_steps_of(self._trained_on(model))
 
     def _keeps_its_claim(self, model: str, sign: Sign, like: Sequence[str]) -> bool:
         """The named or default model, against those of other products that show a sign."""
@@ -200,12 +193,6 @@ class _File:
             return datalog
         return None
 
-    def wafers(self) -> Iterator[tuple[str, str]]:
-        """With their lots as any model's layout would shorten them."""
-        with suppress(InputError):  # it has no chips
-            tables = as_tables(self._content, Layout())
-            for pattern in {layout.lot.pattern for layout in self._router.layouts.values()}:
-                own = [with_short_lots(t, pattern, strict=False) if pattern else t for t in tables]
-                identity = identity_of(own, (), [table.datalog for table in own])
-                names = (identity[field].canonical.tolist() for field in ("lot", "wafer"))
-                yield from (pair for pair in set(zip(*names, strict=True)) if all(pair))
+    def wafers(self) -> frozenset[tuple[str, str]]:
+        named = wafers_in(self._content, self._router.layouts.values())
+        return frozenset((lot, wafer) for lot, wafer in named if wafer)

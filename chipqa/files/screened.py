@@ -21,7 +21,7 @@ from chipqa.files.routing import PassedOver, Router
 from chipqa.store.map_folder import write_maps
 from chipqa.store.products import LiveModels
 from chipqa.wafer.explanation import Why, used_limits, whys
-from chipqa.wafer.holds import Hold
+from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.maps import MapFormat
 from chipqa.wafer.screening import Runs, Screening
 from chipqa.wafer.units import Judgement, judge
@@ -60,10 +60,10 @@ class Screened:
         for names in products.values():
             artifacts = {name: models.artifacts[name] for name in names}
             runs = [Runs.of(a.model, a.wafer_step, chips[name]) for name, a in artifacts.items()]
-            left_out = defaultdict[Any, list[str]](list)
+            left_out = defaultdict[Any, dict[str, Check]](dict)
             for each in (each for each in passed_over if set(each.models) & set(names)):
                 for wafer in each.wafers:
-                    left_out[wafer].append(each.file)
+                    left_out[wafer][each.file] = Check.left_out
             judgements.append(judge(models.product_of(names[0]), runs, left_out))
             screenings.update(zip(names, judgements[-1].screenings, strict=True))
         return cls(judgements, screenings, passed_over)

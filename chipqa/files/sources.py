@@ -91,7 +91,7 @@ def first_pages(path: Path, encoding: str | None, layout: Layout = _UNSTATED) ->
         origin, first = next(inside)
         start = formats.first_bytes(first)
         is_typed = formats.is_stdf(start) or formats.is_parquet(start)
-        return origin, [] if is_typed else _pages(origin, first, encoding, layout)
+        return origin, [] if is_typed else pages_of(origin, first, encoding, layout)
 
 
 @contextmanager
@@ -138,7 +138,7 @@ def _content(origin: str, path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _pages(origin: str, path: Path, encoding: str | None, layout: Layout) -> Pages:
+def pages_of(origin: str, path: Path, encoding: str | None, layout: Layout) -> Pages:
     content, encoding = _content(origin, path), encoding or layout.file.encoding
     if formats.is_zip(content):
         return formats.visible_sheets(origin, content)
@@ -159,4 +159,4 @@ def read_content(
         return [formats.read_stdf(origin, path, layout.stdf.sampled, layout.stdf.strips)]
     if formats.is_parquet(start):
         return [formats.read_parquet(origin, _content(origin, path))]
-    return page_tables(origin, _pages(origin, path, encoding, layout), layout)
+    return page_tables(origin, pages_of(origin, path, encoding, layout), layout)

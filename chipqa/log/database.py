@@ -4,7 +4,9 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
@@ -19,7 +21,6 @@ from chipqa.log.sql.sqlite import Sqlite
 from chipqa.log.upkeep import migration
 
 _TRIAL_BYTES = 65_536  # about a batch
-_ROW_BYTES = 300  # of a decision, with its indexes
 _TURN_SECONDS = 0.01  # SQLite's lock has no queue, and those who wait for it only poll
 _MIGRATING_SECONDS = 1.0
 
@@ -36,12 +37,16 @@ class Database:
         url: str | Path,
         *,
         create: bool = True,
-        progress: Callable[[float], None] | None = None,
+        progress: Callable[[float], object] | None = None,
     ) -> None:
-        self.backend = _backend(url, create)
+        self._url, self.backend = url, _backend(url, create)
         self._progress = progress
         self._migrated = False
         self._to_move = 0  # by a migration, in all
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens it for itself, and never creates it."""
+        return partial(Database, create=False), (self._url,)
 
     def reading(self, *, migrated: bool = True) -> AbstractContextManager[sql.Connection]:
         """It sees the log as of one moment."""
@@ -93,8 +98,8 @@ class Database:
 
     def append(self, records: Sequence[Record]) -> None:
         """Durable on return."""
-        with self.writing(size_of(records), brief=True) as connection:
-            decisions.add(connection, records, [time.time_ns()] * len(records))
+        with self.writing(sum(record.size for record in records), brief=True) as connection:
+            decisions.add_requests(connection, records, [time.time_ns()] * len(records))
 
     def check(self, size: int = 0) -> None:
         """Raise unless a write of this many bytes goes through."""
@@ -123,12 +128,6 @@ class Database:
 
     def close(self) -> None:
         self.backend.engine.dispose()
-
-
-def size_of(records: Sequence[Record]) -> int:
-    """About how many bytes they take."""
-    their_blocks = (block for record in records for block in record.blocks)
-    return sum(len(b.numbers) + len(b.details) + _ROW_BYTES * b.count for b in their_blocks)
 
 
 def _backend(text: str | Path, create: bool) -> Sqlite | Postgres:

@@ -3,7 +3,7 @@
 import codecs
 import csv
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any, BinaryIO
@@ -12,14 +12,13 @@ import orjson
 import sqlalchemy as sql
 
 from chipqa.core.text import as_text
+from chipqa.log.blocks import INFINITIES
 from chipqa.log.database import Database
+from chipqa.log.entries import in_full, rows_of
+from chipqa.log.logged import blocks_of
 from chipqa.log.query import DecisionQuery
 from chipqa.log.record import IDENTITY
-from chipqa.log.search import Chosen, blocks_of, in_full
-from chipqa.log.sql import bulk
-from chipqa.log.sql.bulk import Rows
-from chipqa.log.sql.schema import decisions
-from chipqa.log.stored import INFINITIES
+from chipqa.log.search import Chosen
 
 _FIRST = "time", *IDENTITY, "decision", "reason", "probability", "threshold", "model", "version"
 _LAST = "failed_test", "outcome"
@@ -74,12 +73,14 @@ class Export:
 
     def _find_tests(self) -> None:
         """A first pass, as the header comes first."""
-        for connection, rows in self._parts(()):
+        for connection, rows in self._parts():
             positions = defaultdict(list)
-            for decision, block in bulk.tuples(rows, ("id", "block")):
-                positions[block].append(decision - block)
-            for number, block in blocks_of(connection, list(positions)):
-                self._add_tests(dict.fromkeys(block.details["tests"], False))
+            for row in rows:
+                positions[row.block].append(row.id - row.block)
+            for number, block in zip(
+                positions, blocks_of(connection, list(positions)), strict=True
+            ):
+                self._add_tests(dict.fromkeys(block.tests, False))
                 for at in positions[number] if block.details["other_scores"] else ():
                     self._add_tests({t: _is_text(v) for t, v in block.other_scores(at).items()})
         own = {*self.columns, *_ADDED, "scores"}
@@ -97,22 +98,21 @@ class Export:
         for test, is_text in holds_text.items():
             self._holds_text[test] = is_text or self._holds_text.get(test, False)
 
-    def _parts(self, columns: Sequence[str]) -> Iterator[tuple[sql.Connection, Rows]]:
+    def _parts(self) -> Iterator[tuple[sql.Connection, Sequence[Any]]]:
         """Oldest first, in short transactions, so that a slow reader holds nothing up."""
         rest = self._chosen
         while True:
             with self._database.reading() as connection:
-                rows = rest.some(connection, columns, _ROWS_AT_ONCE, newest=False)
-                if not rows["id"]:
+                if not (rows := rows_of(connection, rest, rest.order, _ROWS_AT_ONCE)):
                     return
                 yield connection, rows
-            rest = self._chosen.where(self._chosen.order > rows["id"][-1])
+            rest = self._chosen.where(self._chosen.order > rows[-1].id)
 
     def _rows(self) -> Iterator[list[Any]]:
-        for connection, rows in self._parts(decisions.c.keys()):
+        for connection, rows in self._parts():
             yield from [self._cells(row) for row in in_full(connection, rows)]
 
-    def _cells(self, row: dict[str, Any]) -> list[Any]:
+    def _cells(self, row: Mapping[str, Any]) -> list[Any]:
         first, last, added = ([row[name] for name in names] for names in (_FIRST, _LAST, _ADDED))
         scores = row["scores"]
         if not self._wide:

@@ -2,53 +2,95 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import orjson
 import sqlalchemy as sql
 
-from chipqa.log.sql import bulk
-from chipqa.log.sql.bulk import Rows
-from chipqa.log.sql.schema import files
-from chipqa.log.stored import to_datetime
+from chipqa.log import decisions, units
+from chipqa.log.query import to_datetime
+from chipqa.log.results import File
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import RunState, datalogs, files, runs
+from chipqa.log.units import Scope
 
-_LISTED = "time", "model", "version", "path", "sha256", "chips", "accepted", "notes", "cause"
-_IS_UNREADABLE = files.c.cause.is_not(None)
+if TYPE_CHECKING:
+    from chipqa.log.database import Database
 
+IS_LOGGED, IS_UNREADABLE = files.c.datalogs.is_not(None), files.c.cause.is_not(None)
+IS_UNFINISHED = ~IS_LOGGED & ~IS_UNREADABLE  # it is being read or written, or its reader was killed
 
-def record(connection: sql.Connection, **file: Any) -> int:
-    """Under the write lock. It replaces any earlier failure of the same path. Returns its id."""
-    forget_unreadable(connection, file["model"], [file["path"]])
-    file |= {"id": bulk.next_id(connection, files), "time": time.time_ns()}
-    bulk.insert(connection, files, {name: [value] for name, value in file.items()})
-    return int(file["id"])
-
-
-def forget_unreadable(connection: sql.Connection, model: str, paths: Iterable[str]) -> None:
-    those = bulk.among(connection.dialect, files.c.path, paths)
-    connection.execute(files.delete().where(those, files.c.model == model, _IS_UNREADABLE))
+_SWEPT_AT_ONCE = 10_000
 
 
-def of_model(connection: sql.Connection, model: str, **values: str) -> Rows:
-    """Those that were logged, and have these values."""
-    conditions = (files.c[name] == value for name, value in values.items())
-    select = sql.select(*files.c["id", "path", "size", "modified", "sha256", "wafers"])
-    return bulk.fetch(
-        connection, select.where(files.c.model == model, ~_IS_UNREADABLE, *conditions)
-    )
+def add(connection: sql.Connection, **file: Any) -> int:
+    """Under the write lock. Returns its id."""
+    number = bulk.next_id(connection, files)
+    connection.execute(files.insert(), {"id": number, "time": time.time_ns()} | file)
+    return number
+
+
+def datalogs_in(stored: Iterable[str]) -> set[int]:
+    """From logged files' `datalogs`."""
+    return {number for text in stored for number in orjson.loads(text)}
+
+
+def scopes_in(connection: sql.Connection, stored: Iterable[str]) -> list[Scope]:
+    """The units that those have runs of."""
+    theirs = bulk.among(connection, runs.c.datalog, datalogs_in(stored))
+    return sorted({unit.scope for unit in units.of_runs(connection, theirs)})
+
+
+def forget(connection: sql.Connection, *conditions: Any) -> None:
+    """Files that were not logged. What was written of them is left to `sweep`."""
+    ids = connection.scalars(sql.select(files.c.id).where(~IS_LOGGED, *conditions)).all()
+    if ids:
+        theirs = bulk.among(connection, runs.c.file, ids), runs.c.state > sql.literal_column("0")
+        written = connection.scalars(sql.select(runs.c.datalog).where(*theirs)).all()
+        unlogged = bulk.among(connection, datalogs.c.id, written), datalogs.c.opening.is_(None)
+        connection.execute(datalogs.delete().where(*unlogged))
+        connection.execute(runs.update().where(*theirs).values(file=None))
+        connection.execute(files.delete().where(bulk.among(connection, files.c.id, ids)))
+
+
+def sweep(database: "Database") -> None:
+    """Deletes the pending runs whose files are forgotten, in short transactions."""
+    pending = runs.c.state > sql.literal_column("0"), runs.c.state == RunState.pending
+    abandoned = sql.select(runs.c.id).where(*pending, runs.c.file.is_(None)).correlate(None)
+    row = schema.decisions.c
+    with database.reading() as connection:
+        is_left = connection.scalar(abandoned.limit(1)) is not None
+    while is_left:
+        with database.writing(after_others=True) as connection:
+            theirs = sql.select(row.id).where(row.run.in_(abandoned)).limit(_SWEPT_AT_ONCE)
+            (ids,) = bulk.fetch(connection, theirs)
+            decisions.delete(connection, ids)
+            if not (is_left := bool(ids)):
+                connection.execute(runs.delete().where(runs.c.id.in_(abandoned)))
 
 
 def newest_files(
     connection: sql.Connection, model: str | None, unreadable: bool, limit: int | None
-) -> list[dict[str, Any]]:
-    select = sql.select(*files.c[_LISTED]).order_by(files.c.id.desc()).limit(limit)
+) -> list[File]:
+    select = files.select().where(IS_UNREADABLE if unreadable else ~IS_UNFINISHED)
     select = select.where(files.c.model == model) if model else select
-    rows = bulk.fetch(connection, select.where(_IS_UNREADABLE) if unreadable else select)
-    rows["time"] = list(map(to_datetime, rows["time"]))
-    rows["notes"] = [(notes or "").splitlines() for notes in rows["notes"]]
-    return bulk.dicts(rows)
+    return [
+        File(
+            time=to_datetime(row.time),
+            model=row.model,
+            version=row.version,
+            path=row.path,
+            sha256=row.sha256,
+            chips=row.chips,
+            accepted=row.accepted,
+            notes=(row.notes or "").splitlines(),
+            cause=row.cause,
+        )
+        for row in connection.execute(select.order_by(files.c.id.desc()).limit(limit))
+    ]
 
 
 def count_unreadable(connection: sql.Connection) -> dict[str, int]:
     """By model."""
-    select = sql.select(files.c.model, sql.func.count().label("files")).where(_IS_UNREADABLE)
+    select = sql.select(files.c.model, sql.func.count().label("files")).where(IS_UNREADABLE)
     return {row.model: row.files for row in connection.execute(select.group_by(files.c.model))}

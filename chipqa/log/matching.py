@@ -1,184 +1,171 @@
-"""Which chips the outcomes are of. All that writes here holds the write lock.
+"""Which chips the outcomes are of, by the rule in `core.join`. All here holds the write lock.
 
-Every outcome is kept, and is matched again whenever a chip or an outcome of its name arrives. So
-it does not matter how they are split or ordered.
+An outcome is matched as it comes, and joins those chips' decisions by their keys. One that found
+no chip, or only one that is named less fully, stays open, and is matched again with each chip or
+outcome of its name. So it does not matter how they are split or ordered.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import compress, count
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import sqlalchemy as sql
 
-from chipqa.core.identity import NO_COORDINATE, NONE
+from chipqa.core.identity import NONE, Coded, Identity
 from chipqa.core.join import match
 from chipqa.core.same_chip import MOST_TESTS_OF_A_CHIP
-from chipqa.log import names
-from chipqa.log.names import BY_ID, BY_PLACE, KEYS, SCOPE, Search
-from chipqa.log.receipt import Verdict
+from chipqa.log import datalogs, keys
+from chipqa.log.keys import NAMES, Names
 from chipqa.log.sql import bulk
-from chipqa.log.sql.bulk import Rows
-from chipqa.log.sql.schema import decisions, matches, outcomes
+from chipqa.log.sql.schema import decisions, matches, outcomes, runs, states, units
 
-SPELT = "lot", "wafer", "chip_id"
-_SAME = *KEYS, "placed", "stage", "verdict"  # in two copies of one outcome
-_CHIPS = Search(
-    decisions,
-    ("id", "chip", "model", "passed", "datalog", "placed", *SPELT, *KEYS),
-    (),
-    or_none=True,
-    where="own.superseded IS NULL",
-)
-# A die's decisions at other steps, or by other models, share its outcomes, whatever their ids.
-_DIES = _CHIPS._replace(keys=BY_PLACE, or_none=False, where=f"{_CHIPS.where} AND own.placed")
-_OUTCOMES = Search(outcomes, ("id", "fits", "early", *_SAME), (), or_none=True)
-# One that fits many chips already is not matched anew for every further one.
-_OPEN_OUTCOMES = _OUTCOMES._replace(where=f"own.fits <= {MOST_TESTS_OF_A_CHIP}")
-
-
-def add(connection: sql.Connection, rows: Rows) -> list[int]:
-    """Returns each row's id, which is an earlier copy's if there is one."""
-    chips, stored = _related(connection, _OUTCOMES, _named(connection, _OUTCOMES, rows), rows)
-    ids = dict(zip(bulk.tuples(stored, _SAME), stored["id"], strict=True))
-    first, is_new = bulk.next_id(connection, outcomes), []
-    unused = count(first)
-    for outcome in bulk.tuples(rows, _SAME):
-        is_new.append(outcome not in ids)
-        ids[outcome] = ids.get(outcome) or next(unused)
-    new = bulk.only(rows, is_new)
-    new["id"] = list(range(first, first + bulk.count_of(new)))
-    fits = _match(connection, chips, stored, new)
-    bulk.insert(connection, outcomes, new | {"fits": fits, "early": [not n for n in fits]})
-    return [ids[outcome] for outcome in bulk.tuples(rows, _SAME)]
+_ROW = outcomes.c
+# So many chips show that a name is no one chip's, and more would say no more.
+_MOST_NAMESAKES = 2 * MOST_TESTS_OF_A_CHIP
+_OF_CHIPS = "id", "chip_key", "model", "passed", "datalog", "lot", "wafer", "chip_id", *NAMES[3:]
+_FEW_CHIPS = f"""
+SELECT own.id FROM {decisions} AS own LEFT JOIN {states} AS state ON state.decision = own.id
+WHERE {{}} AND own.why IS NULL AND state.superseded IS NULL
+    AND (own.datalog IS NULL OR (SELECT state FROM {runs} WHERE id = own.run) = 0)
+LIMIT {_MOST_NAMESAKES}
+"""
+_EVERY_LOT = f"SELECT lot_key FROM {units} UNION SELECT ''"
+_ANY_WITH_NO_LOT = f"SELECT 1 FROM {units} WHERE lot_key = '' LIMIT 1"
+_OPEN = f"""
+JOIN {outcomes} AS found ON found.is_open AND {{}}
+    AND (sent.lot_key = '' OR found.lot_key IN (sent.lot_key, ''))
+"""
+_ANY_OPEN = f"SELECT 1 FROM {outcomes} WHERE is_open ORDER BY id_key LIMIT 1"
 
 
-def find_chips(connection: sql.Connection, *changed: Rows) -> None:
-    """Match again the outcomes that may be of these decisions."""
-    lots = {lot for rows in changed for lot in rows["lot_key"]}
-    if not _any_in(connection, lots):
-        return
-    rows = bulk.joined([{key: rows[key] for key in KEYS} for rows in changed])
-    others = bulk.from_tuples(_CHIPS.columns, _DIES.run(connection, _places(rows)))
-    found = _named(connection, _OPEN_OUTCOMES, bulk.joined([rows, {k: others[k] for k in KEYS}]))
-    if found:
-        _match(connection, *_related(connection, _OPEN_OUTCOMES, found))
+class Outcomes(NamedTuple):
+    """Stored ones, with a value for each in every list."""
+
+    ids: list[int]
+    verdicts: list[int]
+    is_open: list[bool]
+    names: Names
+
+    @classmethod
+    def of_ids(cls, connection: sql.Connection, ids: Iterable[int]) -> Self:
+        select = sql.select(*_ROW["id", "verdict", "is_open", *NAMES])
+        those = bulk.among(connection, _ROW.id, ids)
+        numbers, verdicts, is_open, *names = bulk.fetch(connection, select.where(those))
+        return cls(numbers, verdicts, is_open, Names(*names))
 
 
-def has_any(connection: sql.Connection) -> bool:
-    return bulk.next_id(connection, outcomes) > 1
+class Found(NamedTuple):
+    fits: list[int]  # for each outcome, so many chips equally well
+    is_loose: list[bool]  # it fits none, or one that lacks its lot or wafer
+    chip_keys: list[Sequence[str]]  # none unless it fits one chip, which may have several
 
 
-def _any_in(connection: sql.Connection, lots: set[str]) -> bool:
-    """A lot that is being decided seldom has outcomes yet, and then no chip need be looked up."""
-    if "" in lots:
-        return has_any(connection)
-    search = Search(outcomes, ("id",), ("lot_key",), ())
-    return bool(search.run(connection, [(lot,) for lot in ("", *lots)]))
-
-
-def _named(connection: sql.Connection, search: Search, rows: Rows) -> set[Any]:
-    """The rows with one of these ids or places, and the same lot and wafer where both have one."""
-    wanted: dict[Any, set[Any]] = defaultdict(set)
-    for lot, wafer, chip_id, x, y in bulk.tuples(rows, KEYS):
-        fields = bool(lot), bool(wafer)
-        scope = tuple(compress((lot, wafer), fields))
-        if chip_id:
-            wanted[BY_ID, fields].add((chip_id, *scope))
-        if x is not None and y is not None and x != NO_COORDINATE:
-            wanted[BY_PLACE, fields].add((x, y, *scope))
-            if chip_id and len(scope) < 2:  # many may have either, and few have both
-                wanted[BY_ID + BY_PLACE, fields].add((chip_id, x, y, *scope))
-    found: set[Any] = set()
-    for (keys, fields), listed in wanted.items():
-        where = search.where + " AND own.placed" * (keys != BY_ID)
-        each = search._replace(keys=keys, scope=tuple(compress(SCOPE, fields)), where=where)
-        found |= each.run(connection, listed)
+def open_ones(connection: sql.Connection, names: Names) -> set[int]:
+    """The open outcomes that have any of these ids or places."""
+    found = set[int]()
+    if bulk.execute(connection, _ANY_OPEN):
+        by_id: bulk.Cells = {_ROW.id_key: names.ids, _ROW.lot_key: names.lots}
+        by_place: bulk.Cells = {_ROW.x: names.x, _ROW.y: names.y, _ROW.lot_key: names.lots}
+        for sent, has, same in (
+            (by_id, names.ids, "found.id_key = sent.id_key"),
+            (by_place, names.placed, "found.x = sent.x AND found.y = sent.y"),
+        ):
+            cells = {column: list(compress(own, has)) for column, own in sent.items()}
+            found.update(*bulk.look_up(connection, cells, ["found.id"], _OPEN.format(same)))
     return found
 
 
-def _places(rows: Rows) -> set[Any]:
-    return set(compress(bulk.tuples(rows, BY_PLACE + SCOPE), rows["wafer_key"]))
+def find_outcomes(connection: sql.Connection, names: Names) -> None:
+    """For chips that have just been logged."""
+    if ids := open_ones(connection, names):
+        stored = Outcomes.of_ids(connection, ids)
+        store(connection, stored, find_chips(connection, stored.names))
 
 
-def _related(
-    connection: sql.Connection, search: Search, found: set[Any], new: Rows | None = None
-) -> tuple[Rows, Rows]:
-    """All the chips that these outcomes may be of, and all the outcomes that may be of those."""
-    chips: set[Any] = set()
-    rows = bulk.from_tuples(search.columns, found)
-    rows = bulk.joined([rows, new]) if new else rows
-    while more_chips := _named(connection, _CHIPS, rows) - chips:
-        places = _places(bulk.from_tuples(_CHIPS.columns, more_chips)) - _places(rows)
-        more_chips |= _DIES.run(connection, places)
-        chips |= more_chips
-        more = _named(connection, search, bulk.from_tuples(_CHIPS.columns, more_chips)) - found
-        found, rows = found | more, bulk.from_tuples(search.columns, more)
-    return (
-        bulk.from_tuples(_CHIPS.columns, sorted(chips)),
-        bulk.from_tuples(search.columns, sorted(found)),
-    )
+def store(connection: sql.Connection, stored: Outcomes, found: Found) -> None:
+    """One that is not open keeps its chip, though its name has since been used again."""
+    unlink(connection, compress(stored.ids, stored.is_open))
+    link(connection, stored.ids, stored.verdicts, found)
+    each = zip(stored.is_open, found.is_loose, found.fits, strict=True)
+    is_open = [
+        bool(was or is_loose) and fits <= MOST_TESTS_OF_A_CHIP for was, is_loose, fits in each
+    ]
+    bulk.update(connection, {_ROW.id: stored.ids, _ROW.fits: found.fits, _ROW.is_open: is_open})
 
 
-def _match(
-    connection: sql.Connection, chips: Rows, stored: Rows, new: Rows | None = None
-) -> list[int]:
-    """Stores which chips the outcomes are of. Returns how many each of the new ones fits."""
-    rows = bulk.joined([stored, new]) if new else stored
-    logged = names.without_placeholders(names.identity_of(connection, chips), chips)
-    named = names.without_placeholders(names.identity_of(connection, rows, by_keys=True), rows)
-    found = match(logged, names.failed_by_tester(chips), named)
-    fits: list[int] = found.fits.tolist()
-    old = bulk.count_of(stored)
-
-    # A chip that was first tested after an outcome had found its own casts no doubt on that.
-    is_open = [n <= 1 or early for n, early in zip(fits, stored["early"], strict=False)]
-    is_open += [True] * (len(fits) - old)
-    of_number = defaultdict(list)
-    for number, chip in zip(found.chips.tolist(), chips["chip"], strict=True):
-        of_number[number].append(chip)
-    links = []
-    each = zip(
-        rows["id"], rows["verdict"], found.rows.tolist(), found.examples.tolist(), strict=True
-    )
-    for outcome, verdict, number, example in compress(each, is_open):
-        if number != NONE:
-            links += [(chip, outcome, verdict) for chip in of_number[number]]
-        elif example != NONE:
-            links.append((chips["chip"][example], outcome, Verdict.none.value))
-
-    if again := list(compress(stored["id"], is_open)):
-        those = bulk.among(connection.dialect, matches.c.outcome, again)
-        connection.execute(matches.delete().where(those))
-    bulk.update(connection, outcomes, {"id": stored["id"], "fits": fits[:old]})
-    bulk.insert(connection, matches, bulk.from_tuples(matches.c.keys(), links))
-    return fits[old:]
+def link(connection: sql.Connection, ids: list[int], verdicts: list[int], found: Found) -> None:
+    each = zip(found.chip_keys, ids, verdicts, strict=True)
+    links = [(key, outcome, verdict) for own, outcome, verdict in each for key in own]
+    if links:
+        columns = map(list, zip(*links, strict=True))
+        bulk.insert(
+            connection, dict(zip(matches.c, columns, strict=True)), "ON CONFLICT DO NOTHING"
+        )
 
 
-def detach(connection: sql.Connection, chips: Iterable[int]) -> list[int]:
-    """Take their outcomes from chips that are gone. Returns those that are now no chip's."""
-    theirs = bulk.among(connection.dialect, matches.c.chip, chips)
-    ids = set(bulk.fetch(connection, sql.select(matches.c.outcome).where(theirs))["outcome"])
-    connection.execute(matches.delete().where(theirs))
-    left = sql.select(matches.c.outcome).where(
-        bulk.among(connection.dialect, matches.c.outcome, ids)
-    )
-    return list(ids.difference(bulk.fetch(connection, left)["outcome"]))
+def unlink(connection: sql.Connection, ids: Iterable[int]) -> None:
+    connection.execute(matches.delete().where(bulk.among(connection, matches.c.outcome, ids)))
 
 
-def await_chips(connection: sql.Connection, ids: list[int]) -> None:
-    """As if these outcomes had come before any chip."""
-    bulk.update(
-        connection, outcomes, {"id": ids, "fits": [0] * len(ids), "early": [True] * len(ids)}
-    )
+def find_chips(connection: sql.Connection, names: Names) -> Found:
+    _, chip_keys, models, passed, files, *spelt, x, y, placed = _namesakes(connection, names)
+    chips = _identity(*spelt, x, y, placed).with_fields(model=Coded.of(models))
+    of_files = Coded.of(files).map(datalogs.of_ids(connection, files).get)
+    failed = np.array(passed, np.float64) == 0
+    found = match(chips.with_fields(datalog=of_files), failed, named := _identity(*names))
+
+    of_number = {NONE: list[str]()}
+    for number, key in zip(found.chips.tolist(), chip_keys, strict=True):
+        of_number.setdefault(number, []).append(key)
+    is_loose = found.fits == 0
+    for field in "lot", "wafer":
+        lacks = np.append(chips.codes(field) == NONE, True)[found.examples]
+        is_loose |= lacks & (named.codes(field) != NONE)
+    fits = np.maximum(found.fits, 2 * found.ambiguous).tolist()
+    return Found(fits, is_loose.tolist(), [of_number[number] for number in found.rows.tolist()])
 
 
-def delete(connection: sql.Connection, ids: Iterable[int]) -> None:
-    ids, dialect = list(ids), connection.dialect
-    connection.execute(matches.delete().where(bulk.among(dialect, matches.c.outcome, ids)))
-    connection.execute(outcomes.delete().where(bulk.among(dialect, outcomes.c.id, ids)))
+def _identity(*columns: list[Any]) -> Identity:
+    """From those of `Names`, in any spelling."""
+    *cells, placed = columns
+    lots, wafers, ids, x, y = map(Coded.of, cells)
+    places = {"x": x.only(has_place := np.array(placed, np.bool_)), "y": y.only(has_place)}
+    return Identity(len(placed), {"lot": lots, "wafer": wafers, "chip_id": ids} | places)
 
 
-def namesakes(connection: sql.Connection, rows: Rows) -> Rows:
-    """The outcomes that may be of the same chips as these."""
-    return bulk.from_tuples(_OUTCOMES.columns, _named(connection, _OUTCOMES, rows))
+def _namesakes(connection: sql.Connection, names: Names) -> list[list[Any]]:
+    """The columns `_OF_CHIPS` of the standing decisions that have these ids or places."""
+    searches = defaultdict[tuple[str, ...], set[Any]](set)
+    no_lot = [""] if bulk.execute(connection, _ANY_WITH_NO_LOT) else []
+    for lot, wafer, chip_id, x, y, placed in zip(*names, strict=True):
+        # A name with a lot is sought in it and among the chips of none; any other, in every lot.
+        scope = ("lot",) * bool(lot) + ("wafer",) * bool(wafer)
+        for own in (lot, *no_lot) if lot else ("",):
+            if chip_id:
+                length = "short id" if len(chip_id) <= keys.SHORT_ID else "long id"
+                searches[length, *scope].add((own, wafer, chip_id, None, None))
+            if placed:
+                searches["place", *scope].add((own, wafer, None, x, y))
+    found = dict[int, tuple[Any, ...]]()
+    for (key, *scope_fields), wanted in searches.items():
+        sent = dict(zip(decisions.c[NAMES], map(list, zip(*wanted, strict=True)), strict=False))
+        few = bulk.one_of(connection, _FEW_CHIPS.format(_condition(connection, key, scope_fields)))
+        joins = f"JOIN {decisions} AS found ON found.id {few}"
+        rows = bulk.look_up(connection, sent, [f"found.{name}" for name in _OF_CHIPS], joins)
+        found.update(zip(rows[0], zip(*rows, strict=True), strict=True))
+    return list(map(list, zip(*found.values(), strict=True))) or [[] for _ in _OF_CHIPS]
+
+
+def _condition(connection: sql.Connection, key: str, scope: Sequence[str]) -> str:
+    """It follows the index of ids, or that of places."""
+    lots = "= sent.lot_key" if "lot" in scope else bulk.one_of(connection, _EVERY_LOT)
+    same = {
+        "short id": [f"own.id_lot {lots}", "own.id_key = sent.id_key"],
+        "long id": ["own.id_lot = ''", "own.id_key = sent.id_key"],
+        "place": [f"own.lot_key {lots}", "own.placed", "own.x = sent.x", "own.y = sent.y"],
+    }[key]
+    same += ["own.lot_key = sent.lot_key"] if "lot" in scope and key != "place" else []
+    same += ["own.wafer_key IN (sent.wafer_key, '')"] if "wafer" in scope else []
+    return " AND ".join(same)

@@ -3,137 +3,210 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from itertools import chain, compress
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import sqlalchemy as sql
 
 from chipqa.core.arrays import Flags
-from chipqa.core.errors import InputError
-from chipqa.core.identity import Coded, Identity
+from chipqa.core.identity import Coded, Identity, describe
 from chipqa.core.join import has_real_place
-from chipqa.log import matching, names
-from chipqa.log.names import BY_PLACE, KEYS, SCOPE
-from chipqa.log.receipt import Examples, Receipt, Verdict
+from chipqa.log import matching
+from chipqa.log.errors import NamelessError
+from chipqa.log.keys import NAMES, Names
+from chipqa.log.matching import Found, Outcomes
+from chipqa.log.results import Examples, Receipt, Verdict
 from chipqa.log.sql import bulk
-from chipqa.log.sql.bulk import Rows
 from chipqa.log.sql.schema import matches, outcomes
 
 if TYPE_CHECKING:
     from chipqa.log.database import Database
 
 NO_STAGE = "unstated"
-_ROWS_AT_ONCE = 2_000  # in a transaction, so that decisions never wait long for the write lock
+
+_ROW = outcomes.c
+_ROWS_AT_ONCE = 5_000  # in a transaction, so that decisions never wait long for the write lock
 _ROW_BYTES = 300
 _EXAMPLES = 3
+_SPELT = "lot", "wafer", "chip_id"
+_SAME_CONTENT = f"JOIN {outcomes} AS found ON found.content = sent.content"
 
 
-class NamelessError(InputError):
-    def __init__(self, rows: Sequence[int]) -> None:
-        super().__init__("name the chip: give chip_id, or x and y with a lot or a wafer")
-        self.rows = rows
+class Sent(NamedTuple):
+    """Outcomes to record, with a value for each in every list."""
+
+    spelt: Sequence[list[Any]]  # the lots, the wafers and the ids
+    names: Names
+    stages: list[str]
+    verdicts: list[int]
+
+    @classmethod
+    def of(cls, identity: Identity, good: Flags, *, returns: bool = False) -> Self:
+        """With `returns`, the bad ones came back, of all that were shipped."""
+        sent = cls.named(identity, good, returns=returns)
+        has_name = enumerate(zip(sent.names.ids, sent.names.placed, strict=True))
+        if nameless := [at for at, (chip_id, placed) in has_name if not (chip_id or placed)]:
+            raise NamelessError(nameless)
+        return sent
+
+    @classmethod
+    def named(cls, identity: Identity, good: Flags, *, returns: bool = False) -> Self:
+        """Unchecked."""
+        columns = {name: identity[name].tolist() for name in (*_SPELT, "x", "y")}
+        names = Names.of(columns, len(identity))
+        # In a request, a placeholder is told among all the outcomes that have named its place.
+        is_real = has_real_place(identity).tolist() if "datalog" in identity else names.placed
+        scopes = zip(is_real, names.lots, names.wafers, strict=True)
+        names = names._replace(placed=[own and bool(lot or wafer) for own, lot, wafer in scopes])
+        if (afresh := identity["datalog"].where(lambda datalog: datalog.has_own_numbers)).any():
+            names = names._replace(ids=Coded.of(names.ids).only(~afresh).tolist())
+        stages = identity["stage"].map(lambda stage: stage.strip().casefold()).tolist()
+        verdicts = np.where(good, Verdict.good, Verdict.returned if returns else Verdict.bad)
+        spelt = [columns[name] for name in _SPELT]
+        return cls(spelt, names, [stage or NO_STAGE for stage in stages], verdicts.tolist())
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls._of_columns(
+            [list(chain(*own)) for own in zip(*map(cls._columns, parts), strict=True)]
+        )
+
+    def take(self, positions: Sequence[int]) -> Self:
+        return self._of_columns([list(map(own.__getitem__, positions)) for own in self._columns()])
+
+    def _columns(self) -> list[list[Any]]:
+        return [*self.spelt, *self.names, self.stages, self.verdicts]
+
+    @classmethod
+    def _of_columns(cls, columns: list[list[Any]]) -> Self:
+        return cls(columns[:3], Names(*columns[3:-2]), *columns[-2:])
+
+    def contents(self, verdict: Verdict | None = None) -> list[str]:
+        """All that each one says, or would say with another verdict."""
+        lots, wafers, ids, *places = self.names
+        at = (f"{x},{y}" if placed else "" for x, y, placed in zip(*places, strict=True))
+        verdicts = [int(verdict)] * len(lots) if verdict else self.verdicts
+        rows = zip(lots, wafers, ids, at, verdicts, self.stages, strict=True)
+        return [
+            f"{lot}\t{w}\t{i or ''}\t{place}\t{v}{stage}" for lot, w, i, place, v, stage in rows
+        ]
+
+    def describe(self, at: int) -> str:
+        columns = zip((*_SPELT, "x", "y"), (*self.spelt, self.names.x, self.names.y), strict=True)
+        return describe({name: own[at] for name, own in columns})
 
 
-def as_rows(identity: Identity, good: Flags, *, returns: bool = False) -> Rows:
-    """With `returns`, the bad ones came back, of all that were shipped."""
-    rows = names.with_keys({name: identity[name].tolist() for name in (*matching.SPELT, *BY_PLACE)})
-    in_scope = np.array(list(map(any, bulk.tuples(rows, SCOPE))), np.bool_)
-    # In a request, a placeholder is told among all the outcomes that have named its place.
-    is_real = has_real_place(identity) if "datalog" in identity else np.array(rows["placed"], bool)
-    rows["placed"] = (in_scope & is_real).tolist()
-    afresh = identity["datalog"].where(lambda datalog: datalog.has_own_numbers)
-    if afresh.any():
-        rows["id_key"] = Coded.of(rows["id_key"]).only(~afresh).tolist()
-    if nameless := [
-        at for at, has in enumerate(bulk.tuples(rows, ("id_key", "placed"))) if not any(has)
-    ]:
-        raise NamelessError(nameless)
-    stages = identity["stage"].map(lambda stage: stage.strip().casefold())
-    rows["stage"] = [stage or NO_STAGE for stage in stages.tolist()]
-    bad = Verdict.returned if returns else Verdict.bad
-    return rows | {"verdict": np.where(good, Verdict.good, bad).tolist()}
-
-
-def add_outcomes(database: "Database", rows: Rows, *, correct: bool = False) -> Receipt:
+def add(database: "Database", sent: Sent, *, correct: bool = False) -> Receipt:
     """Durable on return. With `correct`, a good one undoes its chip's bad ones of that stage."""
-    rows, ids = rows | {"time": [time.time_ns()] * bulk.count_of(rows)}, list[int]()
-    for start in range(0, bulk.count_of(rows), _ROWS_AT_ONCE):
-        some = bulk.part_of(rows, slice(start, start + _ROWS_AT_ONCE))
-        with database.writing(size=bulk.count_of(some) * _ROW_BYTES, after_others=bool(ids)) as log:
-            ids += (added := matching.add(log, some))
+    now, ids, count = time.time_ns(), list[int](), len(sent.stages)
+    for start in range(0, count, _ROWS_AT_ONCE):
+        some = sent.take(range(start, min(start + _ROWS_AT_ONCE, count)))
+        with database.writing(len(some.stages) * _ROW_BYTES, after_others=bool(ids)) as connection:
+            ids += (added := record(connection, some, [now] * len(some.stages)))
             if correct:
-                _correct(log, added, keep=ids)
+                _correct(connection, some, added, keep=ids, now=now)
     with database.reading() as connection:
-        return _receipt(connection, rows, ids)
+        return _receipt(connection, sent, ids)
 
 
-def _correct(connection: sql.Connection, added: Sequence[int], keep: Sequence[int]) -> None:
-    """Deletes the bad outcomes of the same stage, and of the same chip or the very same name."""
+def record(connection: sql.Connection, sent: Sent, times: list[int]) -> list[int]:
+    """Under the write lock. Returns each one's id, which for a repeat is the first's."""
+    contents = sent.contents()
+    ids = _ids_of(connection, contents)
+    again = {*ids.values(), *matching.open_ones(connection, sent.names)}
+    positions = {content: at for at, content in enumerate(contents) if content not in ids}
+    new = sent if len(positions) == len(contents) else sent.take(list(positions.values()))
+    stored = Outcomes.of_ids(connection, again)
+
+    # Together, as outcomes from two wafers cannot both be of one chip.
+    both = Names.joined([stored.names, new.names])
+    found, count = matching.find_chips(connection, both), len(stored.ids)
+    earlier: list[Any] = [own[:count] for own in found]
+    later: list[Any] = [own[count:] for own in found]
+    matching.store(connection, stored, Found(*earlier))
+    added = insert(connection, new, [times[at] for at in positions.values()], Found(*later))
+    ids.update(zip(positions, added, strict=True))
+    return [ids[content] for content in contents]
+
+
+def insert(connection: sql.Connection, new: Sent, times: list[int], found: Found) -> list[int]:
+    ids = list(range(first := bulk.next_id(connection, outcomes), first + len(new.stages)))
+    cells: dict[Any, Any] = {_ROW.id: ids, _ROW.time: times, _ROW.content: new.contents()}
+    cells |= {_ROW.stage: new.stages, _ROW.verdict: new.verdicts}
+    cells |= {_ROW.fits: found.fits, _ROW.is_open: found.is_loose}
+    cells |= dict(zip(_ROW[_SPELT], new.spelt, strict=True))
+    bulk.insert(connection, cells | dict(zip(_ROW[NAMES], new.names, strict=True)))
+    matching.link(connection, ids, new.verdicts, found)
+    return ids
+
+
+def _ids_of(connection: sql.Connection, contents: list[str]) -> dict[str, int]:
+    joins = f"{_SAME_CONTENT} AND found.corrected IS NULL"
+    found = bulk.look_up(connection, {_ROW.content: contents}, ["found.content", "found.id"], joins)
+    return dict(zip(*found, strict=True))
+
+
+def _correct(
+    connection: sql.Connection, sent: Sent, ids: list[int], keep: Sequence[int], now: int
+) -> None:
+    """Ends the bad outcomes of the same stage, and of the same chip or the very same name."""
     good, bad, mine, theirs = outcomes.alias(), outcomes.alias(), matches.alias(), matches.alias()
-    is_new = bulk.among(connection.dialect, good.c.id, added) & (good.c.verdict == Verdict.good)
+    is_good = [verdict == Verdict.good for verdict in sent.verdicts]
     of_chip = sql.select(bad.c.id).where(
-        is_new,
+        bulk.among(connection, good.c.id, compress(ids, is_good)),
         mine.c.outcome == good.c.id,
-        mine.c.verdict == Verdict.good,
-        theirs.c.chip == mine.c.chip,
+        theirs.c.chip_key == mine.c.chip_key,
         theirs.c.verdict > Verdict.good,
         bad.c.id == theirs.c.outcome,
         bad.c.stage == good.c.stage,
     )
-    undone = set(bulk.fetch(connection, of_chip)["id"])
-    goods = bulk.fetch(connection, sql.select(*good.c[*KEYS, "stage"]).where(is_new))
-    namesakes = matching.namesakes(connection, goods)
-    corrected = set(bulk.tuples(goods, goods))
-    for outcome, verdict, *name in bulk.tuples(namesakes, ("id", "verdict", *goods)):
-        if verdict > Verdict.good and tuple(name) in corrected:
-            undone.add(outcome)
-    matching.delete(connection, undone.difference(keep))
+    undone = set(bulk.fetch(connection, of_chip)[0])
+    for verdict in Verdict.returned, Verdict.bad:
+        undone.update(_ids_of(connection, list(compress(sent.contents(verdict), is_good))).values())
+    matching.unlink(connection, ended := list(undone.difference(keep)))
+    bulk.update(
+        connection, {_ROW.id: ended, _ROW.corrected: now, _ROW.is_open: False, _ROW.fits: 0}
+    )
 
 
-def _receipt(connection: sql.Connection, rows: Rows, ids: Sequence[int]) -> Receipt:
+def _receipt(connection: sql.Connection, sent: Sent, ids: Sequence[int]) -> Receipt:
     """From what is stored, as a later row may have made an earlier one ambiguous."""
     own, others = matches.alias(), matches.alias()
-    of_outcome = sql.select(sql.func.max(own.c.verdict)).where(own.c.outcome == outcomes.c.id)
-    of_chip = of_outcome.with_only_columns(sql.func.max(others.c.verdict))
-    select = sql.select(
-        outcomes.c.id,
-        outcomes.c.fits,
-        of_outcome.scalar_subquery().label("own"),
-        of_chip.where(others.c.chip == own.c.chip).scalar_subquery().label("chip"),
+    is_contradicted = (_ROW.verdict == Verdict.good) & sql.exists().where(
+        own.c.outcome == _ROW.id,
+        others.c.chip_key == own.c.chip_key,
+        others.c.verdict > Verdict.good,
     )
-    found = bulk.fetch(connection, select.where(bulk.among(connection.dialect, outcomes.c.id, ids)))
-    states = {outcome: state for outcome, *state in bulk.tuples(found, found)}
-    unmatched, ambiguous, conflicting = [], [], 0
-    for at, outcome in enumerate(ids):
-        fits, verdict, of_its_chip = states.get(outcome, (0, 0, 0))
-        if not fits:
-            unmatched.append(at)
-        elif fits > 1 or not verdict:
-            ambiguous.append(at)
-        elif verdict == Verdict.good < of_its_chip:
-            conflicting += 1
-
-    def examples(positions: Sequence[int]) -> list[str]:
-        return [names.describe(rows, at) for at in positions[:_EXAMPLES]]
-
+    select = sql.select(_ROW.id, _ROW.fits).where(bulk.among(connection, _ROW.id, ids))
+    odd = dict(
+        zip(*bulk.fetch(connection, select.where((_ROW.fits != 1) | is_contradicted)), strict=True)
+    )
+    fits = [(at, odd[outcome]) for at, outcome in enumerate(ids) if outcome in odd]
+    unmatched, ambiguous = [at for at, n in fits if n == 0], [at for at, n in fits if n > 1]
     return Receipt(
         recorded=len(ids) - len(ambiguous),
         matched=len(ids) - len(ambiguous) - len(unmatched),
         unmatched=len(unmatched),
         ambiguous=len(ambiguous),
-        conflicting=conflicting,
-        examples=Examples(unmatched=examples(unmatched), ambiguous=examples(ambiguous)),
+        conflicting=len(fits) - len(unmatched) - len(ambiguous),
+        examples=Examples(
+            unmatched=list(map(sent.describe, unmatched[:_EXAMPLES])),
+            ambiguous=list(map(sent.describe, ambiguous[:_EXAMPLES])),
+        ),
     )
 
 
-def by_stage(connection: sql.Connection, chips: Iterable[int]) -> dict[int, dict[str, bool]]:
+def by_stage(connection: sql.Connection, chip_keys: Iterable[str]) -> dict[str, dict[str, bool]]:
     """Whether each of these chips that has outcomes was good at each stage."""
-    select = sql.select(matches.c.chip, outcomes.c.stage, matches.c.verdict).where(
-        bulk.among(connection.dialect, matches.c.chip, chips),
-        matches.c.verdict > Verdict.none,
-        outcomes.c.id == matches.c.outcome,
+    select = sql.select(matches.c.chip_key, _ROW.stage, matches.c.verdict).where(
+        bulk.among(connection, matches.c.chip_key, chip_keys), _ROW.id == matches.c.outcome
     )
-    rows, stages = bulk.fetch(connection, select), defaultdict[int, dict[str, bool]](dict)
-    for chip, stage, verdict in sorted(bulk.tuples(rows, rows)):  # the worst comes last
-        stages[chip][stage] = verdict == Verdict.good
-    return dict(stages)
+    stages = defaultdict[str, dict[str, bool]](dict)
+    for chip, stage, verdict in sorted(zip(*bulk.fetch(connection, select), strict=True)):
+        stages[chip][stage] = verdict == Verdict.good  # the worst comes last
+    return stages
+
+
+def has_any(connection: sql.Connection) -> bool:
+    return bulk.next_id(connection, outcomes) > 1

@@ -1,9 +1,8 @@
-"""Decisions on their way into the log: a row for each, and their scores in a block."""
+"""Decisions on their way into the log: a row for each, and their scores in blocks."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
-from typing import Any, NamedTuple
-from zlib import crc32
+from itertools import chain, repeat
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -11,11 +10,14 @@ from pydantic_core import to_json
 
 from chipqa.core.arrays import Floats
 from chipqa.core.specs import has_any_score
+from chipqa.log.blocks import Block
 from chipqa.model.decision import Decisions
 
 IDENTITY = ("chip_id", "lot", "wafer", "x", "y", "site", "station")
 MAX_NAME, MAX_STAGE = 128, 64  # characters
 BLOCK_CHIPS, _BLOCK_SCORES = 1_024, 16_384  # at most, as a block is read whole
+
+_ROW_BYTES = 300  # of a decision, with its indexes
 
 Columns = Mapping[str, list[Any]]  # by name, one value a chip
 # Scores of tests that the model does not know: chip by chip, or test by test, as they were sent.
@@ -27,6 +29,7 @@ class Decider(NamedTuple):
     version: str
     threshold: float
     tests: tuple[str, ...]
+    is_trial: bool = False  # a station asked for this version, and it is not the live one
 
 
 class ChipDecision(NamedTuple):
@@ -41,31 +44,43 @@ class ChipDecision(NamedTuple):
     failed_test: int
 
 
-class Block(NamedTuple):
-    count: int  # type: ignore[assignment]
-    numbers: bytes  # little-endian doubles: the probabilities, then the scores chip by chip
-    details: bytes  # JSON: tests, and other_scores
-    checksum: int
-
-
 class Record(NamedTuple):
     """Decisions made together by one version."""
 
     decider: Decider
-    rows: dict[str, list[Any]]  # the identity as it was sent, reason, failed_test and measured
+    sent: Columns  # whatever came with the scores, such as `lot` and `bin`
+    reasons: list[int]
+    failed_tests: list[str | None]
+    measured: list[bool]
     blocks: list[Block]
+
+    @classmethod
+    def joined(cls, records: Sequence[Self]) -> Self:
+        """For those of one decider."""
+        if len(records) == 1:
+            return records[0]
+        deciders, sent, *lists = zip(*records, strict=True)
+        columns = {
+            name: [cell for record in records for cell in record.column(name)]
+            for name in set[str]().union(*sent)
+        }
+        return cls(deciders[0], columns, *(list(chain.from_iterable(each)) for each in lists))
 
     @property
     def chips(self) -> int:
-        return len(self.rows["reason"])
+        return len(self.reasons)
 
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return _ROW_BYTES * self.chips + sum(len(b.numbers) + len(b.details) for b in self.blocks)
 
-def checksum(numbers: bytes, details: bytes) -> int:
-    return crc32(details, crc32(numbers))
+    def column(self, name: str) -> list[Any]:
+        return self.sent.get(name) or [None] * self.chips
 
 
 def pack_columns(
-    decider: Decider, scores: Floats, decisions: Decisions, identity: Columns, others: OtherScores
+    decider: Decider, scores: Floats, decisions: Decisions, sent: Columns, others: OtherScores
 ) -> list[Record]:
     """A large batch becomes several records, so that no commit need be long."""
     others = others or {}
@@ -78,25 +93,26 @@ def pack_columns(
     if others and not all(measured):
         measured = [own or _has_other_score(others, at) for at, own in enumerate(measured)]
     failed = np.array([*decider.tests, None], object)[decisions.failed_tests].tolist()
-    rows = {**identity, "reason": decisions.reasons.tolist()}
-    rows |= {"failed_test": failed, "measured": measured}
 
     def block(part: slice) -> Block:
-        probabilities, theirs = decisions.probabilities[part], None
+        theirs = None
         if others:
-            sent = others[part] if isinstance(others, list) else _cut(others, part)
-            theirs = orjson.Fragment(to_json(sent, inf_nan_mode="strings"))  # orjson drops those
-        details = orjson.dumps({"tests": tests, "other_scores": theirs})
-        numbers = b"".join(
-            np.ascontiguousarray(each, "<f8").data for each in (probabilities, scores[part])
-        )
-        return Block(len(probabilities), numbers, details, checksum(numbers, details))
+            own = others[part] if isinstance(others, list) else _cut(others, part)
+            theirs = orjson.Fragment(to_json(own, inf_nan_mode="strings"))  # orjson drops those
+        numbers = decisions.probabilities[part], scores[part]
+        return Block.of(decider.threshold, *numbers, tests=tests, other_scores=theirs)
 
     records, step = [], BLOCK_CHIPS // size * size * 2
     for start in range(0, len(scores), step):
-        starts = range(start, min(start + step, len(scores)), size)
+        part, starts = (
+            slice(start, start + step),
+            range(start, min(start + step, len(scores)), size),
+        )
         blocks = [block(slice(first, first + size)) for first in starts]
-        records.append(Record(decider, _cut(rows, slice(start, start + step)), blocks))
+        reasons = decisions.reasons[part].tolist()
+        records.append(
+            Record(decider, _cut(sent, part), reasons, failed[part], measured[part], blocks)
+        )
     return records
 
 
@@ -118,6 +134,6 @@ def pack_singles(singles: Sequence[ChipDecision]) -> list[Record]:
     """Chips that share a decider."""
     deciders, chips, scores, others, reasons, probabilities, failed = zip(*singles, strict=True)
     decisions = Decisions(np.array(reasons, np.uint8), np.array(probabilities), np.array(failed))
-    identity = {field: column_of(chips, field) for field in set[str]().union(*chips)}
+    sent = {field: column_of(chips, field) for field in set[str]().union(*chips)}
     other_scores = list(others) if any(others) else None
-    return pack_columns(deciders[0], np.array(scores), decisions, identity, other_scores)
+    return pack_columns(deciders[0], np.array(scores), decisions, sent, other_scores)

@@ -15,10 +15,8 @@ from chipqa.core.text import counted, percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.log.database import Database
 from chipqa.log.query import DecisionQuery
-from chipqa.log.receipt import Verdict
-from chipqa.log.search import OF_CHIPS, Chosen, as_chips, with_scores
-from chipqa.log.sql import bulk
-from chipqa.log.sql.schema import decisions
+from chipqa.log.results import Verdict
+from chipqa.log.search import Chosen, chips_of
 from chipqa.model.decision import ACCEPTS, Reason
 from chipqa.store.artifact import Artifact
 from chipqa.store.repository import Repository
@@ -57,11 +55,11 @@ def logged_training_set(
         good, presumed, kept, notes = _choose(survey, deciding, unlisted_good)
         # A screen compares each die with its whole wafer, those with no outcome too.
         loaded = kept | options.screens_wafers
-        chips = _load(connection, survey.ids[loaded], deciding)
+        chips = chips_of(connection, survey.ids[loaded].tolist(), deciding.tests)
         # The new version has the same limits and required tests, which stop those chips as before.
         by_limits = np.isin(survey.again, (Reason.out_of_spec, Reason.no_measurement))
         stopped = ~ACCEPTS[survey.again] & ~by_limits & ~good
-        others = _load(connection, survey.ids[stopped & ~kept], deciding).scores
+        others = chips_of(connection, survey.ids[stopped & ~kept].tolist(), deciding.tests).scores
 
     sample = _stopped_in_training(deciding, proven_good=int((~ACCEPTS[survey.again] & good).sum()))
     others = np.vstack([others, sample])
@@ -86,7 +84,9 @@ def _deciding_version(
     connection: sql.Connection, chosen: Chosen, repository: Repository
 ) -> Artifact:
     """The live version if it decided any of the chips, or else the one that decided most."""
-    chips = Counter(dict(bulk.tuples(chosen.counts(connection, "version"), ("version", "chips"))))
+    chips = Counter[str]()
+    for _, versions in chosen.parts(connection, "version"):
+        chips.update(versions)
     if not chips:
         raise InputError(
             f"no logged chip of model {repository.name!r} matches; check {parameter('name')}, "
@@ -100,14 +100,14 @@ def _deciding_version(
 def _survey(connection: sql.Connection, chosen: Chosen, deciding: Artifact) -> _Survey:
     parts: list[Any] = []
     model = deciding.model
-    columns = "chip_reason", "reason", "passed", "verdict"
-    for rows, scores in chosen.scored(connection, model.tests, *columns):
-        reasons, again = np.array(rows["chip_reason"], np.uint8), model.decide(scores).reasons
-        screened = ACCEPTS[reasons] & ~ACCEPTS[rows["reason"]]
+    found = chosen.scored(connection, model.tests, "reason", "final_reason", "passed", "verdict")
+    for scores, (ids, own, final, passed, outcomes) in found:
+        reasons, again = np.array(own, np.uint8), model.decide(scores).reasons
+        screened = ACCEPTS[reasons] & ~ACCEPTS[final]
         failed = np.isin(reasons, (Reason.out_of_spec, Reason.tester_fail))
-        failed |= (again == Reason.out_of_spec) | (np.array(rows["passed"], np.float64) == 0)
-        ids, verdicts = np.array(rows["id"]), np.array(rows["verdict"], np.uint8)
-        parts.append((ids, reasons, screened, again, has_any_score(scores), failed, verdicts))
+        failed |= (again == Reason.out_of_spec) | (np.array(passed, np.float64) == 0)
+        measured, verdicts = has_any_score(scores), np.array(outcomes, np.uint8)
+        parts.append((np.array(ids), reasons, screened, again, measured, failed, verdicts))
     return _Survey(*(np.concatenate(part)[::-1] for part in zip(*parts, strict=True)))
 
 
@@ -157,16 +157,6 @@ def _choose(
         count = counted(int(untold.sum()), "reject")
         notes.append(f"Left out {count} of the wafer step with no outcome.")
     return good, presumed, kept | (~measured & drawn), notes
-
-
-def _load(connection: sql.Connection, ids: Indices, deciding: Artifact) -> Chips:
-    those = bulk.among(connection.dialect, decisions.c.id, ids.tolist())
-    rows = Chosen((those,), decisions.c.id).some(connection, OF_CHIPS, len(ids), newest=False)
-    scores, start = np.empty((len(ids), len(deciding.tests))), 0
-    for _, part in with_scores(connection, rows, deciding.model.tests):
-        scores[start : start + len(part)] = part
-        start += len(part)
-    return as_chips(connection, rows, deciding.tests, scores)
 
 
 def _stopped_in_training(deciding: Artifact, proven_good: int) -> Floats:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.specs import has_any_score
-from chipqa.log.stored import to_datetime
+from chipqa.log.query import to_datetime
 from chipqa.monitoring.control import baseline_of, has_drifted, reject_limits, unmeasured_limit
 from chipqa.store.artifact import Artifact
 from chipqa.store.baseline import CLIP, standardized

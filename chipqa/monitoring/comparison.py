@@ -1,32 +1,94 @@
 """Two models on the same chips: where they differ, and which makes fewer mistakes."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
 from math import isnan
 from typing import Any
 
 import numpy as np
+import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from chipqa.core.binomial import sign_test
 from chipqa.core.chips import Chips
-from chipqa.core.specs import NO_TEST
+from chipqa.core.errors import InputError
+from chipqa.core.identity import Coded
+from chipqa.core.specs import NO_TEST, TestSpec
+from chipqa.files.options import Expected, ReadOptions, Source
+from chipqa.log.query import MAX_DECISIONS, to_datetime
+from chipqa.log.search import Chosen, chips_of
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import DECISIONS, REASONS, Decisions, Reason
 from chipqa.store.artifact import Artifact
 from chipqa.wafer.screening import Runs, screen
 
+_SCORES_AT_ONCE = 2**22
 _SIGNIFICANCE = 0.05
 _BY_LIMITS = Reason.out_of_spec, Reason.no_measurement
 _OUTCOMES = None, "good", "bad"
 
 
-def compare_models(
-    a: Artifact, b: Artifact, tests: Sequence[str], parts: Iterable[Chips]
-) -> dict[str, Any]:
-    """The chips' first tests are `tests`, among which are all that either model knows.
+def shared_tests(a: Artifact, b: Artifact) -> list[TestSpec]:
+    """The tests that either version knows."""
+    from chipqa.files.units import same_unit
 
-    For a version that screens, no wafer may be split between the `parts`.
-    """
+    tests = {test.name: test for test in a.tests}
+    for test in b.tests:
+        unit = tests.setdefault(test.name, test).unit
+        if not unit:
+            tests[test.name] = test
+        elif test.unit and not same_unit(unit, test.unit):
+            raise InputError(
+                f"the versions take {test.name} in {unit} and in {test.unit}, "
+                "so the same scores cannot serve both"
+            )
+    return list(tests.values())
+
+
+def compare_files(a: Artifact, b: Artifact, source: Source, options: ReadOptions) -> dict[str, Any]:
+    from chipqa.files.reading import read_to_decide
+
+    required = {*a.model.required, *b.model.required}
+    chips = read_to_decide(source, Expected(shared_tests(a, b), required, b.training), options)
+    return _compare(a, b, [chips], chips.reading.notes)
+
+
+def compare_logged(
+    connection: sql.Connection, chosen: Chosen, a: Artifact, b: Artifact
+) -> dict[str, Any]:
+    """A chip that has no id is called by when it was decided."""
+    tests, parts = shared_tests(a, b), chosen.parts(connection, "block", "time", "chip_id")
+    if _screens(a, b):  # no wafer may be split
+        parts = iter([[list(chain(*own)) for own in zip(*parts, strict=True)]])
+
+    def chips(ids: list[int], *columns: list[Any]) -> Chips:
+        called = Coded.of(
+            chip_id or f"{to_datetime(time).isoformat()}#{number - block}"
+            for number, block, time, chip_id in zip(ids, *columns, strict=True)
+        )
+        found = chips_of(connection, ids, tests).take(slice(None, None, -1))
+        return replace(found, identity=found.identity.with_fields(chip_id=called))
+
+    size = MAX_DECISIONS if _screens(a, b) else max(1, _SCORES_AT_ONCE // len(tests))
+    each = (
+        chips(*(own[n : n + size] for own in p))
+        for p in parts
+        if p
+        for n in range(0, len(p[0]), size)
+    )
+    return _compare(a, b, each, [])
+
+
+def _screens(*versions: Artifact) -> bool:
+    return any(version.wafer_step.reads_scores for version in versions)
+
+
+def _compare(
+    a: Artifact, b: Artifact, parts: Iterable[Chips], notes: Sequence[str]
+) -> dict[str, Any]:
+    """The chips' first tests are the `shared_tests`."""
+    tests = [test.name for test in shared_tests(a, b)]
     column = {test: at for at, test in enumerate(tests)}
     counts = np.zeros((len(_OUTCOMES), 2, 2), np.int64)  # by outcome, whether A accepts, and B
     changes, sent = [], np.zeros(len(tests), np.bool_)
@@ -62,7 +124,10 @@ def compare_models(
         "overkill": _mistakes(np.flip(of_good)),
         "unknown_newly_accepted": int(unknown[0, 1]),
     }
+    both_steps = ["Both steps are compared. The wafer step needs whole wafers or lots."]
     return {
+        "a": a.version,
+        "b": b.version,
         "chips": int(counts.sum()),
         "accept_to_reject": int(counts[:, 1, 0].sum()),
         "reject_to_accept": int(counts[:, 0, 1].sum()),
@@ -72,6 +137,7 @@ def compare_models(
             side: [test for test in model.required if not sent[column[test]]]
             for side, model in (("a", a.model), ("b", b.model))
         },
+        "notes": [*notes, *(both_steps if _screens(a, b) else ())],
     }
 
 

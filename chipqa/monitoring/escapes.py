@@ -1,7 +1,7 @@
 """The escapes and overkill that chips' outcomes show, beside those that training promised."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from chipqa.core.binomial import Estimate, proportion
 from chipqa.core.text import counted, percent
-from chipqa.log.receipt import Verdict
+from chipqa.log.results import Verdict
 from chipqa.model.decision import ACCEPTS
 from chipqa.monitoring.alarms import Alarm
 from chipqa.store.artifact import Evaluation
@@ -50,18 +50,18 @@ class Outcomes(BaseModel):
 class OutcomeCounts:
     """Chips by deciding version, decision and outcome. Rejects with no score are counted apart."""
 
-    COLUMNS = "version", "reason", "measured", "verdict"
+    COLUMNS = "version", "final_reason", "measured", "verdict"
 
-    def __init__(self, counts: Mapping[str, list[Any]]) -> None:
+    def __init__(self, kinds: Iterable[Any]) -> None:
         """From the `chips` that have each set of values in the `COLUMNS`."""
         self._by_version: dict[str, Counts] = defaultdict(_no_chips)
         self._unmeasured = 0
-        columns = (counts[name] for name in (*self.COLUMNS, "chips"))
-        for version, reason, measured, verdict, chips in zip(*columns, strict=True):
-            if measured or ACCEPTS[reason]:
-                self._by_version[version][int(not ACCEPTS[reason]), verdict] += chips
-            elif verdict:
-                self._unmeasured += chips
+        for kind in kinds:
+            is_reject = not ACCEPTS[kind.final_reason]
+            if kind.measured or not is_reject:
+                self._by_version[kind.version][int(is_reject), kind.verdict] += kind.chips
+            elif kind.verdict:
+                self._unmeasured += kind.chips
 
     def outcomes(self, live: str, evaluation_of: Callable[[str], Evaluation | None]) -> Outcomes:
         counts = sum(self._by_version.values(), _no_chips())

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from operator import itemgetter
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from chipqa.core.errors import InputError
 from chipqa.core.text import natural_order
 from chipqa.core.verdicts import bin_name
-from chipqa.log.stored import to_datetime
+from chipqa.log.query import to_datetime
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.monitoring.alarms import Alarm, Monitor, Point, Shift
 from chipqa.monitoring.escapes import OutcomeCounts, Outcomes
@@ -29,7 +29,7 @@ MAX_GROUPS = 10_000
 
 By = Literal["lot", "wafer", "site", "station"]
 Name = str | None
-Kind = dict[str, Any]  # the values that some chips share, and how many `chips` those are
+Kind = Any  # a row of `Chosen.counts`
 _KEYS = {
     "lot": ("lot_key",),
     "wafer": ("lot_key", "wafer_key"),
@@ -88,6 +88,12 @@ class Summary(BaseModel):
     alarms: list[Alarm]
 
 
+class Alarms(BaseModel):
+    alarms: list[Alarm]
+    chips: int = Field(description="That `outcomes` is of, from the newest 100,000 decisions.")
+    outcomes: Outcomes
+
+
 def summarize(
     connection: "sql.Connection",
     chosen: "Chosen",
@@ -98,27 +104,26 @@ def summarize(
 ) -> Summary:
     """Judge the chips against the training data of `artifact`, and each version's evaluation."""
     keys = _KEYS[by] if by else ()
-    columns = *OutcomeCounts.COLUMNS, "failed_test", "rule", "first_accepted", "bin", *keys
-    counts = chosen.counts(connection, *columns)
-    kinds = [dict(zip(counts, row, strict=True)) for row in zip(*counts.values(), strict=True)]
-    rejects = [kind for kind in kinds if not ACCEPTS[kind["reason"]]]
-    reasons = _tally(rejects, lambda kind: REASONS[kind["reason"]])
-    rules = _tally(rejects, itemgetter("rule"))
-    tests = _tally(rejects, lambda kind: kind["failed_test"] if kind["measured"] else None)
+    finals = "final_failed_test", "final_rule", "final_first_accepted"
+    kinds = chosen.counts(connection, *OutcomeCounts.COLUMNS, *finals, "bin", *keys)
+    rejects = [kind for kind in kinds if not ACCEPTS[kind.final_reason]]
+    reasons = _tally(rejects, lambda kind: REASONS[kind.final_reason])
+    rules = _tally(rejects, attrgetter("final_rule"))
+    tests = _tally(rejects, lambda kind: kind.final_failed_test if kind.measured else None)
     pareto = sorted(tests.keys() - {None}, key=lambda test: (-tests[test], natural_order(test)))
-    outcomes, monitor = OutcomeCounts(counts), monitored(connection, chosen, artifact)
+    outcomes, monitor = OutcomeCounts(kinds), monitored(connection, chosen, artifact)
     whole = _yields(kinds)
     return Summary(
         model=name,
         version=artifact.version,
-        chips_by_version=_tally(kinds, itemgetter("version")),
-        start=to_datetime(min(counts["start"])) if kinds else None,
-        end=to_datetime(max(counts["end"])) if kinds else None,
+        chips_by_version=_tally(kinds, attrgetter("version")),
+        start=to_datetime(min(kind.start for kind in kinds)) if kinds else None,
+        end=to_datetime(max(kind.end for kind in kinds)) if kinds else None,
         yield_=whole.pop("yield"),
         **whole,
         rejects={r: reasons[r] for r, is_ok in zip(REASONS, ACCEPTS, strict=True) if not is_ok},
         rules={rule: rules[rule] for rule in RULES},
-        unmeasured=sum(kind["chips"] for kind in rejects if not kind["measured"]),
+        unmeasured=sum(kind.chips for kind in rejects if not kind.measured),
         pareto=[FailedTest(test=test, chips=tests[test]) for test in pareto],
         bins=_bins(kinds),
         groups=_groups(kinds, keys) if by else None,
@@ -130,25 +135,42 @@ def summarize(
     )
 
 
+def escapes(
+    connection: "sql.Connection",
+    chosen: "Chosen",
+    live: Artifact,
+    evaluation_of: Callable[[str], Evaluation | None],
+) -> Alarms:
+    kinds = chosen.counts(connection, *OutcomeCounts.COLUMNS)
+    counts = OutcomeCounts(kinds)
+    return Alarms(
+        alarms=counts.alarms(evaluation_of),
+        chips=sum(kind.chips for kind in kinds),
+        outcomes=counts.outcomes(live.version, evaluation_of),
+    )
+
+
 def monitored(connection: "sql.Connection", chosen: "Chosen", artifact: Artifact) -> Monitor:
     """The chip step is watched here, and the wafer step by its holds."""
     monitor = Monitor(artifact)
-    for rows, scores in chosen.scored(connection, artifact.model.tests, "chip_reason", "time"):
-        monitor.add(scores, ~ACCEPTS[rows["chip_reason"]], np.array(rows["time"], np.int64))
+    for scores, (_, reasons, times) in chosen.scored(
+        connection, artifact.model.tests, "reason", "time"
+    ):
+        monitor.add(scores, ~ACCEPTS[reasons], np.array(times, np.int64))
     return monitor
 
 
 def _tally(kinds: Iterable[Kind], name_of: Callable[[Kind], Any]) -> Counter[Any]:
     chips = Counter[Any]()
     for kind in kinds:
-        chips[name_of(kind)] += kind["chips"]
+        chips[name_of(kind)] += kind.chips
     return chips
 
 
 def _yields(kinds: Sequence[Kind]) -> dict[str, Any]:
-    chips = sum(kind["chips"] for kind in kinds)
-    accepted = sum(kind["chips"] for kind in kinds if ACCEPTS[kind["reason"]])
-    first = sum(kind["chips"] for kind in kinds if kind["first_accepted"])
+    chips = sum(kind.chips for kind in kinds)
+    accepted = sum(kind.chips for kind in kinds if ACCEPTS[kind.final_reason])
+    first = sum(kind.chips for kind in kinds if kind.final_first_accepted)
     shares = (accepted / chips, first / chips) if chips else (None, None)
     return {"chips": chips, "accepted": accepted, "yield": shares[0], "first_pass_yield": shares[1]}
 
@@ -161,9 +183,9 @@ def _split(kinds: Iterable[Kind], name_of: Callable[[Kind], Any]) -> Iterable[li
 
 
 def _bins(kinds: Sequence[Kind]) -> list[Bin]:
-    binned = (kind for kind in kinds if kind["bin"] is not None and bin_name(kind["bin"]))
-    groups = _split(binned, lambda kind: bin_name(kind["bin"]))
-    bins = [Bin(bin=min(kind["bin"] for kind in own), **_yields(own)) for own in groups]
+    binned = (kind for kind in kinds if kind.bin is not None and bin_name(kind.bin))
+    groups = _split(binned, lambda kind: bin_name(kind.bin))
+    bins = [Bin(bin=min(kind.bin for kind in own), **_yields(own)) for own in groups]
     return sorted(bins, key=lambda each: natural_order(each.bin))
 
 
@@ -171,11 +193,11 @@ def _groups(kinds: Sequence[Kind], keys: Sequence[str]) -> list[Any]:
     fields = [key.removesuffix("_key") for key in keys]
     groups = [
         {
-            field: own[0][field] if own[0][key] else None
+            field: getattr(own[0], field) if getattr(own[0], key) else None
             for field, key in zip(fields, keys, strict=True)
         }
         | _yields(own)
-        for own in _split(kinds, itemgetter(*keys))
+        for own in _split(kinds, attrgetter(*keys))
     ]
     if len(groups) > MAX_GROUPS:
         raise InputError(

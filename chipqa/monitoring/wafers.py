@@ -1,9 +1,7 @@
 """A lot's wafers, and a wafer's dies, from the log."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from itertools import compress
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,158 +10,181 @@ import sqlalchemy as sql
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Geometry
 from chipqa.core.text import natural_order
-from chipqa.log import names
-from chipqa.log.query import DecisionQuery
-from chipqa.log.search import Chosen, cursor_of, with_scores
-from chipqa.log.sql import bulk
-from chipqa.log.sql.schema import decisions, is_overruled
-from chipqa.log.wafers import Scope, holds, results
-from chipqa.log.wafers.shipping import NOT_SCREENED, Standing, State, standings
+from chipqa.log import datalogs, units
+from chipqa.log.entries import cursor_of
+from chipqa.log.errors import NotLoggedError, NotReadyError
+from chipqa.log.keys import key_of
+from chipqa.log.logged import scores_of
+from chipqa.log.query import EXAMPLE_CHIP, DecisionQuery
+from chipqa.log.results import Dies, Reject, ScreenResult, State, Wafer, WaferDies
+from chipqa.log.search import Chosen
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import IS_IN_FORCE, decisions, is_overruled, runs, states
+from chipqa.log.units import Scope, Unit
+from chipqa.log.wafers import holds, screenings
+from chipqa.log.wafers.shipping import NOT_SCREENED, Standing, standings
 from chipqa.model.decision import ACCEPTS, REASONS
+from chipqa.store.products import LiveModels
 from chipqa.wafer.groups import in_dies
 from chipqa.wafer.maps import WaferMap
 
 MAX_DIES = 250_000
 _RECENT_DECISIONS = 250_000  # where a wafer is looked for, if neither it nor its lot is named
 
-_OF_REJECTS = "lot", "wafer", "chip_id", "x", "y", "reason", "rule", "failed_test", "distance"
-_OF_DIES = "x", "y", "chip_id", "reason", "failed_test", "measured", "bin", "datalog", "rule"
+
+def units_of(
+    connection: sql.Connection, model: str, lot: str | None, wafer: str | None
+) -> list[Unit]:
+    """With no wafer, all of the lot's. With no lot, only of none, as each lot has a wafer 1."""
+    row = schema.units.c
+    named = [row.lot_key == key_of(lot), row.lot_key != EXAMPLE_CHIP["lot"]]
+    named += [] if wafer is None else [row.wafer_key == key_of(wafer)]
+    return units.find(connection, *named, row.model == model, row.chips > 0)
 
 
-def wafers_of_lot(connection: sql.Connection, model: str, lot: str) -> list[dict[str, Any]]:
+def wafers_of_lot(
+    connection: sql.Connection, models: LiveModels, model: str, lot: str
+) -> list[Wafer]:
     """With one entry for its chips that name no wafer."""
-    chosen = Chosen.chips(connection, DecisionQuery(model=model, lot=lot))
-    counts = chosen.counts(connection, *names.SCOPE, "reason", "chip_reason")
-    known = defaultdict(list)
-    for each in standings(connection, model, Scope.of(names.key_of(lot), "", None)):
-        known[each.scope.wafer_key].append(each)
-    wafers: dict[str, dict[str, Any]] = {}
-    for key, *spelt, reason, own, chips in bulk.tuples(
-        counts, ("wafer_key", "lot", "wafer", "reason", "chip_reason", "chips")
-    ):
-        if key not in wafers:
-            state, no_map = _state(known[key])
-            wafers[key] = {"lot": spelt[0], "wafer": spelt[1] if key else None}
-            wafers[key] |= {"chips": 0, "accepted": 0, "screened": 0}
-            wafers[key]["unscreened"] = sum(each.unscreened for each in known[key])
-            wafers[key] |= {"state": state, "no_map": no_map and _sentence(no_map)}
-        wafers[key]["chips"] += chips
-        wafers[key]["accepted"] += chips * ACCEPTS.item(reason)
-        wafers[key]["screened"] += chips * (reason != own)
-    return sorted(wafers.values(), key=lambda wafer: natural_order(wafer["wafer"]))
+    found = units_of(connection, model, lot, None) if key_of(lot) else []
+    known, stored = defaultdict[Scope, list[Standing]](list), screenings.of_units(connection, found)
+    for each in standings(connection, models.judged_with(model), Scope.of(key_of(lot), "")):
+        known[each.scope].append(each)
+    wafers = []
+    for unit in sorted(found, key=lambda unit: natural_order(unit.wafer_key or None)):
+        state, no_map = _state(known[unit.scope])
+        wafers.append(
+            Wafer(
+                lot=str(unit.lot),
+                wafer=unit.wafer if unit.wafer_key else None,
+                chips=unit.chips,
+                accepted=unit.accepted,
+                screened=unit.screened,
+                unscreened=sum(row.unscreened for row in stored[unit.id]),
+                state=state,
+                no_map=no_map,
+            )
+        )
+    return wafers
 
 
 def _state(found: Sequence[Standing]) -> tuple[State, str | None]:
+    """And the sentence that says why there is no map."""
+    unknown = Standing(Scope.of("", ""), "unscreened", NOT_SCREENED)
+    _, state, cause, *_ = min(found, key=lambda each: each.state == "released", default=unknown)
+    if state == "released" and len(found) > 1:
+        cause = "the files name no wafer, so only `chipqa ingest` can write their maps"
+    return state, cause and f"{cause[0].upper()}{cause[1:]}."
+
+
+def shipping_map(
+    connection: sql.Connection, models: Collection[str], lot: str, wafer: str
+) -> WaferMap:
+    scope = Scope.of(key_of(lot), key_of(wafer))
+    found = [each for each in standings(connection, models, scope.lot) if each.scope == scope]
     if not found:
-        return "unscreened", NOT_SCREENED
-    worst = min(found, key=lambda each: each.state == "released")
-    if worst.state == "released" and len(found) > 1:
-        return worst.state, "the files name no wafer, so only `chipqa ingest` can write their maps"
-    return worst.state, worst.no_map
-
-
-def _sentence(clause: str) -> str:
-    return f"{clause[0].upper()}{clause[1:]}."
-
-
-class NoMapError(InputError):
-    pass
-
-
-def shipping_map(connection: sql.Connection, model: str, lot: str, wafer: str) -> WaferMap | None:
-    """None if the log has no such wafer."""
-    scope = Scope.of(names.key_of(lot), names.key_of(wafer), None)
-    found = [each for each in standings(connection, model, scope) if each.scope == scope]
-    if not (found or scope.newest(connection, model)):
-        return None
+        raise NotLoggedError("the log has no such wafer; name both its lot and the wafer")
     if no_map := _state(found)[1]:
-        raise NoMapError(_sentence(no_map))
-    return results.map_of(connection, found[0].id)
+        raise NotReadyError(no_map)
+    return screenings.map_of(connection, found[0].screening or 0)
 
 
-def screened(connection: sql.Connection, model: str, scopes: Sequence[Scope]) -> dict[str, Any]:
-    """What stands of these wafers after both steps."""
-    totals = Counter(dict.fromkeys(("chips", "accepted", "screened", "unscreened"), 0))
-    rejects = []
-    for scope in scopes:
-        chips = scope.decisions(connection, model).where(decisions.c.superseded.is_(None))
-        chips = replace(chips, are_chips=True)
-        for reason, count in bulk.tuples(chips.counts(connection, "reason"), ("reason", "chips")):
-            totals.update(chips=count, accepted=count * ACCEPTS.item(reason))
-        select = chips.where(is_overruled).select(*_OF_REJECTS).order_by(chips.order)
-        rows = bulk.fetch(connection, select)
-        rows["reason"] = [REASONS[reason] for reason in rows["reason"]]
-        rejects += bulk.dicts(rows)
-        totals["unscreened"] += results.unscreened(connection, model, scope)
-    totals["screened"] = len(rejects)
-    return {**totals, "rejects": rejects, "holds": holds.on(connection, model, scopes)}
+def screened(
+    connection: sql.Connection, models: LiveModels, model: str, found: Sequence[Unit]
+) -> ScreenResult:
+    """What stands of these units after both steps."""
+    theirs = sql.select(runs.c.id).where(bulk.among(connection, runs.c.unit, (u.id for u in found)))
+    stands = decisions.c.run.in_(theirs), IS_IN_FORCE, states.c.superseded.is_(None), is_overruled
+    columns = "lot", "wafer", "chip_id", "x", "y"
+    finals = (f"final_{name}" for name in ("reason", "rule", "failed_test", "distance"))
+    select = Chosen(stands, decisions.c.id).select(*columns, *finals)
+    rejects = [
+        Reject(
+            lot=row.lot,
+            wafer=row.wafer,
+            chip_id=row.chip_id,
+            x=row.x,
+            y=row.y,
+            reason=REASONS[row.final_reason],
+            rule=row.final_rule,
+            failed_test=row.final_failed_test,
+            distance=row.final_distance,
+        )
+        for row in connection.execute(select.order_by(bulk.hidden(decisions.c.id)))
+    ]
+    stored = screenings.of_units(connection, found).values()
+    return ScreenResult(
+        model=model,
+        version=models.versions[model],
+        chips=sum(unit.chips for unit in found),
+        accepted=sum(unit.accepted for unit in found),
+        screened=len(rejects),
+        unscreened=sum(row.unscreened for rows in stored for row in rows),
+        rejects=rejects,
+        holds=holds.on(connection, models.judged_with(model), [unit.scope for unit in found]),
+    )
 
 
-def wafer_map(
+def wafer_dies(
     connection: sql.Connection, query: DecisionQuery, test: str | None, usual: Geometry
-) -> dict[str, Any]:
-    """The newest wafer that matches: each die by its last decision, with its score on `test`.
+) -> WaferDies:
+    """The newest wafer that matches: each die as it stands, with its score on `test`.
 
     The `usual` geometry is of dies that came in no datalog.
     """
-    last = _RECENT_DECISIONS if query.lot is None else None
-    placed = Chosen.chips(connection, query, last).where(decisions.c.placed)
-    newest = placed.some(connection, ["lot", "wafer", "datalog", *names.SCOPE], 1)
-    lot, wafer = (
-        (newest["lot"][0], newest["wafer"][0]) if newest["id"] else (query.lot, query.wafer)
+    row, lot, wafer = decisions.c, query.lot, query.wafer
+    placed = Chosen.chips(connection, query, _RECENT_DECISIONS if lot is None else None).where(
+        row.placed
     )
-    keys = (
-        bulk.hidden(decisions.c[key]).in_(map(bulk.storable, newest[key])) for key in names.SCOPE
-    )
-    if lot is not None:
-        named = DecisionQuery(model=query.model, lot=lot, wafer=wafer)
-        placed = Chosen.chips(connection, named).where(decisions.c.placed)
-    if any(newest["datalog"]) and not (lot and wafer):  # another datalog may be of another wafer
-        placed = placed.where(decisions.c.datalog == newest["datalog"][0])
-    rows = placed.where(*keys).some(connection, (*_OF_DIES, "overruled"), MAX_DIES + 1)
-    if bulk.count_of(rows) > MAX_DIES:
+    select = placed.select("lot", "wafer", "datalog", "lot_key", "wafer_key")
+    if newest := connection.execute(select.order_by(placed.order.desc()).limit(1)).first():
+        lot, wafer = newest.lot, newest.wafer
+        if lot is not None:
+            named = DecisionQuery(model=query.model, lot=lot, wafer=wafer)
+            placed = Chosen.chips(connection, named).where(row.placed)
+        if newest.datalog and not (lot and wafer):  # another datalog may be of another wafer
+            placed = placed.where(row.datalog == newest.datalog)
+        same = (bulk.hidden(row[key]) == getattr(newest, key) for key in ("lot_key", "wafer_key"))
+        placed = placed.where(*same)
+    finals = (f"final_{name}" for name in ("reason", "failed_test", "rule", "bin", "id", "block"))
+    columns = "x", "y", "datalog", *finals, "chip_id", "measured", "id", "block"
+    found = placed.read(connection, *columns, most=MAX_DIES + 1)
+    if len(found[0]) > MAX_DIES:
         raise InputError(f"that wafer has more than the limit of {MAX_DIES:,} dies")
 
-    rows = bulk.only(rows, _shown(rows))
-    scores = [part[:, 0] for _, part in with_scores(connection, rows, [test])] if test else []
-    rows |= _of_wafer_step(connection, rows)
-    blamed = bulk.tuples(rows, ("failed_test", "measured"))
-    dies = {
-        **{name: rows[name] for name in ("x", "y", "chip_id")},
-        "column": in_dies(np.array(rows["x"], np.float64)).tolist(),
-        "row": in_dies(np.array(rows["y"], np.float64)).tolist(),
-        "reason": [REASONS[reason] for reason in rows["reason"]],
-        "failed_test": [failed_test if measured else None for failed_test, measured in blamed],
-        "score": np.concatenate(scores).tolist() if scores else [None] * len(rows["x"]),
-        "cursor": list(map(cursor_of, rows["block"], rows["id"])),
-        "bin": rows["bin"],
-        "rule": rows["rule"],
-    }
-    files = names.datalogs_of(connection, [file for file in rows["datalog"] if file][:1])
-    geometry = next((datalog.geometry for datalog in files.values()), usual)
-    return {"lot": lot, "wafer": wafer, "dies": dies, "geometry": asdict(geometry)}
-
-
-def _of_wafer_step(connection: sql.Connection, rows: bulk.Rows) -> bulk.Rows:
-    """The columns in which a die that it rejected shows that decision, and not the chip step's."""
-    columns = "id", "block", "bin"
-    those = bulk.among(
-        connection.dialect, decisions.c.id, compress(rows["overruled"], rows["rule"])
+    shown = _shown(*found[:4])
+    x, y, files, reasons, tests, rules, bins, shown_ids, shown_blocks, ids, measured, *own = (
+        [column[at] for at in shown] for column in found
     )
-    rejects = bulk.fetch(connection, sql.select(*decisions.c[columns]).where(those))
-    by_id = dict(zip(rejects["id"], bulk.tuples(rejects, columns), strict=True))
-    return bulk.from_tuples(
-        columns, list(map(by_id.get, rows["overruled"], bulk.tuples(rows, columns)))
+    scores: list[Any] = [None] * len(shown)
+    if test:
+        scores = scores_of(connection, own[0], own[1], [test])[:, 0].tolist()
+    dies = Dies(
+        x=x,
+        y=y,
+        chip_id=ids,
+        column=in_dies(np.array(x, np.float64)).tolist(),
+        row=in_dies(np.array(y, np.float64)).tolist(),
+        reason=[REASONS[reason] for reason in reasons],
+        failed_test=[
+            name if has_any else None for name, has_any in zip(tests, measured, strict=True)
+        ],
+        score=[score if score is not None and abs(score) < np.inf else None for score in scores],
+        cursor=list(map(cursor_of, shown_blocks, shown_ids)),
+        bin=bins,
+        rule=rules,
     )
+    stated = datalogs.of_ids(connection, [file for file in files if file][:1]).values()
+    geometry = next((datalog.geometry for datalog in stated), usual)
+    return WaferDies(lot=lot, wafer=wafer, dies=dies, geometry=geometry)
 
 
-def _shown(rows: bulk.Rows) -> list[bool]:
+def _shown(x: list[int], y: list[int], files: list[int | None], reasons: list[int]) -> list[int]:
     """One die for each place. Of one tested at several steps, such as hot and cold, a reject."""
-    shown: dict[Any, int] = {}
-    accepted, files = ACCEPTS[rows["reason"]].tolist(), rows["datalog"]
-    for at, place in enumerate(bulk.tuples(rows, "xy")):
+    shown: dict[tuple[int, int], int] = {}
+    accepted = ACCEPTS[np.array(reasons, np.intp)].tolist()
+    for at, place in enumerate(zip(x, y, strict=True)):
         newer = shown.setdefault(place, at)
         if files[at] != files[newer] and accepted[newer] and not accepted[at]:
             shown[place] = at
-    positions = set(shown.values())
-    return [at in positions for at in range(len(rows["x"]))]
+    return sorted(shown.values())

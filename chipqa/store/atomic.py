@@ -3,7 +3,6 @@
 import glob
 import os
 import secrets
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -57,7 +56,7 @@ def _owning(partial: Path) -> Iterator[None]:
 
 
 def _sync_folder(folder: Path) -> None:
-    if sys.platform != "win32":  # which cannot open a folder as a file
+    with suppress(OSError):  # Windows and some shares cannot, and the file is in place by now
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

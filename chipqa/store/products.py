@@ -68,6 +68,26 @@ class LiveModels:
         product = self.product_name(model).casefold()
         return [each for each in self.artifacts if self.product_name(each).casefold() == product]
 
+    def is_a_trial(self, model: str, of: str) -> bool:
+        """Whether it is another model of the same product and step."""
+        own, theirs = (self.artifacts[name].wafer_step.trained_on for name in (model, of))
+        return model != of and model in self.siblings(of) and theirs.has_steps_of(own)
+
+    def judged_with(self, model: str) -> list[str]:
+        """Those whose logged results make up its wafers. A trial of the default stands alone."""
+        siblings = sorted(each for each in self.siblings(model) if not self._tries_default(each))
+        return siblings if model in siblings else [model]
+
+    @property
+    def shipping(self) -> list[str]:
+        """Those whose maps are wanted."""
+        if self.named:
+            return self.judged_with(self.named)
+        return [each for each in self.artifacts if not self._tries_default(each)]
+
+    def _tries_default(self, model: str) -> bool:
+        return DEFAULT in self.artifacts and self.is_a_trial(model, DEFAULT)
+
     def product_of(self, model: str) -> Product:
         names = sorted(self.siblings(model))
         name, artifacts = (

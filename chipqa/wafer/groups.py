@@ -10,8 +10,8 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
 from chipqa.core.chips import Chips
-from chipqa.core.identity import NONE, Datalog, numbered
-from chipqa.core.same_chip import has_place, wafer_numbers
+from chipqa.core.identity import NONE, Datalog, Identity, numbered
+from chipqa.core.same_chip import has_place, steps_of, wafer_numbers
 from chipqa.core.text import printable
 
 NEIGHBOURS = 8
@@ -114,13 +114,17 @@ def groups_of(chips: Chips) -> Iterator[Group]:
     is_shared = placed & (np.bincount(spots, placed)[spots] > 1)
     placed &= np.bincount(files, is_shared)[files] == 0
     by_file = ~lots.given | (~wafers.given & (np.bincount(files, placed)[files] > 0))
-    steps = datalogs.map(lambda datalog: datalog.step)
+    retests = chips.retests_or_empty()
+    # A request may stand for every die of a datalog, and is of its step all the same.
+    steps = steps_of(
+        Identity.joined([identity, retests.records.identity]) if chips.retests else identity
+    )
+    steps = steps.take(slice(len(chips)))
     numbers = numbered(wafer_numbers(identity), steps.codes, np.where(by_file, files, NONE))
 
     order = np.lexsort((y, x, placed, numbers))
     sites = identity["site"].canonical
     site_ranks = np.append(np.argsort(np.argsort(np.array(sites.values, str))), NONE)[sites.codes]
-    retests = chips.retests_or_empty()
     of_retests, retested_in = numbers[retests.chips], retests.records.identity["datalog"]
     count, retest_order = int(numbers.max()) + 1, np.argsort(of_retests, kind="stable")
     for rows, again in zip(

@@ -53,6 +53,7 @@ class Check(Enum):
         "another product, or count x and y otherwise",
     )
     left_out = ("conflict", "it also has results that no model of its product takes{which}")
+    unreadable = ("conflict", "it may have results in a file that cannot be read{which}")
 
     def __init__(self, cause: Cause, sentence: str) -> None:
         self.cause, self.sentence = cause, sentence

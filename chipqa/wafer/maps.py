@@ -124,6 +124,12 @@ def map_name(lot: str | None, wafer: str | None, file: str | None = None) -> str
     return stem
 
 
+def is_of_device(content: bytes, device: str) -> bool:
+    """Whether a map, in either format, names this device in any case of letters."""
+    name, text = printable(device).casefold(), content.decode(errors="replace").casefold()
+    return text.startswith(f"device:{name}\n") or f' productid="{escape(name)}"' in text
+
+
 def _sinf(drawn: WaferMap) -> Iterator[str]:
     codes = _codes(drawn, _SINF)
     good = sorted({code for code, each in zip(codes, drawn.bins, strict=True) if each.is_good})

@@ -61,7 +61,7 @@ def second_pass(tested: Tested, places: int) -> Iterator[Hold]:
 
 
 def _originals(records: Chips, chips: list[int]) -> list[Datalog]:
-    """The datalogs that are not another one again, or its beginning with a last line cut short."""
+    """The datalogs that have results of their own, unlike one that was sorted or relabelled."""
     results = zip(chips, map(bytes, records.scores), records.bins.tolist(), strict=True)
     held = defaultdict[Datalog, set[object]](set)
     for datalog, result in zip(records.identity["datalog"].tolist(), results, strict=True):
@@ -70,6 +70,6 @@ def _originals(records: Chips, chips: list[int]) -> list[Datalog]:
     originals: list[Datalog] = []
     for own in sorted(held, key=lambda datalog: (-len(held[datalog]), datalog.name)):
         alike = (held[other] for other in originals if other.started == own.started)
-        if all(len(held[own] - other) > 1 for other in alike):
+        if all(held[own] - other for other in alike):
             originals.append(own)
     return originals

@@ -24,8 +24,8 @@ from chipqa.wafer.screening import Runs, Screening, screen
 
 _OF_COUNTS = "yield", "bin", "test"
 
-# By lot and wafer, the files that may be of the product, and that none of its models took.
-LeftOut = Mapping[tuple[str | None, str | None], Sequence[str]]
+# By lot and wafer, the files that may be of the product and are not among its runs, with why not.
+LeftOut = Mapping[tuple[str | None, str | None], Mapping[str, Check]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class JudgedUnit:
     product: Product
     unit: Unit
     tested: Sequence[Tested]  # at each step
-    left_out: Sequence[str] = ()
+    left_out: Mapping[str, Check]
 
     @cached_property
     def holds(self) -> list[Hold]:
@@ -51,8 +51,9 @@ class JudgedUnit:
             holds.append(
                 Hold(self.unit, None, Check.other_places, count=self._strays, of=len(self._probed))
             )
-        if self.left_out:
-            holds.append(Hold(self.unit, None, Check.left_out, names=tuple(self.left_out)))
+        for check in Check.left_out, Check.unreadable:
+            if files := sorted(name for name, why in self.left_out.items() if why == check):
+                holds.append(Hold(self.unit, None, check, names=tuple(files)))
         return holds
 
     def lot_counts(self) -> list[tuple[Tested, Counts]]:
@@ -238,7 +239,7 @@ def judge(product: Product, runs: Sequence[Runs], left_out: LeftOut | None = Non
             product,
             unit,
             sorted(steps[unit], key=lambda each: natural_order(each.step_name)),
-            (left_out or {}).get((unit.lot, unit.wafer), ()),
+            (left_out or {}).get((unit.lot, unit.wafer), {}),
         )
         for unit in sorted(steps, key=lambda u: [*map(natural_order, (u.lot, u.wafer, u.file))])
     ]

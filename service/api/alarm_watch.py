@@ -3,25 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.query import DecisionQuery
-from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm
-from chipqa.monitoring.escapes import OutcomeCounts
-from chipqa.monitoring.summary import monitored
-from chipqa.store.artifact import Artifact
+from chipqa.monitoring.alarms import Alarm
+from service.api.asking import Asking
 from service.api.errors import ApiError
 from service.api.registry import Served
-from service.api.routes.decisions import LAST_BY_DEFAULT, evaluations, log_url, reading
 from service.api.state import State
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from chipqa.log.database import Database
-    from chipqa.log.search import Chosen
 
 # The counts are wanted most when the database is in trouble, so a scrape waits only so long, and
 # then gives the last findings. It waits longer for a model that has none: Prometheus allows 10 s.
@@ -29,8 +17,8 @@ _WAIT_SECONDS, _FIRST_WAIT_SECONDS = 2, 8
 
 
 class AlarmWatch:
-    def __init__(self, state: State, database: "Database") -> None:
-        self._state, self._database = state, database
+    def __init__(self, state: State) -> None:
+        self._state = state
         self.unreadable: dict[str, int] = {}  # files, by model
         self._line, self._escapes = _Findings(self._judge_line), _Findings(self._judge_escapes)
 
@@ -51,15 +39,20 @@ class AlarmWatch:
         return states
 
     async def _judge_line(self, findings: "_Findings", live: dict[str, Served]) -> None:
-        self.unreadable = await asyncio.to_thread(_unreadable, self._database)
-        await asyncio.to_thread(_judge_line, self._database, findings, live)
+        asked = Asking(self._state)
+        self.unreadable = await asked.in_thread(asked.log.unreadable_files)
+        for name, served in live.items():
+            asked = await Asking(self._state).about(name)
+            newest = await asked.in_thread(asked.log.decisions, model=name, limit=1)
+            basis = served.artifact.version, newest
+            if findings.basis.get(name) != basis:
+                findings.keep(name, basis, await asked.in_thread(asked.log.line_alarms, name))
 
     async def _judge_escapes(self, findings: "_Findings", live: dict[str, Served]) -> None:
-        """In the query process: outcomes come late, so it takes far more decisions to see them."""
-        state, has_outcomes = self._state, await asyncio.to_thread(_has_outcomes, self._database)
-        for name, served in live.items():
-            arguments = log_url(state), state.settings.models_dir, name, served.artifact
-            found = await state.query_process.run(escape_alarms, *arguments) if has_outcomes else []
+        for name in live:
+            asked, found = await Asking(self._state).about(name), []
+            if await asked.in_thread(asked.log.has_outcomes):
+                found = (await asked.in_process(asked.log.escape_alarms, name)).alarms
             findings.keep(name, None, found)
 
 
@@ -84,45 +77,3 @@ class _Findings:
     async def _attempt(self, live: dict[str, Served]) -> None:
         with suppress(LogUnavailableError, ApiError):
             await self._judge(self, live)
-
-
-def _judge_line(database: "Database", findings: _Findings, live: dict[str, Served]) -> None:
-    for name, served in live.items():
-        with database.reading() as connection:
-            chips = watched_line(connection, name)
-            basis = served.artifact.version, chips.some(connection, ["time"], 1)
-            if findings.basis.get(name) != basis:
-                findings.keep(name, basis, monitored(connection, chips, served.artifact).alarms())
-
-
-def _unreadable(database: "Database") -> dict[str, int]:
-    from chipqa.log.files import count_unreadable
-
-    with database.reading() as connection:
-        return count_unreadable(connection)
-
-
-def _has_outcomes(database: "Database") -> bool:
-    from chipqa.log.matching import has_any
-
-    with database.reading() as connection:
-        return has_any(connection)
-
-
-def escape_alarms(url: str, models: Path, name: str, live: Artifact) -> list[Alarm]:
-    with reading(url) as connection:
-        counts = watched_outcomes(connection, name)
-    return OutcomeCounts(counts).alarms(evaluations(models, name, live))
-
-
-def watched_line(connection: "Connection", name: str) -> "Chosen":
-    from chipqa.log.search import Chosen
-
-    return Chosen.chips(connection, DecisionQuery(model=name), ALARM_DECISIONS)
-
-
-def watched_outcomes(connection: "Connection", name: str) -> dict[str, list[Any]]:
-    from chipqa.log.search import Chosen
-
-    chips = Chosen.chips(connection, DecisionQuery(model=name), LAST_BY_DEFAULT)
-    return chips.counts(connection, *OutcomeCounts.COLUMNS)

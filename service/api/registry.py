@@ -26,8 +26,8 @@ _INLINE_CHIPS, _INLINE_PRODUCTS = 16_384, 2**20  # the latter is chips times tes
 class Served(Version):
     """One version, ready to answer. A request holds one from start to end."""
 
-    def __init__(self, name: str, artifact: Artifact) -> None:
-        super().__init__(name, artifact.version, artifact.model)
+    def __init__(self, name: str, artifact: Artifact, *, is_trial: bool = False) -> None:
+        super().__init__(name, artifact.version, artifact.model, is_trial)
         self.artifact = artifact
         self.pool = Pool(self.model)
         self.inline_chips = min(
@@ -59,7 +59,7 @@ class Registry:
 
     def _load_pinned(self, name: str, version: str) -> Served:
         try:
-            return Served(name, Repository(self._models_dir, name).load(version))
+            return Served(name, Repository(self._models_dir, name).load(version), is_trial=True)
         except InputError as error:
             status = 404 if isinstance(error, UnknownVersionError) else 503
             raise ApiError(status, str(error)) from None

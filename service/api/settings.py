@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from chipqa.core.errors import InputError
+from chipqa.library import DEFAULT_LOG, log_url
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Settings:
     station_keys: tuple[str, ...] = field(default=(), repr=False)
     allow_anonymous: bool = False
     allowed_hosts: tuple[str, ...] = ()
-    decision_log: str | None = field(default="sqlite:///var/decisions.db", repr=False)
+    decision_log: str | None = field(default=DEFAULT_LOG, repr=False)
 
     def __post_init__(self) -> None:
         if set(self.api_keys) & set(self.station_keys):
@@ -29,7 +30,6 @@ class Settings:
     @classmethod
     def from_environment(cls) -> "Settings":
         """A variable that is empty counts as unset, as compose files leave them so."""
-        log = _read("DECISION_LOG") or str(cls.decision_log)
         try:
             anonymous = TypeAdapter(bool).validate_python(_read("ALLOW_ANONYMOUS") or False)
         except ValidationError:
@@ -41,7 +41,7 @@ class Settings:
             station_keys=_split(_read("STATION_KEYS")),
             allow_anonymous=anonymous,
             allowed_hosts=_split(_read("ALLOWED_HOSTS").lower()),
-            decision_log=None if log.lower() == "off" else log,
+            decision_log=log_url(),
         )
 
 

@@ -1,24 +1,17 @@
 """`chipqa models compare`: which chips a candidate would decide differently, and which is right."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-import numpy as np
 from typer import Argument, Option
 
-from chipqa.core.arrays import Floats
 from chipqa.core.binomial import proportion
-from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
-from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed, percent, printable
-from chipqa.files.options import Expected, ReadOptions, between_commas
-from chipqa.log.query import MAX_DECISIONS, DecisionQuery
-from chipqa.log.stored import to_datetime
-from chipqa.monitoring.comparison import compare_models
-from chipqa.store.artifact import Artifact, Profile
+from chipqa.files.options import ReadOptions, between_commas
+from chipqa.log.query import MAX_DECISIONS
 from chipqa.store.repository import Repository
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
@@ -36,9 +29,6 @@ from service.cli.options import (
     OutcomeLabel,
     Unlisted,
 )
-
-if TYPE_CHECKING:
-    from chipqa.log.sql.bulk import Rows
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
 
@@ -70,8 +60,6 @@ def compare(
     """Show the chips that version B decides otherwise than A, and which lets fewer bad through."""
     repository = Repository(models, name)
     old, new = (repository.load(None if version == "live" else version) for version in (a, b))
-    profiles = _shared_profiles(old, new)
-    tests, specs = [each.name for each in profiles], [each.spec for each in profiles]
     options = ReadOptions(
         label=label,
         accept=between_commas(accept),
@@ -82,76 +70,27 @@ def compare(
         outcome_accept=between_commas(outcome_accept),
         unlisted=unlisted,
     )
-    notes: list[str] = []
-    screens = old.wafer_step.reads_scores or new.wafer_step.reads_scores
     if not data:
         if options != ReadOptions():
             raise InputError(
                 "--label, --accept, --labels and --encoding are for --data FILE; "
                 "logged chips get their verdicts from `chipqa outcomes add`"
             )
-        query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
-        parts: Iterable[Chips] = _logged_chips(query, last, specs, at_once=screens)
+        start, end = parse_time(since), parse_time(until)
+        with open_log() as log:
+            result = log.compare(old, new, last=last, model=name, lot=lot, since=start, until=end)
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
     else:
-        from chipqa.files.reading import read_to_decide
+        from chipqa.monitoring.comparison import compare_files
 
-        required = {*old.model.required, *new.model.required}
-        chips = read_to_decide(data, Expected(specs, required, new.training), options)
-        parts, notes = [chips], list(chips.reading.notes)
-
-    if screens:
-        notes.append("Both steps are compared. The wafer step needs whole wafers or lots.")
-    result: dict[str, Any] = {"a": old.version, "b": new.version}
-    result |= compare_models(old, new, tests, parts)
+        result = compare_files(old, new, data, options)
     if not result["chips"]:
         raise InputError(f"no logged chip of model {name!r} matches; give chips with --data FILE")
-    print(json.dumps(result | {"notes": notes}) if as_json else "\n".join(_as_text(result, notes)))
+    print(json.dumps(result) if as_json else "\n".join(_as_text(result)))
 
 
-def _shared_profiles(old: Artifact, new: Artifact) -> list[Profile]:
-    """The tests that either version knows."""
-    from chipqa.files.units import same_unit
-
-    profiles = {profile.name: profile for profile in old.profiles}
-    for profile in new.profiles:
-        unit = profiles.setdefault(profile.name, profile).unit
-        if not unit:
-            profiles[profile.name] = profile
-        elif profile.unit and not same_unit(unit, profile.unit):
-            raise InputError(
-                f"the versions take {profile.name} in {unit} and in {profile.unit}, "
-                "so the same scores cannot serve both"
-            )
-    return list(profiles.values())
-
-
-def _logged_chips(
-    query: DecisionQuery, last: int | None, tests: list[TestSpec], *, at_once: bool
-) -> Iterator[Chips]:
-    """One that has no id is called by when it was decided."""
-    from chipqa.log.search import OF_CHIPS, Chosen, as_chips
-
-    with open_log() as database, database.reading() as connection:
-        chosen, names = Chosen.chips(connection, query, last), [test.name for test in tests]
-        parts = chosen.scored(connection, names, "time", *OF_CHIPS)
-        for rows, scores in _joined(list(parts)) if at_once else parts:
-            each = zip(rows["chip_id"], rows["time"], rows["id"], rows["block"], strict=True)
-            rows["chip_id"] = [
-                chip_id or f"{to_datetime(time).isoformat()}#{number - block}"
-                for chip_id, time, number, block in each
-            ]
-            yield as_chips(connection, rows, tests, scores)
-
-
-def _joined(parts: list[tuple["Rows", Floats]]) -> Iterator[tuple["Rows", Floats]]:
-    if parts:
-        rows = {name: [cell for own, _ in parts for cell in own[name]] for name in parts[0][0]}
-        yield rows, np.vstack([scores for _, scores in parts])
-
-
-def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
+def _as_text(result: dict[str, Any]) -> Iterator[str]:
     def decision(side: dict[str, Any]) -> str:
         why = side["reason"] if side["probability"] is None else f"{side['probability']:.3f}"
         return f"{side['decision']} ({why})"
@@ -159,7 +98,7 @@ def _as_text(result: dict[str, Any], notes: list[str]) -> Iterator[str]:
     for change in result["changes"]:
         line = f"{change['chip_id']}: {decision(change['a'])} -> {decision(change['b'])}"
         yield printable(line + (f"; it was {change['outcome']}" if change["outcome"] else ""))
-    yield from map(printable, notes)
+    yield from map(printable, result["notes"])
     yield (
         f"From {result['a']} to {result['b']}, "
         f"{len(result['changes']):,} of {result['chips']:,} chips change decision:"

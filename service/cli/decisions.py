@@ -2,7 +2,6 @@
 
 import sys
 import time
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+import chipqa
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted
-from chipqa.log.stored import to_nanoseconds
-from service.api.settings import Settings
+from chipqa.store.products import LiveModels
+from service.cli.options import MODELS_DIR
 
 if TYPE_CHECKING:
-    from chipqa.log.database import Database
+    from chipqa.decision_log import DecisionLog
 
 app = typer.Typer(help="Export, prune, back up or restore the decision log.", no_args_is_help=True)
 
@@ -36,34 +36,24 @@ def prune(
     _models: UnusedModels = None,
 ) -> None:
     """Delete the decisions made before a date, with their outcomes. Servers may run meanwhile."""
-    from chipqa.log.upkeep import pruning
-
     moment = parse_time(before) or datetime.min
-    if moment > datetime.now(UTC):
-        raise InputError(f"{before} is in the future, so that would delete every decision")
-    with open_log() as database:
-        count = pruning.prune(database, to_nanoseconds(moment), name)
+    with open_log() as log:
+        count = log.prune(moment, name)
     print(f"Deleted {counted(count, 'decision')} made before {moment.isoformat()}.")
 
 
 @app.command()
 def backup(file: Path, _models: UnusedModels = None) -> None:
     """Copy the log to a new SQLite file. Servers may run meanwhile."""
-    from chipqa.log.upkeep.backup import back_up
-
-    if file.exists():  # it may be the log itself, or all that is left of pruned decisions
-        raise InputError(f"{file} exists already; name another file")
-    with open_log() as database:
-        print(f"Backed up {counted(back_up(database, file), 'decision')} to {file}.")
+    with open_log() as log:
+        print(f"Backed up {counted(log.back_up(file), 'decision')} to {file}.")
 
 
 @app.command()
 def restore(file: Path, _models: UnusedModels = None) -> None:
     """Fill a new or empty log from a backup."""
-    from chipqa.log.upkeep.backup import restore
-
-    with open_log(create=True) as database:
-        print(f"Restored {counted(restore(file, database), 'decision')} from {file}.")
+    with open_log(create=True) as log:
+        print(f"Restored {counted(log.restore(file), 'decision')} from {file}.")
 
 
 def parse_time(text: str | None) -> datetime | None:
@@ -76,13 +66,8 @@ def parse_time(text: str | None) -> datetime | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
-def open_log(*, create: bool = False) -> "closing[Database]":
-    from chipqa.log.database import Database
-
-    url = Settings.from_environment().decision_log
-    if url is None:
-        raise InputError("CHIPQA_DECISION_LOG is off; set it to the log that the server writes")
-    return closing(Database(url, create=create, progress=_Progress()))
+def open_log(models: LiveModels | Path = MODELS_DIR, *, create: bool = False) -> "DecisionLog":
+    return chipqa.open_log(models=models, create=create, progress=_Progress())
 
 
 class _Progress:
@@ -92,9 +77,7 @@ class _Progress:
         self._told: float | None = None
 
     def __call__(self, done: float) -> None:
-        from chipqa.log.upkeep.migration import describe
-
         is_due = self._told is None or time.monotonic() > self._told + _PROGRESS_SECONDS
         if is_due if done < 1 else self._told is not None:
-            print(f"{describe(done).capitalize()}.", file=sys.stderr)
+            print(f"The decision log is being migrated: {int(100 * done)}% done.", file=sys.stderr)
             self._told = time.monotonic()

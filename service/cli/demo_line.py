@@ -6,14 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+import chipqa
 from chipqa.core.arrays import Flags
-from chipqa.core.identity import Identity
-from chipqa.files.options import ReadOptions
-from chipqa.files.routing import Router
-from chipqa.log.database import Database
-from chipqa.log.ingest import ingest
-from chipqa.log.outcomes import add_outcomes, as_rows
-from chipqa.log.wafers import screen_lot
 from chipqa.store.atomic import write_atomically
 from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
@@ -30,7 +24,7 @@ _FIRST_OF_BINS = [_TESTS.index(t) for t in ("contact", "leak_in", "iddq", "vt_n"
 _OPEN_CONTACT, _LEAKY = -1.5, (45, 90)  # in V, out of spec; and in nA, within it
 
 
-def run_line(database: Database, repository: Repository, folder: Path) -> None:
+def run_line(log_url: str, repository: Repository, folder: Path) -> None:
     """Ingest and screen six lots and a broken file. The two oldest lots have been to burn-in."""
     lots = [
         simulated_lot(5),
@@ -41,24 +35,23 @@ def run_line(database: Database, repository: Repository, folder: Path) -> None:
         simulated_lot(10),
     ]
     write_atomically(folder / "axes.toml", _AXES.encode())
+    (line := folder / "line").mkdir(exist_ok=True)
+    files = {
+        "L11.csv.gz": gzip.compress(datalog(simulated_lot(11)).encode(), mtime=0)[:9_000]
+    }  # cut short
+    files |= {f"{lot.name}.csv": datalog(_binned(lot)).encode() for lot in lots}
+    for name, content in files.items():
+        write_atomically(line / name, content)
     models = LiveModels({repository.name: repository.load()}, repository.name)
-    router = Router(models, ReadOptions(layout=folder / "axes.toml"))
-    (folder / "line").mkdir(exist_ok=True)
-
-    def take_in(name: str, content: bytes) -> None:
-        write_atomically(path := folder / "line" / name, content)
-        ingest(database, router, path)
-
-    take_in("L11.csv.gz", gzip.compress(datalog(lots[0]).encode(), mtime=0)[:9_000])  # cut short
-    for lot in lots:
-        take_in(f"{lot.name}.csv", datalog(_binned(lot)).encode())
-        screen_lot(database, repository.name, models, lot.name)
-    for lot in lots[:2]:
-        identity = {field: values.tolist() for field, values in lot.identity.items()}
-        stages = np.where(lot.passed, "burn-in", "sort").tolist()
-        add_outcomes(
-            database, as_rows(Identity.of(len(stages), **identity, stage=stages), lot.good)
-        )
+    with chipqa.open_log(log_url, models, create=True) as log:
+        log.ingest([line / name for name in files], layout=folder / "axes.toml")
+        for lot in lots[:2]:
+            columns = lot.identity | {
+                "good": lot.good,
+                "stage": np.where(lot.passed, "burn-in", "sort"),
+            }
+            rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+            log.record_outcomes([dict(zip(columns, row, strict=True)) for row in rows])
 
 
 def _on(lot: SimulatedLot, wafer: int) -> Flags:

@@ -1,12 +1,10 @@
 """The demos' models."""
 
-from contextlib import closing
 from pathlib import Path
 
+import chipqa
 from chipqa.files.options import ReadOptions
 from chipqa.files.reading import read_to_train
-from chipqa.log.database import Database
-from chipqa.log.lots import model_of
 from chipqa.store.atomic import write_atomically
 from chipqa.store.repository import Repository
 from chipqa.training.options import Options
@@ -26,13 +24,12 @@ def train_on_wafers(models_dir: Path, folder: Path, log_url: str) -> None:
     """By way of files, which stay for trying the commands on. A second start finds all done."""
     repository = Repository(models_dir, "wafers")
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(Database(log_url, progress=lambda _: None)) as database:
-        with database.reading() as connection:
-            has_run = model_of(connection, LAST_LOT) is not None
-        if not (has_run and repository.live_version()):
-            _train(repository, folder)
-        if not has_run:
-            run_line(database, repository, folder)
+    with chipqa.open_log(log_url, create=True) as log:
+        has_run = log.model_of(LAST_LOT) is not None
+    if not (has_run and repository.live_version()):
+        _train(repository, folder)
+    if not has_run:
+        run_line(log_url, repository, folder)
     print(f"The model `wafers` has decided the simulated lots in {folder / 'line'}.")
 
 

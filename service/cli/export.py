@@ -9,7 +9,6 @@ from typer import Option
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted
-from chipqa.log.query import DecisionQuery
 from chipqa.store.atomic import replacing
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 
@@ -36,18 +35,22 @@ def export(
     _models: Annotated[Path | None, Option("--models", hidden=True)] = None,  # as every command
 ) -> None:
     """Write decisions as CSV or Parquet, oldest first."""
-    from chipqa.log.export import Export
-
-    times = parse_time(since), parse_time(until)
-    query = DecisionQuery.of(*times, name, lot, chip_id=chip_id, wafer=wafer)
-    is_parquet = _format(output, file_format) == "parquet"
+    start, end, file_format = parse_time(since), parse_time(until), _format(output, file_format)
     if output and output.exists():
         # It may be all that is left of pruned decisions.
         raise InputError(f"{output} exists already; name another file")
-    with open_log() as database:
-        table = Export(database, query, wide=wide)
-        with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
-            count = (table.write_parquet if is_parquet else table.write_csv)(file)
+    with open_log() as log, replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+        count = log.export(
+            file,
+            file_format,
+            wide=wide,
+            model=name,
+            lot=lot,
+            wafer=wafer,
+            chip_id=chip_id,
+            since=start,
+            until=end,
+        )
     print(f"Exported {counted(count, 'decision')}.", file=sys.stderr)
 
 

@@ -13,6 +13,7 @@ from service.cli.decisions import Lot, UnusedModels, open_log
 
 app = typer.Typer(help="List and release the holds on wafers and lots.", no_args_is_help=True)
 
+_LISTED = "id", "time", "model", "lot", "wafer", "file", "cause", "subject", "message"
 _Name = Annotated[str | None, Option(help="Only this model's; all by default.")]
 
 
@@ -26,11 +27,9 @@ def list_holds(
     _models: UnusedModels = None,
 ) -> None:
     """Write the open holds to standard output as CSV, newest first."""
-    from chipqa.log.wafers import holds
-
-    with open_log() as database, database.reading() as connection:
-        found = holds.find(connection, name, lot, released=released)
-    columns = [*holds.LISTED, *("released", "reason") * released]
+    with open_log() as log:
+        found: list[Any] = log.holds(model=name, lot=lot, released=released)
+    columns = [*_LISTED, *(("released", "reason") if released else ())]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([columns, *([_cell(hold[column]) for column in columns] for hold in found)])
 
@@ -56,11 +55,9 @@ def release(
     _models: UnusedModels = None,
 ) -> None:
     """Release holds, so that their wafers get maps."""
-    from chipqa.log.wafers import holds
-
-    with open_log() as database, database.writing() as connection:
-        found = holds.release(
-            connection, reason, name, ids=ids or (), lot=lot, wafer=wafer, every_wafer=every_wafer
+    with open_log() as log:
+        found = log.release(
+            reason, model=name, ids=ids or (), lot=lot, wafer=wafer, every_wafer=every_wafer
         )
     print(f"Released {counted(len(found), 'hold')}:")
     print(*(printable(f"  {hold['message']}") for hold in found), sep="\n")

@@ -1,16 +1,13 @@
 """`chipqa ingest`: decide testers' files, into the log that CHIPQA_DECISION_LOG names."""
 
 import sys
-from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, printable
-from chipqa.files.options import ReadOptions, between_commas
 from chipqa.store.products import LiveModels
 from service.cli.decisions import open_log
 from service.cli.options import (
@@ -25,9 +22,7 @@ from service.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from chipqa.log.ingest import Ingested, WaferEvent
-    from chipqa.wafer.groups import Group
-    from chipqa.wafer.screening import Screening
+    from chipqa.log.ingest import Event
 
 
 def ingest(
@@ -62,70 +57,67 @@ def ingest(
     """
     from threadpoolctl import threadpool_limits
 
-    from chipqa.log.ingest import Intake, files_under, ingest_all, watch
+    from chipqa.log.ingest import Ingested, Trouble
 
-    options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
-    live = LiveModels.load(models, name, version)
-    try:
-        found = files_under(paths)
-    except OSError as error:
-        raise InputError(f"cannot read {printable(error.filename)}: {error.strerror}") from error
-    if maps and any(maps.resolve().is_relative_to(path.resolve()) for path in paths):
-        raise InputError("the maps would be taken for datalogs; put --maps outside their folder")
+    live, failures = LiveModels.load(models, name, version), list["Event"]()
+    options: Any = {"label": label, "accept": accept, "encoding": encoding, "layout": layout}
+    options |= {"maps": maps, "map_format": map_format}
+
+    def tell(event: "Event") -> None:
+        if fault := _fault(event):
+            failures.append(event)
+        for note in [*(event.notes if isinstance(event, Ingested) else ()), *filter(None, [fault])]:
+            print(printable(note), file=sys.stderr, flush=True)
+        for line in () if fault else _lines(event, names_models=len(live.wanted) > 1):
+            print(printable(line), flush=True)
+
+    for path in (path for path in paths if not path.exists()):
+        raise InputError(f"cannot read {printable(str(path))}: there is no such file or folder")
     # On matrices this small, further threads only spin, and take a core from any server.
-    with threadpool_limits(1), open_log(create=True) as database:
-        intake = Intake(database, live, options, maps, map_format)
-        tell = partial(_tell, names_models=len(live.wanted) > 1)
-        if watching:
-            for event in watch(intake, paths, settle):
-                tell(event)
-        unread = sum(
-            not tell(intake.note(each)) for each in ingest_all(database, intake.router, found)
-        )
-        checks = (folder.check() for folder in intake.map_folders().values())
-        unfinished = sum(not tell(event) for event in chain(intake.screen(), *checks))
+    with threadpool_limits(1), open_log(live, create=True) as log:
+        for event in log.watch(paths, settle=settle, **options) if watching else ():
+            tell(event)
+            failures.clear()
+        found = {e.path for e in log.ingest(paths, tell=tell, **options) if isinstance(e, Ingested)}
+    if unread := {event.path for event in failures if isinstance(event, Ingested)}:
+        raise InputError(f"{len(unread):,} of {counted(len(found), 'file')} could not be read")
+    if folders := [event for event in failures if isinstance(event, Trouble)]:
+        raise InputError(f"{counted(len(folders), 'folder')} could not be read")
     if not found:
         raise InputError("there is no file to take in")
-    if unread:
-        raise InputError(f"{unread:,} of {counted(len(found), 'file')} could not be read")
-    if unfinished:
-        raise InputError(f"{counted(unfinished, 'wafer')} could not be screened or mapped")
+    if failures:
+        raise InputError(f"{counted(len(failures), 'wafer')} could not be screened or mapped")
 
 
-def _tell(event: "Ingested | WaferEvent | Exception", *, names_models: bool) -> bool:
-    """Returns whether it went well. A hold is a result, and no failure."""
-    from chipqa.log.ingest import Held, Ingested, NotScreened
-    from chipqa.log.wafers.shipping import MapChange
-    from chipqa.wafer.screening import Screening
+def _fault(event: "Event") -> str | None:
+    """A hold is a result, and no fault."""
+    from chipqa.log.ingest import Ingested, MapChange, NotScreened, Trouble
 
-    lines, fault = list[str](), None
     match event:
-        case Ingested():
-            for note in event.notes:
-                print(note, file=sys.stderr)
+        case Ingested(cause=str(cause)):
+            return f"{event.path}: not logged: {cause}"
+        case NotScreened(error):
+            return f"Not screened, as {error if isinstance(error, InputError) else repr(error)}."
+        case MapChange(fault=str(fault)):
+            return f"{event.path}: not {'written' if event.written else 'withdrawn'}: {fault}"
+        case Trouble(error, is_waiting):
+            return f"Waiting, as {error}" if is_waiting else f"Passed over a folder: {error}."
+    return None
+
+
+def _lines(event: "Event", *, names_models: bool) -> list[str]:
+    from chipqa.log.ingest import Held, Ingested, MapChange, Screened
+
+    match event:
+        case Ingested(model=str(model)):
             accepted = f"accepted {event.accepted:,} of {counted(event.chips, 'chip')}"
-            accepted += f" by model {event.model}" if names_models else ""
-            if event.model:
-                lines = [f"{event.path}: {'in the log already' if event.is_copy else accepted}."]
-            fault = event.cause and f"{event.path}: not logged: {event.cause}"
-        case Screening() if event.runs.wafer_step.reads_scores:
-            lines = [_screened(event, group) for group in event.runs.groups]
-        case Held():
-            lines = [f"Hold {hold['id']}. {hold['message']}" for hold in event.holds]
-        case NotScreened():
-            fault = f"Not screened, as {event.cause}."
-        case MapChange():
-            lines = [f"{event.path}: {'written' if event.written else 'withdrawn'}."]
-            fault = event.fault and f"{event.path}: not written: {event.fault}"
-        case Exception():
-            fault = f"Waiting, as {event}"
-    for line in [fault] if fault else lines:
-        print(printable(line), file=sys.stderr if fault else sys.stdout, flush=True)
-    return not fault
-
-
-def _screened(screening: "Screening", group: "Group") -> str:
-    rejected = int(screening.rules.given[group.rows].sum())
-    line = f"Screened {group}: rejected {rejected:,} more of {counted(len(group), 'chip')}"
-    left = int(screening.unscreened[group.rows].sum())
-    return f"{line}, and could not screen {left:,}." if left else f"{line}."
+            accepted += f" by model {model}" if names_models else ""
+            return [f"{event.path}: {'in the log already' if event.is_copy else accepted}."]
+        case Screened(name, chips, rejected, unscreened):
+            line = f"Screened {name}: rejected {rejected:,} more of {counted(chips, 'chip')}"
+            return [f"{line}, and could not screen {unscreened:,}." if unscreened else f"{line}."]
+        case Held(holds):
+            return [f"Hold {hold['id']}. {hold['message']}" for hold in holds]
+        case MapChange(path, written):
+            return [f"{path}: {'written' if written else 'withdrawn'}."]
+    return []

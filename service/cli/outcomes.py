@@ -2,26 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-import numpy as np
 import typer
 from typer import Argument, Option
 
-from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError
-from chipqa.core.identity import Coded, canonical_id
+from chipqa.core.identity import describe
 from chipqa.core.text import counted, printable
-from chipqa.files.options import between_commas
-from chipqa.log.query import DecisionQuery
-from chipqa.log.receipt import Receipt
-from chipqa.log.record import IDENTITY, MAX_NAME, MAX_STAGE
+from chipqa.log.results import Decision, Receipt
 from service.cli.decisions import open_log
 from service.cli.options import Encoding, Json, LayoutFile
-
-if TYPE_CHECKING:
-    from chipqa.log.database import Database
-    from chipqa.log.sql.bulk import Rows
 
 app = typer.Typer(help="Record what became of chips after their decision.", no_args_is_help=True)
 
@@ -61,90 +52,38 @@ def add(
     _name: Annotated[str | None, Option("--name", hidden=True)] = None,
 ) -> None:
     """Record later verdicts, as from final test or burn-in. Adding a file again changes nothing."""
-    from chipqa.files.reading import read_outcomes
-    from chipqa.log.outcomes import add_outcomes
-    from chipqa.log.sql.bulk import joined
-
-    if unlisted and lot is None:
-        raise InputError(
-            "--unlisted good needs --lot, to say which chips it speaks for; "
-            "to record only the listed chips, as bad, use --returns"
-        )
-    parts = []
-    for file in files:
-        read = read_outcomes(
-            file,
+    with open_log() as log:
+        receipt, of_files, made_good = log.add_outcomes(
+            files,
+            stage=stage,
+            lot=lot,
+            wafer=wafer,
             label=label,
-            accept=between_commas(accept),
-            returns=returns or bool(unlisted),
+            accept=accept,
+            returns=returns,
+            unlisted=unlisted,
+            correct=correct,
             encoding=encoding,
             layout=layout,
         )
-        if returns and not (label or accept or read.label.bad.any()):
-            raise InputError(
-                f"{printable(file.name)} is to list returns, but its {read.label.column} calls "
-                "them all good; remove that column"
-            )
-        given = {"lot": lot, "wafer": wafer, "stage": stage}
-        parts.append(_rows(file, read, given, returns or bool(unlisted)))
-        for note in read.reading.notes:
-            print(printable(note), file=sys.stderr)
-    with open_log() as database:
-        receipt = add_outcomes(database, rows := joined(parts), correct=correct)
-        print(receipt.model_dump_json() if as_json else _as_text(receipt))
-        if receipt.conflicting:
-            print(_of_conflicts(receipt, correct), file=sys.stderr)
+        notes = [_of_conflicts(receipt, correct)] if receipt.conflicting else []
         if receipt.unmatched:
-            print(printable(_of_unmatched(receipt, database)), file=sys.stderr)
-        if unlisted and not receipt.ambiguous:
-            if receipt.unmatched:
-                raise InputError("no unlisted chip was made good, as one may be such a listed chip")
-            stage = stage or next(reversed(rows["stage"]), None)
-            count = _add_unlisted(database, stage, DecisionQuery(lot=lot, wafer=wafer))
-            print(f"Recorded {counted(count, 'unlisted chip')} as good.", file=sys.stderr)
+            notes.append(_of_unmatched(receipt, log.decisions(limit=1)["decisions"]))
+    if made_good is not None:
+        notes.append(f"Recorded {counted(made_good, 'unlisted chip')} as good.")
+    for note in of_files:
+        print(note, file=sys.stderr)
+    print(receipt.model_dump_json() if as_json else _as_text(receipt))
+    for note in notes:
+        print(printable(note), file=sys.stderr)
     if receipt.ambiguous:
         raise InputError(
             f"{counted(receipt.ambiguous, 'outcome')} could be of more than one chip, and "
             f"count for none, such as {printable(receipt.examples.ambiguous[0])}; "
             "give the lot and the wafer, in columns or with --lot and --wafer"
         )
-
-
-def _rows(file: Path, read: Chips, given: dict[str, str | None], returns: bool) -> "Rows":
-    from chipqa.log.outcomes import NamelessError, as_rows
-
-    fields = "chip_id", *given
-    filled = {f: _filled(file, f, read.identity[f], given.get(f)) for f in fields}
-    try:
-        return as_rows(read.identity.with_fields(**filled), read.good, returns=returns)
-    except NamelessError as error:
-        raise InputError(
-            f"{file} has {counted(len(error.rows), 'row')} with no chip id, and x and y name a "
-            "chip only on a known wafer; give the lot or the wafer, in a column or with --lot or "
-            "--wafer"
-        ) from None
-
-
-def _filled(file: Path, field: str, values: Coded, given: str | None) -> Coded:
-    """With the option's value where a row has none."""
-    longest = MAX_STAGE if field == "stage" else MAX_NAME
-    for value in filter(None, [*values.values, given]):
-        if len(value) > longest or "\0" in value:
-            raise InputError(f"{value[:20]!r}... is no {field}: at most {longest} plain characters")
-        if given and canonical_id(value.casefold()) != canonical_id(given.casefold()):
-            raise InputError(f"{file} names the {field} {value!r}, and --{field} says {given!r}")
-    return Coded.of(value or given for value in values.tolist()) if given else values
-
-
-def _add_unlisted(database: "Database", stage: str | None, query: DecisionQuery) -> int:
-    """Only accepted chips with no outcome yet: one that an earlier list named stays bad."""
-    from chipqa.log.outcomes import add_outcomes, as_rows
-    from chipqa.log.search import unlisted
-
-    with database.reading() as connection:
-        chips = unlisted(connection, query)
-    chips = chips.with_fields(stage=Coded.repeated(stage, len(chips)))
-    return add_outcomes(database, as_rows(chips, np.ones(len(chips), np.bool_))).matched
+    if unlisted and made_good is None:
+        raise InputError("no unlisted chip was made good, as one may be such a listed chip")
 
 
 def _of_conflicts(receipt: Receipt, correct: bool) -> str:
@@ -162,14 +101,9 @@ def _as_text(receipt: Receipt) -> str:
     )
 
 
-def _of_unmatched(receipt: Receipt, database: "Database") -> str:
+def _of_unmatched(receipt: Receipt, newest: list[Decision]) -> str:
     """With an example from each side, which shows how they name chips differently."""
-    from chipqa.log.names import describe
-    from chipqa.log.search import Chosen
-
-    with database.reading() as connection:
-        rows = Chosen.decisions(connection, DecisionQuery()).some(connection, IDENTITY, 1)
-    logged = rows["id"] and describe(rows, 0)
+    logged = newest and describe(newest[0])
     return (
         f"No logged chip is {receipt.examples.unmatched[0]}. "
         + (f"The newest one is {logged}. " if logged else "The log is empty. ")

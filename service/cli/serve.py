@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+import chipqa
 from service.cli.options import MODELS_DIR, NAME, ModelsDir, Name
 
 Host = Annotated[str, Option(help="The address to listen on.")]
@@ -34,8 +35,6 @@ def prepare(models: Path, name: str, host: str, port: int) -> None:
     from service.api.settings import Settings
 
     os.environ.update(CHIPQA_MODELS_DIR=str(models), CHIPQA_MODEL=Repository(models, name).name)
-    if url := Settings.from_environment().decision_log:
-        from chipqa.log.database import Database
-
-        Database(url).close()
+    if Settings.from_environment().decision_log:
+        chipqa.open_log(create=True).close()
     check_address(host, port)

@@ -9,7 +9,6 @@ from typer import Argument, Context, Option
 
 from chipqa.core.errors import InputError
 from chipqa.files.options import ReadOptions, between_commas
-from chipqa.log.query import DecisionQuery
 from chipqa.store.repository import Repository
 from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
@@ -143,18 +142,21 @@ def train(
     named, excluded = _names("--tests", tests), _names("--exclude", exclude)
     parent = None
     if from_log:
-        from chipqa.log.training_set import logged_training_set
-
         of_files = label, accept, tests, exclude, limits, encoding, layout, labels, step
         if files or any((*of_files, outcome_label, outcome_accept)):
             raise InputError(
                 "--from-log takes the chips and outcomes from the log, and the tests and limits "
                 "from the version that decided them; drop the files and their options"
             )
-        query = DecisionQuery.of(parse_time(since), parse_time(until), name, lot)
-        with open_log() as database:
-            chips, options, parent = logged_training_set(
-                database, query, repository, options, unlisted_good=unlisted == "good"
+        start, end = parse_time(since), parse_time(until)
+        with open_log() as log:
+            chips, options, parent = log.training_set(
+                repository,
+                options,
+                unlisted_good=unlisted == "good",
+                lot=lot,
+                since=start,
+                until=end,
             )
         if retest_band == 0:  # as against none given, which keeps the deciding version's
             options = replace(options, retest_band=0.0)

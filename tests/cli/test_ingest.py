@@ -11,12 +11,10 @@ import pytest
 from chipqa.files.options import ReadOptions
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
-from chipqa.log.files import newest_files
-from chipqa.log.ingest import Ingested, Intake, folders
+from chipqa.log.ingest import Ingested, Intake, watching
 from chipqa.store.products import LiveModels
-from chipqa.store.repository import Repository
 from tests.artifacts import disc_model, publish
-from tests.log.logs import chip, chips_in, decisions_in, logging, records_of, send_outcomes
+from tests.log.logs import chip, chips_in, decisions_in, logging, opened, records_of, send_outcomes
 from tests.serving import CHIPQA, metric, wait_until
 
 # The second passes the model, and its tester failed it. The third is outside the disc.
@@ -33,8 +31,12 @@ def log(models_dir, monkeypatch):
 
 
 def unreadable(log):
-    with log.reading() as connection:
-        return [Path(file["path"]).name for file in newest_files(connection, None, True, 9)]
+    return [Path(file["path"]).name for file in opened(log).files(unreadable=True)]
+
+
+def watcher(log, settle=5):
+    intake = Intake(log, LiveModels.load(Path("model_artifacts")), ReadOptions(), None)
+    return watching.Watcher(intake, [Path("in")], settle)
 
 
 def test_any_verdict_is_the_testers_and_the_source_is_kept(chipqa, log):
@@ -108,15 +110,13 @@ async def test_it_goes_on_past_a_bad_file_and_reports_it(chipqa, log, models_dir
 
 
 def test_a_watch_waits_for_a_copy_and_tries_again_on_any_change(log, models_dir, monkeypatch):
-    now, repository = [0], Repository(models_dir, "default")
-    monkeypatch.setattr(folders.time, "monotonic", lambda: now[0])
-    follower = folders._Follower(
-        Intake(log, LiveModels.load(repository.folder.parent), ReadOptions())
-    )
+    now, follower = [0], watcher(log)
+    monkeypatch.setattr(watching.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(watching, "_LISTING_SHARE", 9)
 
     def after(seconds):
         now[0] += seconds
-        events = (each for each in follower.poll([Path("in")], 5) if isinstance(each, Ingested))
+        events = (each for each in follower.poll() if isinstance(each, Ingested))
         return {each.path.name: each.cause is None for each in events}
 
     Path("in/lot").mkdir()
@@ -135,24 +135,19 @@ def test_a_watch_waits_for_a_copy_and_tries_again_on_any_change(log, models_dir,
     Path("in/worse.csv").unlink()
     assert (after(1), unreadable(log), len(decisions_in(log))) == ({}, [], 6)
 
-    follower = folders._Follower(
-        Intake(log, LiveModels.load(repository.folder.parent), ReadOptions())
-    )  # a restart reads nothing
+    follower = watcher(log)  # a restart reads nothing
     assert after(0) == after(9) == {}
 
 
 def test_a_watch_waits_out_a_share_or_a_log_that_is_away(log, models_dir, monkeypatch):
-    monkeypatch.setattr(folders, "_POLL_SECONDS", 0)
-    repository = Repository(models_dir, "default")
-    events = folders.watch(
-        Intake(log, LiveModels.load(repository.folder.parent), ReadOptions()), [Path("share")], 0
-    )
-    assert isinstance(next(events), FileNotFoundError)
+    monkeypatch.setattr(watching, "_POLL_SECONDS", 0)
+    events = opened(log).watch("share", settle=0)
+    assert isinstance(next(events).error, FileNotFoundError)
     Path("share").mkdir()
     Path("share/a.csv").write_text(PARTS)
     log.check()
     (models_dir / "log").rename("moved")
-    assert isinstance(next(events), LogUnavailableError)
+    assert isinstance(next(events).error, LogUnavailableError)
     Path("moved").rename(models_dir / "log")
     assert next(events).chips == 3
 
@@ -161,7 +156,7 @@ KILLED = """
 import os, sys
 from chipqa.log import matching
 from service.cli.main import main
-matching.find_chips = lambda *_: os.kill(os.getpid(), 9)  # when every row is written
+matching.find_outcomes = lambda *_: os.kill(os.getpid(), 9)  # when every row is written
 main(["ingest", "in"])
 """
 
@@ -173,11 +168,11 @@ def test_a_file_is_logged_whole_or_not_at_all(log, log_url, monkeypatch):
     assert subprocess.run([sys.executable, "-c", KILLED]).returncode == -9
     with closing(Database(log_url)) as database:
         assert decisions_in(database) == []
-        with subprocess.Popen([*CHIPQA, "ingest", "in", "--watch", "--settle", "0"]) as watcher:
+        with subprocess.Popen([*CHIPQA, "ingest", "in", "--watch", "--settle", "0"]) as process:
             try:
                 assert len(wait_until(lambda: decisions_in(database), 60)) == 3
             finally:
-                watcher.terminate()
+                process.terminate()
     assert list(Path("in").iterdir()) == [Path("in/a.csv")]
 
 

@@ -151,9 +151,8 @@ def test_steps_with_other_limits_are_refused_with_the_commands_that_train_them(c
         assert {row["step"] for row in csv.DictReader(io.StringIO(out))} == {"HOT", "COLD"}
     assert sinf(MAP.read_text())[0]["DEVICE"] == "LDO"
 
-    # The log decides each by its own model, and writes no map from one of them alone.
-    code, out, errors = chipqa("ingest", "in", "--maps", "logged")
-    assert (code, Path("logged").exists(), "with `chipqa screen`" in errors) == (2, False, True)
+    code, out, _ = chipqa("ingest", "in", "--maps", "logged")
+    assert (code, Path("logged", MAP.name).read_text()) == (0, MAP.read_text())
     assert "cold.stdf: accepted 96 of 97 chips by model LDO_COLD" in out
 
     probe("in/hot.stdf", dict.fromkeys(PLACES[::3], LEAKY))  # cold's result lifts no hold of hot's

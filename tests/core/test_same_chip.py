@@ -1,6 +1,7 @@
 """The rule for which chip is which, against the same rule written out plainly."""
 
 from collections import Counter
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -44,18 +45,23 @@ def plain(text):
 
 def expected(records):
     """Each record's last. Too few records for a name to be crowded, and no marks."""
-    order = sorted(range(len(records)), key=lambda n: getattr(records[n].datalog, "started", 0))
+    order = sorted(range(len(records)), key=lambda n: getattr(records[n].datalog, "started", inf))
+    steps = {r.datalog.step for r in records if r.datalog}
+    of_requests = steps.pop() if len(steps) == 1 else None
 
     def wafer(r):
         return plain(r.lot), None if r.lot else r.datalog, plain(r.wafer)
 
     def is_die(r):
         run = [o for o in records if (o.datalog, wafer(o)) == (r.datalog, wafer(r))]
-        one_place = r.datalog and all(o.place == r.place for o in run)
+        one_place = all(o.place == r.place for o in run)
+        if not r.datalog:
+            is_handlers = r.place == (0, 0) and plain(r.chip_id) and one_place and len(run) > 1
+            return r.wafer and r.place and not is_handlers
         return r.wafer and r.place and not (one_place and sum(not o.failed for o in run) > 1)
 
     def name(r):
-        step, chip_id = getattr(r.datalog, "step", None), plain(r.chip_id)
+        step, chip_id = getattr(r.datalog, "step", of_requests), plain(r.chip_id)
         if is_die(r):
             return step, wafer(r), r.place
         if chip_id and not (r.datalog and chip_id.isdigit()):
@@ -105,7 +111,8 @@ def test_a_handlers_place_names_nothing(datalog, wafer, ids):
         Record(datalog, wafer=wafer, place=(0, 0), chip_id=f"S{n}" if ids else None, failed=n < 9)
         for n in range(500)
     ]
-    assert chips(records) == 500
+    # A request's place on a named wafer is a die's, unless it is (0, 0) and has an id.
+    assert chips(records) == (1 if wafer and not (datalog or ids) else 500)
 
 
 def test_one_id_at_four_places_is_four_dies():

@@ -7,12 +7,11 @@ import numpy as np
 
 from chipqa.core.binomial import Estimate
 from chipqa.core.identity import Identity
-from chipqa.files.options import ReadOptions
-from chipqa.files.routing import Router
-from chipqa.log.outcomes import add_outcomes, as_rows
+from chipqa.decision_log import DecisionLog
+from chipqa.log import outcomes as logged_outcomes
 from chipqa.log.query import DecisionQuery
 from chipqa.log.record import Decider, column_of, pack_columns
-from chipqa.log.search import Chosen, page
+from chipqa.log.search import COLUMNS, Chosen
 from chipqa.store.artifact import Evaluation
 from chipqa.store.baseline import Baseline, ScoreBaseline
 from chipqa.store.products import LiveModels
@@ -40,22 +39,27 @@ def send_outcomes(database, outcomes, *, correct=False, returns=False):
     """As in a request."""
     columns = {field: column_of(outcomes, field) for field in set().union(*outcomes) - {"good"}}
     good = np.array(column_of(outcomes, "good"), bool)
-    rows = as_rows(Identity.of(len(good), **columns), good, returns=returns)
-    return add_outcomes(database, rows, correct=correct)
+    sent = logged_outcomes.Sent.of(Identity.of(len(good), **columns), good, returns=returns)
+    return logged_outcomes.add(database, sent, correct=correct)
+
+
+def opened(database, artifact=None):
+    """With this as the live default."""
+    return DecisionLog(database, LiveModels({"default": artifact or artifact_of(MODEL)}, "default"))
 
 
 def decisions_in(database, **query):
     """Newest first."""
-    with database.reading() as connection:
-        return page(connection, DecisionQuery(**query), 10_000)[0]
+    return opened(database).decisions(limit=10_000, **query)["decisions"]
 
 
 def chips_in(database, *columns, **query):
-    """Each by its last decision, oldest first: a tuple of these columns, or the one's value."""
+    """Each as it stands, oldest first: a tuple of these columns, or the one's value."""
+    names = [f"final_{c}" if f"final_{c}" in COLUMNS and c != "id" else c for c in columns]
     with database.reading() as connection:
         chosen = Chosen.chips(connection, DecisionQuery(**query))
-        rows = chosen.some(connection, columns, 10**7, newest=False)
-    return list(zip(*map(rows.get, columns), strict=True)) if columns[1:] else rows[columns[0]]
+        found = chosen.read(connection, *names, oldest_first=True)
+    return list(zip(*found, strict=True)) if columns[1:] else found[0]
 
 
 @asynccontextmanager
@@ -87,11 +91,3 @@ def publish_promising(models_dir, reject_rate=0.1, dppm=1_000.0, escape_rate=0.0
     repository.save(artifact)
     repository.promote(artifact.version)
     return artifact.version
-
-
-def live(artifact):
-    return LiveModels({"default": artifact}, "default")
-
-
-def router(artifact, **options):
-    return Router(live(artifact), ReadOptions(**options))

@@ -25,8 +25,7 @@ def load_fixture(number, url):
             fixture.reading(migrated=False) as source,
             database.reading(migrated=False) as target,
         ):
-            for table in backup._tables(source):
-                backup._copy(source, table, target, table)
+            backup.copy_all(source, target)
     return json.loads((FIXTURES / f"format_{number}.json").read_text("utf-8"))
 
 

@@ -9,4 +9,4 @@ def logged_ids(url, **query):
     """Of every decision, oldest first."""
     with closing(Database(url, create=False)) as database, database.reading() as connection:
         chosen = Chosen.decisions(connection, DecisionQuery(**query))
-        return chosen.some(connection, ["chip_id"], 10**7, newest=False)["chip_id"]
+        return chosen.read(connection, "chip_id", oldest_first=True)[0]

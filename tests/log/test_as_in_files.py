@@ -16,15 +16,12 @@ from chipqa.files.datasets import joined
 from chipqa.files.options import Expected
 from chipqa.files.reading import standing_for
 from chipqa.files.routing import Routed, Router
-from chipqa.log.ingest import datalogs
-from chipqa.log.outcomes import add_outcomes, as_rows
-from chipqa.log.query import DecisionQuery
+from chipqa.log import outcomes
+from chipqa.log.ingest.reading import sha256
 from chipqa.log.record import column_of
-from chipqa.log.search import Chosen
 from chipqa.model.datalogs import decide_chips
-from chipqa.monitoring.summary import summarize
 from tests.artifacts import artifact_of, disc_model
-from tests.log.logs import chips_in, records_of, router
+from tests.log.logs import chips_in, opened, records_of
 
 ARTIFACT = artifact_of(disc_model())
 NAME = "lot", "wafer", "chip_id", "x", "y"
@@ -47,11 +44,11 @@ def as_chips(files):
 
 def ingest(database, datalog, parts):
     (path := database.backend.file.with_name(datalog.name)).write_text(datalog.name)
-    source = SourceFile(datalog.name, datalogs._sha256(path, 99))
+    source = SourceFile(datalog.name, sha256(path, 99))
     chips = as_chips([(datalog, parts)])
     chips = replace(chips, reading=Reading([source]))
     with patch.object(Router, "read", return_value=Routed({"default": chips}, [])):
-        datalogs.ingest(database, router(ARTIFACT), path)
+        opened(database).ingest(path)
 
 
 @st.composite
@@ -72,8 +69,8 @@ def lines(draw):
         datalog = Datalog(f"{started}.stdf", step, started=started, earlier_runs=retest)
         files.append((datalog, draw(st.lists(parts, min_size=1, max_size=5))))
     parts = st.sampled_from([each for _, own in files for each in own])
-    outcomes = st.builds(lambda each, good: each | {"good": good}, parts, st.booleans())
-    return files, draw(st.lists(st.lists(outcomes, min_size=1, max_size=3), min_size=1, max_size=3))
+    told = st.builds(lambda each, good: each | {"good": good}, parts, st.booleans())
+    return files, draw(st.lists(st.lists(told, min_size=1, max_size=3), min_size=1, max_size=3))
 
 
 @settings(max_examples=60)
@@ -84,16 +81,14 @@ def test_the_same_chips_yield_and_escapes(emptied, line, sent_early):
     def send(database, requests):
         for request in requests:
             later = as_chips([(None, request)])
-            add_outcomes(database, as_rows(later.identity, later.good))
+            outcomes.add(database, outcomes.Sent.of(later.identity, later.good))
 
     database = emptied()
     send(database, requests[:sent_early])
     for file in files:
         ingest(database, *file)
     send(database, reversed(requests[sent_early:]))
-    with database.reading() as connection:
-        chosen = Chosen.chips(connection, DecisionQuery())
-        summary = summarize(connection, chosen, "default", ARTIFACT, lambda _: None)
+    summary = opened(database).summary()
 
     chips = standing_for(as_chips(files), Expected.by(ARTIFACT))
     accepted = decide_chips(ARTIFACT.model, chips).accepted

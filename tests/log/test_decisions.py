@@ -1,21 +1,17 @@
 """Which logged decisions are of one chip: as the one rule says of them all, however they came."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 from itertools import pairwise
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chipqa.core.identity import Identity
-from chipqa.core.same_chip import last_records
 from chipqa.log.database import Database
 from chipqa.log.lots import newest_lots
-from chipqa.log.record import column_of
-from tests.log.logs import DECIDER, chip, chips_in, records_of
+from tests.log.logs import DECIDER, chip, chips_in, opened, records_of
 
 CHIPS = st.fixed_dictionaries(
     {
@@ -30,9 +26,17 @@ CHIPS = st.fixed_dictionaries(
 CROWDS = st.lists(CHIPS.map(lambda each: each | {"lot": "L", "wafer": "1"}), min_size=12)
 
 
-@settings(max_examples=40)
+def name_of(number, chip):
+    chip_id = None if chip["chip_id"] in (None, "N/A") else chip["chip_id"].lstrip("0")
+    where = chip["lot"], bool(chip["wafer"])
+    if chip["wafer"] and chip["x"] != -32768 and not (chip["x"] == 0 and chip_id):
+        return *where, chip["x"]
+    return (*where, chip_id) if chip_id else number
+
+
+@settings(max_examples=60)
 @given(st.lists(CHIPS, max_size=12) | CROWDS, st.sets(st.integers(0, 30)))
-def test_the_chips_are_those_of_the_rule_however_the_requests_are_split(emptied, sent, cuts):
+def test_a_request_is_of_its_place_or_else_its_id_however_they_are_split(emptied, sent, cuts):
     database = emptied()
     for start, end in pairwise(sorted({0, 99} | cuts)):
         database.append(records_of([chip(**each) for each in sent[start:end]]))
@@ -40,30 +44,51 @@ def test_the_chips_are_those_of_the_rule_however_the_requests_are_split(emptied,
     with database.reading() as connection:
         lots = [(lot["chips"], lot["accepted"]) for lot in newest_lots(connection, "default")]
 
-    fields = {name: column_of(sent, name) for name in ("lot", "wafer", "chip_id", "x", "y")}
-    last = last_records(Identity.of(len(sent), **fields), np.zeros(len(sent), bool)).tolist()
-    assert found == [(n + 1, not sent[last.index(n)]["test1"]) for n in sorted(set(last))]
-    of_lot = [not sent[n]["test1"] for n in set(last) if sent[n]["lot"]]
+    names = [name_of(*each) for each in enumerate(sent)]
+    last = sorted({name: n for n, name in enumerate(names)}.values())
+    assert found == [(n + 1, not sent[names.index(names[n])]["test1"]) for n in last]
+    of_lot = [not sent[n]["test1"] for n in last if sent[n]["lot"]]
     assert lots == [(len(of_lot), sum(of_lot))] * bool(of_lot)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.integers(1, 2), st.booleans(), st.booleans()), min_size=1, max_size=8))
+def test_a_trial_replaces_no_reject_of_the_live_version(emptied, sent):
+    database, expected = emptied(), {}
+    for x, fails, is_trial in sent:
+        decider = DECIDER._replace(is_trial=is_trial)
+        database.append(records_of([chip(int(fails), lot="L", wafer=1, x=x, y=0)], decider))
+        if not (is_trial and expected.get(x) == (True, False)):
+            expected[x] = fails, is_trial
+    for _ in range(2):  # a screening applies the rule afresh
+        found = chips_in(database, "x", "reason", "is_trial")
+        assert {x: (reason > 0, is_trial) for x, reason, is_trial in found} == expected
+        opened(database).screen("L")
 
 
 def test_a_die_probed_again_under_a_new_id_and_spelling_is_one_die(database):
     database.append(records_of([chip(1, lot="L", wafer="01", x=3, y=4, chip_id="a")]))
-    between = time.time_ns()
+    between = datetime.now(UTC)
     database.append(records_of([chip(0, lot="L", wafer="1", x=3, y=4, chip_id="b")]))
     assert chips_in(database, "chip_id", "reason", "first_accepted") == [("b", 0, False)]
-    assert chips_in(database, "chip_id", end=between) == ["a"]  # as a report of that time had it
+    assert chips_in(database, "chip_id", until=between) == ["a"]  # as a report of that time had it
 
 
-@pytest.mark.parametrize("ids", [False, True])
 @pytest.mark.parametrize("wafer", [None, "3"])
-@pytest.mark.parametrize("size", [4, 60])
-def test_a_place_that_proves_a_placeholder_gives_its_chips_back(log, ids, wafer, size):
-    chips = [chip(lot="L", wafer=wafer, x=0, y=0, chip_id=n if ids else None) for n in range(60)]
-    for start in range(0, 60, size):
+@pytest.mark.parametrize(("size", "count"), [(1, 3), (4, 60), (60, 60)])
+def test_a_handlers_origin_goes_by_the_id(log, wafer, size, count):
+    chips = [chip(lot="L", wafer=wafer, x=0, y=0, chip_id=n) for n in range(count)]
+    for start in range(0, count, size):
         log.append(records_of(chips[start : start + size]))
     log.append(records_of(chips[:1]))
-    assert chips_in(log, "placed") == [False] * (60 if ids else 61)
+    assert len(chips_in(log, "id")) == opened(log).screen("L")["chips"] == count
+
+
+def test_a_wafers_centre_under_two_ids_is_one_die_once_it_is_screened(log):
+    dies = [chip(int(x == 0), lot="L", wafer=1, x=x, y=0, chip_id=x) for x in range(3)]
+    log.append(records_of([*dies, chip(lot="L", wafer=1, x=0, y=0, chip_id="again")]))
+    assert opened(log).screen("L")["chips"] == 3
+    assert chips_in(log, "chip_id", "first_accepted") == [("1", 1), ("2", 1), ("again", 0)]
 
 
 def test_one_id_at_four_places_is_four_dies(database):

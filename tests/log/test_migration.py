@@ -15,7 +15,7 @@ import sqlalchemy as sql
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.sql import schema
-from chipqa.log.upkeep import migration
+from chipqa.log.upkeep import from_format_2, migration
 from tests.artifacts import limited_model, publish
 from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
 from tests.log.old_logs import FIXTURES, load_fixture, write_as_format_2
@@ -124,11 +124,11 @@ def test_a_server_of_the_old_format_fails_from_the_first_step_on(old_log):
 
 
 def test_a_command_shows_the_progress_and_a_server_says_it(old_log, chipqa, monkeypatch):
-    monkeypatch.setattr(migration, "_STEP_RECORDS", 8)
+    monkeypatch.setattr(from_format_2, "_STEP_RECORDS", 8)
     monkeypatch.setattr("chipqa.log.database._MIGRATING_SECONDS", 0)
     with (
         closing(Database(old_log)) as server,
-        pytest.raises(LogUnavailableError, match="being migrated to format 3: 0% done"),
+        pytest.raises(LogUnavailableError, match="being migrated to format 4: 0% done"),
     ):
         server.reopen()
     monkeypatch.setenv("CHIPQA_DECISION_LOG", old_log)
@@ -136,7 +136,7 @@ def test_a_command_shows_the_progress_and_a_server_says_it(old_log, chipqa, monk
 
 
 def test_the_progress_counts_what_other_processes_have_moved(old_log, monkeypatch):
-    monkeypatch.setattr(migration, "_STEP_RECORDS", 8)
+    monkeypatch.setattr(from_format_2, "_STEP_RECORDS", 8)
     shares = []
 
     def stop(share):
@@ -155,9 +155,9 @@ KILLED_MIGRATIONS = """
 import itertools, os, sys
 import sqlalchemy as sql
 from chipqa.log.database import Database
-from chipqa.log.upkeep import migration
+from chipqa.log.upkeep import from_format_2
 
-migration._STEP_RECORDS, migration._STEP_OUTCOMES = 8, 1
+from_format_2._STEP_RECORDS, from_format_2._STEP_OUTCOMES = 8, 1
 for life in itertools.count():
     if not os.fork():
         database, statements = Database(sys.argv[1], progress=float), itertools.count()
@@ -197,6 +197,6 @@ def test_replicas_that_start_together_migrate_once(old_log):
 
 def test_a_newer_format_is_refused(database, log_url):
     with database.writing() as connection:
-        connection.execute(sql.insert(schema.formats).values(format=4))
-    with pytest.raises(LogUnavailableError, match="newer format 4"):
+        connection.execute(sql.insert(schema.formats).values(format=5))
+    with pytest.raises(LogUnavailableError, match="newer format 5"):
         logged_ids(log_url)

@@ -1,4 +1,5 @@
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 import sqlalchemy as sql
@@ -6,19 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipqa.log.database import Database
-from chipqa.log.query import DecisionQuery
-from chipqa.log.search import page
-from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
+from tests.log.logs import chip, chips_in, decisions_in, opened, records_of, send_outcomes
 
 
 def all_pages(database, query, limit):
-    with database.reading() as connection:
-        rows, cursor = page(connection, query, limit)
-        while cursor:
-            assert len(rows) % limit == 0
-            more, cursor = page(connection, query, limit, cursor)
-            assert more
-            rows += more
+    log = opened(database)
+    rows, cursor = log.decisions(limit=limit, **query).values()
+    while cursor:
+        assert len(rows) % limit == 0
+        more, cursor = log.decisions(limit=limit, cursor=cursor, **query).values()
+        assert more
+        rows += more
     return rows
 
 
@@ -43,7 +42,7 @@ def test_pages_hold_what_a_plain_list_would(emptied, commits, chip_id, lot, limi
         chips = [chip(chip_id=c, lot=t, x=len(written) + n) for n, (c, t) in enumerate(names)]
         written += chips
         database.append(records_of(chips))
-    rows = all_pages(database, DecisionQuery(chip_id=text(chip_id), lot=text(lot)), limit)
+    rows = all_pages(database, {"chip_id": text(chip_id), "lot": text(lot)}, limit)
 
     assert [(row["x"], row["chip_id"]) for row in reversed(rows)] == [
         (each["x"], text(each["chip_id"]))
@@ -99,7 +98,7 @@ ASKED = {
     "a wafer": lambda log: chips_in(log, "verdict", lot="A", wafer="1", model="default"),
     "a chip": lambda log: decisions_in(log, chip_id="A-7", model="default"),
     "a long id": lambda log: decisions_in(log, chip_id="serial-0007"),
-    "no time": lambda log: decisions_in(log, start=2**62),
+    "no time": lambda log: decisions_in(log, since=datetime.max),
     "no reason": lambda log: decisions_in(log, reason="retest"),
     "no reject": lambda log: decisions_in(log, decision="reject"),
     **{

@@ -10,20 +10,14 @@ import pyarrow.parquet as parquet
 import pytest
 
 from chipqa.log.database import Database
-from chipqa.log.export import Export
-from chipqa.log.lots import newest_lots
+from chipqa.log.outcome_files import unlisted
 from chipqa.log.query import DecisionQuery
 from chipqa.log.record import Decider, pack_columns
-from chipqa.log.search import Chosen, unlisted
-from chipqa.log.training_set import logged_training_set
 from chipqa.log.upkeep.backup import back_up, restore
 from chipqa.log.upkeep.pruning import prune
-from chipqa.log.wafers import Scope, holds, screen_lot
-from chipqa.log.wafers.shipping import standings
-from chipqa.monitoring.summary import summarize
 from chipqa.store.repository import Repository
 from chipqa.training.options import Options
-from tests.log.logs import decisions_in, live, send_outcomes
+from tests.log.logs import decisions_in, opened, send_outcomes
 from tests.wafer.wafers import at, failed, trained, wafers
 
 OUTLIER, OTHER = {"x": 0, "y": 0}, {"x": 3, "y": 3}
@@ -48,17 +42,15 @@ def log_wafer(database, artifact, lot, *, held=False):
 
 
 def screen(database, artifact, lot):
-    screen_lot(database, "default", live(artifact), lot)
+    opened(database, artifact).screen(lot)
 
 
 def states(database, lot):
-    with database.reading() as connection:
-        return [each.state for each in standings(connection, "default", Scope(lot, "", 0))]
+    return [wafer["state"] for wafer in opened(database).wafers(lot)]
 
 
 def holds_in(database, **options):
-    with database.reading() as connection:
-        return holds.find(connection, None, **options)
+    return opened(database).holds(**options)
 
 
 @pytest.fixture
@@ -80,12 +72,10 @@ def test_a_die_that_it_stopped_is_no_escape_and_is_not_taken_for_shipped(
     database, artifact, screened
 ):
     dies, rejects = screened
-    with database.reading() as connection:
-        assert len(unlisted(connection, DecisionQuery(lot="A"))) == dies - len(rejects)
+    assert len(unlisted(database, DecisionQuery(lot="A"))) == dies - len(rejects)
     assert fail(database, OUTLIER, OTHER).matched == 2
+    found = opened(database, artifact).summary(lot="A").outcomes
     with database.reading() as connection:
-        chosen = Chosen.chips(connection, DecisionQuery(lot="A"))
-        found = summarize(connection, chosen, "default", artifact, lambda _: None).outcomes
         escapes = "SELECT x FROM chipqa_chips WHERE decision = 'accept' AND outcome = 'bad'"
         assert connection.exec_driver_sql(escapes).all() == [(OTHER["x"],)]
     assert (found.bad_accepted, found.bad_rejected) == (1, 1)
@@ -94,9 +84,8 @@ def test_a_die_that_it_stopped_is_no_escape_and_is_not_taken_for_shipped(
 
 def test_an_export_shows_both_steps(database, screened):
     fail(database, OUTLIER)
-    export = Export(database, DecisionQuery(), wide=True)
-    export.write_csv(text := io.BytesIO())
-    export.write_parquet(columns := io.BytesIO())
+    opened(database).export(text := io.BytesIO(), wide=True)
+    opened(database).export(columns := io.BytesIO(), "parquet", wide=True)
     rows = [r for r in csv.DictReader(io.StringIO(text.getvalue().decode())) if r["outcome"]]
     assert [(r["step"], r["decision"], r["overruled"], bool(r["rule"])) for r in rows] == [
         ("chip", "accept", "true", False),
@@ -114,9 +103,7 @@ def test_retraining_takes_its_rejects_for_neither_good_nor_bad(
     repository.save(artifact)
 
     def counts():
-        chips = logged_training_set(
-            database, DecisionQuery(), repository, Options(), unlisted_good=True
-        )[0]
+        chips = opened(database).training_set(repository, Options(), unlisted_good=True)[0]
         return chips.good.sum(), chips.bad.sum()
 
     fail(database, OTHER)
@@ -152,8 +139,7 @@ def test_pruning_keeps_open_holds_and_newer_screenings(database, artifact):
     for lot in "BC":
         log_wafer(database, artifact, lot, held=True)
         screen(database, artifact, lot)
-    with database.writing() as connection:
-        holds.release(connection, "reviewed", "default", lot="C", every_wafer=True)
+    opened(database).release("reviewed", lot="C", every_wafer=True)
     held, before = holds_in(database), time.time_ns()
     log_wafer(database, artifact, "A")
     screen(database, artifact, "A")
@@ -164,5 +150,4 @@ def test_pruning_keeps_open_holds_and_newer_screenings(database, artifact):
     assert [states(database, lot) for lot in "ABC"] == [["released"], [], []]
     assert {hold["lot"] for hold in held} == {"B"}
     assert (holds_in(database), holds_in(database, released=True)) == (held, [])
-    with database.reading() as connection:
-        assert [each["lot"] for each in newest_lots(connection, "default")] == ["A"]
+    assert [each["lot"] for each in opened(database).lots()] == ["A"]

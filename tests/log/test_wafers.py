@@ -5,7 +5,7 @@ import io
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 import chipqa as library
 from chipqa.files.options import ReadOptions
 from chipqa.log.database import Database
-from chipqa.log.ingest import Intake, folders, ingest
-from chipqa.log.ingest.wafers import screen_wafers
-from chipqa.log.lots import newest_lots
-from chipqa.log.wafers import holds, screening
+from chipqa.log.ingest import Intake
+from chipqa.log.ingest.watching import Watcher
+from chipqa.log.wafers import rejects
+from chipqa.log.wafers.handouts import MapFolder
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
-from tests.log.logs import chips_in, decisions_in, live, logging, router
+from tests.log.logs import chips_in, decisions_in, logging, opened
 from tests.wafer.wafers import AXES, TESTS, at, failed, trained, wafers, with_fields, write_datalog
 
 MAPPING = "--maps", "maps", "--layout", "axes.toml"
@@ -83,18 +83,14 @@ def test_however_files_arrive_it_agrees_with_screening_them_together(
     )
     for number, path in enumerate(paths):
         write_datalog(path, chips.take(part_of == number))
-        scopes = ingest(database, router(model.artifact), path)[0].wafers
-        list(screen_wafers(database, "default", live(model.artifact), scopes))
+        opened(database, model.artifact).ingest(path)
 
     whole = model.screening(paths)
     found = chips_in(database, "reason", "rule", "failed_test")
     columns = (whole.table[name].to_pylist() for name in ("reason", "rule", "failed_test"))
     assert [(REASONS[reason], *rest) for reason, *rest in found] == list(zip(*columns, strict=True))
-    with database.reading() as connection:
-        held, (lot,) = holds.find(connection, "default"), newest_lots(connection, "default")
-    # A part of a wafer may be held for what the whole is not, and only a person releases that.
-    assert {hold["message"] for hold in held} >= {hold.message for hold in whole.holds}
-    assert parts > 1 or len(held) == len(whole.holds)
+    held, (lot,) = opened(database).holds(), opened(database).lots()
+    assert sorted(hold["message"] for hold in held) == sorted(hold.message for hold in whole.holds)
     assert lot["accepted"] == sum(ACCEPTS[reason] for reason, *_ in found)
     assert lot["screened"] == sum(bool(rule) for _, rule, _ in found) > 0
 
@@ -341,16 +337,19 @@ async def test_holds_over_http(folder):
 @pytest.mark.anyio
 async def test_a_watch_keeps_the_maps_in_step(chipqa, log, folder):
     def follower():
-        intake = Intake(log, LiveModels.load(folder), ReadOptions(), Path("maps"))
-        return folders._Follower(intake)
+        intake = Intake(
+            log, LiveModels.load(folder), ReadOptions(), MapFolder(log, Path("maps"), "sinf")
+        )
+        return Watcher(intake, [Path("in")], 0)
 
     def after_a_poll():
-        list(watcher.poll([Path("in")], 0))
+        list(watcher.poll())
         return sorted(maps())
 
     chips = wafers(count=2, failing=0)
     write_datalog("in/a.csv", chips.take(np.arange(len(chips) // 2 + 3)))
-    ingest(log, router(trained(screen=0.005).artifact, layout="axes.toml"), Path("in/a.csv"))
+    with patch.object(Intake, "screen", return_value=()):
+        opened(log, trained(screen=0.005).artifact).ingest("in", layout="axes.toml")
     watcher = follower()  # after a run that ended before it screened
     assert after_a_poll() == ["A_1.sinf"]
     chipqa("holds", "release", "--lot", "A", "--wafer", 2, "--reason", "A sample")
@@ -365,22 +364,23 @@ async def test_a_watch_keeps_the_maps_in_step(chipqa, log, folder):
 
 def test_a_wafer_that_cannot_be_screened_gets_no_map_and_stops_no_other(chipqa, log, monkeypatch):
     write_datalog("a.csv", wafers(count=2))
-    monkeypatch.setattr(screening, "whys", Mock(side_effect=[MemoryError(), {}]))
+    monkeypatch.setattr(rejects, "whys", Mock(side_effect=[MemoryError(), {}]))
     code, _, errors = chipqa("ingest", "a.csv", *MAPPING)
     assert (code, "MemoryError" in errors, list(maps())) == (2, True, ["A_2.sinf"])
 
 
 def test_a_chip_that_arrives_during_a_screening_is_not_missed(chipqa, log, monkeypatch):
-    chips, artifact, whys = with_outlier(), trained(screen=0.005).artifact, screening.whys
+    chips, artifact, whys = with_outlier(), trained(screen=0.005).artifact, rejects.whys
     late = np.arange(len(chips)) == at(chips, 2, 3)
     write_datalog("a.csv", chips.take(~late))
     write_datalog("b.csv", chips.take(late))
 
     def meanwhile(found):
-        ingest(log, router(artifact), Path("b.csv"))
+        with patch.object(Intake, "screen", return_value=()):
+            opened(log, artifact).ingest("b.csv")
         return whys(found)
 
-    monkeypatch.setattr(screening, "whys", meanwhile)
+    monkeypatch.setattr(rejects, "whys", meanwhile)
     chipqa("ingest", "a.csv")
     assert (2, 3, "dpat") in chips_in(log, "x", "y", "rule")
 

@@ -7,7 +7,7 @@ import pytest
 
 from chipqa.files.options import Expected
 from chipqa.files.reading import read_to_decide, read_to_train
-from chipqa.log.stored import to_datetime
+from chipqa.log.query import to_datetime
 from chipqa.monitoring.alarms import Monitor, _told_apart
 from chipqa.training.options import Options
 from chipqa.training.simulation import simulated_lot, training_chips

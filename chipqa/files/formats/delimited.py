@@ -49,7 +49,7 @@ class Text:
         content = content if b"\n" in content else content.replace(b"\r", b"\n")
         if not content[-_BLANK_TAIL:].strip(_BLANK):  # a spreadsheet may save all its empty rows
             content = content[: content.find(b"\n", len(content.rstrip(_BLANK))) + 1 or None]
-        self._content = content
+        self._content, self.ends_mid_line = content, not content.endswith((b"\n", b"\r"))
         filled = (line for line in self._lines() if line.strip(PADDING))
         lines = list(islice(filled, size_limits.MAX_HEADING_LINES))
         first = lines[0] if lines else ""

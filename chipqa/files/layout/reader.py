@@ -79,7 +79,11 @@ class TableReader:
         table = self._read_at_speed(page) or self.read_rows(page.rows())
         first = self._above[-1].number if self._above else 0
         last = table.lines[-1] if table else 0
-        return replace(table, empty_rows=sorted(n for n in page.empty_rows if first < n < last))
+        return replace(
+            table,
+            empty_rows=sorted(n for n in page.empty_rows if first < n < last),
+            datalog=replace(table.datalog, ends_mid_line=page.ends_mid_line),
+        )
 
     def read_rows(self, rows: Iterable[Row]) -> Table:
         rows = (row for row in rows if row.line >= self.first_line)

@@ -58,10 +58,15 @@ def _is_pass_fail_test(table: Table, column: Column) -> bool:
     return not fails.any() or bool(bad[fails].all() and fails.sum() < bad.sum())
 
 
+def short_lot(lot: str, pattern: re.Pattern[str]) -> str | None:
+    match = pattern.search(lot)
+    return (match[min(1, pattern.groups)] or lot) if match else None
+
+
 def with_short_lots(table: Table, pattern: re.Pattern[str], *, strict: bool = True) -> Table:
     def short(lot: str) -> str:
-        if match := pattern.search(lot):
-            return match[min(1, pattern.groups)] or lot
+        if found := short_lot(lot, pattern):
+            return found
         if strict:
             raise layout_error(
                 f"{table.origin}: the layout does not fit: its pattern is not in the lot {lot!r}"

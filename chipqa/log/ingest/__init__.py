@@ -1,18 +1,19 @@
 """Testers' files into the log: once each, or as they turn up in a folder."""
 
-from chipqa.log.ingest.datalogs import Ingested, ingest, ingest_all
-from chipqa.log.ingest.folders import files_under, watch
-from chipqa.log.ingest.intake import Intake
-from chipqa.log.ingest.wafers import Held, NotScreened, WaferEvent
+from chipqa.log.ingest.intake import Event, Held, Intake, Trouble
+from chipqa.log.ingest.reading import Ingested
+from chipqa.log.ingest.watching import watch
+from chipqa.log.wafers.handouts import MapChange
+from chipqa.log.wafers.screening import NotScreened, Screened
 
 __all__ = [
+    "Event",
     "Held",
     "Ingested",
     "Intake",
+    "MapChange",
     "NotScreened",
-    "WaferEvent",
-    "files_under",
-    "ingest",
-    "ingest_all",
+    "Screened",
+    "Trouble",
     "watch",
 ]

@@ -1,71 +1,242 @@
-"""Which models files go to, and which of their wafers are yet to be screened."""
+"""From files to the log, and on to their wafers' screenings and maps."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import product
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import sqlalchemy as sql
+
+from chipqa.core.errors import InputError
+from chipqa.core.text import printable
+from chipqa.files.folders import entries_under
+from chipqa.files.layout import WaferLayout
 from chipqa.files.options import ReadOptions
 from chipqa.files.routing import Router
+from chipqa.log import files, units
 from chipqa.log.database import Database
-from chipqa.log.ingest.datalogs import Ingested
-from chipqa.log.ingest.wafers import WaferEvent, screen_wafers
-from chipqa.log.wafers import Scope, holds
-from chipqa.log.wafers.shipping import MapFolder
+from chipqa.log.errors import LogUnavailableError
+from chipqa.log.ingest import reading, writing
+from chipqa.log.ingest.reading import File, Ingested, starts_with
+from chipqa.log.results import Hold
+from chipqa.log.sql import bulk, schema
+from chipqa.log.units import Scope
+from chipqa.log.wafers import holds, left_out
+from chipqa.log.wafers.handouts import MapChange, MapFolder
+from chipqa.log.wafers.screening import NotScreened, Screened, screen_units
 from chipqa.store.products import LiveModels
-from chipqa.wafer.maps import MapFormat
+
+_READERS, _LARGE_BYTES = 2, 128 * 2**20
+
+
+class Held(NamedTuple):
+    holds: list[Hold]
+
+
+class Trouble(NamedTuple):
+    """A folder that is passed over; or, for a watcher, what it is waiting out."""
+
+    error: Exception
+    is_waiting: bool = False
+
+
+Event = Ingested | Screened | NotScreened | Held | MapChange | Trouble
+FileState = tuple[int, int]  # when it was modified, and its size
+
+
+def listed(paths: Sequence[Path], errors: list[InputError]) -> dict[str, FileState]:
+    """The files among these, and all under the folders. Subfolders that fail go to `errors`."""
+    states = {}
+    for path in paths:
+        if not path.is_dir():
+            states[str(path)] = (found := path.stat()).st_mtime_ns, found.st_size
+        for entry in entries_under(path, errors.append) if path.is_dir() else ():
+            try:
+                states[entry.path] = (found := entry.stat()).st_mtime_ns, found.st_size
+            except FileNotFoundError:  # renamed just now
+                continue
+            except OSError:  # reading it will say why
+                states[entry.path] = 0, 0
+    return states
 
 
 class Intake:
     def __init__(
-        self,
-        database: Database,
-        models: LiveModels,
-        options: ReadOptions,
-        maps: Path | None = None,
-        map_format: MapFormat = "sinf",
+        self, database: Database, models: LiveModels, options: ReadOptions, maps: MapFolder | None
     ) -> None:
-        self.database, self.router = database, Router(models, options)
-        self._maps, self._format, self._folders = maps, map_format, dict[str, MapFolder]()
-        self.to_screen = defaultdict[str, set[Scope]](set)
-        self._left_out = defaultdict[tuple[str, Scope], set[str]](set)  # files, by model and wafer
+        self.database, self.router, self.maps = database, Router(models, options), maps
+        self.to_screen = defaultdict[str, set[Scope]](set)  # by model
+
+    @property
+    def models(self) -> LiveModels:
+        return self.router.models
 
     def refresh(self) -> None:
         """Follows promotions."""
-        if (models := self.router.models.now()) is not self.router.models:
+        if (models := self.models.now()) is not self.models:
             self.router = Router(models, self.router.options)
 
-    def map_folders(self) -> dict[str, MapFolder]:
-        """By model."""
-        models = self.router.models
-        for model in models.wanted:
-            if self._maps and model not in self._folders:
-                others = set(models.wanted) - {*models.siblings(model)}
-                folder = MapFolder(self.database, model, self._maps, self._format, others)
-                self._folders[model] = folder
-        return self._folders
+    def take_all(self, paths: Sequence[Path]) -> Iterator[Event]:
+        """The oldest files come first. While one is written, the next few are read."""
+        errors, ahead, found = list[InputError](), deque[Future[File]](), list[Path]()
+        try:
+            for path in paths:
+                states = listed([path], errors)
+                found += map(Path, sorted(states, key=lambda file: (states[file][0], file)))
+        except OSError as error:
+            raise InputError(
+                f"cannot read {printable(error.filename)}: {error.strerror}"
+            ) from error
+        self.database.migrate()
+        yield from map(Trouble, errors)
+        with ThreadPoolExecutor(_READERS) as readers:
+            for path in found:
+                while ahead and (len(ahead) > _READERS or _is_large(path)):
+                    yield from self.write(ahead.popleft().result())
+                if _is_large(path):
+                    yield from self.write(self.read(path))
+                else:
+                    ahead.append(readers.submit(copy_context().run, self.read, path))
+            while ahead:
+                yield from self.write(ahead.popleft().result())
+        yield from self.screen()
+        if self.maps:
+            yield from self.maps.follow(self.models)
 
-    def note(self, result: Ingested) -> Ingested:
-        if result.model and result.wafers:
-            self.to_screen[result.model].update(result.wafers)
-        for each in result.passed_over:
-            for model, (lot, wafer) in product(each.models, each.wafers):
-                self.to_screen[model].add(scope := Scope.of(lot, wafer, None))
-                self._left_out[model, scope].add(each.file)
-        return result
+    def read(self, path: Path) -> File:
+        return reading.read(self.database, self.router, path)
 
-    def screen(self) -> Iterator[WaferEvent]:
+    def write(self, file: File) -> Iterator[Ingested | MapChange]:
+        """A result for each model that takes some of it, and one for what none does."""
+        results, logged = list[Ingested](), dict(file.copied)
+        results += (Ingested(file.path, model, is_copy=True) for model in file.copied)
+        try:
+            for decided in file.decided:
+                model = decided.decider.model
+                is_new, logged[model] = writing.write(self.database, file, decided)
+                results.append(
+                    decided.result if is_new else Ingested(file.path, model, is_copy=True)
+                )
+        except LogUnavailableError:
+            raise
+        except Exception as error:  # one file must not stop the others
+            file = reading.unreadable(self.router, file.path, file.source, repr(error))
+        if logged and self.router.given_axes != WaferLayout():
+            writing.restate_axes(self.database, [file.source.sha256], self.router.given_axes)
+        concerned = self._report(file, results, logged)
+        for model, scopes in logged.items():
+            self.to_screen[model].update(scopes)
+        for model in self.models.wanted if concerned else ():
+            self.to_screen[model].update(concerned)
+        yield from results
+        if self.maps and (file.decided or concerned):  # at once, as the next file may take long
+            yield from self.maps.withdraw(self.models, concerned.union(*logged.values()))
+
+    def _report(
+        self, file: File, results: list[Ingested], logged: dict[str, list[Scope]]
+    ) -> set[Scope]:
+        """Records what is left out of a file, and clears what it mends. Returns their units."""
+        models, source = self.models, file.source
+        unclaimed = " ".join(each.message for each in file.passed_over if each.is_unclaimed)
+        cause = file.cause or printable(unclaimed.removesuffix("."))
+        reporter = models.fallback or models.wanted[0]  # though the file may be of no model
+        if cause:
+            results.append(Ingested(file.path, reporter, cause=cause))
+        elif file.passed_over:
+            results.append(Ingested(file.path, notes=[each.message for each in file.passed_over]))
+
+        row = schema.files.c
+        failed = row.path == source.path, bulk.hidden(row.model).in_(models.wanted)
+        with self.database.reading() as connection:
+            missing = _missing(connection, models, file)
+            mended = _mended(connection, file, logged, missing)
+            was_reported = connection.scalar(
+                sql.select(row.id).where(*failed, ~files.IS_LOGGED).limit(1)
+            )
+        if not (cause or missing or mended or was_reported):
+            return set()
+        with self.database.writing() as connection:
+            files.forget(connection, *failed, files.IS_UNREADABLE | row.sha256.is_(None))
+            if cause:
+                made = {"model": reporter, "version": models.versions[reporter], "cause": cause}
+                files.add(connection, **source._asdict(), **made)
+            return {*left_out.remove(connection, mended), *left_out.add(connection, missing)}
+
+    def screen(self) -> Iterator[Event]:
         """The maps come last, as a lot's last wafer may hold the whole lot."""
-        models = self.router.models
-        waiting = {
-            m: sorted(self.to_screen[m]) for m in sorted(self.to_screen) if m in models.wanted
-        }
-        for model, scopes in waiting.items():
-            for scope in scopes:
-                for file in sorted(self._left_out.get((model, scope), ())):
-                    with self.database.writing() as connection:
-                        holds.for_left_out(connection, model, models.versions[model], scope, file)
-            yield from screen_wafers(self.database, model, models, scopes)
-        for model, folder in self.map_folders().items():
-            yield from folder.update(waiting.get(model, ()))
+        models, products = self.models, defaultdict[tuple[str, ...], set[Scope]](set)
+        for model in self.to_screen.keys() & models.wanted:
+            products[tuple(models.judged_with(model))] |= self.to_screen[model]
+        for names, scopes in sorted(products.items()):
+            yield from screen_units(self.database, models, names[0], scopes, by_any_version=True)
+            with self.database.reading() as connection:
+                held = holds.on(connection, names, scopes)
+            yield from [Held(held)] if held else ()
+        if self.maps:
+            yield from self.maps.update(models, set[Scope]().union(*products.values()))
         self.to_screen.clear()
+
+
+def _is_large(path: Path) -> bool:
+    with suppress(OSError):
+        return path.stat().st_size > _LARGE_BYTES
+    return False
+
+
+def _missing(connection: sql.Connection, models: LiveModels, file: File) -> list[dict[str, Any]]:
+    """The rows of `left_out` for what could not be read of a file, or was passed over."""
+    found: list[tuple[Any, ...]] = [
+        (each.file, False, model, *wafer)
+        for each in file.passed_over
+        for model in each.models
+        for wafer in each.wafers
+    ]
+    if file.wafers and not _begins_a_logged_file(connection, file):
+        name = printable(file.path.name)
+        found += ((name, True, model, *wafer) for model in models.wanted for wafer in file.wafers)
+    shared = {name: getattr(file.source, name) for name in ("path", "size", "sha256")}
+    columns = "name", "is_unreadable", "model", "lot_key", "wafer_key"
+    return [shared | dict(zip(columns, row, strict=True)) for row in found]
+
+
+def _begins_a_logged_file(connection: sql.Connection, file: File) -> bool:
+    """A copy that was cut short has nothing that its original lacks."""
+    row, (lot, _) = schema.files.c, min(file.wafers, key=lambda wafer: wafer[0])
+    in_lot = [unit.id for unit in units.find(connection, schema.units.c.lot_key == lot)]
+    theirs = sql.select(schema.runs.c.file).where(
+        bulk.among(connection, schema.runs.c.unit, in_lot)
+    )
+    select = sql.select(*row["path", "size", "sha256"]).where(row.id.in_(theirs), files.IS_LOGGED)
+    return any(
+        starts_with(Path(path), file.source.size, file.source.sha256)
+        and starts_with(Path(path), *whole)
+        for path, *whole in connection.execute(select.where(row.size > file.source.size)).all()
+    )
+
+
+def _mended(
+    connection: sql.Connection,
+    file: File,
+    logged: dict[str, list[Scope]],
+    missing: list[dict[str, Any]],
+) -> list[Any]:
+    """The rows of `left_out` that it makes good: it has their wafers, and their name or bytes."""
+    wafers = {(scope.lot_key, scope.wafer_key) for scopes in logged.values() for scope in scopes}
+    wafers |= {(row["lot_key"], row["wafer_key"]) for row in missing}
+    lots = {lot for lot, _ in wafers}
+    return [
+        row
+        for row in left_out.in_lots(connection, lots)
+        if not any(
+            all(row[name] == new[name] for name in new if name not in ("size", "sha256"))
+            for new in missing
+        )
+        if (
+            row["path"] == file.source.path
+            and (not row["wafer_key"] or (row["lot_key"], row["wafer_key"]) in wafers)
+        )
+        or (not missing and starts_with(file.path, row["size"], row["sha256"]))
+    ]

@@ -1,25 +1,41 @@
 """The log's tables, the same on SQLite and PostgreSQL. docs/decision-log.md explains them."""
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sql
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, SmallInteger, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, SmallInteger, Table
 
-from chipqa.log.receipt import Verdict
+from chipqa.log.results import Verdict
 from chipqa.model.decision import ACCEPTS, DECISIONS, REASONS, Reason
 
-FORMAT = 3
+FORMAT = 4
+NUL = "\uffff"  # neither database takes a NUL in text, so this stands in for it
+VIEWS = "chipqa_chips", "chipqa_lots"
+
 _ACCEPTS = tuple(np.flatnonzero(ACCEPTS).tolist())
-IS_REJECT = f"reason NOT IN {_ACCEPTS}"
-# Short ids, such as running numbers, come again in every lot, so they are indexed lot by lot: else
-# a wafer would write to as many pages as it has dies.
-SHORT_ID = 7  # characters at most
-HAS_SHORT_ID, HAS_LONG_ID = (f"length({{}}id_key) {sign} {SHORT_ID}" for sign in ("<=", ">"))
+IS_REJECT = f"chipqa_decisions.reason NOT IN {_ACCEPTS}"
 
 tables = sql.MetaData()
 # SQLite stores rows in key order only when the key's type is spelt INTEGER.
 KEY = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Text(sql.TypeDecorator[str]):
+    impl, cache_ok = sql.Text, True
+
+    def process_bind_param(self, value: str | None, _: sql.Dialect) -> str | None:
+        return value and value.replace("\0", NUL)
+
+    def process_result_value(self, value: str | None, _: sql.Dialect) -> str | None:
+        return value and value.replace(NUL, "\0")
+
+
+class RunState(IntEnum):
+    logged = 0
+    pending = 1  # its file is still being written, or its writer was killed
+    replaced = 2  # its file came again with a corrected heading; it stays as history
 
 
 def _id() -> Column[int]:
@@ -27,184 +43,51 @@ def _id() -> Column[int]:
     return Column("id", KEY, primary_key=True, autoincrement=False)
 
 
-def _required(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False)
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
 
 
 def _names() -> list[Column[Any]]:
-    """As they were spelt, and as keys in one spelling. An empty key names nothing."""
+    """As they were spelt, and as `keys.Names` has them."""
     return [
-        *(Column(name, Text) for name in ("lot", "wafer", "chip_id", "id_key")),
-        *(_required(name, Text) for name in ("lot_key", "wafer_key")),
-        *(Column(name, Integer) for name in "xy"),
-        _required("placed", Boolean),  # x and y are given, and are no placeholder
+        *_optional(Text, "lot", "wafer", "chip_id", "id_key"),
+        *_required(Text, "lot_key", "wafer_key"),
+        *_optional(Integer, "x", "y"),
+        *_required(Boolean, "placed"),
     ]
 
 
 def _scope() -> list[Column[Any]]:
-    """Chips that are screened together. `datalog` is 0 unless they have no lot."""
-    keys = (_required(name, Text) for name in ("lot_key", "wafer_key"))
-    return [*keys, _required("datalog", BigInteger)]
+    """As `units.Scope` has it."""
+    return [*_required(Text, "lot_key", "wafer_key"), *_required(BigInteger, "datalog")]
 
 
 def _index(table: Table, name: str, *columns: str, where: str | None = None) -> None:
     only = None if where is None else sql.text(where)
-    on = (column if column in table.c else sql.text(f"({column})") for column in columns)
     name = f"{table.name}_by_{name}"
-    table.append_constraint(Index(name, *on, sqlite_where=only, postgresql_where=only))
+    table.append_constraint(Index(name, *columns, sqlite_where=only, postgresql_where=only))
 
 
-def _index_names(table: Table, *more: str) -> None:
-    # As expressions, so that a search for ids fits no other index. PostgreSQL takes a lot that is
-    # newer than its statistics for an empty one, and would read the whole lot for each id.
-    lot, wafer = "lot_key || ''", "wafer_key || ''"
-    _index(table, "short_id", lot, "id_key", wafer, *more, where=HAS_SHORT_ID.format(""))
-    _index(table, "long_id", "id_key", lot, wafer, *more, where=HAS_LONG_ID.format(""))
-    _index(table, "lot", "lot_key", "x", "y", "wafer_key")
+formats = Table("chipqa_formats", tables, *_required(Integer, "format"))
 
-
-formats = Table("chipqa_formats", tables, _required("format", Integer))
-
-decisions = Table(
-    "chipqa_decisions",
-    tables,
-    _id(),
-    _required("block", BigInteger),
-    _required("time", BigInteger),
-    _required("model", Text),
-    _required("version", Text),
-    _required("chip", BigInteger),  # shared by a model's decisions on one chip
-    Column("superseded", BigInteger),  # since when another of them stands in place of this one
-    _required("first_accepted", Boolean),  # whether the chip passed its first test
-    *_names(),
-    Column("site", Text),
-    Column("station", Text),
-    _required("reason", SmallInteger),
-    Column("failed_test", Text),
-    _required("measured", Boolean),
-    Column("passed", Boolean),
-    Column("bin", Text),
-    Column("soft_bin", Text),
-    Column("datalog", BigInteger),
-    Column("retest", Text),  # the tester's mark
-    # A decision of the wafer step has a `why`, and is superseded from the start: a chip is counted
-    # by its last decision of the chip step, which names any reject that overrules it.
-    Column("overruled", BigInteger),
-    Column("rule", Text),
-    Column("distance", sql.Double),
-    Column("why", Text),
-)
-# Each index costs a microsecond a chip, so most leave out the rows that lack their field.
-_index_names(decisions, "superseded")
-_index(decisions, "wafer", "wafer_key", "lot_key", "id", where="wafer IS NOT NULL")
-_index(decisions, "model", "model", "id")
-_index(decisions, "site", "site", "id", where="site IS NOT NULL")
-_index(decisions, "station", "station", "id", where="station IS NOT NULL")
-_index(decisions, "reason", "reason", "id", where="reason > 0")
-_index(decisions, "reject", "id", where=IS_REJECT)
-Index("chipqa_decisions_by_time", decisions.c.time, postgresql_using="brin").ddl_if("postgresql")
-
-# The scores of decisions that follow one another. Its id is the first one's.
-blocks = Table(
-    "chipqa_blocks",
-    tables,
-    _id(),
-    _required("time", BigInteger),
-    _required("model", Text),
-    _required("count", Integer),
-    _required("threshold", sql.Double),
-    _required("checksum", BigInteger),
-    _required("numbers", sql.LargeBinary),
-    _required("details", sql.LargeBinary),
-)
-_index(blocks, "time", "time", "id")
-
-lots = Table(
-    "chipqa_lots",
-    tables,
-    Column("lot_key", Text, primary_key=True),
-    Column("model", Text, primary_key=True),
-    _required("lot", Text),
-    *(_required(name, BigInteger) for name in ("newest", "time")),  # of its last decision
-    *(_required(name, BigInteger) for name in ("chips", "accepted", "first_accepted", "screened")),
-)
-
-# Each wafer, and each lot's packaged parts, as they were last screened.
-wafers = Table(
-    "chipqa_wafers",
-    tables,
-    _id(),
-    _required("time", BigInteger),
-    *(_required(name, Text) for name in ("model", "version")),
-    *_scope(),
-    _required("newest", BigInteger),  # its last decision then: any later one puts this out of date
-    _required("pruned", Boolean),  # some of its decisions are gone
-    _required("unscreened", Integer),
-    _required("tallies", Text),  # what it adds to its lot's counts
-    Column("file", Text),
-    Column("name", Text),  # of its map's file
-    Column("map", sql.LargeBinary),
-    Column("no_map", Text),  # why it has none
-)
-_index(wafers, "lot", "lot_key", "datalog", "wafer_key")
-_index(wafers, "name", "name")
-
-holds = Table(
-    "chipqa_holds",
-    tables,
-    _id(),
-    _required("time", BigInteger),
-    *(_required(name, Text) for name in ("model", "version", "cause", "message")),
-    *_scope(),
-    _required("by_lot", Boolean),  # for the counts of the lot's wafers together
-    *(Column(name, Text) for name in ("lot", "wafer", "file", "subject")),
-    Column("ended", BigInteger),
-    Column("reason", Text),  # for its release; none for one that lapsed
-)
-_index(holds, "lot", "lot_key", "datalog")
-_index(holds, "open", "model", "id", where="ended IS NULL")
-
-outcomes = Table(
-    "chipqa_outcomes",
-    tables,
-    _id(),
-    _required("time", BigInteger),
-    *_names(),
-    _required("stage", Text),
-    _required("verdict", SmallInteger),
-    _required("fits", Integer),  # so many chips, equally well
-    _required("early", Boolean),  # it came before any of them
-)
-_index_names(outcomes)
-_index(outcomes, "waiting", "time", where="fits = 0")
-
-# An ambiguous outcome is listed, with no verdict, under one of its chips, to be pruned with it.
-matches = Table(
-    "chipqa_matches",
-    tables,
-    Column("chip", BigInteger, primary_key=True),
-    Column("outcome", BigInteger, primary_key=True),
-    _required("verdict", SmallInteger),
-    sqlite_with_rowid=False,
-)
-_index(matches, "outcome", "outcome")
+# What happened.
 
 files = Table(
     "chipqa_files",
     tables,
     _id(),
-    _required("time", BigInteger),
-    _required("model", Text),
-    _required("version", Text),
-    _required("path", Text),
-    Column("size", BigInteger),
-    Column("modified", BigInteger),
-    Column("sha256", Text),
-    Column("chips", Integer),
-    Column("accepted", Integer),
-    Column("notes", Text),
-    Column("wafers", Text),  # that it has chips of
-    Column("cause", Text),  # why it could not be read
+    *_required(BigInteger, "time"),
+    *_required(Text, "model", "version", "path"),
+    *_optional(BigInteger, "size", "modified"),
+    *_optional(Text, "sha256"),
+    *_optional(Integer, "chips", "accepted"),
+    *_optional(Text, "notes"),
+    *_optional(Text, "datalogs"),  # that it holds, as JSON; none until it is logged
+    *_optional(Text, "cause"),  # why it could not be read
 )
 _index(files, "sha256", "sha256")
 _index(files, "path", "path")
@@ -214,66 +97,259 @@ datalogs = Table(
     "chipqa_datalogs",
     tables,
     _id(),
-    _required("file", BigInteger),
-    _required("model", Text),
-    _required("digest", Text),  # of what was read, however it was packed
-    _required("first_decision", BigInteger),
-    _required("last_decision", BigInteger),
-    Column("lot_of_parts", Text),  # the key of its lot, if it holds chips that are not dies
-    *(Column(name, Text) for name in ("name", "step", "sublot", "program", "revision")),
-    Column("geometry", Text),
-    Column("tests", Text),  # with their limits
-    _required("started", BigInteger),
-    _required("earlier_runs", Integer),
+    *_required(BigInteger, "file"),  # the last that brought any of it
+    *_required(Text, "model"),
+    *_optional(Text, "opening"),  # see `core.copies`; none until it is logged
+    *_optional(Text, "name", "step", "sublot", "program", "revision", "part_type", "mode"),
+    *_optional(Text, "geometry", "own_axes", "tests"),  # as JSON
+    *_required(BigInteger, "started"),
+    *_required(Integer, "earlier_runs"),
+    *_required(Boolean, "is_cut", "ends_mid_line"),
 )
-_index(datalogs, "digest", "digest")
-_index(datalogs, "lot", "lot_of_parts")
+_index(datalogs, "opening", "opening")
 
+# One model's part of a wafer, or of a lot's packaged parts.
+units = Table(
+    "chipqa_units",
+    tables,
+    _id(),
+    *_required(Text, "model"),
+    *_scope(),
+    *_optional(Text, "lot", "wafer"),
+    *_required(BigInteger, "revision"),  # rises past all others' with each change to its runs
+    *_required(BigInteger, "settled"),  # how often its `states` were worked out anew
+    *_required(BigInteger, "newest", "time"),  # of its last decision
+    *_required(Boolean, "pruned"),  # some of its decisions are gone
+    *_required(BigInteger, "chips", "accepted", "first_accepted", "screened"),
+)
+_index(units, "lot", "lot_key", "wafer_key", "datalog", "model")
+_index(units, "revision", "revision")
+
+# All that stations sent for a unit, or what one file had of it. A grown file adds another.
+runs = Table(
+    "chipqa_runs",
+    tables,
+    _id(),
+    *_required(BigInteger, "unit"),
+    *_optional(BigInteger, "datalog", "file"),
+    *_required(SmallInteger, "state"),
+)
+_index(runs, "unit", "unit", "datalog")
+_index(runs, "datalog", "datalog", where="datalog IS NOT NULL")
+_index(runs, "state", "state", where="state > 0")
+
+decisions = Table(
+    "chipqa_decisions",
+    tables,
+    _id(),
+    *_required(BigInteger, "block", "run", "time"),
+    *_required(SmallInteger, "reason"),
+    *_required(Boolean, "measured", "is_trial"),
+    *_required(Text, "model", "version", "chip_key"),
+    *_optional(Text, "failed_test", "bin", "why"),  # only the wafer step's have a `why`
+    *_names(),
+    *_required(Text, "id_lot"),  # see `keys.id_lots`
+    *_optional(Text, "site", "station", "soft_bin", "retest"),  # the last is the tester's mark
+    *_optional(Boolean, "passed"),
+    *_optional(BigInteger, "datalog"),
+    *_optional(Text, "rule"),
+    *_optional(sql.Double, "distance"),
+)
+# Each index costs time for each chip, so most leave out the rows that lack their field.
+_index(decisions, "chip", "chip_key", "id")
+_index(decisions, "run", "run", "id")
+_index(decisions, "model", "model", "id")
+_index(decisions, "id", "id_lot", "id_key", "lot_key", "wafer_key", where="id_key IS NOT NULL")
+_index(decisions, "place", "lot_key", "x", "y", "wafer_key", where="placed")
+_index(decisions, "site", "site", "id", where="site IS NOT NULL")
+_index(decisions, "station", "station", "id", where="station IS NOT NULL")
+_index(decisions, "reason", "reason", "id", where="reason > 0")
+_index(decisions, "reject", "id", where=f"reason NOT IN {_ACCEPTS}")
+Index("chipqa_decisions_by_time", decisions.c.time, postgresql_using="brin").ddl_if("postgresql")
+
+# See `blocks.Block`. Its id is its first decision's.
+blocks = Table(
+    "chipqa_blocks",
+    tables,
+    _id(),
+    *_required(BigInteger, "time"),
+    *_required(Text, "model"),
+    *_required(Integer, "count"),
+    *_required(sql.Double, "threshold"),
+    *_required(BigInteger, "checksum"),
+    *_required(sql.LargeBinary, "numbers", "details"),
+)
+_index(blocks, "time", "time", "id")
+
+# The wafers that have results in a file which could not be read, or which no model took.
+left_out = Table(
+    "chipqa_left_out",
+    tables,
+    *_required(Text, "model", "lot_key"),
+    *_optional(Text, "wafer_key"),  # none for all of the lot
+    *_required(Text, "path", "name", "sha256"),
+    *_required(BigInteger, "size"),
+    *_required(Boolean, "is_unreadable"),
+)
+_index(left_out, "lot", "lot_key")
+_index(left_out, "path", "path")
+
+outcomes = Table(
+    "chipqa_outcomes",
+    tables,
+    _id(),
+    *_required(BigInteger, "time"),
+    *_names(),
+    *_required(Text, "stage", "content"),  # the second is the same for its repeats
+    *_required(SmallInteger, "verdict"),
+    *_optional(BigInteger, "corrected"),  # since when it no longer counts
+    *_required(Integer, "fits"),  # so many chips, equally well
+    *_required(Boolean, "is_open"),  # a chip that is logged later may change that
+)
+_index(outcomes, "content", "content")
+_index(outcomes, "id", "id_key", where="is_open")
+_index(outcomes, "place", "x", "y", where="is_open")
+_index(outcomes, "unmatched", "time", where="fits <> 1")
+
+# Each time that a map was handed to a folder, or taken back.
+handouts = Table(
+    "chipqa_handouts",
+    tables,
+    _id(),
+    *_required(BigInteger, "time"),
+    *_required(Text, "folder", "name", "map_format", "model"),
+    *_scope(),
+    *_optional(BigInteger, "screening"),  # the last one to give this map
+    *_optional(Text, "sha256"),  # none where it was taken back
+)
+_index(handouts, "name", "folder", "name")
+_index(handouts, "lot", "lot_key", "datalog")
+
+# What follows from it.
+
+# Only for the decisions of the chip step that are not their chip's first, last and only one.
+states = Table(
+    "chipqa_states",
+    tables,
+    Column("decision", KEY, primary_key=True, autoincrement=False),
+    *_optional(BigInteger, "superseded"),  # since when another stands in its place
+    *_required(Boolean, "first_accepted"),  # whether the chip passed its first test
+    *_optional(BigInteger, "overruled"),  # by this reject of the wafer step
+)
+
+matches = Table(
+    "chipqa_matches",
+    tables,
+    Column("chip_key", Text, primary_key=True),
+    Column("outcome", BigInteger, primary_key=True),
+    *_required(SmallInteger, "verdict"),
+    sqlite_with_rowid=False,
+)
+_index(matches, "outcome", "outcome")
+
+# A unit as it was last screened. Files that name no wafer may give it several.
+screenings = Table(
+    "chipqa_screenings",
+    tables,
+    _id(),
+    *_required(BigInteger, "time", "unit", "revision"),
+    *_required(Text, "version", "models"),  # the second are its product's, between commas
+    *_required(Integer, "unscreened"),
+    *_required(Text, "tallies"),  # what it adds to its lot's counts
+    *_optional(Text, "file", "name", "no_map"),  # the name is its map's
+    *_optional(sql.LargeBinary, "map"),
+)
+_index(screenings, "unit", "unit")
+_index(screenings, "name", "name")
+
+holds = Table(
+    "chipqa_holds",
+    tables,
+    _id(),
+    *_required(BigInteger, "time"),
+    *_required(Text, "model", "version", "models", "cause", "message"),
+    *_scope(),
+    *_required(Boolean, "by_lot"),  # for the counts of the lot's wafers together
+    *_optional(Text, "lot", "wafer", "file", "subject"),
+    *_optional(Text, "finding", "figures"),  # as JSON; none for one from format 3
+    *_optional(BigInteger, "ended"),
+    *_optional(Text, "reason"),  # for its release; none for one that lapsed
+)
+_index(holds, "lot", "lot_key", "datalog")
+_index(holds, "open", "id", where="ended IS NULL")
+
+
+def _not_of_runs(state: str) -> Any:
+    """There are seldom any, so this is far quicker than a join."""
+    others = f"SELECT id FROM chipqa_runs WHERE state > 0 AND state {state}"
+    return sql.text(f"chipqa_decisions.run + 0 NOT IN ({others})")
+
+
+IS_LOGGED = _not_of_runs(f"= {RunState.pending:d}")
+IS_IN_FORCE = _not_of_runs("> 0")
+WITH_STATES = decisions.outerjoin(states, states.c.decision == decisions.c.id)
+
+_is_accept = decisions.c.reason.in_([sql.literal_column(str(reason)) for reason in _ACCEPTS])
+is_overruled = states.c.overruled.is_not(None) & _is_accept
 verdict_of_chip = (
     sql.select(sql.func.max(matches.c.verdict))
-    .where(matches.c.chip == decisions.c.chip)
+    .where(matches.c.chip_key == decisions.c.chip_key)
     .scalar_subquery()
-)
-
-is_overruled = decisions.c.overruled.is_not(None) & decisions.c.reason.in_(
-    [sql.literal_column(str(reason)) for reason in _ACCEPTS]
 )
 
 
 def _by_wafer_step(name: str, if_pruned: Any = None) -> sql.ColumnElement[Any]:
     reject = decisions.alias("reject")
-    found = sql.select(reject.c[name]).where(reject.c.id == decisions.c.overruled)
-    value = sql.func.coalesce(found.correlate(decisions).scalar_subquery(), if_pruned)
-    return sql.case((is_overruled, value), else_=decisions.c[name]).label(name)
+    found = sql.select(reject.c[name]).where(reject.c.id == states.c.overruled)
+    value = sql.func.coalesce(found.correlate(states).scalar_subquery(), if_pruned)
+    return sql.case((is_overruled, value), else_=decisions.c[name])
 
 
-# A chip after both steps, from its last decision of the chip step.
+# A chip after both steps, from its decision of the chip step.
 FINAL = {
     "reason": _by_wafer_step("reason", sql.literal_column(f"{Reason.outlier:d}")),
-    "failed_test": _by_wafer_step("failed_test"),
-    "rule": _by_wafer_step("rule"),
-    "distance": _by_wafer_step("distance"),
-    "first_accepted": sql.and_(decisions.c.first_accepted, ~is_overruled).label("first_accepted"),
+    "first_accepted": sql.func.coalesce(states.c.first_accepted, _is_accept) & ~is_overruled,
+    **{name: _by_wafer_step(name) for name in ("failed_test", "rule", "distance")},
+    **{name: _by_wafer_step(name, decisions.c[name]) for name in ("id", "block", "bin")},
 }
 
 
 def create(connection: sql.Connection) -> None:
-    """With the view `chipqa_chips`, for a site's own SQL."""
+    """With the views for a site's own SQL."""
     tables.create_all(connection)
-    row, is_sqlite = decisions.c, connection.dialect.name == "sqlite"
-    seconds = row.time.op("/")(1e9)
+    for name, view in zip(VIEWS, (_chips(connection.dialect.name), _lots()), strict=True):
+        text = view.compile(connection, compile_kwargs={"literal_binds": True})
+        connection.exec_driver_sql(f"CREATE VIEW {name} AS {text}")
+
+
+def _chips(dialect: str) -> sql.Select[Any]:
+    row, seconds = decisions.c, decisions.c.time.op("/")(1e9)
+    is_sqlite = dialect == "sqlite"
     outcome = {Verdict.good: "good", Verdict.returned: "bad", Verdict.bad: "bad"}
-    view = sql.select(
+    of_units = WITH_STATES.join(runs, runs.c.id == row.run).join(units, units.c.id == runs.c.unit)
+    return sql.select(
         (sql.func.datetime(seconds, "unixepoch") if is_sqlite else sql.func.to_timestamp(seconds))
         .label("arrived"),
         *row["time", "model", "version", "lot", "wafer", "chip_id", "x", "y", "site", "station"],
-        *row["lot_key", "wafer_key", "id_key"],
-        sql.case(dict(enumerate(DECISIONS)), value=FINAL["reason"].element).label("decision"),
-        sql.case(dict(enumerate(REASONS)), value=FINAL["reason"].element).label("reason"),
-        *(FINAL[name] for name in ("failed_test", "rule", "first_accepted")),
+        *units.c["lot_key", "wafer_key"],
+        row.id_key,
+        sql.case(dict(enumerate(DECISIONS)), value=FINAL["reason"]).label("decision"),
+        sql.case(dict(enumerate(REASONS)), value=FINAL["reason"]).label("reason"),
+        *(FINAL[name].label(name) for name in ("failed_test", "rule", "first_accepted")),
         *row["passed", "bin", "soft_bin", "datalog"],
         sql.case({int(v): word for v, word in outcome.items()}, value=verdict_of_chip)
         .label("outcome"),
-    ).where(row.superseded.is_(None))  # fmt: skip
-    text = view.compile(connection, compile_kwargs={"literal_binds": True})
-    connection.exec_driver_sql(f"CREATE VIEW chipqa_chips AS {text}")
+    ).select_from(of_units).where(
+        states.c.superseded.is_(None), row.why.is_(None), runs.c.state == int(RunState.logged)
+    )  # fmt: skip
+
+
+def _lots() -> sql.Select[Any]:
+    totals = units.c["chips", "accepted", "first_accepted", "screened"]
+    select = sql.select(
+        *units.c["lot_key", "model"],
+        sql.func.min(units.c.lot).label("lot"),
+        *(sql.func.max(column).label(column.name) for column in units.c["newest", "time"]),
+        *(sql.cast(sql.func.sum(column), BigInteger).label(column.name) for column in totals),
+    )
+    return select.where(units.c.lot_key != "").group_by(*units.c["lot_key", "model"])

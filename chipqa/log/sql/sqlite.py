@@ -40,11 +40,6 @@ class Sqlite:
                 f"{sqlite3.sqlite_version}; use the serving image, a newer Python, or PostgreSQL"
             )
         self.file = file.absolute()
-        if not create and not self.file.exists():
-            raise LogUnavailableError(
-                f"there is no decision log at {self.file}; put it back if it was moved, "
-                "or set CHIPQA_DECISION_LOG to the server's"
-            )
         self._journal = Path(f"{self.file}-wal")
         self._reserve = Path(f"{self.file}-reserve")
         self._create = create
@@ -90,6 +85,11 @@ class Sqlite:
 
     def check_in_place(self) -> None:
         """SQLite would write on into a file that is gone, or start another and drop its journal."""
+        if self._inode is None and not (self._create or self.file.exists()):
+            raise LogUnavailableError(
+                f"there is no decision log at {self.file}; put it back if it was moved, "
+                "or set CHIPQA_DECISION_LOG to the server's"
+            )
         with suppress(FileNotFoundError):
             if self._inode is None or self.file.stat().st_ino == self._inode:
                 return

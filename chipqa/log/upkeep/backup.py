@@ -1,6 +1,7 @@
 """Backups of a log that servers are writing to. Each is a SQLite log, whatever its source."""
 
 import sqlite3
+from collections import deque
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ import sqlalchemy as sql
 from chipqa.core.errors import InputError
 from chipqa.log.database import Database
 from chipqa.log.errors import LogDamagedError, LogUnavailableError
-from chipqa.log.search import blocks_of
+from chipqa.log.logged import blocks_of
 from chipqa.log.sql import schema
-from chipqa.log.sql.schema import FORMAT, KEY, blocks, decisions, formats
+from chipqa.log.sql.schema import FORMAT, KEY, formats
 from chipqa.log.sql.sqlite import Sqlite
 from chipqa.log.upkeep import file_checksum
-from chipqa.log.upkeep.migration import OLD_INDEX, RENAMED, format_of, from_old
+from chipqa.log.upkeep.from_format_2 import records_of
+from chipqa.log.upkeep.migration import format_of
 from chipqa.store.atomic import partial_file
 
 _ROWS_AT_ONCE, _BLOBS_AT_ONCE = 10_000, 256
@@ -27,15 +29,12 @@ def back_up(database: Database, file: Path) -> int:
     with partial_file(file) as partial:
         with closing(Database(partial, create=False)) as backup:
             with database.reading(migrated=False) as source:
-                tables = _tables(source)
+                _tables(source)  # which refuses what is no log
                 if isinstance(database.backend, Sqlite):
                     _vacuum_into(source, partial)
                 else:
                     with backup.reading(migrated=False) as target:
-                        if format_of(source) == FORMAT:
-                            schema.create(target)
-                        for table in tables:
-                            _copy(source, table, target, table)
+                        copy_all(source, target)
             with backup.reading(migrated=False) as connection:
                 count = _verify(connection)
         file_checksum.write(partial)
@@ -61,37 +60,46 @@ def restore(file: Path, database: Database) -> int:
                     "the decision log is not empty; set CHIPQA_DECISION_LOG to a new one, "
                     "or stop the server and move the old one's files away"
                 )
-            for table in _tables(source):
-                if table.name not in (formats.name, OLD_INDEX):
-                    _copy(source, table, target, _in_new_log(table))
+            for view in schema.VIEWS:
+                target.exec_driver_sql(f"DROP VIEW {view}")
+            schema.tables.drop_all(target)
+            copy_all(source, target)
     database.migrate()
     return count
 
 
+def copy_all(source: sql.Connection, target: sql.Connection) -> None:
+    """Into a database that holds no log, in whatever format the source has."""
+    if format_of(source) == FORMAT:
+        schema.create(target)
+    for table in _tables(source):
+        table.create(target, checkfirst=True)
+        has_blobs = any(isinstance(column.type, sql.LargeBinary) for column in table.c)
+        size = _BLOBS_AT_ONCE if has_blobs else _ROWS_AT_ONCE
+        rows = source.execute(table.select().execution_options(yield_per=size)).mappings()
+        for some in rows.partitions():
+            target.execute(table.insert(), list(map(dict, some)))
+
+
 def _tables(connection: sql.Connection) -> list[sql.Table]:
-    """An earlier format's are as the database describes them."""
+    """An earlier format's are as the database describes them, less their indexes."""
     if not (found := format_of(connection)):
         raise InputError("that database holds no decision log")
-    old = sql.MetaData()
-
-    @sql.event.listens_for(old, "column_reflect")
-    def portable(_inspector: object, _table: object, column: dict[str, Any]) -> None:
-        kind = KEY if isinstance(column["type"], sql.Integer) else column["type"].as_generic()
-        column.update(type=kind, default=None, autoincrement=False)
-
-    names = RENAMED.values() if found == FORMAT else (*RENAMED, OLD_INDEX, formats.name)
-    for name in filter(sql.inspect(connection).has_table, names):
-        sql.Table(name, old, autoload_with=connection)
-    return (schema.tables.sorted_tables if found == FORMAT else []) + old.sorted_tables
-
-
-def _in_new_log(table: sql.Table) -> sql.Table:
-    """An earlier format's table goes where the migration looks for it."""
-    if table.metadata is schema.tables:
-        return table
-    copy = table.to_metadata(sql.MetaData(), name=RENAMED.get(table.name))
-    copy.primary_key.name = None  # today's table may have taken it
-    return copy
+    inspector, old = sql.inspect(connection), sql.MetaData()
+    own = schema.tables.tables if found == FORMAT else {}
+    for name in inspector.get_table_names():
+        if name.startswith("chipqa_") and name not in own:
+            key, table = (
+                inspector.get_pk_constraint(name)["constrained_columns"],
+                sql.Table(name, old),
+            )
+            for column in inspector.get_columns(name):
+                kind = (
+                    KEY if isinstance(column["type"], sql.Integer) else column["type"].as_generic()
+                )
+                table.append_column(sql.Column(column["name"], kind, autoincrement=False))
+            table.append_constraint(sql.PrimaryKeyConstraint(*key))
+    return [*own.values(), *old.tables.values()]
 
 
 def _verify(backup: sql.Connection) -> int:
@@ -100,14 +108,13 @@ def _verify(backup: sql.Connection) -> int:
     if (fault := backup.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
         raise LogDamagedError(str(fault).rpartition("\n")[2])
     for table in tables:
-        if table is blocks:
-            found = blocks_of(backup, backup.scalars(sql.select(blocks.c.id)).all())
-            count += sum(len(block.scores) for _, block in found)
-            if count != backup.scalar(sql.select(sql.func.count()).select_from(decisions)):
-                raise LogDamagedError("it has scores for some of its decisions only")
+        if table.name.endswith("_decisions"):
+            needed = backup.scalars(sql.select(table.c.block).distinct()).all()
+            deque(blocks_of(backup, needed), maxlen=0)
+            count += backup.scalar(sql.select(sql.func.count()).select_from(table)) or 0
         elif table.name.endswith("_records"):
             rows = backup.execute(table.select())
-            count += sum(record.chips for row in rows for record in from_old(row))
+            count += sum(record.chips for row in rows for record in records_of(row))
     return count
 
 
@@ -122,15 +129,3 @@ def _vacuum_into(source: sql.Connection, file: Path) -> None:
         if error.sqlite_errorname == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
         raise InputError(f"the backup failed: {error}") from error
-
-
-def _copy(
-    source: sql.Connection, table: sql.Table, target: sql.Connection, copy: sql.Table
-) -> None:
-    copy.create(target, checkfirst=True)
-    has_blobs = any(isinstance(column.type, sql.LargeBinary) for column in table.c)
-    size = _BLOBS_AT_ONCE if has_blobs else _ROWS_AT_ONCE
-    for some in (
-        source.execute(table.select().execution_options(yield_per=size)).mappings().partitions()
-    ):
-        target.execute(copy.insert(), list(map(dict, some)))

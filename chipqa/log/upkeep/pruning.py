@@ -1,6 +1,7 @@
 """Deleting old decisions in short steps, so that servers write on and a full disk is no bar."""
 
 import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -8,12 +9,14 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from chipqa.log import decisions, matching
+from chipqa.log import decisions, files, units
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.sql import bulk, schema
-from chipqa.log.sql.schema import blocks, files, holds, wafers
+from chipqa.log.sql.schema import WITH_STATES, RunState, blocks, holds, matches, runs, states
 from chipqa.log.sql.sqlite import Sqlite
+from chipqa.log.units import Totals
+from chipqa.model.decision import ACCEPTS
 
 # The most that one step takes on: each holds the write lock for some tens of milliseconds.
 _BLOCKS, _CHIPS, _PAGES = 512, 4_096, 512
@@ -25,11 +28,11 @@ Step = Callable[[sql.Connection, int], int]  # does up to so much, and returns h
 
 def prune(database: Database, before: int, model: str | None = None) -> int:
     """Delete the decisions made before a time, and free their space. Returns how many."""
+    _repeat(database, partial(_forget_unlogged, before, model), 1)
     deleted = _repeat(database, partial(_delete_oldest, before, model), _BLOCKS)
     _repeat(database, partial(_delete_ended_holds, before, model), 1)
     if model is None:
         _repeat(database, partial(_delete_unmatched, before), _CHIPS)
-    _repeat(database, partial(_forget_unreadable, before, model), 1)
     if isinstance(database.backend, Sqlite):
         _repeat(database, _shrink_file, _PAGES)
         if deleted:
@@ -42,28 +45,52 @@ def prune(database: Database, before: int, model: str | None = None) -> int:
 def _delete_oldest(before: int, model: str | None, connection: sql.Connection, most: int) -> int:
     """With the outcomes of the chips that they were the last decisions on."""
     oldest = sql.select(*blocks.c["id", "count"]).where(blocks.c.time < before, _of(blocks, model))
-    count, ids = 0, []
-    for block, size in connection.execute(oldest.order_by(blocks.c.time).limit(most)).all():
-        ids.append(block)
-        if (count := count + size) >= _CHIPS:
+    ids = list[int]()
+    for first, count in connection.execute(oldest.order_by(blocks.c.time).limit(most)).all():
+        ids += range(first, first + count)
+        if len(ids) >= _CHIPS:
             break
-    _drop_maps(connection, ids)
-    theirs = matching.detach(connection, decisions.remove(connection, ids))
-    matching.delete(connection, theirs)
-    return count
-
-
-def _drop_maps(connection: sql.Connection, block_ids: list[int]) -> None:
-    """What is left of a wafer must never pass for the whole of it."""
     row = schema.decisions.c
-    in_blocks = row.id.between(blocks.c.id, blocks.c.id + blocks.c["count"] - 1)
-    datalog = sql.case((row.lot_key == "", sql.func.coalesce(row.datalog, 0)), else_=0)
-    theirs = sql.select(row.model, row.lot_key, row.wafer_key, datalog).join(blocks, in_blocks)
-    theirs = theirs.where(bulk.among(connection.dialect, blocks.c.id, block_ids))
-    scope = sql.tuple_(*wafers.c["model", "lot_key", "wafer_key", "datalog"])
-    connection.execute(
-        wafers.update().where(scope.in_(theirs)).values(pruned=True, newest=0, map=None)
+    is_counted = (runs.c.state == RunState.logged) & row.why.is_(None)
+    columns = row.id, row.chip_key, runs.c.unit, is_counted.label("is_counted"), row.reason
+    select = sql.select(*columns, *states.c["superseded", "first_accepted", "overruled"])
+    select = select.select_from(WITH_STATES.join(runs, runs.c.id == row.run))
+    ids, chip_keys, *theirs = bulk.fetch(
+        connection, select.where(bulk.among(connection, row.id, ids))
     )
+    decisions.delete(connection, ids)
+    _take_from_units(connection, Counter(zip(*theirs, strict=True)))
+
+    is_left = sql.exists().where(row.chip_key == matches.c.chip_key)
+    gone = bulk.among(connection, matches.c.chip_key, set(chip_keys)), ~is_left
+    (outcomes,) = bulk.fetch(connection, sql.select(matches.c.outcome).where(*gone))
+    connection.execute(matches.delete().where(*gone))
+    outcome = schema.outcomes.c.id
+    is_of_another = sql.exists().where(matches.c.outcome == outcome)
+    connection.execute(
+        schema.outcomes.delete().where(bulk.among(connection, outcome, outcomes), ~is_of_another)
+    )
+    return len(ids)
+
+
+def _take_from_units(connection: sql.Connection, gone: Counter[tuple[Any, ...]]) -> None:
+    """What is left of a wafer must never pass for the whole of it, so its map goes too."""
+    totals = defaultdict[int, Totals](Totals)
+    for (unit, is_counted, reason, superseded, first_accepted, overruled), count in gone.items():
+        if is_counted:
+            accepted = ACCEPTS.item(reason)
+            chip = Totals.of_chip(
+                accepted, accepted if first_accepted is None else first_accepted, overruled
+            )
+            totals[unit] = totals[unit].plus(chip, 0 if superseded else count)
+    changed, row = [], schema.decisions.c
+    for unit in units.find(connection, bulk.among(connection, schema.units.c.id, totals)):
+        is_left = connection.scalar(sql.select(row.id).where(row.id == unit.newest))
+        unit = unit._replace(pruned=True, settled=unit.settled + 1, newest=is_left or 0)
+        changed.append(unit.with_totals(unit.totals.plus(totals[unit.id], times=-1)))
+    units.save(connection, changed)
+    theirs = bulk.among(connection, schema.screenings.c.unit, totals)
+    connection.execute(schema.screenings.update().where(theirs).values(revision=0, map=None))
 
 
 def _delete_ended_holds(before: int, model: str | None, connection: sql.Connection, _: int) -> int:
@@ -75,15 +102,18 @@ def _delete_ended_holds(before: int, model: str | None, connection: sql.Connecti
 def _delete_unmatched(before: int, connection: sql.Connection, most: int) -> int:
     """Or a chip that is given the same id, much later, would get them."""
     row = schema.outcomes.c
-    waiting = sql.select(row.id).where(sql.text("fits = 0"), row.time < before)
-    matching.delete(connection, ids := connection.scalars(waiting.limit(most)).all())
-    return len(ids)
+    is_linked = sql.exists().where(matches.c.outcome == row.id)
+    waiting = sql.select(row.id).where(sql.text("fits <> 1"), row.time < before, ~is_linked)
+    ids = connection.scalars(waiting.limit(most)).all()
+    return connection.execute(
+        schema.outcomes.delete().where(bulk.among(connection, row.id, ids))
+    ).rowcount
 
 
-def _forget_unreadable(before: int, model: str | None, connection: sql.Connection, _: int) -> int:
+def _forget_unlogged(before: int, model: str | None, connection: sql.Connection, _: int) -> int:
     """The files that were read stay on record, so that none is taken in again."""
-    old = files.c.cause.is_not(None), files.c.time < before, _of(files, model)
-    return connection.execute(files.delete().where(*old)).rowcount
+    files.forget(connection, schema.files.c.time < before, _of(schema.files, model))
+    return 0
 
 
 def _of(table: sql.Table, model: str | None) -> sql.ColumnElement[bool]:

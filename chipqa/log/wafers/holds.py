@@ -1,137 +1,143 @@
-"""Holds in the log. Each stays until a person releases it, or until more chips make it untrue."""
+"""Holds in the log. Each is open while the wafer's runs make it true, or until it is released."""
 
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import orjson
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import AXES
 from chipqa.core.text import listed, printable
-from chipqa.log.names import key_of
+from chipqa.log import results
+from chipqa.log.errors import NotLoggedError
+from chipqa.log.keys import key_of
+from chipqa.log.query import to_datetime
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import holds
-from chipqa.log.stored import to_datetime
-from chipqa.log.wafers import results
-from chipqa.log.wafers.scopes import Scope
-from chipqa.wafer.checks import lot_holds
-from chipqa.wafer.groups import Unit
-from chipqa.wafer.holds import Check, Hold
-from chipqa.wafer.units import Judgement
+from chipqa.log.units import Scope
+from chipqa.wafer.holds import Hold
 
-LISTED = "id", "time", "model", "lot", "wafer", "file", "cause", "subject", "message"
 IS_OPEN = holds.c.ended.is_(None)
 
 _IS_RELEASED = holds.c.reason.is_not(None)
-_LAPSING = "unjudged", "incomplete"  # once they are no longer true, as does one on the axes
-_STORED = "cause", "subject", "message", "file", "by_lot"
+# A promotion lifts none of these from a wafer, just as it clears no reject.
+_BY_A_VERSIONS_LIMITS = "yield", "bin", "test", "screen_loss", "program"
 
 
-class NoHoldError(InputError):
-    pass
+class Found(NamedTuple):
+    hold: Hold
+    model: str  # of its step
+    lot: str | None  # as they were spelt
+    wafer: str | None
 
 
 def update(
-    connection: sql.Connection, made: dict[str, Any], scope: Scope, judgement: Judgement
-) -> None:
-    """With what a wafer's screening found, and then with its lot's counts as they are now."""
-    runs = judgement.screenings[0].runs
-    spelt = {name: min(runs.chips.identity[name].values, default=None) for name in ("lot", "wafer")}
-    own = [hold for each in judgement.units for hold in each.holds]
-    if results.is_pruned(connection, made["model"], scope):
-        own += [Hold(g.unit, g.stated_step, Check.pruned) for g in runs.groups if g.unit.is_wafer]
-    _replace(connection, made | spelt, scope, own, by_lot=False)
-    of_lot = [
-        hold
-        for step, wafers in results.in_lot(connection, made["model"], scope).items()
-        for hold in lot_holds(scope.lot_key, step, wafers, runs.wafer_step.holds)
-    ]
-    _replace(connection, made | spelt, scope._replace(wafer_key=""), of_lot, by_lot=True)
-
-
-def _replace(
     connection: sql.Connection,
-    shared: dict[str, Any],
+    versions: Mapping[str, str],
     scope: Scope,
-    found: Sequence[Hold],
+    found: Iterable[Found],
     *,
     by_lot: bool,
 ) -> None:
-    """A release is of a finding as it was stated, so one with other figures is a new hold."""
-    select = sql.select(*holds.c["id", "ended", "message", "file", "cause", "subject"])
-    select = select.where(*scope.is_in(holds, shared["model"]), holds.c.by_lot == by_lot)
-    known = bulk.fetch(connection, select.where(IS_OPEN | _IS_RELEASED))
-    new = [hold for hold in found if hold.message not in known["message"]]
-    messages = {hold.message for hold in found}
-    restated = {(hold.file, hold.cause, hold.subject) for hold in new}
+    """Under the write lock, with all that a product's models now find against a unit or its lot.
+
+    A release is of a finding as it was stated, so one with other figures is a new hold. But an
+    open one keeps its id while it gets no worse.
+    """
+    now, models = time.time_ns(), ",".join(sorted(versions))
+    same = *scope.is_in(holds), holds.c.by_lot == by_lot, IS_OPEN | _IS_RELEASED
+    known, kept, restated = _rows(connection, versions, *same), set[int](), set[Any]()
+    for hold, model, lot, wafer in found:
+        row = {name: getattr(hold, name) for name in ("cause", "subject", "file", "message")}
+        row["finding"] = _as_json(hold.check.name, hold.subject, hold.step, hold.file, hold.names)
+        row["figures"] = _as_json(hold.count, hold.of, hold.limit, hold.usual, hold.before)
+        restated.add((hold.file, hold.cause, hold.subject))
+        if old := next((old for old in known if _is_stated_by(old, row, hold.count)), None):
+            kept.add(old.id)
+            if not old.ended:
+                connection.execute(holds.update().filter_by(id=old.id), row | {"models": models})
+        else:
+            row |= {"id": bulk.next_id(connection, holds), "time": now, "by_lot": by_lot}
+            row |= {"model": model, "version": versions[model], "models": models}
+            row |= {"lot": hold.lot and lot, "wafer": hold.wafer and wafer}
+            connection.execute(holds.insert(), row | scope._asdict())
     lapsed = [
-        number
-        for number, ended, message, file, cause, subject in bulk.tuples(known, known)
-        if not ended
-        and message not in messages
-        and (by_lot or cause in _LAPSING or subject in AXES or (file, cause, subject) in restated)
+        old.id
+        for old in known
+        if not old.ended and old.id not in kept
+        if by_lot
+        or old.cause not in _BY_A_VERSIONS_LIMITS
+        or old.version == versions.get(old.model)
+        or (old.file, old.cause, old.subject) in restated
     ]
-    bulk.update(connection, holds, {"id": lapsed, "ended": [shared["time"]] * len(lapsed)})
-    _insert(connection, shared, scope, new)
+    bulk.update(connection, {holds.c.id: lapsed, holds.c.ended: now})
 
 
-def _insert(
-    connection: sql.Connection, shared: dict[str, Any], scope: Scope, new: Sequence[Hold]
-) -> None:
-    for number, hold in enumerate(new, bulk.next_id(connection, holds)):
-        row = {name: getattr(hold, name) for name in _STORED}
-        row |= shared | scope._asdict() | {"id": number}
-        row |= {name: None for name in ("lot", "wafer") if getattr(hold, name) is None}
-        bulk.insert(connection, holds, {name: [value] for name, value in row.items()})
+def _is_stated_by(old: Any, new: Mapping[str, Any], count: int) -> bool:
+    if old.finding is None:  # format 3 kept only the sentence
+        return bool(old.message == new["message"])
+    is_no_worse = not old.ended and count <= orjson.loads(old.figures)[0]
+    return bool(old.finding == new["finding"] and (old.figures == new["figures"] or is_no_worse))
 
 
-def for_left_out(
-    connection: sql.Connection, model: str, version: str, scope: Scope, file: str
-) -> None:
-    """Once, on a logged wafer that has results in a file which no model took."""
-    named = {"lot": scope.lot_key, "wafer": scope.wafer_key}
-    hold = Hold(Unit(scope.lot_key, scope.wafer_key), None, Check.left_out, names=(file,))
-    same = *scope.is_in(holds, model), holds.c.message == hold.message
-    if scope.newest(connection, model) and not listing(connection, *same):
-        made = {"time": time.time_ns(), "model": model, "version": version}
-        _insert(connection, made | named, scope, [hold])
+def _as_json(*values: Any) -> str:
+    return orjson.dumps(values).decode()
 
 
-def end_since(connection: sql.Connection, model: str, scope: Scope, since: int) -> None:
-    """Those that were raised on a file which is now withdrawn. A screening raises any anew."""
-    theirs = IS_OPEN, holds.c.time >= since, *scope.is_in(holds, model)
-    connection.execute(holds.update().where(*theirs).values(ended=time.time_ns()))
+def _rows(
+    connection: sql.Connection, models: Collection[str] | None, *conditions: Any
+) -> list[Any]:
+    """Newest first. A hold is of all the models of its product."""
+    found = connection.execute(holds.select().where(*conditions).order_by(holds.c.id.desc()))
+    return [row for row in found if models is None or set(row.models.split(",")) & {*models}]
 
 
-def listing(connection: sql.Connection, *conditions: Any) -> list[dict[str, Any]]:
-    """Newest first."""
-    select = sql.select(
-        *holds.c[LISTED], holds.c.ended.label("released"), *holds.c["reason", "by_lot"]
-    )
-    rows = bulk.fetch(connection, select.where(*conditions).order_by(holds.c.id.desc()))
-    rows["by_lot"] = list(map(bool, rows["by_lot"]))
-    for name in ("time", "released"):
-        rows[name] = [moment and to_datetime(moment) for moment in rows[name]]
-    return bulk.dicts(rows)
+def _listing(rows: Iterable[Any]) -> list[results.Hold]:
+    return [
+        results.Hold(
+            id=row.id,
+            time=to_datetime(row.time),
+            model=row.model,
+            lot=row.lot,
+            wafer=row.wafer,
+            by_lot=row.by_lot,
+            file=row.file,
+            cause=row.cause,
+            subject=row.subject,
+            message=row.message,
+            released=row.ended and to_datetime(row.ended),
+            reason=row.reason,
+        )
+        for row in rows
+    ]
 
 
 def find(
     connection: sql.Connection, model: str | None, lot: str | None = None, *, released: bool = False
-) -> list[dict[str, Any]]:
+) -> list[results.Hold]:
     """The open ones, or else those that were released."""
-    return listing(connection, _IS_RELEASED if released else IS_OPEN, *_of(model, lot))
+    of_lot = [] if lot is None else [holds.c.lot_key == key_of(lot)]
+    state = _IS_RELEASED if released else IS_OPEN
+    return _listing(_rows(connection, None if model is None else [model], state, *of_lot))
 
 
-def on(connection: sql.Connection, model: str, scopes: Sequence[Scope]) -> list[dict[str, Any]]:
+def open_in(connection: sql.Connection, models: Collection[str], lot: Scope) -> list[Any]:
+    return _rows(connection, models, IS_OPEN, *lot.lot_is_in(holds))
+
+
+def on(
+    connection: sql.Connection, models: Collection[str], scopes: Collection[Scope]
+) -> list[results.Hold]:
     """The open ones that hold any of these wafers, oldest first."""
-    found = {}
-    for lot in {scope._replace(wafer_key="") for scope in scopes}:
-        keys = {each.wafer_key for each in scopes if each._replace(wafer_key="") == lot}
-        theirs = bulk.among(connection.dialect, holds.c.wafer_key, keys) | holds.c.by_lot
-        for hold in listing(connection, IS_OPEN, theirs, *lot.lot_is_in(holds, model)):
-            found[hold["id"]] = hold
-    return [found[number] for number in sorted(found)]
+    wanted = set(scopes)
+    found = [
+        row
+        for lot in {scope.lot for scope in wanted}
+        for row in open_in(connection, models, lot)
+        if row.by_lot or lot._replace(wafer_key=row.wafer_key) in wanted
+    ]
+    return _listing(sorted(found, key=lambda row: row.id))
 
 
 def release(
@@ -143,7 +149,7 @@ def release(
     lot: str | None = None,
     wafer: str | None = None,
     every_wafer: bool = False,
-) -> list[dict[str, Any]]:
+) -> list[results.Hold]:
     """Under the write lock. A lot with no wafer stands for the lot's own holds."""
     if not reason.strip():
         raise InputError(f"{parameter('reason')} must say why the hold is released")
@@ -153,36 +159,32 @@ def release(
             f"name the holds by their ids, or by {parameter('lot')} with either "
             f"{parameter('wafer')}, {parameter('every_wafer')} or neither"
         )
+    models = None if model is None else [model]
     if ids:
-        those = bulk.among(connection.dialect, holds.c.id, ids)
-        found = listing(connection, IS_OPEN, those, *_of(model, None))
-        if gone := sorted(set(ids) - {hold["id"] for hold in found}):
-            raise NoHoldError(f"there is no open hold {listed(map(str, gone))}; list them again")
+        found = _rows(connection, models, IS_OPEN, bulk.among(connection, holds.c.id, ids))
+        if gone := sorted(set(ids) - {hold.id for hold in found}):
+            raise NotLoggedError(f"there is no open hold {listed(map(str, gone))}; list them again")
     else:
-        found = _named(connection, model, lot or "", None if every_wafer else wafer or "")
-    ended = {"ended": time.time_ns(), "reason": reason.strip()}
-    ids = [hold["id"] for hold in found]
-    bulk.update(connection, holds, {"id": ids} | {k: [v] * len(ids) for k, v in ended.items()})
-    return listing(connection, bulk.among(connection.dialect, holds.c.id, ids))
+        found = _named(connection, models, lot or "", None if every_wafer else wafer or "")
+    those = bulk.among(connection, holds.c.id, (hold.id for hold in found))
+    connection.execute(
+        holds.update().where(those).values(ended=time.time_ns(), reason=reason.strip())
+    )
+    return _listing(_rows(connection, None, those))
 
 
 def _named(
-    connection: sql.Connection, model: str | None, lot: str, wafer: str | None
-) -> list[dict[str, Any]]:
-    of_lot = find(connection, model, lot)
-    found = [h for h in of_lot if wafer is None or key_of(h["wafer"] or "") == key_of(wafer)]
+    connection: sql.Connection, models: list[str] | None, lot: str, wafer: str | None
+) -> list[Any]:
+    of_lot = _rows(connection, models, IS_OPEN, holds.c.lot_key == key_of(lot))
+    found = [hold for hold in of_lot if wafer is None or hold.wafer_key == key_of(wafer)]
     name = ", ".join(f"{kind} {n}" for kind, n in (("lot", lot), ("wafer", wafer)) if n)
     if not found:
-        held = dict.fromkeys(f"wafer {h['wafer']}" if h["wafer"] else "the lot" for h in of_lot)
-        hint = f"; there are holds on {listed(held)}" * bool(held)
-        raise NoHoldError(printable(f"{name} has no open hold of its own{hint}"))
-    if len({hold["model"] for hold in found}) > 1:
+        held = dict.fromkeys(f"wafer {hold.wafer}" if hold.wafer else "the lot" for hold in of_lot)
+        hint = f"; there are holds on {listed(held)}" if held else ""
+        raise NotLoggedError(printable(f"{name} has no open hold of its own{hint}"))
+    if not set.intersection(*(set(hold.models.split(",")) for hold in found)):
         raise InputError(printable(f"several models hold {name}; name one, or the holds' ids"))
-    if wafer is not None and len({hold["file"] for hold in found}) > 1:
+    if wafer is not None and len({hold.file for hold in found}) > 1:
         raise InputError(printable(f"several files of {name} are held; name the holds' ids"))
     return found
-
-
-def _of(model: str | None, lot: str | None) -> list[Any]:
-    of_lot = [] if lot is None else [holds.c.lot_key == bulk.storable(key_of(lot))]
-    return of_lot if model is None else [*of_lot, holds.c.model == model]

@@ -1,203 +1,236 @@
-"""Screening the logged chips of a wafer, and logging what that finds."""
+"""Giving a unit's logged runs to `judge`, and logging what it finds."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 import sqlalchemy as sql
 
-from chipqa.core.arrays import Floats
 from chipqa.core.errors import InputError
-from chipqa.core.runs import Standing
+from chipqa.core.identity import Identity
 from chipqa.core.specs import NO_TEST, TestSpec
-from chipqa.core.text import listed, printable
-from chipqa.log import decisions, lots
+from chipqa.core.text import natural_order, printable
+from chipqa.log import units
 from chipqa.log.database import Database
-from chipqa.log.query import MAX_DECISIONS, DecisionQuery
-from chipqa.log.record import IDENTITY, Decider, pack_columns
-from chipqa.log.search import OF_CHIPS, Chosen, as_chips, with_scores
-from chipqa.log.sql import bulk, schema
-from chipqa.log.sql.bulk import Rows
-from chipqa.log.wafers import holds, results
-from chipqa.log.wafers.scopes import Scope
+from chipqa.log.errors import LogUnavailableError, NotReadyError
+from chipqa.log.logged import Logged
+from chipqa.log.query import MAX_DECISIONS
+from chipqa.log.record import Decider
+from chipqa.log.settlement import Settlement
+from chipqa.log.sql import schema
+from chipqa.log.units import Scope, Unit
+from chipqa.log.wafers import holds, left_out, rejects, screenings
+from chipqa.log.wafers.rejects import Rejects
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import LiveModels
-from chipqa.wafer.explanation import Why, whys
-from chipqa.wafer.product import Product
-from chipqa.wafer.screening import Runs, Screening
-from chipqa.wafer.units import judge
+from chipqa.wafer import groups
+from chipqa.wafer.checks import lot_holds
+from chipqa.wafer.holds import Check, Hold
+from chipqa.wafer.screening import Runs
+from chipqa.wafer.units import JudgedUnit, judge
 
-_ROW = schema.decisions.c
-_LOADED = *OF_CHIPS, *lots.COUNTED, "chip", "failed_test", "retest"
 _TRIES = 3
-_EXPLAINED = "message", "cut", "test", "score", "wafer_median", "neighbours_median"
-_LIFTED = "The wafer was screened again, and it is no longer rejected."
 
 
-class _Reject(NamedTuple):
-    version: str
-    rule: str
-    why: str
+class Screened(NamedTuple):
+    """A unit at one step, by a model that has screens."""
+
+    name: str
+    chips: int
+    rejected: int
+    unscreened: int
 
 
-class StillTestingError(InputError):
-    pass
+class NotScreened(NamedTuple):
+    error: Exception
 
 
-def screen_lot(
+class _Part(NamedTuple):
+    """One model's, ready to be written."""
+
+    settlement: Settlement
+    rejects: Rejects | None  # none if it has no decisions left
+    rows: list[dict[str, Any]]
+
+
+class _Judged(NamedTuple):
+    scope: Scope
+    parts: list[_Part]
+    holds: list[holds.Found]
+    steps: list[Screened]
+
+
+def screen_units(
     database: Database,
-    model: str,
     models: LiveModels,
-    lot: str | None,
-    wafer: str | None = None,
-) -> list[Scope]:
-    """One wafer, or all of a lot's. Returns them, and none if the log has no such chips."""
-    with database.reading() as connection:
-        chosen = Chosen.chips(connection, DecisionQuery(model=model, lot=lot, wafer=wafer))
-        if lot is None:  # each lot has a wafer 1
-            chosen = chosen.where(bulk.hidden(_ROW.lot_key) == "")
-        found = chosen.counts(connection, *Scope._fields)
-    scopes = sorted({Scope.of(*keys) for keys in bulk.tuples(found, Scope._fields)})
-    for scope in scopes:
-        screen_wafer(database, model, models, scope, by_any_version=False)
-    return scopes
+    model: str,
+    scopes: Collection[Scope],
+    *,
+    by_any_version: bool,
+) -> Iterator[Screened | NotScreened]:
+    """Those that have changed since they were screened by the live versions, or else by any.
 
-
-def screen_wafer(
-    database: Database, model: str, models: LiveModels, scope: Scope, *, by_any_version: bool
-) -> Screening | None:
-    """None if nothing has changed since it was screened by this version, or else by any.
-
-    The work is done without the write lock, and again if a chip arrives meanwhile.
+    The work is done without the write lock, and again if a chip arrives meanwhile. A lot's wafers
+    are written together, with the lot's own holds.
     """
-    artifact, product = models.artifacts[model], models.product_of(model)
-    version = None if by_any_version else artifact.version
-    no_map = _other_steps(product, model)
-    product = replace(product, models={model: product.models[model]})
-    for _ in range(_TRIES):
-        with database.reading() as connection:
-            newest = scope.newest(connection, model)
-            if newest is None or results.is_current(connection, model, scope, newest, version):
-                return None
-            every = scope.decisions(connection, model)
-            rows = every.some(connection, _LOADED, MAX_DECISIONS + 1, newest=False)
-            if bulk.count_of(rows) > MAX_DECISIONS:
-                raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
-            runs, rows = _loaded(connection, rows, artifact)
-            earlier, rejects = results.ids(connection, model, scope), _rejects(connection, rows)
+    versions = {name: models.versions[name] for name in models.judged_with(model)}
+    in_order = sorted(
+        scopes, key=lambda s: (natural_order(s.lot_key), s.lot, natural_order(s.wafer_key))
+    )
+    for lot, own in groupby(in_order, lambda scope: scope.lot):
+        waiting = list(own)
+        for _ in range(_TRIES):
+            judged = list[_Judged]()
+            for scope in waiting:
+                try:
+                    with database.reading() as connection:
+                        found = _units(connection, versions, scope)
+                        if _is_due(connection, found, None if by_any_version else versions):
+                            judged.append(_judged(connection, models, scope, found))
+                except LogUnavailableError:
+                    raise
+                except Exception as error:  # one wafer must not stop the others
+                    yield NotScreened(error)
+            written = _write(database, models, versions, lot, judged) if judged else set()
+            yield from (step for each in judged if each.scope in written for step in each.steps)
+            waiting = [each.scope for each in judged if each.scope not in written]
+        for scope in waiting:
+            name = groups.Unit(scope.lot_key, scope.wafer_key).name()
+            cause = f"chips of {name} are still arriving; screen it once it is whole"
+            yield NotScreened(NotReadyError(printable(cause)))
+
+
+def _units(connection: sql.Connection, models: Collection[str], scope: Scope) -> list[Unit]:
+    found = units.find(connection, *scope.is_in(schema.units), schema.units.c.revision > 0)
+    return sorted((unit for unit in found if unit.model in models), key=lambda unit: unit.model)
+
+
+def _is_due(connection: sql.Connection, found: list[Unit], versions: dict[str, str] | None) -> bool:
+    stored = screenings.of_units(connection, found)
+    if all(unit.pruned and not unit.newest for unit in found):
+        return False
+
+    def is_current(unit: Unit, row: Any) -> bool:
+        is_as_asked = not versions or (row.version, row.models) == (
+            versions[unit.model],
+            ",".join(versions),
+        )
+        return row.revision == unit.revision and is_as_asked
+
+    return any(
+        not is_current(unit, stored[unit.id][0]) if stored[unit.id] else unit.newest
+        for unit in found
+    )
+
+
+def _judged(
+    connection: sql.Connection, models: LiveModels, scope: Scope, found: list[Unit]
+) -> _Judged:
+    parts, loaded = list[_Part](), list[tuple[Settlement, Runs, dict[int, rejects.Earlier]]]()
+    for unit in found:
+        if unit.chips > MAX_DECISIONS:
+            raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
+        settlement, logged, identity = Settlement.of(connection, unit)
+        if not settlement.is_own.any():
+            parts.append(_Part(settlement, None, []))
+            continue
+        artifact, known = models.artifacts[unit.model], rejects.earlier(connection, settlement)
         # Only the version that rejected a die can clear it: the chip step is not run again.
-        kept = {at: each.rule for at, each in rejects.items() if each.version != artifact.version}
-        judgement = judge(product, [replace(runs, kept=kept)])
-        (screening,) = judgement.screenings
-        reasons, stored = whys(screening), results.rows_of(judgement, no_map)
-        with database.writing(after_others=True) as connection:
-            as_read = scope.newest(connection, model), results.ids(connection, model, scope)
-            if as_read == (newest, earlier):
-                made = {"time": time.time_ns(), "model": model, "version": artifact.version}
-                _overrule(connection, made, rows, rejects, screening, reasons)
-                results.keep(connection, made, scope, newest, stored)
-                holds.update(connection, made, scope, judgement)
-                return screening
-    raise StillTestingError(
-        printable(f"chips of {runs.groups[0]} are still arriving; screen it once it is whole")
-    )
+        kept = {at: each.rule for at, each in known.items() if each.version != artifact.version}
+        runs = _runs(connection, artifact, settlement, logged, identity)
+        loaded.append((settlement, replace(runs, kept=kept), known))
+
+    missing = left_out.of_unit(connection, models.judged_with(found[0].model), scope)
+    judgement = judge(models.product_of(found[0].model), [runs for _, runs, _ in loaded], missing)
+    settlements = {runs: settlement for settlement, runs, _ in loaded}
+
+    def is_own(judged: JudgedUnit) -> bool:
+        first = judged.tested[0]
+        settlement = settlements[first.runs]
+        return bool(settlement.is_own[settlement.stands.records[first.group.rows[0]]])
+
+    own = list(filter(is_own, judgement.units))
+    for (settlement, runs, known), screening in zip(loaded, judgement.screenings, strict=True):
+        name, model = settlement.unit.model, runs.model
+        decider = Decider(name, models.versions[name], model.threshold, model.tests)
+        rows = [screenings.row_of(each, screening) for each in own]
+        parts.append(
+            _Part(settlement, Rejects.of(connection, decider, settlement, screening, known), rows)
+        )
+
+    held = list[holds.Found]()
+    for each in own:
+        by_step = {tested.step_name: settlements[tested.runs].unit for tested in each.tested}
+        is_pruned = each.unit.is_wafer and any(unit.pruned for unit in found)
+        for hold in [*each.holds, Hold(each.unit, None, Check.pruned)] if is_pruned else each.holds:
+            unit = by_step.get(hold.step, found[0])
+            held.append(holds.Found(hold, unit.model, unit.lot, unit.wafer))
+    steps = [
+        Screened(
+            str(tested.group),
+            len(tested.group),
+            int(tested.screening.rules.given[tested.group.rows].sum()),
+            int(tested.screening.unscreened[tested.group.rows].sum()),
+        )
+        for each in own
+        for tested in each.tested
+        if tested.runs.wafer_step.reads_scores
+    ]
+    return _Judged(scope, parts, held, steps)
 
 
-def _other_steps(product: Product, model: str) -> str | None:
-    """The log keeps each model's chips apart, and a map from one's alone would miss failures."""
-    own = product.models[model].steps
-    others = {name for name, step in product.steps if not any(map(step.is_met_by, own))}
-    if not others:
-        return None
-    return (
-        f"its other test steps are those of model {listed(sorted(others))}, and the log cannot "
-        "join them; write its map with `chipqa screen`"
-    )
-
-
-def _rejects(connection: sql.Connection, rows: Rows) -> dict[int, _Reject]:
-    """Those of earlier screenings that stand, by the chip's position."""
-    positions = {reject: chip for chip, reject in enumerate(rows["overruled"]) if reject}
-    those = bulk.among(connection.dialect, _ROW.id, positions)
-    found = bulk.fetch(connection, sql.select(*_ROW["id", *_Reject._fields]).where(those))
-    return {positions[number]: _Reject(*rest) for number, *rest in bulk.tuples(found, found)}
-
-
-def _loaded(connection: sql.Connection, rows: Rows, artifact: Artifact) -> tuple[Runs, Rows]:
-    """With the decisions as they were made, by whichever version; and the rows that stand."""
-    is_standing = [since is None for since in rows["superseded"]]
-    numbers = {chip: n for n, chip in enumerate(compress(rows["chip"], is_standing))}
-    standing_rows = bulk.only(rows, is_standing)
-    rows = bulk.only(rows, [chip in numbers for chip in rows["chip"]])  # the others are pruned
-    stands = Standing(
-        np.array([numbers[chip] for chip in rows["chip"]], np.intp),
-        np.flatnonzero([since is None for since in rows["superseded"]]),
-    )
-    others = sorted(set(rows["failed_test"]) - {None, *artifact.model.tests})
-    tests = [*artifact.tests, *map(TestSpec, others)]
-    positions = {test.name: at for at, test in enumerate(tests)}
-    records = as_chips(connection, rows, tests, _scores(connection, rows, tests))
-    chips = replace(records, later=None).by(stands)
-    failed = np.array([positions.get(test, NO_TEST) for test in rows["failed_test"]], np.intp)
-    decided = Decisions(np.array(rows["reason"], np.uint8), np.full(len(records), np.nan), failed)
-    of_retests = decided.take(chips.retests_or_empty().positions)
-    runs = Runs(
-        artifact.model, artifact.wafer_step, chips, decided.take(stands.records), of_retests
-    )
-    return runs, standing_rows
-
-
-def _scores(connection: sql.Connection, rows: Rows, tests: Sequence[TestSpec]) -> Floats:
-    parts = with_scores(connection, rows, [test.name for test in tests])
-    return np.vstack([np.empty((0, len(tests))), *(scores for _, scores in parts)])
-
-
-def _overrule(
+def _runs(
     connection: sql.Connection,
-    made: dict[str, Any],
-    rows: Rows,
-    rejects: dict[int, _Reject],
-    screening: Screening,
-    reasons: dict[int, Why],
-) -> None:
-    """Log each reject that is not logged so already, and each that no longer holds."""
-    texts, overruled, accepted = dict[int, str](), dict[int, Any](), screening.decisions.accepted
-    for chip, reject in enumerate(rows["overruled"]):
-        if why := reasons.get(chip):
-            text = _as_json(why._asdict())
-            if rejects.get(chip) != (made["version"], why.rule, text):
-                texts[chip] = text
-        elif reject and screening.rules[chip] is None:
-            overruled[chip] = None
-            if accepted[chip]:
-                texts[chip] = _as_json({"message": _LIFTED})
-
-    if texts:
-        own = np.array(list(texts))
-        copied = (*IDENTITY, "chip", "datalog", "passed", "soft_bin")
-        columns = {name: [rows[name][chip] for chip in texts] for name in copied}
-        columns |= {"bin": screening.bins.take(own).tolist(), "why": list(texts.values())}
-        columns["rule"] = screening.rules.take(own).tolist()
-        # Rounded, as SQLite's JSON would give it back with fewer digits than PostgreSQL's.
-        distances = {chip: float(f"{why.distance:.10g}") for chip, why in reasons.items()}
-        columns["distance"] = list(map(distances.get, texts))
-        model, chips = screening.runs.model, screening.runs.chips
-        decider = Decider(made["model"], made["version"], model.threshold, model.tests)
-        scores = chips.scores[own, : len(model.tests)]
-        records = pack_columns(decider, scores, screening.decisions.take(own), columns, None)
-        first = decisions.add_of_wafer_step(connection, records, made["time"])
-        overruled |= {chip: first + n for n, chip in enumerate(texts) if chip in reasons}
-
-    before = {name: [rows[name][chip] for chip in overruled] for name in ("id", *lots.COUNTED)}
-    after = before | {"overruled": list(overruled.values())}
-    bulk.update(connection, schema.decisions, {name: after[name] for name in ("id", "overruled")})
-    lots.recount(connection, gone=[before], back=[after])
+    artifact: Artifact,
+    settlement: Settlement,
+    logged: Logged,
+    identity: Identity,
+) -> Runs:
+    """With the decisions as they were made, by whichever version."""
+    others = sorted({test for test in logged.failed_test if test} - {*artifact.model.tests})
+    tests = [*artifact.tests, *map(TestSpec, others)]
+    positions: dict[str | None, int] = {test.name: at for at, test in enumerate(tests)}
+    chips = logged.chips(connection, tests, identity).by(settlement.stands)
+    failed = np.array([positions.get(test, NO_TEST) for test in logged.failed_test], np.intp)
+    decided = Decisions(np.array(logged.reason, np.uint8), np.full(len(failed), np.nan), failed)
+    standing = decided.take(settlement.stands.records)
+    of_retests = decided.take(chips.retests_or_empty().positions)
+    return Runs(artifact.model, artifact.wafer_step, chips, standing, of_retests)
 
 
-def _as_json(why: dict[str, Any]) -> str:
-    return orjson.dumps({name: why.get(name) for name in _EXPLAINED}).decode()
+def _write(
+    database: Database,
+    models: LiveModels,
+    versions: dict[str, str],
+    lot: Scope,
+    judged: Sequence[_Judged],
+) -> set[Scope]:
+    """Returns those that were written, as they had not changed meanwhile."""
+    written = set[Scope]()
+    with database.writing(after_others=True) as connection:
+        now = time.time_ns()
+        for scope, parts, found, _ in judged:
+            if {*_units(connection, versions, scope)} != {part.settlement.unit for part in parts}:
+                continue
+            for settlement, decided, rows in parts:
+                overruled = decided.write(connection, now) if decided else None
+                units.save(connection, [unit := settlement.write(connection, now, overruled)])
+                made = {"time": now, "version": versions[unit.model], "models": ",".join(versions)}
+                screenings.keep(connection, unit, [row | made for row in rows])
+            holds.update(connection, versions, scope, found, by_lot=False)
+            written.add(scope)
+        spelt = judged[0].parts[0].settlement.unit.lot
+        of_lot = [
+            holds.Found(hold, name, spelt, None)
+            for name in versions
+            for step, wafers in screenings.in_lot(connection, name, lot).items()
+            for hold in lot_holds(
+                lot.lot_key, step, wafers, models.artifacts[name].wafer_step.holds
+            )
+        ]
+        holds.update(connection, versions, lot, of_lot, by_lot=True)
+    return written

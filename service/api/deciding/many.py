@@ -21,14 +21,19 @@ from service.api.limits import MAX_BATCH_BODY, MAX_SCORES
 class Version:
     """A model's version, with what deciding needs and no more: a child process is sent it."""
 
-    def __init__(self, name: str, version: str, model: Model) -> None:
+    def __init__(self, name: str, version: str, model: Model, is_trial: bool = False) -> None:
         self.model = model
-        self.decider = Decider(name, version, model.threshold, model.tests)
+        self.decider = Decider(name, version, model.threshold, model.tests, is_trial)
         self.reader = ScoreReader(model.tests)
         self.failed_tests = (*model.tests, None)  # by position, of which NO_TEST is the last
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Version, (self.decider.model, self.decider.version, self.model)
+        return Version, (
+            self.decider.model,
+            self.decider.version,
+            self.model,
+            self.decider.is_trial,
+        )
 
 
 class Answer(NamedTuple):

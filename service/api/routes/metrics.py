@@ -30,12 +30,12 @@ async def metrics(state: StateOf, request: Request) -> Response:
             {(name,): name in problems for name in live | problems},
         ),
     ]
-    if log := state.log:
+    if log := state.writer:
         text = "1 while decisions can be recorded."
         gauges.append(gauge("chipqa_decision_log_up", text, [], {(): not log.failure}))
     if log and not log.failure:
         if not hasattr(request.app.state, "alarms"):
-            request.app.state.alarms = AlarmWatch(state, log.database)
+            request.app.state.alarms = AlarmWatch(state)
         states = await request.app.state.alarms.states()
         text = "1 while the reject rate, a test's mean or the escapes are out of control."
         gauges.append(gauge("chipqa_alarm", text, ["model", "kind", "test"], states))

@@ -8,10 +8,10 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
 from chipqa.log.query import EXAMPLE_CHIP
-from chipqa.log.receipt import Receipt
+from chipqa.log.results import Receipt, ScreenResult
 from service.api.registry import Served
 from service.api.routes.outcomes import OutcomeBatch
-from service.api.routes.screening import RELEASE, SCREEN, Released, Screened
+from service.api.routes.screening import RELEASE, SCREEN, Released
 from service.api.schemas import (
     FIELD_COLUMNS,
     BatchPrediction,
@@ -105,7 +105,7 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             Prediction,
             Error,
         ),
-        "/screen": post("Screen a logged wafer or lot", model, SCREEN, lot, Screened, Error),
+        "/screen": post("Screen a logged wafer or lot", model, SCREEN, lot, ScreenResult, Error),
         **spec["paths"],
         "/holds/release": post(
             "Release holds",

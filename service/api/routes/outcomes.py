@@ -1,22 +1,24 @@
 """`POST /outcomes`: what became of chips at final test, at burn-in or in the field."""
 
-from typing import Annotated, NotRequired
+from typing import TYPE_CHECKING, Annotated, NotRequired
 
-import numpy as np
 from pydantic import Field, TypeAdapter, with_config
+from pydantic_core import to_json
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
-from chipqa.core.identity import Identity
-from chipqa.log.errors import LogUnavailableError
-from chipqa.log.record import MAX_STAGE, column_of
+from chipqa.log.errors import NamelessError
+from chipqa.log.record import MAX_STAGE
 from service.api.access import Headers
+from service.api.asking import Asking
 from service.api.deciding.documents import has_over, parse, refuse_repeats
 from service.api.errors import JSON, Fields, invalid
 from service.api.limits import MAX_CHIPS
-from service.api.routes.decisions import log_url, opened
 from service.api.schemas import STRICT, Coordinate, Identifier
 from service.api.state import State
+
+if TYPE_CHECKING:
+    from chipqa.decision_log import DecisionLog
 
 # Strict, or "false" would pass for a verdict. A misspelt field is refused, or a lot would be lost.
 Stage = Annotated[
@@ -51,26 +53,18 @@ _BATCH = TypeAdapter(OutcomeBatch)
 async def outcomes(
     state: State, _scope: Scope, _headers: Headers, body: bytes
 ) -> tuple[bytes, Fields]:
-    url = log_url(state)
-    if state.log and state.log.failure:
-        raise LogUnavailableError(state.log.failure)
-    return await state.outcome_process.run(record_outcomes, url, body), JSON
+    asked = Asking(state).to_write()
+    return await asked.in_process(_record, asked.log, body), JSON
 
 
-def record_outcomes(url: str, body: bytes) -> bytes:
-    from chipqa.log.outcomes import NamelessError, add_outcomes, as_rows
-
+def _record(log: "DecisionLog", body: bytes) -> bytes:
+    """The parsing too is done outside the server, as a body may have 100,000 outcomes."""
     if has_over(2 + MAX_CHIPS, b"{[", body):  # two for the batch, and one for each outcome
         raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "outcomes")
     batch = parse(_BATCH, body)
     sent = batch["outcomes"]
     refuse_repeats(body, keys_read=len(batch) + sum(map(len, sent)))
-    columns = {field: column_of(sent, field) for field in ChipOutcome.__annotations__}
-    good = np.array(columns.pop("good"), np.bool_)
     try:
-        rows = as_rows(Identity.of(len(sent), **columns), good)
+        return to_json(log.record_outcomes(sent, correct=batch.get("correct", False)))
     except NamelessError as error:
         raise invalid(str(error), "body", "outcomes", error.rows[0]) from None
-    with opened(url) as database:
-        receipt = add_outcomes(database, rows, correct=batch.get("correct", False))
-    return receipt.model_dump_json().encode()

@@ -88,8 +88,8 @@ async def _decide_many(
 
 
 async def _record(state: State, served: Served, answer: Answer) -> Reply:
-    if state.log and answer.log_entry:
-        await state.log.write(answer.log_entry)
+    if state.writer and answer.log_entry:
+        await state.writer.write(answer.log_entry)
     state.metrics.count_decisions(served.decider.model, answer.reasons)
     return answer.reply
 

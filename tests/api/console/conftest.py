@@ -1,13 +1,11 @@
 """A browser, and servers for all the tests that leave them as they found them."""
 
 import shutil
-from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from chipqa.log.database import Database
 from chipqa.store.repository import Repository
 from service.cli.demo_line import run_line
 from tests.api.console.product import MARKUP, publish_disc, publish_product, publish_screen, wafer
@@ -79,8 +77,11 @@ def fab(tmp_path_factory):
     """The line of `demo --wafers`, under a model that is quicker to train. Tests release L7."""
     folder = tmp_path_factory.mktemp("fab")
     publish_screen(folder)
-    with closing(Database(f"sqlite:///{folder}/var/decisions.db")) as database:
-        run_line(database, Repository(folder / "model_artifacts", "default"), folder)
+    run_line(
+        f"sqlite:///{folder}/var/decisions.db",
+        Repository(folder / "model_artifacts", "default"),
+        folder,
+    )
     with Server(folder) as server:
         server.folder = folder
         yield server

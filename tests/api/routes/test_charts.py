@@ -12,12 +12,12 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture(scope="module")
 async def line(tmp_path_factory):
-    """Die (0, 0) of wafer A-1 fails, and passes its retest under another id. (1, 0) stays bad."""
+    """Die (0, 1) of wafer A-1 fails, and passes its retest under another id. (1, 0) stays bad."""
     folder = tmp_path_factory.mktemp("charts")
     publish_product(folder)
     publish_product(folder, "other")
-    first = wafer("A", "1", {(0, 0): {"1005": 2.0}, (1, 0): {"1005": -2.5}, (2, 0): {"1005": None}})
-    retest = first[0] | {"chip_id": "again", "scores": TYPICAL | {"1005": 0.5}}
+    first = wafer("A", "1", {(0, 1): {"1005": 2.0}, (1, 0): {"1005": -2.5}, (2, 0): {"1005": None}})
+    retest = first[5] | {"chip_id": "again", "scores": TYPICAL | {"1005": 0.5}}
     unplaced = {"lot": "C", "x": -32768, "y": -32768, "scores": TYPICAL}
     lotless = [chip | {"lot": None} for chip in wafer("Z", "7", {})[:3]]
     async with in_process(folder, decision_log=f"sqlite:///{folder}/log.db") as client:
@@ -71,7 +71,7 @@ async def test_a_die_shows_its_last_decision_and_leads_to_it(line):
     assert {*columns.pop("bin"), *columns.pop("rule")} == {None}
     assert (columns.pop("column"), columns.pop("row")) == (columns["x"], columns["y"])
     dies = {die[:2]: die[2:] for die in zip(*columns.values(), strict=True)}
-    assert dies[0, 0][:-1] == ("again", "above_threshold", None, 0.5)
+    assert dies[0, 1][:-1] == ("again", "above_threshold", None, 0.5)
     assert dies[1, 0][:-1] == ("A-1-10", "out_of_spec", "1005", -2.5)
     assert dies[2, 0][:-1] == ("A-1-20", "no_measurement", "1005", None)
     for chip_id, *_, cursor in dies.values():

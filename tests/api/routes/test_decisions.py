@@ -201,8 +201,8 @@ async def test_the_docs_example_is_logged_and_not_counted(logging_client):
 async def test_pages_summaries_and_outcomes_are_made_outside_the_server(models_dir, monkeypatch):
     async with in_process(models_dir, decision_log=f"sqlite:///{models_dir}/log") as client:
         await client.post("/predict", json=GOOD | {"chip_id": "a"})
-        monkeypatch.delattr("chipqa.log.outcomes.add_outcomes")
-        monkeypatch.delattr("chipqa.log.search.StoredBlock")  # here, not in the child
+        monkeypatch.delattr("chipqa.log.outcomes.add")
+        monkeypatch.delattr("chipqa.log.logged.Scores")  # here, not in the child
         await client.post("/outcomes", json={"outcomes": [{"chip_id": "a", "good": False}]})
         assert [row["outcome"] for row in await decisions(client)] == ["bad"]
         assert (await client.get("/summary")).json()["outcomes"]["bad_accepted"] == 1
@@ -218,7 +218,7 @@ async def test_the_metrics_keep_every_alarm_while_the_log_is_slow(tmp_path, monk
         assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
 
         monkeypatch.setattr("service.api.alarm_watch._WAIT_SECONDS", 0.01)
-        monkeypatch.setattr("service.api.alarm_watch._judge_line", lambda *_: free.wait(30))
+        monkeypatch.setattr("chipqa.log.files.count_unreadable", lambda _: free.wait(30) and {})
         try:
             assert metric((await client.get("/metrics")).text, "chipqa_alarm") == 2
         finally:

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,20 @@ def read_records(
     if len(blanks) and not (len(ends) and ends[-1] < blanks[0]):
         raise damaged(origin, f"it is blank from byte {blanks[0]:,}, where a record should be")
     return records
+
+
+def names_before_damage(path: Path) -> tuple[str | None, list[str]]:
+    """The lot and the wafers of a datalog, as far as it can be parsed."""
+    import stdf_convert
+
+    lot, wafers = None, list[str]()
+    with _plainly_named(path) as plain, suppress(stdf_convert.StdfError):
+        for kind, batch in stdf_convert.batches(plain, ["MIR", "WIR"], batch_size=1):
+            if kind == "MIR":
+                lot = lot or texts(batch, "LOT_ID")[0]
+            else:
+                wafers += texts(batch, "WAFER_ID")
+    return lot, wafers
 
 
 def damaged(origin: str, cause: str) -> InputError:

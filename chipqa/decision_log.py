@@ -1,0 +1,391 @@
+"""`chipqa.open_log`: the one way into the log, for the commands, the routes and a notebook."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
+
+import numpy as np
+
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.identity import Identity
+from chipqa.files.options import FilePath, Source
+from chipqa.library import DecideKeywords, decide_options
+from chipqa.log import entries, files, lots, outcomes
+from chipqa.log.database import Database
+from chipqa.log.errors import NotLoggedError
+from chipqa.log.export import Export
+from chipqa.log.query import (
+    EXAMPLE_CHIP,
+    LAST_BY_DEFAULT,
+    DecisionFilters,
+    DecisionQuery,
+    Filters,
+    to_nanoseconds,
+)
+from chipqa.log.record import column_of
+from chipqa.log.results import File, Hold, LotYield, Page, Receipt, ScreenResult, Wafer, WaferDies
+from chipqa.log.search import Chosen
+from chipqa.log.upkeep import backup, pruning
+from chipqa.log.wafers import holds
+from chipqa.log.wafers.handouts import MapFolder
+from chipqa.log.wafers.screening import NotScreened, screen_units
+from chipqa.log.writer import Writer
+from chipqa.monitoring import charts, comparison, summary, wafers
+from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm
+from chipqa.monitoring.charts import Capabilities, Counts
+from chipqa.monitoring.summary import Alarms, By, Summary
+from chipqa.store.artifact import Artifact, Evaluation
+from chipqa.store.products import DEFAULT, LiveModels
+from chipqa.store.repository import Repository
+from chipqa.wafer.maps import SUFFIXES, MapFormat, WaferMap
+
+if TYPE_CHECKING:  # a server reads no files and trains nothing, and its image lacks their libraries
+    from chipqa.core.chips import Chips
+    from chipqa.log.ingest import Event, Intake
+    from chipqa.log.outcome_files import Added
+    from chipqa.training.inheritance import Parent
+    from chipqa.training.options import Options
+
+Paths = FilePath | Sequence[FilePath]
+
+
+class DecisionLog:
+    """Where a method takes a `model`, that is by default the one that last decided the lot, and
+    else the default one.
+    """
+
+    def __init__(self, database: Database, models: LiveModels | Path) -> None:
+        """With a folder of `models`, it follows their promotions."""
+        self.database, self._models = database, models
+        self._loaded: LiveModels | None = None
+
+    def by(self, models: LiveModels) -> Self:
+        """The same log and connections, with these as the live models."""
+        return type(self)(self.database, models)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    @property
+    def models(self) -> LiveModels:
+        if isinstance(self._models, LiveModels):
+            return self._models
+        self._loaded = self._loaded.now() if self._loaded else LiveModels.load(self._models)
+        return self._loaded
+
+    # Reading
+
+    def decisions(
+        self, *, limit: int = 100, cursor: str | None = None, **filters: Unpack[DecisionFilters]
+    ) -> Page:
+        """Newest first. Pass a page's `next` as the `cursor` for the one after it."""
+        with self.database.reading() as connection:
+            return entries.page(connection, DecisionQuery(**filters), limit, cursor)
+
+    def files(
+        self, *, model: str | None = None, unreadable: bool = False, limit: int | None = 100
+    ) -> list[File]:
+        """Those that were taken in, or could not be read, newest first."""
+        with self.database.reading() as connection:
+            return files.newest_files(connection, model, unreadable, limit)
+
+    def unreadable_files(self) -> dict[str, int]:
+        """How many there are, by model."""
+        with self.database.reading() as connection:
+            return files.count_unreadable(connection)
+
+    def model_of(self, lot: str) -> str | None:
+        """The one that last decided the lot."""
+        with self.database.reading() as connection:
+            return lots.model_of(connection, lot)
+
+    def lots(self, model: str | None = None) -> list[LotYield]:
+        """The newest first."""
+        with self.database.reading() as connection:
+            return lots.newest_lots(connection, self._live(model)[0])
+
+    def summary(
+        self, *, by: By | None = None, last: int | None = None, **filters: Unpack[Filters]
+    ) -> Summary:
+        """One model's yield, outcomes, drift and alarms."""
+        name, live, query, last = self._of_chips(filters, last)
+        with self.database.reading() as connection:
+            chips = Chosen.chips(connection, query, last)
+            return summary.summarize(connection, chips, name, live, self._promises(name, live), by)
+
+    def histogram(
+        self, test: str, *, last: int | None = None, **filters: Unpack[Filters]
+    ) -> Counts:
+        """One test's scores on the line and in training, in the same bins."""
+        _, live, query, last = self._of_chips(filters, last)
+        with self.database.reading() as connection:
+            chips = Chosen.chips(connection, query, last)
+            return charts.histogram(live, test, chips.scored(connection, [test], "final_reason"))
+
+    def capability(self, *, last: int | None = None, **filters: Unpack[Filters]) -> Capabilities:
+        """Each test's Cpk on the line, against the live version's limits."""
+        _, live, query, last = self._of_chips(filters, last)
+        with self.database.reading() as connection:
+            chips = Chosen.chips(connection, query, last)
+            return charts.capabilities(
+                live.model.limits, chips.scored(connection, live.model.tests)
+            )
+
+    def line_alarms(self, model: str | None = None) -> list[Alarm]:
+        """On the reject rate and on drift, from the newest decisions."""
+        name, live = self._live(model)
+        with self.database.reading() as connection:
+            chips = Chosen.chips(connection, DecisionQuery(model=name), ALARM_DECISIONS)
+            return summary.monitored(connection, chips, live).alarms()
+
+    def escape_alarms(self, model: str | None = None) -> Alarms:
+        """Outcomes come late, so it takes far more decisions to see them."""
+        name, live = self._live(model)
+        with self.database.reading() as connection:
+            chips = Chosen.chips(connection, DecisionQuery(model=name), LAST_BY_DEFAULT)
+            return summary.escapes(connection, chips, live, self._promises(name, live))
+
+    def alarms(self, model: str | None = None) -> Alarms:
+        """Of both kinds."""
+        escapes = self.escape_alarms(model)
+        return escapes.model_copy(update={"alarms": escapes.alarms + self.line_alarms(model)})
+
+    def has_outcomes(self) -> bool:
+        with self.database.reading() as connection:
+            return outcomes.has_any(connection)
+
+    def compare(
+        self, a: Artifact, b: Artifact, *, last: int | None = None, **filters: Unpack[Filters]
+    ) -> dict[str, Any]:
+        """How two versions would decide the logged chips."""
+        with self.database.reading() as connection:
+            chips = Chosen.chips(connection, DecisionQuery(**filters), last)
+            return comparison.compare_logged(connection, chips, a, b)
+
+    def training_set(
+        self,
+        repository: Repository,
+        options: "Options",
+        *,
+        unlisted_good: bool = False,
+        **filters: Unpack[Filters],
+    ) -> "tuple[Chips, Options, Parent]":
+        from chipqa.log.training_set import logged_training_set
+
+        query = DecisionQuery(**filters | {"model": repository.name})
+        return logged_training_set(
+            self.database, query, repository, options, unlisted_good=unlisted_good
+        )
+
+    def export(
+        self,
+        file: BinaryIO,
+        file_format: Literal["csv", "parquet"] = "csv",
+        *,
+        wide: bool = False,
+        **filters: Unpack[DecisionFilters],
+    ) -> int:
+        """Oldest first. Returns the number of decisions."""
+        table = Export(self.database, DecisionQuery(**filters), wide=wide)
+        return table.write_parquet(file) if file_format == "parquet" else table.write_csv(file)
+
+    # Wafers
+
+    def wafers(self, lot: str, model: str | None = None) -> list[Wafer]:
+        """A lot's, with their yields, and whether each may ship."""
+        name, _ = self._live(model, lot)
+        with self.database.reading() as connection:
+            return wafers.wafers_of_lot(connection, self.models, name, lot)
+
+    def dies(
+        self,
+        lot: str | None = None,
+        wafer: str | None = None,
+        *,
+        test: str | None = None,
+        model: str | None = None,
+    ) -> WaferDies:
+        """Of the newest wafer that matches, each with its score on `test`."""
+        name, live = self._live(model, lot)
+        query = DecisionQuery(model=name, lot=lot, wafer=wafer)
+        with self.database.reading() as connection:
+            return wafers.wafer_dies(connection, query, test, live.wafer_step.geometry)
+
+    def wafer_map(self, lot: str, wafer: str, model: str | None = None) -> WaferMap:
+        """To ship from. A wafer that is held or not screened has none."""
+        product = self.models.judged_with(self._live(model, lot)[0])
+        with self.database.reading() as connection:
+            return wafers.shipping_map(connection, product, lot, wafer)
+
+    def screen(
+        self, lot: str | None = None, wafer: str | None = None, model: str | None = None
+    ) -> ScreenResult:
+        """One wafer or all of a lot's, by the live versions. A second run changes nothing."""
+        if lot is None and wafer is None:
+            raise InputError("name the lot, and the wafer if there is one")
+        (name, _), models = self._live(model, lot), self.models
+        with self.database.reading() as connection:
+            scopes = [unit.scope for unit in wafers.units_of(connection, name, lot, wafer)]
+        if not scopes and lot != EXAMPLE_CHIP["lot"]:
+            raise NotLoggedError(f"model {name} has decided no chip of that lot and wafer")
+        for event in list(screen_units(self.database, models, name, scopes, by_any_version=False)):
+            if isinstance(event, NotScreened):
+                raise event.error
+        with self.database.reading() as connection:
+            return wafers.screened(
+                connection, models, name, wafers.units_of(connection, name, lot, wafer)
+            )
+
+    def holds(
+        self, *, model: str | None = None, lot: str | None = None, released: bool = False
+    ) -> list[Hold]:
+        """The open ones, newest first: of every model, unless one is named."""
+        with self.database.reading() as connection:
+            return holds.find(connection, model, lot, released=released)
+
+    def release(
+        self,
+        reason: str,
+        *,
+        ids: Sequence[int] = (),
+        lot: str | None = None,
+        wafer: str | None = None,
+        every_wafer: bool = False,
+        model: str | None = None,
+    ) -> list[Hold]:
+        """A lot with no wafer stands for the lot's own holds."""
+        with self.database.writing() as connection:
+            return holds.release(
+                connection, reason, model, ids=ids, lot=lot, wafer=wafer, every_wafer=every_wafer
+            )
+
+    # Writing
+
+    def writer(self) -> Writer:
+        """For a server's decisions."""
+        return Writer(self.database)
+
+    def ingest(
+        self,
+        paths: Paths,
+        *,
+        maps: FilePath | None = None,
+        map_format: MapFormat = "sinf",
+        tell: "Callable[[Event], object]" = bool,
+        **reading: Unpack[DecideKeywords],
+    ) -> "list[Event]":
+        """Decides, logs and screens files, which it reads as `decide` does.
+
+        Returns what became of each file, wafer and map, which `tell` hears as it happens.
+        """
+        intake, listed = self._intake(paths, maps, map_format, reading)
+        events = []
+        for event in intake.take_all(listed):
+            tell(event)
+            events.append(event)
+        return events
+
+    def watch(
+        self,
+        paths: Paths,
+        *,
+        settle: float = 5,
+        maps: FilePath | None = None,
+        map_format: MapFormat = "sinf",
+        **reading: Unpack[DecideKeywords],
+    ) -> "Iterator[Event]":
+        """As `ingest`, for ever, of each file that has not changed for `settle` seconds."""
+        from chipqa.log.ingest import watch
+
+        return watch(*self._intake(paths, maps, map_format, reading), settle)
+
+    def add_outcomes(self, source: Source, **options: Any) -> "Added":
+        """From files or frames, with the options of `chipqa outcomes add`."""
+        from chipqa.log import outcome_files
+
+        return outcome_files.add(self.database, source, outcome_files.OutcomeOptions(**options))
+
+    def record_outcomes(
+        self, sent: Sequence[Mapping[str, Any]], *, correct: bool = False
+    ) -> Receipt:
+        """Each has `good`, its chip's name and perhaps a `stage`, as in `POST /outcomes`."""
+        fields = "lot", "wafer", "chip_id", "x", "y", "stage"
+        identity = Identity.of(len(sent), **{name: column_of(sent, name) for name in fields})
+        good = np.array([each["good"] for each in sent], np.bool_)
+        return outcomes.add(self.database, outcomes.Sent.of(identity, good), correct=correct)
+
+    # Upkeep
+
+    def prune(self, before: datetime, model: str | None = None) -> int:
+        """Deletes the decisions made before a time, with their outcomes. Returns how many."""
+        if to_nanoseconds(before) > to_nanoseconds(datetime.now(UTC)):
+            raise InputError(
+                f"{before.isoformat()} is in the future, so that would delete every decision"
+            )
+        return pruning.prune(self.database, to_nanoseconds(before), model)
+
+    def back_up(self, file: FilePath) -> int:
+        """To a new SQLite file. Returns the number of decisions."""
+        if Path(file).exists():  # it may be the log itself, or all that is left of pruned decisions
+            raise InputError(f"{file} exists already; name another file")
+        return backup.back_up(self.database, Path(file))
+
+    def restore(self, file: FilePath) -> int:
+        """Fills a new or empty log from a backup. Returns the number of decisions."""
+        return backup.restore(Path(file), self.database)
+
+    def _live(self, model: str | None, lot: str | None = None) -> tuple[str, Artifact]:
+        models = self.models
+        name = model or (lot is not None and self.model_of(lot)) or models.fallback or DEFAULT
+        if name not in models.artifacts:
+            raise InputError(
+                f"no model named {name!r} is live; choose one with {parameter('model')}"
+            )
+        return name, models.artifacts[name]
+
+    def _of_chips(
+        self, filters: Filters, last: int | None
+    ) -> tuple[str, Artifact, DecisionQuery, int | None]:
+        name, live = self._live(filters.get("model"), filters.get("lot"))
+        query = DecisionQuery(**filters | {"model": name})
+        return name, live, query, last or (None if query.is_bounded else LAST_BY_DEFAULT)
+
+    def _promises(self, name: str, live: Artifact) -> Callable[[str], Evaluation | None]:
+        """Looks up what training promised of a version. One that is gone promises nothing."""
+        folder = self.models.folder
+
+        @cache
+        def evaluation_of(version: str) -> Evaluation | None:
+            if version == live.version:
+                return live.evaluation
+            with suppress(InputError, OSError):
+                return Repository(folder, name).load(version).evaluation if folder else None
+            return None
+
+        return evaluation_of
+
+    def _intake(
+        self, paths: Paths, maps: FilePath | None, map_format: MapFormat, reading: DecideKeywords
+    ) -> "tuple[Intake, list[Path]]":
+        from chipqa.log.ingest import Intake
+
+        listed = [Path(paths)] if isinstance(paths, str | PathLike) else list(map(Path, paths))
+        if maps and any(Path(maps).resolve().is_relative_to(path.resolve()) for path in listed):
+            raise InputError(
+                "the maps would be taken for datalogs; "
+                f"put {parameter('maps')} outside their folder"
+            )
+        if map_format not in SUFFIXES:
+            raise InputError(f"{parameter('map_format')} must be sinf or g85, not {map_format}")
+        folder = MapFolder(self.database, Path(maps), map_format) if maps else None
+        return Intake(self.database, self.models, decide_options(reading), folder), listed

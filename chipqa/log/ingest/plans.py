@@ -1,0 +1,102 @@
+"""What a datalog adds to the log: all of it, nothing, or what it has gained since it was logged."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sql
+
+from chipqa.core.chips import Chips
+from chipqa.core.copies import adds_nothing, datalog_of, is_beginning, opening, shared_records
+from chipqa.core.specs import TestSpec
+from chipqa.log import datalogs, files
+from chipqa.log.ingest.reading import Decided, File, Part, starts_with
+from chipqa.log.logged import Logged
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import RunState, decisions, runs
+
+_ROW = schema.datalogs.c
+
+Seen = list[tuple[int, int]]  # logged datalogs, each with the last file that brought any of it
+
+
+class Plan(NamedTuple):
+    part: Part
+    seen: Seen  # those of its opening. Another plan is needed if they change
+    datalog: int | None = None  # the logged one that it is, or whose place it takes
+    is_copy: bool = False
+    kept: int = 0  # how many of its records are logged already
+    dropped: Sequence[int] = ()  # the logged decisions after those, as of a line cut short
+    is_correction: bool = False  # then those stay as history
+
+
+def seen(connection: sql.Connection, model: str, part: Part) -> Seen:
+    select = sql.select(*_ROW["id", "file"]).where(_ROW.opening == opening(part.records))
+    rows = connection.execute(select.where(_ROW.model == model).order_by(_ROW.id))
+    return [(number, file) for number, file in rows]
+
+
+def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -> Plan:
+    alike = seen(connection, decided.decider.model, part)
+    by_name, by_bytes = _under_its_name(connection, file, decided)
+    successions = []
+    for number in dict.fromkeys([*(number for number, _ in alike), *by_bytes]):
+        logged, known = _logged(connection, number)
+        if number not in by_bytes and (not len(known) or opening(known) != opening(part.records)):
+            continue  # its first records are pruned
+        if len(known) and adds_nothing(part.records, known) and number not in by_bytes:
+            return Plan(part, alike, number, is_copy=True)
+        if number in by_bytes or adds_nothing(known, part.records):
+            kept = _kept(decided, part, logged, known, connection)
+            successions.append(Plan(part, alike, number, kept=kept, dropped=logged.id[kept:]))
+        elif number in by_name and is_beginning(known, part.records):
+            is_alike = datalog_of(known).tests == datalog_of(part.records).tests
+            kept = _kept(decided, part, logged, known, connection) if is_alike else 0
+            successions.append(
+                Plan(part, alike, number, False, kept, logged.id[kept:], not is_alike)
+            )
+    return max(successions, key=lambda each: each.kept, default=Plan(part, alike))
+
+
+def _under_its_name(
+    connection: sql.Connection, file: File, decided: Decided
+) -> tuple[set[int], set[int]]:
+    """The datalogs that came from its path; and any whose very bytes it starts with.
+
+    Those may have been cut before they had a whole record to know them by.
+    """
+    row = schema.files.c
+    select = sql.select(_ROW.id, row.size, row.sha256).join(runs, runs.c.datalog == _ROW.id)
+    select = select.where(row.id == _ROW.file, row.path == file.source.path, files.IS_LOGGED)
+    found = connection.execute(select.where(row.model == decided.decider.model).distinct()).all()
+    is_single = len(decided.parts) == 1
+    grown = {
+        n
+        for n, *start in found
+        if is_single and start[0] < (file.source.size or 0) and starts_with(file.path, *start)
+    }
+    return {number for number, *_ in found}, grown
+
+
+def _logged(connection: sql.Connection, datalog: int) -> tuple[Logged, Chips]:
+    own = sql.select(runs.c.id).where(runs.c.datalog == datalog, runs.c.state == RunState.logged)
+    logged = Logged.where(connection, decisions.c.run.in_(own), decisions.c.why.is_(None))
+    tests = list(map(TestSpec, datalogs.of_ids(connection, [datalog])[datalog].tests))
+    return logged, logged.chips(connection, tests, logged.identity(connection))
+
+
+def _kept(
+    decided: Decided, part: Part, logged: Logged, known: Chips, connection: sql.Connection
+) -> int:
+    """The logged records stay as they were decided, as far as the longer file reads them alike."""
+    count = shared_records(
+        known, part.records, {t.name for t in (*known.tests, *part.records.tests)}
+    )
+    select = sql.select(decisions.c.version).where(
+        bulk.among(connection, decisions.c.id, logged.id[:count])
+    )
+    (versions,) = bulk.fetch(connection, select.order_by(decisions.c.id))
+    is_alike = np.equal(logged.reason[:count], part.decided.reasons[:count])
+    is_alike |= np.array([each != decided.decider.version for each in versions], np.bool_)
+    is_alike &= np.equal(logged.placed[:count], part.names.placed[:count])
+    return int(np.append(is_alike, False).argmin())

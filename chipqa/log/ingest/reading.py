@@ -1,0 +1,178 @@
+"""One file, read and decided, before anything is written."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import sqlalchemy as sql
+
+from chipqa.core.chips import Chips
+from chipqa.core.copies import copies_among
+from chipqa.core.errors import InputError
+from chipqa.core.runs import standing
+from chipqa.core.text import printable
+from chipqa.files.routing import PassedOver, Router
+from chipqa.files.salvage import Wafers, wafers_in_damaged
+from chipqa.log import files, keys
+from chipqa.log.database import Database
+from chipqa.log.errors import LogUnavailableError
+from chipqa.log.keys import Names
+from chipqa.log.record import IDENTITY, MAX_NAME, Decider
+from chipqa.log.sql import schema
+from chipqa.log.units import Scope
+from chipqa.model.datalogs import decide_chips, differences
+from chipqa.model.decision import Decisions
+from chipqa.store.artifact import Artifact
+from chipqa.wafer.screening import as_tested
+
+_READ_BYTES = 2**20
+
+
+class Ingested(NamedTuple):
+    """What became of a file, for one model."""
+
+    path: Path
+    model: str | None = None  # None for another product's than the one that was named
+    chips: int = 0  # as `score` counts them
+    accepted: int = 0
+    notes: Sequence[str] = ()
+    is_copy: bool = False  # of what is in the log already
+    cause: str | None = None  # why it could not be read
+
+
+class Source(NamedTuple):
+    """A file as it was found. The fields are columns of the files' table."""
+
+    path: str
+    size: int | None = None
+    modified: int | None = None
+    sha256: str | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        found = path.stat()
+        return cls(path_name(path), found.st_size, found.st_mtime_ns, sha256(path, found.st_size))
+
+
+class Part(NamedTuple):
+    """One datalog of a file."""
+
+    records: Chips
+    decided: Decisions
+    names: Names
+
+
+class Decided(NamedTuple):
+    """All that one model takes of a file."""
+
+    decider: Decider
+    parts: list[Part]
+    result: Ingested
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    source: Source
+    decided: Sequence[Decided] = ()
+    copied: dict[str, list[Scope]] = field(default_factory=dict)  # by model, if it has these bytes
+    passed_over: Sequence[PassedOver] = ()
+    cause: str | None = None  # why it could not be read
+    wafers: Wafers = field(default_factory=set)  # that it then seems to be of
+
+
+def read(database: Database, router: Router, path: Path) -> File:
+    """Only the log's failures are raised."""
+    source = Source(path_name(path))
+    try:
+        source = Source.of(path)
+        with database.reading() as connection:
+            copied = dict(_copied(connection, source, router.models.wanted))
+        if len(copied) == len(router.models.wanted):
+            return File(path, source, copied=copied)
+        records, passed_over = router.read(path)
+        decided = []
+        for model, chips in records.items():
+            if chips.reading.files[0].sha256 != source.sha256:
+                raise InputError(f"{printable(path.name)} changed while it was being read")
+            if model not in copied:
+                decided.append(_decided(path, model, router.models.artifacts[model], chips))
+        return File(path, source, decided, copied, passed_over)
+    except LogUnavailableError:
+        raise
+    except Exception as error:  # one file must not stop the others
+        cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+    return unreadable(router, path, source, cause)
+
+
+def unreadable(router: Router, path: Path, source: Source, cause: str) -> File:
+    wafers = wafers_in_damaged(path, router.options.encoding, router.layouts.values())
+    return File(path, source, cause=printable(cause), wafers=wafers)
+
+
+def _copied(
+    connection: sql.Connection, source: Source, models: Sequence[str]
+) -> Iterator[tuple[str, list[Scope]]]:
+    """But a file that comes back, after another under its name, may undo a correction."""
+    row = schema.files.c
+    select = sql.select(*row["model", "path", "sha256", "datalogs"]).where(files.IS_LOGGED)
+    select = select.where((row.sha256 == source.sha256) | (row.path == source.path))
+    found = connection.execute(select.order_by(row.id)).all()
+    for model in models:
+        own = [each for each in found if each.model == model]
+        if own and own[-1].sha256 == source.sha256:
+            yield model, files.scopes_in(connection, [own[-1].datalogs])
+
+
+def _decided(path: Path, model: str, artifact: Artifact, records: Chips) -> Decided:
+    _check_names(records)
+    records = as_tested(records)
+    if copies := copies_among(records):
+        records = records.take(~records.identity["datalog"].where(copies.__contains__))
+    decided, identity = decide_chips(artifact.model, records), records.identity
+    stands = standing(identity, records.tester.bad, lambda: ~decided.accepted).records
+    notes = [*map(printable, [*records.reading.notes, *differences(artifact.model, records)])]
+    parts, codes = [], identity["datalog"].codes
+    for code in np.unique(codes).tolist():
+        rows = np.flatnonzero(codes == code)
+        own = slice(rows[0], rows[-1] + 1)
+        chips = records.take(own)
+        parts.append(
+            Part(chips, decided.take(own), keys.in_datalog(chips.identity, chips.tester.bad))
+        )
+    tests = tuple(test.name for test in records.tests)
+    decider = Decider(model, artifact.version, artifact.model.threshold, tests)
+    accepted = int(decided.accepted[stands].sum())
+    return Decided(decider, parts, Ingested(path, model, len(stands), accepted, notes))
+
+
+def _check_names(chips: Chips) -> None:
+    origin = chips.reading.files[0].name
+    for name in IDENTITY:
+        for value in chips.identity[name].values:
+            if len(value) > MAX_NAME if type(value) is str else not -(2**31) <= value < 2**31:
+                raise InputError(f"{origin} has a {name} too long to log: {str(value)[:20]!r}...")
+
+
+def path_name(path: Path) -> str:
+    return printable(str(path.absolute()))
+
+
+def sha256(path: Path, size: int) -> str:
+    """Of its first so many bytes."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while part := file.read(min(_READ_BYTES, size - file.tell())):
+            digest.update(part)
+    return digest.hexdigest()
+
+
+def starts_with(path: Path, size: int | None, digest: str | None) -> bool:
+    """Whether it begins with the bytes of a file that had this size and hash."""
+    with suppress(OSError):
+        return size is not None and size <= path.stat().st_size and sha256(path, size) == digest
+    return False

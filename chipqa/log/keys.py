@@ -1,0 +1,100 @@
+"""Each record's chip key, which it gets once, from its own request or datalog.
+
+Records of one key are of one chip, and outcomes join by it. It is the keys of the lot and the
+wafer, and then a place, an id or a number of its own, with tabs between them. A name that holds
+only within a datalog ends in that datalog's number.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+from chipqa.core.arrays import Flags
+from chipqa.core.identity import NO_COORDINATE, Identity, canonical_id, is_canonical
+from chipqa.core.same_chip import has_place, is_running_number
+from chipqa.log.record import Columns
+
+SHORT_ID = 7  # characters at most
+NAMES = "lot_key", "wafer_key", "id_key", "x", "y", "placed"  # the columns that hold `Names`
+
+
+class Names(NamedTuple):
+    """What some records are called, in one spelling. An empty key names nothing."""
+
+    lots: list[str]
+    wafers: list[str]
+    ids: list[str | None]
+    x: list[int | None]
+    y: list[int | None]
+    placed: list[bool]  # x and y are given, and are no placeholder
+
+    @classmethod
+    def of(cls, sent: Columns, count: int) -> Self:
+        nothing = [None] * count
+        lots, wafers, ids, x, y = (sent.get(n, nothing) for n in ("lot", "wafer", "chip_id", *"xy"))
+        placed, nowhere = [False] * count, (None, NO_COORDINATE)
+        if "x" in sent:
+            placed = [a not in nowhere and b not in nowhere for a, b in zip(x, y, strict=True)]
+        return cls(_keys(lots, ""), _keys(wafers, ""), _keys(ids, None), x, y, placed)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(list(chain(*columns)) for columns in zip(*parts, strict=True)))
+
+    def take(self, part: slice) -> Self:
+        cut: list[Any] = [column[part] for column in self]
+        return type(self)(*cut)
+
+
+def key_of(name: object) -> str:
+    """Empty for a name that says nothing, such as N/A."""
+    return "" if name is None else canonical_id(str(name)) or ""
+
+
+def _keys(names: list[Any], of_none: str | None) -> list[Any]:
+    if names and names[0] == names[-1] and names.count(names[0]) == len(names):
+        return [of_none if names[0] is None else key_of(names[0])] * len(names)
+    if set(map(type, names)) == {str} and is_canonical(names):
+        return names
+    keys = {name: key_of(name) for name in set(names) - {None}}
+    return [keys.get(name, of_none) for name in names]
+
+
+def id_lots(lots: Sequence[str], ids: Sequence[str | None]) -> list[str]:
+    """What ids are indexed under. Short ones come again in every lot, so they go lot by lot.
+
+    Else a wafer would write to as many pages as it has dies.
+    """
+    return [lot if own and len(own) <= SHORT_ID else "" for lot, own in zip(lots, ids, strict=True)]
+
+
+def of_requests(model: str, names: Names, first: int) -> list[str]:
+    """A place on a named wafer, and else the id. A handler's (0, 0) with an id goes by the id."""
+    keys = []
+    for number, (lot, wafer, chip_id, x, y, placed) in enumerate(zip(*names, strict=True), first):
+        lot = lot or f" {model}"  # another model's chip with no lot may be another product's
+        if placed and wafer and (x or y or not chip_id):
+            keys.append(f"{lot}\t{wafer}\t@{x},{y}")
+        else:
+            keys.append(f"{lot}\t{wafer}\t={chip_id}" if chip_id else f"{lot}\t{wafer}\t#{number}")
+    return keys
+
+
+def in_datalog(identity: Identity, failed: Flags) -> Names:
+    """For all the records of one datalog, which together tell a placeholder from a place."""
+    sent = {name: identity[name].tolist() for name in ("lot", "wafer", "chip_id", "x", "y")}
+    return Names.of(sent, len(identity))._replace(placed=has_place(identity, failed).tolist())
+
+
+def of_datalog(model: str, names: Names, datalog: int, first: int = 0) -> list[str]:
+    """The same, but every tester gives running numbers afresh."""
+    keys = []
+    for number, (lot, wafer, chip_id, x, y, placed) in enumerate(zip(*names, strict=True), first):
+        if placed and wafer:
+            name = f"@{x},{y}" if lot else f"@{x},{y}\t{datalog}"
+        elif chip_id:
+            name = f"={chip_id}\t{datalog}" if is_running_number(chip_id) else f"={chip_id}"
+        else:
+            name = f"#{number}\t{datalog}"
+        keys.append(f"{lot or f' {model}'}\t{wafer}\t{name}")
+    return keys

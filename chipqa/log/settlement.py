@@ -1,0 +1,145 @@
+"""Which of a unit's decisions stand, by the rule in `core.runs`, from all its runs.
+
+It is worked out without the write lock, and written if nothing that it rests on has changed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import sqlalchemy as sql
+
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.identity import Identity
+from chipqa.core.runs import Standing, standing
+from chipqa.log import requests, units
+from chipqa.log.decisions import next_id
+from chipqa.log.logged import Logged
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import IS_IN_FORCE, RunState, decisions, runs, states
+from chipqa.log.units import Totals, Unit
+from chipqa.model.decision import ACCEPTS
+
+_ROW = decisions.c
+
+
+class _States(NamedTuple):
+    """As in their table, with 0 for none."""
+
+    superseded: Indices
+    first_accepted: Flags
+    overruled: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Settlement:
+    """Its arrays have a place for each decision that the rule was given."""
+
+    unit: Unit
+    since: int  # the id of the first decision that it has not seen
+    ids: Indices
+    accepted: Flags
+    is_own: Flags  # with no lot, a serial number's other decisions are of other units
+    is_of_own_chip: Flags
+    stored: _States
+    stands: Standing
+
+    @classmethod
+    def of(
+        cls,
+        connection: sql.Connection,
+        unit: Unit,
+        adding: Sequence[int] = (),
+        dropping: Any = sql.false(),  # noqa: B008
+    ) -> tuple[Self, Logged, Identity]:
+        """As it will be with the pending runs `adding`, and without the decisions `dropping`."""
+        is_counted = (runs.c.state == RunState.logged) | bulk.among(connection, runs.c.id, adding)
+        own = connection.scalars(sql.select(runs.c.id).where(runs.c.unit == unit.id, is_counted))
+        own_runs = own.all()
+        wanted, of_own_chips = bulk.among(connection, _ROW.run, own_runs), None
+        if not unit.lot_key:
+            wanted, of_own_chips = _with_namesakes(connection, unit, wanted, adding)
+        logged = Logged.where(connection, wanted, _ROW.why.is_(None), ~dropping)
+        ids, accepted = np.array(logged.id, np.intp), ACCEPTS[np.array(logged.reason, np.intp)]
+        identity = logged.identity(connection)
+        stands = standing(identity, logged.tester.bad, lambda: ~accepted)
+        settlement = cls(
+            unit,
+            next_id(connection),
+            ids,
+            accepted,
+            np.isin(logged.run, own_runs),
+            np.isin(ids, ids if of_own_chips is None else of_own_chips),
+            _stored(connection, wanted, ids, accepted),
+            stands,
+        )
+        return settlement, logged, identity
+
+    @property
+    def overruled(self) -> Indices:
+        """For each chip, the wafer step's reject, which no retest undoes; or 0."""
+        found = np.zeros(len(self.stands.records), np.intp)
+        np.maximum.at(found, self.stands.chips, self.stored.overruled)
+        return found
+
+    def is_current(self, connection: sql.Connection) -> bool:
+        """Requests since then have seen to their own chips, unless a datalog has those too."""
+        (now,) = units.find(connection, schema.units.c.id == self.unit.id)
+        new, old = decisions.alias(), decisions.alias()
+        own = bulk.hidden(old.c.run).in_(sql.select(runs.c.id).where(runs.c.unit == self.unit.id))
+        is_shared = sql.exists().where(old.c.chip_key == new.c.chip_key, old.c.datalog > 0, own)
+        since = sql.select(new.c.id).where(new.c.id >= self.since, new.c.datalog.is_(None))
+        return now.settled == self.unit.settled and not connection.scalar(
+            since.where(bulk.hidden(new.c.model) == self.unit.model, is_shared).limit(1)
+        )
+
+    def write(
+        self, connection: sql.Connection, time: int, overruled: Indices | None = None
+    ) -> Unit:
+        """Under the write lock. Returns the unit with its new totals, for the caller to save."""
+        chips, records, first = self.stands
+        stands = records[chips] == np.arange(len(chips))
+        new = _States(
+            np.where(stands, 0, np.where(self.stored.superseded, self.stored.superseded, time)),
+            self.accepted[first[chips]],
+            (self.overruled if overruled is None else overruled)[chips] * stands,
+        )
+        differs = np.not_equal(new, self.stored).any(axis=0) & self.is_of_own_chip
+        superseded, first_accepted, rejects = (column[differs].tolist() for column in new)
+        superseded, rejects = ([cell or None for cell in own] for own in (superseded, rejects))
+        requests.store(connection, self.ids[differs].tolist(), superseded, first_accepted, rejects)
+
+        counted, screened = stands & self.is_own, self.accepted & (new.overruled > 0)
+        flags = counted, self.accepted & ~screened, new.first_accepted & ~screened, screened
+        totals = Totals(*(int((own & counted).sum()) for own in flags))
+        (now,) = units.find(connection, schema.units.c.id == self.unit.id)
+        newest = (
+            now.newest if now.newest >= self.since else int(self.ids[self.is_own].max(initial=0))
+        )
+        now = now._replace(settled=now.settled + 1, newest=newest)
+        return now.with_totals(now.totals.plus(totals).plus(self.unit.totals, times=-1))
+
+
+def _with_namesakes(
+    connection: sql.Connection, unit: Unit, is_own: Any, adding: Sequence[int]
+) -> tuple[Any, list[int]]:
+    """The decisions on its chips, with the whole of their datalogs; and the ids of the former."""
+    keys = sql.select(_ROW.chip_key).where(is_own).correlate(None)
+    is_counted = sql.or_(IS_IN_FORCE, bulk.among(connection, bulk.hidden(_ROW.run), adding))
+    select = sql.select(*_ROW["id", "run", "datalog"]).where(_ROW.chip_key.in_(keys), is_counted)
+    ids, in_runs, files = bulk.fetch(connection, select)
+    whole = bulk.among(connection, _ROW.run, {r for r, f in zip(in_runs, files, strict=True) if f})
+    (others,) = bulk.fetch(connection, sql.select(_ROW.id).where(whole))
+    return bulk.among(connection, _ROW.id, {*ids, *others}), ids
+
+
+def _stored(connection: sql.Connection, wanted: Any, ids: Indices, accepted: Flags) -> _States:
+    select = sql.select(states).join(decisions, _ROW.id == states.c.decision).where(wanted)
+    theirs, *columns = bulk.fetch(connection, select)
+    stored = _States(np.zeros_like(ids), accepted.copy(), np.zeros_like(ids))
+    is_kept = np.isin(theirs, ids)
+    at = np.searchsorted(ids, np.array(theirs, np.intp)[is_kept])
+    for own, cells in zip(stored, columns, strict=True):
+        own[at] = np.array([cell or 0 for cell in cells], np.intp)[is_kept]
+    return stored

@@ -1,0 +1,233 @@
+"""A folder of maps that follows the log. Each change of a map is handed to it once."""
+
+import hashlib
+import time
+from collections.abc import Collection, Iterable, Iterator
+from itertools import starmap
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import sqlalchemy as sql
+
+from chipqa.core.text import printable
+from chipqa.log import units
+from chipqa.log.database import Database
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import handouts, holds
+from chipqa.log.units import Scope
+from chipqa.log.wafers import screenings
+from chipqa.log.wafers.holds import IS_OPEN
+from chipqa.log.wafers.shipping import standings
+from chipqa.store.atomic import write_atomically
+from chipqa.store.products import LiveModels
+from chipqa.wafer.maps import SUFFIXES, MapFormat, WaferMap, is_of_device
+
+_ROW = handouts.c
+
+
+class MapChange(NamedTuple):
+    path: Path
+    written: bool  # or else withdrawn
+    fault: str | None = None  # why that was not done
+
+
+class _Map(NamedTuple):
+    """A name in the folder, and what a product should have there."""
+
+    models: list[str]
+    scope: Scope
+    name: str
+    handed: dict[str, Any]  # by format, the last time that it was
+    screening: int | None = None
+    drawn: WaferMap | None = None
+    fault: str | None = None  # why a released wafer has none
+
+
+class MapFolder:
+    def __init__(self, database: Database, folder: Path, map_format: MapFormat) -> None:
+        self._database, self._folder, self._format = database, folder, map_format
+        self._key = printable(str(folder.resolve()))
+        self._faults: dict[Path, str] = {}  # as they were last told
+        self._to_retry = set[Scope]()
+        self._seen: tuple[int, int, set[tuple[Any, ...]]] | None = None
+
+    def withdraw(self, models: LiveModels, scopes: Iterable[Scope]) -> Iterator[MapChange]:
+        """The maps in these wafers' lots that are held or out of date."""
+        for lot in sorted({scope.lot for scope in scopes}):
+            for each in self._changes(models, lot):
+                yield from self._withdraw(models, each)
+
+    def update(self, models: LiveModels, scopes: Iterable[Scope]) -> Iterator[MapChange]:
+        """For all their lots' wafers. What is wrong goes first, in case nothing can be written."""
+        lots = sorted({scope.lot for scope in scopes})
+        yield from self.withdraw(models, lots)
+        for lot in lots:
+            if changes := [each for each in self._changes(models, lot) if each.screening]:
+                yield from self._write(models, changes)
+                yield from self.withdraw(models, [lot])  # a retest may have come meanwhile
+
+    def follow(self, models: LiveModels) -> Iterator[MapChange]:
+        """For the lots that have changed since the last call; at first, for those in the folder."""
+        with self._database.reading() as connection:
+            select = sql.select(*holds.c["id", *Scope._fields]).where(IS_OPEN)
+            held = set(zip(*bulk.fetch(connection, select), strict=True))
+            now = units.next_revision(connection), bulk.next_id(connection, schema.screenings), held
+            revision, screening, were_held = self._seen or now
+            row, unit = schema.screenings.c, schema.units.c
+            if self._seen:
+                is_news = row.id >= screening
+            else:
+                names = {printable(path.stem) for path in self._folder.glob("*")}
+                is_news = bulk.among(connection, row.name, names)
+            changed = units.find(connection, unit.revision >= revision)
+            changed += units.find(connection, unit.id.in_(sql.select(row.unit).where(is_news)))
+        scopes = {*(unit.scope for unit in changed), *(Scope(*h[1:]) for h in were_held ^ held)}
+        to_retry, self._to_retry = self._to_retry, set()
+        yield from self.update(models, scopes | to_retry)
+        self._seen = now
+
+    def _changes(self, models: LiveModels, lot: Scope) -> list[_Map]:
+        """All but the maps that were handed out as they now are."""
+        products = {tuple(models.judged_with(name)) for name in models.shipping}
+        with self._database.reading() as connection:
+            select = handouts.select().where(*lot.lot_is_in(handouts), _ROW.folder == self._key)
+            rows = connection.execute(select.order_by(_ROW.id)).all()
+            found = [
+                each for own in sorted(products) for each in _maps(connection, [*own], lot, rows)
+            ]
+            changes = []
+            for each in found:
+                last = each.handed.get(self._format)
+                if each.screening and (rival := _rival(models, each, found)) and not each.handed:
+                    fault = f"model {rival}, of another product, has a wafer of this name"
+                    changes.append(each._replace(fault=fault))
+                elif not each.screening or each.fault:
+                    changes.append(each)
+                elif not (last and last.sha256 and last.screening == each.screening):
+                    changes.append(
+                        each._replace(drawn=screenings.map_of(connection, each.screening))
+                    )
+        return changes
+
+    def _withdraw(self, models: LiveModels, each: _Map) -> Iterator[MapChange]:
+        for kind, suffix in SUFFIXES.items():
+            path = self._folder / (each.name + suffix)
+            try:
+                content = _content(path)
+                is_right = each.drawn and content and content == each.drawn.content(kind)
+                if content is not None and not is_right and _is_own(models, each, content):
+                    # In this order, being killed in between leaves a map that is withdrawn again.
+                    try:
+                        self._record([(each, kind, None)])
+                    finally:
+                        path.unlink(missing_ok=True)
+                    if not each.drawn or kind != self._format:
+                        yield MapChange(path, written=False)
+            except OSError as error:
+                self._to_retry.add(each.scope)
+                yield from self._fault(path, False, error.strerror or str(error))
+
+    def _write(self, models: LiveModels, changes: list[_Map]) -> Iterator[MapChange]:
+        done: list[tuple[_Map, MapFormat, str | None]] = []
+        try:
+            for each in changes:
+                path, last = (
+                    self._folder / (each.name + SUFFIXES[self._format]),
+                    each.handed.get(self._format),
+                )
+                if not each.drawn:
+                    yield from self._fault(path, True, str(each.fault))
+                    continue
+                try:
+                    content, there = each.drawn.content(self._format), _content(path)
+                    checksum = hashlib.sha256(content).hexdigest()
+                    is_due = there != content and not (last and last.sha256 == checksum)
+                    if is_due and there is not None and not _is_own(models, each, there):
+                        raise FileExistsError("another product's map has this name")
+                    if is_due:
+                        self._folder.mkdir(parents=True, exist_ok=True)
+                        write_atomically(path, content)
+                except Exception as error:  # one map must not stop the others
+                    self._to_retry.add(each.scope)
+                    yield from self._fault(
+                        path, True, getattr(error, "strerror", None) or str(error)
+                    )
+                    continue
+                done.append((each, self._format, checksum))
+                self._faults.pop(path, None)
+                yield from [MapChange(path, written=True)] if is_due else ()
+        finally:
+            self._record(done)
+
+    def _fault(self, path: Path, written: bool, fault: str) -> Iterator[MapChange]:
+        if self._faults.get(path) != fault:
+            self._faults[path] = fault
+            yield MapChange(path, written, fault)
+
+    def _record(self, done: Collection[tuple[_Map, MapFormat, str | None]]) -> None:
+        """Each map with its checksum, or with none if it was taken back."""
+        if not done:
+            return
+        with self._database.writing() as connection:
+            for each, kind, checksum in done:
+                if (last := each.handed.get(kind)) and last.sha256 == checksum:
+                    same = handouts.update().filter_by(id=last.id)
+                    connection.execute(same.values(screening=each.screening))
+                    continue
+                row = {"id": bulk.next_id(connection, handouts), "time": time.time_ns()}
+                own = {
+                    "folder": self._key,
+                    "name": each.name,
+                    "map_format": kind,
+                    "sha256": checksum,
+                }
+                of_wafer = {"model": each.models[0], "screening": each.screening}
+                connection.execute(handouts.insert(), row | own | of_wafer | each.scope._asdict())
+
+
+def _maps(
+    connection: sql.Connection, models: list[str], lot: Scope, rows: Iterable[Any]
+) -> Iterator[_Map]:
+    """A product's, in one lot. Only a released wafer's has a `screening`."""
+    handed: dict[tuple[Scope, str], dict[str, Any]] = {}
+    for row in (row for row in rows if row.model in models):
+        handed.setdefault((lot._replace(wafer_key=row.wafer_key), row.name), {})[row.map_format] = (
+            row
+        )
+    for each in standings(connection, models, lot):
+        if each.name:
+            own = _Map(models, each.scope, each.name, handed.pop((each.scope, each.name), {}))
+            is_released = each.state == "released"
+            yield own._replace(screening=each.screening, fault=each.no_map) if is_released else own
+    # What is left has lost its name or its results; but pruning takes no map back.
+    unit = schema.units.c
+    is_pruned = *lot.lot_is_in(schema.units), unit.model.in_(models), unit.pruned, unit.newest == 0
+    pruned = {each.scope for each in units.find(connection, *is_pruned)} if handed else set()
+    yield from starmap(
+        _Map, ((models, *key, own) for key, own in handed.items() if key[0] not in pruned)
+    )
+
+
+def _rival(models: LiveModels, own: _Map, found: Iterable[_Map]) -> str | None:
+    """Models that state no product may be two steps of one, so neither's map is whole."""
+    for other in found:
+        if other.name == own.name and other.models != own.models:
+            both = (models.artifacts[each.models[0]].wafer_step.trained_on for each in (own, other))
+            if not all(each.product for each in both):
+                return other.models[0]
+    return None
+
+
+def _is_own(models: LiveModels, each: _Map, content: bytes) -> bool:
+    """Release 0.3.0 wrote the model's name for the device."""
+    if hashlib.sha256(content).hexdigest() in {row.sha256 for row in each.handed.values()}:
+        return True
+    devices = models.product_of(each.models[0]).name, *each.models
+    return any(is_of_device(content, device) for device in devices)
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None

@@ -1,0 +1,101 @@
+"""What a unit's last screening left in the log: its map, and its counts for its lot's holds."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import orjson
+import sqlalchemy as sql
+
+from chipqa.core.errors import InputError
+from chipqa.core.identity import NONE, Geometry
+from chipqa.log.sql import bulk
+from chipqa.log.sql.schema import screenings, units
+from chipqa.log.units import Scope, Unit
+from chipqa.wafer.checks import Counts
+from chipqa.wafer.chip_step import Tally
+from chipqa.wafer.maps import Bin, WaferMap
+from chipqa.wafer.screening import Screening
+from chipqa.wafer.units import JudgedUnit
+
+_ROW = screenings.c
+_WITH_UNITS = screenings.join(units, units.c.id == _ROW.unit)
+
+
+def row_of(judged: JudgedUnit, by: Screening) -> dict[str, Any]:
+    """For one of the models that screened it. Each has the whole product's map."""
+    tallies = [
+        (tested.step_name, *map(Tally._asdict, counts))
+        for tested, counts in judged.lot_counts()
+        if tested.screening is by
+    ]
+    own = (each.group.rows for each in judged.tested if each.screening is by)
+    row: dict[str, Any] = {"file": judged.unit.file, "name": None, "map": None, "no_map": None}
+    row["unscreened"] = int(sum(by.unscreened[rows].sum() for rows in own))
+    row["tallies"] = orjson.dumps(tallies).decode()
+    if not judged.unit.is_wafer:
+        return row | {"no_map": "these chips are on no wafer, so they have no map"}
+    try:
+        drawn = orjson.dumps(judged.map(), option=orjson.OPT_SERIALIZE_NUMPY)
+    except InputError as error:
+        return row | {"name": judged.map_name, "no_map": str(error)}
+    return row | {"name": judged.map_name, "map": zlib.compress(drawn)}
+
+
+def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> None:
+    """In place of its earlier ones, and under new ids."""
+    first = bulk.next_id(connection, screenings)
+    connection.execute(screenings.delete().where(_ROW.unit == unit.id))
+    for number, row in enumerate(rows, first):
+        if row["file"] and row["name"] and _is_taken(connection, unit.model, row["name"]):
+            cause = "another wafer's map has its name; give their files other names"
+            row = row | {"name": f"{row['name']}_{number}", "map": None, "no_map": cause}
+        own = {"id": number, "unit": unit.id, "revision": unit.revision}
+        connection.execute(screenings.insert(), row | own)
+
+
+def _is_taken(connection: sql.Connection, model: str, name: str) -> bool:
+    """Maps are named after their files where lots or wafers are not, and files may be alike."""
+    same = _ROW.name == name, units.c.model == model, _ROW.file.is_not(None), units.c.newest > 0
+    select = sql.select(_ROW.id).select_from(_WITH_UNITS).where(*same)
+    return connection.scalar(select.limit(1)) is not None
+
+
+def of_units(connection: sql.Connection, found: Collection[Unit]) -> dict[int, list[Any]]:
+    """Their rows but for the maps, by the unit's id."""
+    select = sql.select(*(column for column in _ROW if column is not _ROW.map))
+    theirs = bulk.among(connection, _ROW.unit, (unit.id for unit in found))
+    rows: dict[int, list[Any]] = {unit.id: [] for unit in found}
+    for row in connection.execute(select.where(theirs).order_by(_ROW.id)):
+        rows[row.unit].append(row)
+    return rows
+
+
+def in_lot(connection: sql.Connection, model: str, lot: Scope) -> dict[str | None, list[Counts]]:
+    """By step, the counts of each wafer. Release 0.3.0 kept only the final ones."""
+    found = defaultdict(list)
+    select = sql.select(_ROW.tallies).select_from(_WITH_UNITS)
+    for text in connection.scalars(select.where(*lot.lot_is_in(units), units.c.model == model)):
+        for step, *tallies in orjson.loads(text):
+            found[step].append(Counts(_tally(tallies[0]), _tally(tallies[-1])._replace(screened=0)))
+    return found
+
+
+def _tally(counts: dict[str, Any]) -> Tally:
+    return Tally(**counts)._replace(bins=Counter(counts["bins"]), tests=Counter(counts["tests"]))
+
+
+def map_of(connection: sql.Connection, screening: int) -> WaferMap:
+    select = sql.select(units.c.model, _ROW.map).select_from(_WITH_UNITS)
+    stored = connection.execute(select.where(_ROW.id == screening)).one()
+    fields = orjson.loads(zlib.decompress(stored.map))
+    first = next((column for column, die in enumerate(fields["grid"][0]) if die != NONE), 0)
+    fields = {"device": stored.model, "good_bins": [], "reference": [first, 0]} | fields  # 0.3.0's
+    parts = {
+        "geometry": Geometry.of(fields["geometry"]),
+        "bins": [Bin(**each) for each in fields["bins"]],
+        "grid": np.array(fields["grid"]),
+    }
+    return WaferMap(**fields | parts)
