@@ -52,7 +52,7 @@ def is_beginning(part: "Chips", whole: "Chips") -> bool:
         return True
     if not (datalog.is_cut or part.measured[:shared].any()):
         return False
-    if shared == len(part) - 1 and datalog.ends_mid_line:
+    if shared == len(part) - 1 and datalog.cut_within:
         return _is_cut_short(part, whole, tests)
     return shared == len(part)
 
@@ -109,7 +109,8 @@ def _is_cut_short(part: "Chips", whole: "Chips", tests: Collection[str]) -> bool
     last = len(part) - 1
     fields = zip(_fields(part), _fields(whole), strict=True)
     cells = [(str(own[last]), str(full[last])) for own, full in fields if own[last] is not None]
-    if part.bins[last] is None and part.own_verdicts.bad[last] and whole.own_verdicts.good[last]:
+    is_worse = part.own_verdicts.bad[last] and whole.own_verdicts.good[last]
+    if is_worse and part.bins[last] is None and datalog_of(part).cut_within != "word":
         return False
     for own, full in _scores(part, whole, tests, slice(last, last + 1)):
         cells += [(_digits(own[0]), _digits(full[0]))] * (not np.isnan(own[0]))

@@ -80,7 +80,8 @@ class Datalog:
     part_type: str | None = None
     mode: str | None = None  # STDF's MODE_COD: P is production, and E engineering
     is_cut: bool = False  # an STDF file with no closing record
-    ends_mid_line: bool = False  # text with no line break at its end, so perhaps cut there
+    # Of text with no line break at its end: where it may be cut. A word there is no known verdict.
+    cut_within: Literal["cell", "word"] | None = None
     # The axes that it states itself, less those that a layout given with it overrules.
     own_axes: Mapping[str, str] = field(default_factory=dict)
 

@@ -63,12 +63,17 @@ def _in_member(origin: str, path: Path, encoding: str | None, layout: Layout) ->
         return _as_keys({(lot, wafer) for wafer in wafers or [""]}, [layout])
     if formats.is_parquet(start):
         return wafers_in(read_content(origin, path, encoding, layout), [layout])
-    found = Wafers()
-    for page in pages_of(origin, path, encoding, layout):
+    found, pages = Wafers(), pages_of(origin, path, encoding, layout)
+    if isinstance(pages[0], Text) and b'"' in (content := path.read_bytes()):  # one may be unclosed
+        unquoted = content.replace(b'"', b"")
+        pages = [*pages, Text(origin, unquoted, encoding or layout.file.encoding)]
+    for page in pages:
         rows = list(islice(_rows_before_damage(page), _MOST_ROWS))
-        in_table = wafers_in(list(islice(_tables(page, rows, layout), 1)), [layout])
+        for table in islice(_tables(page, rows, layout), 1):
+            found |= wafers_in([table], [layout])
         above = stated_above("lot", rows[:_FIRST_ROWS]), stated_above("wafer", rows[:_FIRST_ROWS])
-        found |= in_table or _as_keys({above}, [layout])
+        lots = {lot for lot, _ in found}
+        found |= {wafer for wafer in _as_keys([above], [layout]) if wafer[0] not in lots}
     return found
 
 

@@ -29,10 +29,10 @@ def chip(test1=0.0, test2=0.0, **identity):
     return {"scores": {"test1": test1, "test2": test2}, **identity}
 
 
-def records_of(chips, decider=DECIDER):
+def records_of(chips, decider=DECIDER, model=MODEL):
     sent, identity = read_by_chip({"chips": chips})
     scores, others = ScoreReader(decider.tests).read(sent)
-    return pack_columns(decider, scores, MODEL.decide(scores), identity, others)
+    return pack_columns(decider, scores, model.decide(scores), identity, others)
 
 
 def send_outcomes(database, outcomes, *, correct=False, returns=False):

@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
+from typing import Literal
 
 import chardet
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.files import size_limits
-from chipqa.files.cells import PADDING, is_number
+from chipqa.files.cells import PADDING, is_number, is_verdict, is_word
 from chipqa.files.formats.arrow_csv import ArrowReader, count_lines
 from chipqa.files.table import Body, Row
 
@@ -49,7 +50,7 @@ class Text:
         content = content if b"\n" in content else content.replace(b"\r", b"\n")
         if not content[-_BLANK_TAIL:].strip(_BLANK):  # a spreadsheet may save all its empty rows
             content = content[: content.find(b"\n", len(content.rstrip(_BLANK))) + 1 or None]
-        self._content, self.ends_mid_line = content, not content.endswith((b"\n", b"\r"))
+        self._content = content
         filled = (line for line in self._lines() if line.strip(PADDING))
         lines = list(islice(filled, size_limits.MAX_HEADING_LINES))
         first = lines[0] if lines else ""
@@ -108,6 +109,14 @@ class Text:
         if found:
             self.empty_rows.update(found[1])
         return found[0] if found else None
+
+    @property
+    def cut_within(self) -> Literal["cell", "word"] | None:
+        """As a `Datalog` has it."""
+        if self._content.endswith((b"\n", b"\r")):
+            return None
+        last = re.split(r"[\s,;|]", self._content[-_BLANK_TAIL:].decode(errors="replace"))[-1]
+        return "word" if is_word(last) and not is_verdict(last) else "cell"
 
     @cached_property
     def height(self) -> int:

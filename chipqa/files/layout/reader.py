@@ -82,7 +82,7 @@ class TableReader:
         return replace(
             table,
             empty_rows=sorted(n for n in page.empty_rows if first < n < last),
-            datalog=replace(table.datalog, ends_mid_line=page.ends_mid_line),
+            datalog=replace(table.datalog, cut_within=page.cut_within),
         )
 
     def read_rows(self, rows: Iterable[Row]) -> Table:

@@ -104,7 +104,8 @@ datalogs = Table(
     *_optional(Text, "geometry", "own_axes", "tests"),  # as JSON
     *_required(BigInteger, "started"),
     *_required(Integer, "earlier_runs"),
-    *_required(Boolean, "is_cut", "ends_mid_line"),
+    *_required(Boolean, "is_cut"),
+    *_optional(Text, "cut_within"),
 )
 _index(datalogs, "opening", "opening")
 

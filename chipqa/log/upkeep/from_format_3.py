@@ -162,7 +162,7 @@ def _text(stored: str) -> str:
 
 
 def _move_datalogs(connection: sql.Connection, rows: Sequence[Any]) -> None:
-    unstated = {"own_axes": "{}", "is_cut": False, "ends_mid_line": False, "opening": ""}
+    unstated = {"own_axes": "{}", "is_cut": False, "opening": ""}
     _insert(connection, schema.datalogs, _columns(rows) | unstated)
     found = datalogs.of_ids(connection, (row.id for row in rows))
     for row in rows:

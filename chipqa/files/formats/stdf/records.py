@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from traceback import clear_frames
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ def read_records(
                     others[kind].append(batch)
                     size_limits.check_shape(origin, size * (len(others[kind]) - 1), 1)
         except stdf_convert.StdfError as error:
+            clear_frames(error.__traceback__)  # the parser must be freed by this thread
             raise damaged(origin, str(error).replace(str(plain), origin)) from error
     records = {
         kind: pa.Table.from_batches(batches, stdf_convert.schema(kind))
@@ -78,12 +80,15 @@ def names_before_damage(path: Path) -> tuple[str | None, list[str]]:
     import stdf_convert
 
     lot, wafers = None, list[str]()
-    with _plainly_named(path) as plain, suppress(stdf_convert.StdfError):
-        for kind, batch in stdf_convert.batches(plain, ["MIR", "WIR"], batch_size=1):
-            if kind == "MIR":
-                lot = lot or texts(batch, "LOT_ID")[0]
-            else:
-                wafers += texts(batch, "WAFER_ID")
+    with _plainly_named(path) as plain:
+        try:
+            for kind, batch in stdf_convert.batches(plain, ["MIR", "WIR"], batch_size=1):
+                if kind == "MIR":
+                    lot = lot or texts(batch, "LOT_ID")[0]
+                else:
+                    wafers += texts(batch, "WAFER_ID")
+        except stdf_convert.StdfError as error:
+            clear_frames(error.__traceback__)
     return lot, wafers
 
 

@@ -1,0 +1,307 @@
+"""Files that grow, come again, or cannot be read."""
+
+import gzip
+import struct
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+import chipqa as library
+from chipqa.files.routing import Router
+from chipqa.log.ingest import Ingested, writing
+from tests.log.logs import chips_in, logging, records_of
+from tests.wafer.probing import LEAKY, OUTLIER, PLACES, good_dies, past, probe, sinf
+from tests.wafer.wafers import AXES
+
+MAP, DIE, OTHER, ALL = Path("maps/L1_1.sinf"), (1, 2), (-3, 0), set(PLACES)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return library.train(past(tmp_path_factory.mktemp("past"), axes=None), dpat=8).artifact
+
+
+@pytest.fixture
+def log(trained, log_url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    library.TrainedModel(trained).save("model_artifacts", promote=True)
+    Path("axes.toml").write_text(AXES)
+    Path("in").mkdir()
+    with library.open_log(log_url, create=True) as log:
+        log.url = log_url
+        yield log
+
+
+def take(log, *paths, **options):
+    """Returns the causes of the open holds."""
+    log.ingest(paths or "in", maps="maps", **options)
+    return sorted(hold["cause"] for hold in log.holds())
+
+
+def history(log):
+    return log.decisions(limit=10_000)["decisions"][::-1]
+
+
+def text(dies=PLACES, wafer=1, fails=(), seed=0):
+    """Its last column is a score."""
+    rows = (
+        f"L1,{wafer},{x},{y},{'fail' if (x, y) in fails else 'pass'},"
+        f"{50 + (n + seed) % 7},{1 + (n * 7 + seed) % 19 / 1000 + 0.00001:.5f}\n"
+        for n, (x, y) in enumerate(dies)
+    )
+    return "lot,wafer,x,y,result,leak,vref\n" + "".join(rows)
+
+
+@pytest.fixture
+def texts(log):
+    """A model of text files."""
+    for wafer in range(4):
+        Path(f"{wafer}.csv").write_text(text(wafer=wafer, fails=PLACES[wafer::50], seed=wafer))
+    limits = {"vref": (0.9, 1.1), "leak": (0, 100)}
+    model = library.train(sorted(Path().glob("*.csv")), limits=limits, layout="axes.toml")
+    model.save("model_artifacts", promote=True)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "renamed.csv"])
+def test_a_file_that_gains_a_wafer_changes_nothing_else(log, texts, name):
+    first = text() + text(wafer=2, fails=PLACES[:40]).partition("\n")[2]
+    Path("in/a.csv").write_text(first)
+    take(log)
+    Path("in/retest.csv").write_text(text([DIE], fails=[DIE], seed=3))
+    take(log)
+    before, holds = history(log), log.holds()
+    assert (good_dies(MAP), {hold["wafer"] for hold in holds}) == (ALL - {DIE}, {"2"})
+    Path("in", name).write_text(first + text(wafer=3).partition("\n")[2])
+    take(log)
+    assert (good_dies(MAP), good_dies(MAP.with_stem("L1_3"))) == (ALL - {DIE}, ALL)
+    assert [row | {"file": 0} for row in history(log)[:-97]] == [r | {"file": 0} for r in before]
+    assert (log.holds(), log.summary(lot="L1").chips) == (holds, 3 * 97)
+
+
+def test_growth_clears_no_reject_of_an_earlier_version(log):
+    records = [(place, OUTLIER if place == PLACES[5] else None) for place in PLACES]
+    probe("in/a.stdf", records[:-1], closed=False)
+    assert take(log) == ["incomplete"]
+    library.train(past("plain")).save("model_artifacts", promote=True)
+    probe("in/a.stdf", records)
+    assert (take(log), sinf(MAP.read_text())[1][PLACES[5]]) == ([], "E7")
+
+
+def test_an_open_hold_keeps_its_id_until_it_gets_worse(log):
+    def ids(count):
+        probe(
+            "in/a.stdf", [(p, LEAKY if n % 90 < 30 else None) for n, p in enumerate(PLACES)][:count]
+        )
+        take(log)
+        return {hold["id"] for hold in log.holds() if hold["cause"] == "yield"}
+
+    assert ids(50) == ids(60) == ids(90) != ids(97) != set()
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("name", ["a.csv", "copy.csv"])
+def test_a_copy_that_is_cut_anywhere_is_the_beginning_of_its_file(log, texts, name, is_first):
+    for wafer, cut in enumerate([2, 4, 6, 7, 8, 9, 11, 14, 17, 21, 24, 26]):
+        whole, lines = text(wafer=wafer + 10), 97 if wafer % 2 else 30
+        part = "".join(whole.splitlines(keepends=True)[: lines + 1])[:-cut]
+        files = [(f"in/{wafer}{name}", part), (f"in/{wafer}a.csv", whole)]
+        for path, content in files if is_first else files[::-1] + files[1:]:
+            Path(path).write_text(content)
+            take(log, path)
+        assert good_dies(MAP.with_stem(f"L1_{wafer + 10}")) == ALL, cut
+    assert (log.holds(), len(history(log))) == ([], 12 * 97)
+
+
+@pytest.mark.parametrize("cut", [2, 3, 4, 5])
+def test_a_copy_that_is_cut_within_its_verdict_scraps_no_die(log, texts, cut):
+    rows = [line.split(",") for line in text().splitlines()]
+    lines = [",".join([*row[:4], *row[5:], row[4]]) + "\n" for row in rows]
+    Path("in/a.csv").write_text("".join(lines))
+    Path("in/copy.csv").write_text("".join(lines[:40])[:-cut])
+    assert (take(log), good_dies(MAP)) == ([], ALL)
+
+
+def test_screen_passes_over_a_copy_that_is_cut_within_a_number(log, texts, chipqa):
+    Path("in/a.csv").write_text(text())
+    Path("in/copy.csv").write_text(text(PLACES[:30]).rpartition(",")[0] + ",1.")
+    code, _, errors = chipqa("screen", "in", "--maps", "maps")
+    assert (code, good_dies(MAP), "copy.csv, which adds nothing to a.csv" in errors) == (
+        0,
+        ALL,
+        True,
+    )
+
+
+@pytest.mark.parametrize("ending", ["\n", ""])
+def test_a_retest_that_starts_like_its_wafer_is_no_copy(log, texts, ending):
+    Path("in/a.csv").write_text(text())
+    Path("in/b.csv").write_text(text(PLACES[:2], fails=PLACES[1:2]).rstrip() + ending)
+    assert (take(log), good_dies(MAP)) == ([], ALL - {PLACES[1]})
+
+
+def test_a_file_cut_in_its_first_chip_gives_way_to_the_whole(log, texts):
+    Path("in/a.csv").write_text(text(PLACES[:1])[:-3])
+    take(log)
+    Path("in/a.csv").write_text(text())
+    assert (take(log), good_dies(MAP), len(history(log))) == ([], ALL, 97)
+
+
+def test_corrected_axes_turn_the_map_and_can_be_corrected_back(log, chipqa):
+    for axes in "LDD", "RDD", "LDD":
+        probe("in/a.stdf", {DIE: LEAKY}, axes=axes)
+        assert take(log) == []
+        assert good_dies(MAP) == ALL - {DIE if axes == "RDD" else (-DIE[0], DIE[1])}
+    assert len(history(log)) == 97
+    probe("elsewhere/a.stdf", {DIE: LEAKY}, axes="RUD")  # then nothing says which is right
+    assert (take(log, "elsewhere"), MAP.exists()) == (["conflict"], False)
+
+
+def test_corrected_limits_are_applied_and_the_earlier_decisions_stay_on_record(log):
+    def write(limit):  # by a tester whose flags pass every die
+        content = probe("in/a.stdf", {DIE: 80.0}, limit=100.0).read_bytes()
+        old, new = (struct.pack("<f", each) for each in (100, limit))
+        Path("in/a.stdf").write_bytes(content.replace(old, new))
+
+    write(70)
+    assert (take(log), log.summary().accepted) == (["program"], 96)
+    write(100)
+    assert (take(log), log.summary().rejects["out_of_spec"], log.summary().chips) == ([], 0, 97)
+    assert sum(row["step"] == "chip" for row in history(log)) == 2 * 97
+
+
+DAMAGE = {
+    "in a part": lambda content: content[:-30],
+    "blank": lambda content: content[:-60] + bytes(40) + content[-20:],
+    "gzip": lambda content: gzip.compress(content)[:-12],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_retest_that_cannot_be_read_holds_its_wafer_until_it_is_mended(log, damage, is_first):
+    whole = probe("retest.stdf", [OTHER, (DIE, LEAKY)], retest="Y", started=2_000).read_bytes()
+    Path("in/retest.stdf").write_bytes(DAMAGE[damage](whole))
+    firsts = [probe("in/1.stdf"), probe("in/2.stdf", wafer="2")]
+    for paths in (["in/retest.stdf"], firsts)[:: 1 if is_first else -1]:
+        take(log, *paths)
+    assert (take(log), [path.name for path in Path("maps").iterdir()]) == (
+        ["conflict"],
+        ["L1_2.sinf"],
+    )
+    assert "cannot be read (retest.stdf)" in log.holds()[0]["message"]
+    Path("in/retest.stdf").write_bytes(whole)
+    assert (take(log), good_dies(MAP), log.files(unreadable=True)) == ([], ALL - {DIE}, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "held"),
+    [
+        (text([DIE, OTHER]).replace(",vref", ",other"), {"1"}),
+        (text([DIE, OTHER, PLACES[0]], 2).replace(",51,", ",51,1,2,"), {"2"}),
+        (text(PLACES[:9]) + 'L1,1,0,0,"fail\n' + text([OTHER]), {"1"}),
+        (text([DIE, OTHER]).replace(",51,", ",five,") + "L1,2,0,0,fail,50,1.0\n", {"1", "2"}),
+        ("Lot: L1\nWafer: 02\n", {"2"}),
+        ("Lot: L1\n", {"1", "2"}),
+        ("Lot: L2\n", set()),
+        ("?", set()),
+    ],
+    ids=range(8),
+)
+def test_it_holds_as_far_as_the_lot_and_wafer_can_be_read(log, texts, content, held):
+    for wafer in 1, 2:
+        Path(f"in/{wafer}.csv").write_text(text(wafer=wafer))
+    take(log)
+    Path("in/retest.csv").write_text(content)
+    take(log, "in/retest.csv")
+    assert {hold["wafer"] for hold in log.holds()} == held
+    assert {path.stem[-1] for path in Path("maps").iterdir()} == {"1", "2"} - held
+    assert len(log.files(unreadable=True)) == 1
+
+
+def test_a_file_that_exhausts_memory_holds_its_wafer_and_stops_no_other(log):
+    read = Router.read
+    take(log, probe("in/1.stdf"))
+    probe("in/2 retest.stdf", [DIE], retest="Y")
+    probe("in/3.stdf", wafer="3")
+
+    def failing(router, path):
+        if "retest" in path.name:
+            raise MemoryError
+        return read(router, path)
+
+    with patch.object(Router, "read", failing):
+        events = log.ingest("in", maps="maps")
+    assert [e.cause for e in events if isinstance(e, Ingested)] == [None, "MemoryError()", None]
+    assert [path.name for path in Path("maps").iterdir()] == ["L1_3.sinf"]
+    assert (take(log), MAP.exists()) == ([], True)
+
+
+@pytest.mark.anyio
+async def test_stations_write_between_a_files_transactions_and_see_none_of_it(log, monkeypatch):
+    monkeypatch.setattr(writing, "_PACKED_CHIPS", 20)
+    probe("in/a.stdf", {DIE: LEAKY})
+    batches, seen = writing._batches, []
+    async with logging(Path("model_artifacts"), log.url) as client:
+        served = await client.state.registry.choose(None, None)
+
+        def meanwhile(*arguments):
+            for batch in batches(*arguments):
+                yield batch
+                seen.append((len(history(log)), log.files()))
+                send(DIE)
+
+        def send(die):
+            chip = {"lot": "L1", "wafer": 1, "x": die[0], "y": die[1], "scores": {"1": 1, "2": 50}}
+            log.database.append(records_of([chip], served.decider, served.model))
+
+        monkeypatch.setattr(writing, "_batches", meanwhile)
+        assert take(log) == []
+        assert seen == [(count, []) for count in range(5)]
+        send(DIE)
+        assert (await client.post("/screen", json={"lot": "L1"})).json()["accepted"] == 96
+    assert (good_dies(MAP), log.summary().chips) == (ALL - {DIE}, 97)
+
+
+def test_what_a_killed_writer_left_is_never_seen_and_is_swept_away(log, monkeypatch):
+    monkeypatch.setattr(writing, "_PACKED_CHIPS", 20)
+    probe("in/a.stdf")
+    with (
+        patch.object(writing._Writing, "_put_in_force", side_effect=SystemExit),
+        patch("chipqa.log.files.forget"),
+        pytest.raises(SystemExit),
+    ):
+        take(log)
+
+    def count(table):
+        with log.database.reading() as connection:
+            return connection.exec_driver_sql(f"SELECT count(*) FROM chipqa_{table}").scalar()
+
+    assert (count("decisions"), count("chips"), history(log), log.lots()) == (97, 0, [], [])
+    assert (take(log), good_dies(MAP)) == ([], ALL)
+    assert [count(table) for table in ("decisions", "chips", "runs", "files")] == [97, 97, 1, 1]
+
+
+def test_two_writers_of_one_file_log_it_once(log, monkeypatch):
+    probe("in/a.stdf")
+    Path("b.stdf").write_bytes(Path("in/a.stdf").read_bytes())
+    batches = writing._batches
+
+    def overtaken(*arguments):
+        yield from batches(*arguments)
+        monkeypatch.setattr(writing, "_batches", batches)
+        log.ingest("b.stdf")
+
+    monkeypatch.setattr(writing, "_batches", overtaken)
+    assert (take(log), len(history(log)), len(chips_in(log.database, "id"))) == ([], 97, 97)
+
+
+@pytest.mark.anyio
+async def test_an_accept_by_a_version_that_is_not_live_replaces_no_reject(log):
+    wider = library.train(past("wide", limit=500.0))
+    wider.save("model_artifacts")
+    chip = {"chip_id": "SN1", "lot": "L1", "scores": {"1": 1.0, "2": 120.0}}
+    async with logging(Path("model_artifacts"), log.url) as client:
+        paths = "/predict", f"/predict?version={wider.version}"
+        answers = [(await client.post(path, json=chip)).json()["decision"] for path in paths]
+    assert (answers, log.summary().chips, log.summary().accepted) == (["reject", "accept"], 1, 0)
