@@ -48,6 +48,7 @@ COMPARISONS = {
     "wide-json-mlserver": (OURS, V2, MLSERVER, V2),
     "wide-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
     "wide-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
+    "wide-one-logged-mlserver": (LOGGED, ONE, MLSERVER, ONE),
     "wide-binary-logged-mlserver": (LOGGED, BINARY + IDS, MLSERVER, V2),
     "wide-batch-released": (OURS, BATCH, RELEASED, BATCH),
     "wide-binary-released": (OURS, BINARY, RELEASED, BINARY),

@@ -26,3 +26,25 @@ def shortest(single: NDArray[np.float32]) -> tuple[Floats, Flags]:
             longer = longer[rounded.astype(np.float32) != single.take(longer)]
     np.copyto(found, exact, where=~within)
     return found, within
+
+
+def are_shortest(scores: Floats, singles: NDArray[np.float32]) -> Flags:
+    """For (chips, tests) in both precisions: where `shortest` gives back every bit.
+
+    A test that is written with a few decimals, as in most text, takes a quicker look.
+    """
+    with np.errstate(all="ignore"):
+        places = 5 - np.floor(np.log10(np.fmax.reduce(np.abs(singles)).astype(np.float64)))
+        scale = _POWERS_OF_TEN.take(places.astype(np.intp), mode="clip")
+        scale[(places < 0) | (places > 14)] = np.nan
+        is_quick = (np.rint(scores[0] * scale) / scale == scores[0]).mean() > 0.5
+        same: Flags = (
+            np.rint(scores * scale) / scale == scores
+            if is_quick
+            else np.zeros(scores.shape, np.bool_)
+        )
+    others = np.flatnonzero(~same) if is_quick else slice(None)
+    if not same.all():
+        exact = scores.ravel()[others].view(np.uint64)
+        same.ravel()[others] = shortest(singles.ravel()[others])[0].view(np.uint64) == exact
+    return same

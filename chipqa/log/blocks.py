@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 
 from chipqa.core.arrays import Floats
-from chipqa.core.singles import shortest
+from chipqa.core.singles import are_shortest, shortest
 from chipqa.core.specs import ABSENT, is_absent
 
 INFINITIES = "Infinity", "-Infinity"  # as JSON holds them
@@ -34,7 +34,9 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, threshold: float, probabilities: Floats, scores: Floats, **details: Any) -> Self:
-        as_singles = _as_singles(scores.ravel()) if scores.size >= _FEWEST_SINGLES else None
+        as_singles = (
+            _as_singles(np.ascontiguousarray(scores)) if scores.size >= _FEWEST_SINGLES else None
+        )
         parts = as_singles or [np.ascontiguousarray(scores, "<f8")]
         numbers = b"".join(part.data for part in (probabilities.astype("<f8"), *parts))
         text = orjson.dumps(details | {"singles": bool(as_singles)})
@@ -49,11 +51,11 @@ def _as_singles(scores: Floats) -> list[Any] | None:
     with np.errstate(all="ignore"):
         singles = scores.astype("<f4")
     bits = singles.view("<u4")
-    follows = (shortest(singles)[0].view(np.uint64) != scores.view(np.uint64)) | (bits == _FOLLOWS)
-    if 4 * np.count_nonzero(follows) > len(scores):
+    follows = ~are_shortest(scores, singles) | (bits == _FOLLOWS)
+    if 4 * np.count_nonzero(follows) > scores.size:
         return None
-    bits[follows] = _FOLLOWS
-    return [singles, scores[follows].astype("<f8")]
+    np.copyto(bits, _FOLLOWS, where=follows)
+    return [singles, scores[follows].astype("<f8")] if follows.any() else [singles]
 
 
 class Scores:

@@ -1,6 +1,6 @@
 """Adding decisions to the log's history, and deleting them. All here holds the write lock."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -86,15 +86,13 @@ def _add_requests(connection: sql.Connection, record: Record, times: list[int]) 
         list(map(run_of.__getitem__, places)),
     )
     accepted = list(map(_ACCEPTS.__getitem__, record.reasons))
-    changes = requests.follow(connection, record.decider, chip_keys, accepted, first, times)
+    changes = requests.follow(
+        connection, record.decider, names, chip_keys, of_chips, accepted, first, times
+    )
     insert(connection, record, first, times, names, chip_keys, of_chips)
 
-    # Each is a chip of its own, but for the `changes`.
-    counts = Counter(zip(of_chips, accepted, accepted, [False] * record.chips, strict=True))
-    for (at, is_accept, at_first, overruled), count in changes.items():
-        counts[of_chips[at], is_accept, at_first, overruled] += count
     added = defaultdict[int, Totals](Totals)
-    for (run, *state), count in counts.items():
+    for (run, *state), count in changes.items():
         added[run] = added[run].plus(Totals.of_chip(*state), count)
     revision, changed = units.next_revision(connection), []
     for place, at in last.items():

@@ -6,7 +6,7 @@ only within a datalog ends in that datalog's number.
 """
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple, Self
 
 from chipqa.core.arrays import Flags
@@ -14,6 +14,7 @@ from chipqa.core.identity import NO_COORDINATE, Identity, canonical_id, is_canon
 from chipqa.core.same_chip import has_place, is_running_number
 from chipqa.log.record import Columns
 
+PLACE, ID = "\t@", "\t="  # in a key, what stands before each
 SHORT_ID = 7  # characters at most
 NAMES = "lot_key", "wafer_key", "id_key", "x", "y", "placed"  # the columns that hold `Names`
 
@@ -41,6 +42,10 @@ class Names(NamedTuple):
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(list(chain(*columns)) for columns in zip(*parts, strict=True)))
 
+    def at(self, positions: Sequence[int]) -> Self:
+        chosen: list[Any] = [list(map(column.__getitem__, positions)) for column in self]
+        return type(self)(*chosen)
+
     def take(self, part: slice) -> Self:
         cut: list[Any] = [column[part] for column in self]
         return type(self)(*cut)
@@ -65,19 +70,27 @@ def id_lots(lots: Sequence[str], ids: Sequence[str | None]) -> list[str]:
 
     Else a wafer would write to as many pages as it has dies.
     """
+    if not any(lots):
+        return list(lots)
     return [lot if own and len(own) <= SHORT_ID else "" for lot, own in zip(lots, ids, strict=True)]
 
 
 def of_requests(model: str, names: Names, first: int) -> list[str]:
     """A place on a named wafer, and else the id. A handler's (0, 0) with an id goes by the id."""
-    keys = []
-    for number, (lot, wafer, chip_id, x, y, placed) in enumerate(zip(*names, strict=True), first):
-        lot = lot or f" {model}"  # another model's chip with no lot may be another product's
-        if placed and wafer and (x or y or not chip_id):
-            keys.append(f"{lot}\t{wafer}\t@{x},{y}")
-        else:
-            keys.append(f"{lot}\t{wafer}\t={chip_id}" if chip_id else f"{lot}\t{wafer}\t#{number}")
-    return keys
+    no_lot = _no_lot(model)
+    return [
+        f"{lot or no_lot}\t{wafer}{PLACE}{x},{y}"
+        if placed and wafer and (x or y or not chip_id)
+        else f"{lot or no_lot}\t{wafer}{ID}{chip_id}"
+        if chip_id
+        else f"{lot or no_lot}\t{wafer}\t#{number}"
+        for number, lot, wafer, chip_id, x, y, placed in zip(count(first), *names, strict=False)
+    ]
+
+
+def _no_lot(model: str) -> str:
+    """With no lot, another model's chip may be another product's. No lot's key has this space."""
+    return f" {model}"
 
 
 def in_datalog(identity: Identity, failed: Flags) -> Names:
@@ -91,10 +104,14 @@ def of_datalog(model: str, names: Names, datalog: int, first: int = 0) -> list[s
     keys = []
     for number, (lot, wafer, chip_id, x, y, placed) in enumerate(zip(*names, strict=True), first):
         if placed and wafer:
-            name = f"@{x},{y}" if lot else f"@{x},{y}\t{datalog}"
+            name = f"{PLACE}{x},{y}" if lot else f"{PLACE}{x},{y}\t{datalog}"
         elif chip_id:
-            name = f"={chip_id}\t{datalog}" if is_running_number(chip_id) else f"={chip_id}"
+            name = f"{ID}{chip_id}\t{datalog}" if is_running_number(chip_id) else f"{ID}{chip_id}"
         else:
-            name = f"#{number}\t{datalog}"
-        keys.append(f"{lot or f' {model}'}\t{wafer}\t{name}")
+            name = f"\t#{number}\t{datalog}"
+        keys.append(f"{lot or _no_lot(model)}\t{wafer}{name}")
     return keys
+
+
+def holds_only_in_its_datalog(key: str) -> bool:
+    return key.count("\t") > 2

@@ -5,6 +5,7 @@ It is worked out without the write lock, and written if nothing that it rests on
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ import sqlalchemy as sql
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import Identity
 from chipqa.core.runs import Standing, standing
-from chipqa.log import requests, units
+from chipqa.log import keys, requests, same_key, units
 from chipqa.log.decisions import next_id
 from chipqa.log.logged import Logged
 from chipqa.log.sql import bulk, schema
@@ -59,7 +60,7 @@ class Settlement:
         own_runs = own.all()
         wanted, of_own_chips = bulk.among(connection, _ROW.run, own_runs), None
         if not unit.lot_key:
-            wanted, of_own_chips = _with_namesakes(connection, unit, wanted, adding)
+            wanted, of_own_chips = _with_namesakes(connection, wanted, adding)
         logged = Logged.where(connection, wanted, _ROW.why.is_(None), ~dropping)
         ids, accepted = np.array(logged.id, np.intp), ACCEPTS[np.array(logged.reason, np.intp)]
         identity = logged.identity(connection)
@@ -86,13 +87,12 @@ class Settlement:
     def is_current(self, connection: sql.Connection) -> bool:
         """Requests since then have seen to their own chips, unless a datalog has those too."""
         (now,) = units.find(connection, schema.units.c.id == self.unit.id)
-        new, old = decisions.alias(), decisions.alias()
-        own = bulk.hidden(old.c.run).in_(sql.select(runs.c.id).where(runs.c.unit == self.unit.id))
-        is_shared = sql.exists().where(old.c.chip_key == new.c.chip_key, old.c.datalog > 0, own)
-        since = sql.select(new.c.id).where(new.c.id >= self.since, new.c.datalog.is_(None))
-        return now.settled == self.unit.settled and not connection.scalar(
-            since.where(bulk.hidden(new.c.model) == self.unit.model, is_shared).limit(1)
-        )
+        if now.settled != self.unit.settled:
+            return False
+        is_new = _ROW.id >= self.since, bulk.hidden(_ROW.model) == now.model, _ROW.datalog.is_(None)
+        (theirs,) = same_key.every(connection, *same_key.of_decisions(connection, *is_new), "run")
+        of_files = runs.c.unit == now.id, runs.c.datalog.is_not(None)
+        return set(connection.scalars(sql.select(runs.c.id).where(*of_files))).isdisjoint(theirs)
 
     def write(
         self, connection: sql.Connection, time: int, overruled: Indices | None = None
@@ -122,14 +122,18 @@ class Settlement:
 
 
 def _with_namesakes(
-    connection: sql.Connection, unit: Unit, is_own: Any, adding: Sequence[int]
+    connection: sql.Connection, is_own: Any, adding: Sequence[int]
 ) -> tuple[Any, list[int]]:
     """The decisions on its chips, with the whole of their datalogs; and the ids of the former."""
-    keys = sql.select(_ROW.chip_key).where(is_own).correlate(None)
+    names, chip_keys = same_key.of_decisions(connection, is_own)
+    serials = [at for at, key in enumerate(chip_keys) if not keys.holds_only_in_its_datalog(key)]
+    wanted = names.at(serials), [chip_keys[at] for at in serials]
+    those = bulk.among(connection, _ROW.id, *same_key.every(connection, *wanted, "id"))
     is_counted = sql.or_(IS_IN_FORCE, bulk.among(connection, bulk.hidden(_ROW.run), adding))
-    select = sql.select(*_ROW["id", "run", "datalog"]).where(_ROW.chip_key.in_(keys), is_counted)
+    select = sql.select(*_ROW["id", "run", "datalog"]).where(those, is_counted)
     ids, in_runs, files = bulk.fetch(connection, select)
-    whole = bulk.among(connection, _ROW.run, {r for r, f in zip(in_runs, files, strict=True) if f})
+    ids += bulk.fetch(connection, sql.select(_ROW.id).where(is_own))[0]
+    whole = bulk.among(connection, _ROW.run, set(compress(in_runs, files)))
     (others,) = bulk.fetch(connection, sql.select(_ROW.id).where(whole))
     return bulk.among(connection, _ROW.id, {*ids, *others}), ids
 

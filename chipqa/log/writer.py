@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
@@ -20,6 +21,7 @@ PATIENCE_SECONDS = 3.0
 MAX_WAITING_CHIPS = 1_000_000
 _CHECK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
+_GATHER_SECONDS, _IDLE_TURNS = 0.005, 6  # a request takes about five turns of the event loop
 _MAX_INTERRUPT_SECONDS = 600.0
 _COMMIT_CHIPS = 10_000  # about; other workers wait while a commit holds the write lock
 
@@ -82,10 +84,19 @@ class Writer:
                 next_check = self._loop.time() + _CHECK_SECONDS
                 self._loop.call_later(_CHECK_SECONDS + 0.01, self._wake.set)
             elif self._entries:
+                await self._gather()
                 await self._commit_waiting()
             else:
                 self._wake.clear()
                 await self._wake.wait()
+
+    async def _gather(self) -> None:
+        """While requests keep coming, more can share the commit. An idle loop waits no time."""
+        until, idle_turns = time.monotonic() + _GATHER_SECONDS, 0
+        while idle_turns < _IDLE_TURNS and time.monotonic() < until:
+            count = len(self._entries)
+            await asyncio.sleep(0)
+            idle_turns = idle_turns + 1 if len(self._entries) == count else 0
 
     async def _commit_waiting(self) -> None:
         entries, self._committing = self._entries, self._waiters

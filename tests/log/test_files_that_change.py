@@ -154,7 +154,7 @@ def test_corrected_axes_turn_the_map_and_can_be_corrected_back(log, chipqa):
         assert good_dies(MAP) == ALL - {DIE if axes == "RDD" else (-DIE[0], DIE[1])}
     assert len(history(log)) == 97
     probe("elsewhere/a.stdf", {DIE: LEAKY}, axes="RUD")  # then nothing says which is right
-    assert (take(log, "elsewhere"), MAP.exists()) == (["conflict"], False)
+    assert (take(log, "elsewhere"), MAP.exists()) == (["conflict"] * 2, False)
 
 
 def test_corrected_limits_are_applied_and_the_earlier_decisions_stay_on_record(log):

@@ -14,8 +14,8 @@ FORMAT = 4
 NUL = "\uffff"  # neither database takes a NUL in text, so this stands in for it
 VIEWS = "chipqa_chips", "chipqa_lots"
 
-_ACCEPTS = tuple(np.flatnonzero(ACCEPTS).tolist())
-IS_REJECT = f"chipqa_decisions.reason NOT IN {_ACCEPTS}"
+ACCEPTED = tuple(np.flatnonzero(ACCEPTS).tolist())
+IS_REJECT = f"chipqa_decisions.reason NOT IN {ACCEPTED}"
 
 tables = sql.MetaData()
 # SQLite stores rows in key order only when the key's type is spelt INTEGER.
@@ -157,15 +157,16 @@ decisions = Table(
     *_optional(sql.Double, "distance"),
 )
 # Each index costs time for each chip, so most leave out the rows that lack their field.
-_index(decisions, "chip", "chip_key", "id")
 _index(decisions, "run", "run", "id")
 _index(decisions, "model", "model", "id")
-_index(decisions, "id", "id_lot", "id_key", "lot_key", "wafer_key", where="id_key IS NOT NULL")
-_index(decisions, "place", "lot_key", "x", "y", "wafer_key", where="placed")
+_index(
+    decisions, "id", "id_lot", "id_key", "lot_key", "wafer_key", "id", where="id_key IS NOT NULL"
+)
+_index(decisions, "place", "lot_key", "x", "y", "wafer_key", "id", where="placed")
 _index(decisions, "site", "site", "id", where="site IS NOT NULL")
 _index(decisions, "station", "station", "id", where="station IS NOT NULL")
 _index(decisions, "reason", "reason", "id", where="reason > 0")
-_index(decisions, "reject", "id", where=f"reason NOT IN {_ACCEPTS}")
+_index(decisions, "reject", "id", where=f"reason NOT IN {ACCEPTED}")
 Index("chipqa_decisions_by_time", decisions.c.time, postgresql_using="brin").ddl_if("postgresql")
 
 # See `blocks.Block`. Its id is its first decision's.
@@ -290,7 +291,7 @@ IS_LOGGED = _not_of_runs(f"= {RunState.pending:d}")
 IS_IN_FORCE = _not_of_runs("> 0")
 WITH_STATES = decisions.outerjoin(states, states.c.decision == decisions.c.id)
 
-_is_accept = decisions.c.reason.in_([sql.literal_column(str(reason)) for reason in _ACCEPTS])
+_is_accept = decisions.c.reason.in_([sql.literal_column(str(reason)) for reason in ACCEPTED])
 is_overruled = states.c.overruled.is_not(None) & _is_accept
 verdict_of_chip = (
     sql.select(sql.func.max(matches.c.verdict))

@@ -45,8 +45,13 @@ class Sqlite:
         self._create = create
         self._inode: int | None = None
         # The pool has no cap, so that readers never keep the writer waiting for a connection.
+        # It gives the last one again, as a write by any other would empty that one's cache.
         self.engine = sql.create_engine(
-            "sqlite://", creator=self._connect, poolclass=sql.QueuePool, max_overflow=-1
+            "sqlite://",
+            creator=self._connect,
+            poolclass=sql.QueuePool,
+            max_overflow=-1,
+            pool_use_lifo=True,
         )
 
     def _connect(self) -> sqlite3.Connection:

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from chipqa.log import decisions, files, units
+from chipqa.log import decisions, files, same_key, units
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.sql import bulk, schema
@@ -52,19 +52,21 @@ def _delete_oldest(before: int, model: str | None, connection: sql.Connection, m
             break
     row = schema.decisions.c
     is_counted = (runs.c.state == RunState.logged) & row.why.is_(None)
-    columns = row.id, row.chip_key, runs.c.unit, is_counted.label("is_counted"), row.reason
+    columns = row.id, runs.c.unit, is_counted.label("is_counted"), row.reason
     select = sql.select(*columns, *states.c["superseded", "first_accepted", "overruled"])
     select = select.select_from(WITH_STATES.join(runs, runs.c.id == row.run))
-    ids, chip_keys, *theirs = bulk.fetch(
-        connection, select.where(bulk.among(connection, row.id, ids))
+    ids, *theirs = bulk.fetch(connection, select.where(bulk.among(connection, row.id, ids)))
+    has_outcome = sql.exists().where(matches.c.chip_key == row.chip_key)
+    names, chip_keys = same_key.of_decisions(
+        connection, bulk.among(connection, row.id, ids), has_outcome
     )
     decisions.delete(connection, ids)
     _take_from_units(connection, Counter(zip(*theirs, strict=True)))
 
-    is_left = sql.exists().where(row.chip_key == matches.c.chip_key)
-    gone = bulk.among(connection, matches.c.chip_key, set(chip_keys)), ~is_left
-    (outcomes,) = bulk.fetch(connection, sql.select(matches.c.outcome).where(*gone))
-    connection.execute(matches.delete().where(*gone))
+    (left,) = same_key.every(connection, names, chip_keys, "chip_key")
+    gone = bulk.among(connection, matches.c.chip_key, set(chip_keys).difference(left))
+    (outcomes,) = bulk.fetch(connection, sql.select(matches.c.outcome).where(gone))
+    connection.execute(matches.delete().where(gone))
     outcome = schema.outcomes.c.id
     is_of_another = sql.exists().where(matches.c.outcome == outcome)
     connection.execute(
