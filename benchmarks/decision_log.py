@@ -1,11 +1,11 @@
 """What the log costs at two sizes, and beside the last release.
 
-python -m benchmarks.decision_log [--postgres] [--sizes N N] [--released PYTHON]
+python -m benchmarks.decision_log [--postgres] [--sizes N N]
 
 It writes simulated dies of two tests, in lots of 25 wafers of 1,000, to a SQLite file or a
 PostgreSQL server of its own, under TMPDIR. One lot in four has serial numbers in no order, and the
-others number each wafer's dies from 0. The first million get an outcome. PYTHON is
-`.venv/bin/python` in a clone of chipqa 0.2.0, which then does the same.
+others number each wafer's dies from 0. The first million get an outcome. The last release does
+the same for those, and its log is then migrated.
 
 Times are CPU time, of this process and its PostgreSQL sessions, so other work on the machine
 counts for little, and waiting for the disk not at all. It needs Linux.
@@ -17,6 +17,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -67,82 +68,60 @@ class Log:
     """Its methods import their work, as `Released` runs where today's modules are absent."""
 
     def __init__(self, url):
-        from chipqa.log.database import Database
         from tests.artifacts import artifact_of, disc_model
 
         self.url, self.artifact = url, artifact_of(disc_model())
-        self.database = Database(url, progress=float)
+        self.open()
 
-    def records(self):
-        from chipqa.log import record
+    def open(self):
+        import chipqa
+        from chipqa.store.products import LiveModels
 
-        return record
+        self.log = chipqa.open_log(self.url, LiveModels({"default": self.artifact}), create=True)
+        self.database = self.log.database
 
     def decide(self, first, count):
-        for start in range(first, first + count, WAFER):
-            self.decide_wafer(start)
+        from chipqa.log.record import Decider, pack_columns
 
-    def decide_wafer(self, first):
-        record, model = self.records(), self.artifact.model
-        decider = record.Decider("default", self.artifact.version, 0.5, model.tests)
-        scores = np.random.default_rng(first).normal(0, 0.25, (WAFER, 2))
-        decisions = model.decide(scores)
-        self.database.append(
-            record.pack_columns(decider, scores, decisions, dies(first, WAFER), {})
-        )
+        model = self.artifact.model
+        decider = Decider("default", self.artifact.version, 0.5, model.tests)
+        for start in range(first, first + count, WAFER):
+            scores = np.random.default_rng(start).normal(0, 0.25, (WAFER, 2))
+            sent = dies(start, WAFER)
+            self.database.append(pack_columns(decider, scores, model.decide(scores), sent, {}))
 
     def tell(self, first, count):
-        from chipqa.core.identity import Identity
-        from chipqa.log.outcomes import add_outcomes, as_rows
-
-        named = Identity.of(count, **dies(first, count))
-        receipt = add_outcomes(self.database, as_rows(named, np.arange(count) % 500 > 0))
-        assert receipt.matched == count
+        assert self.add(dies(first, count), np.arange(count) % 500 > 0).matched == count
 
     def returns(self, numbers):
         """By their serials alone."""
-        from chipqa.core.identity import Identity
-        from chipqa.log.outcomes import add_outcomes, as_rows
+        named, good = {"chip_id": list(map(serial, numbers))}, np.zeros(len(numbers), bool)
+        assert self.add(named, good, returns=True).matched == len(numbers)
 
-        named = Identity.of(len(numbers), chip_id=list(map(serial, numbers)))
-        rows = as_rows(named, np.zeros(len(numbers), bool), returns=True)
-        assert add_outcomes(self.database, rows).matched == len(numbers)
+    def add(self, columns, good, **options):
+        from chipqa.core.identity import Identity
+        from chipqa.log.outcomes import Sent, add
+
+        return add(self.database, Sent.of(Identity.of(len(good), **columns), good, **options))
 
     def migrate(self):
         self.database.migrate()
 
     def back_up(self, file, chips):
-        from chipqa.log.upkeep.backup import back_up
-
-        assert back_up(self.database, file) == chips
+        assert self.log.back_up(file) == chips
 
     def prune(self, chips):
-        from chipqa.log.upkeep.pruning import prune
-
-        assert prune(self.database, time.time_ns()) == chips
+        assert self.log.prune(datetime.now(UTC)) == chips
 
     def summary(self, chips, last=None, **filters):
-        from chipqa.log.query import DecisionQuery
-        from chipqa.log.search import Chosen
-        from chipqa.monitoring.summary import summarize
-
-        with self.database.reading() as connection:
-            chosen = Chosen.chips(connection, DecisionQuery(model="default", **filters), last)
-            found = summarize(connection, chosen, "default", self.artifact, lambda _: None)
+        found = self.log.summary(model="default", last=last, **filters)
         assert found.chips == found.outcomes.known == chips
 
     def page(self, rows, **filters):
-        from chipqa.log.query import DecisionQuery
-        from chipqa.log.search import page
-
-        with self.database.reading() as connection:
-            assert len(page(connection, DecisionQuery(**filters), 100)[0]) == rows
+        assert len(self.log.decisions(**filters)["decisions"]) == rows
 
     def lots(self):
-        from chipqa.log.lots import newest_lots
-
-        with self.database.reading() as connection:
-            assert newest_lots(connection, "default")
+        assert self.log.lots()
 
     def size(self):
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
@@ -153,38 +132,26 @@ class Log:
 
 
 class Released(Log):
-    def __init__(self, url):
-        from service.decisions.database import Database
+    def open(self):
+        from chipqa.log.database import Database
 
-        from tests.artifacts import artifact_of, disc_model
+        self.database = Database(self.url, progress=float)
 
-        self.url, self.database, self.artifact = url, Database(url), artifact_of(disc_model())
+    def add(self, columns, good):
+        from chipqa.core.identity import Identity
+        from chipqa.log.outcomes import add_outcomes, as_rows
 
-    def records(self):
-        from service.decisions import record
+        return add_outcomes(self.database, as_rows(Identity.of(len(good), **columns), good))
 
-        return record
+    def summary(self, chips, last):
+        from chipqa.log.query import DecisionQuery
+        from chipqa.log.search import Chosen
+        from chipqa.monitoring.summary import summarize
 
-    def decide_wafer(self, first):
-        super().decide_wafer(first)
-        if self.database.needs_sorting:
-            self.database.sort_index()
-
-    def tell(self, first, count):
-        from service.decisions.chips import Chip
-        from service.decisions.outcomes import Outcome, add_outcomes
-
-        chips = map(Chip, *map(dies(first, count).get, Chip._fields))
-        new = [Outcome(chip, "", number % 500 > 0) for number, chip in enumerate(chips)]
-        assert add_outcomes(self.database, new).matched == count
-
-    def summary(self, chips, last=None):
-        from service.decisions.latest import latest_chips
-        from service.decisions.query import DecisionQuery
-        from service.decisions.summary import summarize
-
-        found = latest_chips(self.database, DecisionQuery(model="default"), last)
-        assert summarize("default", self.artifact, found, lambda _: None).outcomes.known == chips
+        with self.database.reading() as connection:
+            chosen = Chosen.chips(connection, DecisionQuery(model="default"), last)
+            found = summarize(connection, chosen, "default", self.artifact, lambda _: None)
+        assert found.chips == found.outcomes.known == chips
 
 
 def first_million(log, chips):
@@ -195,7 +162,7 @@ def first_million(log, chips):
 
 
 def upkeep(log, chips, backup):
-    """On the log that 0.2.0 has left."""
+    """On the log that the release has left."""
     with closing(log.database):
         seconds = {"Migrating": timed(log.migrate)}
         log.summary(chips, chips)
@@ -213,7 +180,7 @@ def at_size(log, chips, turn):
     some = (random.integers(chips // LOT // 4, size=99) * 4 * LOT + np.arange(99)).tolist()
     returned = range(turn * 4 * LOT, turn * 4 * LOT + 7_500, 2_500)
     nothing = [{name: "absent"} for name in ("lot", "wafer", "site", "station", "chip_id", "model")]
-    nothing += [{"reason": "retest"}, {"start": 2**62}]
+    nothing += [{"reason": "retest"}, {"since": datetime.max}]
     seconds = {
         "Logging a lot of running numbers": [
             s for n, s in zip(new, logging, strict=True) if n // LOT % 4
@@ -241,12 +208,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--sizes", type=int, nargs="+", default=[MILLION, 10 * MILLION])
-    parser.add_argument("--released", type=Path, metavar="PYTHON")
     parser.add_argument("--as-released", metavar="URL", help=argparse.SUPPRESS)
     options = parser.parse_args()
     first = options.sizes[0]
     if options.as_released:
         return print(json.dumps(first_million(Released(options.as_released), first)))
+
+    from benchmarks import released
 
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory())
@@ -262,13 +230,13 @@ def main():
         stack.enter_context(closing(log.database))
 
         runs = {"chipqa": first_million(log, first)}
-        if python := options.released:
-            source = {"PYTHONPATH": str(python.absolute().parents[2])}
-            command = [python, __file__, "--as-released", urls[1], "--sizes", str(first)]
-            runs["0.2.0"] = json.loads(subprocess.check_output(command, env=source, cwd=folder))
+        command = [sys.executable, "-P", __file__, "--as-released", urls[1], "--sizes", str(first)]
+        output = subprocess.check_output(command, env=released.environment(folder), cwd=folder)
+        runs[released.NAME] = json.loads(output)
+        runs["Ratio"] = [ours / theirs for ours, theirs in zip(*runs.values(), strict=True)]
         print(f"| {first:,} chips | Logging, s | Their outcomes, s | Their summary, s |")
         for name, seconds in runs.items():
-            print(f"| {name} | {' | '.join(f'{each:.1f}' for each in seconds)} |", flush=True)
+            print(f"| {name} | {' | '.join(f'{each:.2f}' for each in seconds)} |", flush=True)
 
         columns, chips = [], first
         for size in options.sizes:
@@ -280,9 +248,8 @@ def main():
         for name in columns[0]:
             print(f"| {name} | {' | '.join(f'{each[name]:,.1f}' for each in columns)} |")
 
-        if python:
-            for name, seconds in upkeep(Log(urls[1]), first, Path(folder, "backup")).items():
-                print(f"{name} the log of 0.2.0: {seconds:.1f} s", flush=True)
+        for name, seconds in upkeep(Log(urls[1]), first, Path(folder, "backup")).items():
+            print(f"{name} the log of {released.NAME}: {seconds:.1f} s", flush=True)
     return None
 
 

@@ -1,5 +1,6 @@
 """`chipqa.open_log`: the one way into the log, for the commands, the routes and a notebook."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from chipqa.log import entries, files, lots, outcomes
 from chipqa.log.database import Database
 from chipqa.log.errors import NotLoggedError
 from chipqa.log.export import Export
+from chipqa.log.logged import scores_in_parts
 from chipqa.log.query import (
     EXAMPLE_CHIP,
     LAST_BY_DEFAULT,
@@ -29,13 +31,14 @@ from chipqa.log.query import (
 from chipqa.log.record import column_of
 from chipqa.log.results import File, Hold, LotYield, Page, Receipt, ScreenResult, Wafer, WaferDies
 from chipqa.log.search import Chosen
+from chipqa.log.survey import Kind, survey
 from chipqa.log.upkeep import backup, pruning
 from chipqa.log.wafers import holds
 from chipqa.log.wafers.handouts import MapFolder
 from chipqa.log.wafers.screening import NotScreened, screen_units
 from chipqa.log.writer import Writer
 from chipqa.monitoring import charts, comparison, summary, wafers
-from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm
+from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm, Monitor
 from chipqa.monitoring.charts import Capabilities, Counts
 from chipqa.monitoring.summary import Alarms, By, Summary
 from chipqa.store.artifact import Artifact, Evaluation
@@ -119,9 +122,8 @@ class DecisionLog:
     ) -> Summary:
         """One model's yield, outcomes, drift and alarms."""
         name, live, query, last = self._of_chips(filters, last)
-        with self.database.reading() as connection:
-            chips = Chosen.chips(connection, query, last)
-            return summary.summarize(connection, chips, name, live, self._promises(name, live), by)
+        kinds = self._survey(query, last, monitor := Monitor(live), summary.columns_of(by))
+        return summary.summarize(kinds, monitor, name, live, self._promises(name, live), by)
 
     def histogram(
         self, test: str, *, last: int | None = None, **filters: Unpack[Filters]
@@ -144,16 +146,14 @@ class DecisionLog:
     def line_alarms(self, model: str | None = None) -> list[Alarm]:
         """On the reject rate and on drift, from the newest decisions."""
         name, live = self._live(model)
-        with self.database.reading() as connection:
-            chips = Chosen.chips(connection, DecisionQuery(model=name), ALARM_DECISIONS)
-            return summary.monitored(connection, chips, live).alarms()
+        self._survey(DecisionQuery(model=name), ALARM_DECISIONS, monitor := Monitor(live))
+        return monitor.alarms()
 
     def escape_alarms(self, model: str | None = None) -> Alarms:
         """Outcomes come late, so it takes far more decisions to see them."""
         name, live = self._live(model)
-        with self.database.reading() as connection:
-            chips = Chosen.chips(connection, DecisionQuery(model=name), LAST_BY_DEFAULT)
-            return summary.escapes(connection, chips, live, self._promises(name, live))
+        kinds = self._survey(DecisionQuery(model=name), LAST_BY_DEFAULT)
+        return summary.escapes(kinds, live, self._promises(name, live))
 
     def alarms(self, model: str | None = None) -> Alarms:
         """Of both kinds."""
@@ -359,6 +359,25 @@ class DecisionLog:
         name, live = self._live(filters.get("model"), filters.get("lot"))
         query = DecisionQuery(**filters | {"model": name})
         return name, live, query, last or (None if query.is_bounded else LAST_BY_DEFAULT)
+
+    def _survey(
+        self,
+        query: DecisionQuery,
+        last: int | None,
+        monitor: Monitor | None = None,
+        by: Sequence[str] = (),
+    ) -> Counter[Kind]:
+        """A `monitor` watches the chip step, as the wafer step has its holds."""
+        kinds = Counter[Kind]()
+        with self.database.reading() as connection:
+            for part in survey(connection, Chosen.chips(connection, query, last), by):
+                kinds.update(part.kinds)
+                if monitor:
+                    for own, scores in scores_in_parts(
+                        connection, part.ids, part.blocks, monitor.tests
+                    ):
+                        monitor.add(scores, part.rejected[own], part.times[own])
+        return kinds
 
     def _promises(self, name: str, live: Artifact) -> Callable[[str], Evaluation | None]:
         """Looks up what training promised of a version. One that is gone promises nothing."""

@@ -19,7 +19,7 @@ NO_COORDINATE = -32_768  # STDF's
 _WHOLE_NUMBER = re.compile(r"([0-9]+)(?:[.,]0+)?")
 _NO_ID = {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 # Among ids that are each between line feeds, one that `canonical_id` might change.
-_RESPELT = re.compile(r"\n(?:[0\n?#-]|(?i:n(?:/?a|an|ull|one)|unknown)\n)")
+_RESPELT = re.compile(r"\n(?:0[^\n]|[\n?#-]|(?i:n(?:/?a|an|ull|one)|unknown)\n)")
 
 
 def canonical_id(text: str) -> str | None:

@@ -11,7 +11,14 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
-from chipqa.core.same_chip import chip_names, has_coordinates, has_place, is_die, is_running_number
+from chipqa.core.same_chip import (
+    chip_names,
+    has_coordinates,
+    has_place,
+    is_crowded,
+    is_die,
+    is_running_number,
+)
 
 _ID, _PLACE = ("chip_id",), ("x", "y")
 
@@ -115,7 +122,10 @@ def has_real_place(rows: Identity) -> Flags:
     """A chip may have a row for each stage, which does not make its place a placeholder."""
     names = rows.numbered_by("datalog", "lot", "wafer", *_ID, *_PLACE)
     first = np.unique(names, return_index=True)[1]
-    return has_place(rows.take(first), np.zeros(len(first), np.bool_))[names]
+    own = rows.take(first)
+    if "datalog" not in own:  # requests may be split in any way
+        return (has_coordinates(own) & ~is_crowded(own))[names]
+    return has_place(own, np.zeros(len(first), np.bool_))[names]
 
 
 def _kinds(both: Identity, placed: Flags) -> Indices:

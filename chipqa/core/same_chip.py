@@ -28,7 +28,7 @@ def has_coordinates(identity: Identity) -> Flags:
     return x & y
 
 
-def is_at_origin_with_id(identity: Identity) -> Flags:
+def _is_at_origin_with_id(identity: Identity) -> Flags:
     """Of requests. One alone cannot tell a wafer's centre from a handler that writes no place."""
     x, y = (identity[axis].where(lambda value: value == 0) for axis in "xy")
     return x & y & identity["chip_id"].canonical.given & ~identity["datalog"].given
@@ -40,18 +40,27 @@ def has_place(identity: Identity, failed: Flags) -> Flags:
     if not given.any():
         return given
     on_wafer, in_file = identity.codes("wafer") != NONE, identity["datalog"].given
-    run = numbered(wafer_numbers(identity), identity.codes("datalog"))
-    here, run_size = numbered(run, identity.numbered_by("x", "y")), sharing(run)
-
-    # With no wafer named, the dies of many wafers may rightly share each place.
-    is_crowded = (sharing(here) > MOST_TESTS_OF_A_CHIP) & (
-        on_wafer | (sharing(here) > run_size / 2)
-    )
-    is_the_only_place = (sharing(here) == run_size) & (run_size > 1)
+    run, here = _runs_and_places(identity)
+    is_the_only_place = (sharing(here) == sharing(run)) & (sharing(run) > 1)
     could_be_one_die = in_file & on_wafer & (sharing(here, ~failed) <= 1)
-    is_doubtful = in_file if in_file.all() else in_file | is_at_origin_with_id(identity)
-    placed: Flags = given & ~(is_doubtful & (is_crowded | (is_the_only_place & ~could_be_one_die)))
+    is_placeholder = is_crowded(identity) | (is_the_only_place & ~could_be_one_die)
+    may_be_one = in_file if in_file.all() else in_file | _is_at_origin_with_id(identity)
+    placed: Flags = given & ~(may_be_one & is_placeholder)
     return placed
+
+
+def is_crowded(identity: Identity) -> Flags:
+    """The records whose place has too many for one die, in their datalog or among the requests."""
+    run, here = _runs_and_places(identity)
+    # With no wafer named, the dies of many wafers may rightly share each place.
+    is_telling = (identity.codes("wafer") != NONE) | (sharing(here) > sharing(run) / 2)
+    crowded: Flags = (sharing(here) > MOST_TESTS_OF_A_CHIP) & is_telling
+    return crowded
+
+
+def _runs_and_places(identity: Identity) -> tuple[Indices, Indices]:
+    run = numbered(wafer_numbers(identity), identity.codes("datalog"))
+    return run, numbered(run, identity.numbered_by("x", "y"))
 
 
 def is_die(identity: Identity, failed: Flags) -> Flags:
@@ -189,8 +198,8 @@ def _has_id(identity: Identity) -> Flags:
     """One that is no placeholder."""
     given: Flags = identity.codes("chip_id") != NONE
     if given.any() and sharing(identity.codes("chip_id") + 1).max() > MOST_TESTS_OF_A_CHIP:
-        is_crowded = sharing(identity.numbered_by("datalog", *_ID)) > MOST_TESTS_OF_A_CHIP
-        return given & ~(is_crowded & identity["datalog"].given)
+        is_shared = sharing(identity.numbered_by("datalog", *_ID)) > MOST_TESTS_OF_A_CHIP
+        return given & ~(is_shared & identity["datalog"].given)
     return given
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import sqlalchemy as sql
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Coded, Identity
 from chipqa.core.specs import TestSpec
@@ -14,10 +14,13 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.log import datalogs
 from chipqa.log.blocks import Block, Scores
 from chipqa.log.errors import LogDamagedError
+from chipqa.log.record import BLOCK_CHIPS
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import blocks, decisions
 
-_BLOCKS_AT_ONCE = 128
+Numbers = Sequence[int] | Indices
+
+_BLOCKS_AT_ONCE, _SCORES_AT_ONCE = 128, 2**20
 
 
 class Logged(NamedTuple):
@@ -90,7 +93,7 @@ def blocks_of(connection: sql.Connection, ids: Sequence[int]) -> Iterator[Scores
 
 
 def scores_of(
-    connection: sql.Connection, ids: Sequence[int], in_blocks: Sequence[int], tests: Sequence[str]
+    connection: sql.Connection, ids: Numbers, in_blocks: Numbers, tests: Sequence[str]
 ) -> Floats:
     """For decisions in the order of their ids, rising or falling."""
     scores, of_block = np.empty((len(ids), len(tests))), np.array(in_blocks, np.intp)
@@ -99,3 +102,12 @@ def scores_of(
     for block, start, end in zip(found, starts, [*starts[1:], len(ids)], strict=False):
         scores[start:end] = block.of_tests(tests).take(positions[start:end], axis=0)
     return scores
+
+
+def scores_in_parts(
+    connection: sql.Connection, ids: Numbers, in_blocks: Numbers, tests: Sequence[str]
+) -> Iterator[tuple[slice, Floats]]:
+    """So that they take little memory."""
+    size = max(BLOCK_CHIPS, _SCORES_AT_ONCE // max(1, len(tests)))
+    for part in (slice(start, start + size) for start in range(0, len(ids), size)):
+        yield part, scores_of(connection, ids[part], in_blocks[part], tests)

@@ -6,7 +6,7 @@ outcome of its name. So it does not matter how they are split or ordered.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +16,7 @@ import sqlalchemy as sql
 from chipqa.core.identity import NONE, Coded, Identity
 from chipqa.core.join import match
 from chipqa.core.same_chip import MOST_TESTS_OF_A_CHIP
-from chipqa.log import datalogs, keys
+from chipqa.log import datalogs, keys, same_key
 from chipqa.log.keys import NAMES, Names
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import decisions, matches, outcomes, runs, states, units
@@ -24,13 +24,19 @@ from chipqa.log.sql.schema import decisions, matches, outcomes, runs, states, un
 _ROW = outcomes.c
 # So many chips show that a name is no one chip's, and more would say no more.
 _MOST_NAMESAKES = 2 * MOST_TESTS_OF_A_CHIP
-_OF_CHIPS = "id", "chip_key", "model", "passed", "datalog", "lot", "wafer", "chip_id", *NAMES[3:]
+_OF_CHIPS = "chip_key", "model", "passed", "datalog", "lot", "wafer", "chip_id", *NAMES[3:]
 _FEW_CHIPS = f"""
 SELECT own.id FROM {decisions} AS own LEFT JOIN {states} AS state ON state.decision = own.id
 WHERE {{}} AND own.why IS NULL AND state.superseded IS NULL
     AND (own.datalog IS NULL OR (SELECT state FROM {runs} WHERE id = own.run) = 0)
 LIMIT {_MOST_NAMESAKES}
 """
+_DIES = f"""
+JOIN {decisions} AS found ON found.id = (
+    SELECT own.id FROM {decisions} AS own WHERE {{same}}
+        AND (own.datalog IS NULL OR (SELECT state FROM {runs} WHERE id = own.run) = 0)
+    ORDER BY own.id DESC LIMIT 1
+)"""
 _EVERY_LOT = f"SELECT lot_key FROM {units} UNION SELECT ''"
 _ANY_WITH_NO_LOT = f"SELECT 1 FROM {units} WHERE lot_key = '' LIMIT 1"
 _OPEN = f"""
@@ -59,7 +65,8 @@ class Outcomes(NamedTuple):
 class Found(NamedTuple):
     fits: list[int]  # for each outcome, so many chips equally well
     is_loose: list[bool]  # it fits none, or one that lacks its lot or wafer
-    chip_keys: list[Sequence[str]]  # none unless it fits one chip, which may have several
+    positions: list[int]  # of the outcomes that fit one chip: once for each key that it has
+    chip_keys: list[str]
 
 
 def open_ones(connection: sql.Connection, names: Names) -> set[int]:
@@ -81,28 +88,26 @@ def find_outcomes(connection: sql.Connection, names: Names) -> None:
     """For chips that have just been logged."""
     if ids := open_ones(connection, names):
         stored = Outcomes.of_ids(connection, ids)
-        store(connection, stored, find_chips(connection, stored.names))
+        found = find_chips(connection, stored.names)
+        restate(connection, stored, found)
+        link(connection, stored.ids, stored.verdicts, found)
 
 
-def store(connection: sql.Connection, stored: Outcomes, found: Found) -> None:
-    """One that is not open keeps its chip, though its name has since been used again."""
+def restate(connection: sql.Connection, stored: Outcomes, found: Found) -> None:
+    """For the first outcomes of `found`. One that is not open keeps its chip in any case."""
+    if not (count := len(stored.ids)):
+        return
     unlink(connection, compress(stored.ids, stored.is_open))
-    link(connection, stored.ids, stored.verdicts, found)
-    each = zip(stored.is_open, found.is_loose, found.fits, strict=True)
-    is_open = [
-        bool(was or is_loose) and fits <= MOST_TESTS_OF_A_CHIP for was, is_loose, fits in each
-    ]
-    bulk.update(connection, {_ROW.id: stored.ids, _ROW.fits: found.fits, _ROW.is_open: is_open})
+    fits = found.fits[:count]
+    each = zip(stored.is_open, found.is_loose, fits, strict=False)
+    is_open = [bool(was or is_loose) and n <= MOST_TESTS_OF_A_CHIP for was, is_loose, n in each]
+    bulk.update(connection, {_ROW.id: stored.ids, _ROW.fits: fits, _ROW.is_open: is_open})
 
 
 def link(connection: sql.Connection, ids: list[int], verdicts: list[int], found: Found) -> None:
-    each = zip(found.chip_keys, ids, verdicts, strict=True)
-    links = [(key, outcome, verdict) for own, outcome, verdict in each for key in own]
-    if links:
-        columns = map(list, zip(*links, strict=True))
-        bulk.insert(
-            connection, dict(zip(matches.c, columns, strict=True)), "ON CONFLICT DO NOTHING"
-        )
+    own = (list(map(column.__getitem__, found.positions)) for column in (ids, verdicts))
+    cells = dict(zip(matches.c, [found.chip_keys, *own], strict=True))
+    bulk.insert(connection, cells, "ON CONFLICT DO NOTHING")
 
 
 def unlink(connection: sql.Connection, ids: Iterable[int]) -> None:
@@ -110,21 +115,56 @@ def unlink(connection: sql.Connection, ids: Iterable[int]) -> None:
 
 
 def find_chips(connection: sql.Connection, names: Names) -> Found:
-    _, chip_keys, models, passed, files, *spelt, x, y, placed = _namesakes(connection, names)
+    """A die's full name is its key, and no other chip can fit better unless the ids differ."""
+    own = keys.of_requests("", names, 0)
+    dies = same_key.look_up(
+        connection, names, own, ["found.chip_key", "found.id_key"], _DIES, marks=[keys.PLACE]
+    )
+    logged: dict[str, str | None] = dict(zip(*dies, strict=True))
+    is_plain = [
+        key in logged and chip_id in (None, logged[key])
+        for key, chip_id in zip(own, names.ids, strict=True)
+    ]
+    count = len(own)
+    found = Found(
+        [1] * count,
+        [False] * count,
+        list(compress(range(count), is_plain)),
+        list(compress(own, is_plain)),
+    )
+    if others := [at for at in range(count) if not is_plain[at]]:
+        more = _by_the_rule(connection, names.at(others))
+        for at, fits, is_loose in zip(others, more.fits, more.is_loose, strict=True):
+            found.fits[at], found.is_loose[at] = fits, is_loose
+        found.positions.extend(map(others.__getitem__, more.positions))
+        found.chip_keys.extend(more.chip_keys)
+    return found
+
+
+def _by_the_rule(connection: sql.Connection, names: Names) -> Found:
+    those = bulk.among(connection, decisions.c.id, _namesakes(connection, names))
+    chip_keys, models, passed, files, *spelt, x, y, placed = bulk.fetch(
+        connection, sql.select(*decisions.c[_OF_CHIPS]).where(those)
+    )
     chips = _identity(*spelt, x, y, placed).with_fields(model=Coded.of(models))
     of_files = Coded.of(files).map(datalogs.of_ids(connection, files).get)
     failed = np.array(passed, np.float64) == 0
     found = match(chips.with_fields(datalog=of_files), failed, named := _identity(*names))
 
-    of_number = {NONE: list[str]()}
-    for number, key in zip(found.chips.tolist(), chip_keys, strict=True):
-        of_number.setdefault(number, []).append(key)
+    order = np.argsort(found.chips)
+    starts, ends = (
+        np.searchsorted(found.chips[order], found.rows, side) for side in ("left", "right")
+    )
+    positions = np.repeat(np.arange(len(starts)), ends - starts)
+    theirs = order[np.arange(len(positions)) + (ends - np.cumsum(ends - starts))[positions]]
     is_loose = found.fits == 0
     for field in "lot", "wafer":
         lacks = np.append(chips.codes(field) == NONE, True)[found.examples]
         is_loose |= lacks & (named.codes(field) != NONE)
     fits = np.maximum(found.fits, 2 * found.ambiguous).tolist()
-    return Found(fits, is_loose.tolist(), [of_number[number] for number in found.rows.tolist()])
+    return Found(
+        fits, is_loose.tolist(), positions.tolist(), [chip_keys[n] for n in theirs.tolist()]
+    )
 
 
 def _identity(*columns: list[Any]) -> Identity:
@@ -135,37 +175,39 @@ def _identity(*columns: list[Any]) -> Identity:
     return Identity(len(placed), {"lot": lots, "wafer": wafers, "chip_id": ids} | places)
 
 
-def _namesakes(connection: sql.Connection, names: Names) -> list[list[Any]]:
-    """The columns `_OF_CHIPS` of the standing decisions that have these ids or places."""
-    searches = defaultdict[tuple[str, ...], set[Any]](set)
-    no_lot = [""] if bulk.execute(connection, _ANY_WITH_NO_LOT) else []
-    for lot, wafer, chip_id, x, y, placed in zip(*names, strict=True):
-        # A name with a lot is sought in it and among the chips of none; any other, in every lot.
-        scope = ("lot",) * bool(lot) + ("wafer",) * bool(wafer)
-        for own in (lot, *no_lot) if lot else ("",):
-            if chip_id:
-                length = "short id" if len(chip_id) <= keys.SHORT_ID else "long id"
-                searches[length, *scope].add((own, wafer, chip_id, None, None))
-            if placed:
-                searches["place", *scope].add((own, wafer, None, x, y))
-    found = dict[int, tuple[Any, ...]]()
-    for (key, *scope_fields), wanted in searches.items():
-        sent = dict(zip(decisions.c[NAMES], map(list, zip(*wanted, strict=True)), strict=False))
-        few = bulk.one_of(connection, _FEW_CHIPS.format(_condition(connection, key, scope_fields)))
+def _namesakes(connection: sql.Connection, names: Names) -> set[int]:
+    """The standing decisions that have these ids or places.
+
+    A name with a lot is sought in it and among the chips of none; any other, in every lot.
+    """
+    searches = defaultdict[tuple[str, bool, bool], list[int]](list)
+    for at, (lot, wafer, chip_id, _, _, placed) in enumerate(zip(*names, strict=True)):
+        if chip_id:
+            length = "short id" if len(chip_id) <= keys.SHORT_ID else "long id"
+            searches[length, bool(lot), bool(wafer)].append(at)
+        if placed:
+            searches["place", bool(lot), bool(wafer)].append(at)
+    found, has_lotless = set[int](), bulk.execute(connection, _ANY_WITH_NO_LOT)
+    for (key, has_lot, has_wafer), positions in searches.items():
+        sent = dict(zip(decisions.c[NAMES[:5]], names.at(positions), strict=False))
+        few = bulk.one_of(
+            connection, _FEW_CHIPS.format(_condition(connection, key, has_lot, has_wafer))
+        )
         joins = f"JOIN {decisions} AS found ON found.id {few}"
-        rows = bulk.look_up(connection, sent, [f"found.{name}" for name in _OF_CHIPS], joins)
-        found.update(zip(rows[0], zip(*rows, strict=True), strict=True))
-    return list(map(list, zip(*found.values(), strict=True))) or [[] for _ in _OF_CHIPS]
+        for lots in ({}, {decisions.c.lot_key: ""}) if has_lot and has_lotless else ({},):
+            cells = {decisions.c.wafer_key: sent[decisions.c.wafer_key]} | sent | lots
+            found.update(*bulk.look_up(connection, cells, ["found.id"], joins))
+    return found
 
 
-def _condition(connection: sql.Connection, key: str, scope: Sequence[str]) -> str:
+def _condition(connection: sql.Connection, key: str, has_lot: bool, has_wafer: bool) -> str:
     """It follows the index of ids, or that of places."""
-    lots = "= sent.lot_key" if "lot" in scope else bulk.one_of(connection, _EVERY_LOT)
+    lots = "= sent.lot_key" if has_lot else bulk.one_of(connection, _EVERY_LOT)
     same = {
         "short id": [f"own.id_lot {lots}", "own.id_key = sent.id_key"],
         "long id": ["own.id_lot = ''", "own.id_key = sent.id_key"],
         "place": [f"own.lot_key {lots}", "own.placed", "own.x = sent.x", "own.y = sent.y"],
     }[key]
-    same += ["own.lot_key = sent.lot_key"] if "lot" in scope and key != "place" else []
-    same += ["own.wafer_key IN (sent.wafer_key, '')"] if "wafer" in scope else []
+    same += ["own.lot_key = sent.lot_key"] if has_lot and key != "place" else []
+    same += ["own.wafer_key IN (sent.wafer_key, '')"] if has_wafer else []
     return " AND ".join(same)

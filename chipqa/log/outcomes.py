@@ -15,7 +15,7 @@ from chipqa.core.join import has_real_place
 from chipqa.log import matching
 from chipqa.log.errors import NamelessError
 from chipqa.log.keys import NAMES, Names
-from chipqa.log.matching import Found, Outcomes
+from chipqa.log.matching import Outcomes
 from chipqa.log.results import Examples, Receipt, Verdict
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import matches, outcomes
@@ -72,6 +72,9 @@ class Sent(NamedTuple):
             [list(chain(*own)) for own in zip(*map(cls._columns, parts), strict=True)]
         )
 
+    def part(self, part: slice) -> Self:
+        return self._of_columns([own[part] for own in self._columns()])
+
     def take(self, positions: Sequence[int]) -> Self:
         return self._of_columns([list(map(own.__getitem__, positions)) for own in self._columns()])
 
@@ -101,7 +104,7 @@ def add(database: "Database", sent: Sent, *, correct: bool = False) -> Receipt:
     """Durable on return. With `correct`, a good one undoes its chip's bad ones of that stage."""
     now, ids, count = time.time_ns(), list[int](), len(sent.stages)
     for start in range(0, count, _ROWS_AT_ONCE):
-        some = sent.take(range(start, min(start + _ROWS_AT_ONCE, count)))
+        some = sent.part(slice(start, start + _ROWS_AT_ONCE))
         with database.writing(len(some.stages) * _ROW_BYTES, after_others=bool(ids)) as connection:
             ids += (added := record(connection, some, [now] * len(some.stages)))
             if correct:
@@ -122,22 +125,34 @@ def record(connection: sql.Connection, sent: Sent, times: list[int]) -> list[int
     # Together, as outcomes from two wafers cannot both be of one chip.
     both = Names.joined([stored.names, new.names])
     found, count = matching.find_chips(connection, both), len(stored.ids)
-    earlier: list[Any] = [own[:count] for own in found]
-    later: list[Any] = [own[count:] for own in found]
-    matching.store(connection, stored, Found(*earlier))
-    added = insert(connection, new, [times[at] for at in positions.values()], Found(*later))
+    matching.restate(connection, stored, found)
+    added = insert(
+        connection,
+        new,
+        list(positions),
+        [times[at] for at in positions.values()],
+        found.fits[count:],
+        found.is_loose[count:],
+    )
+    matching.link(connection, stored.ids + added, stored.verdicts + new.verdicts, found)
     ids.update(zip(positions, added, strict=True))
-    return [ids[content] for content in contents]
+    return list(map(ids.__getitem__, contents))
 
 
-def insert(connection: sql.Connection, new: Sent, times: list[int], found: Found) -> list[int]:
-    ids = list(range(first := bulk.next_id(connection, outcomes), first + len(new.stages)))
-    cells: dict[Any, Any] = {_ROW.id: ids, _ROW.time: times, _ROW.content: new.contents()}
+def insert(
+    connection: sql.Connection,
+    new: Sent,
+    contents: list[str],
+    times: list[int],
+    fits: list[int],
+    is_open: list[bool],
+) -> list[int]:
+    ids = list(range(first := bulk.next_id(connection, outcomes), first + len(contents)))
+    cells: dict[Any, Any] = {_ROW.id: ids, _ROW.time: times, _ROW.content: contents}
     cells |= {_ROW.stage: new.stages, _ROW.verdict: new.verdicts}
-    cells |= {_ROW.fits: found.fits, _ROW.is_open: found.is_loose}
+    cells |= {_ROW.fits: fits, _ROW.is_open: is_open}
     cells |= dict(zip(_ROW[_SPELT], new.spelt, strict=True))
     bulk.insert(connection, cells | dict(zip(_ROW[NAMES], new.names, strict=True)))
-    matching.link(connection, ids, new.verdicts, found)
     return ids
 
 

@@ -28,6 +28,7 @@ def look_up(
     columns: Sequence[str],
     joins: str,
     model: str = "",
+    marks: Sequence[str] = (keys.PLACE, keys.ID),
 ) -> list[list[Any]]:
     """As `bulk.look_up`, once for each key. `{same}` in the `joins` finds its decisions as `own`.
 
@@ -35,7 +36,7 @@ def look_up(
     """
     found: list[list[Any]] = [[] for _ in columns]
     positions = dict(zip(chip_keys, range(len(chip_keys)), strict=True))
-    for mark, same in (keys.PLACE, _BY_PLACE), (keys.ID, _BY_ID):
+    for mark in marks:
         if not (wanted := [key for key in positions if mark in key]):
             continue
         own = (
@@ -48,7 +49,14 @@ def look_up(
             named = {_ROW.id_key: own.ids, _ROW.id_lot: keys.id_lots(own.lots, own.ids)}
         cells = {**sent, **named, _ROW.model: model}
         for column, more in zip(
-            found, bulk.look_up(connection, cells, columns, joins.format(same=same)), strict=True
+            found,
+            bulk.look_up(
+                connection,
+                cells,
+                columns,
+                joins.format(same=_BY_PLACE if mark == keys.PLACE else _BY_ID),
+            ),
+            strict=True,
         ):
             column += more
     return found

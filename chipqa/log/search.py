@@ -14,7 +14,7 @@ from chipqa.core.specs import TestSpec
 from chipqa.core.verdicts import Verdicts
 from chipqa.log import keys
 from chipqa.log.decisions import next_id
-from chipqa.log.logged import Logged, scores_of
+from chipqa.log.logged import Logged, scores_in_parts
 from chipqa.log.query import EXAMPLE_CHIP, MAX_DECISIONS, DecisionQuery
 from chipqa.log.record import BLOCK_CHIPS
 from chipqa.log.results import Verdict
@@ -43,7 +43,7 @@ COLUMNS: dict[str, Any] = {
     "verdict": sql.func.coalesce(verdict_of_chip, 0).label("verdict"),
     **{f"final_{name}": column.label(f"final_{name}") for name, column in FINAL.items()},
 }
-_ROWS_AT_ONCE, _SCORES_AT_ONCE = 100_000, 2**20
+_ROWS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,10 @@ class Chosen:
         """
         chosen = cls._matching(connection, query).where(IS_IN_FORCE, _ROW.why.is_(None))
         newest = sql.select(_ROW.id).where(*chosen.conditions).order_by(chosen.order.desc())
-        if too_old := connection.scalar(newest.offset(last or MAX_DECISIONS).limit(1)):
+        most = last or MAX_DECISIONS
+        if too_old := next_id(connection) > most + 1 and connection.scalar(
+            newest.offset(most).limit(1)
+        ):
             if last is None:
                 raise InputError(
                     f"that is more than the limit of {MAX_DECISIONS:,} decisions; "
@@ -93,8 +96,8 @@ class Chosen:
     def where(self, *conditions: Any) -> Self:
         return replace(self, conditions=(*self.conditions, *conditions))
 
-    def select(self, *columns: str) -> Select:
-        named = map(COLUMNS.__getitem__, columns)
+    def select(self, *columns: Any) -> Select:
+        named = (COLUMNS[each] if isinstance(each, str) else each for each in columns)
         return sql.select(*named).select_from(WITH_STATES).where(*self.conditions)
 
     def read(
@@ -108,7 +111,7 @@ class Chosen:
         order = self.order if oldest_first else self.order.desc()
         return bulk.fetch(connection, self.select(*columns).order_by(order).limit(most))
 
-    def parts(self, connection: sql.Connection, *columns: str) -> Iterator[list[list[Any]]]:
+    def parts(self, connection: sql.Connection, *columns: Any) -> Iterator[list[list[Any]]]:
         """The ids and these columns, newest first, in parts that take little memory."""
         rest = self
         while (part := rest.read(connection, "id", *columns, most=_ROWS_AT_ONCE))[0]:
@@ -117,31 +120,13 @@ class Chosen:
                 return
             rest = self.where(self.order < part[0][-1])
 
-    def counts(self, connection: sql.Connection, *columns: str) -> Sequence[Any]:
-        """A row for each set of values: how many `chips` have it, and their `start` and `end`.
-
-        A key, such as `lot_key`, comes with one of its spellings.
-        """
-        spelt = [name.removesuffix("_key") for name in columns if name.endswith("_key")]
-        rows = self.select(*columns, *spelt, "time").subquery()
-        select = sql.select(
-            *rows.c[columns],
-            sql.func.count().label("chips"),
-            sql.func.min(rows.c.time).label("start"),
-            sql.func.max(rows.c.time).label("end"),
-            *(sql.func.min(rows.c[name]).label(name) for name in spelt),
-        )
-        return connection.execute(select.group_by(*rows.c[columns])).all()
-
     def scored(
         self, connection: sql.Connection, tests: Sequence[str], *columns: str
     ) -> Iterator[tuple[Floats, list[list[Any]]]]:
         """As `parts`, with their scores on these tests."""
-        size = max(BLOCK_CHIPS, _SCORES_AT_ONCE // max(1, len(tests)))
-        for part in self.parts(connection, "block", *columns):
-            for start in range(0, len(part[0]), size):
-                ids, in_blocks, *others = (column[start : start + size] for column in part)
-                yield scores_of(connection, ids, in_blocks, tests), [ids, *others]
+        for ids, in_blocks, *others in self.parts(connection, "block", *columns):
+            for part, scores in scores_in_parts(connection, ids, in_blocks, tests):
+                yield scores, [column[part] for column in (ids, *others)]
 
 
 def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:

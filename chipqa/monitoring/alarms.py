@@ -78,6 +78,12 @@ class Monitor:
         self._times.append(times)
         self._unmeasured.append(unmeasured)
 
+    def period(self) -> tuple[datetime, datetime] | tuple[None, None]:
+        """When the first and the last were decided."""
+        if not len(times := np.concatenate(self._times)):
+            return None, None
+        return to_datetime(int(times.min())), to_datetime(int(times.max()))
+
     def chart(self) -> list[Point]:
         """Oldest first."""
         rejected, times = self._counted()

@@ -1,8 +1,8 @@
 """The escapes and overkill that chips' outcomes show, beside those that training promised."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from chipqa.log.results import Verdict
 from chipqa.model.decision import ACCEPTS
 from chipqa.monitoring.alarms import Alarm
 from chipqa.store.artifact import Evaluation
+
+if TYPE_CHECKING:
+    from chipqa.log.survey import Kind
 
 # Of the accepted chips and of the rejected ones, the share that must have an outcome for a rate
 # that spans both. Otherwise it would mostly tell which chips someone chose to test again.
@@ -50,18 +53,15 @@ class Outcomes(BaseModel):
 class OutcomeCounts:
     """Chips by deciding version, decision and outcome. Rejects with no score are counted apart."""
 
-    COLUMNS = "version", "final_reason", "measured", "verdict"
-
-    def __init__(self, kinds: Iterable[Any]) -> None:
-        """From the `chips` that have each set of values in the `COLUMNS`."""
+    def __init__(self, kinds: "Mapping[Kind, int]") -> None:
         self._by_version: dict[str, Counts] = defaultdict(_no_chips)
         self._unmeasured = 0
-        for kind in kinds:
-            is_reject = not ACCEPTS[kind.final_reason]
+        for kind, chips in kinds.items():
+            is_reject = not ACCEPTS[kind.reason]
             if kind.measured or not is_reject:
-                self._by_version[kind.version][int(is_reject), kind.verdict] += kind.chips
+                self._by_version[kind.version][int(is_reject), kind.verdict] += chips
             elif kind.verdict:
-                self._unmeasured += kind.chips
+                self._unmeasured += chips
 
     def outcomes(self, live: str, evaluation_of: Callable[[str], Evaluation | None]) -> Outcomes:
         counts = sum(self._by_version.values(), _no_chips())

@@ -1,19 +1,17 @@
 """Yield, failed tests, outcomes and alarms over a run of chips."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from chipqa.core.errors import InputError
-from chipqa.core.text import natural_order
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.text import listed, natural_order
 from chipqa.core.verdicts import bin_name
-from chipqa.log.query import to_datetime
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.monitoring.alarms import Alarm, Monitor, Point, Shift
 from chipqa.monitoring.escapes import OutcomeCounts, Outcomes
@@ -21,20 +19,19 @@ from chipqa.store.artifact import Artifact, Evaluation
 from chipqa.wafer.step import RULES
 
 if TYPE_CHECKING:  # a server with no log has these models, and no SQLAlchemy loaded
-    import sqlalchemy as sql
-
-    from chipqa.log.search import Chosen
+    from chipqa.log.survey import Kind
 
 MAX_GROUPS = 10_000
 
 By = Literal["lot", "wafer", "site", "station"]
 Name = str | None
-Kind = Any  # a row of `Chosen.counts`
-_KEYS = {
-    "lot": ("lot_key",),
-    "wafer": ("lot_key", "wafer_key"),
-    "site": ("site",),
-    "station": ("station",),
+Kinds = Mapping["Kind", int]  # how many chips there are of each
+# The columns that tell groups apart, and then those that give their names.
+_COLUMNS = {
+    "lot": ("lot_key", "lot"),
+    "wafer": ("lot_key", "wafer_key", "lot", "wafer"),
+    "site": ("site", "site"),
+    "station": ("station", "station"),
 }
 
 # It has the field that it is grouped by. A wafer has its lot too: each lot has a wafer 1.
@@ -94,40 +91,42 @@ class Alarms(BaseModel):
     outcomes: Outcomes
 
 
+def columns_of(by: By | None) -> list[str]:
+    if by not in (None, *_COLUMNS):
+        raise InputError(f"{parameter('by')} must be one of {listed(_COLUMNS)}")
+    return list(dict.fromkeys(_COLUMNS[by])) if by else []
+
+
 def summarize(
-    connection: "sql.Connection",
-    chosen: "Chosen",
+    kinds: Kinds,
+    monitor: Monitor,
     name: str,
-    artifact: Artifact,
+    live: Artifact,
     evaluation_of: Callable[[str], Evaluation | None],
     by: By | None = None,
 ) -> Summary:
-    """Judge the chips against the training data of `artifact`, and each version's evaluation."""
-    keys = _KEYS[by] if by else ()
-    finals = "final_failed_test", "final_rule", "final_first_accepted"
-    kinds = chosen.counts(connection, *OutcomeCounts.COLUMNS, *finals, "bin", *keys)
-    rejects = [kind for kind in kinds if not ACCEPTS[kind.final_reason]]
-    reasons = _tally(rejects, lambda kind: REASONS[kind.final_reason])
-    rules = _tally(rejects, attrgetter("final_rule"))
-    tests = _tally(rejects, lambda kind: kind.final_failed_test if kind.measured else None)
+    """The chips are judged against the live version's training, and each version's evaluation."""
+    rejects = {kind: chips for kind, chips in kinds.items() if not ACCEPTS[kind.reason]}
+    reasons = _tally(rejects, lambda kind: REASONS[kind.reason])
+    rules = _tally(rejects, attrgetter("rule"))
+    tests = _tally(rejects, lambda kind: kind.failed_test if kind.measured else None)
     pareto = sorted(tests.keys() - {None}, key=lambda test: (-tests[test], natural_order(test)))
-    outcomes, monitor = OutcomeCounts(kinds), monitored(connection, chosen, artifact)
-    whole = _yields(kinds)
+    outcomes, whole, (start, end) = OutcomeCounts(kinds), _yields(kinds), monitor.period()
     return Summary(
         model=name,
-        version=artifact.version,
+        version=live.version,
         chips_by_version=_tally(kinds, attrgetter("version")),
-        start=to_datetime(min(kind.start for kind in kinds)) if kinds else None,
-        end=to_datetime(max(kind.end for kind in kinds)) if kinds else None,
+        start=start,
+        end=end,
         yield_=whole.pop("yield"),
         **whole,
         rejects={r: reasons[r] for r, is_ok in zip(REASONS, ACCEPTS, strict=True) if not is_ok},
         rules={rule: rules[rule] for rule in RULES},
-        unmeasured=sum(kind.chips for kind in rejects if not kind.measured),
+        unmeasured=sum(chips for kind, chips in rejects.items() if not kind.measured),
         pareto=[FailedTest(test=test, chips=tests[test]) for test in pareto],
         bins=_bins(kinds),
-        groups=_groups(kinds, keys) if by else None,
-        outcomes=outcomes.outcomes(artifact.version, evaluation_of),
+        groups=_groups(kinds, by) if by else None,
+        outcomes=outcomes.outcomes(live.version, evaluation_of),
         expected_reject_rate=monitor.baseline.reject_rate,
         chart=monitor.chart(),
         tests=monitor.shifts(),
@@ -136,72 +135,54 @@ def summarize(
 
 
 def escapes(
-    connection: "sql.Connection",
-    chosen: "Chosen",
-    live: Artifact,
-    evaluation_of: Callable[[str], Evaluation | None],
+    kinds: Kinds, live: Artifact, evaluation_of: Callable[[str], Evaluation | None]
 ) -> Alarms:
-    kinds = chosen.counts(connection, *OutcomeCounts.COLUMNS)
     counts = OutcomeCounts(kinds)
     return Alarms(
         alarms=counts.alarms(evaluation_of),
-        chips=sum(kind.chips for kind in kinds),
+        chips=sum(kinds.values()),
         outcomes=counts.outcomes(live.version, evaluation_of),
     )
 
 
-def monitored(connection: "sql.Connection", chosen: "Chosen", artifact: Artifact) -> Monitor:
-    """The chip step is watched here, and the wafer step by its holds."""
-    monitor = Monitor(artifact)
-    for scores, (_, reasons, times) in chosen.scored(
-        connection, artifact.model.tests, "reason", "time"
-    ):
-        monitor.add(scores, ~ACCEPTS[reasons], np.array(times, np.int64))
-    return monitor
+def _tally(kinds: Kinds, name_of: "Callable[[Kind], Any]") -> Counter[Any]:
+    found = Counter[Any]()
+    for kind, chips in kinds.items():
+        found[name_of(kind)] += chips
+    return found
 
 
-def _tally(kinds: Iterable[Kind], name_of: Callable[[Kind], Any]) -> Counter[Any]:
-    chips = Counter[Any]()
-    for kind in kinds:
-        chips[name_of(kind)] += kind.chips
-    return chips
-
-
-def _yields(kinds: Sequence[Kind]) -> dict[str, Any]:
-    chips = sum(kind.chips for kind in kinds)
-    accepted = sum(kind.chips for kind in kinds if ACCEPTS[kind.final_reason])
-    first = sum(kind.chips for kind in kinds if kind.final_first_accepted)
+def _yields(kinds: Kinds) -> dict[str, Any]:
+    chips = sum(kinds.values())
+    accepted = sum(count for kind, count in kinds.items() if ACCEPTS[kind.reason])
+    first = sum(count for kind, count in kinds.items() if kind.first_accepted)
     shares = (accepted / chips, first / chips) if chips else (None, None)
     return {"chips": chips, "accepted": accepted, "yield": shares[0], "first_pass_yield": shares[1]}
 
 
-def _split(kinds: Iterable[Kind], name_of: Callable[[Kind], Any]) -> Iterable[list[Kind]]:
-    groups = defaultdict(list)
-    for kind in kinds:
-        groups[name_of(kind)].append(kind)
-    return groups.values()
+def _split(kinds: Kinds, name_of: "Callable[[Kind], Any]") -> Mapping[Any, Kinds]:
+    groups = defaultdict[Any, dict["Kind", int]](dict)
+    for kind, chips in kinds.items():
+        groups[name_of(kind)][kind] = chips
+    return groups
 
 
-def _bins(kinds: Sequence[Kind]) -> list[Bin]:
-    binned = (kind for kind in kinds if kind.bin is not None and bin_name(kind.bin))
-    groups = _split(binned, lambda kind: bin_name(kind.bin))
-    bins = [Bin(bin=min(kind.bin for kind in own), **_yields(own)) for own in groups]
+def _bins(kinds: Kinds) -> list[Bin]:
+    groups = _split(kinds, lambda kind: kind.bin and bin_name(kind.bin)).items()
+    bins = [Bin(bin=min(str(k.bin) for k in own), **_yields(own)) for name, own in groups if name]
     return sorted(bins, key=lambda each: natural_order(each.bin))
 
 
-def _groups(kinds: Sequence[Kind], keys: Sequence[str]) -> list[Any]:
-    fields = [key.removesuffix("_key") for key in keys]
-    groups = [
-        {
-            field: getattr(own[0], field) if getattr(own[0], key) else None
-            for field, key in zip(fields, keys, strict=True)
-        }
-        | _yields(own)
-        for own in _split(kinds, attrgetter(*keys))
-    ]
+def _groups(kinds: Kinds, by: By) -> list[Any]:
+    fields = _COLUMNS[by][len(_COLUMNS[by]) // 2 :]
+    groups = []
+    for keys, own in _split(kinds, lambda kind: kind.group[: len(fields)]).items():
+        spellings = zip(*(kind.group[-len(fields) :] for kind in own), strict=True)
+        names = (min(spelt) if key else None for key, spelt in zip(keys, spellings, strict=True))
+        groups.append(dict(zip(fields, names, strict=True)) | _yields(own))
     if len(groups) > MAX_GROUPS:
         raise InputError(
-            f"that is more than the limit of {MAX_GROUPS:,} {fields[-1]}s; "
+            f"that is more than the limit of {MAX_GROUPS:,} {by}s; "
             "narrow the time range, or ask for only the last so many decisions"
         )
     return sorted(groups, key=lambda group: [natural_order(group[field]) for field in fields])

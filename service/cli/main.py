@@ -1,5 +1,6 @@
 """The `chipqa` command. Commands import their work when run, so that each loads only its own."""
 
+import gc
 import io
 import os
 import signal
@@ -53,6 +54,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Arrow's own allocator asks for huge pages, and clearing them took as long as parsing a file.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if arguments is None:  # the process is ours
+        bytes(30 * 2**20)  # once it has freed such a block, glibc keeps its pages between files
+        gc.set_threshold(20_000)
     # As an exception, so that half-written files are removed.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -55,7 +55,10 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, path: Path) -> Self:
         found = path.stat()
-        return cls(path_name(path), found.st_size, found.st_mtime_ns, sha256(path, found.st_size))
+        return cls(path_name(path), found.st_size, found.st_mtime_ns)
+
+    def hashed(self, path: Path) -> Self:
+        return self._replace(sha256=self.sha256 or sha256(path, self.size or 0))
 
 
 class Part(NamedTuple):
@@ -89,18 +92,23 @@ def read(database: Database, router: Router, path: Path) -> File:
     """Only the log's failures are raised."""
     source = Source(path_name(path))
     try:
-        source = Source.of(path)
+        source, copied = Source.of(path), {}
         with database.reading() as connection:
-            copied = dict(_copied(connection, source, router.models.wanted))
+            same_size = sql.select(schema.files.c.id).where(schema.files.c.size == source.size)
+            may_be_known = connection.scalar(same_size.where(files.IS_LOGGED).limit(1))
+        if may_be_known:  # else it is hashed once, as it is read
+            source = source.hashed(path)
+            with database.reading() as connection:
+                copied = dict(_copied(connection, source, router.models.wanted))
         if len(copied) == len(router.models.wanted):
             return File(path, source, copied=copied)
         records, passed_over = router.read(path)
-        decided = []
-        for model, chips in records.items():
-            if chips.reading.files[0].sha256 != source.sha256:
-                raise InputError(f"{printable(path.name)} changed while it was being read")
-            if model not in copied:
-                decided.append(_decided(path, model, router.models.artifacts[model], chips))
+        if Source.of(path) != source._replace(sha256=None):
+            raise InputError(f"{printable(path.name)} changed while it was being read")
+        for chips in records.values():
+            source = source._replace(sha256=chips.reading.files[0].sha256)
+        source, artifacts = source.hashed(path), router.models.artifacts
+        decided = [_decided(path, m, artifacts[m], records[m]) for m in records if m not in copied]
         return File(path, source, decided, copied, passed_over)
     except LogUnavailableError:
         raise
@@ -110,6 +118,8 @@ def read(database: Database, router: Router, path: Path) -> File:
 
 
 def unreadable(router: Router, path: Path, source: Source, cause: str) -> File:
+    with suppress(OSError):
+        source = source.hashed(path)
     wafers = wafers_in_damaged(path, router.options.encoding, router.layouts.values())
     return File(path, source, cause=printable(cause), wafers=wafers)
 

@@ -90,6 +90,7 @@ files = Table(
     *_optional(Text, "cause"),  # why it could not be read
 )
 _index(files, "sha256", "sha256")
+_index(files, "size", "size")
 _index(files, "path", "path")
 _index(files, "cause", "model", "id", where="cause IS NOT NULL")
 

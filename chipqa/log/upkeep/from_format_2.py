@@ -12,7 +12,7 @@ import sqlalchemy as sql
 
 from chipqa.core.identity import Identity
 from chipqa.core.specs import NO_TEST
-from chipqa.log import decisions, keys, outcomes
+from chipqa.log import decisions, keys, matching, outcomes
 from chipqa.log.blocks import Block, Scores
 from chipqa.log.errors import LogDamagedError
 from chipqa.log.matching import Found
@@ -81,8 +81,15 @@ def _move_outcomes(connection: sql.Connection) -> bool:
     sent = Sent.named(identity, np.array([row.good for row in old], np.bool_))
     links = _chips_of(connection, sent, [row.time for row in old])
     kept = [at for at, row in enumerate(old) if row.matched and links[at]]
-    found = Found([1] * len(kept), [False] * len(kept), [links[at] for at in kept])
-    outcomes.insert(connection, sent.take(kept), [old[at].time for at in kept], found)
+    matched, times = sent.take(kept), [old[at].time for at in kept]
+    positions = [n for n, at in enumerate(kept) for _ in links[at]]
+    found = Found(
+        [1] * len(kept), [False] * len(kept), positions, [key for at in kept for key in links[at]]
+    )
+    ids = outcomes.insert(
+        connection, matched, matched.contents(), times, found.fits, found.is_loose
+    )
+    matching.link(connection, ids, matched.verdicts, found)
     waiting = [at for at, row in enumerate(old) if not row.matched]
     outcomes.record(connection, sent.take(waiting), [old[at].time for at in waiting])
     connection.execute(_OUTCOMES.delete().where(sql.tuple_(*key) <= tuple(old[-1][: len(key)])))

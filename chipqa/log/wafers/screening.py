@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -33,7 +35,7 @@ from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.screening import Runs
 from chipqa.wafer.units import JudgedUnit, judge
 
-_TRIES = 3
+_TRIES, _THREADS = 3, 2
 
 
 class Screened(NamedTuple):
@@ -78,23 +80,29 @@ def screen_units(
     are written together, with the lot's own holds.
     """
     versions = {name: models.versions[name] for name in models.judged_with(model)}
+
+    def attempt(scope: Scope) -> _Judged | NotScreened | None:
+        try:
+            with database.reading() as connection:
+                found = _units(connection, versions, scope)
+                is_due = _is_due(connection, found, None if by_any_version else versions)
+                return _judged(connection, models, scope, found) if is_due else None
+        except LogUnavailableError:
+            raise
+        except Exception as error:  # one wafer must not stop the others
+            return NotScreened(error)
+
     in_order = sorted(
         scopes, key=lambda s: (natural_order(s.lot_key), s.lot, natural_order(s.wafer_key))
     )
     for lot, own in groupby(in_order, lambda scope: scope.lot):
         waiting = list(own)
         for _ in range(_TRIES):
-            judged = list[_Judged]()
-            for scope in waiting:
-                try:
-                    with database.reading() as connection:
-                        found = _units(connection, versions, scope)
-                        if _is_due(connection, found, None if by_any_version else versions):
-                            judged.append(_judged(connection, models, scope, found))
-                except LogUnavailableError:
-                    raise
-                except Exception as error:  # one wafer must not stop the others
-                    yield NotScreened(error)
+            with ThreadPoolExecutor(_THREADS) as threads:
+                attempts = [threads.submit(copy_context().run, attempt, scope) for scope in waiting]
+            results = [each.result() for each in attempts]
+            yield from (each for each in results if isinstance(each, NotScreened))
+            judged = [each for each in results if isinstance(each, _Judged)]
             written = _write(database, models, versions, lot, judged) if judged else set()
             yield from (step for each in judged if each.scope in written for step in each.steps)
             waiting = [each.scope for each in judged if each.scope not in written]

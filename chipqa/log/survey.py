@@ -1,0 +1,88 @@
+"""Counting many chips by kind, in one pass over their rows.
+
+A GROUP BY would sort them all. Here each row gives a number and a few cells that tell its kind,
+NumPy counts those, and one decision of each kind is then read in full.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sql
+
+from chipqa.core.arrays import Flags, Indices
+from chipqa.core.identity import Coded, numbered
+from chipqa.log.search import COLUMNS, Chosen
+from chipqa.log.sql import bulk
+from chipqa.log.sql.schema import FINAL, decisions, states
+from chipqa.model.decision import ACCEPTS
+
+_ROW = decisions.c
+_REASONS = 16  # there are fewer
+_STATES = 2**4  # by the verdict, a measurement and the first test
+
+
+class Kind(NamedTuple):
+    """What some chips have in common, after both steps."""
+
+    version: str
+    reason: int
+    failed_test: str | None
+    rule: str | None
+    first_accepted: bool
+    measured: bool
+    verdict: int
+    bin: str | None
+    group: tuple[str | None, ...]  # the values that were asked for
+
+
+class Part(NamedTuple):
+    """Of the chips, newest first."""
+
+    kinds: Counter[Kind]
+    ids: Indices
+    blocks: Indices
+    times: Indices
+    rejected: Flags  # by the chip step
+
+
+def _flag(condition: Any) -> Any:
+    return sql.case((condition, 1), else_=0)
+
+
+_STATE = 4 * COLUMNS["verdict"].element + 2 * _flag(_ROW.measured) + _flag(FINAL["first_accepted"])
+_NUMBER = ((_ROW.id - _ROW.block) * _REASONS + _ROW.reason) * _STATES + _STATE
+# A die that the wafer step rejected is a kind of its own.
+_PACKED = (2 * _NUMBER + _flag(states.c.overruled.is_not(None))).label("packed")
+_FINAL = "final_reason", "final_failed_test", "final_rule", "final_first_accepted"
+
+
+def survey(connection: sql.Connection, chosen: Chosen, by: Sequence[str] = ()) -> Iterator[Part]:
+    """`by` names more columns to tell kinds by."""
+    for ids, packed, *cells in chosen.parts(connection, _PACKED, "failed_test", "bin", *by):
+        number, is_overruled = np.divmod(np.array(packed), 2)
+        offsets, state = np.divmod(number, _REASONS * _STATES)
+        own = np.array(ids)
+        _, firsts, of_chip = np.unique(own - offsets, return_index=True, return_inverse=True)
+        versions, times = _of(connection, own[firsts], "version", "time")
+        codes = [Coded.of(column).codes for column in cells if column.count(None) < len(column)]
+        codes += [
+            state,
+            Coded.of(versions).codes[of_chip],
+            is_overruled * np.arange(1, len(own) + 1),
+        ]
+        _, examples, counts = np.unique(numbered(*codes), return_index=True, return_counts=True)
+
+        order, kinds = np.argsort(own[examples]), Counter[Kind]()
+        found = _of(
+            connection, own[examples], "version", *_FINAL, "measured", "verdict", "bin", *by
+        )
+        for row, count in zip(zip(*found, strict=True), counts[order].tolist(), strict=True):
+            kinds[Kind._make([*row[:8], row[8:]])] += count
+        yield Part(kinds, own, own - offsets, np.array(times)[of_chip], ~ACCEPTS[state // _STATES])
+
+
+def _of(connection: sql.Connection, ids: Indices, *columns: str) -> list[list[Any]]:
+    those = Chosen((bulk.among(connection, _ROW.id, ids.tolist()),), _ROW.id)
+    return those.read(connection, *columns, oldest_first=True)
