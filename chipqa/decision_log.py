@@ -238,7 +238,7 @@ class DecisionLog:
             scopes = [unit.scope for unit in wafers.units_of(connection, name, lot, wafer)]
         if not scopes and lot != EXAMPLE_CHIP["lot"]:
             raise NotLoggedError(f"model {name} has decided no chip of that lot and wafer")
-        for event in list(screen_units(self.database, models, name, scopes, by_any_version=False)):
+        for event in list(screen_units(self.database, models, name, scopes, of_files=False)):
             if isinstance(event, NotScreened):
                 raise event.error
         with self.database.reading() as connection:

@@ -84,15 +84,15 @@ class Settlement:
         np.maximum.at(found, self.stands.chips, self.stored.overruled)
         return found
 
-    def is_current(self, connection: sql.Connection) -> bool:
+    def is_current(self, connection: sql.Connection, *, for_every_chip: bool) -> bool:
         """Requests since then have seen to their own chips, unless a datalog has those too."""
         (now,) = units.find(connection, schema.units.c.id == self.unit.id)
         if now.settled != self.unit.settled:
             return False
         is_new = _ROW.id >= self.since, bulk.hidden(_ROW.model) == now.model, _ROW.datalog.is_(None)
-        (theirs,) = same_key.every(connection, *same_key.of_decisions(connection, *is_new), "run")
-        of_files = runs.c.unit == now.id, runs.c.datalog.is_not(None)
-        return set(connection.scalars(sql.select(runs.c.id).where(*of_files))).isdisjoint(theirs)
+        new = same_key.of_decisions(connection, *is_new)
+        ids, files = same_key.every(connection, *new, "id", "datalog")
+        return not np.isin(ids if for_every_chip else list(compress(ids, files)), self.ids).any()
 
     def write(
         self, connection: sql.Connection, time: int, overruled: Indices | None = None

@@ -171,7 +171,7 @@ class Intake:
         for model in self.to_screen.keys() & models.wanted:
             products[tuple(models.judged_with(model))] |= self.to_screen[model]
         for names, scopes in sorted(products.items()):
-            yield from screen_units(self.database, models, names[0], scopes, by_any_version=True)
+            yield from screen_units(self.database, models, names[0], scopes, of_files=True)
             with self.database.reading() as connection:
                 held = holds.on(connection, names, scopes)
             yield from [Held(held)] if held else ()

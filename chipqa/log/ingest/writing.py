@@ -171,7 +171,7 @@ class _Writing:
         if any(plans.seen(connection, self._model, plan.part) != plan.seen for plan in self._plans):
             raise _OvertakenError
         for at, settlement in enumerate(settlements):
-            if not settlement.is_current(connection):
+            if not settlement.is_current(connection, for_every_chip=False):
                 (unit,) = units.find(connection, schema.units.c.id == settlement.unit.id)
                 settlements[at] = self._settlement(connection, unit)
         revision = units.next_revision(connection)

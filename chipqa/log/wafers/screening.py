@@ -72,9 +72,9 @@ def screen_units(
     model: str,
     scopes: Collection[Scope],
     *,
-    by_any_version: bool,
+    of_files: bool,
 ) -> Iterator[Screened | NotScreened]:
-    """Those that have changed since they were screened by the live versions, or else by any.
+    """Those that have changed or, unless they are `of_files`, that other versions screened.
 
     The work is done without the write lock, and again if a chip arrives meanwhile. A lot's wafers
     are written together, with the lot's own holds.
@@ -85,7 +85,7 @@ def screen_units(
         try:
             with database.reading() as connection:
                 found = _units(connection, versions, scope)
-                is_due = _is_due(connection, found, None if by_any_version else versions)
+                is_due = _is_due(connection, found, None if of_files else versions)
                 return _judged(connection, models, scope, found) if is_due else None
         except LogUnavailableError:
             raise
@@ -103,9 +103,11 @@ def screen_units(
             results = [each.result() for each in attempts]
             yield from (each for each in results if isinstance(each, NotScreened))
             judged = [each for each in results if isinstance(each, _Judged)]
-            written = _write(database, models, versions, lot, judged) if judged else set()
+            written = _write(database, models, versions, lot, judged) if judged else {}
             yield from (step for each in judged if each.scope in written for step in each.steps)
-            waiting = [each.scope for each in judged if each.scope not in written]
+            # A station that is still at a unit will have it screened once it is done.
+            done = {scope for scope, is_whole in written.items() if is_whole or of_files}
+            waiting = [each.scope for each in judged if each.scope not in done]
         for scope in waiting:
             name = groups.Unit(scope.lot_key, scope.wafer_key).name()
             cause = f"chips of {name} are still arriving; screen it once it is whole"
@@ -216,21 +218,24 @@ def _write(
     versions: dict[str, str],
     lot: Scope,
     judged: Sequence[_Judged],
-) -> set[Scope]:
-    """Returns those that were written, as they had not changed meanwhile."""
-    written = set[Scope]()
+) -> dict[Scope, bool]:
+    """Returns those that could be written, and whether nothing at all has come for each since."""
+    written = dict[Scope, bool]()
     with database.writing(after_others=True) as connection:
         now = time.time_ns()
         for scope, parts, found, _ in judged:
-            if {*_units(connection, versions, scope)} != {part.settlement.unit for part in parts}:
+            current, seen = _units(connection, versions, scope), [part.settlement for part in parts]
+            if len(current) != len(seen) or not all(
+                each.is_current(connection, for_every_chip=True) for each in seen
+            ):
                 continue
             for settlement, decided, rows in parts:
                 overruled = decided.write(connection, now) if decided else None
                 units.save(connection, [unit := settlement.write(connection, now, overruled)])
                 made = {"time": now, "version": versions[unit.model], "models": ",".join(versions)}
-                screenings.keep(connection, unit, [row | made for row in rows])
+                screenings.keep(connection, settlement.unit, [row | made for row in rows])
             holds.update(connection, versions, scope, found, by_lot=False)
-            written.add(scope)
+            written[scope] = {*current} == {each.unit for each in seen}
         spelt = judged[0].parts[0].settlement.unit.lot
         of_lot = [
             holds.Found(hold, name, spelt, None)
