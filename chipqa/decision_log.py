@@ -156,7 +156,7 @@ class DecisionLog:
         return summary.escapes(kinds, live, self._promises(name, live))
 
     def alarms(self, model: str | None = None) -> Alarms:
-        """Of both kinds."""
+        """Those on escapes, on the reject rate and on drift."""
         escapes = self.escape_alarms(model)
         return escapes.model_copy(update={"alarms": escapes.alarms + self.line_alarms(model)})
 
@@ -238,7 +238,7 @@ class DecisionLog:
             scopes = [unit.scope for unit in wafers.units_of(connection, name, lot, wafer)]
         if not scopes and lot != EXAMPLE_CHIP["lot"]:
             raise NotLoggedError(f"model {name} has decided no chip of that lot and wafer")
-        for event in list(screen_units(self.database, models, name, scopes, of_files=False)):
+        for event in list(screen_units(self.database, models, name, scopes, on_request=True)):
             if isinstance(event, NotScreened):
                 raise event.error
         with self.database.reading() as connection:
@@ -281,7 +281,7 @@ class DecisionLog:
         *,
         maps: FilePath | None = None,
         map_format: MapFormat = "sinf",
-        tell: "Callable[[Event], object]" = bool,
+        tell: "Callable[[Event], object] | None" = None,
         **reading: Unpack[DecideKeywords],
     ) -> "list[Event]":
         """Decides, logs and screens files, which it reads as `decide` does.
@@ -291,7 +291,8 @@ class DecisionLog:
         intake, listed = self._intake(paths, maps, map_format, reading)
         events = []
         for event in intake.take_all(listed):
-            tell(event)
+            if tell:
+                tell(event)
             events.append(event)
         return events
 

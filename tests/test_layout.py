@@ -51,3 +51,11 @@ def test_a_stage_is_used_only_through_what_it_offers(package):
 def test_the_library_spells_no_flag_and_prints_nothing():
     for path in ROOT.glob("chipqa/**/*.py"):
         assert not re.search(r"(?<![\w\"(-])--[a-z]{2}|\bprint\(", path.read_text("utf-8")), path
+
+
+def test_the_front_ends_take_only_plain_data_from_the_log():
+    """All else goes through `chipqa.open_log`. `ingest` has the kinds of its events."""
+    plain = re.compile(r"chipqa\.log\.(errors|query|record|results|ingest)\.\w+")
+    for module, name in IMPORTS:
+        if module.startswith("service.") and name.startswith("chipqa.log"):
+            assert plain.fullmatch(name), (module, name)

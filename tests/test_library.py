@@ -13,6 +13,7 @@ import pyarrow.csv
 import pytest
 
 import chipqa as library
+from tests.artifacts import artifact_of, disc_model
 from tests.files.samples import INPUTS
 
 CLEAN = INPUTS / "clean.csv"
@@ -142,3 +143,9 @@ def test_a_keyword_that_would_be_ignored_is_refused(model):
         model.decide(CLEAN, limits={"idd": (None, 1)})
     with pytest.raises(library.InputError, match="there is no `escapecost` here"):
         library.train(CLEAN, escapecost=3)
+
+
+def test_two_versions_are_compared_on_a_table():
+    old, new = (library.TrainedModel(artifact_of(disc_model(size))) for size in (0.25, 4))
+    table = pd.DataFrame({"chip_id": ["A", "B"], "test1": [0.0, 0.6], "test2": [0.0, 0.6]})
+    assert [change["chip_id"] for change in library.compare(old, new, table)["changes"]] == ["B"]

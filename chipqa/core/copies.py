@@ -113,7 +113,8 @@ def _is_cut_short(part: "Chips", whole: "Chips", tests: Collection[str]) -> bool
     if is_worse and part.bins[last] is None and datalog_of(part).cut_within != "word":
         return False
     for own, full in _scores(part, whole, tests, slice(last, last + 1)):
-        cells += [(_digits(own[0]), _digits(full[0]))] * (not np.isnan(own[0]))
+        if not np.isnan(own[0]):
+            cells.append((_digits(own[0]), _digits(full[0])))
     return all(full.startswith(own) for own, full in cells)
 
 

@@ -15,8 +15,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
-from chipqa.core.same_chip import is_marked, last_records, sharing, step_numbers
-from chipqa.core.text import natural_order
+from chipqa.core.same_chip import is_marked, last_records, name_ranks, sharing, step_numbers
 
 
 class Standing(NamedTuple):
@@ -50,10 +49,10 @@ def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -
     is_older = (started > 0) & (started < newest[chip]) & ~(counts > newest_count[chip])
     is_replaced = np.where(is_retest, is_older, (newest[chip] != NONE) & ~is_request)
     # Of two rejects a datalog's says more, and of two accepts a request is taken for the newer.
-    keys = _name_ranks(own), started, is_request != is_reject, is_reject, ~is_replaced, chip
+    keys = name_ranks(own), started, is_request != is_reject, is_reject, ~is_replaced, chip
     order = np.lexsort(keys)
     retests = np.isin(runs := numbered(chips, datalogs), runs[ends[is_retest]])
-    turns = np.lexsort((_name_ranks(identity), _started(identity), retests, datalogs == NONE))
+    turns = np.lexsort((name_ranks(identity), _started(identity), retests, datalogs == NONE))
     first = turns[np.unique(chips[turns], return_index=True)[1]]
     return Standing(chips, ends[order[np.diff(chip[order], append=NONE) != 0]], first)
 
@@ -70,7 +69,7 @@ def ends_its_run(chips: Indices, identity: Identity) -> Flags:
 
 def in_turn(identity: Identity) -> Indices:
     """The records' likely order of testing, whatever the order of their files."""
-    return np.lexsort((_name_ranks(identity), _started(identity), is_marked(identity)))
+    return np.lexsort((name_ranks(identity), _started(identity), is_marked(identity)))
 
 
 def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
@@ -94,10 +93,3 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
 def _started(identity: Identity) -> Indices:
     datalogs = identity["datalog"]
     return np.array([*(each.started for each in datalogs.values), 0], np.intp)[datalogs.codes]
-
-
-def _name_ranks(identity: Identity) -> Indices:
-    datalogs = identity["datalog"]
-    names = sorted({each.name for each in datalogs.values}, key=lambda n: (natural_order(n), n))
-    ranks = {name: rank for rank, name in enumerate(names)}
-    return np.array([*(ranks[each.name] for each in datalogs.values), NONE])[datalogs.codes]

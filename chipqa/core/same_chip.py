@@ -12,6 +12,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NO_COORDINATE, NONE, Coded, Identity, numbered
+from chipqa.core.text import natural_order
 
 MOST_TESTS_OF_A_CHIP = 10  # STDF counts up to nine retests; a name used more is a placeholder
 _LONGEST_RUNNING_NUMBER = 7  # digits
@@ -86,14 +87,23 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
 
 
 def order_of_testing(identity: Identity) -> Indices:
-    """By start times, and else as they stand; then the marked retests; and then the requests.
+    """By start times, and else by file names; then the marked retests; and then the requests.
 
     It serves to link a chip's records. Which of them stands must not turn on their arrival.
     """
     datalogs = identity["datalog"]
     runs = np.array([*((d.started, d.earlier_runs) for d in datalogs.values), (0, 0)])
     started, earlier_runs = runs[datalogs.codes].T
-    return np.lexsort((earlier_runs, started, earlier_runs > 0, ~datalogs.given))
+    return np.lexsort(
+        (name_ranks(identity), earlier_runs, started, earlier_runs > 0, ~datalogs.given)
+    )
+
+
+def name_ranks(identity: Identity) -> Indices:
+    datalogs = identity["datalog"]
+    names = sorted({each.name for each in datalogs.values}, key=lambda n: (natural_order(n), n))
+    ranks = {name: rank for rank, name in enumerate(names)}
+    return np.array([*(ranks[each.name] for each in datalogs.values), NONE])[datalogs.codes]
 
 
 def last_records(identity: Identity, failed: Flags) -> Indices:

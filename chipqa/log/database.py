@@ -60,7 +60,8 @@ class Database:
         `size` is about how many bytes a large one will write. The next step of a long job comes
         `after_others`. A `brief` one is ended by PostgreSQL if its process falls silent.
         """
-        time.sleep(_TURN_SECONDS) if after_others else None
+        if after_others:
+            time.sleep(_TURN_SECONDS)
         return self._transaction(self.backend.writing(size, brief), migrated=True)
 
     @contextmanager

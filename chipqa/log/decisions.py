@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sql
 
 from chipqa.log import keys, matching, requests, units
 from chipqa.log.keys import Names
-from chipqa.log.record import Decider, Record
+from chipqa.log.record import Record
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import blocks, decisions, states
 from chipqa.log.units import Scope, Spelling, Totals
@@ -23,6 +24,12 @@ _END_OF_BLOCKS = f"SELECT id + count FROM {blocks} ORDER BY id DESC LIMIT 1"
 def next_id(connection: sql.Connection) -> int:
     """By the blocks, as the last one may have lost a decision that was cut short."""
     return max(1, *bulk.execute(connection, _END_OF_BLOCKS) or [1])
+
+
+def time_before(connection: sql.Connection, next_one: int) -> int:
+    """That of the block before this id. If it changes, ids from before this one are given again."""
+    select = f"SELECT time FROM {blocks} WHERE id < ? ORDER BY id DESC LIMIT 1"
+    return int(*bulk.execute(connection, select, [next_one]) or [0])
 
 
 def insert(
@@ -62,13 +69,11 @@ def add_requests(
     connection: sql.Connection, records: Sequence[Record], times: Sequence[int]
 ) -> None:
     """Each record has its time of arrival."""
-    by_decider = defaultdict[Decider, list[Record]](list)
-    arrivals = defaultdict[Decider, list[int]](list)
-    for record, time in zip(records, times, strict=True):
-        by_decider[record.decider].append(record)
-        arrivals[record.decider] += [time] * record.chips
-    for decider, own in by_decider.items():
-        _add_requests(connection, Record.joined(own), arrivals[decider])
+    by_model = sorted(zip(records, times, strict=True), key=lambda each: each[0].decider.model)
+    for _, group in groupby(by_model, lambda each: each[0].decider):
+        own = list(group)
+        arrivals = [time for record, time in own for _ in range(record.chips)]
+        _add_requests(connection, Record.joined([record for record, _ in own]), arrivals)
 
 
 def _add_requests(connection: sql.Connection, record: Record, times: list[int]) -> None:
@@ -81,10 +86,8 @@ def _add_requests(connection: sql.Connection, record: Record, times: list[int]) 
     runs |= units.add_runs(connection, [unit for unit, run in found.values() if not run])
     run_of = {place: runs[Scope.of(*place)] for place in last}
 
-    chip_keys, of_chips = (
-        keys.of_requests(model, names, first),
-        list(map(run_of.__getitem__, places)),
-    )
+    chip_keys = keys.of_requests(model, names, range(first, first + record.chips))
+    of_chips = list(map(run_of.__getitem__, places))
     accepted = list(map(_ACCEPTS.__getitem__, record.reasons))
     changes = requests.follow(
         connection, record.decider, names, chip_keys, of_chips, accepted, first, times

@@ -21,6 +21,8 @@ IS_LOGGED, IS_UNREADABLE = files.c.datalogs.is_not(None), files.c.cause.is_not(N
 IS_UNFINISHED = ~IS_LOGGED & ~IS_UNREADABLE  # it is being read or written, or its reader was killed
 
 _SWEPT_AT_ONCE = 10_000
+# SQLite uses a partial index only if the query repeats its condition.
+_IS_PENDING = (runs.c.state > sql.literal_column("0")) & (runs.c.state == RunState.pending)
 
 
 def add(connection: sql.Connection, **file: Any) -> int:
@@ -45,7 +47,7 @@ def forget(connection: sql.Connection, *conditions: Any) -> None:
     """Files that were not logged. What was written of them is left to `sweep`."""
     ids = connection.scalars(sql.select(files.c.id).where(~IS_LOGGED, *conditions)).all()
     if ids:
-        theirs = bulk.among(connection, runs.c.file, ids), runs.c.state > sql.literal_column("0")
+        theirs = bulk.among(connection, runs.c.file, ids), _IS_PENDING
         written = connection.scalars(sql.select(runs.c.datalog).where(*theirs)).all()
         unlogged = bulk.among(connection, datalogs.c.id, written), datalogs.c.opening.is_(None)
         connection.execute(datalogs.delete().where(*unlogged))
@@ -55,8 +57,7 @@ def forget(connection: sql.Connection, *conditions: Any) -> None:
 
 def sweep(database: "Database") -> None:
     """Deletes the pending runs whose files are forgotten, in short transactions."""
-    pending = runs.c.state > sql.literal_column("0"), runs.c.state == RunState.pending
-    abandoned = sql.select(runs.c.id).where(*pending, runs.c.file.is_(None)).correlate(None)
+    abandoned = sql.select(runs.c.id).where(_IS_PENDING, runs.c.file.is_(None)).correlate(None)
     row = schema.decisions.c
     with database.reading() as connection:
         is_left = connection.scalar(abandoned.limit(1)) is not None

@@ -5,8 +5,8 @@ wafer, and then a place, an id or a number of its own, with tabs between them. A
 only within a datalog ends in that datalog's number.
 """
 
-from collections.abc import Sequence
-from itertools import chain, count
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from chipqa.core.arrays import Flags
@@ -38,17 +38,16 @@ class Names(NamedTuple):
             placed = [a not in nowhere and b not in nowhere for a, b in zip(x, y, strict=True)]
         return cls(_keys(lots, ""), _keys(wafers, ""), _keys(ids, None), x, y, placed)
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(list(chain(*columns)) for columns in zip(*parts, strict=True)))
+    def take(self, positions: Sequence[int]) -> Self:
+        return type(self)(*taken(self, positions))
 
-    def at(self, positions: Sequence[int]) -> Self:
-        chosen: list[Any] = [list(map(column.__getitem__, positions)) for column in self]
-        return type(self)(*chosen)
 
-    def take(self, part: slice) -> Self:
-        cut: list[Any] = [column[part] for column in self]
-        return type(self)(*cut)
+def taken(columns: Iterable[list[Any]], positions: Sequence[int]) -> list[Any]:
+    return [list(map(column.__getitem__, positions)) for column in columns]
+
+
+def joined(parts: Iterable[Sequence[list[Any]]]) -> list[Any]:
+    return [list(chain(*columns)) for columns in zip(*parts, strict=True)]
 
 
 def key_of(name: object) -> str:
@@ -75,8 +74,8 @@ def id_lots(lots: Sequence[str], ids: Sequence[str | None]) -> list[str]:
     return [lot if own and len(own) <= SHORT_ID else "" for lot, own in zip(lots, ids, strict=True)]
 
 
-def of_requests(model: str, names: Names, first: int) -> list[str]:
-    """A place on a named wafer, and else the id. A handler's (0, 0) with an id goes by the id."""
+def of_requests(model: str, names: Names, numbers: Sequence[int]) -> list[str]:
+    """A place on a named wafer, else the id, else its number. (0, 0) with an id goes by the id."""
     no_lot = _no_lot(model)
     return [
         f"{lot or no_lot}\t{wafer}{PLACE}{x},{y}"
@@ -84,7 +83,7 @@ def of_requests(model: str, names: Names, first: int) -> list[str]:
         else f"{lot or no_lot}\t{wafer}{ID}{chip_id}"
         if chip_id
         else f"{lot or no_lot}\t{wafer}\t#{number}"
-        for number, lot, wafer, chip_id, x, y, placed in zip(count(first), *names, strict=False)
+        for number, lot, wafer, chip_id, x, y, placed in zip(numbers, *names, strict=True)
     ]
 
 
@@ -99,10 +98,10 @@ def in_datalog(identity: Identity, failed: Flags) -> Names:
     return Names.of(sent, len(identity))._replace(placed=has_place(identity, failed).tolist())
 
 
-def of_datalog(model: str, names: Names, datalog: int, first: int = 0) -> list[str]:
-    """The same, but every tester gives running numbers afresh."""
+def of_datalog(model: str, names: Names, datalog: int, numbers: Sequence[int]) -> list[str]:
+    """As `of_requests`, but a running number names a chip only within its datalog."""
     keys = []
-    for number, (lot, wafer, chip_id, x, y, placed) in enumerate(zip(*names, strict=True), first):
+    for number, lot, wafer, chip_id, x, y, placed in zip(numbers, *names, strict=True):
         if placed and wafer:
             name = f"{PLACE}{x},{y}" if lot else f"{PLACE}{x},{y}\t{datalog}"
         elif chip_id:

@@ -19,22 +19,20 @@ from chipqa.core.same_chip import MOST_TESTS_OF_A_CHIP
 from chipqa.log import datalogs, keys, same_key
 from chipqa.log.keys import NAMES, Names
 from chipqa.log.sql import bulk
-from chipqa.log.sql.schema import decisions, matches, outcomes, runs, states, units
+from chipqa.log.sql.schema import OWN_IS_IN_FORCE, decisions, matches, outcomes, states, units
 
 _ROW = outcomes.c
 # So many chips show that a name is no one chip's, and more would say no more.
 _MOST_NAMESAKES = 2 * MOST_TESTS_OF_A_CHIP
-_OF_CHIPS = "chip_key", "model", "passed", "datalog", "lot", "wafer", "chip_id", *NAMES[3:]
+_OF_CHIPS = "chip_key", "model", "passed", "datalog", "lot", "wafer", "chip_id", "x", "y", "placed"
 _FEW_CHIPS = f"""
 SELECT own.id FROM {decisions} AS own LEFT JOIN {states} AS state ON state.decision = own.id
-WHERE {{}} AND own.why IS NULL AND state.superseded IS NULL
-    AND (own.datalog IS NULL OR (SELECT state FROM {runs} WHERE id = own.run) = 0)
+WHERE {{}} AND own.why IS NULL AND state.superseded IS NULL AND {OWN_IS_IN_FORCE}
 LIMIT {_MOST_NAMESAKES}
 """
 _DIES = f"""
 JOIN {decisions} AS found ON found.id = (
-    SELECT own.id FROM {decisions} AS own WHERE {{same}}
-        AND (own.datalog IS NULL OR (SELECT state FROM {runs} WHERE id = own.run) = 0)
+    SELECT own.id FROM {decisions} AS own WHERE {{same}} AND {OWN_IS_IN_FORCE}
     ORDER BY own.id DESC LIMIT 1
 )"""
 _EVERY_LOT = f"SELECT lot_key FROM {units} UNION SELECT ''"
@@ -105,7 +103,7 @@ def restate(connection: sql.Connection, stored: Outcomes, found: Found) -> None:
 
 
 def link(connection: sql.Connection, ids: list[int], verdicts: list[int], found: Found) -> None:
-    own = (list(map(column.__getitem__, found.positions)) for column in (ids, verdicts))
+    own = keys.taken([ids, verdicts], found.positions)
     cells = dict(zip(matches.c, [found.chip_keys, *own], strict=True))
     bulk.insert(connection, cells, "ON CONFLICT DO NOTHING")
 
@@ -116,7 +114,8 @@ def unlink(connection: sql.Connection, ids: Iterable[int]) -> None:
 
 def find_chips(connection: sql.Connection, names: Names) -> Found:
     """A die's full name is its key, and no other chip can fit better unless the ids differ."""
-    own = keys.of_requests("", names, 0)
+    count = len(names.ids)
+    own = keys.of_requests("", names, range(count))
     dies = same_key.look_up(
         connection, names, own, ["found.chip_key", "found.id_key"], _DIES, marks=[keys.PLACE]
     )
@@ -125,15 +124,10 @@ def find_chips(connection: sql.Connection, names: Names) -> Found:
         key in logged and chip_id in (None, logged[key])
         for key, chip_id in zip(own, names.ids, strict=True)
     ]
-    count = len(own)
-    found = Found(
-        [1] * count,
-        [False] * count,
-        list(compress(range(count), is_plain)),
-        list(compress(own, is_plain)),
-    )
+    plain, their_keys = list(compress(range(count), is_plain)), list(compress(own, is_plain))
+    found = Found([1] * count, [False] * count, plain, their_keys)
     if others := [at for at in range(count) if not is_plain[at]]:
-        more = _by_the_rule(connection, names.at(others))
+        more = _by_the_rule(connection, names.take(others))
         for at, fits, is_loose in zip(others, more.fits, more.is_loose, strict=True):
             found.fits[at], found.is_loose[at] = fits, is_loose
         found.positions.extend(map(others.__getitem__, more.positions))
@@ -143,13 +137,13 @@ def find_chips(connection: sql.Connection, names: Names) -> Found:
 
 def _by_the_rule(connection: sql.Connection, names: Names) -> Found:
     those = bulk.among(connection, decisions.c.id, _namesakes(connection, names))
-    chip_keys, models, passed, files, *spelt, x, y, placed = bulk.fetch(
+    chip_keys, models, passed, files, *spelt = bulk.fetch(
         connection, sql.select(*decisions.c[_OF_CHIPS]).where(those)
     )
-    chips = _identity(*spelt, x, y, placed).with_fields(model=Coded.of(models))
+    chips = _identity(Names(*spelt)).with_fields(model=Coded.of(models))
     of_files = Coded.of(files).map(datalogs.of_ids(connection, files).get)
     failed = np.array(passed, np.float64) == 0
-    found = match(chips.with_fields(datalog=of_files), failed, named := _identity(*names))
+    found = match(chips.with_fields(datalog=of_files), failed, named := _identity(names))
 
     order = np.argsort(found.chips)
     starts, ends = (
@@ -167,12 +161,11 @@ def _by_the_rule(connection: sql.Connection, names: Names) -> Found:
     )
 
 
-def _identity(*columns: list[Any]) -> Identity:
-    """From those of `Names`, in any spelling."""
-    *cells, placed = columns
-    lots, wafers, ids, x, y = map(Coded.of, cells)
-    places = {"x": x.only(has_place := np.array(placed, np.bool_)), "y": y.only(has_place)}
-    return Identity(len(placed), {"lot": lots, "wafer": wafers, "chip_id": ids} | places)
+def _identity(names: Names) -> Identity:
+    placed = np.array(names.placed, np.bool_)
+    fields: dict[str, list[Any]] = {"lot": names.lots, "wafer": names.wafers, "chip_id": names.ids}
+    places = {"x": Coded.of(names.x).only(placed), "y": Coded.of(names.y).only(placed)}
+    return Identity(len(placed), {name: Coded.of(own) for name, own in fields.items()} | places)
 
 
 def _namesakes(connection: sql.Connection, names: Names) -> set[int]:
@@ -189,7 +182,7 @@ def _namesakes(connection: sql.Connection, names: Names) -> set[int]:
             searches["place", bool(lot), bool(wafer)].append(at)
     found, has_lotless = set[int](), bulk.execute(connection, _ANY_WITH_NO_LOT)
     for (key, has_lot, has_wafer), positions in searches.items():
-        sent = dict(zip(decisions.c[NAMES[:5]], names.at(positions), strict=False))
+        sent = dict(zip(decisions.c[NAMES], names.take(positions), strict=True))
         few = bulk.one_of(
             connection, _FEW_CHIPS.format(_condition(connection, key, has_lot, has_wafer))
         )

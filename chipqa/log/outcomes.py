@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from chipqa.core.identity import Coded, Identity, describe
 from chipqa.core.join import has_real_place
 from chipqa.log import matching
 from chipqa.log.errors import NamelessError
-from chipqa.log.keys import NAMES, Names
+from chipqa.log.keys import NAMES, Names, joined, taken
 from chipqa.log.matching import Outcomes
 from chipqa.log.results import Examples, Receipt, Verdict
 from chipqa.log.sql import bulk
@@ -52,7 +52,7 @@ class Sent(NamedTuple):
 
     @classmethod
     def named(cls, identity: Identity, good: Flags, *, returns: bool = False) -> Self:
-        """Unchecked."""
+        """As `of`, but those that name no chip are not refused."""
         columns = {name: identity[name].tolist() for name in (*_SPELT, "x", "y")}
         names = Names.of(columns, len(identity))
         # In a request, a placeholder is told among all the outcomes that have named its place.
@@ -68,22 +68,12 @@ class Sent(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls._of_columns(
-            [list(chain(*own)) for own in zip(*map(cls._columns, parts), strict=True)]
-        )
-
-    def part(self, part: slice) -> Self:
-        return self._of_columns([own[part] for own in self._columns()])
+        spelt, names = joined(own.spelt for own in parts), joined(own.names for own in parts)
+        return cls(spelt, Names(*names), *joined((own.stages, own.verdicts) for own in parts))
 
     def take(self, positions: Sequence[int]) -> Self:
-        return self._of_columns([list(map(own.__getitem__, positions)) for own in self._columns()])
-
-    def _columns(self) -> list[list[Any]]:
-        return [*self.spelt, *self.names, self.stages, self.verdicts]
-
-    @classmethod
-    def _of_columns(cls, columns: list[list[Any]]) -> Self:
-        return cls(columns[:3], Names(*columns[3:-2]), *columns[-2:])
+        others = taken([self.stages, self.verdicts], positions)
+        return type(self)(taken(self.spelt, positions), self.names.take(positions), *others)
 
     def contents(self, verdict: Verdict | None = None) -> list[str]:
         """All that each one says, or would say with another verdict."""
@@ -104,7 +94,7 @@ def add(database: "Database", sent: Sent, *, correct: bool = False) -> Receipt:
     """Durable on return. With `correct`, a good one undoes its chip's bad ones of that stage."""
     now, ids, count = time.time_ns(), list[int](), len(sent.stages)
     for start in range(0, count, _ROWS_AT_ONCE):
-        some = sent.part(slice(start, start + _ROWS_AT_ONCE))
+        some = sent.take(range(start, min(start + _ROWS_AT_ONCE, count)))
         with database.writing(len(some.stages) * _ROW_BYTES, after_others=bool(ids)) as connection:
             ids += (added := record(connection, some, [now] * len(some.stages)))
             if correct:
@@ -123,16 +113,12 @@ def record(connection: sql.Connection, sent: Sent, times: list[int]) -> list[int
     stored = Outcomes.of_ids(connection, again)
 
     # Together, as outcomes from two wafers cannot both be of one chip.
-    both = Names.joined([stored.names, new.names])
+    both = Names(*joined([stored.names, new.names]))
     found, count = matching.find_chips(connection, both), len(stored.ids)
     matching.restate(connection, stored, found)
+    arrivals = [times[at] for at in positions.values()]
     added = insert(
-        connection,
-        new,
-        list(positions),
-        [times[at] for at in positions.values()],
-        found.fits[count:],
-        found.is_loose[count:],
+        connection, new, [*positions], arrivals, found.fits[count:], found.is_loose[count:]
     )
     matching.link(connection, stored.ids + added, stored.verdicts + new.verdicts, found)
     ids.update(zip(positions, added, strict=True))

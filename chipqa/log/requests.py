@@ -14,14 +14,13 @@ from chipqa.log import same_key
 from chipqa.log.keys import Names
 from chipqa.log.record import Decider
 from chipqa.log.sql import bulk
-from chipqa.log.sql.schema import ACCEPTED, decisions, runs, states
+from chipqa.log.sql.schema import ACCEPTED, OWN_IS_IN_FORCE, decisions, states
 
 _STANDING = f"""
 JOIN {decisions} AS found ON found.id = (
     SELECT own.id FROM {decisions} AS own LEFT JOIN {states} AS state ON state.decision = own.id
     WHERE {{same}} AND own.model || '' = sent.model AND own.why IS NULL
-        AND state.superseded IS NULL
-        AND (own.datalog IS NULL OR (SELECT state FROM {runs} WHERE id = own.run) = 0)
+        AND state.superseded IS NULL AND {OWN_IS_IN_FORCE}
     ORDER BY own.id DESC LIMIT 1
 ) LEFT JOIN {states} AS state ON state.decision = found.id
 """
@@ -81,5 +80,5 @@ def follow(
 
 
 def store(connection: sql.Connection, *columns: list[object]) -> None:
-    """The columns of `states`."""
+    """Adds or replaces rows of `states`, given a list for each of its columns."""
     bulk.insert(connection, dict(zip(states.c, columns, strict=True)), _REPLACING)

@@ -39,25 +39,18 @@ def look_up(
     for mark in marks:
         if not (wanted := [key for key in positions if mark in key]):
             continue
-        own = (
-            names if len(wanted) == len(chip_keys) else names.at([positions[key] for key in wanted])
-        )
-        sent = {_ROW.chip_key: wanted, _ROW.lot_key: own.lots, _ROW.wafer_key: own.wafers}
+        own = names if len(wanted) == len(chip_keys) else names.take([positions[k] for k in wanted])
+        sent: dict[Any, Any] = {_ROW.chip_key: wanted, _ROW.lot_key: own.lots}
+        sent[_ROW.wafer_key] = own.wafers
         if mark == keys.PLACE:
-            named: bulk.Cells = {_ROW.x: own.x, _ROW.y: own.y}
+            same, sent = _BY_PLACE, sent | {_ROW.x: own.x, _ROW.y: own.y}
         else:
-            named = {_ROW.id_key: own.ids, _ROW.id_lot: keys.id_lots(own.lots, own.ids)}
-        cells = {**sent, **named, _ROW.model: model}
-        for column, more in zip(
-            found,
-            bulk.look_up(
-                connection,
-                cells,
-                columns,
-                joins.format(same=_BY_PLACE if mark == keys.PLACE else _BY_ID),
-            ),
-            strict=True,
-        ):
+            id_lots = keys.id_lots(own.lots, own.ids)
+            same, sent = _BY_ID, sent | {_ROW.id_key: own.ids, _ROW.id_lot: id_lots}
+        rows = bulk.look_up(
+            connection, sent | {_ROW.model: model}, columns, joins.format(same=same)
+        )
+        for column, more in zip(found, rows, strict=True):
             column += more
     return found
 

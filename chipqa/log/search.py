@@ -87,11 +87,12 @@ class Chosen:
         chosen = cls(tuple(conditions), _ROW.id if is_in_order else bulk.hidden(_ROW.id))
         if not (query.since or query.until):
             return chosen.where(chosen.order < next_id(connection))
-        times = (table.c.time.between(query.start, query.end - 1) for table in (blocks, decisions))
+        span = query.start, query.end - 1
         ends = (end(bulk.hidden(blocks.c.id)) for end in (sql.func.min, sql.func.max))
-        first, last = connection.execute(sql.select(*ends).where(next(times))).one()[:2]
+        of_blocks = sql.select(*ends).where(blocks.c.time.between(*span))
+        first, last = connection.execute(of_blocks).one()[:2]
         in_range = chosen.order.between(first or 0, last + BLOCK_CHIPS if last else 0)
-        return chosen.where(in_range, *times)
+        return chosen.where(in_range, _ROW.time.between(*span))
 
     def where(self, *conditions: Any) -> Self:
         return replace(self, conditions=(*self.conditions, *conditions))

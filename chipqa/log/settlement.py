@@ -15,7 +15,7 @@ from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import Identity
 from chipqa.core.runs import Standing, standing
 from chipqa.log import keys, requests, same_key, units
-from chipqa.log.decisions import next_id
+from chipqa.log.decisions import next_id, time_before
 from chipqa.log.logged import Logged
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import IS_IN_FORCE, RunState, decisions, runs, states
@@ -39,6 +39,7 @@ class Settlement:
 
     unit: Unit
     since: int  # the id of the first decision that it has not seen
+    last_arrival: int
     ids: Indices
     accepted: Flags
     is_own: Flags  # with no lot, a serial number's other decisions are of other units
@@ -67,7 +68,8 @@ class Settlement:
         stands = standing(identity, logged.tester.bad, lambda: ~accepted)
         settlement = cls(
             unit,
-            next_id(connection),
+            since := next_id(connection),
+            time_before(connection, since),
             ids,
             accepted,
             np.isin(logged.run, own_runs),
@@ -87,7 +89,10 @@ class Settlement:
     def is_current(self, connection: sql.Connection, *, for_every_chip: bool) -> bool:
         """Requests since then have seen to their own chips, unless a datalog has those too."""
         (now,) = units.find(connection, schema.units.c.id == self.unit.id)
-        if now.settled != self.unit.settled:
+        if (now.settled, time_before(connection, self.since)) != (
+            self.unit.settled,
+            self.last_arrival,
+        ):
             return False
         is_new = _ROW.id >= self.since, bulk.hidden(_ROW.model) == now.model, _ROW.datalog.is_(None)
         new = same_key.of_decisions(connection, *is_new)
@@ -127,7 +132,7 @@ def _with_namesakes(
     """The decisions on its chips, with the whole of their datalogs; and the ids of the former."""
     names, chip_keys = same_key.of_decisions(connection, is_own)
     serials = [at for at, key in enumerate(chip_keys) if not keys.holds_only_in_its_datalog(key)]
-    wanted = names.at(serials), [chip_keys[at] for at in serials]
+    wanted = names.take(serials), [chip_keys[at] for at in serials]
     those = bulk.among(connection, _ROW.id, *same_key.every(connection, *wanted, "id"))
     is_counted = sql.or_(IS_IN_FORCE, bulk.among(connection, bulk.hidden(_ROW.run), adding))
     select = sql.select(*_ROW["id", "run", "datalog"]).where(those, is_counted)

@@ -19,7 +19,7 @@ from chipqa.log.sql.schema import FINAL, decisions, states
 from chipqa.model.decision import ACCEPTS
 
 _ROW = decisions.c
-_REASONS = 16  # there are fewer
+_REASONS = len(ACCEPTS)
 _STATES = 2**4  # by the verdict, a measurement and the first test
 
 
@@ -56,6 +56,7 @@ _NUMBER = ((_ROW.id - _ROW.block) * _REASONS + _ROW.reason) * _STATES + _STATE
 # A die that the wafer step rejected is a kind of its own.
 _PACKED = (2 * _NUMBER + _flag(states.c.overruled.is_not(None))).label("packed")
 _FINAL = "final_reason", "final_failed_test", "final_rule", "final_first_accepted"
+_OF_KIND = "version", *_FINAL, "measured", "verdict", "bin"
 
 
 def survey(connection: sql.Connection, chosen: Chosen, by: Sequence[str] = ()) -> Iterator[Part]:
@@ -75,11 +76,9 @@ def survey(connection: sql.Connection, chosen: Chosen, by: Sequence[str] = ()) -
         _, examples, counts = np.unique(numbered(*codes), return_index=True, return_counts=True)
 
         order, kinds = np.argsort(own[examples]), Counter[Kind]()
-        found = _of(
-            connection, own[examples], "version", *_FINAL, "measured", "verdict", "bin", *by
-        )
-        for row, count in zip(zip(*found, strict=True), counts[order].tolist(), strict=True):
-            kinds[Kind._make([*row[:8], row[8:]])] += count
+        found = zip(*_of(connection, own[examples], *_OF_KIND, *by), strict=True)
+        for row, count in zip(found, counts[order].tolist(), strict=True):
+            kinds[Kind._make([*row[: len(_OF_KIND)], row[len(_OF_KIND) :]])] += count
         yield Part(kinds, own, own - offsets, np.array(times)[of_chip], ~ACCEPTS[state // _STATES])
 
 

@@ -13,7 +13,7 @@ from chipqa.core.text import natural_order
 from chipqa.log import datalogs, units
 from chipqa.log.entries import cursor_of
 from chipqa.log.errors import NotLoggedError, NotReadyError
-from chipqa.log.keys import key_of
+from chipqa.log.keys import key_of, taken
 from chipqa.log.logged import scores_of
 from chipqa.log.query import EXAMPLE_CHIP, DecisionQuery
 from chipqa.log.results import Dies, Reject, ScreenResult, State, Wafer, WaferDies
@@ -69,7 +69,7 @@ def wafers_of_lot(
 
 
 def _state(found: Sequence[Standing]) -> tuple[State, str | None]:
-    """And the sentence that says why there is no map."""
+    """A wafer's state, and the sentence that says why it has no map."""
     unknown = Standing(Scope.of("", ""), "unscreened", NOT_SCREENED)
     _, state, cause, *_ = min(found, key=lambda each: each.state == "released", default=unknown)
     if state == "released" and len(found) > 1:
@@ -153,26 +153,24 @@ def wafer_dies(
         raise InputError(f"that wafer has more than the limit of {MAX_DIES:,} dies")
 
     shown = _shown(*found[:4])
-    x, y, files, reasons, tests, rules, bins, shown_ids, shown_blocks, ids, measured, *own = (
-        [column[at] for at in shown] for column in found
-    )
+    own = dict(zip(columns, taken(found, shown), strict=True))
+    x, y, files = own["x"], own["y"], own["datalog"]
     scores: list[Any] = [None] * len(shown)
     if test:
-        scores = scores_of(connection, own[0], own[1], [test])[:, 0].tolist()
+        scores = scores_of(connection, own["id"], own["block"], [test])[:, 0].tolist()
+    failed = zip(own["final_failed_test"], own["measured"], strict=True)
     dies = Dies(
         x=x,
         y=y,
-        chip_id=ids,
+        chip_id=own["chip_id"],
         column=in_dies(np.array(x, np.float64)).tolist(),
         row=in_dies(np.array(y, np.float64)).tolist(),
-        reason=[REASONS[reason] for reason in reasons],
-        failed_test=[
-            name if has_any else None for name, has_any in zip(tests, measured, strict=True)
-        ],
+        reason=[REASONS[reason] for reason in own["final_reason"]],
+        failed_test=[name if has_any else None for name, has_any in failed],
         score=[score if score is not None and abs(score) < np.inf else None for score in scores],
-        cursor=list(map(cursor_of, shown_blocks, shown_ids)),
-        bin=bins,
-        rule=rules,
+        cursor=list(map(cursor_of, own["final_block"], own["final_id"])),
+        bin=own["final_bin"],
+        rule=own["final_rule"],
     )
     stated = datalogs.of_ids(connection, [file for file in files if file][:1]).values()
     geometry = next((datalog.geometry for datalog in stated), usual)

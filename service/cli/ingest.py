@@ -71,13 +71,16 @@ def ingest(
         for line in () if fault else _lines(event, names_models=len(live.wanted) > 1):
             print(printable(line), flush=True)
 
-    for path in (path for path in paths if not path.exists()):
-        raise InputError(f"cannot read {printable(str(path))}: there is no such file or folder")
+    if absent := [path for path in paths if not path.exists()]:
+        raise InputError(
+            f"cannot read {printable(str(absent[0]))}: there is no such file or folder"
+        )
     # On matrices this small, further threads only spin, and take a core from any server.
     with threadpool_limits(1), open_log(live, create=True) as log:
-        for event in log.watch(paths, settle=settle, **options) if watching else ():
-            tell(event)
-            failures.clear()
+        if watching:
+            for event in log.watch(paths, settle=settle, **options):
+                tell(event)
+                failures.clear()
         found = {e.path for e in log.ingest(paths, tell=tell, **options) if isinstance(e, Ingested)}
     if unread := {event.path for event in failures if isinstance(event, Ingested)}:
         raise InputError(f"{len(unread):,} of {counted(len(found), 'file')} could not be read")
@@ -96,7 +99,7 @@ def _fault(event: "Event") -> str | None:
     match event:
         case Ingested(cause=str(cause)):
             return f"{event.path}: not logged: {cause}"
-        case NotScreened(error):
+        case NotScreened(error=error):
             return f"Not screened, as {error if isinstance(error, InputError) else repr(error)}."
         case MapChange(fault=str(fault)):
             return f"{event.path}: not {'written' if event.written else 'withdrawn'}: {fault}"

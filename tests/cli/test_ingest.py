@@ -142,7 +142,7 @@ def test_a_watch_waits_for_a_copy_and_tries_again_on_any_change(log, models_dir,
 def test_a_watch_waits_out_a_share_or_a_log_that_is_away(log, models_dir, monkeypatch):
     monkeypatch.setattr(watching, "_POLL_SECONDS", 0)
     events = opened(log).watch("share", settle=0)
-    assert isinstance(next(events).error, FileNotFoundError)
+    assert "cannot read share" in str(next(events).error)
     Path("share").mkdir()
     Path("share/a.csv").write_text(PARTS)
     log.check()

@@ -10,6 +10,7 @@ from chipqa.core.errors import InputError
 from chipqa.log.database import Database
 from chipqa.log.errors import LogDamagedError
 from chipqa.log.upkeep.backup import back_up, restore
+from chipqa.log.upkeep.migration import format_of
 from tests.log.disks import small_disk
 from tests.log.logs import chip, decisions_in, logging, records_of, send_outcomes
 from tests.log.old_logs import load_fixture
@@ -118,7 +119,7 @@ def test_mistakes_take_one_line_and_change_no_log(
     assert (sorted(tmp_path.iterdir()), logged_ids(Path("log"))) == (before, ["a"])
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_an_old_format_is_backed_up_unmigrated_and_restored_whole(
     decisions, log_url, tmp_path, request, number
 ):
@@ -126,7 +127,7 @@ def test_an_old_format_is_backed_up_unmigrated_and_restored_whole(
     assert decisions(log_url, "backup", tmp_path / "backup")[0] == 0
     for url in (log_url, tmp_path / "backup"):
         with closing(Database(url)) as database, database.reading(migrated=False) as connection:
-            assert connection.exec_driver_sql("SELECT count(*) FROM chipqa_buckets").scalar()
+            assert format_of(connection) == number
     backup, restored = (tmp_path / "backup").read_bytes(), f"sqlite:///{tmp_path}/new"
     if log_url.startswith("postgres"):
         restored = request.getfixturevalue("postgres").new_database()
@@ -156,7 +157,7 @@ def test_a_backup_with_any_block_zeroed_is_refused_or_restored_whole(log, tmp_pa
     assert refused > 10
 
 
-@pytest.mark.parametrize("number", [2, 3])
+@pytest.mark.parametrize("number", [2, 3, 4])
 def test_a_backup_with_one_letter_changed_is_refused(log, tmp_path, number):
     """In text that no index and no block's checksum covers."""
     load_fixture(number, log.backend.file)

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chipqa.log import decisions, units
 from chipqa.log.database import Database
 from chipqa.log.lots import newest_lots
+from chipqa.log.settlement import Settlement
 from tests.log.logs import DECIDER, chip, chips_in, opened, records_of
 
 CHIPS = st.fixed_dictionaries(
@@ -115,3 +117,22 @@ def test_writers_that_race_leave_each_chip_one_last_decision(log_url):
     with closing(Database(log_url)) as database, database.reading() as connection:
         assert sorted(map(int, chips_in(database, "chip_id"))) == list(range(12))
         assert newest_lots(connection, "default")[0]["chips"] == 12
+
+
+def test_requests_keep_their_order_across_versions(database):
+    other = DECIDER._replace(version="ba9876543210")
+    sent = (DECIDER, 0), (other, 0), (DECIDER, 5)
+    database.append([records_of([chip(score, chip_id="a")], by)[0] for by, score in sent])
+    assert (chips_in(database, "id"), opened(database).summary().accepted) == ([3], 0)
+
+
+def test_a_retest_is_noticed_though_it_gets_the_id_of_a_deleted_decision(database):
+    for lot in "L", "swept":
+        database.append(records_of([chip(chip_id="a", lot=lot)]))
+    with database.writing() as connection:
+        settlement, *_ = Settlement.of(connection, units.find(connection)[0])
+        assert settlement.is_current(connection, for_every_chip=True)
+        decisions.delete(connection, [2])
+    database.append(records_of([chip(5, chip_id="a", lot="L")]))
+    with database.reading() as connection:
+        assert not settlement.is_current(connection, for_every_chip=True)

@@ -305,3 +305,14 @@ async def test_an_accept_by_a_version_that_is_not_live_replaces_no_reject(log):
         paths = "/predict", f"/predict?version={wider.version}"
         answers = [(await client.post(path, json=chip)).json()["decision"] for path in paths]
     assert (answers, log.summary().chips, log.summary().accepted) == (["reject", "accept"], 1, 0)
+
+
+def test_parts_with_no_times_are_counted_alike_in_either_order(log, texts):
+    for lot, order in ("A", (1, 2)), ("B", (2, 1)):
+        for number in order:
+            rows = [f"{lot},SN{n},pass,{50 + n % 7},1.01" for n in range(97)]
+            rows = rows if number == 1 else [f"{lot},SN{n},fail,51,1.02" for n in range(5)]
+            path = Path(f"in/{lot}{number}.csv")
+            path.write_text("\n".join(["lot,chip_id,result,leak,vref", *rows, ""]))
+            take(log, path)
+    assert len({(lot["chips"], lot["accepted"]) for lot in log.lots()}) == 1

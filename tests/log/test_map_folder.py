@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import stat
+import zipfile
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,7 +12,7 @@ import pytest
 
 import chipqa as library
 from chipqa.files.options import ReadOptions
-from chipqa.log.ingest import Ingested, Intake, MapChange, Trouble, watching
+from chipqa.log.ingest import Ingested, Intake, MapChange, NotScreened, Trouble, watching, writing
 from chipqa.log.wafers.handouts import MapFolder
 from chipqa.store.products import LiveModels
 from tests.log.disks import fill, small_disk
@@ -43,13 +44,13 @@ def log(trained, tmp_path, monkeypatch):
         yield log
 
 
-def watcher(log, **options):
+def watcher(log, *more, **options):
     """Returns what polls once."""
     maps = MapFolder(log.database, Path("maps"), "sinf")
     intake = Intake(
         log.database, LiveModels.load(Path("model_artifacts")), ReadOptions(**options), maps
     )
-    poll = watching.Watcher(intake, [Path("in")], 0).poll
+    poll = watching.Watcher(intake, [*more, Path("in")], 0).poll
     return lambda: list(poll())
 
 
@@ -163,7 +164,6 @@ def test_a_folder_that_cannot_be_synced_gets_its_maps(log):
 
 
 def test_a_file_that_kills_the_watcher_twice_is_passed_over(log, monkeypatch):
-    monkeypatch.setattr(watching, "_RISKY_BYTES", 0)
     os.utime(probe("in/a.stdf"), (0, 0))
     probe("in/b.stdf", wafer="2")
     for _ in range(2):
@@ -185,3 +185,54 @@ def test_a_wrong_map_goes_before_the_next_file_is_read(log):
         "in", maps="maps", tell=lambda e: isinstance(e, Ingested) and seen.append(MAP.exists())
     )
     assert (seen[1], good_dies(MAP)) == (False, ALL - {DIE})
+
+
+def test_another_products_ingest_does_not_mend_an_unreadable_retest(log, chipqa):
+    probe("in/a.stdf")
+    retest = probe("in/retest.stdf", [(DIE, LEAKY)], retest="Y")
+    retest.write_bytes(retest.read_bytes()[:-30])
+    for name, path in ("ldo", "in"), ("buck", retest), ("ldo", "in/a.stdf"):
+        chipqa("ingest", path, "--name", name, "--maps", "maps")
+        assert ([hold["cause"] for hold in log.holds()], names()) == (["conflict"], [])
+
+
+@pytest.mark.parametrize("killed", ["watcher", "ingest"])
+def test_a_watcher_finishes_a_file_of_two_products(log, killed):
+    with zipfile.ZipFile("in/both.zip", "w") as both:
+        both.write(probe("ldo.stdf"))
+        both.write(probe("buck.stdf", lot="L2", **BUCK))
+    write, calls = writing.write, []
+
+    def once(*arguments):
+        if calls:
+            raise SystemExit
+        calls.append(arguments)
+        return write(*arguments)
+
+    with patch.object(writing, "write", once), pytest.raises(SystemExit):
+        watcher(log)() if killed == "watcher" else log.ingest("in")
+    watcher(log)()
+    assert names() == ["L1_1", "L2_1"]
+
+
+def test_a_folder_that_is_away_stops_no_other(log):
+    probe("in/a.stdf")
+    poll = watcher(log, Path("away"))
+    (trouble,) = (event for event in poll() + poll() if isinstance(event, Trouble))
+    assert (str(trouble.error), names()) == (
+        "cannot read away: No such file or directory",
+        ["L1_1"],
+    )
+    probe("away/b.stdf", wafer="2")
+    poll()
+    assert names() == ["L1_1", "L1_2"]
+
+
+def test_a_watcher_tries_again_to_screen_a_wafer(log, monkeypatch):
+    monkeypatch.setattr(watching, "_RETRY_SECONDS", 0)
+    probe("in/a.stdf")
+    poll = watcher(log)
+    with patch("chipqa.log.wafers.screening.judge", side_effect=MemoryError):
+        assert (NotScreened in map(type, poll()), names()) == (True, [])
+    poll()
+    assert good_dies(MAP) == ALL

@@ -12,15 +12,17 @@ import orjson
 import pytest
 import sqlalchemy as sql
 
+import chipqa as library
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.sql import schema
 from chipqa.log.upkeep import from_format_2, migration
-from tests.artifacts import limited_model, publish
+from chipqa.store.products import LiveModels
+from tests.artifacts import artifact_of, limited_model, publish
 from tests.log.logs import chip, chips_in, decisions_in, records_of, send_outcomes
 from tests.log.old_logs import FIXTURES, load_fixture, write_as_format_2
 from tests.log.reading import logged_ids
-from tests.wafer.wafers import AXES, at, trained, wafers, write_datalog
+from tests.wafer.wafers import AXES, at, failed, trained, wafers, write_datalog
 
 LATER_FIELDS = (
     {"outcomes": [], "step": "chip", "overruled": False, "cursor": ANY}
@@ -40,6 +42,62 @@ def test_every_format_opens_whole(log_url, number):
         assert as_json(decisions_in(database)) == [LATER_FIELDS | row for row in expected]
         for row in expected:
             assert decisions_in(database, chip_id=row["chip_id"], lot=row["lot"])
+
+
+def assert_format_3_is_whole(url):
+    """Its wafer A-1 has a map with one outlier. A-2 is held, and A-3 was released."""
+    expected = json.loads((FIXTURES / "format_3.json").read_text("utf-8"))
+    with chipqa_log(url) as log:
+        assert as_json(decisions_in(log.database)) == expected
+        assert [(w["state"], w["chips"], w["screened"]) for w in log.wafers("A")] == [
+            ("released", 61, 1),
+            ("held", 2, 0),
+            ("released", 2, 0),
+        ]
+        assert log.wafer_map("A", "1").content("sinf").count(b"E7") == 1
+        assert [hold["reason"] for hold in log.holds(released=True)] == ["A sample"]
+        assert [(lot["lot"], lot["chips"], lot["first_pass_yield"]) for lot in log.lots()] == [
+            ("L2", 1, 1),
+            ("L1", 2, 0.5),
+        ]
+        assert chips_in(log.database, "verdict", lot="L1") == [0, 3]
+        assert len(log.files()) == 3
+
+
+def chipqa_log(url):
+    models = {"default": artifact_of(limited_model()), "wafers": trained(dpat=6).artifact}
+    return library.open_log(url, LiveModels(models), progress=float)
+
+
+def test_what_stood_in_format_3_stands_until_its_wafer_gets_a_new_run(log_url, tmp_path):
+    load_fixture(3, log_url)
+    assert_format_3_is_whole(log_url)
+    chips = wafers(count=3, radius=4, failing=0)
+    write_datalog(tmp_path / "copy.csv", chips.take(np.arange(len(chips))[-2:]))
+    write_datalog(tmp_path / "retest.csv", failed(chips, [0], test=0).take(np.array([0])))
+    (tmp_path / "axes.toml").write_text(AXES)
+    with chipqa_log(log_url) as log:
+        options = {"maps": tmp_path / "maps", "layout": tmp_path / "axes.toml"}
+        assert log.ingest(tmp_path / "copy.csv", **options)[0].is_copy
+        assert_format_3_is_whole(log_url)
+        assert sorted(path.stem for path in options["maps"].iterdir()) == ["A_1", "A_3"]
+        log.ingest(tmp_path / "retest.csv", **options)
+        assert next((w["chips"], w["accepted"]) for w in log.wafers("A")) == (61, 59)
+        log.database.append(records_of([chip(chip_id="early")]))
+        assert chips_in(log.database, "verdict", chip_id="early") == [1]
+
+
+def test_a_server_of_format_3_fails_from_the_first_step_on(log_url):
+    load_fixture(3, log_url)
+    columns = "id, block, time, model, version, chip, first_accepted, lot_key, wafer_key, placed"
+    row = "99, 99, 1, 'm', 'v', 99, true, '', '', false, 0, true"
+    insert = f"INSERT INTO chipqa_decisions ({columns}, reason, measured) VALUES ({row})"
+    with closing(Database(log_url)) as database:
+        with database.backend.writing() as connection:
+            migration.step(connection)
+        with pytest.raises(LogUnavailableError), database.reading(migrated=False) as connection:
+            connection.exec_driver_sql(insert)
+    assert_format_3_is_whole(log_url)
 
 
 def dump(database):
@@ -155,8 +213,9 @@ KILLED_MIGRATIONS = """
 import itertools, os, sys
 import sqlalchemy as sql
 from chipqa.log.database import Database
-from chipqa.log.upkeep import from_format_2
+from chipqa.log.upkeep import from_format_2, from_format_3
 
+from_format_3._STEP_ROWS, from_format_3._STEP_DECISIONS = 2, 9
 from_format_2._STEP_RECORDS, from_format_2._STEP_OUTCOMES = 8, 1
 for life in itertools.count():
     if not os.fork():
@@ -174,6 +233,13 @@ for life in itertools.count():
 def test_kill_9_at_any_point_loses_nothing(old_log):
     subprocess.run([sys.executable, "-c", KILLED_MIGRATIONS, old_log], check=True, timeout=120)
     assert_whole(old_log)
+
+
+@pytest.mark.slow
+def test_kill_9_at_any_point_of_format_3_loses_nothing(log_url):
+    load_fixture(3, log_url)
+    subprocess.run([sys.executable, "-c", KILLED_MIGRATIONS, log_url], check=True, timeout=120)
+    assert_format_3_is_whole(log_url)
 
 
 def test_the_outcome_of_a_chip_that_was_pruned_goes_to_no_other(log_url):

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sql
 
@@ -20,12 +20,13 @@ from chipqa.log import files, units
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.ingest import reading, writing
-from chipqa.log.ingest.reading import File, Ingested, starts_with
+from chipqa.log.ingest.reading import File, Ingested, Source, starts_with
 from chipqa.log.results import Hold
 from chipqa.log.sql import bulk, schema
 from chipqa.log.units import Scope
 from chipqa.log.wafers import holds, left_out
 from chipqa.log.wafers.handouts import MapChange, MapFolder
+from chipqa.log.wafers.left_out import Missing
 from chipqa.log.wafers.screening import NotScreened, Screened, screen_units
 from chipqa.store.products import LiveModels
 
@@ -47,19 +48,21 @@ Event = Ingested | Screened | NotScreened | Held | MapChange | Trouble
 FileState = tuple[int, int]  # when it was modified, and its size
 
 
-def listed(paths: Sequence[Path], errors: list[InputError]) -> dict[str, FileState]:
-    """The files among these, and all under the folders. Subfolders that fail go to `errors`."""
-    states = {}
-    for path in paths:
+def listed(path: Path, errors: list[InputError]) -> dict[str, FileState]:
+    """The file itself, or all under the folder. Subfolders that fail go to `errors`."""
+    try:
         if not path.is_dir():
-            states[str(path)] = (found := path.stat()).st_mtime_ns, found.st_size
-        for entry in entries_under(path, errors.append) if path.is_dir() else ():
-            try:
-                states[entry.path] = (found := entry.stat()).st_mtime_ns, found.st_size
-            except FileNotFoundError:  # renamed just now
-                continue
-            except OSError:  # reading it will say why
-                states[entry.path] = 0, 0
+            return {str(path): ((found := path.stat()).st_mtime_ns, found.st_size)}
+    except OSError as error:
+        raise InputError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+    states = {}
+    for entry in entries_under(path, errors.append):
+        try:
+            states[entry.path] = (found := entry.stat()).st_mtime_ns, found.st_size
+        except FileNotFoundError:  # renamed just now
+            continue
+        except OSError:  # reading it will say why
+            states[entry.path] = 0, 0
     return states
 
 
@@ -69,6 +72,7 @@ class Intake:
     ) -> None:
         self.database, self.router, self.maps = database, Router(models, options), maps
         self.to_screen = defaultdict[str, set[Scope]](set)  # by model
+        self.not_screened = defaultdict[str, set[Scope]](set)  # for a watcher to try again
 
     @property
     def models(self) -> LiveModels:
@@ -82,14 +86,9 @@ class Intake:
     def take_all(self, paths: Sequence[Path]) -> Iterator[Event]:
         """The oldest files come first. While one is written, the next few are read."""
         errors, ahead, found = list[InputError](), deque[Future[File]](), list[Path]()
-        try:
-            for path in paths:
-                states = listed([path], errors)
-                found += map(Path, sorted(states, key=lambda file: (states[file][0], file)))
-        except OSError as error:
-            raise InputError(
-                f"cannot read {printable(error.filename)}: {error.strerror}"
-            ) from error
+        for path in paths:
+            states = listed(path, errors)
+            found += map(Path, sorted(states, key=lambda file: (states[file][0], file)))
         self.database.migrate()
         yield from map(Trouble, errors)
         with ThreadPoolExecutor(_READERS) as readers:
@@ -109,10 +108,19 @@ class Intake:
     def read(self, path: Path) -> File:
         return reading.read(self.database, self.router, path)
 
+    def note(self, source: Source) -> None:
+        """Records the file as unfinished until `write` is done, in case the process is killed."""
+        model = self.models.wanted[0]
+        with self.database.writing() as connection:
+            version = self.models.versions[model]
+            files.add(connection, **source._asdict(), model=model, version=version)
+
     def write(self, file: File) -> Iterator[Ingested | MapChange]:
         """A result for each model that takes some of it, and one for what none does."""
         results, logged = list[Ingested](), dict(file.copied)
         results += (Ingested(file.path, model, is_copy=True) for model in file.copied)
+        if len(file.decided) + bool(file.passed_over) > 1:
+            self.note(file.source)
         try:
             for decided in file.decided:
                 model = decided.decider.model
@@ -127,6 +135,7 @@ class Intake:
         if logged and self.router.given_axes != WaferLayout():
             writing.restate_axes(self.database, [file.source.sha256], self.router.given_axes)
         concerned = self._report(file, results, logged)
+        files.sweep(self.database)
         for model, scopes in logged.items():
             self.to_screen[model].update(scopes)
         for model in self.models.wanted if concerned else ():
@@ -152,18 +161,18 @@ class Intake:
         failed = row.path == source.path, bulk.hidden(row.model).in_(models.wanted)
         with self.database.reading() as connection:
             missing = _missing(connection, models, file)
-            mended = _mended(connection, file, logged, missing)
-            was_reported = connection.scalar(
+            earlier = _earlier(connection, models, file, logged, missing)
+            was_noted = connection.scalar(
                 sql.select(row.id).where(*failed, ~files.IS_LOGGED).limit(1)
             )
-        if not (cause or missing or mended or was_reported):
+        if not (cause or missing or earlier or was_noted):
             return set()
         with self.database.writing() as connection:
-            files.forget(connection, *failed, files.IS_UNREADABLE | row.sha256.is_(None))
+            files.forget(connection, *failed)
             if cause:
                 made = {"model": reporter, "version": models.versions[reporter], "cause": cause}
                 files.add(connection, **source._asdict(), **made)
-            return {*left_out.remove(connection, mended), *left_out.add(connection, missing)}
+            return left_out.replace(connection, earlier, missing)
 
     def screen(self) -> Iterator[Event]:
         """The maps come last, as a lot's last wafer may hold the whole lot."""
@@ -171,10 +180,14 @@ class Intake:
         for model in self.to_screen.keys() & models.wanted:
             products[tuple(models.judged_with(model))] |= self.to_screen[model]
         for names, scopes in sorted(products.items()):
-            yield from screen_units(self.database, models, names[0], scopes, of_files=True)
+            for event in screen_units(self.database, models, names[0], scopes, on_request=False):
+                if isinstance(event, NotScreened):
+                    self.not_screened[names[0]].add(event.scope)
+                yield event
             with self.database.reading() as connection:
                 held = holds.on(connection, names, scopes)
-            yield from [Held(held)] if held else ()
+            if held:
+                yield Held(held)
         if self.maps:
             yield from self.maps.update(models, set[Scope]().union(*products.values()))
         self.to_screen.clear()
@@ -186,20 +199,23 @@ def _is_large(path: Path) -> bool:
     return False
 
 
-def _missing(connection: sql.Connection, models: LiveModels, file: File) -> list[dict[str, Any]]:
-    """The rows of `left_out` for what could not be read of a file, or was passed over."""
-    found: list[tuple[Any, ...]] = [
-        (each.file, False, model, *wafer)
+def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[Missing]:
+    """The wafers in what could not be read of a file, or was passed over."""
+    path, size, _, sha256 = file.source
+    found = {
+        Missing(model, lot, wafer, each.file, False, path, size, sha256)
         for each in file.passed_over
         for model in each.models
-        for wafer in each.wafers
-    ]
+        for lot, wafer in each.wafers
+    }
     if file.wafers and not _begins_a_logged_file(connection, file):
         name = printable(file.path.name)
-        found += ((name, True, model, *wafer) for model in models.wanted for wafer in file.wafers)
-    shared = {name: getattr(file.source, name) for name in ("path", "size", "sha256")}
-    columns = "name", "is_unreadable", "model", "lot_key", "wafer_key"
-    return [shared | dict(zip(columns, row, strict=True)) for row in found]
+        found |= {
+            Missing(model, lot, wafer, name, True, path, size, sha256)
+            for model in models.wanted
+            for lot, wafer in file.wafers
+        }
+    return found
 
 
 def _begins_a_logged_file(connection: sql.Connection, file: File) -> bool:
@@ -217,26 +233,22 @@ def _begins_a_logged_file(connection: sql.Connection, file: File) -> bool:
     )
 
 
-def _mended(
+def _earlier(
     connection: sql.Connection,
+    models: LiveModels,
     file: File,
     logged: dict[str, list[Scope]],
-    missing: list[dict[str, Any]],
-) -> list[Any]:
-    """The rows of `left_out` that it makes good: it has their wafers, and their name or bytes."""
-    wafers = {(scope.lot_key, scope.wafer_key) for scopes in logged.values() for scope in scopes}
-    wafers |= {(row["lot_key"], row["wafer_key"]) for row in missing}
-    lots = {lot for lot, _ in wafers}
-    return [
+    missing: set[Missing],
+) -> set[Missing]:
+    """What was missing of this file before. It is known by its wafers, and its name or bytes."""
+    wafers = {(row.lot_key, row.wafer_key) for row in missing}
+    wafers |= {(scope.lot_key, scope.wafer_key) for own in logged.values() for scope in own}
+    return {
         row
-        for row in left_out.in_lots(connection, lots)
-        if not any(
-            all(row[name] == new[name] for name in new if name not in ("size", "sha256"))
-            for new in missing
-        )
+        for row in left_out.in_lots(connection, models.wanted, {lot for lot, _ in wafers})
         if (
-            row["path"] == file.source.path
-            and (not row["wafer_key"] or (row["lot_key"], row["wafer_key"]) in wafers)
+            row.path == file.source.path
+            and (not row.wafer_key or (row.lot_key, row.wafer_key) in wafers)
         )
-        or (not missing and starts_with(file.path, row["size"], row["sha256"]))
-    ]
+        or (not missing and starts_with(file.path, row.size, row.sha256))
+    }

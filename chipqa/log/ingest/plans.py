@@ -42,19 +42,22 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
     successions = []
     for number in dict.fromkeys([*(number for number, _ in alike), *by_bytes]):
         logged, known = _logged(connection, number)
-        if number not in by_bytes and (not len(known) or opening(known) != opening(part.records)):
-            continue  # its first records are pruned
-        if len(known) and adds_nothing(part.records, known) and number not in by_bytes:
-            return Plan(part, alike, number, is_copy=True)
-        if number in by_bytes or adds_nothing(known, part.records):
-            kept = _kept(decided, part, logged, known, connection)
-            successions.append(Plan(part, alike, number, kept=kept, dropped=logged.id[kept:]))
-        elif number in by_name and is_beginning(known, part.records):
+        has_grown, is_alike = number in by_bytes, True
+        if not has_grown:
+            if not len(known) or opening(known) != opening(part.records):
+                continue  # its first records are pruned
+            if adds_nothing(part.records, known):
+                return Plan(part, alike, number, is_copy=True)
+            has_grown = adds_nothing(known, part.records)
+        if not has_grown:
+            if not (number in by_name and is_beginning(known, part.records)):
+                continue
             is_alike = datalog_of(known).tests == datalog_of(part.records).tests
-            kept = _kept(decided, part, logged, known, connection) if is_alike else 0
-            successions.append(
-                Plan(part, alike, number, False, kept, logged.id[kept:], not is_alike)
-            )
+        kept = _kept(decided, part, logged, known, connection) if is_alike else 0
+        dropped = logged.id[kept:]
+        successions.append(
+            Plan(part, alike, number, kept=kept, dropped=dropped, is_correction=not is_alike)
+        )
     return max(successions, key=lambda each: each.kept, default=Plan(part, alike))
 
 

@@ -127,7 +127,7 @@ def unreadable(router: Router, path: Path, source: Source, cause: str) -> File:
 def _copied(
     connection: sql.Connection, source: Source, models: Sequence[str]
 ) -> Iterator[tuple[str, list[Scope]]]:
-    """But a file that comes back, after another under its name, may undo a correction."""
+    """The models that have logged these bytes, and nothing else under this name since then."""
     row = schema.files.c
     select = sql.select(*row["model", "path", "sha256", "datalogs"]).where(files.IS_LOGGED)
     select = select.where((row.sha256 == source.sha256) | (row.path == source.path))

@@ -19,8 +19,8 @@ from chipqa.log.sql import bulk, schema
 
 _POLL_SECONDS = 1.0
 _LISTING_SHARE = 0.02  # of a core, at most: a large folder is listed less often
-_RETRY_SECONDS = 60.0  # for a file that could not be opened, as while another program holds it
-_RISKY_BYTES, _MOST_DEATHS = 2**22, 2
+_RETRY_SECONDS = 60.0  # for a file that could not be opened, or a wafer that was not screened
+_MOST_DEATHS = 2
 
 _ROW = schema.files.c
 
@@ -40,7 +40,10 @@ def watch(intake: Intake, paths: Sequence[Path], settle_seconds: float) -> Itera
 
 
 class Watcher:
-    """It goes by its own clock: a copy may keep a file's time, and a share's clock may be wrong."""
+    """Takes in each file that has stopped changing.
+
+    It goes by its own clock: a copy may keep a file's time, and a share's clock may be wrong.
+    """
 
     def __init__(self, intake: Intake, paths: Sequence[Path], settle_seconds: float) -> None:
         self._intake, self._database = intake, intake.database
@@ -49,7 +52,7 @@ class Watcher:
         self._waiting: dict[str, tuple[FileState, float]] = {}  # and since when it has been so
         self._failed: dict[str, tuple[FileState, object]] = {}  # and under which versions
         self._deaths = Counter[tuple[str, FileState]]()  # of watchers, while they read a file
-        self._errors, self._next_listing = set[str](), 0.0
+        self._errors, self._next_listing, self._next_retry = set[str](), 0.0, 0.0
 
     def poll(self) -> Iterator[Event]:
         intake = self._intake
@@ -57,13 +60,23 @@ class Watcher:
             yield from intake.maps.follow(intake.models)
         if time.monotonic() >= self._next_listing:
             yield from self._take_in()
+        if time.monotonic() >= self._next_retry:
+            self._next_retry = time.monotonic() + _RETRY_SECONDS
+            while intake.not_screened:
+                model, scopes = intake.not_screened.popitem()
+                intake.to_screen[model] |= scopes
         if intake.to_screen:
             intake.refresh()
             yield from intake.screen()
 
     def _take_in(self) -> Iterator[Event]:
         now, started, errors = time.monotonic(), time.thread_time(), list[InputError]()
-        states = listed(self._paths, errors)
+        states = dict[str, FileState]()
+        for path in self._paths:
+            try:
+                states |= listed(path, errors)
+            except InputError as error:  # as of a share that is away
+                errors.append(error)
         if self._logged is None:
             self._logged, started = self._resumed(states), time.thread_time()
         new = dict(states.items() - self._logged.items())
@@ -101,24 +114,16 @@ class Watcher:
             yield from events
 
     def _read(self, path: Path, state: FileState) -> File:
-        """The system may kill a process for its memory, so a large file is noted beforehand."""
+        """Reads a file, unless that has killed earlier watchers, as for want of memory."""
         intake, (modified, size) = self._intake, state
         if self._deaths.pop((path_name(path), state), 0) >= _MOST_DEATHS:
             cause = "the watcher was killed twice while it read this file; is memory short?"
             return reading.unreadable(intake.router, path, Source.of(path), cause)
-        if size > _RISKY_BYTES:
-            model, source = intake.models.wanted[0], Source(path_name(path), size, modified)
-            with self._database.writing() as connection:
-                files.add(
-                    connection,
-                    **source._asdict(),
-                    model=model,
-                    version=intake.models.versions[model],
-                )
+        intake.note(Source(path_name(path), size, modified))
         return intake.read(path)
 
     def _resumed(self, states: dict[str, FileState]) -> dict[str, FileState]:
-        """The logged files. The last run may have ended before it screened or mapped them."""
+        """Returns the logged files. Their wafers are checked, as the last run may have died."""
         intake, here = self._intake, {path_name(Path(file)): file for file in states}
         select = sql.select(
             *_ROW["model", "path", "modified", "size", "sha256", "datalogs", "cause"]
@@ -160,9 +165,9 @@ class Watcher:
 
 
 def _is_still(file: str, state: FileState) -> bool:
-    """The files before it may have taken long."""
-    with suppress(OSError):
-        return listed([Path(file)], []) == {str(Path(file)): state}
+    """Whether it is as it was listed: the files before it may have taken long."""
+    with suppress(InputError):
+        return listed(Path(file), []) == {str(Path(file)): state}
     return state == (0, 0)
 
 

@@ -45,14 +45,10 @@ class _Pending(NamedTuple):
 
 def write(database: Database, file: File, decided: Decided) -> tuple[bool, list[Scope]]:
     """Returns whether any of it was new, and the units that it has chips of."""
-    try:
-        for _ in range(_TRIES):
-            with suppress(_OvertakenError):
-                return _Writing(database, file, decided).run()
-        raise LogUnavailableError(f"another process keeps writing {file.source.path} to the log")
-    finally:
-        with suppress(LogUnavailableError):  # the next file sweeps too
-            files.sweep(database)
+    for _ in range(_TRIES):
+        with suppress(_OvertakenError):
+            return _Writing(database, file, decided).run()
+    raise LogUnavailableError(f"another process keeps writing {file.source.path} to the log")
 
 
 class _Writing:
@@ -86,7 +82,9 @@ class _Writing:
         for number, batch in enumerate(batches):
             size = sum(record.size for *_, record in batch)
             with self._database.writing(size, after_others=number > 0) as connection:
-                self._check_own(connection) if number else self._begin(connection, new)
+                if number == 0:
+                    self._begin(connection, new)
+                self._check_own(connection)
                 for at, start, record in batch:
                     self._insert(connection, self._pending[at], start, record)
 
@@ -125,10 +123,8 @@ class _Writing:
     def _insert(
         self, connection: sql.Connection, pending: _Pending, start: int, record: Record
     ) -> None:
-        names, datalog = (
-            pending.plan.part.names.take(slice(start, start + record.chips)),
-            pending.datalog,
-        )
+        numbers, datalog = range(start, start + record.chips), pending.datalog
+        names = pending.plan.part.names.take(numbers)
         places = list(zip(names.lots, names.wafers, strict=True))
         run_of = {place: pending.runs[Scope.of(*place, datalog)] for place in set(places)}
         decisions.insert(
@@ -137,7 +133,7 @@ class _Writing:
             decisions.next_id(connection),
             [self._time] * record.chips,
             names,
-            keys.of_datalog(self._model, names, datalog, start),
+            keys.of_datalog(self._model, names, datalog, numbers),
             list(map(run_of.__getitem__, places)),
         )
 
@@ -191,7 +187,9 @@ class _Writing:
         own = bulk.among(connection, runs.c.id, self._runs)
         connection.execute(runs.update().where(own).values(state=int(RunState.logged)))
         for plan, *_ in self._pending:
-            matching.find_outcomes(connection, plan.part.names.take(slice(plan.kept, None)))
+            matching.find_outcomes(
+                connection, plan.part.names.take(range(plan.kept, len(plan.part.records)))
+            )
 
         ids = [
             *(each.datalog for each in self._pending),
@@ -207,7 +205,6 @@ class _Writing:
         connection.execute(
             schema.files.update().filter_by(id=self._id), counts | {"datalogs": text}
         )
-        files.forget(connection, schema.files.c.path == self._file.source.path, files.IS_UNFINISHED)
         return files.scopes_in(connection, [text])
 
 

@@ -290,6 +290,8 @@ def _not_of_runs(state: str) -> Any:
 
 IS_LOGGED = _not_of_runs(f"= {RunState.pending:d}")
 IS_IN_FORCE = _not_of_runs("> 0")
+# The same, for a single decision that is called `own`.
+OWN_IS_IN_FORCE = "(own.datalog IS NULL OR (SELECT state FROM chipqa_runs WHERE id = own.run) = 0)"
 WITH_STATES = decisions.outerjoin(states, states.c.decision == decisions.c.id)
 
 _is_accept = decisions.c.reason.in_([sql.literal_column(str(reason)) for reason in ACCEPTED])

@@ -65,7 +65,7 @@ def _columns(rows: Sequence[Any]) -> dict[str, list[Any]]:
 
 
 def _insert(connection: sql.Connection, table: sql.Table, columns: dict[str, Any]) -> None:
-    """Those that the table still has."""
+    """Inserts those of the columns that the table still has."""
     bulk.insert(
         connection, {table.c[name]: own for name, own in columns.items() if name in table.c}
     )
@@ -87,19 +87,13 @@ def _move_decisions(connection: sql.Connection, rows: Sequence[Any]) -> None:
     chip_keys, runs = [""] * len(rows), [0] * len(rows)
     for (model, datalog), positions in groups.items():
         own = [rows[at] for at in positions]
-        names = Names(*([columns[name][at] for at in positions] for name in keys.NAMES))
-        # A chip with no name gets the number that it had, which is no other's.
-        found = [
-            keys.of_datalog(model, one, datalog, row.chip)
-            if datalog
-            else keys.of_requests(model, one, row.chip)
-            for row, one in zip(
-                own, (names.take(slice(n, n + 1)) for n in range(len(own))), strict=True
-            )
-        ]
-        for at, (key,), run in zip(
-            positions, found, _runs(connection, model, datalog, own), strict=True
-        ):
+        names = Names(*keys.taken((columns[name] for name in keys.NAMES), positions))
+        numbers = [row.chip for row in own]  # for those with no name
+        found = keys.of_requests(model, names, numbers)
+        if datalog:
+            found = keys.of_datalog(model, names, datalog, numbers)
+        in_runs = _runs(connection, model, datalog, own)
+        for at, key, run in zip(positions, found, in_runs, strict=True):
             chip_keys[at], runs[at] = key, run
     new = {"chip_key": chip_keys, "run": runs, "is_trial": False}
     _insert(
@@ -127,7 +121,7 @@ def _move_decisions(connection: sql.Connection, rows: Sequence[Any]) -> None:
 def _runs(
     connection: sql.Connection, model: str, datalog: int | None, rows: Sequence[Any]
 ) -> list[int]:
-    """Each decision's. It counts them in their units, whose revision is their last decision."""
+    """Returns each decision's run, and counts it in its unit, whose revision is its last id."""
     scopes = [Scope.of(_text(row.lot_key), _text(row.wafer_key), datalog) for row in rows]
     spellings = {scope: (row.lot, row.wafer) for scope, row in zip(scopes, rows, strict=True)}
     found = {scope: unit for scope, (unit, _) in units.named(connection, model, spellings).items()}
@@ -135,12 +129,8 @@ def _runs(
     theirs = bulk.among(connection, run.unit, (unit.id for unit in found.values()))
     select = sql.select(run.unit, run.id).where(theirs, run.datalog == datalog)
     by_unit = dict(zip(*bulk.fetch(connection, select), strict=True))
-    file = (
-        datalog
-        and connection.exec_driver_sql(
-            f"SELECT file FROM {_old('datalogs')} WHERE id = {datalog}"
-        ).scalar()
-    )
+    of_datalog = f"SELECT file FROM {_old('datalogs')} WHERE id = {datalog}"
+    file = connection.exec_driver_sql(of_datalog).scalar() if datalog else None
     runs = units.add_runs(
         connection, [u for u in found.values() if u.id not in by_unit], datalog, file
     )

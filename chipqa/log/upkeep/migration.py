@@ -66,7 +66,5 @@ def step(connection: sql.Connection) -> None:
         (from_format_3 if found == 3 else from_format_2).set_aside(connection)
         schema.create(connection)
         connection.execute(formats.insert().values(format=FORMAT))
-        return
-    for name in _left(connection)[:1]:
-        if not MOVERS[name](connection):
-            connection.exec_driver_sql(f"DROP TABLE {name}")
+    elif (left := _left(connection)) and not MOVERS[left[0]](connection):
+        connection.exec_driver_sql(f"DROP TABLE {left[0]}")

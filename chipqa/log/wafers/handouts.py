@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterable, Iterator
-from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,7 +37,7 @@ class _Map(NamedTuple):
     scope: Scope
     name: str
     handed: dict[str, Any]  # by format, the last time that it was
-    screening: int | None = None
+    screening: int | None = None  # none if it may not ship
     drawn: WaferMap | None = None
     fault: str | None = None  # why a released wafer has none
 
@@ -83,7 +82,11 @@ class MapFolder:
             changed += units.find(connection, unit.id.in_(sql.select(row.unit).where(is_news)))
         scopes = {*(unit.scope for unit in changed), *(Scope(*h[1:]) for h in were_held ^ held)}
         to_retry, self._to_retry = self._to_retry, set()
-        yield from self.update(models, scopes | to_retry)
+        try:
+            yield from self.update(models, scopes | to_retry)
+        except BaseException:
+            self._to_retry |= to_retry
+            raise
         self._seen = now
 
     def _changes(self, models: LiveModels, lot: Scope) -> list[_Map]:
@@ -131,10 +134,8 @@ class MapFolder:
         done: list[tuple[_Map, MapFormat, str | None]] = []
         try:
             for each in changes:
-                path, last = (
-                    self._folder / (each.name + SUFFIXES[self._format]),
-                    each.handed.get(self._format),
-                )
+                path = self._folder / (each.name + SUFFIXES[self._format])
+                last = each.handed.get(self._format)
                 if not each.drawn:
                     yield from self._fault(path, True, str(each.fault))
                     continue
@@ -155,7 +156,8 @@ class MapFolder:
                     continue
                 done.append((each, self._format, checksum))
                 self._faults.pop(path, None)
-                yield from [MapChange(path, written=True)] if is_due else ()
+                if is_due:
+                    yield MapChange(path, written=True)
         finally:
             self._record(done)
 
@@ -191,9 +193,8 @@ def _maps(
     """A product's, in one lot. Only a released wafer's has a `screening`."""
     handed: dict[tuple[Scope, str], dict[str, Any]] = {}
     for row in (row for row in rows if row.model in models):
-        handed.setdefault((lot._replace(wafer_key=row.wafer_key), row.name), {})[row.map_format] = (
-            row
-        )
+        scope = lot._replace(wafer_key=row.wafer_key)
+        handed.setdefault((scope, row.name), {})[row.map_format] = row
     for each in standings(connection, models, lot):
         if each.name:
             own = _Map(models, each.scope, each.name, handed.pop((each.scope, each.name), {}))
@@ -203,9 +204,7 @@ def _maps(
     unit = schema.units.c
     is_pruned = *lot.lot_is_in(schema.units), unit.model.in_(models), unit.pruned, unit.newest == 0
     pruned = {each.scope for each in units.find(connection, *is_pruned)} if handed else set()
-    yield from starmap(
-        _Map, ((models, *key, own) for key, own in handed.items() if key[0] not in pruned)
-    )
+    yield from (_Map(models, *key, own) for key, own in handed.items() if key[0] not in pruned)
 
 
 def _rival(models: LiveModels, own: _Map, found: Iterable[_Map]) -> str | None:

@@ -1,7 +1,7 @@
 """The wafers that have results in a file which could not be read, or which no model took."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sql
 
@@ -15,47 +15,47 @@ from chipqa.wafer.units import LeftOut
 _ROW = left_out.c
 
 
-def add(connection: sql.Connection, rows: Iterable[dict[str, Any]]) -> list[Scope]:
-    """Under the write lock. Returns the logged units that they concern."""
-    concerned = list[Scope]()
-    for row in rows:
-        same = [_ROW[name].is_not_distinct_from(row[name]) for name in ("wafer_key", "name")]
-        same += [_ROW[name] == row[name] for name in ("model", "lot_key", "path", "is_unreadable")]
-        is_new = not connection.execute(left_out.update().where(*same).values(row)).rowcount
-        if is_new:
-            connection.execute(left_out.insert(), row)
-        concerned += _units_of(connection, row, revise=is_new)
-    return concerned
+class Missing(NamedTuple):
+    """A row of its table."""
+
+    model: str
+    lot_key: str
+    wafer_key: str | None
+    name: str
+    is_unreadable: bool
+    path: str
+    size: int | None
+    sha256: str | None
 
 
-def in_lots(connection: sql.Connection, lots: Iterable[str]) -> list[Any]:
-    select = left_out.select().where(bulk.among(connection, _ROW.lot_key, lots))
-    return list(connection.execute(select).mappings())
+def in_lots(connection: sql.Connection, models: Iterable[str], lots: Iterable[str]) -> set[Missing]:
+    select = sql.select(*_ROW[Missing._fields]).where(bulk.among(connection, _ROW.lot_key, lots))
+    return {Missing(*row) for row in connection.execute(select.where(_ROW.model.in_(models)))}
 
 
-def remove(connection: sql.Connection, rows: Iterable[Any]) -> list[Scope]:
-    """Under the write lock, for rows from `in_lots`. Returns the logged units that they concern."""
-    concerned = list[Scope]()
-    for row in rows:
-        same = (_ROW[name] == value for name, value in row.items())
+def replace(connection: sql.Connection, old: set[Missing], new: set[Missing]) -> set[Scope]:
+    """Under the write lock. Returns the logged units that either concerns."""
+    for row in old | new:
+        same = (_ROW[name] == value for name, value in row._asdict().items())
         connection.execute(left_out.delete().where(*same))
-        concerned += _units_of(connection, row, revise=True)
+    if new:
+        connection.execute(left_out.insert(), [row._asdict() for row in new])
+    before, now = ({row._replace(size=0, sha256="") for row in rows} for rows in (old, new))
+    unit, concerned = schema.units.c, set[Scope]()
+    changed = before ^ now
+    for row in before | now:
+        theirs = [unit.model == row.model, unit.lot_key == row.lot_key]
+        theirs += [unit.wafer_key == row.wafer_key] if row.wafer_key else []
+        if row in changed:
+            units.revise(connection, *theirs)
+        concerned.update(each.scope for each in units.find(connection, *theirs))
     return concerned
-
-
-def _units_of(connection: sql.Connection, row: Any, *, revise: bool) -> list[Scope]:
-    unit = schema.units.c
-    theirs = [unit.model == row["model"], unit.lot_key == row["lot_key"]]
-    theirs += [unit.wafer_key == row["wafer_key"]] if row["wafer_key"] else []
-    if revise:
-        units.revise(connection, *theirs)
-    return [each.scope for each in units.find(connection, *theirs)]
 
 
 def of_unit(connection: sql.Connection, models: Collection[str], scope: Scope) -> LeftOut:
     files = {
-        row["name"]: Check.unreadable if row["is_unreadable"] else Check.left_out
-        for row in in_lots(connection, [scope.lot_key])
-        if row["model"] in models and row["wafer_key"] in (None, scope.wafer_key)
+        row.name: Check.unreadable if row.is_unreadable else Check.left_out
+        for row in sorted(in_lots(connection, models, [scope.lot_key]), key=str)
+        if row.wafer_key in (None, scope.wafer_key)
     }
     return {(scope.lot_key or None, scope.wafer_key or None): files}

@@ -48,6 +48,7 @@ class Screened(NamedTuple):
 
 
 class NotScreened(NamedTuple):
+    scope: Scope
     error: Exception
 
 
@@ -72,9 +73,9 @@ def screen_units(
     model: str,
     scopes: Collection[Scope],
     *,
-    of_files: bool,
+    on_request: bool,
 ) -> Iterator[Screened | NotScreened]:
-    """Those that have changed or, unless they are `of_files`, that other versions screened.
+    """Screens the units that have changed; `on_request`, also those that other versions screened.
 
     The work is done without the write lock, and again if a chip arrives meanwhile. A lot's wafers
     are written together, with the lot's own holds.
@@ -85,12 +86,12 @@ def screen_units(
         try:
             with database.reading() as connection:
                 found = _units(connection, versions, scope)
-                is_due = _is_due(connection, found, None if of_files else versions)
+                is_due = _is_due(connection, found, versions if on_request else None)
                 return _judged(connection, models, scope, found) if is_due else None
         except LogUnavailableError:
             raise
         except Exception as error:  # one wafer must not stop the others
-            return NotScreened(error)
+            return NotScreened(scope, error)
 
     in_order = sorted(
         scopes, key=lambda s: (natural_order(s.lot_key), s.lot, natural_order(s.wafer_key))
@@ -106,12 +107,12 @@ def screen_units(
             written = _write(database, models, versions, lot, judged) if judged else {}
             yield from (step for each in judged if each.scope in written for step in each.steps)
             # A station that is still at a unit will have it screened once it is done.
-            done = {scope for scope, is_whole in written.items() if is_whole or of_files}
+            done = {scope for scope, is_whole in written.items() if is_whole or not on_request}
             waiting = [each.scope for each in judged if each.scope not in done]
         for scope in waiting:
             name = groups.Unit(scope.lot_key, scope.wafer_key).name()
             cause = f"chips of {name} are still arriving; screen it once it is whole"
-            yield NotScreened(NotReadyError(printable(cause)))
+            yield NotScreened(scope, NotReadyError(printable(cause)))
 
 
 def _units(connection: sql.Connection, models: Collection[str], scope: Scope) -> list[Unit]:
@@ -124,17 +125,12 @@ def _is_due(connection: sql.Connection, found: list[Unit], versions: dict[str, s
     if all(unit.pruned and not unit.newest for unit in found):
         return False
 
-    def is_current(unit: Unit, row: Any) -> bool:
-        is_as_asked = not versions or (row.version, row.models) == (
-            versions[unit.model],
-            ",".join(versions),
-        )
-        return row.revision == unit.revision and is_as_asked
-
-    return any(
-        not is_current(unit, stored[unit.id][0]) if stored[unit.id] else unit.newest
+    by_others = (
+        versions and (row.version, row.models) != (versions[unit.model], ",".join(versions))
         for unit in found
+        for row in stored[unit.id]
     )
+    return any(by_others) or not all(screenings.is_current(u, stored[u.id]) for u in found)
 
 
 def _judged(

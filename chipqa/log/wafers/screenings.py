@@ -73,6 +73,11 @@ def of_units(connection: sql.Connection, found: Collection[Unit]) -> dict[int, l
     return rows
 
 
+def is_current(unit: Unit, rows: list[Any]) -> bool:
+    """Whether nothing has changed since these screenings of it."""
+    return bool(rows[0].revision == unit.revision if rows else not unit.newest)
+
+
 def in_lot(connection: sql.Connection, model: str, lot: Scope) -> dict[str | None, list[Counts]]:
     """By step, the counts of each wafer. Release 0.3.0 kept only the final ones."""
     found = defaultdict(list)

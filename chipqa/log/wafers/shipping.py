@@ -43,9 +43,7 @@ def standings(
         rows = max((stored[unit.id] for unit in own), key=len)
         judged = {*models, *(name for row in rows for name in row.models.split(","))}
         is_current = all(
-            stored[unit.id][0].revision == unit.revision if stored[unit.id] else not unit.newest
-            for unit in found
-            if unit.model in judged
+            screenings.is_current(unit, stored[unit.id]) for unit in found if unit.model in judged
         )
         if not rows:
             yield Standing(scope, "unscreened", NOT_SCREENED)
