@@ -45,7 +45,10 @@ def has_place(identity: Identity, failed: Flags) -> Flags:
     is_the_only_place = (sharing(here) == sharing(run)) & (sharing(run) > 1)
     could_be_one_die = in_file & on_wafer & (sharing(here, ~failed) <= 1)
     is_placeholder = is_crowded(identity) | (is_the_only_place & ~could_be_one_die)
-    may_be_one = in_file if in_file.all() else in_file | _is_at_origin_with_id(identity)
+    may_be_one = in_file
+    if not in_file.all():
+        ids_differ = sharing(numbered(here, identity.codes("chip_id"))) < sharing(here)
+        may_be_one = in_file | (_is_at_origin_with_id(identity) & ids_differ)
     placed: Flags = given & ~(may_be_one & is_placeholder)
     return placed
 

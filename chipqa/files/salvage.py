@@ -1,7 +1,5 @@
 """Which wafers a file has results of, though no model takes it, or it cannot be read."""
 
-import gzip
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
@@ -19,7 +17,6 @@ from chipqa.files.table import Row, Table
 Wafers = set[tuple[str, str | None]]  # lots and wafers, in one spelling
 
 _MOST_ROWS, _FIRST_ROWS = 1_000_000, 100
-_MOST_BYTES, _BLOCK_BYTES = 2**28, 2**10
 
 
 def wafers_in(content: Sequence[Content], layouts: Collection[Layout]) -> Wafers:
@@ -36,24 +33,12 @@ def wafers_in(content: Sequence[Content], layouts: Collection[Layout]) -> Wafers
 def wafers_in_damaged(path: Path, encoding: str | None, layouts: Collection[Layout]) -> Wafers:
     """As far as they can be read. It raises nothing, as the file has failed already."""
     found = Wafers()
-    with suppress(Exception), tempfile.TemporaryDirectory() as folder:
-        plain = _ungzipped(path, Path(folder, "file"))
-        with closing(formats.unpacked(path.name, plain)) as inside:
-            for origin, member in inside:
-                for layout in {each.model_dump_json(): each for each in layouts}.values():
-                    with suppress(Exception):
-                        found |= _in_member(origin, member, encoding, layout)
+    with suppress(Exception), closing(formats.members_before_damage(path)) as members:
+        for member in members:
+            for layout in {each.model_dump_json(): each for each in layouts}.values():
+                with suppress(Exception):
+                    found |= _in_member(path.name, member, encoding, layout)
     return found
-
-
-def _ungzipped(path: Path, into: Path) -> Path:
-    """Up to the damage."""
-    if not formats.first_bytes(path).startswith(b"\x1f\x8b"):
-        return path
-    with into.open("wb") as file, suppress(Exception), gzip.open(path) as stream:
-        while file.tell() < _MOST_BYTES and file.write(stream.read1(_BLOCK_BYTES)):
-            pass
-    return into
 
 
 def _in_member(origin: str, path: Path, encoding: str | None, layout: Layout) -> Wafers:

@@ -91,6 +91,13 @@ def find_outcomes(connection: sql.Connection, names: Names) -> None:
         link(connection, stored.ids, stored.verdicts, found)
 
 
+def reopen(connection: sql.Connection, ids: Iterable[int]) -> None:
+    """The outcomes of these decisions' chips, which may come again under other keys."""
+    theirs = sql.select(decisions.c.chip_key).where(bulk.among(connection, decisions.c.id, ids))
+    linked = sql.select(matches.c.outcome).where(matches.c.chip_key.in_(theirs))
+    connection.execute(outcomes.update().where(_ROW.id.in_(linked)).values(is_open=True))
+
+
 def restate(connection: sql.Connection, stored: Outcomes, found: Found) -> None:
     """For the first outcomes of `found`. One that is not open keeps its chip in any case."""
     if not (count := len(stored.ids)):
@@ -121,8 +128,8 @@ def find_chips(connection: sql.Connection, names: Names) -> Found:
     )
     logged: dict[str, str | None] = dict(zip(*dies, strict=True))
     is_plain = [
-        key in logged and chip_id in (None, logged[key])
-        for key, chip_id in zip(own, names.ids, strict=True)
+        key in logged and chip_id in (None, logged[key]) and (x or y)  # (0, 0) may go by its id
+        for key, chip_id, x, y in zip(own, names.ids, names.x, names.y, strict=True)
     ]
     plain, their_keys = list(compress(range(count), is_plain)), list(compress(own, is_plain))
     found = Found([1] * count, [False] * count, plain, their_keys)

@@ -54,9 +54,18 @@ class Settlement:
         unit: Unit,
         adding: Sequence[int] = (),
         dropping: Any = sql.false(),  # noqa: B008
+        *,
+        alone: bool = False,
     ) -> tuple[Self, Logged, Identity]:
-        """As it will be with the pending runs `adding`, and without the decisions `dropping`."""
-        is_counted = (runs.c.state == RunState.logged) | bulk.among(connection, runs.c.id, adding)
+        """As it will be with the pending runs `adding`, and without the decisions `dropping`.
+
+        If those runs are taken `alone`, their chips are all new ones.
+        """
+        is_counted = bulk.among(connection, runs.c.id, adding)
+        if alone:
+            unit = unit.with_totals(Totals())
+        else:
+            is_counted |= runs.c.state == RunState.logged
         own = connection.scalars(sql.select(runs.c.id).where(runs.c.unit == unit.id, is_counted))
         own_runs = own.all()
         wanted, of_own_chips = bulk.among(connection, _ROW.run, own_runs), None
@@ -119,9 +128,9 @@ class Settlement:
         flags = counted, self.accepted & ~screened, new.first_accepted & ~screened, screened
         totals = Totals(*(int((own & counted).sum()) for own in flags))
         (now,) = units.find(connection, schema.units.c.id == self.unit.id)
-        newest = (
-            now.newest if now.newest >= self.since else int(self.ids[self.is_own].max(initial=0))
-        )
+        newest = int(self.ids[self.is_own].max(initial=0))
+        if now.newest >= self.since or not self.unit.chips:  # those it has not seen may be newer
+            newest = max(newest, now.newest)
         now = now._replace(settled=now.settled + 1, newest=newest)
         return now.with_totals(now.totals.plus(totals).plus(self.unit.totals, times=-1))
 

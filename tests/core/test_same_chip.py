@@ -56,7 +56,8 @@ def expected(records):
         run = [o for o in records if (o.datalog, wafer(o)) == (r.datalog, wafer(r))]
         one_place = all(o.place == r.place for o in run)
         if not r.datalog:
-            is_handlers = r.place == (0, 0) and plain(r.chip_id) and one_place and len(run) > 1
+            ids = {plain(o.chip_id) for o in run}
+            is_handlers = r.place == (0, 0) and plain(r.chip_id) and one_place and len(ids) > 1
             return r.wafer and r.place and not is_handlers
         return r.wafer and r.place and not (one_place and sum(not o.failed for o in run) > 1)
 

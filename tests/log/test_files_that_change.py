@@ -1,7 +1,11 @@
 """Files that grow, come again, or cannot be read."""
 
+import bz2
 import gzip
+import io
 import struct
+import zipfile
+from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
 
@@ -170,10 +174,20 @@ def test_corrected_limits_are_applied_and_the_earlier_decisions_stay_on_record(l
     assert sum(row["step"] == "chip" for row in history(log)) == 2 * 97
 
 
+def zipped(content, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        archive.writestr("retest", content)
+    return file.getvalue()
+
+
 DAMAGE = {
     "in a part": lambda content: content[:-30],
     "blank": lambda content: content[:-60] + bytes(40) + content[-20:],
     "gzip": lambda content: gzip.compress(content)[:-12],
+    "bzip2": lambda content: bz2.compress(content)[:-4],
+    "zip": lambda content: zipped(content)[:-90],
+    "stored": lambda content: zipped(content, zipfile.ZIP_STORED)[:-10],
+    "gzip in a zip": lambda content: zipped(gzip.compress(content)[:-12]),
 }
 
 
@@ -316,3 +330,93 @@ def test_parts_with_no_times_are_counted_alike_in_either_order(log, texts):
             path.write_text("\n".join(["lot,chip_id,result,leak,vref", *rows, ""]))
             take(log, path)
     assert len({(lot["chips"], lot["accepted"]) for lot in log.lots()}) == 1
+
+
+BROKEN_LINE = 'L1,1,"2,3\n'
+
+
+def test_a_release_does_not_cover_the_next_unreadable_file_of_that_name(log, texts):
+    Path("in/a.csv").write_text(text())
+    for dies in PLACES[:3], PLACES[5:9]:
+        Path("in/retest.csv").write_text(text(dies, fails=dies, seed=1) + BROKEN_LINE)
+        assert (take(log), MAP.exists()) == (["conflict"], False)
+        log.release("It is junk", lot="L1", wafer="1")
+        assert (take(log), MAP.exists()) == ([], True)
+
+
+def test_a_copy_of_another_file_does_not_mend_a_retest(log, texts):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    for content in text([DIE], fails=[DIE]) + BROKEN_LINE, text():
+        Path("in/retest.csv").write_text(content)
+        assert take(log) == ["conflict"]
+
+
+@pytest.mark.parametrize("has_lot", [True, False])
+def test_a_file_that_grows_unreadable_loses_its_map_until_it_is_mended(log, texts, has_lot):
+    retest = text([DIE], fails=[DIE]).partition("\n")[2]
+    for more, holds in ("", []), (retest + BROKEN_LINE, ["conflict"]), (retest, []):
+        content = text() + more
+        Path("in/a.csv").write_text(content if has_lot else content.replace("L1,", ","))
+        assert (take(log), len(maps := list(Path("maps").iterdir()))) == (holds, not holds)
+    assert good_dies(*maps) == ALL - {DIE}
+
+
+def test_an_unreadable_retest_withdraws_the_map_of_a_pruned_wafer(log, texts):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    log.prune(datetime.now(UTC))
+    assert (take(log), MAP.exists()) == ([], True)
+    Path("in/retest.csv").write_text(text([DIE], fails=[DIE]) + BROKEN_LINE)
+    take(log)
+    assert not MAP.exists()
+
+
+def test_corrected_limits_apply_though_the_file_grew_and_a_version_was_promoted(log):
+    records = [(place, 56.0 if place == DIE else None) for place in PLACES]
+    take(log, probe("in/a.stdf", records, closed=False))
+    library.train(past("plain")).save("model_artifacts", promote=True)
+    probe("in/a.stdf", [*records, OTHER], limit=55.5)
+    take(log)
+    log.release("The new limit is right", lot="L1", every_wafer=True)
+    take(log)
+    assert DIE not in good_dies(MAP)
+
+
+def test_an_outcome_stays_with_a_part_whose_place_proves_a_placeholder(log, texts):
+    rows = [f"L1,1,0,0,SN{n},pass,{50 + n % 7},1.01\n" for n in range(50)]
+    for count in 1, 50:
+        Path("in/a.csv").write_text(
+            "lot,wafer,x,y,chip_id,result,leak,vref\n" + "".join(rows[:count])
+        )
+        take(log)
+        if count == 1:
+            log.record_outcomes([{"lot": "L1", "chip_id": "SN0", "good": False}])
+        assert (log.summary().chips, log.summary().outcomes.known) == (count, 1)
+
+
+@pytest.mark.anyio
+async def test_a_centre_die_that_a_station_sends_twice_with_its_id_is_one_die(log, texts):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    place = {"lot": "L1", "wafer": 1, "x": 0, "y": 0}
+    async with logging(Path("model_artifacts"), log.url) as client:
+        for _ in range(2):
+            scores = {"leak": 500, "vref": 1.0}
+            await client.post("/predict", json=place | {"chip_id": "S7", "scores": scores})
+    assert (take(log), good_dies(MAP)) == ([], ALL - {(0, 0)})
+    log.record_outcomes([place | {"good": False}])
+    assert (log.summary().chips, log.summary().outcomes.known) == (97, 1)
+
+
+def test_a_large_lots_retests_are_linked_by_the_end(log, texts, monkeypatch):
+    monkeypatch.setattr(writing, "_LARGE_LOT", 10)
+    for name, numbers in ("a", range(50)), ("b", range(50, 99)), ("c", [7]):
+        rows = [
+            f"L1,SN{n},{'fail' if (name, n) == ('a', 7) else 'pass'},{50 + n % 7},1.01\n"
+            for n in numbers
+        ]
+        Path(f"in/{name}.csv").write_text("lot,chip_id,result,leak,vref\n" + "".join(rows))
+        take(log)
+    (lot,) = log.lots()
+    assert (lot["chips"], lot["accepted"], log.summary().chips) == (99, 99, 99)

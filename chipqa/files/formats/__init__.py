@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from chipqa.files.formats.archives import copied, first_bytes, is_zip, most_bytes, unpacked
+from chipqa.files.formats.archives import (
+    copied,
+    first_bytes,
+    is_zip,
+    members_before_damage,
+    most_bytes,
+    unpacked,
+)
 from chipqa.files.formats.columnar import is_parquet, read_frame, read_parquet
 from chipqa.files.formats.delimited import Text
 from chipqa.files.formats.stdf import (
@@ -27,6 +34,7 @@ __all__ = [
     "is_parquet",
     "is_stdf",
     "is_zip",
+    "members_before_damage",
     "most_bytes",
     "names_before_damage",
     "read_frame",

@@ -2,12 +2,14 @@
 
 import bz2
 import gzip
+import io
 import re
+import struct
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +22,9 @@ _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")  # then a block, or the
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _DESKTOP_FILES = re.compile(r"(?:^|/)(?:__MACOSX/|\.[^./]|Thumbs\.db$|desktop\.ini$)")
 _BLOCK_BYTES = 2**20
+_MOST_DAMAGED_BYTES, _DAMAGED_BLOCK_BYTES = 2**28, 2**10
+_ZIP_MEMBER = struct.Struct("<4xH16xHH")  # after its signature: its method, and two fields' lengths
+_GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
 
 # What zipfile raises for a damaged archive, besides its own error.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError)
@@ -57,6 +62,42 @@ def unpacked(origin: str, path: Path) -> Generator[tuple[str, Path], None, None]
                 f"{origin} is not a whole xlsx workbook or zip archive ({printable(str(error))}); "
                 "copy it again"
             ) from error
+
+
+def members_before_damage(path: Path) -> Generator[Path, None, None]:
+    """As `unpacked`; and of a damaged archive, what is left of each file in its first 256 MiB."""
+    with suppress(InputError):
+        yield from (member for _, member in unpacked(path.name, path))
+        return
+    with path.open("rb") as file:
+        content, room = _before_damage(file.read(_MOST_DAMAGED_BYTES)), _MOST_DAMAGED_BYTES
+    for member in _zipped(content) if is_zip(content) else [content]:
+        plain = _before_damage(packed := _before_damage(member))
+        with copied(path.name, io.BytesIO(plain)) as left:
+            yield left
+        if (room := room - max(len(packed), len(plain))) <= 0:
+            return
+
+
+def _zipped(content: bytes) -> Iterator[bytes]:
+    """Its members, by their own headers, as the directory at its end may be lost."""
+    for member in content.split(b"PK\x03\x04", size_limits.MAX_ARCHIVED_FILES)[1:]:
+        with suppress(struct.error):
+            method, *lengths = _ZIP_MEMBER.unpack_from(member)
+            packed = member[_ZIP_MEMBER.size + sum(lengths) :]
+            yield _GZIP_HEADER + packed if method == zipfile.ZIP_DEFLATED else packed
+
+
+def _before_damage(content: bytes) -> bytes:
+    if not (content.startswith(b"\x1f\x8b") or _BZIP2.match(content)):
+        return content
+    plain, opener = io.BytesIO(), bz2.BZ2File if _BZIP2.match(content) else gzip.open
+    with suppress(OSError, EOFError, zlib.error), opener(io.BytesIO(content)) as stream:
+        while plain.tell() < _MOST_DAMAGED_BYTES and plain.write(
+            stream.read1(_DAMAGED_BLOCK_BYTES)
+        ):
+            pass
+    return plain.getvalue()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -203,19 +204,23 @@ def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[
     """The wafers in what could not be read of a file, or was passed over."""
     path, size, _, sha256 = file.source
     found = {
-        Missing(model, lot, wafer, each.file, False, path, size, sha256)
+        Missing(model, lot, wafer, 0, each.file, False, path, size, sha256)
         for each in file.passed_over
         for model in each.models
         for lot, wafer in each.wafers
     }
-    if file.wafers and not _begins_a_logged_file(connection, file):
-        name = printable(file.path.name)
-        found |= {
-            Missing(model, lot, wafer, name, True, path, size, sha256)
-            for model in models.wanted
-            for lot, wafer in file.wafers
-        }
-    return found
+    named = {(lot, wafer, 0) for lot, wafer in file.wafers}
+    if named and _begins_a_logged_file(connection, file):
+        return found
+    if file.cause:  # a wafer with no lot is known only by its file
+        last = sql.select(schema.files.c.datalogs).filter_by(path=path).where(files.IS_LOGGED)
+        stored = connection.scalars(last.order_by(schema.files.c.id.desc()).limit(1))
+        named |= {scope for scope in files.scopes_in(connection, stored) if not scope.lot_key}
+    return found | {
+        Missing(model, lot, wafer, datalog, printable(file.path.name), True, path, size, sha256)
+        for model in models.wanted
+        for lot, wafer, datalog in named
+    }
 
 
 def _begins_a_logged_file(connection: sql.Connection, file: File) -> bool:
@@ -240,15 +245,22 @@ def _earlier(
     logged: dict[str, list[Scope]],
     missing: set[Missing],
 ) -> set[Missing]:
-    """What was missing of this file before. It is known by its wafers, and its name or bytes."""
-    wafers = {(row.lot_key, row.wafer_key) for row in missing}
-    wafers |= {(scope.lot_key, scope.wafer_key) for own in logged.values() for scope in own}
+    """What was missing of this file before, and now is either logged or `missing` anew.
+
+    A file is known by its bytes, or by its path if its wafers' runs came from there: a copy of some
+    other file mends nothing.
+    """
+    lots = {row.lot_key for row in missing} | {s.lot_key for own in logged.values() for s in own}
+    if not (rows := left_out.in_lots(connection, models.wanted, lots)):
+        return rows
+    from_here = sql.select(schema.files.c.id).filter_by(path=file.source.path)
+    theirs = units.of_runs(connection, schema.runs.c.file.in_(from_here))
+    brought = {unit.scope for unit in theirs}.intersection(chain(*logged.values()))
+    wafers = {(row.lot_key, key) for row in missing for key in (row.wafer_key, None)}
+    wafers |= {(lot, key) for lot, wafer, _ in brought for key in (wafer, None)}
     return {
         row
-        for row in left_out.in_lots(connection, models.wanted, {lot for lot, _ in wafers})
-        if (
-            row.path == file.source.path
-            and (not row.wafer_key or (row.lot_key, row.wafer_key) in wafers)
-        )
+        for row in rows
+        if (row.path == file.source.path and (row.lot_key, row.wafer_key) in wafers)
         or (not missing and starts_with(file.path, row.size, row.sha256))
     }

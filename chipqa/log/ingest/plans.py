@@ -42,17 +42,17 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
     successions = []
     for number in dict.fromkeys([*(number for number, _ in alike), *by_bytes]):
         logged, known = _logged(connection, number)
-        has_grown, is_alike = number in by_bytes, True
-        if not has_grown:
+        if number not in by_bytes:
             if not len(known) or opening(known) != opening(part.records):
                 continue  # its first records are pruned
             if adds_nothing(part.records, known):
                 return Plan(part, alike, number, is_copy=True)
-            has_grown = adds_nothing(known, part.records)
-        if not has_grown:
-            if not (number in by_name and is_beginning(known, part.records)):
+            is_sent_again = number in by_name and is_beginning(known, part.records)
+            if not (is_sent_again or adds_nothing(known, part.records)):
                 continue
-            is_alike = datalog_of(known).tests == datalog_of(part.records).tests
+        is_alike = not len(known) or (
+            datalog_of(known).tests.items() <= datalog_of(part.records).tests.items()
+        )
         kept = _kept(decided, part, logged, known, connection) if is_alike else 0
         dropped = logged.id[kept:]
         successions.append(

@@ -29,6 +29,8 @@ from chipqa.log.units import Scope, Unit
 
 _TRIES = 3
 _PACKED_SCORES, _PACKED_CHIPS = 2**22, 10_000  # at a time, and so about in one transaction
+# Retests in a lot of so many parts are linked when it is screened, and not anew with each file.
+_LARGE_LOT = 10_000
 
 
 class _OvertakenError(Exception):
@@ -151,6 +153,9 @@ class _Writing:
         return [run for each in self._pending for run in each.runs.values()]
 
     def _settlement(self, connection: sql.Connection, unit: Unit) -> Settlement:
+        is_new = not any(each.plan.datalog for each in self._pending)
+        if is_new and unit.lot_key and not unit.wafer_key and unit.chips > _LARGE_LOT:
+            return Settlement.of(connection, unit, self._runs, alone=True)[0]
         row = schema.decisions.c
         dropping = (
             (sql.func.coalesce(row.datalog, 0) == datalog)
@@ -181,6 +186,7 @@ class _Writing:
                 old = runs.c.datalog == datalog, runs.c.state == RunState.logged
                 connection.execute(runs.update().where(*old).values(state=int(RunState.replaced)))
             elif plan.dropped:
+                matching.reopen(connection, plan.dropped)
                 decisions.delete(connection, plan.dropped)
             row = datalogs.as_row(datalog_of(plan.part.records))
             _restate(connection, datalog, row, file=self._id, opening=opening(plan.part.records))

@@ -190,6 +190,7 @@ left_out = Table(
     tables,
     *_required(Text, "model", "lot_key"),
     *_optional(Text, "wafer_key"),  # none for all of the lot
+    *_required(BigInteger, "datalog"),
     *_required(Text, "path", "name", "sha256"),
     *_required(BigInteger, "size"),
     *_required(Boolean, "is_unreadable"),

@@ -14,7 +14,7 @@ from chipqa.log.database import Database
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import handouts, holds
 from chipqa.log.units import Scope
-from chipqa.log.wafers import screenings
+from chipqa.log.wafers import left_out, screenings
 from chipqa.log.wafers.holds import IS_OPEN
 from chipqa.log.wafers.shipping import standings
 from chipqa.store.atomic import write_atomically
@@ -200,10 +200,11 @@ def _maps(
             own = _Map(models, each.scope, each.name, handed.pop((each.scope, each.name), {}))
             is_released = each.state == "released"
             yield own._replace(screening=each.screening, fault=each.no_map) if is_released else own
-    # What is left has lost its name or its results; but pruning takes no map back.
+    # What is left has lost its name or its results; but pruning alone takes no map back.
     unit = schema.units.c
     is_pruned = *lot.lot_is_in(schema.units), unit.model.in_(models), unit.pruned, unit.newest == 0
     pruned = {each.scope for each in units.find(connection, *is_pruned)} if handed else set()
+    pruned = {scope for scope in pruned if not left_out.of_unit(connection, models, scope)}
     yield from (_Map(models, *key, own) for key, own in handed.items() if key[0] not in pruned)
 
 

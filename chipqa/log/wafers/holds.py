@@ -30,6 +30,7 @@ class Found(NamedTuple):
     model: str  # of its step
     lot: str | None  # as they were spelt
     wafer: str | None
+    contents: Sequence[str] = ()  # the hashes of the files that it says were left out
 
 
 def update(
@@ -48,10 +49,12 @@ def update(
     now, models = time.time_ns(), ",".join(sorted(versions))
     same = *scope.is_in(holds), holds.c.by_lot == by_lot, IS_OPEN | _IS_RELEASED
     known, kept, restated = _rows(connection, versions, *same), set[int](), set[Any]()
-    for hold, model, lot, wafer in found:
+    for hold, model, lot, wafer, contents in found:
         row = {name: getattr(hold, name) for name in ("cause", "subject", "file", "message")}
         row["finding"] = _as_json(hold.check.name, hold.subject, hold.step, hold.file, hold.names)
-        row["figures"] = _as_json(hold.count, hold.of, hold.limit, hold.usual, hold.before)
+        row["figures"] = _as_json(
+            hold.count, hold.of, hold.limit, hold.usual, hold.before, *contents
+        )
         restated.add((hold.file, hold.cause, hold.subject))
         if old := next((old for old in known if _is_stated_by(old, row, hold.count)), None):
             kept.add(old.id)

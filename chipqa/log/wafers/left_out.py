@@ -9,8 +9,6 @@ from chipqa.log import units
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import left_out
 from chipqa.log.units import Scope
-from chipqa.wafer.holds import Check
-from chipqa.wafer.units import LeftOut
 
 _ROW = left_out.c
 
@@ -21,6 +19,7 @@ class Missing(NamedTuple):
     model: str
     lot_key: str
     wafer_key: str | None
+    datalog: int
     name: str
     is_unreadable: bool
     path: str
@@ -40,11 +39,9 @@ def replace(connection: sql.Connection, old: set[Missing], new: set[Missing]) ->
         connection.execute(left_out.delete().where(*same))
     if new:
         connection.execute(left_out.insert(), [row._asdict() for row in new])
-    before, now = ({row._replace(size=0, sha256="") for row in rows} for rows in (old, new))
-    unit, concerned = schema.units.c, set[Scope]()
-    changed = before ^ now
-    for row in before | now:
-        theirs = [unit.model == row.model, unit.lot_key == row.lot_key]
+    unit, concerned, changed = schema.units.c, set[Scope](), old ^ new
+    for row in old | new:
+        theirs = [unit.model == row.model, unit.lot_key == row.lot_key, unit.datalog == row.datalog]
         theirs += [unit.wafer_key == row.wafer_key] if row.wafer_key else []
         if row in changed:
             units.revise(connection, *theirs)
@@ -52,10 +49,8 @@ def replace(connection: sql.Connection, old: set[Missing], new: set[Missing]) ->
     return concerned
 
 
-def of_unit(connection: sql.Connection, models: Collection[str], scope: Scope) -> LeftOut:
-    files = {
-        row.name: Check.unreadable if row.is_unreadable else Check.left_out
-        for row in sorted(in_lots(connection, models, [scope.lot_key]), key=str)
-        if row.wafer_key in (None, scope.wafer_key)
-    }
-    return {(scope.lot_key or None, scope.wafer_key or None): files}
+def of_unit(connection: sql.Connection, models: Collection[str], scope: Scope) -> list[Missing]:
+    rows = sorted(in_lots(connection, models, [scope.lot_key]), key=str)
+    return [
+        r for r in rows if r.wafer_key in (None, scope.wafer_key) and r.datalog == scope.datalog
+    ]

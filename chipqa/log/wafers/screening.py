@@ -151,7 +151,12 @@ def _judged(
         loaded.append((settlement, replace(runs, kept=kept), known))
 
     missing = left_out.of_unit(connection, models.judged_with(found[0].model), scope)
-    judgement = judge(models.product_of(found[0].model), [runs for _, runs, _ in loaded], missing)
+    files = {row.name: Check.unreadable if row.is_unreadable else Check.left_out for row in missing}
+    judgement = judge(
+        models.product_of(found[0].model),
+        [runs for _, runs, _ in loaded],
+        {(scope.lot_key or None, scope.wafer_key or None): files},
+    )
     settlements = {runs: settlement for settlement, runs, _ in loaded}
 
     def is_own(judged: JudgedUnit) -> bool:
@@ -174,7 +179,8 @@ def _judged(
         is_pruned = each.unit.is_wafer and any(unit.pruned for unit in found)
         for hold in [*each.holds, Hold(each.unit, None, Check.pruned)] if is_pruned else each.holds:
             unit = by_step.get(hold.step, found[0])
-            held.append(holds.Found(hold, unit.model, unit.lot, unit.wafer))
+            contents = sorted({str(row.sha256) for row in missing if row.name in hold.names})
+            held.append(holds.Found(hold, unit.model, unit.lot, unit.wafer, contents))
     steps = [
         Screened(
             str(tested.group),

@@ -49,18 +49,21 @@ def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> 
     first = bulk.next_id(connection, screenings)
     connection.execute(screenings.delete().where(_ROW.unit == unit.id))
     for number, row in enumerate(rows, first):
-        if row["file"] and row["name"] and _is_taken(connection, unit.model, row["name"]):
-            cause = "another wafer's map has its name; give their files other names"
-            row = row | {"name": f"{row['name']}_{number}", "map": None, "no_map": cause}
         own = {"id": number, "unit": unit.id, "revision": unit.revision}
         connection.execute(screenings.insert(), row | own)
+        if row["file"] and row["name"]:
+            _refuse_namesakes(connection, unit.model, row["name"])
 
 
-def _is_taken(connection: sql.Connection, model: str, name: str) -> bool:
+def _refuse_namesakes(connection: sql.Connection, model: str, name: str) -> None:
     """Maps are named after their files where lots or wafers are not, and files may be alike."""
     same = _ROW.name == name, units.c.model == model, _ROW.file.is_not(None), units.c.newest > 0
-    select = sql.select(_ROW.id).select_from(_WITH_UNITS).where(*same)
-    return connection.scalar(select.limit(1)) is not None
+    ids = connection.scalars(sql.select(_ROW.id).select_from(_WITH_UNITS).where(*same)).all()
+    if len(ids) > 1:
+        cause = "another wafer's map has its name; give their files other names"
+        connection.execute(
+            screenings.update().where(_ROW.id.in_(ids)).values(map=None, no_map=cause)
+        )
 
 
 def of_units(connection: sql.Connection, found: Collection[Unit]) -> dict[int, list[Any]]:
