@@ -1,5 +1,6 @@
 """The `chipqa` command. Commands import their work when run, so that each loads only its own."""
 
+import atexit
 import gc
 import io
 import os
@@ -57,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours
         bytes(30 * 2**20)  # once it has freed such a block, glibc keeps its pages between files
         gc.set_threshold(20_000)
+        atexit.register(gc.freeze)  # or the last collections take as long as the imports
     # As an exception, so that half-written files are removed.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
