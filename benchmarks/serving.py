@@ -1,6 +1,6 @@
-"""chipqa against MLServer, FastAPI and its last release: python -m benchmarks.serving
+"""chipqa against MLServer and FastAPI: python -m benchmarks.serving
 
-Needs Linux, two cores, git, wrk and PostgreSQL's programs. The peers are installed into the
+Needs Linux, two cores, wrk and PostgreSQL's programs. The peers are installed into the
 folder that the variable PEERS names, or else into benchmarks/.peers.
 """
 
@@ -25,8 +25,6 @@ from benchmarks.serving_rig import (
     ONNX,
     OURS,
     PARSING,
-    RELEASED,
-    RELEASED_LOGGED,
     SKLEARN,
     Work,
 )
@@ -47,21 +45,15 @@ COMPARISONS = {
     "wide-one-mlserver": (OURS, ONE, MLSERVER, ONE),
     "wide-json-mlserver": (OURS, V2, MLSERVER, V2),
     "wide-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
+    "wide-batch-mlserver": (OURS, BATCH, MLSERVER, V2),
     "wide-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
     "wide-one-logged-mlserver": (LOGGED, ONE, MLSERVER, ONE),
     "wide-binary-logged-mlserver": (LOGGED, BINARY + IDS, MLSERVER, V2),
-    "wide-batch-released": (OURS, BATCH, RELEASED, BATCH),
-    "wide-binary-released": (OURS, BINARY, RELEASED, BINARY),
-    "wide-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
-    "wide-batch-logged-released": (LOGGED, BATCH, RELEASED_LOGGED, BATCH),
-    "wide-binary-logged-released": (LOGGED, BINARY + IDS, RELEASED_LOGGED, BINARY + IDS),
+    "wide-batch-logged-mlserver": (LOGGED, BATCH, MLSERVER, V2),
     "mixed-one-bare": (OURS, ONE, PARSING, ONE),
     "mixed-json-mlserver": (OURS, V2, MLSERVER, V2),
     "mixed-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
     "mixed-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
-    "mixed-one-released": (OURS, ONE, RELEASED, ONE),
-    "mixed-binary-released": (OURS, BINARY, RELEASED, BINARY),
-    "mixed-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
     "mixed-one-verdicts": (OURS, ONE + VERDICTS, OURS, ONE),
     "mixed-batch-verdicts": (OURS, BATCH + VERDICTS, OURS, BATCH),
     "mixed-binary-verdicts": (OURS, BINARY + VERDICTS, OURS, BINARY),
@@ -74,11 +66,7 @@ COMPARISONS = {
     "two-binary-mlserver": (OURS, BINARY, MLSERVER, V2),
     "two-batch-sklearn": (OURS, BATCH, SKLEARN, BATCH),
     "two-one-logged-mlserver": (LOGGED, ONE, MLSERVER, ONE),
-    "two-one-released": (OURS, ONE, RELEASED, ONE),
-    "two-batch-released": (OURS, BATCH, RELEASED, BATCH),
-    "two-one-logged-released": (LOGGED, ONE, RELEASED_LOGGED, ONE),
-    "two-batch-logged-released": (LOGGED, BATCH, RELEASED_LOGGED, BATCH),
-    "two-binary-logged-released": (LOGGED, BINARY + IDS, RELEASED_LOGGED, BINARY + IDS),
+    "two-binary-logged-mlserver": (LOGGED, BINARY + IDS, MLSERVER, V2),
 }
 CASES = [*COMPARISONS, "stalls", "postgres"]
 

@@ -20,23 +20,18 @@ from tests.postgres import find_programs
 HERE = Path(__file__).resolve().parent
 SERVING_PINS = HERE.parent / "requirements" / "serve.txt"
 PEERS = Path(os.environ.get("PEERS") or HERE / ".peers").resolve()
-RELEASED_SOURCE = PEERS / "released-source"
 KEY = "benchmark"
 OURS, LOGGED, MLSERVER = "chipqa", "chipqa, log on", "MLServer"
-RELEASED, RELEASED_LOGGED = "chipqa 0.2.0", "chipqa 0.2.0, log on"
-RELEASED_COMMIT = "746a10a"
 SKLEARN, ONNX = "FastAPI, scikit-learn", "FastAPI, onnxruntime"
 BARE, PARSING = "bare ASGI", "bare ASGI with orjson"
 SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
 PACKAGES = {
     "chipqa": ["--no-deps", "--reinstall-package=chipqa", HERE.parent, f"-r{SERVING_PINS}"],
-    "released": ["--no-deps", RELEASED_SOURCE, f"-r{RELEASED_SOURCE}/requirements/serve.txt"],
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools"],
     "fastapi": ["fastapi", "uvicorn", "uvloop", "httptools", "onnxruntime", "skl2onnx"],
 }
 ENVIRONMENTS = {
     **dict.fromkeys([OURS, LOGGED, BARE, PARSING], "chipqa"),
-    **dict.fromkeys([RELEASED, RELEASED_LOGGED], "released"),
     **dict.fromkeys([SKLEARN, ONNX], "fastapi"),
     MLSERVER: "mlserver",
 }
@@ -71,8 +66,6 @@ def install(servers, folder):
     uv = [sys.executable, "-m", "uv", "--quiet"]
     for environment in {ENVIRONMENTS[server] for server in servers}:
         python = PEERS / environment / "bin" / "python"
-        if environment == "released":
-            _export_for_released(folder)
         if not python.exists():
             subprocess.run([*uv, "venv", "-p", sys.executable, python.parents[1]], check=True)
         packages = PACKAGES[environment]
@@ -82,27 +75,16 @@ def install(servers, folder):
             subprocess.run(export, cwd=folder, check=True)
 
 
-def _export_for_released(folder):
-    """It cannot open today's artifacts, so its own source writes the same models as its own."""
-    RELEASED_SOURCE.mkdir(exist_ok=True)
-    archive = subprocess.check_output(["git", "archive", RELEASED_COMMIT], cwd=HERE.parent)
-    subprocess.run(["tar", "-x", "-C", RELEASED_SOURCE], input=archive, check=True)
-    export = [sys.executable, HERE / "peers" / "export_released.py"]
-    settings = os.environ | {"PYTHONPATH": str(RELEASED_SOURCE)}
-    subprocess.run(export, cwd=folder, env=settings, check=True)
-
-
 def _free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 def _command(name, port, folder, log):
-    if name in (OURS, LOGGED, RELEASED, RELEASED_LOGGED):
-        models = "model_artifacts" if name in (OURS, LOGGED) else "released_artifacts"
-        if name in (LOGGED, RELEASED_LOGGED):
+    if name in (OURS, LOGGED):
+        if name == LOGGED:
             log = log or f"sqlite:///{folder}/var/{port}/decisions.db"
-        command = [program_of(name, "chipqa"), "serve", "--models", models, "--name", "two"]
+        command = [program_of(name, "chipqa"), "serve", "--name", "two"]
         settings = {"CHIPQA_API_KEYS": KEY, "CHIPQA_DECISION_LOG": log or "off"}
         return [*command, "--host", "127.0.0.1", "--port", port], settings
     if name == MLSERVER:
