@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import time
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from itertools import accumulate
 
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
@@ -47,7 +45,7 @@ class Writer:
         if self._waiting_chips >= MAX_WAITING_CHIPS:
             raise LogUnavailableError("the decision log cannot keep up; send the chips again")
         self._waiting_chips += sum(r.chips for r in entry) if type(entry) is list else 1
-        self._entries.append(entry)
+        self._entries.append(entry.copy() if isinstance(entry, list) else entry)
         self._waiters.append(waiter := self._loop.create_future())
         self._wake.set()
         return waiter
@@ -99,15 +97,27 @@ class Writer:
             idle_turns = idle_turns + 1 if len(self._entries) == count else 0
 
     async def _commit_waiting(self) -> None:
-        entries, self._committing = self._entries, self._waiters
-        self._entries, self._waiters, self._waiting_chips = [], [], 0
-        records = _records(entries)
-        while records:
-            sizes = accumulate(record.chips for record in records)
-            count = max(1, bisect(list(sizes), _COMMIT_CHIPS))
-            commit, records = records[:count], records[count:]
-            if not await self._attempt(partial(self.database.append, commit)) or self.failure:
-                return
+        """A large batch takes several commits, and single chips go with the next of them."""
+        waiting = zip(self._entries, self._waiters, strict=True)
+        self._entries, self._waiters, self._committing = [], [], []
+        records, singles, chips = list[Record](), defaultdict[Decider, list[ChipDecision]](list), 0
+        for entry, waiter in waiting:
+            if isinstance(entry, ChipDecision):
+                singles[entry.decider].append(entry)
+                chips += 1
+            else:
+                while entry and chips < _COMMIT_CHIPS:
+                    records.append(entry.pop(0))
+                    chips += records[-1].chips
+                if entry:
+                    self._entries.append(entry)
+                    self._waiters.append(waiter)
+                    continue
+            self._committing.append(waiter)
+        self._waiting_chips -= chips
+        records += (record for group in singles.values() for record in pack_singles(group))
+        if not await self._attempt(partial(self.database.append, records)) or self.failure:
+            return
         for waiter in self._committing:
             if not waiter.done():
                 waiter.set_result(None)
@@ -142,14 +152,3 @@ class Writer:
             if not waiter.done():
                 waiter.set_exception(LogUnavailableError(cause))
         self._entries, self._waiters, self._committing, self._waiting_chips = [], [], [], 0
-
-
-def _records(entries: list[Entry]) -> list[Record]:
-    records: list[Record] = []
-    singles: dict[Decider, list[ChipDecision]] = defaultdict(list)
-    for entry in entries:
-        if isinstance(entry, list):
-            records += entry
-        else:
-            singles[entry.decider].append(entry)
-    return records + [record for group in singles.values() for record in pack_singles(group)]

@@ -5,7 +5,8 @@ import pytest
 
 from chipqa.log import writer
 from chipqa.log.errors import LogUnavailableError
-from tests.log.logs import chip, chips_in, records_of
+from chipqa.log.record import ChipDecision
+from tests.log.logs import DECIDER, chip, chips_in, records_of
 
 pytestmark = pytest.mark.anyio
 
@@ -42,3 +43,13 @@ async def test_a_large_batch_takes_several_commits_and_is_answered_after_the_las
     async with (running := writer.Writer(log)).running():
         await running.write(records_of([chip(chip_id=n % 4_000) for n in range(5_000)]))
         assert (len(sizes), len(chips_in(log, "id"))) == (2, 4_000)
+
+
+async def test_a_single_chip_does_not_wait_for_all_of_a_large_batch(log, monkeypatch):
+    monkeypatch.setattr(writer, "_COMMIT_CHIPS", 1)
+    single = ChipDecision(DECIDER, {"chip_id": "single"}, [0.0, 0.0], {}, 0, 0.9, -1)
+    async with (running := writer.Writer(log)).running():
+        batch = running.write([records_of([chip(chip_id=n)])[0] for n in range(3)])
+        await running.write(single)
+        await batch
+    assert chips_in(log, "chip_id") == ["0", "single", "1", "2"]
