@@ -141,6 +141,9 @@ class Released(Log):
         from chipqa.core.identity import Identity
         from chipqa.log.outcomes import add_outcomes, as_rows
 
+        if not self.url.startswith("sqlite"):  # on stale statistics it may take hours
+            with psycopg.connect(self.url) as connection:
+                connection.execute("ANALYZE")
         return add_outcomes(self.database, as_rows(Identity.of(len(good), **columns), good))
 
     def summary(self, chips, last):

@@ -152,17 +152,17 @@ def _correct(
     connection: sql.Connection, sent: Sent, ids: list[int], keep: Sequence[int], now: int
 ) -> None:
     """Ends the bad outcomes of the same stage, and of the same chip or the very same name."""
-    good, bad, mine, theirs = outcomes.alias(), outcomes.alias(), matches.alias(), matches.alias()
-    is_good = [verdict == Verdict.good for verdict in sent.verdicts]
-    of_chip = sql.select(bad.c.id).where(
-        bulk.among(connection, good.c.id, compress(ids, is_good)),
-        mine.c.outcome == good.c.id,
-        theirs.c.chip_key == mine.c.chip_key,
-        theirs.c.verdict > Verdict.good,
-        bad.c.id == theirs.c.outcome,
-        bad.c.stage == good.c.stage,
-    )
-    undone = set(bulk.fetch(connection, of_chip)[0])
+    is_good, undone = [verdict == Verdict.good for verdict in sent.verdicts], set[int]()
+    for stage in set(sent.stages):
+        good = compress(
+            ids, (own and at == stage for own, at in zip(is_good, sent.stages, strict=True))
+        )
+        chip_keys = _linked(connection, "chip_key", "outcome", good)
+        theirs = bulk.among(
+            connection, _ROW.id, _linked(connection, "outcome", "chip_key", chip_keys)
+        )
+        is_bad = _ROW.verdict > Verdict.good, _ROW.stage == stage
+        undone.update(*bulk.fetch(connection, sql.select(_ROW.id).where(theirs, *is_bad)))
     for verdict in Verdict.returned, Verdict.bad:
         undone.update(_ids_of(connection, list(compress(sent.contents(verdict), is_good))).values())
     matching.unlink(connection, ended := list(undone.difference(keep)))
@@ -171,17 +171,21 @@ def _correct(
     )
 
 
+def _linked(connection: sql.Connection, wanted: str, by: str, values: Iterable[Any]) -> list[Any]:
+    select = sql.select(matches.c[wanted]).where(bulk.among(connection, matches.c[by], values))
+    return bulk.fetch(connection, select)[0]
+
+
 def _receipt(connection: sql.Connection, sent: Sent, ids: Sequence[int]) -> Receipt:
     """From what is stored, as a later row may have made an earlier one ambiguous."""
+    # As a join, PostgreSQL would start from all the bad outcomes that there are.
     own, others = matches.alias(), matches.alias()
-    is_contradicted = (_ROW.verdict == Verdict.good) & sql.exists().where(
-        own.c.outcome == _ROW.id,
-        others.c.chip_key == own.c.chip_key,
-        others.c.verdict > Verdict.good,
-    )
-    select = sql.select(_ROW.id, _ROW.fits).where(bulk.among(connection, _ROW.id, ids))
+    of_key = sql.select(sql.func.max(others.c.verdict)).where(others.c.chip_key == own.c.chip_key)
+    worst = sql.select(sql.func.max(of_key.scalar_subquery())).where(own.c.outcome == _ROW.id)
+    is_contradicted = (_ROW.verdict == Verdict.good) & (worst.scalar_subquery() > Verdict.good)
+    is_odd = bulk.among(connection, _ROW.id, ids) & ((_ROW.fits != 1) | is_contradicted)
     odd = dict(
-        zip(*bulk.fetch(connection, select.where((_ROW.fits != 1) | is_contradicted)), strict=True)
+        zip(*bulk.fetch(connection, sql.select(_ROW.id, _ROW.fits).where(is_odd)), strict=True)
     )
     fits = [(at, odd[outcome]) for at, outcome in enumerate(ids) if outcome in odd]
     unmatched, ambiguous = [at for at, n in fits if n == 0], [at for at, n in fits if n > 1]

@@ -56,7 +56,7 @@ def _delete_oldest(before: int, model: str | None, connection: sql.Connection, m
     select = sql.select(*columns, *states.c["superseded", "first_accepted", "overruled"])
     select = select.select_from(WITH_STATES.join(runs, runs.c.id == row.run))
     ids, *theirs = bulk.fetch(connection, select.where(bulk.among(connection, row.id, ids)))
-    has_outcome = sql.exists().where(matches.c.chip_key == row.chip_key)
+    has_outcome = schema.verdict_of_chip.is_not(None)
     names, chip_keys = same_key.of_decisions(
         connection, bulk.among(connection, row.id, ids), has_outcome
     )
