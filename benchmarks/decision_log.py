@@ -104,6 +104,12 @@ class Log:
 
         return add(self.database, Sent.of(Identity.of(len(good), **columns), good, **options))
 
+    def analyze(self):
+        """As PostgreSQL does by itself within a minute."""
+        if not self.url.startswith("sqlite"):
+            with psycopg.connect(self.url) as connection:
+                connection.execute("ANALYZE")
+
     def migrate(self):
         self.database.migrate()
 
@@ -141,9 +147,7 @@ class Released(Log):
         from chipqa.core.identity import Identity
         from chipqa.log.outcomes import add_outcomes, as_rows
 
-        if not self.url.startswith("sqlite"):  # on stale statistics it may take hours
-            with psycopg.connect(self.url) as connection:
-                connection.execute("ANALYZE")
+        self.analyze()  # on stale statistics it may take hours
         return add_outcomes(self.database, as_rows(Identity.of(len(good), **columns), good))
 
     def summary(self, chips, last):
@@ -161,6 +165,7 @@ def first_million(log, chips):
     """Seconds to decide them, to add their outcomes, and for their summary."""
     deciding = timed(log.decide, 0, chips)
     telling = sum(timed(log.tell, first, LOT) for first in range(0, chips, LOT))
+    log.analyze()
     return deciding, telling, timed(log.summary, chips, chips)
 
 
