@@ -30,9 +30,9 @@ def has_coordinates(identity: Identity) -> Flags:
 
 
 def _is_at_origin_with_id(identity: Identity) -> Flags:
-    """Of requests. One alone cannot tell a wafer's centre from a handler that writes no place."""
+    """One request alone cannot tell a wafer's centre from a handler that writes no place."""
     x, y = (identity[axis].where(lambda value: value == 0) for axis in "xy")
-    return x & y & identity["chip_id"].canonical.given & ~identity["datalog"].given
+    return x & y & identity["chip_id"].canonical.given
 
 
 def has_place(identity: Identity, failed: Flags) -> Flags:
@@ -44,7 +44,7 @@ def has_place(identity: Identity, failed: Flags) -> Flags:
     run, here = _runs_and_places(identity)
     is_the_only_place = (sharing(here) == sharing(run)) & (sharing(run) > 1)
     could_be_one_die = in_file & on_wafer & (sharing(here, ~failed) <= 1)
-    is_placeholder = is_crowded(identity) | (is_the_only_place & ~could_be_one_die)
+    is_placeholder = _is_crowded(run, here, on_wafer) | (is_the_only_place & ~could_be_one_die)
     may_be_one = in_file
     if not in_file.all():
         ids_differ = sharing(numbered(here, identity.codes("chip_id"))) < sharing(here)
@@ -55,9 +55,12 @@ def has_place(identity: Identity, failed: Flags) -> Flags:
 
 def is_crowded(identity: Identity) -> Flags:
     """The records whose place has too many for one die, in their datalog or among the requests."""
-    run, here = _runs_and_places(identity)
+    return _is_crowded(*_runs_and_places(identity), identity.codes("wafer") != NONE)
+
+
+def _is_crowded(run: Indices, here: Indices, on_wafer: Flags) -> Flags:
     # With no wafer named, the dies of many wafers may rightly share each place.
-    is_telling = (identity.codes("wafer") != NONE) | (sharing(here) > sharing(run) / 2)
+    is_telling = on_wafer | (sharing(here) > sharing(run) / 2)
     crowded: Flags = (sharing(here) > MOST_TESTS_OF_A_CHIP) & is_telling
     return crowded
 

@@ -26,13 +26,14 @@ MAX_GROUPS = 10_000
 By = Literal["lot", "wafer", "site", "station"]
 Name = str | None
 Kinds = Mapping["Kind", int]  # how many chips there are of each
-# The columns that tell groups apart, and then those that give their names.
-_COLUMNS = {
-    "lot": ("lot_key", "lot"),
-    "wafer": ("lot_key", "wafer_key", "lot", "wafer"),
-    "site": ("site", "site"),
-    "station": ("station", "station"),
+# The columns that tell groups apart, and those that give their names.
+_KEYS = {
+    "lot": ["lot_key"],
+    "wafer": ["lot_key", "wafer_key"],
+    "site": ["site"],
+    "station": ["station"],
 }
+_NAMES = {"lot": ["lot"], "wafer": ["lot", "wafer"], "site": ["site"], "station": ["station"]}
 
 # It has the field that it is grouped by. A wafer has its lot too: each lot has a wafer 1.
 Group = TypedDict(
@@ -92,9 +93,9 @@ class Alarms(BaseModel):
 
 
 def columns_of(by: By | None) -> list[str]:
-    if by not in (None, *_COLUMNS):
-        raise InputError(f"{parameter('by')} must be one of {listed(_COLUMNS)}")
-    return list(dict.fromkeys(_COLUMNS[by])) if by else []
+    if by not in (None, *_KEYS):
+        raise InputError(f"{parameter('by')} must be one of {listed(_KEYS)}")
+    return list(dict.fromkeys(_KEYS[by] + _NAMES[by])) if by else []
 
 
 def summarize(
@@ -174,7 +175,7 @@ def _bins(kinds: Kinds) -> list[Bin]:
 
 
 def _groups(kinds: Kinds, by: By) -> list[Any]:
-    fields = _COLUMNS[by][len(_COLUMNS[by]) // 2 :]
+    fields = _NAMES[by]
     groups = []
     for keys, own in _split(kinds, lambda kind: kind.group[: len(fields)]).items():
         spellings = zip(*(kind.group[-len(fields) :] for kind in own), strict=True)

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from chipqa.core.errors import InputError
 from chipqa.log.errors import LogUnavailableError, NotLoggedError, NotReadyError
 from chipqa.monitoring.charts import position_of
+from chipqa.store.artifact import Artifact
 from chipqa.store.products import LiveModels
 from service.api.errors import ApiError, invalid
 from service.api.state import State
@@ -49,21 +50,16 @@ class Asking:
             model = await self.in_thread(self.log.model_of, lot)
         registry = self._state.registry
         served = await registry.choose(model, None)
-        self.model, artifacts = (
-            served.decider.model,
-            {n: s.artifact for n, s in registry.live.items()},
-        )
+        self.model = served.decider.model
+        artifacts = {name: each.artifact for name, each in registry.live.items()}
         live = LiveModels(artifacts | {self.model: served.artifact}, self.model)
         own = {name: live.artifacts[name] for name in live.wanted}
         self.log = self.log.by(LiveModels(own, self.model, self._state.settings.models_dir))
         return self
 
-    def check_test(self, test: str | None) -> None:
-        try:
-            if test is not None:
-                position_of(self.log.models.artifacts[self.model], test)
-        except InputError as error:
-            raise invalid(str(error), "query", "test") from None
+    @property
+    def artifact(self) -> Artifact:
+        return self.log.models.artifacts[self.model]
 
     async def in_thread(
         self,
@@ -88,6 +84,14 @@ class Asking:
             else self._process.run(*call)
         )
         return found
+
+
+def check_test(artifact: Artifact, test: str | None) -> None:
+    try:
+        if test is not None:
+            position_of(artifact, test)
+    except InputError as error:
+        raise invalid(str(error), "query", "test") from None
 
 
 def _attempt(

@@ -8,10 +8,10 @@ import struct
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import printable
@@ -21,6 +21,7 @@ from chipqa.files.formats.stdf import is_stdf
 _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")  # then a block, or the stream's end
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _DESKTOP_FILES = re.compile(r"(?:^|/)(?:__MACOSX/|\.[^./]|Thumbs\.db$|desktop\.ini$)")
+_OPENERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": bz2.open}
 _BLOCK_BYTES = 2**20
 _MOST_DAMAGED_BYTES, _DAMAGED_BLOCK_BYTES = 2**28, 2**10
 _ZIP_MEMBER = struct.Struct("<4xH16xHH")  # after its signature: its method, and two fields' lengths
@@ -34,6 +35,10 @@ def is_zip(start: bytes) -> bool:
     return start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
+def _compression(start: bytes) -> str | None:
+    return "gzip" if start.startswith(b"\x1f\x8b") else "bzip2" if _BZIP2.match(start) else None
+
+
 def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(16)
@@ -41,7 +46,7 @@ def first_bytes(path: Path) -> bytes:
 
 def most_bytes(start: bytes) -> int:
     """Only STDF is read without holding the whole file in memory."""
-    may_be_stdf = is_stdf(start) or is_zip(start) or start[:2] == b"\x1f\x8b" or _BZIP2.match(start)
+    may_be_stdf = is_stdf(start) or is_zip(start) or _compression(start)
     return size_limits.MAX_STDF_BYTES if may_be_stdf else size_limits.MAX_BYTES
 
 
@@ -89,14 +94,12 @@ def _zipped(content: bytes) -> Iterator[bytes]:
 
 
 def _before_damage(content: bytes) -> bytes:
-    if not (content.startswith(b"\x1f\x8b") or _BZIP2.match(content)):
+    if not (kind := _compression(content)):
         return content
-    plain, opener = io.BytesIO(), bz2.BZ2File if _BZIP2.match(content) else gzip.open
-    with suppress(OSError, EOFError, zlib.error), opener(io.BytesIO(content)) as stream:
-        while plain.tell() < _MOST_DAMAGED_BYTES and plain.write(
-            stream.read1(_DAMAGED_BLOCK_BYTES)
-        ):
-            pass
+    plain = io.BytesIO()
+    with suppress(OSError, EOFError, zlib.error), _OPENERS[kind](io.BytesIO(content)) as stream:
+        while plain.tell() < _MOST_DAMAGED_BYTES and (block := stream.read1(_DAMAGED_BLOCK_BYTES)):
+            plain.write(block)
     return plain.getvalue()
 
 
@@ -150,13 +153,12 @@ def _members(origin: str, archive: zipfile.ZipFile) -> Iterator[tuple[str, Path]
 
 @contextmanager
 def _decompressed(origin: str, path: Path, used: int = 0) -> Iterator[Path]:
-    start = first_bytes(path)
-    kind = "gzip" if start.startswith(b"\x1f\x8b") else "bzip2" if _BZIP2.match(start) else None
+    kind = _compression(first_bytes(path))
     with ExitStack() as stack:
         if kind:
             try:
-                with gzip.open(path) if kind == "gzip" else bz2.open(path) as stream:
-                    path = stack.enter_context(copied(origin, stream, used))  # type: ignore[arg-type]
+                with _OPENERS[kind](path) as stream:
+                    path = stack.enter_context(copied(origin, stream, used))
             except (OSError, EOFError, zlib.error) as error:
                 raise InputError(
                     f"{origin} is a damaged {kind} file ({error}); copy it again"

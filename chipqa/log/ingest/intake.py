@@ -3,7 +3,6 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
@@ -86,17 +85,19 @@ class Intake:
 
     def take_all(self, paths: Sequence[Path]) -> Iterator[Event]:
         """The oldest files come first. While one is written, the next few are read."""
-        errors, ahead, found = list[InputError](), deque[Future[File]](), list[Path]()
+        errors, ahead, found = list[InputError](), deque[Future[File]](), list[tuple[Path, int]]()
         for path in paths:
             states = listed(path, errors)
-            found += map(Path, sorted(states, key=lambda file: (states[file][0], file)))
+            in_order = sorted(states, key=lambda file: (states[file][0], file))
+            found += ((Path(file), states[file][1]) for file in in_order)
         self.database.migrate()
         yield from map(Trouble, errors)
         with ThreadPoolExecutor(_READERS) as readers:
-            for path in found:
-                while ahead and (len(ahead) > _READERS or _is_large(path)):
+            for path, size in found:
+                is_large = size > _LARGE_BYTES
+                while ahead and (len(ahead) > _READERS or is_large):
                     yield from self.write(ahead.popleft().result())
-                if _is_large(path):
+                if is_large:
                     yield from self.write(self.read(path))
                 else:
                     ahead.append(readers.submit(copy_context().run, self.read, path))
@@ -192,12 +193,6 @@ class Intake:
         if self.maps:
             yield from self.maps.update(models, set[Scope]().union(*products.values()))
         self.to_screen.clear()
-
-
-def _is_large(path: Path) -> bool:
-    with suppress(OSError):
-        return path.stat().st_size > _LARGE_BYTES
-    return False
 
 
 def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[Missing]:

@@ -4,12 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from chipqa.core.errors import InputError
 from chipqa.monitoring import charts
 from chipqa.monitoring.charts import Capabilities, Counts
 from chipqa.monitoring.summary import Alarms
-from service.api.asking import Asking, as_json
-from service.api.errors import invalid
+from service.api.asking import Asking, as_json, check_test
 from service.api.routes.decisions import ChipsQuery
 from service.api.schemas import ModelQuery
 from service.api.state import StateOf
@@ -28,12 +26,10 @@ async def histogram(
     """One test's scores on the line and in training, in the same bins."""
     if state.log is None:
         served = await state.registry.choose(query.model, None)
-        try:
-            return as_json(charts.histogram(served.artifact, query.test, ()))
-        except InputError as error:
-            raise invalid(str(error), "query", "test") from None
+        check_test(served.artifact, query.test)
+        return as_json(charts.histogram(served.artifact, query.test, ()))
     asked = await Asking(state, request).about(query.model, query.lot)
-    asked.check_test(query.test)
+    check_test(asked.artifact, query.test)
     return as_json(await asked.in_process(asked.log.histogram, **dict(query)))
 
 

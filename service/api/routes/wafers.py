@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from chipqa.log.results import LotYield, Wafer, WaferDies
 from chipqa.wafer.maps import MapFormat
-from service.api.asking import Asking, as_json
+from service.api.asking import Asking, as_json, check_test
 from service.api.errors import invalid
 from service.api.limits import MAX_IDENTIFIER
 from service.api.routes.decisions import Text
@@ -70,7 +70,7 @@ async def wafer_map(
     """
     asked = await Asking(state, request, ("query", "wafer")).about(query.model, query.lot)
     if not query.format:
-        asked.check_test(query.test)
+        check_test(asked.artifact, query.test)
         dies = asked.in_process(
             asked.log.dies, query.lot, query.wafer, test=query.test, model=asked.model
         )
