@@ -57,7 +57,9 @@ Paths = FilePath | Sequence[FilePath]
 
 
 class DecisionLog:
-    """Where a method takes a `model`, that is by default the one that last decided the lot, and
+    """The decision log, as `open_log` returns it.
+
+    Where a method takes a `model`, that is by default the one that last decided the lot, and
     else the default one.
     """
 

@@ -113,12 +113,13 @@ def open_log(
     models: str | PathLike[str] | LiveModels = "model_artifacts",
     *,
     create: bool = False,
-    progress: Callable[[float], object] | None = bool,
+    progress: Callable[[float], object] | None = lambda _: None,
 ) -> "DecisionLog":
     """A decision log, by its URL or its SQLite file; by default, that of CHIPQA_DECISION_LOG.
 
     `models` is the folder of the live ones. Only `create` makes a log where there is none, as an
-    empty one would hide that it is lost. `progress` hears how far any migration has come.
+    empty one would hide that it is lost. `progress` hears how far any migration has come. With
+    None, a call that finds one unfinished after a second raises an error that says how far it is.
     """
     from chipqa.decision_log import DecisionLog
     from chipqa.log.database import Database

@@ -15,7 +15,14 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
-from chipqa.core.same_chip import is_marked, last_records, name_ranks, sharing, step_numbers
+from chipqa.core.same_chip import (
+    is_marked,
+    last_records,
+    name_ranks,
+    sharing,
+    step_numbers,
+    wafer_numbers,
+)
 
 
 class Standing(NamedTuple):
@@ -76,9 +83,9 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
     """Of runs' last results: those of an unmarked run that goes back to what others failed.
 
     One that goes back to most of what they passed, too, is a second pass, perhaps of another wafer.
+    With no lot there is no such doubt, as only serial numbers tie the runs together.
     """
-    # Serial numbers link the files that name no lot, so those count together here.
-    wafers = numbered(identity.numbered_by("lot", "wafer"), step_numbers(identity))
+    wafers = numbered(wafer_numbers(identity), step_numbers(identity))
     runs = numbered(wafers, identity.codes("datalog"))
     unmarked = identity["datalog"].given & ~is_marked(identity)
     fails, passes = unmarked & is_reject, unmarked & ~is_reject
@@ -87,6 +94,7 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
     passed_in_others = sharing(wafers, passes) - sharing(runs, passes)
     is_of_fails = 2 * sharing(runs, others_failed) > sharing(runs, unmarked)
     spares_passes = 2 * sharing(runs, others_passed) <= passed_in_others
+    spares_passes |= identity.codes("lot") == NONE
     return unmarked & is_of_fails & spares_passes
 
 

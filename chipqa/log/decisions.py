@@ -22,14 +22,16 @@ _END_OF_BLOCKS = f"SELECT id + count FROM {blocks} ORDER BY id DESC LIMIT 1"
 
 
 def next_id(connection: sql.Connection) -> int:
-    """By the blocks, as the last one may have lost a decision that was cut short."""
-    return max(1, *bulk.execute(connection, _END_OF_BLOCKS) or [1])
+    """It comes from the blocks, as the last block's last decisions may have been deleted."""
+    end = bulk.execute(connection, _END_OF_BLOCKS)
+    return max(1, int(end[0])) if end else 1
 
 
 def time_before(connection: sql.Connection, next_one: int) -> int:
-    """That of the block before this id. If it changes, ids from before this one are given again."""
+    """When the block before this id arrived. A change shows that ids were deleted and reused."""
     select = f"SELECT time FROM {blocks} WHERE id < ? ORDER BY id DESC LIMIT 1"
-    return int(*bulk.execute(connection, select, [next_one]) or [0])
+    block = bulk.execute(connection, select, [next_one])
+    return int(block[0]) if block else 0
 
 
 def insert(

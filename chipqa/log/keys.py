@@ -99,7 +99,10 @@ def in_datalog(identity: Identity, failed: Flags) -> Names:
 
 
 def of_datalog(model: str, names: Names, datalog: int, numbers: Sequence[int]) -> list[str]:
-    """As `of_requests`, but a running number names a chip only within its datalog."""
+    """A place on a named wafer, else the id, else its number.
+
+    A running number, or a place with no lot, names a chip only within its datalog.
+    """
     keys = []
     for number, lot, wafer, chip_id, x, y, placed in zip(numbers, *names, strict=True):
         if placed and wafer:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import sqlalchemy as sql
 
-from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.arrays import Floats, Indices
 from chipqa.core.chips import Chips
 from chipqa.core.identity import Coded, Identity
 from chipqa.core.specs import TestSpec
@@ -68,8 +68,8 @@ class Logged(NamedTuple):
         fields["trial"] = Coded.repeated(True, len(self.id)).only(np.array(self.is_trial, np.bool_))
         return Identity(len(self.id), fields)
 
-    def without_placeholders(self, identity: Identity) -> Identity:
-        placed: Flags = np.array(self.placed, np.bool_)
+    def without_placeholders(self, connection: sql.Connection) -> Identity:
+        identity, placed = self.identity(connection), np.array(self.placed, np.bool_)
         return identity.with_fields(x=identity["x"].only(placed), y=identity["y"].only(placed))
 
     def chips(

@@ -114,5 +114,5 @@ def unlisted(database: Database, query: DecisionQuery) -> Identity:
         is_unlisted = COLUMNS["verdict"] == Verdict.none, COLUMNS["overruled"].is_(None)
         (ids,) = chosen.where(has_name, *is_unlisted).read(connection, "id")
         logged = Logged.of_ids(connection, ids)
-        identity = logged.without_placeholders(logged.identity(connection))
+        identity = logged.without_placeholders(connection)
     return identity.with_fields(datalog=Coded.repeated(None, len(identity)))

@@ -23,7 +23,7 @@ from chipqa.log.sql.bulk import Select
 from chipqa.log.sql.schema import (
     FINAL,
     IS_IN_FORCE,
-    IS_LOGGED,
+    IS_NOT_PENDING,
     IS_REJECT,
     WITH_STATES,
     blocks,
@@ -56,7 +56,7 @@ class Chosen:
     @classmethod
     def decisions(cls, connection: sql.Connection, query: DecisionQuery) -> Self:
         """Of those that have arrived by now."""
-        return cls._matching(connection, query).where(IS_LOGGED)
+        return cls._matching(connection, query).where(IS_NOT_PENDING)
 
     @classmethod
     def chips(
@@ -69,9 +69,8 @@ class Chosen:
         chosen = cls._matching(connection, query).where(IS_IN_FORCE, _ROW.why.is_(None))
         newest = sql.select(_ROW.id).where(*chosen.conditions).order_by(chosen.order.desc())
         most = last or MAX_DECISIONS
-        if too_old := next_id(connection) > most + 1 and connection.scalar(
-            newest.offset(most).limit(1)
-        ):
+        may_be_more = next_id(connection) > most + 1
+        if may_be_more and (too_old := connection.scalar(newest.offset(most).limit(1))):
             if last is None:
                 raise InputError(
                     f"that is more than the limit of {MAX_DECISIONS:,} decisions; "
@@ -102,15 +101,10 @@ class Chosen:
         return sql.select(*named).select_from(WITH_STATES).where(*self.conditions)
 
     def read(
-        self,
-        connection: sql.Connection,
-        *columns: str,
-        most: int | None = None,
-        oldest_first: bool = False,
+        self, connection: sql.Connection, *columns: str, most: int | None = None
     ) -> list[list[Any]]:
-        """A list for each of the `COLUMNS` that is named."""
-        order = self.order if oldest_first else self.order.desc()
-        return bulk.fetch(connection, self.select(*columns).order_by(order).limit(most))
+        """A list for each of the `COLUMNS` that is named, newest first."""
+        return bulk.fetch(connection, self.select(*columns).order_by(self.order.desc()).limit(most))
 
     def parts(self, connection: sql.Connection, *columns: Any) -> Iterator[list[list[Any]]]:
         """The ids and these columns, newest first, in parts that take little memory."""
@@ -165,11 +159,16 @@ def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
     return conditions, not leading.endswith("_key")
 
 
+def columns_of(connection: sql.Connection, ids: Sequence[int], *columns: str) -> list[list[Any]]:
+    """As `Chosen.read` for these decisions, but oldest first."""
+    those = Chosen((bulk.among(connection, _ROW.id, ids),), _ROW.id)
+    return bulk.fetch(connection, those.select(*columns).order_by(_ROW.id))
+
+
 def chips_of(connection: sql.Connection, ids: Sequence[int], tests: Sequence[TestSpec]) -> Chips:
     """Oldest first. Their outcomes are their later verdicts."""
     logged = Logged.of_ids(connection, ids)
-    those = Chosen((bulk.among(connection, _ROW.id, ids),), _ROW.id)
-    verdicts = np.array(those.read(connection, "verdict", oldest_first=True)[0], np.intp)
-    identity = logged.without_placeholders(logged.identity(connection))
+    verdicts = np.array(columns_of(connection, ids, "verdict")[0], np.intp)
+    identity = logged.without_placeholders(connection)
     later = Verdicts(verdicts == Verdict.good, verdicts > Verdict.good, "outcome", "good")
     return replace(logged.chips(connection, tests, identity), later=later)

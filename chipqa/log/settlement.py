@@ -17,7 +17,7 @@ from chipqa.core.runs import Standing, standing
 from chipqa.log import keys, requests, same_key, units
 from chipqa.log.decisions import next_id, time_before
 from chipqa.log.logged import Logged
-from chipqa.log.sql import bulk, schema
+from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import IS_IN_FORCE, RunState, decisions, runs, states
 from chipqa.log.units import Totals, Unit
 from chipqa.model.decision import ACCEPTS
@@ -43,7 +43,7 @@ class Settlement:
     ids: Indices
     accepted: Flags
     is_own: Flags  # with no lot, a serial number's other decisions are of other units
-    is_of_own_chip: Flags
+    may_change: Flags  # the others are there only to tell which datalogs are retests
     stored: _States
     stands: Standing
 
@@ -66,25 +66,27 @@ class Settlement:
             unit = unit.with_totals(Totals())
         else:
             is_counted |= runs.c.state == RunState.logged
-        own = connection.scalars(sql.select(runs.c.id).where(runs.c.unit == unit.id, is_counted))
-        own_runs = own.all()
-        wanted, of_own_chips = bulk.among(connection, _ROW.run, own_runs), None
+        select = sql.select(runs.c.id).where(runs.c.unit == unit.id, is_counted)
+        own_runs = connection.scalars(select).all()
+        wanted, changed = bulk.among(connection, _ROW.run, own_runs), None
         if not unit.lot_key:
-            wanted, of_own_chips = _with_namesakes(connection, wanted, adding)
+            changed, needed = _reach(connection, set(own_runs), adding)
+            wanted = bulk.among(connection, _ROW.id, needed)
         logged = Logged.where(connection, wanted, _ROW.why.is_(None), ~dropping)
         ids, accepted = np.array(logged.id, np.intp), ACCEPTS[np.array(logged.reason, np.intp)]
         identity = logged.identity(connection)
         stands = standing(identity, logged.tester.bad, lambda: ~accepted)
+        since = next_id(connection)
         settlement = cls(
             unit,
-            since := next_id(connection),
-            time_before(connection, since),
-            ids,
-            accepted,
-            np.isin(logged.run, own_runs),
-            np.isin(ids, ids if of_own_chips is None else of_own_chips),
-            _stored(connection, wanted, ids, accepted),
-            stands,
+            since=since,
+            last_arrival=time_before(connection, since),
+            ids=ids,
+            accepted=accepted,
+            is_own=np.isin(logged.run, own_runs),
+            may_change=np.isin(ids, ids if changed is None else list(changed)),
+            stored=_stored(connection, wanted, ids, accepted),
+            stands=stands,
         )
         return settlement, logged, identity
 
@@ -96,12 +98,13 @@ class Settlement:
         return found
 
     def is_current(self, connection: sql.Connection, *, for_every_chip: bool) -> bool:
-        """Requests since then have seen to their own chips, unless a datalog has those too."""
-        (now,) = units.find(connection, schema.units.c.id == self.unit.id)
-        if (now.settled, time_before(connection, self.since)) != (
-            self.unit.settled,
-            self.last_arrival,
-        ):
+        """Whether it can still be written: the unit was not settled since, and no later request
+        is of its chips. Unless `for_every_chip`, only the chips that datalogs have count, as
+        requests keep the others up to date themselves.
+        """
+        now = units.get(connection, self.unit.id)
+        last_arrival = time_before(connection, self.since)
+        if now.settled != self.unit.settled or last_arrival != self.last_arrival:
             return False
         is_new = _ROW.id >= self.since, bulk.hidden(_ROW.model) == now.model, _ROW.datalog.is_(None)
         new = same_key.of_decisions(connection, *is_new)
@@ -117,9 +120,9 @@ class Settlement:
         new = _States(
             np.where(stands, 0, np.where(self.stored.superseded, self.stored.superseded, time)),
             self.accepted[first[chips]],
-            (self.overruled if overruled is None else overruled)[chips] * stands,
+            np.where(stands, (self.overruled if overruled is None else overruled)[chips], 0),
         )
-        differs = np.not_equal(new, self.stored).any(axis=0) & self.is_of_own_chip
+        differs = np.not_equal(new, self.stored).any(axis=0) & self.may_change
         superseded, first_accepted, rejects = (column[differs].tolist() for column in new)
         superseded, rejects = ([cell or None for cell in own] for own in (superseded, rejects))
         requests.store(connection, self.ids[differs].tolist(), superseded, first_accepted, rejects)
@@ -127,7 +130,7 @@ class Settlement:
         counted, screened = stands & self.is_own, self.accepted & (new.overruled > 0)
         flags = counted, self.accepted & ~screened, new.first_accepted & ~screened, screened
         totals = Totals(*(int((own & counted).sum()) for own in flags))
-        (now,) = units.find(connection, schema.units.c.id == self.unit.id)
+        now = units.get(connection, self.unit.id)
         newest = int(self.ids[self.is_own].max(initial=0))
         if now.newest >= self.since or not self.unit.chips:  # those it has not seen may be newer
             newest = max(newest, now.newest)
@@ -135,21 +138,44 @@ class Settlement:
         return now.with_totals(now.totals.plus(totals).plus(self.unit.totals, times=-1))
 
 
-def _with_namesakes(
-    connection: sql.Connection, is_own: Any, adding: Sequence[int]
-) -> tuple[Any, list[int]]:
-    """The decisions on its chips, with the whole of their datalogs; and the ids of the former."""
-    names, chip_keys = same_key.of_decisions(connection, is_own)
-    serials = [at for at, key in enumerate(chip_keys) if not keys.holds_only_in_its_datalog(key)]
-    wanted = names.take(serials), [chip_keys[at] for at in serials]
-    those = bulk.among(connection, _ROW.id, *same_key.every(connection, *wanted, "id"))
-    is_counted = sql.or_(IS_IN_FORCE, bulk.among(connection, bulk.hidden(_ROW.run), adding))
-    select = sql.select(*_ROW["id", "run", "datalog"]).where(those, is_counted)
-    ids, in_runs, files = bulk.fetch(connection, select)
-    ids += bulk.fetch(connection, sql.select(_ROW.id).where(is_own))[0]
-    whole = bulk.among(connection, _ROW.run, set(compress(in_runs, files)))
-    (others,) = bulk.fetch(connection, sql.select(_ROW.id).where(whole))
-    return bulk.among(connection, _ROW.id, {*ids, *others}), ids
+class _Linked(NamedTuple):
+    """What serial numbers link to some runs that name no lot."""
+
+    ids: set[int]  # of the decisions on those runs' chips
+    runs: set[int]  # those, and the runs of all datalogs that have any of the chips
+
+    @classmethod
+    def to(cls, connection: sql.Connection, own: set[int], adding: Sequence[int]) -> Self:
+        is_own = bulk.among(connection, _ROW.run, own)
+        names, chip_keys = same_key.of_decisions(connection, is_own)
+        serials = [n for n, key in enumerate(chip_keys) if not keys.holds_only_in_its_datalog(key)]
+        wanted = names.take(serials), [chip_keys[n] for n in serials]
+        those = bulk.among(connection, _ROW.id, *same_key.every(connection, *wanted, "id"))
+        is_counted = sql.or_(IS_IN_FORCE, bulk.among(connection, bulk.hidden(_ROW.run), adding))
+        select = sql.select(*_ROW["id", "run", "datalog"]).where(those, is_counted)
+        ids, in_runs, files = bulk.fetch(connection, select)
+        return cls({*ids, *_ids_in(connection, own)}, own.union(compress(in_runs, files)))
+
+
+def _reach(
+    connection: sql.Connection, own: set[int], adding: Sequence[int]
+) -> tuple[set[int], set[int]]:
+    """The ids of the decisions that runs with no lot can change, and of all that the rule needs.
+
+    A datalog can make a retest of one that it shares parts with. That changes all of that one's
+    chips, whose other datalogs are retests or not by their own neighbours. So three links do.
+    """
+    near = _Linked.to(connection, own, adding)
+    changed = near if near.runs == own else _Linked.to(connection, near.runs, adding)
+    if changed.runs == near.runs:
+        return changed.ids, changed.ids
+    far = _Linked.to(connection, changed.runs, adding)
+    return changed.ids, far.ids.union(_ids_in(connection, far.runs))
+
+
+def _ids_in(connection: sql.Connection, in_runs: set[int]) -> list[int]:
+    select = sql.select(_ROW.id).where(bulk.among(connection, _ROW.run, in_runs))
+    return bulk.fetch(connection, select)[0]
 
 
 def _stored(connection: sql.Connection, wanted: Any, ids: Indices, accepted: Flags) -> _States:

@@ -13,8 +13,7 @@ import sqlalchemy as sql
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import Coded, numbered
-from chipqa.log.search import COLUMNS, Chosen
-from chipqa.log.sql import bulk
+from chipqa.log.search import COLUMNS, Chosen, columns_of
 from chipqa.log.sql.schema import FINAL, decisions, states
 from chipqa.model.decision import ACCEPTS
 
@@ -66,7 +65,7 @@ def survey(connection: sql.Connection, chosen: Chosen, by: Sequence[str] = ()) -
         offsets, state = np.divmod(number, _REASONS * _STATES)
         own = np.array(ids)
         _, firsts, of_chip = np.unique(own - offsets, return_index=True, return_inverse=True)
-        versions, times = _of(connection, own[firsts], "version", "time")
+        versions, times = columns_of(connection, own[firsts].tolist(), "version", "time")
         codes = [Coded.of(column).codes for column in cells if column.count(None) < len(column)]
         codes += [
             state,
@@ -76,12 +75,7 @@ def survey(connection: sql.Connection, chosen: Chosen, by: Sequence[str] = ()) -
         _, examples, counts = np.unique(numbered(*codes), return_index=True, return_counts=True)
 
         order, kinds = np.argsort(own[examples]), Counter[Kind]()
-        found = zip(*_of(connection, own[examples], *_OF_KIND, *by), strict=True)
+        found = zip(*columns_of(connection, own[examples].tolist(), *_OF_KIND, *by), strict=True)
         for row, count in zip(found, counts[order].tolist(), strict=True):
             kinds[Kind._make([*row[: len(_OF_KIND)], row[len(_OF_KIND) :]])] += count
         yield Part(kinds, own, own - offsets, np.array(times)[of_chip], ~ACCEPTS[state // _STATES])
-
-
-def _of(connection: sql.Connection, ids: Indices, *columns: str) -> list[list[Any]]:
-    those = Chosen((bulk.among(connection, _ROW.id, ids.tolist()),), _ROW.id)
-    return those.read(connection, *columns, oldest_first=True)

@@ -61,15 +61,15 @@ class Unit(NamedTuple):
     datalog: int
     lot: str | None
     wafer: str | None
-    revision: int
-    settled: int
-    newest: int  # 0 while it has no decision
-    time: int
-    pruned: bool
-    chips: int
-    accepted: int
-    first_accepted: int
-    screened: int
+    revision: int = 0
+    settled: int = 0
+    newest: int = 0  # 0 while it has no decision
+    time: int = 0
+    pruned: bool = False
+    chips: int = 0
+    accepted: int = 0
+    first_accepted: int = 0
+    screened: int = 0
 
     @property
     def scope(self) -> Scope:
@@ -102,7 +102,7 @@ def named(
     found = {(unit := Unit(*row)).scope: (unit, run) for *row, run in zip(*rows, strict=True)}
     if missing := [scope for scope in spellings if scope not in found]:
         new = [
-            Unit(number, model, *scope, *spellings[scope], 0, 0, 0, 0, False, *Totals())
+            Unit(number, model, *scope, *spellings[scope])
             for number, scope in enumerate(missing, bulk.next_id(connection, units))
         ]
         bulk.insert(connection, _cells(new, Unit._fields))
@@ -129,6 +129,11 @@ def add_runs(
 def find(connection: sql.Connection, *conditions: Any) -> list[Unit]:
     select = sql.select(*_ROW[Unit._fields]).where(*conditions).order_by(_ROW.id)
     return [Unit(*row) for row in connection.execute(select)]
+
+
+def get(connection: sql.Connection, number: int) -> Unit:
+    (unit,) = find(connection, _ROW.id == number)
+    return unit
 
 
 def of_runs(connection: sql.Connection, *conditions: Any) -> list[Unit]:

@@ -22,7 +22,7 @@ from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import IS_IN_FORCE, decisions, is_overruled, runs, states
 from chipqa.log.units import Scope, Unit
 from chipqa.log.wafers import holds, screenings
-from chipqa.log.wafers.shipping import NOT_SCREENED, Standing, standings
+from chipqa.log.wafers.shipping import NOT_SCREENED, Shipping, standings
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.store.products import LiveModels
 from chipqa.wafer.groups import in_dies
@@ -47,7 +47,7 @@ def wafers_of_lot(
 ) -> list[Wafer]:
     """With one entry for its chips that name no wafer."""
     found = units_of(connection, model, lot, None) if key_of(lot) else []
-    known, stored = defaultdict[Scope, list[Standing]](list), screenings.of_units(connection, found)
+    known, stored = defaultdict[Scope, list[Shipping]](list), screenings.of_units(connection, found)
     for each in standings(connection, models.judged_with(model), Scope.of(key_of(lot), "")):
         known[each.scope].append(each)
     wafers = []
@@ -68,9 +68,9 @@ def wafers_of_lot(
     return wafers
 
 
-def _state(found: Sequence[Standing]) -> tuple[State, str | None]:
+def _state(found: Sequence[Shipping]) -> tuple[State, str | None]:
     """A wafer's state, and the sentence that says why it has no map."""
-    unknown = Standing(Scope.of("", ""), "unscreened", NOT_SCREENED)
+    unknown = Shipping(Scope.of("", ""), "unscreened", NOT_SCREENED)
     _, state, cause, *_ = min(found, key=lambda each: each.state == "released", default=unknown)
     if state == "released" and len(found) > 1:
         cause = "the files name no wafer, so only `chipqa ingest` can write their maps"

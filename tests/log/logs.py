@@ -58,7 +58,7 @@ def chips_in(database, *columns, **query):
     names = [f"final_{c}" if f"final_{c}" in COLUMNS and c != "id" else c for c in columns]
     with database.reading() as connection:
         chosen = Chosen.chips(connection, DecisionQuery(**query))
-        found = chosen.read(connection, *names, oldest_first=True)
+        found = [column[::-1] for column in chosen.read(connection, *names)]
     return list(zip(*found, strict=True)) if columns[1:] else found[0]
 
 

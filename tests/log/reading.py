@@ -9,4 +9,4 @@ def logged_ids(url, **query):
     """Of every decision, oldest first."""
     with closing(Database(url, create=False)) as database, database.reading() as connection:
         chosen = Chosen.decisions(connection, DecisionQuery(**query))
-        return chosen.read(connection, "chip_id", oldest_first=True)[0]
+        return chosen.read(connection, "chip_id")[0][::-1]

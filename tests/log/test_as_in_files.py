@@ -1,10 +1,11 @@
 """The log counts the chips, the yield and the escapes that the same files give without it."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, permutations
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -63,7 +64,7 @@ def lines(draw):
             st.integers(0, 2),
             good=st.booleans(),
             score=st.sampled_from([0.0, 0.0, 1.0]),
-            lot=st.just(draw(st.sampled_from(["L", "L", "M"]))),
+            lot=st.just(draw(st.sampled_from(["L", "L", "M", None]))),
             wafer=st.just(draw(st.sampled_from([None, "1", "01", "2"]))),
         )
         datalog = Datalog(f"{started}.stdf", step, started=started, earlier_runs=retest)
@@ -116,3 +117,32 @@ def test_a_retest_file_finds_its_parts_though_it_comes_first(log):
     ingest(log, Datalog("again", started=2, earlier_runs=1), [part("2")])
     ingest(log, Datalog("first", started=1), [part("1"), part("2", good=False), part("3")])
     assert chips_in(log, "chip_id", "first_accepted") == [("2", 0), ("1", 1), ("3", 1)]
+
+
+@pytest.mark.parametrize("order", list(permutations("ABR")), ids="".join)
+def test_one_unmarked_retest_of_two_files_with_no_lot(log, order):
+    fates = {
+        "A": {"A1": True, "A2": True, "A3": False},
+        "B": {"B1": True, "B2": True, "B3": False},
+        "R": {"A3": True, "B3": True},
+    }
+    for name in order:
+        parts = [part(serial, good=good, lot=None) for serial, good in fates[name].items()]
+        ingest(log, Datalog(name), parts)
+    summary = opened(log).summary()
+    assert (summary.chips, summary.accepted) == (6, 6)
+
+
+@given(st.data())
+def test_serial_numbers_with_no_lot_link_files_in_any_order(emptied, data):
+    serials = st.integers(1, 8).map("SN{}".format)
+    one = st.builds(part, serials, good=st.booleans(), lot=st.none())
+    parts = st.lists(one, min_size=1, max_size=5)
+    database, files = emptied(), []
+    for started in data.draw(st.permutations(range(1, 6))):
+        marks = data.draw(st.sampled_from([0, 0, 1]))
+        files.append((Datalog(f"{started}", started=started, earlier_runs=marks), data.draw(parts)))
+        ingest(database, *files[-1])
+    chips = standing_for(as_chips(files), Expected.by(ARTIFACT))
+    summary = opened(database).summary()
+    assert (summary.chips, summary.accepted) == (len(chips), chips.tester.good.sum())

@@ -13,7 +13,6 @@ import sqlalchemy as sql
 from chipqa.core.errors import InputError
 from chipqa.core.text import printable
 from chipqa.files.folders import entries_under
-from chipqa.files.layout import WaferLayout
 from chipqa.files.options import ReadOptions
 from chipqa.files.routing import Router
 from chipqa.log import files, units
@@ -134,7 +133,7 @@ class Intake:
             raise
         except Exception as error:  # one file must not stop the others
             file = reading.unreadable(self.router, file.path, file.source, repr(error))
-        if logged and self.router.given_axes != WaferLayout():
+        if logged:
             writing.restate_axes(self.database, [file.source.sha256], self.router.given_axes)
         concerned = self._report(file, results, logged)
         files.sweep(self.database)

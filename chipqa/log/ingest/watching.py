@@ -9,7 +9,6 @@ from pathlib import Path
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError
-from chipqa.files.layout import WaferLayout
 from chipqa.log import files
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.ingest import reading, writing
@@ -130,19 +129,14 @@ class Watcher:
         )
         with self._database.reading() as connection:
             wanted = bulk.among(connection, _ROW.model, intake.models.wanted)
-            rows = [
-                r
-                for r in connection.execute(select.where(wanted).order_by(_ROW.id))
-                if r.path in here
-            ]
+            found = connection.execute(select.where(wanted).order_by(_ROW.id))
+            rows = [row for row in found if row.path in here]
             for model in intake.models.wanted:
                 own = (row.datalogs for row in rows if row.model == model and row.datalogs)
                 intake.to_screen[model].update(files.scopes_in(connection, own))
         logged = [row for row in rows if row.datalogs]
-        if intake.router.given_axes != WaferLayout():
-            writing.restate_axes(
-                self._database, (row.sha256 for row in logged), intake.router.given_axes
-            )
+        digests = (row.sha256 for row in logged)
+        writing.restate_axes(self._database, digests, intake.router.given_axes)
         unread = (row for row in rows if not (row.sha256 or row.cause))
         self._deaths.update((row.path, (row.modified, row.size)) for row in unread)
         unfinished = {row.path for row in rows if not row.datalogs}  # some of it is not logged
@@ -151,10 +145,8 @@ class Watcher:
     def _forget_removed(self) -> None:
         """An operator clears the report of a bad file by taking the file away."""
         with self._database.reading() as connection:
-            wanted = (
-                bulk.among(connection, _ROW.model, self._intake.models.wanted),
-                files.IS_UNREADABLE,
-            )
+            is_wanted = bulk.among(connection, _ROW.model, self._intake.models.wanted)
+            wanted = is_wanted, files.IS_UNREADABLE
             (reported,) = bulk.fetch(connection, sql.select(_ROW.path).where(*wanted))
         ours = {
             f for f in reported if any(Path(f).is_relative_to(path_name(p)) for p in self._paths)

@@ -103,13 +103,8 @@ class _Writing:
                 )
             places = list(zip(names.lots, names.wafers, strict=True))
             last = dict(zip(places[plan.kept :], range(plan.kept, len(places)), strict=True))
-            spellings = {
-                Scope.of(*place, datalog): (
-                    records.identity["lot"][at],
-                    records.identity["wafer"][at],
-                )
-                for place, at in last.items()
-            }
+            lots, wafers = records.identity["lot"], records.identity["wafer"]
+            spellings = {Scope.of(*p, datalog): (lots[at], wafers[at]) for p, at in last.items()}
             found = [unit for unit, _ in units.named(connection, self._model, spellings).values()]
             self._pending.append(
                 _Pending(plan, datalog, units.add_runs(connection, found, datalog, self._id))
@@ -173,7 +168,7 @@ class _Writing:
             raise _OvertakenError
         for at, settlement in enumerate(settlements):
             if not settlement.is_current(connection, for_every_chip=False):
-                (unit,) = units.find(connection, schema.units.c.id == settlement.unit.id)
+                unit = units.get(connection, settlement.unit.id)
                 settlements[at] = self._settlement(connection, unit)
         revision = units.next_revision(connection)
         changed = [each.write(connection, self._time) for each in settlements]
@@ -197,20 +192,12 @@ class _Writing:
                 connection, plan.part.names.take(range(plan.kept, len(plan.part.records)))
             )
 
-        ids = [
-            *(each.datalog for each in self._pending),
-            *(p.datalog for p in self._plans if p.is_copy),
-        ]
-        result = self._decided.result
-        counts = {
-            "chips": result.chips,
-            "accepted": result.accepted,
-            "notes": "\n".join(result.notes),
-        }
-        text = orjson.dumps(ids).decode()
-        connection.execute(
-            schema.files.update().filter_by(id=self._id), counts | {"datalogs": text}
-        )
+        ids = [each.datalog for each in self._pending]
+        ids += (plan.datalog for plan in self._plans if plan.is_copy and plan.datalog)
+        result, text = self._decided.result, orjson.dumps(ids).decode()
+        done = {"chips": result.chips, "accepted": result.accepted, "datalogs": text}
+        done["notes"] = "\n".join(result.notes)
+        connection.execute(schema.files.update().filter_by(id=self._id), done)
         return files.scopes_in(connection, [text])
 
 
@@ -250,6 +237,8 @@ def _restate(connection: sql.Connection, datalog: int, row: dict[str, Any], **mo
 
 def restate_axes(database: Database, digests: Iterable[str | None], stated: WaferLayout) -> None:
     """Of the logged files with these hashes. A wafer with no axes, or wrong ones, needs its map."""
+    if stated == WaferLayout():
+        return
     with database.reading() as connection:
         row = schema.files.c
         theirs = bulk.among(connection, row.sha256, digests), files.IS_LOGGED
@@ -259,8 +248,5 @@ def restate_axes(database: Database, digests: Iterable[str | None], stated: Wafe
     if changed := [number for number in rows if rows[number] != datalogs.as_row(found[number])]:
         with database.writing() as connection:
             for number in changed:
-                _restate(
-                    connection,
-                    number,
-                    {name: rows[number][name] for name in ("geometry", "own_axes")},
-                )
+                axes = {name: rows[number][name] for name in ("geometry", "own_axes")}
+                _restate(connection, number, axes)

@@ -226,12 +226,11 @@ handouts = Table(
     *_optional(BigInteger, "screening"),  # the last one to give this map
     *_optional(Text, "sha256"),  # none where it was taken back
 )
-_index(handouts, "name", "folder", "name")
 _index(handouts, "lot", "lot_key", "datalog")
 
-# What follows from it.
+# What follows from it, but for the holds' releases, which are on record only here.
 
-# Only for the decisions of the chip step that are not their chip's first, last and only one.
+# A decision with no row here stands, is not overruled, and agrees with its chip's first test.
 states = Table(
     "chipqa_states",
     tables,
@@ -283,14 +282,15 @@ _index(holds, "lot", "lot_key", "datalog")
 _index(holds, "open", "id", where="ended IS NULL")
 
 
-def _not_of_runs(state: str) -> Any:
+def _not_of_runs(condition: str) -> Any:
     """There are seldom any, so this is far quicker than a join."""
-    others = f"SELECT id FROM chipqa_runs WHERE state > 0 AND state {state}"
+    others = f"SELECT id FROM chipqa_runs WHERE {condition}"
     return sql.text(f"chipqa_decisions.run + 0 NOT IN ({others})")
 
 
-IS_LOGGED = _not_of_runs(f"= {RunState.pending:d}")
-IS_IN_FORCE = _not_of_runs("> 0")
+# SQLite uses a partial index only if the query repeats its condition.
+IS_NOT_PENDING = _not_of_runs(f"state > 0 AND state = {RunState.pending:d}")
+IS_IN_FORCE = _not_of_runs("state > 0")
 # The same, for a single decision that is called `own`.
 OWN_IS_IN_FORCE = "(own.datalog IS NULL OR (SELECT state FROM chipqa_runs WHERE id = own.run) = 0)"
 WITH_STATES = decisions.outerjoin(states, states.c.decision == decisions.c.id)

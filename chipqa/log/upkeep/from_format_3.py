@@ -89,9 +89,10 @@ def _move_decisions(connection: sql.Connection, rows: Sequence[Any]) -> None:
         own = [rows[at] for at in positions]
         names = Names(*keys.taken((columns[name] for name in keys.NAMES), positions))
         numbers = [row.chip for row in own]  # for those with no name
-        found = keys.of_requests(model, names, numbers)
         if datalog:
             found = keys.of_datalog(model, names, datalog, numbers)
+        else:
+            found = keys.of_requests(model, names, numbers)
         in_runs = _runs(connection, model, datalog, own)
         for at, key, run in zip(positions, found, in_runs, strict=True):
             chip_keys[at], runs[at] = key, run

@@ -176,15 +176,11 @@ class MapFolder:
                     same = handouts.update().filter_by(id=last.id)
                     connection.execute(same.values(screening=each.screening))
                     continue
-                row = {"id": bulk.next_id(connection, handouts), "time": time.time_ns()}
-                own = {
-                    "folder": self._key,
-                    "name": each.name,
-                    "map_format": kind,
-                    "sha256": checksum,
-                }
-                of_wafer = {"model": each.models[0], "screening": each.screening}
-                connection.execute(handouts.insert(), row | own | of_wafer | each.scope._asdict())
+                number = bulk.next_id(connection, handouts)
+                row: dict[str, Any] = {"id": number, "time": time.time_ns()}
+                row |= {"folder": self._key, "name": each.name, "map_format": kind}
+                row |= {"model": each.models[0], "screening": each.screening, "sha256": checksum}
+                connection.execute(handouts.insert(), row | each.scope._asdict())
 
 
 def _maps(

@@ -28,7 +28,7 @@ class Earlier(NamedTuple):
 
 
 def earlier(connection: sql.Connection, settlement: Settlement) -> dict[int, Earlier]:
-    """The rejects that stand, by the chip's position."""
+    """The wafer step's rejects that still stand, by their chip's number in the settlement."""
     overruled = settlement.overruled
     chips = {overruled.item(chip): chip for chip in np.flatnonzero(overruled).tolist()}
     select = sql.select(*_ROW["id", *Earlier._fields]).where(bulk.among(connection, _ROW.id, chips))
@@ -68,7 +68,7 @@ class Rejects(NamedTuple):
                 if settlement.accepted[records[chip]]:
                     texts[chip] = _as_json({"message": _LIFTED})
         if not texts:
-            return cls(overruled, [], [], None, [], [])
+            return cls(overruled, chips=[], is_reject=[], record=None, chip_keys=[], runs=[])
 
         own = np.array(list(texts))  # which rise, though their decisions need not
         ids = settlement.ids[records[own]].tolist()
@@ -95,7 +95,8 @@ class Rejects(NamedTuple):
             first, names = decisions.next_id(connection), Names.of(record.sent, record.chips)
             times = [time] * record.chips
             decisions.insert(connection, record, first, times, names, self.chip_keys, self.runs)
-            self.overruled[self.chips] = (first + np.arange(record.chips)) * self.is_reject
+            ids = first + np.arange(record.chips)
+            self.overruled[self.chips] = np.where(self.is_reject, ids, 0)
         return self.overruled
 
 

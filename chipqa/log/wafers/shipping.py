@@ -15,7 +15,7 @@ from chipqa.log.wafers import holds, screenings
 NOT_SCREENED = "the wafer has not been screened since its last chip was tested"
 
 
-class Standing(NamedTuple):
+class Shipping(NamedTuple):
     """Of a wafer, or of a lot's packaged parts."""
 
     scope: Scope
@@ -27,7 +27,7 @@ class Standing(NamedTuple):
 
 def standings(
     connection: sql.Connection, models: Collection[str], lot: Scope
-) -> Iterator[Standing]:
+) -> Iterator[Shipping]:
     """Of each unit in the lot that a product's models have decisions of."""
     causes = {
         None if row.by_lot else (row.wafer_key, row.file): row.message
@@ -46,12 +46,12 @@ def standings(
             screenings.is_current(unit, stored[unit.id]) for unit in found if unit.model in judged
         )
         if not rows:
-            yield Standing(scope, "unscreened", NOT_SCREENED)
+            yield Shipping(scope, "unscreened", NOT_SCREENED)
         for row in rows:
             if cause := causes.get((scope.wafer_key, row.file)) or causes.get(None):
                 no_map = f"the wafer is held. {cause.removesuffix('.')}"
-                yield Standing(scope, "held", no_map, row.id, row.name)
+                yield Shipping(scope, "held", no_map, row.id, row.name)
             elif is_current:
-                yield Standing(scope, "released", row.no_map, row.id, row.name)
+                yield Shipping(scope, "released", row.no_map, row.id, row.name)
             else:
-                yield Standing(scope, "unscreened", NOT_SCREENED, row.id, row.name)
+                yield Shipping(scope, "unscreened", NOT_SCREENED, row.id, row.name)
