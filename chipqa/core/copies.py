@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from chipqa.core.chips import Chips
 
 _NAMES = "lot", "wafer", "chip_id", "x", "y"
+_FEWEST_TELLING = 10
 
 
 def opening(records: "Chips") -> str:
@@ -55,6 +56,16 @@ def is_beginning(part: "Chips", whole: "Chips") -> bool:
     if shared == len(part) - 1 and datalog.cut_within:
         return _is_cut_short(part, whole, tests)
     return shared == len(part)
+
+
+def has_same_scores(one: "Chips", other: "Chips") -> bool:
+    """Whether they are the same measurements, whatever the chips are called."""
+    if len(one) != len(other) or datalog_of(one).started != datalog_of(other).started:
+        return False
+    pairs = _scores(one, other, {test.name for test in (*one.tests, *other.tests)}, slice(None))
+    is_same = all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
+    # A few chips may read alike by chance.
+    return is_same and len(np.unique(one.scores[one.measured], axis=0)) >= _FEWEST_TELLING
 
 
 def shared_records(one: "Chips", other: "Chips", tests: Collection[str]) -> int:

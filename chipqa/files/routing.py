@@ -51,6 +51,7 @@ class Router:
         self.expected = {name: Expected.by(each) for name, each in models.artifacts.items()}
         self.layouts = {name: layout_for(options, each) for name, each in self.expected.items()}
         self.given_axes = layout_for(options, None).wafer
+        self.model_axes = {n: layout_for(ReadOptions(), e).wafer for n, e in self.expected.items()}
 
     def read(self, source: Source) -> Routed:
         """A row for each time that a chip was tested."""

@@ -1,7 +1,9 @@
 """Which wafers a file has results of, though no model takes it, or it cannot be read."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 
@@ -15,51 +17,85 @@ from chipqa.files.sources import Content, as_tables, pages_of, read_content
 from chipqa.files.table import Row, Table
 
 Wafers = set[tuple[str, str | None]]  # lots and wafers, in one spelling
+Named = Collection[tuple[str | None, str | None]]  # as the file spells them
 
-_MOST_ROWS, _FIRST_ROWS = 1_000_000, 100
+_MOST_ROWS, _FIRST_ROWS, _FIRST_BYTES = 1_000_000, 100, (2**20, 2**14)
+
+
+@dataclass
+class Remains:
+    """What can still be read of a file."""
+
+    wafers: Wafers = field(default_factory=set)
+    # Its start time and its first chip, which tell a mended file from another of the same name.
+    marks: set[str] = field(default_factory=set)
+
+    def add_tables(self, content: Sequence[Content], layouts: Collection[Layout]) -> None:
+        """By the columns of any of the layouts, and with the lots as any would shorten them."""
+        for columns in {(), *(tuple(layout.columns.items()) for layout in layouts)}:
+            with suppress(InputError):  # it has no chips, or the layout does not fit
+                tables = as_tables(content, Layout(columns=dict(columns)))
+                identity = identity_of(tables, (), [table.datalog for table in tables])
+                named = set(zip(identity["lot"].tolist(), identity["wafer"].tolist(), strict=True))
+                self.add(named, layouts, tables[0].datalog.started)
+                first = {name: identity[name][0] for name in ("x", "y", "chip_id") if len(identity)}
+                self.marks |= {f"{name} {own}" for name, own in first.items() if own is not None}
+
+    def add(self, named: Named, layouts: Collection[Layout], started: int = 0) -> None:
+        self.wafers |= _as_keys(named, layouts)
+        self.marks |= {f"started {started}"} if started else set()
 
 
 def wafers_in(content: Sequence[Content], layouts: Collection[Layout]) -> Wafers:
-    """By the columns of any of the layouts, and with the lots as any would shorten them."""
-    named = set[tuple[str | None, str | None]]()
-    for columns in {(), *(tuple(layout.columns.items()) for layout in layouts)}:
-        with suppress(InputError):  # it has no chips, or the layout does not fit
-            tables = as_tables(content, Layout(columns=dict(columns)))
-            identity = identity_of(tables, (), [table.datalog for table in tables])
-            named.update(zip(identity["lot"].tolist(), identity["wafer"].tolist(), strict=True))
-    return _as_keys(named, layouts)
+    (found := Remains()).add_tables(content, layouts)
+    return found.wafers
 
 
-def wafers_in_damaged(path: Path, encoding: str | None, layouts: Collection[Layout]) -> Wafers:
-    """As far as they can be read. It raises nothing, as the file has failed already."""
-    found = Wafers()
+def remains_of(path: Path, encoding: str | None, layouts: Collection[Layout]) -> Remains:
+    """It raises nothing, as the file may have failed already."""
+    found, distinct = Remains(), {each.model_dump_json(): each for each in layouts}.values()
     with suppress(Exception), closing(formats.members_before_damage(path)) as members:
         for member in members:
-            for layout in {each.model_dump_json(): each for each in layouts}.values():
-                with suppress(Exception):
-                    found |= _in_member(path.name, member, encoding, layout)
+            own = Remains()
+            with closing(_ever_less_of(member)) as parts:
+                while not own.wafers and (part := next(parts, None)):
+                    for layout in distinct:
+                        with suppress(Exception):
+                            _read(own, path.name, part, encoding, layout)
+            found = Remains(found.wafers | own.wafers, found.marks | own.marks)
     return found
 
 
-def _in_member(origin: str, path: Path, encoding: str | None, layout: Layout) -> Wafers:
+def _ever_less_of(path: Path) -> Generator[Path, None, None]:
+    """All of it may be too much for the memory, or may end in what is not text."""
+    yield path
+    for size in _FIRST_BYTES:
+        with path.open("rb") as file:
+            lines = file.read(size).rpartition(b"\n")[0]
+        with formats.copied(path.name, BytesIO(lines)) as start:
+            yield start
+
+
+def _read(found: Remains, origin: str, path: Path, encoding: str | None, layout: Layout) -> None:
     start = formats.first_bytes(path)
     if formats.is_stdf(start):
-        lot, wafers = formats.names_before_damage(path)
-        return _as_keys({(lot, wafer) for wafer in wafers or [""]}, [layout])
+        lot, wafers, started = formats.names_before_damage(path)
+        found.add({(lot, wafer) for wafer in wafers or [""]}, [layout], started)
+        return
     if formats.is_parquet(start):
-        return wafers_in(read_content(origin, path, encoding, layout), [layout])
-    found, pages = Wafers(), pages_of(origin, path, encoding, layout)
+        found.add_tables(read_content(origin, path, encoding, layout), [layout])
+        return
+    pages = pages_of(origin, path, encoding, layout)
     if isinstance(pages[0], Text) and b'"' in (content := path.read_bytes()):  # one may be unclosed
         unquoted = content.replace(b'"', b"")
         pages = [*pages, Text(origin, unquoted, encoding or layout.file.encoding)]
     for page in pages:
         rows = list(islice(_rows_before_damage(page), _MOST_ROWS))
         for table in islice(_tables(page, rows, layout), 1):
-            found |= wafers_in([table], [layout])
+            found.add_tables([table], [layout])
         above = stated_above("lot", rows[:_FIRST_ROWS]), stated_above("wafer", rows[:_FIRST_ROWS])
-        lots = {lot for lot, _ in found}
-        found |= {wafer for wafer in _as_keys([above], [layout]) if wafer[0] not in lots}
-    return found
+        lots = {lot for lot, _ in found.wafers}
+        found.wafers |= {wafer for wafer in _as_keys([above], [layout]) if wafer[0] not in lots}
 
 
 def _rows_before_damage(page: Text | Sheet) -> Iterator[Row]:
@@ -77,9 +113,7 @@ def _tables(page: Text | Sheet, rows: list[Row], layout: Layout) -> Iterator[Tab
             rows = rows[: len(rows) // 2]
 
 
-def _as_keys(
-    named: Collection[tuple[str | None, str | None]], layouts: Collection[Layout]
-) -> Wafers:
+def _as_keys(named: Named, layouts: Collection[Layout]) -> Wafers:
     patterns = {layout.lot.pattern for layout in layouts}
     return {
         (key, canonical_id(wafer or ""))

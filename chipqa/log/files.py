@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from chipqa.log.database import Database
 
 IS_LOGGED, IS_UNREADABLE = files.c.datalogs.is_not(None), files.c.cause.is_not(None)
-IS_UNFINISHED = ~IS_LOGGED & ~IS_UNREADABLE  # it is being read or written, or its reader was killed
 
 _SWEPT_AT_ONCE = 10_000
 # SQLite uses a partial index only if the query repeats its condition.
@@ -30,6 +29,13 @@ def add(connection: sql.Connection, **file: Any) -> int:
     number = bulk.next_id(connection, files)
     connection.execute(files.insert(), {"id": number, "time": time.time_ns()} | file)
     return number
+
+
+def add_copy(connection: sql.Connection, original: int, **source: Any) -> None:
+    """Under the write lock. So its datalogs are known by this path too. It is not listed."""
+    row = connection.execute(files.select().filter_by(id=original)).one()
+    same = "model", "version", "datalogs"
+    add(connection, **{name: getattr(row, name) for name in same}, **source)
 
 
 def datalogs_in(stored: Iterable[str]) -> set[int]:
@@ -73,7 +79,8 @@ def sweep(database: "Database") -> None:
 def newest_files(
     connection: sql.Connection, model: str | None, unreadable: bool, limit: int | None
 ) -> list[File]:
-    select = files.select().where(IS_UNREADABLE if unreadable else ~IS_UNFINISHED)
+    was_read = IS_UNREADABLE | files.c.chips.is_not(None)
+    select = files.select().where(IS_UNREADABLE if unreadable else was_read)
     select = select.where(files.c.model == model) if model else select
     return [
         File(

@@ -12,8 +12,11 @@ from unittest.mock import patch
 import pytest
 
 import chipqa as library
+from chipqa.files import salvage
 from chipqa.files.routing import Router
+from chipqa.log import files
 from chipqa.log.ingest import Ingested, writing
+from chipqa.log.ingest.reading import Source
 from tests.log.logs import chips_in, logging, records_of
 from tests.wafer.probing import LEAKY, OUTLIER, PLACES, good_dies, past, probe, sinf
 from tests.wafer.wafers import AXES
@@ -109,8 +112,8 @@ def test_a_copy_that_is_cut_anywhere_is_the_beginning_of_its_file(log, texts, na
     for wafer, cut in enumerate([2, 4, 6, 7, 8, 9, 11, 14, 17, 21, 24, 26]):
         whole, lines = text(wafer=wafer + 10), 97 if wafer % 2 else 30
         part = "".join(whole.splitlines(keepends=True)[: lines + 1])[:-cut]
-        files = [(f"in/{wafer}{name}", part), (f"in/{wafer}a.csv", whole)]
-        for path, content in files if is_first else files[::-1] + files[1:]:
+        both = [(f"in/{wafer}{name}", part), (f"in/{wafer}a.csv", whole)]
+        for path, content in both if is_first else both[::-1] + both[1:]:
             Path(path).write_text(content)
             take(log, path)
         assert good_dies(MAP.with_stem(f"L1_{wafer + 10}")) == ALL, cut
@@ -420,3 +423,133 @@ def test_a_large_lots_retests_are_linked_by_the_end(log, texts, monkeypatch):
         take(log)
     (lot,) = log.lots()
     assert (lot["chips"], lot["accepted"], log.summary().chips) == (99, 99, 99)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda text: text.encode() + bytes(4_096), lambda text: text.encode("utf-16")[:-5]],
+    ids=["NULs", "half a character"],
+)
+def test_a_retest_that_ends_in_what_is_not_text_holds_its_wafer(log, texts, damage):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    Path("in/retest.csv").write_bytes(damage(text(PLACES[5:8], fails=PLACES[5:8], seed=1)))
+    assert (take(log), MAP.exists()) == (["conflict"], False)
+
+
+def test_a_retest_that_is_too_large_even_to_search_holds_its_wafer(log, texts):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    Path("in/retest.csv").write_text(text(PLACES * 400))
+    pages_of = salvage.pages_of
+
+    def in_little_memory(origin, path, *options):
+        if path.stat().st_size > 2**20:
+            raise MemoryError
+        return pages_of(origin, path, *options)
+
+    with (
+        patch.object(Router, "read", side_effect=MemoryError),
+        patch.object(salvage, "pages_of", in_little_memory),
+    ):
+        assert (take(log), MAP.exists()) == (["conflict"], False)
+
+
+@pytest.mark.parametrize(
+    ("lost", "later"),
+    [
+        ("Lot: L1\n", text(wafer=2, seed=1)),
+        (text([DIE], fails=[DIE]) + BROKEN_LINE, text([OTHER], fails=[OTHER])),
+    ],
+    ids=["another wafer", "another retest"],
+)
+def test_another_datalog_under_its_name_does_not_mend_a_file(log, texts, lost, later):
+    Path("in/a.csv").write_text(text())
+    for content in lost, later:
+        Path("in/current.csv").write_text(content)
+        assert ("conflict" in take(log), MAP.exists()) == (True, False)
+
+
+def test_only_its_own_start_time_mends_a_datalog_even_with_a_copy(log):
+    def retest(path, started):
+        return probe(path, [(DIE, LEAKY), OTHER], retest="Y", started=started).read_bytes()
+
+    probe("in/a.stdf")
+    whole = retest("whole.stdf", 2_000)
+    Path("in/r.stdf").write_bytes(DAMAGE["blank"](whole))
+    assert take(log) == ["conflict"]
+    retest("in/r.stdf", 3_000)
+    assert take(log) == take(log, "whole.stdf") == ["conflict"]
+    Path("in/r.stdf").write_bytes(whole)
+    assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_cut_copy_of_a_packed_file_holds_nothing(log, is_first):
+    whole = probe("a.stdf").read_bytes()
+    Path("in/a.stdf.gz").write_bytes(gzip.compress(whole))
+    Path("in/copy.stdf").write_bytes(whole[:-333])
+    for path in ["in/copy.stdf", "in/a.stdf.gz"][:: 1 if is_first else -1]:
+        holds = take(log, path)
+    assert (holds, good_dies(MAP), len(log.files(unreadable=True))) == ([], ALL, 1)
+
+
+@pytest.mark.parametrize("first", ["in/../in/a.stdf", "elsewhere/a.stdf"])
+def test_a_correction_counts_wherever_the_file_has_been_taken_from(log, first):
+    content = probe(first, {DIE: LEAKY}, axes="LDD").read_bytes()
+    Path("in/a.stdf").write_bytes(content)
+    take(log, first, "in")
+    probe("in/a.stdf", {DIE: LEAKY}, axes="RDD")
+    assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})
+
+
+def test_a_corrected_wafer_number_takes_the_false_map_back(log, texts):
+    for wafer in 6, 1:
+        Path("in/a.csv").write_text(text(wafer=wafer, fails=[DIE]))
+        take(log)
+    assert ([*Path("maps").iterdir()], log.summary().chips, log.holds()) == ([MAP], 97, [])
+    Path("in/a.csv").write_text(text(wafer=2, seed=1))  # the tester's next wafer
+    take(log)
+    assert (good_dies(MAP), log.summary().chips) == (ALL - {DIE}, 2 * 97)
+
+
+def test_a_version_with_corrected_axes_turns_the_map_of_a_file_that_comes_again(log):
+    probe("in/a.stdf", {DIE: LEAKY}, axes=None)
+    for way, bad in ("right", DIE), ("left", (-DIE[0], DIE[1])), ("right", DIE):
+        Path("axes.toml").write_text(AXES.replace("right", way))
+        model = library.train(past("past", axes=None), layout="axes.toml")
+        model.save("model_artifacts", promote=True)
+        assert (take(log), good_dies(MAP)) == ([], ALL - {bad})
+
+
+def test_a_layout_that_was_given_once_outlasts_the_models(log, texts):
+    Path("in/a.csv").write_text(text(fails=[DIE]))
+    Path("left.toml").write_text(AXES.replace("right", "left"))
+    for options in {"layout": "left.toml"}, {}:
+        assert (take(log, **options), good_dies(MAP)) == ([], ALL - {(-DIE[0], DIE[1])})
+
+
+def test_a_map_that_something_else_has_replaced_is_put_right(log):
+    take(log, probe("in/a.stdf"))
+    earlier = MAP.read_bytes()
+    take(log, probe("in/r.stdf", [(DIE, LEAKY)], retest="Y", started=2_000))
+    MAP.write_bytes(earlier)
+    assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})
+
+
+def test_a_hold_on_its_lot_withdraws_the_map_of_a_pruned_wafer(log):
+    take(log, probe("in/1.stdf"))
+    log.prune(datetime.now(UTC))
+    for wafer in "23456789":
+        probe(f"in/{wafer}.stdf", dict.fromkeys(PLACES[::17], LEAKY), wafer=wafer)
+    take(log)
+    assert (any(hold["by_lot"] for hold in log.holds()), MAP.exists()) == (True, False)
+
+
+def test_a_correction_that_release_0_3_0_took_for_a_copy_is_taken_in(log):
+    take(log, probe("in/a.stdf", {DIE: LEAKY}, axes="LDD"))
+    path = probe("in/a.stdf", {DIE: LEAKY}, axes="RDD")
+    with log.database.writing() as connection:  # as the migration leaves it
+        source = Source.of(path).hashed(path)._asdict()
+        files.add(connection, **source, model="default", version="0", datalogs="[]")
+    assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})

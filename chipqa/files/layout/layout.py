@@ -80,6 +80,10 @@ class WaferLayout(_Table):
         geometry = replace(datalog.geometry, **self.model_dump(exclude_none=True))
         return replace(datalog, geometry=geometry)
 
+    def since(self, earlier: Self) -> Self:
+        """Only what it states otherwise."""
+        return type(self)(**{name: own for name, own in self if own != getattr(earlier, name)})
+
     def overruling(self, datalog: Datalog) -> Datalog:
         """For a layout that comes with the datalog: its user knows what that states."""
         unstated = {axis: way for axis, way in datalog.own_axes.items() if not getattr(self, axis)}

@@ -19,7 +19,7 @@ from chipqa.log import files, units
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.ingest import reading, writing
-from chipqa.log.ingest.reading import File, Ingested, Source, starts_with
+from chipqa.log.ingest.reading import File, Ingested, Source, holds_start
 from chipqa.log.results import Hold
 from chipqa.log.sql import bulk, schema
 from chipqa.log.units import Scope
@@ -118,8 +118,13 @@ class Intake:
 
     def write(self, file: File) -> Iterator[Ingested | MapChange]:
         """A result for each model that takes some of it, and one for what none does."""
-        results, logged = list[Ingested](), dict(file.copied)
-        results += (Ingested(file.path, model, is_copy=True) for model in file.copied)
+        results, logged = list[Ingested](), dict[str, list[Scope]]()
+        for model, original in file.copied.items():
+            results.append(Ingested(file.path, model, is_copy=True))
+            logged[model] = original.scopes
+            if original.path != file.source.path:
+                with self.database.writing() as connection:
+                    files.add_copy(connection, original.file, **file.source._asdict())
         if len(file.decided) + bool(file.passed_over) > 1:
             self.note(file.source)
         try:
@@ -134,7 +139,7 @@ class Intake:
         except Exception as error:  # one file must not stop the others
             file = reading.unreadable(self.router, file.path, file.source, repr(error))
         if logged:
-            writing.restate_axes(self.database, [file.source.sha256], self.router.given_axes)
+            writing.restate_axes(self.database, [file.source.sha256], self.router)
         concerned = self._report(file, results, logged)
         files.sweep(self.database)
         for model, scopes in logged.items():
@@ -162,7 +167,7 @@ class Intake:
         failed = row.path == source.path, bulk.hidden(row.model).in_(models.wanted)
         with self.database.reading() as connection:
             missing = _missing(connection, models, file)
-            earlier = _earlier(connection, models, file, logged, missing)
+            earlier = _earlier(connection, self.router, file, logged, missing)
             was_noted = connection.scalar(
                 sql.select(row.id).where(*failed, ~files.IS_LOGGED).limit(1)
             )
@@ -203,58 +208,67 @@ def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[
         for model in each.models
         for lot, wafer in each.wafers
     }
-    named = {(lot, wafer, 0) for lot, wafer in file.wafers}
+    named = {(lot, wafer, 0) for lot, wafer in file.remains.wafers}
     if named and _begins_a_logged_file(connection, file):
         return found
     if file.cause:  # a wafer with no lot is known only by its file
         last = sql.select(schema.files.c.datalogs).filter_by(path=path).where(files.IS_LOGGED)
         stored = connection.scalars(last.order_by(schema.files.c.id.desc()).limit(1))
         named |= {scope for scope in files.scopes_in(connection, stored) if not scope.lot_key}
+    name, marks = printable(file.path.name), "\n".join(sorted(file.remains.marks))
     return found | {
-        Missing(model, lot, wafer, datalog, printable(file.path.name), True, path, size, sha256)
+        Missing(model, *scope, name, True, path, size, sha256, marks)
         for model in models.wanted
-        for lot, wafer, datalog in named
+        for scope in named
     }
 
 
 def _begins_a_logged_file(connection: sql.Connection, file: File) -> bool:
     """A copy that was cut short has nothing that its original lacks."""
-    row, (lot, _) = schema.files.c, min(file.wafers, key=lambda wafer: wafer[0])
+    row, (lot, _) = schema.files.c, min(file.remains.wafers, key=lambda wafer: wafer[0])
     in_lot = [unit.id for unit in units.find(connection, schema.units.c.lot_key == lot)]
     theirs = sql.select(schema.runs.c.file).where(
         bulk.among(connection, schema.runs.c.unit, in_lot)
     )
-    select = sql.select(*row["path", "size", "sha256"]).where(row.id.in_(theirs), files.IS_LOGGED)
+    select = sql.select(*row["path", "sha256"]).where(row.id.in_(theirs), files.IS_LOGGED)
     return any(
-        starts_with(Path(path), file.source.size, file.source.sha256)
-        and starts_with(Path(path), *whole)
-        for path, *whole in connection.execute(select.where(row.size > file.source.size)).all()
+        holds_start(path := Path(each.path), file.source.size, file.source.sha256)
+        and Source.of(path).hashed(path).sha256 == each.sha256
+        for each in connection.execute(select.where(row.sha256 != file.source.sha256)).all()
     )
 
 
 def _earlier(
     connection: sql.Connection,
-    models: LiveModels,
+    router: Router,
     file: File,
     logged: dict[str, list[Scope]],
     missing: set[Missing],
 ) -> set[Missing]:
     """What was missing of this file before, and now is either logged or `missing` anew.
 
-    A file is known by its bytes, or by its path if its wafers' runs came from there: a copy of some
-    other file mends nothing.
+    A file is known by its bytes. Testers use a path again, so that counts only if the file has
+    the same wafer and starts alike. Without a start time, a copy of another may do so too.
     """
-    lots = {row.lot_key for row in missing} | {s.lot_key for own in logged.values() for s in own}
-    if not (rows := left_out.in_lots(connection, models.wanted, lots)):
+    scopes = set(chain(*logged.values()))
+    lots = {row.lot_key for row in missing} | {scope.lot_key for scope in scopes}
+    if not (rows := left_out.in_lots(connection, router.models.wanted, lots)):
         return rows
+    here = {row for row in rows if row.path == file.source.path}
+    marks = reading.remains(router, file.path).marks if here else set()
     from_here = sql.select(schema.files.c.id).filter_by(path=file.source.path)
-    theirs = units.of_runs(connection, schema.runs.c.file.in_(from_here))
-    brought = {unit.scope for unit in theirs}.intersection(chain(*logged.values()))
-    wafers = {(row.lot_key, key) for row in missing for key in (row.wafer_key, None)}
-    wafers |= {(lot, key) for lot, wafer, _ in brought for key in (wafer, None)}
-    return {
-        row
-        for row in rows
-        if (row.path == file.source.path and (row.lot_key, row.wafer_key) in wafers)
-        or (not missing and starts_with(file.path, row.size, row.sha256))
-    }
+    brought = {unit.scope for unit in units.of_runs(connection, schema.runs.c.file.in_(from_here))}
+
+    def is_same_file(row: Missing) -> bool:
+        own = scopes if "started" in row.marks else scopes & brought
+        wafers = {(each.lot_key, each.wafer_key) for each in missing}
+        wafers |= {(scope.lot_key, scope.wafer_key) for scope in own}
+        if row.wafer_key is None:  # only its lot could be read
+            is_named = bool(row.marks) and row.lot_key in {lot for lot, _ in wafers}
+        else:
+            is_named = (row.lot_key, row.wafer_key) in wafers
+        return is_named and marks.issuperset(row.marks.splitlines())
+
+    others = here if missing else rows
+    begun = {s for s in {(row.size, row.sha256) for row in others} if holds_start(file.path, *s)}
+    return {*filter(is_same_file, here), *(r for r in others if (r.size, r.sha256) in begun)}

@@ -7,7 +7,14 @@ import numpy as np
 import sqlalchemy as sql
 
 from chipqa.core.chips import Chips
-from chipqa.core.copies import adds_nothing, datalog_of, is_beginning, opening, shared_records
+from chipqa.core.copies import (
+    adds_nothing,
+    datalog_of,
+    has_same_scores,
+    is_beginning,
+    opening,
+    shared_records,
+)
 from chipqa.core.specs import TestSpec
 from chipqa.log import datalogs, files
 from chipqa.log.ingest.reading import Decided, File, Part, starts_with
@@ -38,47 +45,60 @@ def seen(connection: sql.Connection, model: str, part: Part) -> Seen:
 
 def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -> Plan:
     alike = seen(connection, decided.decider.model, part)
-    by_name, by_bytes = _under_its_name(connection, file, decided)
+    here = _under_its_name(connection, file, decided)
     successions = []
-    for number in dict.fromkeys([*(number for number, _ in alike), *by_bytes]):
+    for number in dict.fromkeys([*(number for number, _ in alike), *here.grown, *here.last]):
         logged, known = _logged(connection, number)
-        if number not in by_bytes:
+        is_renamed = False  # its lot, wafer or places were corrected
+        if number not in here.grown:
             if not len(known) or opening(known) != opening(part.records):
-                continue  # its first records are pruned
-            if adds_nothing(part.records, known):
+                is_renamed = number in here.last and has_same_scores(known, part.records)
+                if not is_renamed:
+                    continue  # it is another datalog, or its first records are pruned
+            elif adds_nothing(part.records, known):
                 return Plan(part, alike, number, is_copy=True)
-            is_sent_again = number in by_name and is_beginning(known, part.records)
-            if not (is_sent_again or adds_nothing(known, part.records)):
-                continue
+            else:
+                is_sent_again = number in here.ever and is_beginning(known, part.records)
+                if not (is_sent_again or adds_nothing(known, part.records)):
+                    continue
         is_alike = not len(known) or (
             datalog_of(known).tests.items() <= datalog_of(part.records).tests.items()
         )
-        kept = _kept(decided, part, logged, known, connection) if is_alike else 0
+        is_correction = is_renamed or not is_alike
+        kept = 0 if is_correction else _kept(decided, part, logged, known, connection)
         dropped = logged.id[kept:]
         successions.append(
-            Plan(part, alike, number, kept=kept, dropped=dropped, is_correction=not is_alike)
+            Plan(part, alike, number, kept=kept, dropped=dropped, is_correction=is_correction)
         )
     return max(successions, key=lambda each: each.kept, default=Plan(part, alike))
 
 
-def _under_its_name(
-    connection: sql.Connection, file: File, decided: Decided
-) -> tuple[set[int], set[int]]:
-    """The datalogs that came from its path; and any whose very bytes it starts with.
+class _AtPath(NamedTuple):
+    """The logged datalogs that came from a file's path."""
 
-    Those may have been cut before they had a whole record to know them by.
-    """
+    ever: set[int]
+    last: set[int]  # the last one, if it was its file's only one, as this is
+    grown: set[int]  # whose very bytes it starts with, though they may have no whole record
+
+
+def _under_its_name(connection: sql.Connection, file: File, decided: Decided) -> _AtPath:
     row = schema.files.c
-    select = sql.select(_ROW.id, row.size, row.sha256).join(runs, runs.c.datalog == _ROW.id)
-    select = select.where(row.id == _ROW.file, row.path == file.source.path, files.IS_LOGGED)
-    found = connection.execute(select.where(row.model == decided.decider.model).distinct()).all()
-    is_single = len(decided.parts) == 1
+    select = sql.select(row.datalogs).where(files.IS_LOGGED)
+    select = select.where(row.path == file.source.path, row.model == decided.decider.model)
+    found = connection.scalars(select.order_by(row.id)).all()
+    ever = files.datalogs_in(found)
+    if not found or len(decided.parts) > 1:
+        return _AtPath(ever, set(), set())
+    last = files.datalogs_in(found[-1:])
+    # A copy's bytes do not count, as its datalog may be longer.
+    select = sql.select(_ROW.id, row.size, row.sha256).where(row.id == _ROW.file)
+    brought = select.where(bulk.among(connection, _ROW.id, ever), row.path == file.source.path)
     grown = {
-        n
-        for n, *start in found
-        if is_single and start[0] < (file.source.size or 0) and starts_with(file.path, *start)
+        each.id
+        for each in connection.execute(brought).all()
+        if each.size < (file.source.size or 0) and starts_with(file.path, each.size, each.sha256)
     }
-    return {number for number, *_ in found}, grown
+    return _AtPath(ever, last if len(last) == 1 else set(), grown)
 
 
 def _logged(connection: sql.Connection, datalog: int) -> tuple[Logged, Chips]:

@@ -1,8 +1,9 @@
 """One file, read and decided, before anything is written."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -15,8 +16,10 @@ from chipqa.core.copies import copies_among
 from chipqa.core.errors import InputError
 from chipqa.core.runs import standing
 from chipqa.core.text import printable
+from chipqa.files import formats
+from chipqa.files.layout import WaferLayout
 from chipqa.files.routing import PassedOver, Router
-from chipqa.files.salvage import Wafers, wafers_in_damaged
+from chipqa.files.salvage import Remains, remains_of
 from chipqa.log import files, keys
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
@@ -26,7 +29,6 @@ from chipqa.log.sql import schema
 from chipqa.log.units import Scope
 from chipqa.model.datalogs import decide_chips, differences
 from chipqa.model.decision import Decisions
-from chipqa.store.artifact import Artifact
 from chipqa.wafer.screening import as_tested
 
 _READ_BYTES = 2**20
@@ -75,6 +77,15 @@ class Decided(NamedTuple):
     decider: Decider
     parts: list[Part]
     result: Ingested
+    model_axes: WaferLayout
+
+
+class Original(NamedTuple):
+    """The logged file that another is a copy of."""
+
+    file: int
+    path: str
+    scopes: list[Scope]
 
 
 @dataclass(frozen=True)
@@ -82,10 +93,10 @@ class File:
     path: Path
     source: Source
     decided: Sequence[Decided] = ()
-    copied: dict[str, list[Scope]] = field(default_factory=dict)  # by model, if it has these bytes
+    copied: dict[str, Original] = field(default_factory=dict)  # by model, if it has these bytes
     passed_over: Sequence[PassedOver] = ()
     cause: str | None = None  # why it could not be read
-    wafers: Wafers = field(default_factory=set)  # that it then seems to be of
+    remains: Remains = field(default_factory=Remains)  # what could
 
 
 def read(database: Database, router: Router, path: Path) -> File:
@@ -107,8 +118,8 @@ def read(database: Database, router: Router, path: Path) -> File:
             raise InputError(f"{printable(path.name)} changed while it was being read")
         for chips in records.values():
             source = source._replace(sha256=chips.reading.files[0].sha256)
-        source, artifacts = source.hashed(path), router.models.artifacts
-        decided = [_decided(path, m, artifacts[m], records[m]) for m in records if m not in copied]
+        source = source.hashed(path)
+        decided = [_decided(path, router, m, records[m]) for m in records if m not in copied]
         return File(path, source, decided, copied, passed_over)
     except LogUnavailableError:
         raise
@@ -120,25 +131,31 @@ def read(database: Database, router: Router, path: Path) -> File:
 def unreadable(router: Router, path: Path, source: Source, cause: str) -> File:
     with suppress(OSError):
         source = source.hashed(path)
-    wafers = wafers_in_damaged(path, router.options.encoding, router.layouts.values())
-    return File(path, source, cause=printable(cause), wafers=wafers)
+    return File(path, source, cause=printable(cause), remains=remains(router, path))
+
+
+def remains(router: Router, path: Path) -> Remains:
+    return remains_of(path, router.options.encoding, router.layouts.values())
 
 
 def _copied(
     connection: sql.Connection, source: Source, models: Sequence[str]
-) -> Iterator[tuple[str, list[Scope]]]:
+) -> Iterator[tuple[str, Original]]:
     """The models that have logged these bytes, and nothing else under this name since then."""
     row = schema.files.c
-    select = sql.select(*row["model", "path", "sha256", "datalogs"]).where(files.IS_LOGGED)
+    select = sql.select(*row["id", "model", "path", "sha256", "datalogs"]).where(files.IS_LOGGED)
     select = select.where((row.sha256 == source.sha256) | (row.path == source.path))
-    found = connection.execute(select.order_by(row.id)).all()
+    found = connection.execute(select).all()
     for model in models:
         own = [each for each in found if each.model == model]
-        if own and own[-1].sha256 == source.sha256:
-            yield model, files.scopes_in(connection, [own[-1].datalogs])
+        last = max(own, key=lambda each: (each.path == source.path, each.id), default=None)
+        # Release 0.3.0 recorded a corrected file with no datalogs, as it took that for a copy.
+        if last and last.sha256 == source.sha256 and last.datalogs != "[]":
+            yield model, Original(last.id, last.path, files.scopes_in(connection, [last.datalogs]))
 
 
-def _decided(path: Path, model: str, artifact: Artifact, records: Chips) -> Decided:
+def _decided(path: Path, router: Router, model: str, records: Chips) -> Decided:
+    artifact = router.models.artifacts[model]
     _check_names(records)
     records = as_tested(records)
     if copies := copies_among(records):
@@ -157,7 +174,8 @@ def _decided(path: Path, model: str, artifact: Artifact, records: Chips) -> Deci
     tests = tuple(test.name for test in records.tests)
     decider = Decider(model, artifact.version, artifact.model.threshold, tests)
     accepted = int(decided.accepted[stands].sum())
-    return Decided(decider, parts, Ingested(path, model, len(stands), accepted, notes))
+    result = Ingested(path, model, len(stands), accepted, notes)
+    return Decided(decider, parts, result, router.model_axes[model])
 
 
 def _check_names(chips: Chips) -> None:
@@ -169,7 +187,7 @@ def _check_names(chips: Chips) -> None:
 
 
 def path_name(path: Path) -> str:
-    return printable(str(path.absolute()))
+    return printable(os.path.normpath(path.absolute()))
 
 
 def sha256(path: Path, size: int) -> str:
@@ -185,4 +203,11 @@ def starts_with(path: Path, size: int | None, digest: str | None) -> bool:
     """Whether it begins with the bytes of a file that had this size and hash."""
     with suppress(OSError):
         return size is not None and size <= path.stat().st_size and sha256(path, size) == digest
+    return False
+
+
+def holds_start(path: Path, size: int | None, digest: str | None) -> bool:
+    """As `starts_with`, for it or any file that is packed in it."""
+    with suppress(OSError), closing(formats.members_before_damage(path)) as members:
+        return starts_with(path, size, digest) or any(starts_with(m, size, digest) for m in members)
     return False

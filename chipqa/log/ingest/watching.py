@@ -136,7 +136,7 @@ class Watcher:
                 intake.to_screen[model].update(files.scopes_in(connection, own))
         logged = [row for row in rows if row.datalogs]
         digests = (row.sha256 for row in logged)
-        writing.restate_axes(self._database, digests, intake.router.given_axes)
+        writing.restate_axes(self._database, digests, intake.router)
         unread = (row for row in rows if not (row.sha256 or row.cause))
         self._deaths.update((row.path, (row.modified, row.size)) for row in unread)
         unfinished = {row.path for row in rows if not row.datalogs}  # some of it is not logged

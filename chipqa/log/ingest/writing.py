@@ -15,6 +15,7 @@ import sqlalchemy as sql
 from chipqa.core.copies import datalog_of, opening
 from chipqa.core.identity import Coded
 from chipqa.files.layout import WaferLayout
+from chipqa.files.routing import Router
 from chipqa.log import datalogs, decisions, files, keys, matching, units
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
@@ -28,6 +29,7 @@ from chipqa.log.sql.schema import RunState, runs
 from chipqa.log.units import Scope, Unit
 
 _TRIES = 3
+_NO_AXES = WaferLayout()
 _PACKED_SCORES, _PACKED_CHIPS = 2**22, 10_000  # at a time, and so about in one transaction
 # Retests in a lot of so many parts are linked when it is screened, and not anew with each file.
 _LARGE_LOT = 10_000
@@ -184,7 +186,9 @@ class _Writing:
                 matching.reopen(connection, plan.dropped)
                 decisions.delete(connection, plan.dropped)
             row = datalogs.as_row(datalog_of(plan.part.records))
-            _restate(connection, datalog, row, file=self._id, opening=opening(plan.part.records))
+            more = {"file": self._id, "opening": opening(plan.part.records)}
+            more["model_axes"] = self._decided.model_axes.model_dump_json()
+            _restate(connection, datalog, row, **more)
         own = bulk.among(connection, runs.c.id, self._runs)
         connection.execute(runs.update().where(own).values(state=int(RunState.logged)))
         for plan, *_ in self._pending:
@@ -235,18 +239,26 @@ def _restate(connection: sql.Connection, datalog: int, row: dict[str, Any], **mo
     connection.execute(table.update().filter_by(id=datalog), row | more)
 
 
-def restate_axes(database: Database, digests: Iterable[str | None], stated: WaferLayout) -> None:
-    """Of the logged files with these hashes. A wafer with no axes, or wrong ones, needs its map."""
-    if stated == WaferLayout():
-        return
+def restate_axes(database: Database, digests: Iterable[str | None], router: Router) -> None:
+    """Of the logged files with these hashes: by the given layout, and by what a newer version's
+    layout has changed. A wafer with no axes, or wrong ones, needs its map.
+    """
+    row, table = schema.files.c, schema.datalogs.c
     with database.reading() as connection:
-        row = schema.files.c
         theirs = bulk.among(connection, row.sha256, digests), files.IS_LOGGED
         ids = files.datalogs_in(connection.scalars(sql.select(row.datalogs).where(*theirs)))
-        found = datalogs.of_ids(connection, ids)
-    rows = {number: datalogs.as_row(stated.overruling(each)) for number, each in found.items()}
-    if changed := [number for number in rows if rows[number] != datalogs.as_row(found[number])]:
-        with database.writing() as connection:
-            for number in changed:
-                axes = {name: rows[number][name] for name in ("geometry", "own_axes")}
-                _restate(connection, number, axes)
+        wanted = bulk.among(connection, table.id, ids), table.model.in_(router.models.wanted)
+        stored = connection.execute(sql.select(*table["id", "model", "model_axes"]).where(*wanted))
+        changes = {}
+        for number, model, then in stored.all():
+            now = router.model_axes[model]
+            newer = now.since(WaferLayout.model_validate_json(then) if then else now)
+            if (newer, router.given_axes) != (_NO_AXES, _NO_AXES):
+                changes[number] = newer, now.model_dump_json()
+        found = datalogs.of_ids(connection, changes)
+    for number, (newer, model_axes) in changes.items():
+        restated = datalogs.as_row(router.given_axes.overruling(newer.over(found[number])))
+        if restated != datalogs.as_row(found[number]) or newer != _NO_AXES:
+            axes = {name: restated[name] for name in ("geometry", "own_axes")}
+            with database.writing() as connection:
+                _restate(connection, number, axes, model_axes=model_axes)

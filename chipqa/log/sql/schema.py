@@ -103,6 +103,7 @@ datalogs = Table(
     *_optional(Text, "opening"),  # see `core.copies`; none until it is logged
     *_optional(Text, "name", "step", "sublot", "program", "revision", "part_type", "mode"),
     *_optional(Text, "geometry", "own_axes", "tests"),  # as JSON
+    *_optional(Text, "model_axes"),  # those of the model's layout, which are in its geometry
     *_required(BigInteger, "started"),
     *_required(Integer, "earlier_runs"),
     *_required(Boolean, "is_cut"),
@@ -192,6 +193,7 @@ left_out = Table(
     *_optional(Text, "wafer_key"),  # none for all of the lot
     *_required(BigInteger, "datalog"),
     *_required(Text, "path", "name", "sha256"),
+    *_required(Text, "marks"),  # as lines; see `salvage.Remains`
     *_required(BigInteger, "size"),
     *_required(Boolean, "is_unreadable"),
 )

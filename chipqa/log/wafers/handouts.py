@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import handouts, holds
 from chipqa.log.units import Scope
 from chipqa.log.wafers import left_out, screenings
-from chipqa.log.wafers.holds import IS_OPEN
+from chipqa.log.wafers.holds import IS_OPEN, open_in
 from chipqa.log.wafers.shipping import standings
 from chipqa.store.atomic import write_atomically
 from chipqa.store.products import LiveModels
@@ -106,11 +107,20 @@ class MapFolder:
                     changes.append(each._replace(fault=fault))
                 elif not each.screening or each.fault:
                     changes.append(each)
-                elif not (last and last.sha256 and last.screening == each.screening):
+                elif not self._is_as_handed(each, last):
                     changes.append(
                         each._replace(drawn=screenings.map_of(connection, each.screening))
                     )
         return changes
+
+    def _is_as_handed(self, each: _Map, last: Any) -> bool:
+        """Whether this screening's map was handed out, and nothing else has taken its place."""
+        if not (last and last.sha256 and last.screening == each.screening):
+            return False
+        with suppress(OSError):  # it was collected
+            there = (self._folder / (each.name + SUFFIXES[self._format])).read_bytes()
+            return bool(hashlib.sha256(there).hexdigest() == last.sha256)
+        return True
 
     def _withdraw(self, models: LiveModels, each: _Map) -> Iterator[MapChange]:
         for kind, suffix in SUFFIXES.items():
@@ -200,6 +210,8 @@ def _maps(
     unit = schema.units.c
     is_pruned = *lot.lot_is_in(schema.units), unit.model.in_(models), unit.pruned, unit.newest == 0
     pruned = {each.scope for each in units.find(connection, *is_pruned)} if handed else set()
+    if pruned and any(hold.by_lot for hold in open_in(connection, models, lot)):
+        pruned = set()
     pruned = {scope for scope in pruned if not left_out.of_unit(connection, models, scope)}
     yield from (_Map(models, *key, own) for key, own in handed.items() if key[0] not in pruned)
 

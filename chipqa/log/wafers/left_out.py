@@ -25,6 +25,7 @@ class Missing(NamedTuple):
     path: str
     size: int | None
     sha256: str | None
+    marks: str = ""
 
 
 def in_lots(connection: sql.Connection, models: Iterable[str], lots: Iterable[str]) -> set[Missing]:

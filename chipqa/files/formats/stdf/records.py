@@ -75,21 +75,22 @@ def read_records(
     return records
 
 
-def names_before_damage(path: Path) -> tuple[str | None, list[str]]:
-    """The lot and the wafers of a datalog, as far as it can be parsed."""
+def names_before_damage(path: Path) -> tuple[str | None, list[str], int]:
+    """The lot, the wafers and the start time of a datalog, as far as it can be parsed."""
     import stdf_convert
 
-    lot, wafers = None, list[str]()
+    lot, wafers, started = None, list[str](), 0
     with _plainly_named(path) as plain:
         try:
             for kind, batch in stdf_convert.batches(plain, ["MIR", "WIR"], batch_size=1):
                 if kind == "MIR":
                     lot = lot or texts(batch, "LOT_ID")[0]
+                    started = started or batch["START_T"][0].as_py() or 0
                 else:
                     wafers += texts(batch, "WAFER_ID")
         except stdf_convert.StdfError as error:
             clear_frames(error.__traceback__)
-    return lot, wafers
+    return lot, wafers, started
 
 
 def damaged(origin: str, cause: str) -> InputError:
