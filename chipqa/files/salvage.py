@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
+from zlib import crc32
 
 from chipqa.core.errors import InputError
 from chipqa.core.identity import canonical_id
 from chipqa.files import formats
 from chipqa.files.columns import identity_of
 from chipqa.files.formats import Sheet, Text
-from chipqa.files.layout import Layout, reader_of, short_lot, stated_above
+from chipqa.files.layout import Layout, datalog_above, reader_of, short_lot, stated_above
 from chipqa.files.sources import Content, as_tables, pages_of, read_content
 from chipqa.files.table import Row, Table
 
@@ -20,6 +21,8 @@ Wafers = set[tuple[str, str | None]]  # lots and wafers, in one spelling
 Named = Collection[tuple[str | None, str | None]]  # as the file spells them
 
 _MOST_ROWS, _FIRST_ROWS, _FIRST_BYTES = 1_000_000, 100, (2**20, 2**14)
+_KINDS = _STARTED, _CHIP, _ROW = "started ", "chip ", "row "
+_FEWEST_CELLS = 4  # in a chip's row, as against a line of the heading
 
 
 @dataclass
@@ -27,8 +30,10 @@ class Remains:
     """What can still be read of a file."""
 
     wafers: Wafers = field(default_factory=set)
-    # Its start time and its first chip, which tell a mended file from another of the same name.
+    # Its start time and its first chips, which tell a mended file from another of the same name.
     marks: set[str] = field(default_factory=set)
+    # Checksums of its first rows that name the lot. They serve where it has no such marks.
+    rows: set[str] = field(default_factory=set)
 
     def add_tables(self, content: Sequence[Content], layouts: Collection[Layout]) -> None:
         """By the columns of any of the layouts, and with the lots as any would shorten them."""
@@ -38,12 +43,24 @@ class Remains:
                 identity = identity_of(tables, (), [table.datalog for table in tables])
                 named = set(zip(identity["lot"].tolist(), identity["wafer"].tolist(), strict=True))
                 self.add(named, layouts, tables[0].datalog.started)
-                first = {name: identity[name][0] for name in ("x", "y", "chip_id") if len(identity)}
-                self.marks |= {f"{name} {own}" for name, own in first.items() if own is not None}
+                for at in range(min(len(identity), _FIRST_ROWS)):
+                    name = [identity[field][at] for field in ("x", "y", "chip_id")]
+                    self.marks |= {f"{_CHIP}{name}"} if name != [None] * 3 else set()
 
     def add(self, named: Named, layouts: Collection[Layout], started: int = 0) -> None:
         self.wafers |= _as_keys(named, layouts)
-        self.marks |= {f"started {started}"} if started else set()
+        self.marks |= {f"{_STARTED}{started}"} if started else set()
+
+    @property
+    def telling(self) -> set[str]:
+        """What to keep of a damaged file, for `starts_like`."""
+        return self.marks or self.rows
+
+    def starts_like(self, marks: Collection[str]) -> bool:
+        """Whether it has half or more of those marks of each kind, as mending may change some."""
+        kinds = ({mark for mark in marks if mark.startswith(kind)} for kind in _KINDS)
+        own = self.marks | self.rows
+        return bool(marks) and all(2 * len(theirs & own) >= len(theirs) for theirs in kinds)
 
 
 def wafers_in(content: Sequence[Content], layouts: Collection[Layout]) -> Wafers:
@@ -62,7 +79,9 @@ def remains_of(path: Path, encoding: str | None, layouts: Collection[Layout]) ->
                     for layout in distinct:
                         with suppress(Exception):
                             _read(own, path.name, part, encoding, layout)
-            found = Remains(found.wafers | own.wafers, found.marks | own.marks)
+            found.wafers |= own.wafers
+            found.marks |= own.marks
+            found.rows |= own.rows
     return found
 
 
@@ -94,8 +113,14 @@ def _read(found: Remains, origin: str, path: Path, encoding: str | None, layout:
         for table in islice(_tables(page, rows, layout), 1):
             found.add_tables([table], [layout])
         above = stated_above("lot", rows[:_FIRST_ROWS]), stated_above("wafer", rows[:_FIRST_ROWS])
+        if not found.marks:
+            found.add((), [layout], datalog_above(origin, rows[:_FIRST_ROWS]).started)
         lots = {lot for lot, _ in found.wafers}
         found.wafers |= {wafer for wafer in _as_keys([above], [layout]) if wafer[0] not in lots}
+        lots = {lot for lot, _ in found.wafers}
+        for _, cells in rows[:_FIRST_ROWS]:
+            if len(cells) >= _FEWEST_CELLS and lots.intersection(map(canonical_id, cells)):
+                found.rows.add(f"{_ROW}{crc32(ascii(cells).encode())}")
 
 
 def _rows_before_damage(page: Text | Sheet) -> Iterator[Row]:

@@ -17,6 +17,7 @@ from chipqa.files.routing import Router
 from chipqa.log import files
 from chipqa.log.ingest import Ingested, writing
 from chipqa.log.ingest.reading import Source
+from chipqa.store.products import LiveModels
 from tests.log.logs import chips_in, logging, records_of
 from tests.wafer.probing import LEAKY, OUTLIER, PLACES, good_dies, past, probe, sinf
 from tests.wafer.wafers import AXES
@@ -470,18 +471,64 @@ def test_another_datalog_under_its_name_does_not_mend_a_file(log, texts, lost, l
         assert ("conflict" in take(log), MAP.exists()) == (True, False)
 
 
-def test_only_its_own_start_time_mends_a_datalog_even_with_a_copy(log):
-    def retest(path, started):
-        return probe(path, [(DIE, LEAKY), OTHER], retest="Y", started=started).read_bytes()
+def test_a_heading_that_all_of_a_lots_files_begin_with_is_the_copy_of_none(log, texts):
+    Path("in/1.csv").write_text("Lot: L1\n" + text())
+    take(log)
+    Path("in/lost.csv").write_text("Lot: L1\n")
+    assert take(log) == ["conflict"]
+    Path("in/2.csv").write_text("Lot: L1\n" + text(wafer=2, seed=1))
+    assert take(log, "in/2.csv") == ["conflict"] * 2
+    Path("in/lost.csv").write_text("Lot: L1\n" + text([DIE], fails=[DIE]))
+    assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})
+
+
+def test_only_a_datalog_with_its_start_time_mends_it(log):
+    def retest(started):
+        return probe("in/r.stdf", [(DIE, LEAKY), OTHER], retest="Y", started=started).read_bytes()
 
     probe("in/a.stdf")
-    whole = retest("whole.stdf", 2_000)
-    Path("in/r.stdf").write_bytes(DAMAGE["blank"](whole))
+    Path("in/r.stdf").write_bytes(DAMAGE["blank"](retest(2_000)))
     assert take(log) == ["conflict"]
-    retest("in/r.stdf", 3_000)
-    assert take(log) == take(log, "whole.stdf") == ["conflict"]
-    Path("in/r.stdf").write_bytes(whole)
+    retest(3_000)
+    assert take(log) == ["conflict"]
+    retest(2_000)
     assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})
+
+
+def test_a_start_time_tells_retests_apart_though_no_chip_can_be_read(log, texts):
+    def heading(hour):
+        return f"Lot,L1\nWafer,1\nDate,2026-03-01\nTime,{hour}:00\n"
+
+    Path("in/a.csv").write_text(text())
+    Path("in/r.csv").write_text(heading(10) + "lot,wa?")
+    for hour, holds in (None, ["conflict"]), (11, ["conflict"]), (10, []):
+        if hour:
+            Path("in/r.csv").write_text(heading(hour) + text([DIE], fails=[DIE], seed=hour))
+        assert take(log) == holds
+
+
+def test_taking_its_first_row_away_mends_a_file(log, texts):
+    Path("in/a.csv").write_text(text())
+    header, first, *rest = text(PLACES[:4], fails=PLACES[:4]).splitlines(keepends=True)
+    for row, holds in (first.replace("\n", ",1,2\n"), ["conflict"]), ("", []):
+        Path("in/r.csv").write_text("".join([header, row, *rest]))
+        assert [hold for hold in take(log) if hold == "conflict"] == holds
+
+
+def test_its_rows_tell_that_a_file_is_mended_though_it_was_no_table(log, texts):
+    Path("in/a.csv").write_text(text())
+    dies = PLACES[:6]
+    lost, other = (text(dies, fails=dies, seed=seed) for seed in (1, 2))
+    for content, is_held in (lost + "1," * 40 + "\n", True), (other, True), (lost, False):
+        Path("in/r.csv").write_text(content)
+        assert ("conflict" in take(log)) == is_held
+
+
+def test_a_copy_that_gets_its_size_before_its_bytes_holds_nothing(log, texts):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    Path("in/b.csv").write_bytes(text().encode()[:500].ljust(len(text()), b"\0"))
+    assert (take(log), MAP.exists(), len(log.files(unreadable=True))) == ([], True, 1)
 
 
 @pytest.mark.parametrize("is_first", [False, True])
@@ -495,12 +542,27 @@ def test_a_cut_copy_of_a_packed_file_holds_nothing(log, is_first):
 
 
 @pytest.mark.parametrize("first", ["in/../in/a.stdf", "elsewhere/a.stdf"])
-def test_a_correction_counts_wherever_the_file_has_been_taken_from(log, first):
-    content = probe(first, {DIE: LEAKY}, axes="LDD").read_bytes()
-    Path("in/a.stdf").write_bytes(content)
-    take(log, first, "in")
+def test_a_correction_counts_though_the_file_was_moved(log, first):
+    take(log, probe(first, {DIE: LEAKY}, axes="LDD"))
+    Path(first).replace("in/a.stdf")
+    take(log)
     probe("in/a.stdf", {DIE: LEAKY}, axes="RDD")
     assert (take(log), good_dies(MAP)) == ([], ALL - {DIE})
+
+
+def test_editing_a_copy_leaves_its_original_alone(log, texts):
+    Path("in/a.csv").write_text(text(fails=[DIE]))
+    for wafer in 1, 9:
+        Path("in/b.csv").write_text(text(wafer=wafer, fails=[DIE]))
+        take(log)
+    assert good_dies(MAP) == good_dies(MAP.with_stem("L1_9")) == ALL - {DIE}
+
+
+def test_corrected_places_move_their_dies(log, texts):
+    swapped = [{DIE: OTHER, OTHER: DIE}.get(place, place) for place in PLACES]
+    for places, bad in (swapped, OTHER), (PLACES, DIE):
+        Path("in/a.csv").write_text(text(places, fails=[bad]))
+        assert (take(log), good_dies(MAP)) == ([], ALL - {bad})
 
 
 def test_a_corrected_wafer_number_takes_the_false_map_back(log, texts):
@@ -520,6 +582,21 @@ def test_a_version_with_corrected_axes_turns_the_map_of_a_file_that_comes_again(
         model = library.train(past("past", axes=None), layout="axes.toml")
         model.save("model_artifacts", promote=True)
         assert (take(log), good_dies(MAP)) == ([], ALL - {bad})
+
+
+def test_only_a_live_versions_layout_restates_a_file_and_may_drop_a_setting(log, texts):
+    Path("in/a.csv").write_text(text())
+    take(log)
+    plain, before = library.load("model_artifacts"), MAP.read_text()
+    Path("axes.toml").write_text(AXES + '\nfnloc_zero = "bottom"\n')
+    other = library.train(sorted(Path().glob("*.csv")), layout="axes.toml")
+    other.save("model_artifacts")
+    take(log.by(LiveModels.load(Path("model_artifacts"), version=other.version)))
+    assert MAP.read_text() == before
+    for model, is_as_before in (other, False), (plain, True):
+        model.save("model_artifacts", promote=True)
+        take(log)
+        assert (MAP.read_text() == before) == is_as_before
 
 
 def test_a_layout_that_was_given_once_outlasts_the_models(log, texts):

@@ -80,9 +80,14 @@ class WaferLayout(_Table):
         geometry = replace(datalog.geometry, **self.model_dump(exclude_none=True))
         return replace(datalog, geometry=geometry)
 
-    def since(self, earlier: Self) -> Self:
-        """Only what it states otherwise."""
-        return type(self)(**{name: own for name, own in self if own != getattr(earlier, name)})
+    def in_place_of(self, earlier: Self, datalog: Datalog) -> Datalog:
+        """For a datalog that was read under the earlier one. What is the same in both stays."""
+        changed: dict[str, Any] = {
+            name: own or datalog.own_axes.get(name)
+            for name, own in self
+            if own != getattr(earlier, name)
+        }
+        return replace(datalog, geometry=replace(datalog.geometry, **changed))
 
     def overruling(self, datalog: Datalog) -> Datalog:
         """For a layout that comes with the datalog: its user knows what that states."""

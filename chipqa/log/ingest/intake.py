@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
@@ -209,33 +210,37 @@ def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[
         for lot, wafer in each.wafers
     }
     named = {(lot, wafer, 0) for lot, wafer in file.remains.wafers}
-    if named and _begins_a_logged_file(connection, file):
+    if named and file.remains.telling and _begins_a_logged_file(connection, file):
         return found
     if file.cause:  # a wafer with no lot is known only by its file
         last = sql.select(schema.files.c.datalogs).filter_by(path=path).where(files.IS_LOGGED)
         stored = connection.scalars(last.order_by(schema.files.c.id.desc()).limit(1))
         named |= {scope for scope in files.scopes_in(connection, stored) if not scope.lot_key}
-    name, marks = printable(file.path.name), "\n".join(sorted(file.remains.marks))
+    name, marks = printable(file.path.name), "\n".join(sorted(file.remains.telling))
     return found | {
-        Missing(model, *scope, name, True, path, size, sha256, marks)
+        Missing(model, *scope, name, True, path, *file.written, marks)
         for model in models.wanted
         for scope in named
     }
 
 
 def _begins_a_logged_file(connection: sql.Connection, file: File) -> bool:
-    """A copy that was cut short has nothing that its original lacks."""
+    """A copy that was cut short has nothing that its original lacks.
+
+    It must have a start time or a chip, as all of a lot's files may begin alike before those.
+    """
     row, (lot, _) = schema.files.c, min(file.remains.wafers, key=lambda wafer: wafer[0])
     in_lot = [unit.id for unit in units.find(connection, schema.units.c.lot_key == lot)]
     theirs = sql.select(schema.runs.c.file).where(
         bulk.among(connection, schema.runs.c.unit, in_lot)
     )
     select = sql.select(*row["path", "sha256"]).where(row.id.in_(theirs), files.IS_LOGGED)
-    return any(
-        holds_start(path := Path(each.path), file.source.size, file.source.sha256)
-        and Source.of(path).hashed(path).sha256 == each.sha256
-        for each in connection.execute(select.where(row.sha256 != file.source.sha256)).all()
-    )
+    for path, digest in connection.execute(select.where(row.sha256 != file.source.sha256)).all():
+        with suppress(OSError):
+            is_start = holds_start(original := Path(path), *file.written)
+            if is_start and Source.of(original).hashed(original).sha256 == digest:
+                return True
+    return False
 
 
 def _earlier(
@@ -247,28 +252,26 @@ def _earlier(
 ) -> set[Missing]:
     """What was missing of this file before, and now is either logged or `missing` anew.
 
-    A file is known by its bytes. Testers use a path again, so that counts only if the file has
-    the same wafer and starts alike. Without a start time, a copy of another may do so too.
+    A file is known by its bytes. Testers use a path again, so that counts only if the file starts
+    alike and its wafers' runs came from there: a copy of some other file mends nothing.
     """
     scopes = set(chain(*logged.values()))
     lots = {row.lot_key for row in missing} | {scope.lot_key for scope in scopes}
     if not (rows := left_out.in_lots(connection, router.models.wanted, lots)):
         return rows
     here = {row for row in rows if row.path == file.source.path}
-    marks = reading.remains(router, file.path).marks if here else set()
+    remains = reading.remains(router, file.path) if here else file.remains
     from_here = sql.select(schema.files.c.id).filter_by(path=file.source.path)
-    brought = {unit.scope for unit in units.of_runs(connection, schema.runs.c.file.in_(from_here))}
-
-    def is_same_file(row: Missing) -> bool:
-        own = scopes if "started" in row.marks else scopes & brought
-        wafers = {(each.lot_key, each.wafer_key) for each in missing}
-        wafers |= {(scope.lot_key, scope.wafer_key) for scope in own}
-        if row.wafer_key is None:  # only its lot could be read
-            is_named = bool(row.marks) and row.lot_key in {lot for lot, _ in wafers}
-        else:
-            is_named = (row.lot_key, row.wafer_key) in wafers
-        return is_named and marks.issuperset(row.marks.splitlines())
-
-    others = here if missing else rows
+    theirs = units.of_runs(connection, schema.runs.c.file.in_(from_here))
+    brought = scopes.intersection(unit.scope for unit in theirs)
+    wafers = {(row.lot_key, key) for row in missing for key in (row.wafer_key, None)}
+    wafers |= {(lot, key) for lot, wafer, _ in brought for key in (wafer, None)}
+    mended = {
+        row
+        for row in here
+        if (row.lot_key, row.wafer_key) in wafers
+        if not row.is_unreadable or remains.starts_like(row.marks.splitlines())
+    }
+    others = here if missing else here | {r for r in rows if r.marks or not r.is_unreadable}
     begun = {s for s in {(row.size, row.sha256) for row in others} if holds_start(file.path, *s)}
-    return {*filter(is_same_file, here), *(r for r in others if (r.size, r.sha256) in begun)}
+    return mended | {row for row in others if (row.size, row.sha256) in begun}

@@ -1,5 +1,6 @@
 """What a datalog adds to the log: all of it, nothing, or what it has gained since it was logged."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,18 +50,16 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
     successions = []
     for number in dict.fromkeys([*(number for number, _ in alike), *here.grown, *here.last]):
         logged, known = _logged(connection, number)
-        is_renamed = False  # its lot, wafer or places were corrected
-        if number not in here.grown:
-            if not len(known) or opening(known) != opening(part.records):
-                is_renamed = number in here.last and has_same_scores(known, part.records)
-                if not is_renamed:
-                    continue  # it is another datalog, or its first records are pruned
-            elif adds_nothing(part.records, known):
-                return Plan(part, alike, number, is_copy=True)
-            else:
-                is_sent_again = number in here.ever and is_beginning(known, part.records)
-                if not (is_sent_again or adds_nothing(known, part.records)):
-                    continue
+        opens_alike = len(known) > 0 and opening(known) == opening(part.records)
+        if number not in here.grown and opens_alike and adds_nothing(part.records, known):
+            return Plan(part, alike, number, is_copy=True)
+        is_sent_again = opens_alike and number in here.ever and is_beginning(known, part.records)
+        has_grown = number in here.grown or (opens_alike and adds_nothing(known, part.records))
+        goes_on = is_sent_again or has_grown
+        # Its lot, wafer or places were corrected.
+        is_renamed = not goes_on and number in here.last and has_same_scores(known, part.records)
+        if not (goes_on or is_renamed):
+            continue  # it is another datalog, or its first records are pruned
         is_alike = not len(known) or (
             datalog_of(known).tests.items() <= datalog_of(part.records).tests.items()
         )
@@ -82,23 +81,23 @@ class _AtPath(NamedTuple):
 
 
 def _under_its_name(connection: sql.Connection, file: File, decided: Decided) -> _AtPath:
-    row = schema.files.c
+    row, path = schema.files.c, file.source.path
     select = sql.select(row.datalogs).where(files.IS_LOGGED)
-    select = select.where(row.path == file.source.path, row.model == decided.decider.model)
+    select = select.where(row.path == path, row.model == decided.decider.model)
     found = connection.scalars(select.order_by(row.id)).all()
-    ever = files.datalogs_in(found)
-    if not found or len(decided.parts) > 1:
+    if not found:
+        return _AtPath(set(), set(), set())
+    select = sql.select(_ROW.id, *row["path", "size", "sha256"]).where(row.id == _ROW.file)
+    those = bulk.among(connection, _ROW.id, files.datalogs_in(found))
+    originals = connection.execute(select.where(those)).all()
+    own = [each for each in originals if each.path == path]
+    # A copy speaks for its datalog only if the original is gone, as when it was moved.
+    ever = {each.id for each in originals if each.path == path or not os.path.lexists(each.path)}
+    if len(decided.parts) > 1:
         return _AtPath(ever, set(), set())
-    last = files.datalogs_in(found[-1:])
-    # A copy's bytes do not count, as its datalog may be longer.
-    select = sql.select(_ROW.id, row.size, row.sha256).where(row.id == _ROW.file)
-    brought = select.where(bulk.among(connection, _ROW.id, ever), row.path == file.source.path)
-    grown = {
-        each.id
-        for each in connection.execute(brought).all()
-        if each.size < (file.source.size or 0) and starts_with(file.path, each.size, each.sha256)
-    }
-    return _AtPath(ever, last if len(last) == 1 else set(), grown)
+    last, size = files.datalogs_in(found[-1:]), file.source.size or 0
+    grown = {e.id for e in own if e.size < size and starts_with(file.path, e.size, e.sha256)}
+    return _AtPath(ever, last & ever if len(last) == 1 else set(), grown)
 
 
 def _logged(connection: sql.Connection, datalog: int) -> tuple[Logged, Chips]:

@@ -97,6 +97,7 @@ class File:
     passed_over: Sequence[PassedOver] = ()
     cause: str | None = None  # why it could not be read
     remains: Remains = field(default_factory=Remains)  # what could
+    written: tuple[int | None, str | None] = None, None  # its size and hash, less NULs at its end
 
 
 def read(database: Database, router: Router, path: Path) -> File:
@@ -129,9 +130,22 @@ def read(database: Database, router: Router, path: Path) -> File:
 
 
 def unreadable(router: Router, path: Path, source: Source, cause: str) -> File:
+    written = source.size, source.sha256
     with suppress(OSError):
-        source = source.hashed(path)
-    return File(path, source, cause=printable(cause), remains=remains(router, path))
+        source, size = source.hashed(path), _size_before_nuls(path)
+        written = size, sha256(path, size)
+    found = remains(router, path)
+    return File(path, source, cause=printable(cause), remains=found, written=written)
+
+
+def _size_before_nuls(path: Path) -> int:
+    """A copy may get its full size first, and a power cut may leave the end unwritten."""
+    size = 0
+    with path.open("rb") as file:
+        while part := file.read(_READ_BYTES):
+            if written := len(part.rstrip(b"\0")):
+                size = file.tell() - len(part) + written
+    return size
 
 
 def remains(router: Router, path: Path) -> Remains:

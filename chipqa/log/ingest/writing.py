@@ -29,7 +29,6 @@ from chipqa.log.sql.schema import RunState, runs
 from chipqa.log.units import Scope, Unit
 
 _TRIES = 3
-_NO_AXES = WaferLayout()
 _PACKED_SCORES, _PACKED_CHIPS = 2**22, 10_000  # at a time, and so about in one transaction
 # Retests in a lot of so many parts are linked when it is screened, and not anew with each file.
 _LARGE_LOT = 10_000
@@ -249,16 +248,19 @@ def restate_axes(database: Database, digests: Iterable[str | None], router: Rout
         ids = files.datalogs_in(connection.scalars(sql.select(row.datalogs).where(*theirs)))
         wanted = bulk.among(connection, table.id, ids), table.model.in_(router.models.wanted)
         stored = connection.execute(sql.select(*table["id", "model", "model_axes"]).where(*wanted))
-        changes = {}
-        for number, model, then in stored.all():
-            now = router.model_axes[model]
-            newer = now.since(WaferLayout.model_validate_json(then) if then else now)
-            if (newer, router.given_axes) != (_NO_AXES, _NO_AXES):
-                changes[number] = newer, now.model_dump_json()
-        found = datalogs.of_ids(connection, changes)
-    for number, (newer, model_axes) in changes.items():
-        restated = datalogs.as_row(router.given_axes.overruling(newer.over(found[number])))
-        if restated != datalogs.as_row(found[number]) or newer != _NO_AXES:
-            axes = {name: restated[name] for name in ("geometry", "own_axes")}
+        then = {number: (model, axes) for number, model, axes in stored}
+        now = {model: axes.model_dump_json() for model, axes in router.model_axes.items()}
+        is_live = not router.models.is_pinned
+        outdated = {n for n, (m, axes) in then.items() if is_live and axes and axes != now[m]}
+        is_given = router.given_axes != WaferLayout()
+        found = datalogs.of_ids(connection, then if is_given else outdated)
+    for number, datalog in found.items():
+        (model, axes), more, restated = then[number], {}, datalog
+        if number in outdated:
+            earlier, more = WaferLayout.model_validate_json(axes), {"model_axes": now[model]}
+            restated = router.model_axes[model].in_place_of(earlier, datalog)
+        cells = datalogs.as_row(router.given_axes.overruling(restated))
+        if more or cells != datalogs.as_row(datalog):
+            own = {name: cells[name] for name in ("geometry", "own_axes")}
             with database.writing() as connection:
-                _restate(connection, number, axes, model_axes=model_axes)
+                _restate(connection, number, own, **more)
