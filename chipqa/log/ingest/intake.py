@@ -260,7 +260,7 @@ def _earlier(
     if not (rows := left_out.in_lots(connection, router.models.wanted, lots)):
         return rows
     here = {row for row in rows if row.path == file.source.path}
-    remains = reading.remains(router, file.path) if here else file.remains
+    remains = reading.remains(router, file.path) if here and not file.cause else file.remains
     from_here = sql.select(schema.files.c.id).filter_by(path=file.source.path)
     theirs = units.of_runs(connection, schema.runs.c.file.in_(from_here))
     brought = scopes.intersection(unit.scope for unit in theirs)

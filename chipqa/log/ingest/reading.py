@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -96,7 +97,7 @@ class File:
     copied: dict[str, Original] = field(default_factory=dict)  # by model, if it has these bytes
     passed_over: Sequence[PassedOver] = ()
     cause: str | None = None  # why it could not be read
-    remains: Remains = field(default_factory=Remains)  # what could
+    remains: Remains = field(default_factory=Remains)  # of one that could not be read
     written: tuple[int | None, str | None] = None, None  # its size and hash, less NULs at its end
 
 
@@ -133,7 +134,7 @@ def unreadable(router: Router, path: Path, source: Source, cause: str) -> File:
     written = source.size, source.sha256
     with suppress(OSError):
         source, size = source.hashed(path), _size_before_nuls(path)
-        written = size, sha256(path, size)
+        written = size, source.sha256 if size == source.size else sha256(path, size)
     found = remains(router, path)
     return File(path, source, cause=printable(cause), remains=found, written=written)
 
@@ -223,5 +224,6 @@ def starts_with(path: Path, size: int | None, digest: str | None) -> bool:
 def holds_start(path: Path, size: int | None, digest: str | None) -> bool:
     """As `starts_with`, for it or any file that is packed in it."""
     with suppress(OSError), closing(formats.members_before_damage(path)) as members:
-        return starts_with(path, size, digest) or any(starts_with(m, size, digest) for m in members)
+        packed = (member for member in members if member != path)
+        return any(starts_with(each, size, digest) for each in chain([path], packed))
     return False

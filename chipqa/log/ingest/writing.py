@@ -254,13 +254,18 @@ def restate_axes(database: Database, digests: Iterable[str | None], router: Rout
         outdated = {n for n, (m, axes) in then.items() if is_live and axes and axes != now[m]}
         is_given = router.given_axes != WaferLayout()
         found = datalogs.of_ids(connection, then if is_given else outdated)
+    changes = []
     for number, datalog in found.items():
-        (model, axes), more, restated = then[number], {}, datalog
+        restated, more = datalog, {}
         if number in outdated:
-            earlier, more = WaferLayout.model_validate_json(axes), {"model_axes": now[model]}
+            model, axes = then[number]
+            earlier = WaferLayout.model_validate_json(axes)
             restated = router.model_axes[model].in_place_of(earlier, datalog)
+            more["model_axes"] = now[model]
         cells = datalogs.as_row(router.given_axes.overruling(restated))
         if more or cells != datalogs.as_row(datalog):
-            own = {name: cells[name] for name in ("geometry", "own_axes")}
-            with database.writing() as connection:
+            changes.append((number, {name: cells[name] for name in ("geometry", "own_axes")}, more))
+    if changes:
+        with database.writing() as connection:
+            for number, own, more in changes:
                 _restate(connection, number, own, **more)
