@@ -5,7 +5,7 @@ import io
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from unittest.mock import Mock, patch
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -363,8 +363,13 @@ async def test_a_watch_keeps_the_maps_in_step(chipqa, log, folder):
 
 
 def test_a_wafer_that_cannot_be_screened_gets_no_map_and_stops_no_other(chipqa, log, monkeypatch):
+    def failing_for_the_first(screening):  # by its name, as two threads screen them
+        if screening.runs.chips.identity["wafer"][0] == "1":
+            raise MemoryError
+        return {}
+
     write_datalog("a.csv", wafers(count=2))
-    monkeypatch.setattr(rejects, "whys", Mock(side_effect=[MemoryError(), {}]))
+    monkeypatch.setattr(rejects, "whys", failing_for_the_first)
     code, _, errors = chipqa("ingest", "a.csv", *MAPPING)
     assert (code, "MemoryError" in errors, list(maps())) == (2, True, ["A_2.sinf"])
 
