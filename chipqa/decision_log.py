@@ -13,13 +13,18 @@ import numpy as np
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Identity
+from chipqa.core.signature import Signature
 from chipqa.files.options import FilePath, Source
 from chipqa.library import DecideKeywords, decide_options
 from chipqa.log import entries, files, lots, outcomes
 from chipqa.log.database import Database
+from chipqa.log.dispositions.actions import Disposer
+from chipqa.log.dispositions.records import Said
+from chipqa.log.dispositions.targets import Named
 from chipqa.log.errors import NotLoggedError
 from chipqa.log.export import Export
 from chipqa.log.logged import scores_in_parts
+from chipqa.log.notices.webhook import Webhook
 from chipqa.log.query import (
     EXAMPLE_CHIP,
     LAST_BY_DEFAULT,
@@ -29,22 +34,36 @@ from chipqa.log.query import (
     to_nanoseconds,
 )
 from chipqa.log.record import column_of
-from chipqa.log.results import File, Hold, LotYield, Page, Receipt, ScreenResult, Wafer, WaferDies
+from chipqa.log.results import (
+    Action,
+    Disposed,
+    File,
+    History,
+    Hold,
+    LotYield,
+    MapFile,
+    Page,
+    Receipt,
+    ScreenResult,
+    Wafer,
+    WaferDies,
+)
 from chipqa.log.search import Chosen
-from chipqa.log.survey import Kind, survey
+from chipqa.log.survey import Kind, first_tests, survey
 from chipqa.log.upkeep import backup, pruning
-from chipqa.log.wafers import holds
+from chipqa.log.wafers import handouts, holds, recalls, screenings
 from chipqa.log.wafers.handouts import MapFolder
 from chipqa.log.wafers.screening import NotScreened, screen_units
 from chipqa.log.writer import Writer
 from chipqa.monitoring import charts, comparison, summary, wafers
 from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm, Monitor
 from chipqa.monitoring.charts import Capabilities, Counts
+from chipqa.monitoring.history import history
 from chipqa.monitoring.summary import Alarms, By, Summary
 from chipqa.store.artifact import Artifact, Evaluation
 from chipqa.store.products import DEFAULT, LiveModels
 from chipqa.store.repository import Repository
-from chipqa.wafer.maps import SUFFIXES, MapFormat, WaferMap
+from chipqa.wafer.maps import SUFFIXES, MapFormat
 
 if TYPE_CHECKING:  # a server reads no files and trains nothing, and its image lacks their libraries
     from chipqa.core.chips import Chips
@@ -63,13 +82,15 @@ class DecisionLog:
     else the default one.
     """
 
-    def __init__(self, database: Database, models: LiveModels | Path) -> None:
+    def __init__(
+        self, database: Database, models: LiveModels | Path, webhook: Webhook | None = None
+    ) -> None:
         """With a folder of `models`, it follows their promotions."""
-        self.database, self._models = database, models
+        self.database, self._models, self.webhook = database, models, webhook
         self._loaded: LiveModels | None = None
 
     def by(self, models: LiveModels) -> Self:
-        """The same log and connections, with these as the live models."""
+        """The same log and connections, with these as the live models, and no webhook."""
         return type(self)(self.database, models)
 
     def __enter__(self) -> Self:
@@ -79,6 +100,9 @@ class DecisionLog:
         self.close()
 
     def close(self) -> None:
+        """It waits for the webhook to be told of what this process found."""
+        if self.webhook:
+            self.webhook.close()
         self.database.close()
 
     @property
@@ -116,8 +140,9 @@ class DecisionLog:
 
     def lots(self, model: str | None = None) -> list[LotYield]:
         """The newest first."""
+        name, _ = self._live(model)
         with self.database.reading() as connection:
-            return lots.newest_lots(connection, self._live(model)[0])
+            return lots.newest_lots(connection, name, self.models.judged_with(name))
 
     def summary(
         self, *, by: By | None = None, last: int | None = None, **filters: Unpack[Filters]
@@ -223,11 +248,28 @@ class DecisionLog:
         with self.database.reading() as connection:
             return wafers.wafer_dies(connection, query, test, live.wafer_step.geometry)
 
-    def wafer_map(self, lot: str, wafer: str, model: str | None = None) -> WaferMap:
-        """To ship from. A wafer that is held or not screened has none."""
+    def wafer_map(
+        self,
+        lot: str,
+        wafer: str,
+        map_format: MapFormat = "sinf",
+        *,
+        model: str | None = None,
+        account: str | None = None,
+    ) -> MapFile:
+        """To ship from, and on record as handed out. Only a wafer that may ship has one."""
+        _check_format(map_format)
         product = self.models.judged_with(self._live(model, lot)[0])
-        with self.database.reading() as connection:
-            return wafers.shipping_map(connection, product, lot, wafer)
+        how = {"map_format": map_format, "account": Signature.of(None, account).account}
+        while True:
+            with self.database.reading() as connection:
+                found = wafers.shipping(connection, product, lot, wafer)
+                drawn = screenings.map_of(connection, found.screening or 0)
+            content = drawn.content(map_format)
+            with self.database.writing() as connection:
+                if wafers.shipping(connection, product, lot, wafer).screening == found.screening:
+                    handouts.record_download(connection, product, found, content, **how)
+                    return MapFile(drawn.file_name(map_format), content)
 
     def screen(
         self, lot: str | None = None, wafer: str | None = None, model: str | None = None
@@ -240,6 +282,7 @@ class DecisionLog:
             scopes = [unit.scope for unit in wafers.units_of(connection, name, lot, wafer)]
         if not scopes and lot != EXAMPLE_CHIP["lot"]:
             raise NotLoggedError(f"model {name} has decided no chip of that lot and wafer")
+        self._tell()
         for event in list(screen_units(self.database, models, name, scopes, on_request=True)):
             if isinstance(event, NotScreened):
                 raise event.error
@@ -255,6 +298,50 @@ class DecisionLog:
         with self.database.reading() as connection:
             return holds.find(connection, model, lot, released=released)
 
+    def open_holds(self) -> dict[str, int]:
+        """How many there are, by model."""
+        with self.database.reading() as connection:
+            return holds.count_open(connection, "model")
+
+    def history(
+        self,
+        lot: str | None = None,
+        wafer: str | None = None,
+        *,
+        file: str | None = None,
+        model: str | None = None,
+        limits: bool = True,
+    ) -> History:
+        """Its files, screenings, holds, dispositions and maps; by default, under every model."""
+        with self.database.reading() as connection:
+            return history(connection, Named.of(lot, wafer, file), model, with_limits=limits)
+
+    # What people decide. The `account` is this process's, unless a server gives its caller's.
+
+    def dispose(
+        self,
+        action: Action,
+        reason: str,
+        *,
+        lot: str | None = None,
+        wafer: str | None = None,
+        dies: Sequence[Sequence[int]] = (),
+        file: FilePath | None = None,
+        id: int | None = None,
+        by: str | None = None,
+        model: str | None = None,
+        account: str | None = None,
+    ) -> Disposed:
+        """Holds or scraps a wafer or a lot, inks `dies`, withdraws a `file`, or undoes an `id`."""
+        live = (
+            self._models
+            if isinstance(self._models, LiveModels)
+            else LiveModels({}, None, self._models).now()
+        )
+        disposer = Disposer(self.database, live, Said.of(reason, by, account))
+        self._tell()
+        return disposer.dispose(action, model, Named.of(lot, wafer, file), dies, id)
+
     def release(
         self,
         reason: str,
@@ -263,13 +350,20 @@ class DecisionLog:
         lot: str | None = None,
         wafer: str | None = None,
         every_wafer: bool = False,
+        by: str | None = None,
         model: str | None = None,
+        account: str | None = None,
     ) -> list[Hold]:
         """A lot with no wafer stands for the lot's own holds."""
+        said = Said.of(reason, by, account)
+        self._tell()
         with self.database.writing() as connection:
-            return holds.release(
-                connection, reason, model, ids=ids, lot=lot, wafer=wafer, every_wafer=every_wafer
+            released, in_lots = holds.release(
+                connection, said, model, ids=ids, lot=lot, wafer=wafer, every_wafer=every_wafer
             )
+            for each in in_lots:
+                recalls.check(connection, each)
+        return released
 
     # Writing
 
@@ -292,6 +386,7 @@ class DecisionLog:
         """
         intake, listed = self._intake(paths, maps, map_format, reading)
         events = []
+        self._tell()
         for event in intake.take_all(listed):
             if tell:
                 tell(event)
@@ -310,6 +405,7 @@ class DecisionLog:
         """As `ingest`, for ever, of each file that has not changed for `settle` seconds."""
         from chipqa.log.ingest import watch
 
+        self._tell(watching=True)
         return watch(*self._intake(paths, maps, map_format, reading), settle)
 
     def add_outcomes(self, source: Source, **options: Any) -> "Added":
@@ -347,6 +443,10 @@ class DecisionLog:
         """Fills a new or empty log from a backup. Returns the number of decisions."""
         return backup.restore(Path(file), self.database)
 
+    def _tell(self, *, watching: bool = False) -> None:
+        if self.webhook:
+            self.webhook.start(watching=watching)
+
     def _live(self, model: str | None, lot: str | None = None) -> tuple[str, Artifact]:
         models = self.models
         name = model or (lot is not None and self.model_of(lot)) or models.fallback or DEFAULT
@@ -376,6 +476,7 @@ class DecisionLog:
             for part in survey(connection, Chosen.chips(connection, query, last), by):
                 kinds.update(part.kinds)
                 if monitor:
+                    monitor.add_turns(part.ids, first_tests(connection, str(query.model), part))
                     for own, scores in scores_in_parts(
                         connection, part.ids, part.blocks, monitor.tests
                     ):
@@ -407,7 +508,11 @@ class DecisionLog:
                 "the maps would be taken for datalogs; "
                 f"put {parameter('maps')} outside their folder"
             )
-        if map_format not in SUFFIXES:
-            raise InputError(f"{parameter('map_format')} must be sinf or g85, not {map_format}")
+        _check_format(map_format)
         folder = MapFolder(self.database, Path(maps), map_format) if maps else None
         return Intake(self.database, self.models, decide_options(reading), folder), listed
+
+
+def _check_format(map_format: str) -> None:
+    if map_format not in SUFFIXES:
+        raise InputError(f"{parameter('map_format')} must be sinf or g85, not {map_format}")

@@ -113,6 +113,7 @@ def open_log(
     models: str | PathLike[str] | LiveModels = "model_artifacts",
     *,
     create: bool = False,
+    webhook: str | None = None,
     progress: Callable[[float], object] | None = lambda _: None,
 ) -> "DecisionLog":
     """A decision log, by its URL or its SQLite file; by default, that of CHIPQA_DECISION_LOG.
@@ -120,9 +121,11 @@ def open_log(
     `models` is the folder of the live ones. Only `create` makes a log where there is none, as an
     empty one would hide that it is lost. `progress` hears how far any migration has come. With
     None, a call that finds one unfinished after a second raises an error that says how far it is.
+    The `webhook` is by default that of CHIPQA_WEBHOOK, and an empty one is none.
     """
     from chipqa.decision_log import DecisionLog
     from chipqa.log.database import Database
+    from chipqa.log.notices.webhook import Webhook
 
     if (named := url or log_url()) is None:
         raise InputError("CHIPQA_DECISION_LOG is off; set it to the log that the server writes")
@@ -131,7 +134,9 @@ def open_log(
     if not create:
         with database.reading(migrated=False):
             pass  # so that a wrong name is told at once
-    return DecisionLog(database, models if isinstance(models, LiveModels) else Path(models))
+    listener = os.environ.get("CHIPQA_WEBHOOK", "").strip() if webhook is None else webhook
+    live = models if isinstance(models, LiveModels) else Path(models)
+    return DecisionLog(database, live, Webhook(database, listener) if listener else None)
 
 
 def log_url() -> str | None:

@@ -23,7 +23,7 @@ from chipqa.log.search import Chosen
 _FIRST = "time", *IDENTITY, "decision", "reason", "probability", "threshold", "model", "version"
 _LAST = "failed_test", "outcome"
 _OF_TESTER = "passed", "bin", "soft_bin", "file", "tested", "program", "revision"
-_ADDED = *_OF_TESTER, "step", "overruled", "rule", "distance"
+_ADDED = *_OF_TESTER, "step", "overruled", "rule", "distance", "withdrawn"
 _MAX_TESTS = 16_000  # a spreadsheet holds 16,384 columns
 _ROWS_AT_ONCE, _CELLS_PER_GROUP = 4_000, 1_000_000  # the second is of Parquet's row groups
 
@@ -60,7 +60,7 @@ class Export:
         types = dict.fromkeys(self.columns, arrow.string())
         types |= dict.fromkeys(("time", "tested"), arrow.timestamp("us", "UTC"))
         types |= dict.fromkeys(("x", "y"), arrow.int32())
-        types |= dict.fromkeys(("passed", "overruled"), arrow.bool_())
+        types |= dict.fromkeys(("passed", "overruled", "withdrawn"), arrow.bool_())
         types |= dict.fromkeys(("probability", "threshold", "distance"), arrow.float64())
         tests = zip(self.columns[len(_FIRST + _LAST) :], self._holds_text.values(), strict=False)
         types |= {column: arrow.float64() for column, holds_text in tests if not holds_text}

@@ -1,17 +1,21 @@
 """The record of the files that were ingested, and of those that could not be read."""
 
+import os
+import re
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
 import sqlalchemy as sql
 
+from chipqa.core.text import printable
 from chipqa.log import decisions, units
 from chipqa.log.query import to_datetime
 from chipqa.log.results import File
 from chipqa.log.sql import bulk, schema
-from chipqa.log.sql.schema import RunState, datalogs, files, runs
+from chipqa.log.sql.schema import RunState, datalogs, files, runs, withdrawn
 from chipqa.log.units import Scope
 
 if TYPE_CHECKING:
@@ -19,9 +23,41 @@ if TYPE_CHECKING:
 
 IS_LOGGED, IS_UNREADABLE = files.c.datalogs.is_not(None), files.c.cause.is_not(None)
 
+_IS_REPORTED = IS_UNREADABLE & ~sql.exists().where(withdrawn.c.sha256 == files.c.sha256)
 _SWEPT_AT_ONCE = 10_000
+_CHECKSUM = re.compile("[0-9a-f]{12,64}")  # or its start
 # SQLite uses a partial index only if the query repeats its condition.
 _IS_PENDING = (runs.c.state > sql.literal_column("0")) & (runs.c.state == RunState.pending)
+
+
+def path_name(path: Path) -> str:
+    return printable(os.path.normpath(path.absolute()))
+
+
+def withdrawn_ones(connection: sql.Connection) -> set[str | int]:
+    """The files' checksums, and the datalogs' ids."""
+    rows = connection.execute(sql.select(*withdrawn.c["sha256", "datalog"]))
+    return {sha256 or datalog for sha256, datalog in rows}
+
+
+def is_withdrawn(row: Any, among: set[str | int]) -> bool:
+    """Of a row of the table: itself, or all that it holds."""
+    own = datalogs_in([row.datalogs or "[]"])
+    return row.sha256 in among or bool(own and own <= among)
+
+
+def called(connection: sql.Connection, name: str) -> dict[str, str]:
+    """The path of each content that has this path, or else this name or checksum. Oldest first."""
+    name, whole, found = printable(name), path_name(Path(name)), list[Any]()
+    for path, sha256 in files.c["path", "sha256"], schema.left_out.c["path", "whole_sha256"]:
+        is_called = (path == whole) | (
+            sql.func.substr(path, sql.func.length(path) - len(name)) == os.sep + name
+        )
+        if _CHECKSUM.fullmatch(name):
+            is_called |= sha256.startswith(name)
+        select = sql.select(sha256, path).where(is_called, sha256.is_not(None))
+        found += connection.execute(select.order_by(*path.table.primary_key))
+    return {sha256: path for sha256, path in found if path == whole} or dict(found)
 
 
 def add(connection: sql.Connection, **file: Any) -> int:
@@ -44,8 +80,10 @@ def datalogs_in(stored: Iterable[str]) -> set[int]:
 
 
 def scopes_in(connection: sql.Connection, stored: Iterable[str]) -> list[Scope]:
-    """The units that those have runs of."""
-    theirs = bulk.among(connection, runs.c.datalog, datalogs_in(stored))
+    """The units that those have runs of, unless they are withdrawn."""
+    theirs = bulk.among(
+        connection, runs.c.datalog, datalogs_in(stored) - withdrawn_ones(connection)
+    )
     return sorted({unit.scope for unit in units.of_runs(connection, theirs)})
 
 
@@ -80,8 +118,9 @@ def newest_files(
     connection: sql.Connection, model: str | None, unreadable: bool, limit: int | None
 ) -> list[File]:
     was_read = IS_UNREADABLE | files.c.chips.is_not(None)
-    select = files.select().where(IS_UNREADABLE if unreadable else was_read)
+    select = files.select().where(_IS_REPORTED if unreadable else was_read)
     select = select.where(files.c.model == model) if model else select
+    gone = withdrawn_ones(connection)
     return [
         File(
             time=to_datetime(row.time),
@@ -93,6 +132,7 @@ def newest_files(
             accepted=row.accepted,
             notes=(row.notes or "").splitlines(),
             cause=row.cause,
+            withdrawn=is_withdrawn(row, gone),
         )
         for row in connection.execute(select.order_by(files.c.id.desc()).limit(limit))
     ]
@@ -100,5 +140,5 @@ def newest_files(
 
 def count_unreadable(connection: sql.Connection) -> dict[str, int]:
     """By model."""
-    select = sql.select(files.c.model, sql.func.count().label("files")).where(IS_UNREADABLE)
+    select = sql.select(files.c.model, sql.func.count().label("files")).where(_IS_REPORTED)
     return {row.model: row.files for row in connection.execute(select.group_by(files.c.model))}

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import IntEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
@@ -10,8 +10,12 @@ from typing_extensions import TypedDict
 from chipqa.core.identity import Geometry
 from chipqa.wafer.holds import Cause
 
-State = Literal["unscreened", "held", "released"]
-Screened = Annotated[int, Field(description="Rejected by the wafer step.")]
+State = Literal["unscreened", "held", "released", "scrapped"]
+Action = Literal["hold", "scrap", "ink", "withdraw", "undo"]
+Screened = Annotated[int, Field(description="Rejected by the screens.")]
+Account = Annotated[
+    str | None, Field(description="The system's account, or a fingerprint of the key.")
+]
 Unscreened = Annotated[int, Field(description="Accepted, though no screen could judge them.")]
 
 
@@ -29,6 +33,7 @@ class Why(TypedDict):
     score: float | None
     wafer_median: float | None
     neighbours_median: float | None
+    tests: Annotated[NotRequired[list[str]], Field(description="That made it a reject.")]
 
 
 class Decision(TypedDict):
@@ -65,6 +70,7 @@ class Decision(TypedDict):
     rule: Annotated[str | None, Field(description="By which the wafer step rejected it.")]
     distance: Annotated[float | None, Field(description="In sigmas; the regression's probability.")]
     why: Why | None
+    withdrawn: Annotated[bool, Field(description="Its file was, so it does not count.")]
 
 
 class Page(TypedDict):
@@ -82,6 +88,7 @@ class File(TypedDict):
     accepted: int | None
     notes: list[str]
     cause: Annotated[str | None, Field(description="Why it could not be read.")]
+    withdrawn: bool
 
 
 LotYield = TypedDict(
@@ -95,6 +102,12 @@ LotYield = TypedDict(
         "first_pass_yield": float,
         "screened": Screened,
         "holds": Annotated[int, Field(description="The open ones, on it and on its wafers.")],
+        "inked": int,
+        "states": Annotated[dict[State, int], Field(description="How many wafers are in each.")],
+        "unmapped": Annotated[
+            int, Field(description="Wafers that may ship, but whose maps failed.")
+        ],
+        "by_release": Annotated[int, Field(description="Wafers that a person released.")],
     },
 )
 
@@ -106,8 +119,18 @@ class Wafer(TypedDict):
     accepted: int
     screened: Screened
     unscreened: Unscreened
-    state: State
+    state: Annotated[State, Field(description="`released` means that nothing holds it.")]
     no_map: Annotated[str | None, Field(description="Why its map cannot be downloaded.")]
+    inked: int
+    by_release: Annotated[bool, Field(description="It may ship because a person released it.")]
+    map_fault: Annotated[str | None, Field(description="Why `ingest` could not write its map.")]
+    dies: Annotated[int | None, Field(description="On its map, which is of all its steps.")]
+    good: Annotated[int | None, Field(description="Of those.")]
+
+
+class MapFile(NamedTuple):
+    name: str
+    content: bytes
 
 
 class Dies(TypedDict):
@@ -122,6 +145,9 @@ class Dies(TypedDict):
     cursor: Annotated[list[str], Field(description="For `/decisions`, whose page it then starts.")]
     bin: list[str | None]
     rule: list[str | None]
+    blamed_test: Annotated[list[str | None], Field(description="The first of a screen's `tests`.")]
+    map_bin: Annotated[list[str | None], Field(description="After all steps, once it is screened.")]
+    map_good: Annotated[list[bool | None], Field(description="Whether that is a good bin.")]
 
 
 class WaferDies(TypedDict):
@@ -144,6 +170,97 @@ class Hold(TypedDict):
     message: str
     released: datetime | None
     reason: Annotated[str | None, Field(description="For its release.")]
+    by: Annotated[str | None, Field(description="Who released it.")]
+    account: Account
+    release: Annotated[int | None, Field(description="The id of that disposition.")]
+    lapsed: Annotated[datetime | None, Field(description="Since when it is no longer true.")]
+    yield_now: Annotated[float | None, Field(description="Of its wafer or lot, with any retests.")]
+    first_pass_yield: float | None
+
+
+class Disposition(TypedDict):
+    id: int
+    time: datetime
+    action: Action | Literal["release"]
+    message: str
+    reason: str
+    by: str | None
+    account: Account
+    lot: str | None
+    wafer: str | None
+    file: str | None
+    dies: Annotated[list[list[int]], Field(description="The x and y of each that it inked.")]
+    holds: Annotated[list[int], Field(description="The ids of those that it made or released.")]
+    undoes: int | None
+    undone: Annotated[int | None, Field(description="The id of its undo.")]
+
+
+class Disposed(Disposition):
+    warnings: Annotated[list[str], Field(description="Such as of maps that are now wrong.")]
+
+
+class Entry(TypedDict):
+    """Of a wafer's history."""
+
+    time: datetime
+    wafer: str | None
+    message: str
+
+
+class Run(Entry):
+    """What one datalog had of the wafer, or all that stations sent."""
+
+    model: str
+    versions: Annotated[list[str], Field(description="That decided its chips.")]
+    decisions: Annotated[int, Field(description="Of the chip step, that are not pruned.")]
+    state: Literal["logged", "replaced", "withdrawn"]
+    file: str | None
+    path: str | None
+    sha256: str | None
+    step: str | None
+    program: str | None
+    revision: str | None
+    tested: datetime | None
+
+
+class Limit(TypedDict):
+    """As `chipqa screen` exports it."""
+
+    step: str | None
+    site: str | None
+    test: str
+    source: str
+    dies: int
+    median: float | None
+    sigma: float | None
+    low: float | None
+    high: float | None
+
+
+class Screening(Entry):
+    model: str
+    version: str
+    limits: Annotated[list[Limit] | None, Field(description="Null unless kept, and asked for.")]
+
+
+class Handout(Entry):
+    name: str
+    sha256: Annotated[str | None, Field(description="Null where the map was taken back.")]
+    folder: Annotated[str | None, Field(description="Null for a download.")]
+    account: Account
+    recalled: Annotated[datetime | None, Field(description="Since when it is wrong.")]
+
+
+class History(TypedDict):
+    """Each list is oldest first."""
+
+    lot: str | None
+    wafer: str | None
+    runs: list[Run]
+    screenings: list[Screening]
+    holds: list[Hold]
+    dispositions: list[Disposition]
+    maps: list[Handout]
 
 
 class Reject(TypedDict):

@@ -13,12 +13,15 @@ import sqlalchemy as sql
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import Coded, numbered
+from chipqa.log import same_key
 from chipqa.log.search import COLUMNS, Chosen, columns_of
-from chipqa.log.sql.schema import FINAL, decisions, states
+from chipqa.log.sql import bulk
+from chipqa.log.sql.schema import FINAL, IS_IN_FORCE, IS_REJECT, decisions, states
 from chipqa.model.decision import ACCEPTS
 
 _ROW = decisions.c
 _REASONS = len(ACCEPTS)
+_LOOKING_BACK = 250_000  # decisions: how far before a retest its first test is sought
 _STATES = 2**4  # by the verdict, a measurement and the first test
 
 
@@ -79,3 +82,33 @@ def survey(connection: sql.Connection, chosen: Chosen, by: Sequence[str] = ()) -
         for row, count in zip(found, counts[order].tolist(), strict=True):
             kinds[Kind._make([*row[: len(_OF_KIND)], row[len(_OF_KIND) :]])] += count
         yield Part(kinds, own, own - offsets, np.array(times)[of_chip], ~ACCEPTS[state // _STATES])
+
+
+def first_tests(connection: sql.Connection, model: str, part: Part) -> Indices:
+    """For each chip, the id of the reject that it is a retest of, or else its own.
+
+    A station's chip with no place keeps its own, as its id may only have been used again.
+    """
+    if not len(part.ids):
+        return part.ids
+    near = states.c.decision.between(int(part.ids.min()) - _LOOKING_BACK, int(part.ids.max()))
+    retested = sql.select(states.c.decision).where(
+        near, states.c.superseded >= int(part.times.min())
+    )
+    rejects = (
+        _ROW.id.in_(retested),
+        bulk.hidden(_ROW.model) == model,
+        sql.text(IS_REJECT),
+        IS_IN_FORCE,
+    )
+    select = sql.select(*_ROW["id", "chip_key"]).where(
+        *rejects, _ROW.placed | _ROW.datalog.is_not(None)
+    )
+    ids, chip_keys = bulk.fetch(connection, select)
+    if not ids:
+        return part.ids
+    first = {key: number for number, key in sorted(zip(ids, chip_keys, strict=True), reverse=True)}
+    those = same_key.of_decisions(connection, bulk.among(connection, _ROW.id, first.values()))
+    later = zip(*same_key.every(connection, *those, "id", "chip_key"), strict=True)
+    moved = {number: min(number, first[key]) for number, key in later}
+    return np.array([moved.get(number, number) for number in part.ids.tolist()])

@@ -70,6 +70,7 @@ class Unit(NamedTuple):
     accepted: int = 0
     first_accepted: int = 0
     screened: int = 0
+    inked: int = 0
 
     @property
     def scope(self) -> Scope:
@@ -151,7 +152,7 @@ def revise(connection: sql.Connection, *conditions: Any) -> None:
 
 def save(connection: sql.Connection, changed: Collection[Unit]) -> None:
     """Of units that were read under the same write lock."""
-    fields = "id", "revision", "settled", "newest", "time", "pruned", *Totals._fields
+    fields = "id", "revision", "settled", "newest", "time", "pruned", "inked", *Totals._fields
     bulk.update(connection, _cells(changed, fields))
 
 

@@ -30,8 +30,9 @@ class Reason(IntEnum):
     out_of_spec = 5
     tester_fail = 6
     tester_pass = 7
-    outlier = 8  # these two only from the wafer step
+    outlier = 8  # these three only from the wafer step
     bad_neighbourhood = 9
+    inked = 10
 
 
 REASONS = tuple(reason.name for reason in Reason)

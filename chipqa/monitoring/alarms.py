@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.specs import has_any_score
 from chipqa.log.query import to_datetime
 from chipqa.monitoring.control import baseline_of, has_drifted, reject_limits, unmeasured_limit
@@ -62,11 +62,13 @@ class Monitor:
 
     def __init__(self, artifact: Artifact) -> None:
         self.baseline, self.tests = baseline_of(artifact), artifact.model.tests
+        self._specs = artifact.tests
         self._mean, self._std = np.array([(p.mean, p.std) for p in artifact.profiles]).T
         self._whole, self._recent = _Means(len(self.tests)), _Means(len(self.tests))
         self._rejected: list[Flags] = [np.empty(0, np.bool_)]
         self._times: list[Times] = [np.empty(0, np.int64)]
         self._unmeasured: list[Flags] = [np.empty(0, np.bool_)]
+        self._turns: list[Indices] = []
 
     def add(self, scores: Floats, rejected: Flags, times: Times) -> None:
         """The scores are on the artifact's tests."""
@@ -77,6 +79,10 @@ class Monitor:
         self._rejected.append(rejected)
         self._times.append(times)
         self._unmeasured.append(unmeasured)
+
+    def add_turns(self, arrivals: Indices, first_tests: Indices) -> None:
+        """When the chips came and were first tested, as any numbers that rise with time."""
+        self._turns.append(np.array([arrivals, first_tests]))
 
     def period(self) -> tuple[datetime, datetime] | tuple[None, None]:
         """When the first and the last were decided."""
@@ -120,10 +126,22 @@ class Monitor:
         judged apart: a station may send them or not.
         """
         rejected, times = np.concatenate(self._rejected), np.concatenate(self._times)
-        if not self.baseline.unmeasured_share:
-            return rejected, times
-        measured = ~np.concatenate(self._unmeasured)
-        return rejected[measured], times[measured]
+        order = self._by_first_test() if self._turns else np.arange(len(rejected))
+        if self.baseline.unmeasured_share:
+            order = order[~np.concatenate(self._unmeasured)[order]]
+        return rejected[order], times[np.sort(order)]
+
+    def _by_first_test(self) -> Indices:
+        """Retests come together and are mostly rejects, which would look like a fall in yield.
+
+        Those of chips before the run are left out, unless they are most of it.
+        """
+        arrivals, first = np.hstack(self._turns)
+        is_within = first >= arrivals.min(initial=np.iinfo(np.intp).max)
+        if 2 * is_within.sum() < len(first):
+            return np.arange(len(first))
+        within = np.flatnonzero(is_within)
+        return within[np.argsort(-first[within], kind="stable")]
 
     def _point(self, rejected: Flags, size: int, end: int = 0) -> Point:
         """Of the newest `size` of these chips."""
@@ -171,7 +189,7 @@ class Monitor:
         for at, test in enumerate(self.tests):
             if run := self._drifted_run(at):
                 message = (
-                    f"{test} has moved by {run.shift(at):+,.2f} standard deviations "
+                    f"{self._specs[at]} has moved by {run.shift(at):+,.2f} standard deviations "
                     f"over the last {run.chips:,} {chips}"
                 )
                 covered = _covering(times[: run.chips])

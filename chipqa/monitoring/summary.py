@@ -16,7 +16,7 @@ from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.monitoring.alarms import Alarm, Monitor, Point, Shift
 from chipqa.monitoring.escapes import OutcomeCounts, Outcomes
 from chipqa.store.artifact import Artifact, Evaluation
-from chipqa.wafer.step import RULES
+from chipqa.wafer.step import SCREENS
 
 if TYPE_CHECKING:  # a server with no log has these models, and no SQLAlchemy loaded
     from chipqa.log.survey import Kind
@@ -74,7 +74,7 @@ class Summary(BaseModel):
     yield_: float | None = Field(serialization_alias="yield")
     first_pass_yield: float | None = Field(description="The share accepted at their first test.")
     rejects: dict[str, int]
-    rules: dict[str, int] = Field(description="The wafer step's rejects, by its rule.")
+    rules: dict[str, int] = Field(description="The screens' rejects, by their rule.")
     unmeasured: int = Field(description="Rejects with no score at all, which failed no one test.")
     pareto: list[FailedTest] = Field(description="Rejects by `failed_test`, the commonest first.")
     bins: list[Bin] = Field(description="The chips in each of the tester's bins.")
@@ -122,7 +122,7 @@ def summarize(
         yield_=whole.pop("yield"),
         **whole,
         rejects={r: reasons[r] for r, is_ok in zip(REASONS, ACCEPTS, strict=True) if not is_ok},
-        rules={rule: rules[rule] for rule in RULES},
+        rules={rule: rules[rule] for rule in SCREENS},
         unmeasured=sum(chips for kind, chips in rejects.items() if not kind.measured),
         pareto=[FailedTest(test=test, chips=tests[test]) for test in pareto],
         bins=_bins(kinds),

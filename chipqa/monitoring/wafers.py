@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import orjson
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError
@@ -22,11 +24,12 @@ from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import IS_IN_FORCE, decisions, is_overruled, runs, states
 from chipqa.log.units import Scope, Unit
 from chipqa.log.wafers import holds, screenings
+from chipqa.log.wafers.rejects import INKED
 from chipqa.log.wafers.shipping import NOT_SCREENED, Shipping, standings
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.store.products import LiveModels
-from chipqa.wafer.groups import in_dies
-from chipqa.wafer.maps import WaferMap
+from chipqa.wafer.groups import in_dies, places_of
+from chipqa.wafer.maps import Bin
 
 MAX_DIES = 250_000
 _RECENT_DECISIONS = 250_000  # where a wafer is looked for, if neither it nor its lot is named
@@ -48,21 +51,28 @@ def wafers_of_lot(
     """With one entry for its chips that name no wafer."""
     found = units_of(connection, model, lot, None) if key_of(lot) else []
     known, stored = defaultdict[Scope, list[Shipping]](list), screenings.of_units(connection, found)
-    for each in standings(connection, models.judged_with(model), Scope.of(key_of(lot), "")):
+    for each in standings(connection, models.judged_with(model), [Scope.of(key_of(lot), "")]):
         known[each.scope].append(each)
     wafers = []
     for unit in sorted(found, key=lambda unit: natural_order(unit.wafer_key or None)):
-        state, no_map = _state(known[unit.scope])
+        own, inked = known[unit.scope], min(unit.inked, unit.screened)
+        state, no_map = _state(own)
+        mapped = [row for row in stored[unit.id] if row.dies and state != "unscreened"]
         wafers.append(
             Wafer(
                 lot=str(unit.lot),
                 wafer=unit.wafer if unit.wafer_key else None,
                 chips=unit.chips,
                 accepted=unit.accepted,
-                screened=unit.screened,
+                screened=unit.screened - inked,
                 unscreened=sum(row.unscreened for row in stored[unit.id]),
                 state=state,
                 no_map=no_map,
+                inked=inked,
+                by_release=state == "released" and any(each.by_release for each in own),
+                map_fault=next((each.fault for each in own if each.fault), None),
+                dies=sum(row.dies for row in mapped) if mapped else None,
+                good=sum(row.good for row in mapped) if mapped else None,
             )
         )
     return wafers
@@ -77,16 +87,18 @@ def _state(found: Sequence[Shipping]) -> tuple[State, str | None]:
     return state, cause and f"{cause[0].upper()}{cause[1:]}."
 
 
-def shipping_map(
-    connection: sql.Connection, models: Collection[str], lot: str, wafer: str
-) -> WaferMap:
-    scope = Scope.of(key_of(lot), key_of(wafer))
-    found = [each for each in standings(connection, models, scope.lot) if each.scope == scope]
-    if not found:
+def shipping(connection: sql.Connection, models: Collection[str], lot: str, wafer: str) -> Shipping:
+    """Of a wafer that has a map to ship from."""
+    if not (found := _standings(connection, models, Scope.of(key_of(lot), key_of(wafer)))):
         raise NotLoggedError("the log has no such wafer; name both its lot and the wafer")
     if no_map := _state(found)[1]:
         raise NotReadyError(no_map)
-    return screenings.map_of(connection, found[0].screening or 0)
+    return found[0]
+
+
+def _standings(connection: sql.Connection, models: Collection[str], scope: Scope) -> list[Shipping]:
+    found = standings(connection, models, [scope.lot])
+    return [each for each in found if each.scope == scope and not each.is_pruned]
 
 
 def screened(
@@ -118,7 +130,7 @@ def screened(
         version=models.versions[model],
         chips=sum(unit.chips for unit in found),
         accepted=sum(unit.accepted for unit in found),
-        screened=len(rejects),
+        screened=sum(reject["rule"] != INKED for reject in rejects),
         unscreened=sum(row.unscreened for rows in stored for row in rows),
         rejects=rejects,
         holds=holds.on(connection, models.judged_with(model), [unit.scope for unit in found]),
@@ -159,6 +171,10 @@ def wafer_dies(
     if test:
         scores = scores_of(connection, own["id"], own["block"], [test])[:, 0].tolist()
     failed = zip(own["final_failed_test"], own["measured"], strict=True)
+    on_map: list[Any] = [None] * len(shown)
+    if newest:
+        scope = Scope.of(newest.lot_key, newest.wafer_key, newest.datalog)
+        on_map = _on_map(connection, str(query.model), scope, newest.datalog, x, y)
     dies = Dies(
         x=x,
         y=y,
@@ -171,10 +187,49 @@ def wafer_dies(
         cursor=list(map(cursor_of, own["final_block"], own["final_id"])),
         bin=own["final_bin"],
         rule=own["final_rule"],
+        blamed_test=list(
+            map(_blamed(connection, own["final_id"], own["final_rule"]).get, own["final_id"])
+        ),
+        map_bin=[each and each.name for each in on_map],
+        map_good=[each and each.is_good for each in on_map],
     )
     stated = datalogs.of_ids(connection, [file for file in files if file][:1]).values()
     geometry = next((datalog.geometry for datalog in stated), usual)
     return WaferDies(lot=lot, wafer=wafer, dies=dies, geometry=geometry)
+
+
+def _blamed(connection: sql.Connection, ids: list[int], rules: list[str | None]) -> dict[int, str]:
+    select = sql.select(*decisions.c["id", "why"])
+    rows = connection.execute(
+        select.where(bulk.among(connection, decisions.c.id, compress(ids, rules)))
+    )
+    whys = {number: orjson.loads(why) for number, why in rows}
+    return {number: (why.get("tests") or [why["test"]])[0] for number, why in whys.items()}
+
+
+def _on_map(
+    connection: sql.Connection,
+    model: str,
+    scope: Scope,
+    datalog: int | None,
+    x: list[int],
+    y: list[int],
+) -> list[Bin | None]:
+    """Each die's bin after all steps, unless that is out of date."""
+    found = units.find(connection, *scope.is_in(schema.units))
+    stored, files = screenings.of_units(connection, found), datalogs.of_ids(connection, [datalog])
+    names = {None, *(each.name for each in files.values())}
+    own = [row for u in found if u.model == model for row in stored[u.id] if row.file in names]
+    judged = [unit for unit in found if own and unit.model in own[0].models.split(",")]
+    is_current = own and all(screenings.is_current(unit, stored[unit.id]) for unit in judged)
+    if not (is_current and (dies := screenings.dies_of(connection, own[0].id))):
+        return [None] * len(x)
+    bins = {
+        p: dies.bins[code]
+        for p, code in zip(dies.places.tolist(), dies.codes.tolist(), strict=True)
+        if code >= 0
+    }
+    return list(map(bins.get, places_of(np.array(x), np.array(y)).tolist()))
 
 
 def _shown(x: list[int], y: list[int], files: list[int | None], reasons: list[int]) -> list[int]:

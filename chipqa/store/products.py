@@ -1,10 +1,12 @@
 """The live models of a folder, and the products that they make up."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from chipqa.core.errors import InputError
 from chipqa.store.artifact import Artifact
 from chipqa.store.repository import Repository, model_names
 from chipqa.wafer.product import Product
@@ -47,6 +49,15 @@ class LiveModels:
         current = replace(self, artifacts=artifacts)
         return self if current.versions == known else current
 
+    def with_versions(self, versions: Mapping[str, str], only: Collection[str] | None) -> Self:
+        """Where the folder no longer has one, the live one stays."""
+        artifacts = {n: a for n, a in self.artifacts.items() if only is None or n in only}
+        for name, version in versions.items():
+            if self.folder and version != artifacts[name].version:
+                with suppress(InputError):
+                    artifacts[name] = Repository(self.folder, name).load(version)
+        return replace(self, artifacts=artifacts)
+
     @property
     def versions(self) -> dict[str, str]:
         return {name: artifact.version for name, artifact in self.artifacts.items()}
@@ -65,8 +76,17 @@ class LiveModels:
 
     def siblings(self, model: str) -> list[str]:
         """The models of its product, itself among them."""
-        product = self.product_name(model).casefold()
-        return [each for each in self.artifacts if self.product_name(each).casefold() == product]
+        return [
+            each for each in self.artifacts if self.product_key(each) == self.product_key(model)
+        ]
+
+    def product_key(self, model: str) -> str:
+        """Fit to stand among models' names, between commas."""
+        return self.product_name(model).casefold().replace(",", " ")
+
+    def names_of(self, model: str) -> list[str]:
+        """All that its product goes by, so that a disposition outlasts any one model."""
+        return sorted({*self.siblings(model), self.product_key(model)})
 
     def is_a_trial(self, model: str, of: str) -> bool:
         """Whether it is another model of the same product and step."""
@@ -96,4 +116,5 @@ class LiveModels:
         )
         models = {each: artifact.wafer_step.trained_on for each, artifact in artifacts.items()}
         bins = [known.good for each in artifacts.values() if (known := each.model.tester.bins)]
-        return Product(name, models, frozenset().union(*bins))
+        titles = {test.name: str(test) for each in artifacts.values() for test in each.tests}
+        return Product(name, models, frozenset().union(*bins), titles)

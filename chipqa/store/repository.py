@@ -10,6 +10,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.signature import Signature
 from chipqa.core.text import counted, listed, printable
 from chipqa.store import codec
 from chipqa.store.artifact import Artifact
@@ -32,6 +33,8 @@ class Promotion(BaseModel):
     version: str
     previous: str | None
     reason: str | None = None
+    by: str | None = None  # release 0.3.0 recorded neither
+    account: str | None = None
 
 
 def model_names(models_dir: Path) -> list[str]:
@@ -124,6 +127,7 @@ class Repository:
         version: str,
         *,
         reason: str | None = None,
+        by: str | None = None,
         only_if_first: bool = False,
         allow_new_tests: bool = True,
     ) -> bool:
@@ -136,7 +140,7 @@ class Repository:
                     return False
                 if not allow_new_tests:
                     self._refuse_new_tests(artifact)
-                self._point("promote", version, live, reason)
+                self._point("promote", version, live, reason, by)
         return True
 
     def _refuse_new_tests(self, artifact: Artifact) -> None:
@@ -151,7 +155,7 @@ class Repository:
                 f"422 for every chip; once they all send them, add {parameter('force')}"
             )
 
-    def rollback(self, reason: str | None = None) -> str:
+    def rollback(self, reason: str | None = None, by: str | None = None) -> str:
         """Undo the last promotion that still stands. Repeating it goes further back."""
         if not self._pointer.exists():
             raise InputError(self.no_live_version())
@@ -169,7 +173,7 @@ class Repository:
             if target is None:
                 raise InputError(f"model {self.name!r} has no earlier version to roll back to")
             self.load(target)
-            self._point("rollback", target, live, reason)
+            self._point("rollback", target, live, reason, by)
         return target
 
     def readable_live_version(self) -> str | None:
@@ -178,11 +182,18 @@ class Repository:
         except ArtifactError:
             return None
 
-    def _point(self, action: Action, new: str, old: str | None, reason: str | None) -> None:
+    def _point(
+        self, action: Action, new: str, old: str | None, reason: str | None, by: str | None
+    ) -> None:
         reason = reason and reason.encode(errors="replace").decode()  # a shell may pass any bytes
         # The record goes first, so that no version is ever live without a trace.
         entry = Promotion(
-            time=datetime.now(UTC), action=action, version=new, previous=old, reason=reason
+            time=datetime.now(UTC),
+            action=action,
+            version=new,
+            previous=old,
+            reason=reason,
+            **Signature.of(by)._asdict(),
         )
         lines = [promotion.model_dump_json() + "\n" for promotion in (*self.promotions(), entry)]
         write_atomically(self._record, "".join(lines).encode())

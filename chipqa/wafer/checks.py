@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from chipqa.core.arrays import Flags
 from chipqa.core.specs import OPEN
 from chipqa.wafer.chip_step import Tally
@@ -13,7 +15,7 @@ from chipqa.wafer.departures import FEWEST_DIES
 from chipqa.wafer.groups import Group, Unit
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Rate, Rates, changes_in
 from chipqa.wafer.holds import Check, Hold
-from chipqa.wafer.product import Step
+from chipqa.wafer.product import Product, Step
 from chipqa.wafer.screening import Runs, Screening
 
 _LEAST_DATALOGGED = 0.5  # of the share that was usual in training
@@ -52,6 +54,11 @@ class Tested:
     def accepted(self) -> Flags:
         """After both steps, in the order of its group."""
         return self.screening.decisions.take(self.group.rows).accepted
+
+    @cached_property
+    def failed(self) -> Flags:
+        """Rejected on their results, and not only by ink."""
+        return ~self.accepted & ~np.isin(self.group.rows, list(self.screening.inked))
 
     @cached_property
     def counts(self) -> Counts:
@@ -126,7 +133,11 @@ class Tested:
 
 
 def lot_holds(
-    lot: str, step: str | None, wafers: Sequence[Counts], limits: HoldLimits | None
+    product: Product,
+    lot: str,
+    step: str | None,
+    wafers: Sequence[Counts],
+    limits: HoldLimits | None,
 ) -> list[Hold]:
     """For the counts of a lot's wafers together."""
     if limits is None or len(wafers) < 2:
@@ -134,7 +145,7 @@ def lot_holds(
     found = _excesses(
         Unit(lot), step, Counts.total(wafers), limits.lots, limits.lots_before_retests
     )
-    return [replace(hold, by_lot=True) for hold in found]
+    return [replace(hold, by_lot=True, titles=product.titles) for hold in found]
 
 
 def _excesses(

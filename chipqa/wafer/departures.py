@@ -180,9 +180,18 @@ def unexplained(offsets: Floats, basis: Floats) -> Floats:
     where B is the `basis`. One test that breaks a correlation is lost in a distance over many.
     """
     basis = basis.astype(offsets.dtype)
-    weighted = offsets - basis @ (basis.T @ offsets)
+    weighted = _weighted(offsets, basis)
     distances = np.sqrt(np.einsum("td,td->d", offsets, weighted).clip(0))
     return np.vstack([weighted / (1 - np.vecdot(basis, basis))[:, None], distances])
+
+
+def parts_of_distance(offsets: Floats, basis: Floats) -> Floats:
+    """Each test's term of the squared Mahalanobis distance."""
+    return offsets * _weighted(offsets, basis)
+
+
+def _weighted(offsets: Floats, basis: Floats) -> Floats:
+    return offsets - basis @ (basis.T @ offsets)
 
 
 @dataclass(frozen=True, eq=False)

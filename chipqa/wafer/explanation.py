@@ -1,5 +1,6 @@
 """Why the wafer step rejected a die, and which limits it used on each wafer."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from math import isnan, nan
@@ -9,13 +10,15 @@ import numpy as np
 
 from chipqa.core.identity import NONE
 from chipqa.core.specs import NO_TEST
-from chipqa.core.text import percent
+from chipqa.core.text import listed, percent
 from chipqa.wafer.departures import FEWEST_DIES, quartiles, readings_of
 from chipqa.wafer.groups import Group
 from chipqa.wafer.screening import Results, Runs, Screening
 from chipqa.wafer.step import Findings, Rule, Screens, plain_limits
 
 _EXPECTED = {"neighbours": "its neighbours' median", "others": "what its other tests foretell"}
+_FAILURES = "the failures around it"
+_MOST_BLAMED, _LEAST_SHARE = 3, 0.25  # the second is of the greatest one's part
 
 
 class Why(NamedTuple):
@@ -29,27 +32,50 @@ class Why(NamedTuple):
     score: float | None = None
     wafer_median: float | None = None
     neighbours_median: float | None = None
+    tests: tuple[str, ...] = ()  # that made it a reject, the weightiest first
 
 
 def whys(screening: Screening) -> dict[int, Why]:
     """For each chip that the wafer step rejected, by its position."""
-    reasons = {}
+    runs = screening.runs
+    reasons = {c: Why(Rule.inked.name, nan, nan, ink.message) for c, ink in screening.inked.items()}
     for group, turn, found in screening.found:
         if len(found.dies):
-            results = next(islice(screening.runs.results(group), turn, None))
-            figures = found.distances.tolist(), found.cuts.tolist()
-            sentences = _sentences(screening.runs, group, results, found)
-            sentences = (
-                [f"{each} That was in an earlier result." for each in sentences]
-                if turn
-                else sentences
-            )
-            tests = _tests(screening.runs, group, results, found)
-            for chip, distance, cut, sentence, test in zip(
-                group.rows[found.dies].tolist(), *figures, sentences, tests, strict=True
-            ):
-                reasons[chip] = Why(found.rule.name, distance, cut, sentence, *test)
+            results = next(islice(runs.results(group), turn, None))
+            sentences = _sentences(runs, group, results, found)
+            tests = _tests(runs, group, results, found)
+            for at, chip in enumerate(group.rows[found.dies].tolist()):
+                blamed, message = _blamed(runs.wafer_step.screens, found, at), sentences[at]
+                if found.parts is not None and blamed:
+                    names = (
+                        _FAILURES if t == NO_TEST else str(runs.chips.tests[t]) for t in blamed
+                    )
+                    message += f" That comes most from {listed(names)}."
+                message += " That was in an earlier result." if turn else ""
+                figures = found.distances.item(at), found.cuts.item(at)
+                why = Why(found.rule.name, *figures, message, *tests[at])
+                own = tuple(runs.model.tests[test] for test in blamed if test != NO_TEST)
+                reasons[chip] = why._replace(tests=own)
     return reasons
+
+
+def _blamed(screens: Screens | None, found: Findings, die: int) -> list[int]:
+    """The tests that did most to reject a die. NO_TEST stands for the failures around it."""
+    if screens is None or found.parts is None:
+        return [test] if (test := found.tests.item(die)) != NO_TEST else []
+    own = found.parts[die]
+    if found.rule == Rule.regression and (regression := screens.regression):
+        used, guard = list(map(int, regression.tests)), regression.guard
+        usual, seen = (each.clip(guard.low, guard.high) for each in (0 * own[used], own[used]))
+        tests = screens.tests_behind(own)[used]
+        parts = -regression.features.contributions(np.array(regression.theta), usual, seen)
+    else:
+        tests, parts = screens.tests_of("others"), own
+    by_test: dict[int, float] = defaultdict(float)
+    for test, part in zip(tests.tolist(), np.nan_to_num(parts).tolist(), strict=True):
+        by_test[test] += part
+    most = sorted(by_test, key=by_test.__getitem__, reverse=True)[:_MOST_BLAMED]
+    return [test for test in most if by_test[test] > max(0, _LEAST_SHARE * by_test[most[0]])]
 
 
 def _tests(runs: Runs, group: Group, results: Results, found: Findings) -> list[tuple[Any, ...]]:

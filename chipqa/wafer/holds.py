@@ -1,6 +1,8 @@
 """Holds, after AEC-Q002: wafers and lots that a person should look at before they ship."""
 
-from dataclasses import KW_ONLY, dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from typing import Literal
 
@@ -8,8 +10,9 @@ from chipqa.core.text import listed, percent, printable
 from chipqa.wafer.groups import Unit
 
 Cause = Literal[
-    "yield", "bin", "test", "screen_loss", "program", "unjudged", "incomplete", "conflict"
+    "yield", "bin", "test", "screen_loss", "program", "unjudged", "incomplete", "conflict", "manual"
 ]
+_TEST_IN_A_CHANGE = re.compile(r"^(test |the \w+ limit of )(.+)(?= is \S+$)")
 
 
 class Check(Enum):
@@ -20,7 +23,7 @@ class Check(Enum):
         "its yield is {rest}{before}, below the limit of {least} (usually {usual_rest})",
     )
     full_bin = ("bin", "bin {subject} has {excess}")
-    failing_test = ("test", "test {subject} fails {excess}")
+    failing_test = ("test", "test {title} fails {excess}")
     screen_loss = ("screen_loss", "the screens reject {excess}")
     other_program = ("program", "its test program is not the model's: {names}")
     no_scores = (
@@ -54,6 +57,7 @@ class Check(Enum):
     )
     left_out = ("conflict", "it also has results that no model of its product takes{which}")
     unreadable = ("conflict", "it may have results in a file that cannot be read{which}")
+    manual = ("manual", "{names}")
 
     def __init__(self, cause: Cause, sentence: str) -> None:
         self.cause, self.sentence = cause, sentence
@@ -75,6 +79,7 @@ class Hold:
     names: tuple[str, ...] = ()  # of the files, the dies or the changes
     before: Literal["the screens", "retests"] | None = None
     by_lot: bool = False  # for the counts of the lot's wafers together; it holds them all
+    titles: Mapping[str, str] = field(default_factory=dict, compare=False)  # as a product has them
 
     @property
     def lot(self) -> str | None:
@@ -100,11 +105,16 @@ class Hold:
     def __repr__(self) -> str:
         return f"<Hold {self.cause}: {self.message}>"
 
+    def _titled(self, name: str) -> str:
+        """Models store a program's changes as they are worded, so the title is added only here."""
+        return _TEST_IN_A_CHANGE.sub(lambda m: m[1] + self.titles.get(m[2], m[2]), name)
+
     def _words(self) -> dict[str, object]:
-        share, names = self.count / max(self.of, 1), listed(self.names, 5)
+        share, names = self.count / max(self.of, 1), listed(map(self._titled, self.names), 5)
         usual = "hardly any" if self.usual is None else percent(self.usual)
         before = f" before {self.before}" if self.before else ""
         return vars(self) | {
+            "title": self.titles.get(self.subject or "", self.subject),
             "s": "" if self.count == 1 else "s",
             "names": names,
             "which": f" ({names})" if names else "",

@@ -1,7 +1,7 @@
 """A product, and the test steps that its wafers go through."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
 
@@ -93,6 +93,7 @@ class Product:
     name: str
     models: Mapping[str, TrainedOn]  # by name
     good_bins: Collection[str] = ()
+    titles: Mapping[str, str] = field(default_factory=dict)  # by test, as messages call it
 
     @cached_property
     def steps(self) -> list[tuple[str, Step]]:

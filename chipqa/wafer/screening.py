@@ -1,6 +1,6 @@
 """One model's wafer step on its chips: which more it rejects, and each chip's bin."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import nan
@@ -17,7 +17,8 @@ from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.wafer.bins import bins_of
 from chipqa.wafer.chip_step import ChipStep
-from chipqa.wafer.departures import FEWEST_DIES, Departures, unexplained
+from chipqa.wafer.departures import FEWEST_DIES, Departures, parts_of_distance, unexplained
+from chipqa.wafer.dispositions import Ink
 from chipqa.wafer.groups import Group, groups_of
 from chipqa.wafer.step import (
     RULES,
@@ -134,8 +135,11 @@ class Screening:
     runs: Runs
     decisions: Decisions  # after both steps
     rules: Coded  # none where the wafer step changed nothing
-    found: list[Found]  # each of its rejects once, under its rule
-    outliers: Flags  # those rejects, and the dies that would be among them but for a later fail
+    found: list[Found]  # each of the screens' rejects once, under its rule
+    inked: Mapping[int, Ink]  # the chips that only a person rejected
+    outliers: (
+        Flags  # the screens' rejects, and the dies that would be among them but for a later fail
+    )
     unscreened: Flags  # accepted, though the screens could not judge them
 
     @cached_property
@@ -148,7 +152,7 @@ def as_tested(chips: Chips) -> Chips:
     return chips.with_retests(lambda own: replace(own, tester=own.own_verdicts))
 
 
-def screen(runs: Runs) -> Screening:
+def screen(runs: Runs, inks: Sequence[Ink] = ()) -> Screening:
     """A die that is an outlier by any of its passing results stays one."""
     count = len(runs.chips)
     decisions, rules = runs.decided.take(np.arange(count)), np.full(count, NONE)
@@ -171,9 +175,25 @@ def screen(runs: Runs) -> Screening:
             decisions.reasons[chip] = _REASON_OF_RULE.get(Rule[rule], Reason.outlier)
             rules[chip] = Rule[rule]
     unscreened = decisions.accepted & ~screened & runs.wafer_step.reads_scores
-    return Screening(
-        runs, decisions, Coded(RULES, rules), found, outliers | (rules != NONE), unscreened
-    )
+    outliers |= rules != NONE
+    # Ink comes last, so that it changes no neighbour's verdict, and no count that a hold goes by.
+    inked = _inked(runs.groups, inks, decisions.accepted)
+    chips = list(inked)
+    decisions.reasons[chips], decisions.probabilities[chips] = Reason.inked, nan
+    rules[chips] = Rule.inked
+    return Screening(runs, decisions, Coded(RULES, rules), found, inked, outliers, unscreened)
+
+
+def _inked(groups: Sequence[Group], inks: Sequence[Ink], accepted: Flags) -> dict[int, Ink]:
+    """Each accepted chip that is inked, with the first ink that has it."""
+    return {
+        chip: ink
+        for ink in reversed(inks)
+        for group in groups
+        if ink.is_on(group.unit)
+        for chip in group.rows[group.placed][np.isin(group.places, ink.places)].tolist()
+        if accepted[chip]
+    }
 
 
 def _reject(decisions: Decisions, rows: Indices, found: Findings) -> None:
@@ -190,7 +210,11 @@ def _findings_in(runs: Runs, group: Group, results: Results) -> Iterator[Finding
     if screens is not None:
         dies = Departures(group, screens.scales, results.scores, judged, results.failed)
         sigmas = screens.sigmas(departures_of(dies, unexplained(dies.joint_offsets, screens.basis)))
-        yield from by_cuts(screens, sigmas)
+        for found in by_cuts(screens, sigmas):
+            if found.measure == "distance":
+                offsets = dies.joint_offsets[:, found.dies]
+                found = found._replace(parts=parts_of_distance(offsets, screens.basis).T)
+            yield found
         if screens.regression:
             features = screens.features(sigmas)
             yield by_regression(screens.regression, runs.model.threshold, features, judged)

@@ -34,9 +34,11 @@ class Rule(IntEnum):
     multivariate = 2
     gdbn = 3
     regression = 4
+    inked = 5  # by a person
 
 
 RULES = tuple(rule.name for rule in Rule)
+SCREENS = RULES[: Rule.inked]
 
 # What the screens measure, in sigmas. The first three have a row for each test.
 Measure = Literal["wafer", "neighbours", "others", "distance", "failures"]
@@ -77,6 +79,15 @@ class Screens:
         ]
         worst = [np.abs(each).max(axis=0, initial=0) for each in rows[:3]]
         return np.vstack([*rows, *worst, np.max(worst, axis=0)]).clip(-_FARTHEST, _FARTHEST)
+
+    def tests_behind(self, features: Floats) -> Indices:
+        """For each of one die's `features`, the test that it comes from, or NO_TEST."""
+        tests = [self.tests_of(measure) for measure in RULE_OF]
+        rows = np.split(np.abs(features), np.cumsum(list(map(len, tests))))
+        each = zip(tests[:3], rows, strict=False)
+        worst = [own[far.argmax()] if len(own) else NO_TEST for own, far in each]
+        tests[3] = np.array(worst[2:])  # the distance goes to the test that is least foretold
+        return np.concatenate([*tests, worst, [worst[rows[-1][:3].argmax()]]])
 
     def tests_of(self, measure: Measure) -> Indices:
         """For each of its rows, a position in the model's tests, or NO_TEST."""
@@ -126,10 +137,18 @@ class Findings(NamedTuple):
     tests: Indices  # positions in the model's, or NO_TEST
     distances: Floats  # in sigmas, negative for a low score; the regression's probability
     cuts: Floats  # likewise; its threshold
+    # Where no one test is to blame, a row for each die: the regression's features, or each joint
+    # test's part of the squared distance.
+    parts: Floats | None = None
 
     def only(self, dies: Flags) -> "Findings":
-        arrays = self.dies, self.tests, self.distances, self.cuts
-        return Findings(self.rule, self.measure, *(array[dies] for array in arrays))  # type: ignore[arg-type]
+        return self._replace(
+            dies=self.dies[dies],
+            tests=self.tests[dies],
+            distances=self.distances[dies],
+            cuts=self.cuts[dies],
+            parts=None if self.parts is None else self.parts[dies],
+        )
 
 
 def plain_limits(k: float, readings: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -171,7 +190,7 @@ def by_regression(
     probabilities = probabilities_of(regression, every)
     dies = np.flatnonzero(judged & (probabilities < threshold))
     tests, cuts = np.full(len(dies), NO_TEST), np.full(len(dies), threshold)
-    return Findings(Rule.regression, None, dies, tests, probabilities[dies], cuts)
+    return Findings(Rule.regression, None, dies, tests, probabilities[dies], cuts, every[:, dies].T)
 
 
 def probabilities_of(regression: Regression, every: Floats) -> Floats:

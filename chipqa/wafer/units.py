@@ -4,9 +4,9 @@
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import AXES, NONE, Geometry, numbered
 from chipqa.core.text import natural_order
 from chipqa.wafer.checks import Counts, Tested, lot_holds
+from chipqa.wafer.dispositions import Ink
 from chipqa.wafer.groups import Unit, union_of
 from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.maps import UNTESTED, Bin, WaferMap, in_frame, map_name
@@ -26,6 +27,14 @@ _OF_COUNTS = "yield", "bin", "test"
 
 # By lot and wafer, the files that may be of the product and are not among its runs, with why not.
 LeftOut = Mapping[tuple[str | None, str | None], Mapping[str, Check]]
+
+
+class Dies(NamedTuple):
+    """A wafer's, after all its steps."""
+
+    places: Indices
+    bins: list[Bin]
+    codes: Indices  # for each place, a position in `bins`, or UNTESTED
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +63,7 @@ class JudgedUnit:
         for check in Check.left_out, Check.unreadable:
             if files := sorted(name for name, why in self.left_out.items() if why == check):
                 holds.append(Hold(self.unit, None, check, names=tuple(files)))
-        return holds
+        return [replace(hold, titles=self.product.titles) for hold in holds]
 
     def lot_counts(self) -> list[tuple[Tested, Counts]]:
         """One bad wafer is no reason to hold its whole lot, so a held one adds nothing.
@@ -70,16 +79,22 @@ class JudgedUnit:
     def map_name(self) -> str:
         return map_name(self.unit.lot, self.unit.wafer, self.unit.file)
 
+    @cached_property
+    def dies(self) -> Dies:
+        """A die is good only if every step accepts it."""
+        bins, codes = _bins_at(self.tested, self._places)
+        for untested in self._untested:
+            codes[np.isin(self._places, untested, assume_unique=True)] = UNTESTED
+        codes[codes == NONE] = UNTESTED
+        return Dies(self._places, bins, codes)
+
     def map(self) -> WaferMap:
-        """Held or not. A die is good only if every step accepts it."""
+        """Held or not."""
         if not len(self._probed):
             raise InputError(f"there is no map of {self.unit.name()}, as its dies have no x and y")
-        bins, dies = _bins_at(self.tested, self._places)
-        for untested in self._untested:
-            dies[np.isin(self._places, untested, assume_unique=True)] = UNTESTED
-        dies[dies == NONE] = UNTESTED
+        places, bins, dies = self.dies
         geometry = self._geometry()
-        grid, reference = in_frame(self._places, dies, geometry, self.product.places, self.unit)
+        grid, reference = in_frame(places, dies, geometry, self.product.places, self.unit)
         return WaferMap(
             name=self.map_name,
             device=self.product.name,
@@ -111,7 +126,7 @@ class JudgedUnit:
     @cached_property
     def _untested(self) -> list[Indices]:
         """For each step that it needs, the places that lack it. One may skip another's rejects."""
-        rejected = [each.group.places[~each.accepted[each.group.placed]] for each in self.tested]
+        rejected = [each.group.places[each.failed[each.group.placed]] for each in self.tested]
         return [
             np.setdiff1d(self._places, union_of([*rejected, *self._at(step)]), assume_unique=True)
             for _, step in self.product.steps
@@ -228,9 +243,14 @@ class Judgement:
         return bool(judged.holds) or any(hold.lot == judged.unit.lot for hold in self.lot_holds)
 
 
-def judge(product: Product, runs: Sequence[Runs], left_out: LeftOut | None = None) -> Judgement:
+def judge(
+    product: Product,
+    runs: Sequence[Runs],
+    left_out: LeftOut | None = None,
+    inks: Sequence[Ink] = (),
+) -> Judgement:
     """`runs` are all that there are of their units, with one entry for each model."""
-    screenings, steps = list(map(screen, runs)), dict[Unit, list[Tested]]()
+    screenings, steps = [screen(each, inks) for each in runs], dict[Unit, list[Tested]]()
     for screening in screenings:
         for group in screening.runs.groups:
             steps.setdefault(group.unit, []).append(Tested(screening, group))
@@ -251,6 +271,6 @@ def judge(product: Product, runs: Sequence[Runs], left_out: LeftOut | None = Non
     held = [
         hold
         for (lot, step, screening), wafers in lots.items()
-        for hold in lot_holds(lot, step, wafers, screening.runs.wafer_step.holds)
+        for hold in lot_holds(product, lot, step, wafers, screening.runs.wafer_step.holds)
     ]
     return Judgement(product, screenings, units, held)

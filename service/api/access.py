@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from hashlib import sha256
 from hmac import compare_digest
 from ipaddress import ip_address
 
@@ -25,6 +26,7 @@ _STATION_ROUTE = re.compile(
     )/*""",
     re.VERBOSE,
 )
+_FINGERPRINT_DIGITS = 8
 _NEEDS_ANOTHER_KEY = b"www-authenticate", b'Bearer error="insufficient_scope"'  # RFC 6750
 
 
@@ -60,6 +62,13 @@ class Access:
                 "call it as localhost, or set CHIPQA_ALLOWED_HOSTS",
             )
         return None
+
+    def account(self, scope: Scope, headers: Headers) -> str:
+        """Of a caller who was let in, for the record."""
+        for offer in _offered_keys(headers):
+            if _is_among([offer], self._keys):
+                return f"key {sha256(offer).hexdigest()[:_FINGERPRINT_DIGITS]}"
+        return f"no key, from {(scope['client'] or ['a socket'])[0]}"
 
     def _find_key_error(self, route: str, headers: Headers) -> ApiError | None:
         offers = _offered_keys(headers)

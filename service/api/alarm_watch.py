@@ -20,6 +20,7 @@ class AlarmWatch:
     def __init__(self, state: State) -> None:
         self._state = state
         self.unreadable: dict[str, int] = {}  # files, by model
+        self.open_holds: dict[str, int] = {}
         self._line, self._escapes = _Findings(self._judge_line), _Findings(self._judge_escapes)
 
     async def states(self) -> dict[tuple[str, ...], bool]:
@@ -41,6 +42,7 @@ class AlarmWatch:
     async def _judge_line(self, findings: "_Findings", live: dict[str, Served]) -> None:
         asked = Asking(self._state)
         self.unreadable = await asked.in_thread(asked.log.unreadable_files)
+        self.open_holds = await asked.in_thread(asked.log.open_holds)
         for name, served in live.items():
             asked = await Asking(self._state).about(name)
             newest = await asked.in_thread(asked.log.decisions, model=name, limit=1)

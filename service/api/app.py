@@ -14,7 +14,16 @@ from chipqa import __version__
 from chipqa.log.errors import LogUnavailableError
 from service.api.dispatch import Dispatcher, refuse
 from service.api.errors import ApiError, from_faults
-from service.api.routes import boundary, charts, decisions, metrics, models, screening, wafers
+from service.api.routes import (
+    boundary,
+    charts,
+    decisions,
+    dispositions,
+    metrics,
+    models,
+    screening,
+    wafers,
+)
 from service.api.routes.pages import add_pages
 from service.api.schemas import Error
 from service.api.server.run import stop_with_supervisor
@@ -61,7 +70,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers=dict.fromkeys(_HANDLED_ERRORS, _on_error),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for module in (models, boundary, decisions, wafers, screening, charts, metrics):
+    for module in (models, boundary, decisions, wafers, screening, dispositions, charts, metrics):
         app.include_router(module.router, responses=_ERROR_RESPONSES)
     app.include_router(v2_routes.router)
     add_pages(app)

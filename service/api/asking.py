@@ -33,7 +33,7 @@ class Asking:
     ) -> None:
         if state.log is None:
             raise ApiError(404, "the decision log is off; set CHIPQA_DECISION_LOG to keep one")
-        self.log, self.model = state.log, ""
+        self.log, self.model = state.log.by(state.log.models), ""  # a webhook stays in its process
         self._state, self._request, self._blamed = state, request, blamed
         self._process = state.query_process
 
@@ -55,6 +55,11 @@ class Asking:
         live = LiveModels(artifacts | {self.model: served.artifact}, self.model)
         own = {name: live.artifacts[name] for name in live.wanted}
         self.log = self.log.by(LiveModels(own, self.model, self._state.settings.models_dir))
+        return self
+
+    def with_every_model(self) -> Self:
+        artifacts = {name: each.artifact for name, each in self._state.registry.live.items()}
+        self.log = self.log.by(LiveModels(artifacts, None, self._state.settings.models_dir))
         return self
 
     @property

@@ -19,6 +19,7 @@ class Settings:
     allow_anonymous: bool = False
     allowed_hosts: tuple[str, ...] = ()
     decision_log: str | None = field(default=DEFAULT_LOG, repr=False)
+    webhook: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         if set(self.api_keys) & set(self.station_keys):
@@ -42,6 +43,7 @@ class Settings:
             allow_anonymous=anonymous,
             allowed_hosts=_split(_read("ALLOWED_HOSTS").lower()),
             decision_log=log_url(),
+            webhook=_read("WEBHOOK"),
         )
 
 

@@ -1,5 +1,6 @@
 """All that one worker holds while it serves."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated
@@ -25,7 +26,9 @@ class State:
         self.metrics = Metrics()
         self.log = self.writer = None
         if url := settings.decision_log:  # else the server is spared SQLAlchemy's memory
-            self.log = chipqa.open_log(url, LiveModels({}), create=True, progress=None)
+            self.log = chipqa.open_log(
+                url, LiveModels({}), create=True, webhook=settings.webhook, progress=None
+            )
             self.writer = self.log.writer()
         # Three, so that no wafer and no outcome waits behind an engineer's query.
         self.batch_process = ChildProcess("large batches", limits.BATCH_SECONDS)
@@ -40,6 +43,9 @@ class State:
             await stack.enter_async_context(self.registry.following())
             if self.writer:
                 await stack.enter_async_context(self.writer.running())
+            if webhook := self.log and self.log.webhook:
+                webhook.start(watching=True)
+                stack.push_async_callback(asyncio.to_thread, webhook.close)
             yield
 
     async def ready(self, name: str | None, version: str | None) -> Served:

@@ -10,6 +10,7 @@ from typer import Option
 
 from chipqa.core.text import as_text, counted, printable
 from service.cli.decisions import Lot, UnusedModels, open_log
+from service.cli.options import MAPS_FOLLOW, By
 
 app = typer.Typer(help="List and release the holds on wafers and lots.", no_args_is_help=True)
 
@@ -29,7 +30,7 @@ def list_holds(
     """Write the open holds to standard output as CSV, newest first."""
     with open_log() as log:
         found: list[Any] = log.holds(model=name, lot=lot, released=released)
-    columns = [*_LISTED, *(("released", "reason") if released else ())]
+    columns = [*_LISTED, *(("released", "reason", "by", "account", "release") if released else ())]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([columns, *([_cell(hold[column]) for column in columns] for hold in found)])
 
@@ -51,14 +52,15 @@ def release(
     ids: Annotated[
         list[int] | None, Option("--id", min=1, max=2**63 - 1, help="A hold's id; repeatable.")
     ] = None,
+    by: By = None,
     name: _Name = None,
     _models: UnusedModels = None,
 ) -> None:
     """Release holds, so that their wafers get maps."""
     with open_log() as log:
         found = log.release(
-            reason, model=name, ids=ids or (), lot=lot, wafer=wafer, every_wafer=every_wafer
+            reason, by=by, model=name, ids=ids or (), lot=lot, wafer=wafer, every_wafer=every_wafer
         )
-    print(f"Released {counted(len(found), 'hold')}:")
+    print(f"Released {counted(len(found), 'hold')}, as disposition {found[0]['release']}:")
     print(*(printable(f"  {hold['message']}") for hold in found), sep="\n")
-    print("Unless `chipqa ingest --watch --maps` is running, ingest the files again for the maps.")
+    print(MAPS_FOLLOW)

@@ -37,7 +37,7 @@ def ingest(
         Option(min=0, metavar="SECONDS", help="With --watch: how long a file must stay unchanged."),
     ] = 5,
     maps: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the maps of released wafers here.")
+        Path | None, Option(metavar="DIR", help="Keep the maps of the wafers that may ship here.")
     ] = None,
     map_format: MapFormat = "sinf",
     version: Annotated[
@@ -112,6 +112,8 @@ def _lines(event: "Event", *, names_models: bool) -> list[str]:
     from chipqa.log.ingest import Held, Ingested, MapChange, Screened
 
     match event:
+        case Ingested(is_withdrawn=True):
+            return [f"{event.path}: not taken in, as a person withdrew it."]
         case Ingested(model=str(model)):
             accepted = f"accepted {event.accepted:,} of {counted(event.chips, 'chip')}"
             accepted += f" by model {model}" if names_models else ""

@@ -15,6 +15,7 @@ from chipqa.log.errors import LogUnavailableError
 from service.cli import (
     decisions,
     demo,
+    dispose,
     export,
     holds,
     ingest,
@@ -39,6 +40,8 @@ app.command()(train.train)
 app.command()(score.score)
 app.command()(screen.screen)
 app.command()(ingest.ingest)
+app.command()(dispose.dispose)
+app.command()(dispose.history)
 app.command()(inspect.inspect)
 app.command()(serve.serve)
 app.command()(demo.demo)

@@ -11,7 +11,7 @@ from chipqa.core.text import percent, printable
 from chipqa.store.repository import NAME as NAME_PATTERN
 from chipqa.store.repository import Repository
 from service.cli.compare import compare
-from service.cli.options import MODELS_DIR, NAME, Json, ModelsDir, Name
+from service.cli.options import MODELS_DIR, NAME, By, Json, ModelsDir, Name
 
 app = typer.Typer(help="List, promote, roll back and compare versions.", no_args_is_help=True)
 
@@ -46,19 +46,22 @@ def promote(
     models: ModelsDir = MODELS_DIR,
     name: Name = NAME,
     reason: Reason = None,
+    by: By = None,
     force: Annotated[
         bool, typer.Option("--force", help="Even if it requires tests that the live one does not.")
     ] = False,
 ) -> None:
     """Make a version live. Running servers follow."""
-    Repository(models, name).promote(version, reason=reason, allow_new_tests=force)
+    Repository(models, name).promote(version, reason=reason, by=by, allow_new_tests=force)
     print(f"{name} {version} is live.")
 
 
 @app.command()
-def rollback(models: ModelsDir = MODELS_DIR, name: Name = NAME, reason: Reason = None) -> None:
+def rollback(
+    models: ModelsDir = MODELS_DIR, name: Name = NAME, reason: Reason = None, by: By = None
+) -> None:
     """Undo the last promotion. Again, to go further back."""
-    print(f"{name} {Repository(models, name).rollback(reason)} is live again.")
+    print(f"{name} {Repository(models, name).rollback(reason, by)} is live again.")
 
 
 app.command()(compare)
@@ -111,7 +114,8 @@ def _as_text(listing: dict[str, Any]) -> str:
         lines.append(f"  {mark:4} {version}  {row.get('problem') or aligned(rows[version])}")
     for entry in listing["promotions"]:
         line = f"  {entry['time'][:19]}Z  {entry['action']:8} {entry['version']}"
-        lines.append(f"{line}  {printable(entry['reason'])}" if entry["reason"] else line)
+        said = entry["reason"], entry["by"] and f"by {entry['by']}"
+        lines.append(printable("  ".join([line, *filter(None, said)])))
     return "\n".join(lines)
 
 

@@ -9,6 +9,9 @@ from service.api.settings import Settings
 
 MODELS_DIR = Settings.models_dir
 NAME = Settings.model
+MAPS_FOLLOW = (
+    "Unless `chipqa ingest --watch --maps` is running, ingest the files again for the maps."
+)
 
 ModelsDir = Annotated[
     Path, Option("--models", envvar="CHIPQA_MODELS_DIR", metavar="DIR", help="Folder of models.")
@@ -30,6 +33,9 @@ Label = Annotated[
 ]
 Accept = Annotated[
     list[str] | None, Option(metavar="VALUE,...", help="The label's values that mean good.")
+]
+By = Annotated[
+    str | None, Option(metavar="NAME", help="Who decided. Your account is recorded in any case.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Encoding = Annotated[
@@ -59,5 +65,6 @@ Unlisted = Annotated[
 
 def as_flag(name: str, value: str | None) -> str:
     """How the command line words a parameter that the library names."""
-    flag = "--lambda" if name == "regularization" else f"--{name.replace('_', '-')}"
+    others = {"regularization": "lambda", "dies": "die", "model": "name"}
+    flag = f"--{others.get(name, name).replace('_', '-')}"
     return flag if value is None else f"{flag}{'=' if value.startswith('-') else ' '}{value}"

@@ -55,5 +55,5 @@ def test_one_chip_with_a_myriad_of_tests_spoils_no_wide_export(chipqa):
     header, *lines = chipqa("decisions", "export", "--wide")[1].splitlines()
     assert ",outcome,test1,test2,'=note,scores.x,late,passed,bin," in header
     assert header.endswith(",scores")
-    assert ',false,7,,,,,,chip,false,,,"{""t0"":0.0,' in lines[2]
+    assert ',false,7,,,,,,chip,false,,,false,"{""t0"":0.0,' in lines[2]
     assert lines[2].endswith('""t16000"":16000.0}"')

@@ -1,4 +1,6 @@
 import json
+import os
+import pwd
 
 import pytest
 
@@ -33,12 +35,15 @@ def test_a_version_that_requires_new_tests_needs_force_but_a_rollback_to_it_does
 
 def test_reasons_are_kept_whole_and_listed_as_text(chipqa, models_dir):
     second = publish(models_dir, disc_model(1), live=False)
-    chipqa("models", "promote", second, "--reason", "ECO 12: ±5 µA\n\x1b[2J")
+    chipqa("models", "promote", second, "--reason", "ECO 12: ±5 µA\n\x1b[2J", "--by", "QA")
     chipqa("models", "rollback", "--reason", "yield fell \udcff")
     (listing,) = json.loads(chipqa("models", "list", "--json")[1])["models"]
     reasons = [promotion["reason"] for promotion in listing["promotions"]]
     assert reasons == [None, "ECO 12: ±5 µA\n\x1b[2J", "yield fell ?"]
-    assert f"promote  {second}  ECO 12: ±5 µA\\n\\x1b[2J\n" in chipqa("models", "list")[1]
+    account = pwd.getpwuid(os.getuid()).pw_name
+    signed = [(promotion["by"], promotion["account"]) for promotion in listing["promotions"]]
+    assert signed[1:] == [("QA", account), (account, account)]
+    assert f"promote  {second}  ECO 12: ±5 µA\\n\\x1b[2J  by QA\n" in chipqa("models", "list")[1]
 
 
 @pytest.mark.parametrize(

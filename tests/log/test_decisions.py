@@ -44,7 +44,10 @@ def test_a_request_is_of_its_place_or_else_its_id_however_they_are_split(emptied
         database.append(records_of([chip(**each) for each in sent[start:end]]))
     found = chips_in(database, "id", "first_accepted")
     with database.reading() as connection:
-        lots = [(lot["chips"], lot["accepted"]) for lot in newest_lots(connection, "default")]
+        lots = [
+            (lot["chips"], lot["accepted"])
+            for lot in newest_lots(connection, "default", ["default"])
+        ]
 
     names = [name_of(*each) for each in enumerate(sent)]
     last = sorted({name: n for n, name in enumerate(names)}.values())
@@ -116,7 +119,7 @@ def test_writers_that_race_leave_each_chip_one_last_decision(log_url):
         list(pool.map(station, range(4)))
     with closing(Database(log_url)) as database, database.reading() as connection:
         assert sorted(map(int, chips_in(database, "chip_id"))) == list(range(12))
-        assert newest_lots(connection, "default")[0]["chips"] == 12
+        assert newest_lots(connection, "default", ["default"])[0]["chips"] == 12
 
 
 def test_requests_keep_their_order_across_versions(database):

@@ -25,7 +25,7 @@ from tests.log.reading import logged_ids
 from tests.wafer.wafers import AXES, at, failed, trained, wafers, write_datalog
 
 LATER_FIELDS = (
-    {"outcomes": [], "step": "chip", "overruled": False, "cursor": ANY}
+    {"outcomes": [], "step": "chip", "overruled": False, "withdrawn": False, "cursor": ANY}
     | dict.fromkeys(["failed_test", "outcome", "passed", "bin", "soft_bin", "file", "tested"])
     | dict.fromkeys(["program", "revision", "rule", "distance", "why"])
 )
@@ -48,14 +48,20 @@ def assert_format_3_is_whole(url):
     """Its wafer A-1 has a map with one outlier. A-2 is held, and A-3 was released."""
     expected = json.loads((FIXTURES / "format_3.json").read_text("utf-8"))
     with chipqa_log(url) as log:
-        assert as_json(decisions_in(log.database)) == expected
+        assert as_json(decisions_in(log.database)) == [LATER_FIELDS | row for row in expected]
         assert [(w["state"], w["chips"], w["screened"]) for w in log.wafers("A")] == [
             ("released", 61, 1),
             ("held", 2, 0),
             ("released", 2, 0),
         ]
-        assert log.wafer_map("A", "1").content("sinf").count(b"E7") == 1
+        assert log.wafer_map("A", "1").content.count(b"E7") == 1
         assert [hold["reason"] for hold in log.holds(released=True)] == ["A sample"]
+        (release,) = log.history("A", "3")["dispositions"]
+        assert (release["action"], release["reason"], release["by"]) == (
+            "release",
+            "A sample",
+            None,
+        )
         assert [(lot["lot"], lot["chips"], lot["first_pass_yield"]) for lot in log.lots()] == [
             ("L2", 1, 1),
             ("L1", 2, 0.5),
@@ -107,7 +113,7 @@ def dump(database):
 
 
 def _screen_and_release(chipqa, folder):
-    """A wafer with an outlier and a map, and two that are held, of which one is released."""
+    """A wafer with an outlier and a map, and two held: one is released, and one scrapped."""
     trained(dpat=6).save(folder / "model_artifacts", "wafers")
     chips = wafers(count=3, radius=4, failing=0)
     chips.scores[at(chips, 0, 0), 2] *= 100
@@ -116,6 +122,9 @@ def _screen_and_release(chipqa, folder):
     (folder / "axes.toml").write_text(AXES)
     assert chipqa("ingest", "A.csv", "A3.csv", "--name", "wafers", "--layout", "axes.toml")[0] == 0
     assert chipqa("holds", "release", "--lot", "A", "--wafer", 3, "--reason", "A sample")[0] == 0
+    for action, *more in ("ink", 1, "--die", "1,1"), ("scrap", 2):
+        said = "--reason", "Scratched", "--by", "Quality"
+        assert chipqa("dispose", action, "--lot", "A", "--wafer", *more, *said)[0] == 0
 
 
 def test_the_newest_fixture_has_todays_tables(log, tmp_path, chipqa, monkeypatch):

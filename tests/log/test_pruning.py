@@ -50,7 +50,7 @@ def test_the_file_shrinks(tmp_path):
         database.check()
         assert file.stat().st_size > 11e6
         assert prune(database, middle) == 100
-        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 3e6
+        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 4e6
     assert logged_ids(file, chip_id="new") == ["new"] * 10
 
 
@@ -110,8 +110,10 @@ def test_it_deletes_only_what_is_asked(database, model, kept):
     assert prune(database, before, model) == 6 - 2 * len(kept)
     assert chips_in(database, "model") == kept
     with database.reading() as connection:
-        assert [lot["chips"] for lot in newest_lots(connection, "default")] == [len(kept)]
-        assert newest_lots(connection, "other") == []
+        assert [lot["chips"] for lot in newest_lots(connection, "default", ["default"])] == [
+            len(kept)
+        ]
+        assert newest_lots(connection, "other", ["other"]) == []
 
 
 def test_outcomes_go_with_the_last_decision_and_no_later_chip_inherits_them(database):

@@ -149,5 +149,6 @@ def test_pruning_keeps_open_holds_and_newer_screenings(database, artifact):
     prune(database, before)
     assert [states(database, lot) for lot in "ABC"] == [["released"], [], []]
     assert {hold["lot"] for hold in held} == {"B"}
-    assert (holds_in(database), holds_in(database, released=True)) == (held, [])
+    kept = [hold | {"yield_now": None, "first_pass_yield": None} for hold in held]
+    assert (holds_in(database), holds_in(database, released=True)) == (kept, [])
     assert [each["lot"] for each in opened(database).lots()] == ["A"]

@@ -107,8 +107,8 @@ def first_revision():
         ("first_w2", None),
         ("bin_only", "its revision is B, not A."),
         ("test_added", "test 600 is new"),
-        ("limit_wider", "the high limit of 300 is 0.035"),
-        ("middle_limit_tighter", "the low limit of 200 is 1.18"),
+        ("limit_wider", "the high limit of 300 (idd) is 0.035"),
+        ("middle_limit_tighter", "the low limit of 200 (vref) is 1.18"),
     ],
 )
 def test_another_test_program(first_revision, name, change):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
@@ -21,6 +21,7 @@ from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.ingest import reading, writing
 from chipqa.log.ingest.reading import File, Ingested, Source, holds_start
+from chipqa.log.notices import outbox
 from chipqa.log.results import Hold
 from chipqa.log.sql import bulk, schema
 from chipqa.log.units import Scope
@@ -30,6 +31,7 @@ from chipqa.log.wafers.left_out import Missing
 from chipqa.log.wafers.screening import NotScreened, Screened, screen_units
 from chipqa.store.products import LiveModels
 
+_ROW = schema.files.c
 _READERS, _LARGE_BYTES = 2, 128 * 2**20
 
 
@@ -119,6 +121,13 @@ class Intake:
 
     def write(self, file: File) -> Iterator[Ingested | MapChange]:
         """A result for each model that takes some of it, and one for what none does."""
+        with self.database.reading() as connection:
+            is_withdrawn = file.source.sha256 in files.withdrawn_ones(connection)
+        if is_withdrawn:
+            with self.database.writing() as connection:  # a watcher's note that it is reading it
+                files.forget(connection, _ROW.path == file.source.path, _ROW.sha256.is_(None))
+            yield Ingested(file.path, self.models.wanted[0], is_withdrawn=True)
+            return
         results, logged = list[Ingested](), dict[str, list[Scope]]()
         for model, original in file.copied.items():
             results.append(Ingested(file.path, model, is_copy=True))
@@ -147,9 +156,19 @@ class Intake:
             self.to_screen[model].update(scopes)
         for model in self.models.wanted if concerned else ():
             self.to_screen[model].update(concerned)
-        yield from results
+        for each in results:
+            is_void = each.model in logged and not each.cause and not logged[each.model]
+            yield each._replace(is_withdrawn=is_void and self._is_withdrawn(file))
         if self.maps and (file.decided or concerned):  # at once, as the next file may take long
             yield from self.maps.withdraw(self.models, concerned.union(*logged.values()))
+
+    def _is_withdrawn(self, file: File) -> bool:
+        """By its records, as when it was packed anew or has grown."""
+        with self.database.reading() as connection:
+            rows = connection.execute(
+                schema.files.select().filter_by(sha256=file.source.sha256)
+            ).all()
+            return any(files.is_withdrawn(row, files.withdrawn_ones(connection)) for row in rows)
 
     def _report(
         self, file: File, results: list[Ingested], logged: dict[str, list[Scope]]
@@ -164,13 +183,12 @@ class Intake:
         elif file.passed_over:
             results.append(Ingested(file.path, notes=[each.message for each in file.passed_over]))
 
-        row = schema.files.c
-        failed = row.path == source.path, bulk.hidden(row.model).in_(models.wanted)
+        failed = _ROW.path == source.path, bulk.hidden(_ROW.model).in_(models.wanted)
         with self.database.reading() as connection:
             missing = _missing(connection, models, file)
             earlier = _earlier(connection, self.router, file, logged, missing)
             was_noted = connection.scalar(
-                sql.select(row.id).where(*failed, ~files.IS_LOGGED).limit(1)
+                sql.select(_ROW.id).where(*failed, ~files.IS_LOGGED).limit(1)
             )
         if not (cause or missing or earlier or was_noted):
             return set()
@@ -179,6 +197,10 @@ class Intake:
             if cause:
                 made = {"model": reporter, "version": models.versions[reporter], "cause": cause}
                 files.add(connection, **source._asdict(), **made)
+                event: Any = "unreadable_file" if file.cause else "unclaimed_file"
+                text = [f"{source.path} is not logged: {cause}."]
+                fields = {"file": source.path, "sha256": source.sha256, "cause": cause}
+                outbox.add(connection, event, text, fields, key=f"{source.sha256} {source.path}")
             return left_out.replace(connection, earlier, missing)
 
     def screen(self) -> Iterator[Event]:
@@ -204,7 +226,7 @@ def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[
     """The wafers in what could not be read of a file, or was passed over."""
     path, size, _, sha256 = file.source
     found = {
-        Missing(model, lot, wafer, 0, each.file, False, path, size, sha256)
+        Missing(model, lot, wafer, 0, each.file, False, path, size, sha256, sha256)
         for each in file.passed_over
         for model in each.models
         for lot, wafer in each.wafers
@@ -218,7 +240,7 @@ def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[
         named |= {scope for scope in files.scopes_in(connection, stored) if not scope.lot_key}
     name, marks = printable(file.path.name), "\n".join(sorted(file.remains.telling))
     return found | {
-        Missing(model, *scope, name, True, path, *file.written, marks)
+        Missing(model, *scope, name, True, path, *file.written, sha256, marks)
         for model in models.wanted
         for scope in named
     }

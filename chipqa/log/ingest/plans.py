@@ -24,6 +24,7 @@ from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import RunState, decisions, runs
 
 _ROW = schema.datalogs.c
+_WHOLE = int(RunState.logged), int(RunState.withdrawn)
 
 Seen = list[tuple[int, int]]  # logged datalogs, each with the last file that brought any of it
 
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
     kept: int = 0  # how many of its records are logged already
     dropped: Sequence[int] = ()  # the logged decisions after those, as of a line cut short
     is_correction: bool = False  # then those stay as history
+    is_withdrawn: bool = False  # then what it has gained is kept too, in case that is undone
 
 
 def seen(connection: sql.Connection, model: str, part: Part) -> Seen:
@@ -47,7 +49,7 @@ def seen(connection: sql.Connection, model: str, part: Part) -> Seen:
 def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -> Plan:
     alike = seen(connection, decided.decider.model, part)
     here = _under_its_name(connection, file, decided)
-    successions = []
+    successions, withdrawn = [], files.withdrawn_ones(connection)
     for number in dict.fromkeys([*(number for number, _ in alike), *here.grown, *here.last]):
         logged, known = _logged(connection, number)
         opens_alike = len(known) > 0 and opening(known) == opening(part.records)
@@ -64,10 +66,14 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
             datalog_of(known).tests.items() <= datalog_of(part.records).tests.items()
         )
         is_correction = is_renamed or not is_alike
+        if number in withdrawn and (
+            is_correction or (len(part.records) == len(known) and not has_grown)
+        ):
+            continue  # a corrected one is welcome
         kept = 0 if is_correction else _kept(decided, part, logged, known, connection)
-        dropped = logged.id[kept:]
+        succession = Plan(part, alike, number, kept=kept, dropped=logged.id[kept:])
         successions.append(
-            Plan(part, alike, number, kept=kept, dropped=dropped, is_correction=is_correction)
+            succession._replace(is_correction=is_correction, is_withdrawn=number in withdrawn)
         )
     return max(successions, key=lambda each: each.kept, default=Plan(part, alike))
 
@@ -101,7 +107,7 @@ def _under_its_name(connection: sql.Connection, file: File, decided: Decided) ->
 
 
 def _logged(connection: sql.Connection, datalog: int) -> tuple[Logged, Chips]:
-    own = sql.select(runs.c.id).where(runs.c.datalog == datalog, runs.c.state == RunState.logged)
+    own = sql.select(runs.c.id).where(runs.c.datalog == datalog, runs.c.state.in_(_WHOLE))
     logged = Logged.where(connection, decisions.c.run.in_(own), decisions.c.why.is_(None))
     tests = list(map(TestSpec, datalogs.of_ids(connection, [datalog])[datalog].tests))
     return logged, logged.chips(connection, tests, logged.identity(connection))

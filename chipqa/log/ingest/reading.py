@@ -1,7 +1,6 @@
 """One file, read and decided, before anything is written."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -24,6 +23,7 @@ from chipqa.files.salvage import Remains, remains_of
 from chipqa.log import files, keys
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
+from chipqa.log.files import path_name
 from chipqa.log.keys import Names
 from chipqa.log.record import IDENTITY, MAX_NAME, Decider
 from chipqa.log.sql import schema
@@ -45,6 +45,7 @@ class Ingested(NamedTuple):
     notes: Sequence[str] = ()
     is_copy: bool = False  # of what is in the log already
     cause: str | None = None  # why it could not be read
+    is_withdrawn: bool = False  # so it was not taken in
 
 
 class Source(NamedTuple):
@@ -199,10 +200,6 @@ def _check_names(chips: Chips) -> None:
         for value in chips.identity[name].values:
             if len(value) > MAX_NAME if type(value) is str else not -(2**31) <= value < 2**31:
                 raise InputError(f"{origin} has a {name} too long to log: {str(value)[:20]!r}...")
-
-
-def path_name(path: Path) -> str:
-    return printable(os.path.normpath(path.absolute()))
 
 
 def sha256(path: Path, size: int) -> str:

@@ -11,9 +11,10 @@ import sqlalchemy as sql
 from chipqa.core.errors import InputError
 from chipqa.log import files
 from chipqa.log.errors import LogUnavailableError
+from chipqa.log.files import path_name
 from chipqa.log.ingest import reading, writing
 from chipqa.log.ingest.intake import Event, FileState, Intake, Trouble, listed
-from chipqa.log.ingest.reading import File, Ingested, Source, path_name
+from chipqa.log.ingest.reading import File, Ingested, Source
 from chipqa.log.sql import bulk, schema
 
 _POLL_SECONDS = 1.0

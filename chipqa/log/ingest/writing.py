@@ -35,7 +35,7 @@ _LARGE_LOT = 10_000
 
 
 class _OvertakenError(Exception):
-    """Another process has logged the same datalog meanwhile, or has pruned this one."""
+    """Another process has logged the same datalog meanwhile, or pruned or withdrawn this one."""
 
 
 class _Pending(NamedTuple):
@@ -138,7 +138,7 @@ class _Writing:
     def _changed(self, connection: sql.Connection) -> list[Unit]:
         """The units that gain or lose decisions."""
         row = schema.decisions.c
-        dropped = (n for each in self._pending for n in each.plan.dropped)
+        dropped = (n for p, *_ in self._pending if not p.is_withdrawn for n in p.dropped)
         theirs = connection.scalars(
             sql.select(row.run).where(bulk.among(connection, row.id, dropped)).distinct()
         )
@@ -146,7 +146,8 @@ class _Writing:
 
     @property
     def _runs(self) -> list[int]:
-        return [run for each in self._pending for run in each.runs.values()]
+        """Those that will count."""
+        return [n for plan, _, own in self._pending if not plan.is_withdrawn for n in own.values()]
 
     def _settlement(self, connection: sql.Connection, unit: Unit) -> Settlement:
         is_new = not any(each.plan.datalog for each in self._pending)
@@ -166,6 +167,9 @@ class _Writing:
     ) -> list[Scope]:
         self._check_own(connection)
         if any(plans.seen(connection, self._model, plan.part) != plan.seen for plan in self._plans):
+            raise _OvertakenError
+        withdrawn = files.withdrawn_ones(connection)
+        if any(plan.is_withdrawn != (datalog in withdrawn) for plan, datalog, _ in self._pending):
             raise _OvertakenError
         for at, settlement in enumerate(settlements):
             if not settlement.is_current(connection, for_every_chip=False):
@@ -188,8 +192,9 @@ class _Writing:
             more = {"file": self._id, "opening": opening(plan.part.records)}
             more["model_axes"] = self._decided.model_axes.model_dump_json()
             _restate(connection, datalog, row, **more)
-        own = bulk.among(connection, runs.c.id, self._runs)
-        connection.execute(runs.update().where(own).values(state=int(RunState.logged)))
+        for plan, _, own in self._pending:
+            state = RunState.withdrawn if plan.is_withdrawn else RunState.logged
+            bulk.update(connection, {runs.c.id: list(own.values()), runs.c.state: int(state)})
         for plan, *_ in self._pending:
             matching.find_outcomes(
                 connection, plan.part.names.take(range(plan.kept, len(plan.part.records)))

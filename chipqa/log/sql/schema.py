@@ -36,6 +36,7 @@ class RunState(IntEnum):
     logged = 0
     pending = 1  # its file is still being written, or its writer was killed
     replaced = 2  # its file came again with a corrected heading; it stays as history
+    withdrawn = 3  # by a person
 
 
 def _id() -> Column[int]:
@@ -124,6 +125,7 @@ units = Table(
     *_required(BigInteger, "newest", "time"),  # of its last decision
     *_required(Boolean, "pruned"),  # some of its decisions are gone
     *_required(BigInteger, "chips", "accepted", "first_accepted", "screened"),
+    *_required(BigInteger, "inked"),  # of those `screened`, when it was last inked or screened
 )
 _index(units, "lot", "lot_key", "wafer_key", "datalog", "model")
 _index(units, "revision", "revision")
@@ -192,7 +194,8 @@ left_out = Table(
     *_required(Text, "model", "lot_key"),
     *_optional(Text, "wafer_key"),  # none for all of the lot
     *_required(BigInteger, "datalog"),
-    *_required(Text, "path", "name", "sha256"),
+    *_required(Text, "path", "name", "sha256"),  # the last is without any NULs at its end
+    *_required(Text, "whole_sha256"),
     *_required(Text, "marks"),  # as lines; see `salvage.Remains`
     *_required(BigInteger, "size"),
     *_required(Boolean, "is_unreadable"),
@@ -217,20 +220,75 @@ _index(outcomes, "id", "id_key", where="is_open")
 _index(outcomes, "place", "x", "y", where="is_open")
 _index(outcomes, "unmatched", "time", where="fits <> 1")
 
-# Each time that a map was handed to a folder, or taken back.
+# Each time that a map was downloaded, handed to a folder, or taken back from one.
 handouts = Table(
     "chipqa_handouts",
     tables,
     _id(),
     *_required(BigInteger, "time"),
-    *_required(Text, "folder", "name", "map_format", "model"),
+    *_required(Text, "name", "map_format", "models"),
+    *_optional(Text, "folder", "account"),  # the second is of a download
     *_scope(),
     *_optional(BigInteger, "screening"),  # the last one to give this map
     *_optional(Text, "sha256"),  # none where it was taken back
+    *_optional(BigInteger, "recalled"),  # since when it is wrong
 )
 _index(handouts, "lot", "lot_key", "datalog")
 
-# What follows from it, but for the holds' releases, which are on record only here.
+# What people decided. No row is ever changed or deleted.
+dispositions = Table(
+    "chipqa_dispositions",
+    tables,
+    _id(),
+    *_required(BigInteger, "time"),
+    *_required(Text, "action", "message", "reason"),
+    *_optional(Text, "by", "account"),
+    *_required(Text, "models"),  # with their product's name, between commas
+    *_required(Text, "scopes"),  # that it concerns, as JSON; a whole lot's has no wafer's key
+    *_optional(Text, "lot_key", "lot", "wafer", "file"),
+    *_required(Text, "dies", "holds", "sha256s", "datalogs"),  # as JSON lists
+    *_optional(BigInteger, "undoes"),
+)
+_index(dispositions, "lot", "lot_key", "action")
+_index(dispositions, "undoes", "undoes")
+
+# Each screening of a unit that had another version, or other dynamic limits, than the one before.
+limits = Table(
+    "chipqa_limits",
+    tables,
+    _id(),
+    *_required(BigInteger, "time", "unit"),
+    *_required(Text, "version"),
+    *_optional(Text, "file"),
+    *_optional(sql.LargeBinary, "limits"),  # as compressed JSON; release 0.3.0 kept none
+)
+_index(limits, "unit", "unit")
+
+# What the webhook is to be told, by whichever process has one.
+notices = Table(
+    "chipqa_notices",
+    tables,
+    _id(),
+    *_required(BigInteger, "time"),
+    *_required(Text, "event", "body"),
+    *_optional(Text, "key"),  # of an event that may be seen again
+    *_required(Integer, "tries"),
+    *_required(BigInteger, "claimed"),  # until then, a process is sending it
+    *_optional(BigInteger, "sent"),
+)
+_index(notices, "key", "key", where="key IS NOT NULL")
+_index(notices, "unsent", "time", where="sent IS NULL")
+
+# What follows from it.
+
+# The files and datalogs of the withdrawals that stand.
+withdrawn = Table(
+    "chipqa_withdrawn",
+    tables,
+    *_required(BigInteger, "disposition"),
+    *_optional(Text, "sha256"),
+    *_optional(BigInteger, "datalog"),
+)
 
 # A decision with no row here stands, is not overruled, and agrees with its chip's first test.
 states = Table(
@@ -262,7 +320,10 @@ screenings = Table(
     *_required(Integer, "unscreened"),
     *_required(Text, "tallies"),  # what it adds to its lot's counts
     *_optional(Text, "file", "name", "no_map"),  # the name is its map's
-    *_optional(sql.LargeBinary, "map"),
+    *_optional(Text, "product"),  # see `LiveModels.product_key`
+    *_optional(Text, "fault"),  # why its map could not be written to a folder
+    *_optional(Integer, "dies", "good"),  # after all its steps
+    *_optional(sql.LargeBinary, "map", "bins"),  # the second has each place's, even with no map
 )
 _index(screenings, "unit", "unit")
 _index(screenings, "name", "name")
@@ -277,8 +338,9 @@ holds = Table(
     *_required(Boolean, "by_lot"),  # for the counts of the lot's wafers together
     *_optional(Text, "lot", "wafer", "file", "subject"),
     *_optional(Text, "finding", "figures"),  # as JSON; none for one from format 3
-    *_optional(BigInteger, "ended"),
-    *_optional(Text, "reason"),  # for its release; none for one that lapsed
+    *_optional(BigInteger, "lapsed"),  # since when it is not true
+    *_optional(BigInteger, "release"),  # a disposition
+    *_optional(BigInteger, "ended"),  # by the first of those
 )
 _index(holds, "lot", "lot_key", "datalog")
 _index(holds, "open", "id", where="ended IS NULL")
@@ -295,6 +357,9 @@ IS_NOT_PENDING = _not_of_runs(f"state > 0 AND state = {RunState.pending:d}")
 IS_IN_FORCE = _not_of_runs("state > 0")
 # The same, for a single decision that is called `own`.
 OWN_IS_IN_FORCE = "(own.datalog IS NULL OR (SELECT state FROM chipqa_runs WHERE id = own.run) = 0)"
+# A retest that fails an inked die leaves `inked` too high until the wafer is screened.
+INKED = sql.case((units.c.inked < units.c.screened, units.c.inked), else_=units.c.screened)
+BY_SCREENS = units.c.screened - INKED
 WITH_STATES = decisions.outerjoin(states, states.c.decision == decisions.c.id)
 
 _is_accept = decisions.c.reason.in_([sql.literal_column(str(reason)) for reason in ACCEPTED])
@@ -353,11 +418,14 @@ def _chips(dialect: str) -> sql.Select[Any]:
 
 
 def _lots() -> sql.Select[Any]:
-    totals = units.c["chips", "accepted", "first_accepted", "screened"]
+    totals = {name: units.c[name] for name in ("chips", "accepted", "first_accepted")}
     select = sql.select(
         *units.c["lot_key", "model"],
         sql.func.min(units.c.lot).label("lot"),
         *(sql.func.max(column).label(column.name) for column in units.c["newest", "time"]),
-        *(sql.cast(sql.func.sum(column), BigInteger).label(column.name) for column in totals),
+        *(
+            sql.cast(sql.func.sum(column), BigInteger).label(name)
+            for name, column in (*totals.items(), ("screened", BY_SCREENS))
+        ),
     )
     return select.where(units.c.lot_key != "").group_by(*units.c["lot_key", "model"])

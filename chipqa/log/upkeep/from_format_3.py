@@ -15,6 +15,7 @@ import sqlalchemy as sql
 from chipqa.core.copies import opening
 from chipqa.core.specs import TestSpec
 from chipqa.log import datalogs, keys, requests, units
+from chipqa.log.dispositions.records import Said
 from chipqa.log.errors import LogDamagedError
 from chipqa.log.keys import Names
 from chipqa.log.logged import Logged
@@ -22,6 +23,7 @@ from chipqa.log.outcomes import Sent
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import RunState
 from chipqa.log.units import Scope, Totals
+from chipqa.log.wafers import holds
 from chipqa.model.decision import ACCEPTS
 
 _STEP_ROWS, _STEP_DECISIONS = 500, 10_000
@@ -177,11 +179,19 @@ def _move_wafers(connection: sql.Connection, rows: Sequence[Any]) -> None:
         own = {name: value for name, value in row._asdict().items() if name in schema.screenings.c}
         new = {"unit": unit.id, "revision": row.newest, "models": row.model}
         connection.execute(schema.screenings.insert(), own | new)
+        kept = {"id": row.id, "time": row.time, "version": row.version, "file": row.file}
+        connection.execute(schema.limits.insert(), kept | {"unit": unit.id})
 
 
 def _move_holds(connection: sql.Connection, rows: Sequence[Any]) -> None:
     columns = _columns(rows)
-    _insert(connection, schema.holds, columns | {"models": columns["model"]})
+    releases = [
+        row.reason and holds.record_release(connection, [row], Said(_text(row.reason)), row.ended)
+        for row in rows
+    ]
+    lapsed = [None if row.reason else row.ended for row in rows]
+    new = {"models": columns["model"], "release": releases, "lapsed": lapsed}
+    _insert(connection, schema.holds, columns | new)
 
 
 def _move_outcomes(connection: sql.Connection, rows: Sequence[Any]) -> None:

@@ -12,6 +12,7 @@ import sqlalchemy as sql
 from chipqa.log import decisions, files, same_key, units
 from chipqa.log.database import Database
 from chipqa.log.errors import LogUnavailableError
+from chipqa.log.notices import outbox
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import WITH_STATES, RunState, blocks, holds, matches, runs, states
 from chipqa.log.sql.sqlite import Sqlite
@@ -32,6 +33,7 @@ def prune(database: Database, before: int, model: str | None = None) -> int:
     deleted = _repeat(database, partial(_delete_oldest, before, model), _BLOCKS)
     _repeat(database, partial(_delete_ended_holds, before, model), 1)
     if model is None:
+        _repeat(database, partial(outbox.delete_old, before), 1)
         _repeat(database, partial(_delete_unmatched, before), _CHIPS)
     if isinstance(database.backend, Sqlite):
         _repeat(database, _shrink_file, _PAGES)
@@ -92,7 +94,9 @@ def _take_from_units(connection: sql.Connection, gone: Counter[tuple[Any, ...]])
         changed.append(unit.with_totals(unit.totals.plus(totals[unit.id], times=-1)))
     units.save(connection, changed)
     theirs = bulk.among(connection, schema.screenings.c.unit, totals)
-    connection.execute(schema.screenings.update().where(theirs).values(revision=0, map=None))
+    connection.execute(
+        schema.screenings.update().where(theirs).values(revision=0, map=None, bins=None)
+    )
 
 
 def _delete_ended_holds(before: int, model: str | None, connection: sql.Connection, _: int) -> int:

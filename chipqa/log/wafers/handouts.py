@@ -12,12 +12,13 @@ import sqlalchemy as sql
 from chipqa.core.text import printable
 from chipqa.log import units
 from chipqa.log.database import Database
+from chipqa.log.dispositions import records
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import handouts, holds
 from chipqa.log.units import Scope
-from chipqa.log.wafers import left_out, screenings
-from chipqa.log.wafers.holds import IS_OPEN, open_in
-from chipqa.log.wafers.shipping import standings
+from chipqa.log.wafers import left_out, recalls, screenings
+from chipqa.log.wafers.holds import IS_OPEN, is_of
+from chipqa.log.wafers.shipping import Shipping, standings
 from chipqa.store.atomic import write_atomically
 from chipqa.store.products import LiveModels
 from chipqa.wafer.maps import SUFFIXES, MapFormat, WaferMap, is_of_device
@@ -41,6 +42,8 @@ class _Map(NamedTuple):
     screening: int | None = None  # none if it may not ship
     drawn: WaferMap | None = None
     fault: str | None = None  # why a released wafer has none
+    no_map: str | None = None  # that, if its screening says so
+    told: str | None = None  # the fault that the log has of it
 
 
 class MapFolder:
@@ -49,7 +52,7 @@ class MapFolder:
         self._key = printable(str(folder.resolve()))
         self._faults: dict[Path, str] = {}  # as they were last told
         self._to_retry = set[Scope]()
-        self._seen: tuple[int, int, set[tuple[Any, ...]]] | None = None
+        self._seen: tuple[int, int, int, set[tuple[Any, ...]]] | None = None
 
     def withdraw(self, models: LiveModels, scopes: Iterable[Scope]) -> Iterator[MapChange]:
         """The maps in these wafers' lots that are held or out of date."""
@@ -71,8 +74,10 @@ class MapFolder:
         with self._database.reading() as connection:
             select = sql.select(*holds.c["id", *Scope._fields]).where(IS_OPEN)
             held = set(zip(*bulk.fetch(connection, select), strict=True))
-            now = units.next_revision(connection), bulk.next_id(connection, schema.screenings), held
-            revision, screening, were_held = self._seen or now
+            ids = (bulk.next_id(connection, t) for t in (schema.screenings, schema.dispositions))
+            now = units.next_revision(connection), next(ids), next(ids), held
+            revision, screening, disposition, were_held = self._seen or now
+            disposed = records.lots_since(connection, disposition)
             row, unit = schema.screenings.c, schema.units.c
             if self._seen:
                 is_news = row.id >= screening
@@ -84,7 +89,7 @@ class MapFolder:
         scopes = {*(unit.scope for unit in changed), *(Scope(*h[1:]) for h in were_held ^ held)}
         to_retry, self._to_retry = self._to_retry, set()
         try:
-            yield from self.update(models, scopes | to_retry)
+            yield from self.update(models, scopes | disposed | to_retry)
         except BaseException:
             self._to_retry |= to_retry
             raise
@@ -107,7 +112,7 @@ class MapFolder:
                     changes.append(each._replace(fault=fault))
                 elif not each.screening or each.fault:
                     changes.append(each)
-                elif not self._is_as_handed(each, last):
+                elif each.told or not self._is_as_handed(each, last):
                     changes.append(
                         each._replace(drawn=screenings.map_of(connection, each.screening))
                     )
@@ -142,11 +147,14 @@ class MapFolder:
 
     def _write(self, models: LiveModels, changes: list[_Map]) -> Iterator[MapChange]:
         done: list[tuple[_Map, MapFormat, str | None]] = []
+        faults: dict[int | None, str | None] = {}  # by screening, where the log has another
         try:
             for each in changes:
                 path = self._folder / (each.name + SUFFIXES[self._format])
                 last = each.handed.get(self._format)
                 if not each.drawn:
+                    if each.fault not in (each.no_map, each.told):
+                        faults[each.screening] = each.fault
                     yield from self._fault(path, True, str(each.fault))
                     continue
                 try:
@@ -160,16 +168,23 @@ class MapFolder:
                         write_atomically(path, content)
                 except Exception as error:  # one map must not stop the others
                     self._to_retry.add(each.scope)
-                    yield from self._fault(
-                        path, True, getattr(error, "strerror", None) or str(error)
-                    )
+                    fault = printable(getattr(error, "strerror", None) or str(error))
+                    if fault != each.told:
+                        faults[each.screening] = fault
+                    yield from self._fault(path, True, fault)
                     continue
+                if each.told:
+                    faults[each.screening] = None
                 done.append((each, self._format, checksum))
                 self._faults.pop(path, None)
                 if is_due:
                     yield MapChange(path, written=True)
         finally:
             self._record(done)
+            if faults:
+                with self._database.writing() as connection:
+                    row = schema.screenings.c
+                    bulk.update(connection, {row.id: [*faults], row.fault: [*faults.values()]})
 
     def _fault(self, path: Path, written: bool, fault: str) -> Iterator[MapChange]:
         if self._faults.get(path) != fault:
@@ -186,11 +201,49 @@ class MapFolder:
                     same = handouts.update().filter_by(id=last.id)
                     connection.execute(same.values(screening=each.screening))
                     continue
-                number = bulk.next_id(connection, handouts)
-                row: dict[str, Any] = {"id": number, "time": time.time_ns()}
-                row |= {"folder": self._key, "name": each.name, "map_format": kind}
-                row |= {"model": each.models[0], "screening": each.screening, "sha256": checksum}
-                connection.execute(handouts.insert(), row | each.scope._asdict())
+                own = {"folder": self._key, "screening": each.screening, "sha256": checksum}
+                _add(connection, each.models, each.scope, name=each.name, map_format=kind, **own)
+            for lot in {each.scope.lot for each, _, checksum in done if checksum}:
+                recalls.check(connection, lot)  # it may have changed while they were written
+
+
+def _add(connection: sql.Connection, models: Iterable[str], scope: Scope, **handout: Any) -> None:
+    row = {"id": bulk.next_id(connection, handouts), "time": time.time_ns(), **scope._asdict()}
+    connection.execute(handouts.insert(), row | handout | {"models": ",".join(models)})
+
+
+def record_download(
+    connection: sql.Connection, models: list[str], wafer: Shipping, content: bytes, **how: str
+) -> None:
+    """Under the write lock, with its `map_format` and `account`. A repeat adds nothing."""
+    own, checksum = {"name": wafer.name, **how}, hashlib.sha256(content).hexdigest()
+    select = sql.select(_ROW.sha256).where(*wafer.scope.is_in(handouts))
+    select = select.filter_by(**own, models=",".join(models))
+    if connection.scalar(select.order_by(_ROW.id.desc()).limit(1)) != checksum:
+        _add(connection, models, wafer.scope, screening=wafer.screening, sha256=checksum, **own)
+
+
+def take_back(database: Database, lot: Scope, wrong: Iterable[Any]) -> Iterator[str]:
+    """Removes these handouts' files where this machine has them. Says what became of each."""
+    for row in wrong:
+        name = row.name + SUFFIXES[row.map_format]
+        if not row.folder:
+            yield f"{name} was downloaded, and is now wrong. Tell whoever has it."
+            continue
+        path = Path(row.folder, name)
+        try:
+            if hashlib.sha256(_content(path) or b"").hexdigest() != row.sha256:
+                yield f"{path} is now wrong, and is not there to take back. Tell whoever has it."
+                continue
+            with database.writing() as connection:  # first, as in `MapFolder._withdraw`
+                own = {key: getattr(row, key) for key in ("folder", "name", "map_format")}
+                _add(
+                    connection, row.models.split(","), lot._replace(wafer_key=row.wafer_key), **own
+                )
+            path.unlink(missing_ok=True)
+            yield f"{path} is now wrong, and was taken back."
+        except OSError as error:
+            yield f"{path} is now wrong, and could not be taken back: {error.strerror}."
 
 
 def _maps(
@@ -198,22 +251,24 @@ def _maps(
 ) -> Iterator[_Map]:
     """A product's, in one lot. Only a released wafer's has a `screening`."""
     handed: dict[tuple[Scope, str], dict[str, Any]] = {}
-    for row in (row for row in rows if row.model in models):
+    for row in (row for row in rows if is_of(row, models)):
         scope = lot._replace(wafer_key=row.wafer_key)
         handed.setdefault((scope, row.name), {})[row.map_format] = row
-    for each in standings(connection, models, lot):
-        if each.name:
-            own = _Map(models, each.scope, each.name, handed.pop((each.scope, each.name), {}))
-            is_released = each.state == "released"
-            yield own._replace(screening=each.screening, fault=each.no_map) if is_released else own
-    # What is left has lost its name or its results; but pruning alone takes no map back.
-    unit = schema.units.c
-    is_pruned = *lot.lot_is_in(schema.units), unit.model.in_(models), unit.pruned, unit.newest == 0
-    pruned = {each.scope for each in units.find(connection, *is_pruned)} if handed else set()
-    if pruned and any(hold.by_lot for hold in open_in(connection, models, lot)):
-        pruned = set()
-    pruned = {scope for scope in pruned if not left_out.of_unit(connection, models, scope)}
-    yield from (_Map(models, *key, own) for key, own in handed.items() if key[0] not in pruned)
+    for each in (each for each in standings(connection, models, [lot]) if each.name):
+        name = str(each.name)
+        own = _Map(models, each.scope, name, handed.pop((each.scope, name), {}))
+        if each.state == "released":
+            yield own._replace(
+                screening=each.screening, fault=each.no_map, no_map=each.no_map, told=each.fault
+            )
+        elif (
+            each.state != "unscreened"
+            or not each.is_pruned
+            or left_out.of_unit(connection, models, each.scope)
+        ):
+            yield own  # pruning alone takes no map back
+    # What is left has lost its name or its results.
+    yield from (_Map(models, *key, own) for key, own in handed.items())
 
 
 def _rival(models: LiveModels, own: _Map, found: Iterable[_Map]) -> str | None:

@@ -1,14 +1,14 @@
 """The wafers that have results in a file which could not be read, or which no model took."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from chipqa.log import units
+from chipqa.log import files, units
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import left_out
-from chipqa.log.units import Scope
+from chipqa.log.units import Scope, Unit
 
 _ROW = left_out.c
 
@@ -25,6 +25,7 @@ class Missing(NamedTuple):
     path: str
     size: int | None
     sha256: str | None
+    whole_sha256: str | None
     marks: str = ""
 
 
@@ -40,18 +41,33 @@ def replace(connection: sql.Connection, old: set[Missing], new: set[Missing]) ->
         connection.execute(left_out.delete().where(*same))
     if new:
         connection.execute(left_out.insert(), [row._asdict() for row in new])
-    unit, concerned, changed = schema.units.c, set[Scope](), old ^ new
-    for row in old | new:
-        theirs = [unit.model == row.model, unit.lot_key == row.lot_key, unit.datalog == row.datalog]
-        theirs += [unit.wafer_key == row.wafer_key] if row.wafer_key else []
-        if row in changed:
-            units.revise(connection, *theirs)
-        concerned.update(each.scope for each in units.find(connection, *theirs))
-    return concerned
+    for row in old ^ new:
+        units.revise(connection, *_concerning(row))
+    return {unit.scope for unit in units_of(connection, old | new)}
+
+
+def _concerning(row: Missing) -> list[Any]:
+    unit = schema.units.c
+    theirs = [unit.model == row.model, unit.lot_key == row.lot_key, unit.datalog == row.datalog]
+    return [*theirs, unit.wafer_key == row.wafer_key] if row.wafer_key else theirs
+
+
+def of_files(connection: sql.Connection, sha256s: Iterable[str]) -> list[Missing]:
+    theirs = bulk.among(connection, _ROW.whole_sha256, sha256s)
+    return [
+        Missing(*row)
+        for row in connection.execute(sql.select(*_ROW[Missing._fields]).where(theirs))
+    ]
+
+
+def units_of(connection: sql.Connection, rows: Iterable[Missing]) -> set[Unit]:
+    return {unit for row in rows for unit in units.find(connection, *_concerning(row))}
 
 
 def of_unit(connection: sql.Connection, models: Collection[str], scope: Scope) -> list[Missing]:
     rows = sorted(in_lots(connection, models, [scope.lot_key]), key=str)
-    return [
+    rows = [
         r for r in rows if r.wafer_key in (None, scope.wafer_key) and r.datalog == scope.datalog
     ]
+    gone = files.withdrawn_ones(connection) if rows else ()
+    return [row for row in rows if row.whole_sha256 not in gone]

@@ -14,11 +14,14 @@ from chipqa.log.settlement import Settlement
 from chipqa.log.sql import bulk, schema
 from chipqa.wafer.explanation import whys
 from chipqa.wafer.screening import Screening
+from chipqa.wafer.step import Rule
+
+INKED = Rule.inked.name
 
 _ROW = schema.decisions.c
 _COPIED = *IDENTITY, "datalog", "passed", "soft_bin"  # from the chip step's decision
-_EXPLAINED = "message", "cut", "test", "score", "wafer_median", "neighbours_median"
-_LIFTED = "The wafer was screened again, and it is no longer rejected."
+_EXPLAINED = "message", "cut", "test", "score", "wafer_median", "neighbours_median", "tests"
+_LIFTED = "The wafer was screened again, or its ink undone, and it is no longer rejected."
 
 
 class Earlier(NamedTuple):
@@ -66,7 +69,7 @@ class Rejects(NamedTuple):
             elif screening.rules[chip] is None:
                 overruled[chip] = 0
                 if settlement.accepted[records[chip]]:
-                    texts[chip] = _as_json({"message": _LIFTED})
+                    texts[chip] = _as_json({"message": _LIFTED, "tests": []})
         if not texts:
             return cls(overruled, chips=[], is_reject=[], record=None, chip_keys=[], runs=[])
 
@@ -81,7 +84,11 @@ class Rejects(NamedTuple):
         sent |= {"bin": screening.bins.take(own).tolist(), "why": list(texts.values())}
         sent["rule"] = screening.rules.take(own).tolist()
         # Rounded, as SQLite's JSON would give it back with fewer digits than PostgreSQL's.
-        distances = {chip: float(f"{why.distance:.10g}") for chip, why in reasons.items()}
+        distances = {
+            chip: float(f"{why.distance:.10g}")
+            for chip, why in reasons.items()
+            if why.rule != INKED
+        }
         sent["distance"] = list(map(distances.get, texts))
         scores = screening.runs.chips.scores[own, : len(decider.tests)]
         record = Record.joined(

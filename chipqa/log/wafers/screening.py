@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sqlalchemy as sql
@@ -17,6 +17,7 @@ from chipqa.core.specs import NO_TEST, TestSpec
 from chipqa.core.text import natural_order, printable
 from chipqa.log import units
 from chipqa.log.database import Database
+from chipqa.log.dispositions import records
 from chipqa.log.errors import LogUnavailableError, NotReadyError
 from chipqa.log.logged import Logged
 from chipqa.log.query import MAX_DECISIONS
@@ -24,13 +25,14 @@ from chipqa.log.record import Decider
 from chipqa.log.settlement import Settlement
 from chipqa.log.sql import schema
 from chipqa.log.units import Scope, Unit
-from chipqa.log.wafers import holds, left_out, rejects, screenings
+from chipqa.log.wafers import holds, left_out, limits, recalls, rejects, screenings
 from chipqa.log.wafers.rejects import Rejects
 from chipqa.model.decision import Decisions
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import LiveModels
 from chipqa.wafer import groups
 from chipqa.wafer.checks import lot_holds
+from chipqa.wafer.dispositions import Ink
 from chipqa.wafer.holds import Check, Hold
 from chipqa.wafer.screening import Runs
 from chipqa.wafer.units import JudgedUnit, judge
@@ -58,6 +60,13 @@ class _Part(NamedTuple):
     settlement: Settlement
     rejects: Rejects | None  # none if it has no decisions left
     rows: list[dict[str, Any]]
+    limits: limits.Used
+    inked: int = 0
+
+    def write(self, connection: sql.Connection, now: int) -> None:
+        overruled = self.rejects.write(connection, now) if self.rejects else None
+        unit = self.settlement.write(connection, now, overruled)
+        units.save(connection, [unit._replace(inked=self.inked)])
 
 
 class _Judged(NamedTuple):
@@ -65,6 +74,11 @@ class _Judged(NamedTuple):
     parts: list[_Part]
     holds: list[holds.Found]
     steps: list[Screened]
+
+    def is_current(self, connection: sql.Connection, models: Collection[str]) -> bool:
+        return len(_units(connection, models, self.scope)) == len(self.parts) and all(
+            part.settlement.is_current(connection, for_every_chip=True) for part in self.parts
+        )
 
 
 def screen_units(
@@ -86,8 +100,10 @@ def screen_units(
         try:
             with database.reading() as connection:
                 found = _units(connection, versions, scope)
-                is_due = _is_due(connection, found, versions if on_request else None)
-                return _judged(connection, models, scope, found) if is_due else None
+                if not _is_due(connection, found, versions if on_request else None):
+                    return None
+                inks = inks_on(connection, models.names_of(model), scope)
+                return _judged(connection, models, scope, found, list(inks.values()))
         except LogUnavailableError:
             raise
         except Exception as error:  # one wafer must not stop the others
@@ -115,6 +131,42 @@ def screen_units(
             yield NotScreened(scope, NotReadyError(printable(cause)))
 
 
+def inks_on(connection: sql.Connection, names: Collection[str], scope: Scope) -> dict[int, Ink]:
+    """By their dispositions' ids."""
+    found = records.standing(connection, "ink", [scope.lot_key])
+    return {n: r.as_ink() for n, _, _, r in found if r.is_of(names) and scope in r.scopes}
+
+
+class Inking(NamedTuple):
+    """A wafer with other inks. No screen runs and no hold changes, so it need not be whole."""
+
+    models: Collection[str]
+    judged: _Judged
+
+    @classmethod
+    def of(
+        cls, connection: sql.Connection, live: LiveModels, model: str, scope: Scope, inks: list[Ink]
+    ) -> Self:
+        found = _units(connection, live.judged_with(model), scope)
+        stored = screenings.of_units(connection, found)
+        # By the versions that drew its map, so that a promotion changes nothing else on it.
+        versions = {unit.model: row.version for unit in found for row in stored[unit.id]}
+        names = {name for rows in stored.values() for row in rows for name in row.models.split(",")}
+        models = live.with_versions(
+            versions, {*names, *(u.model for u in found)} if names else None
+        )
+        judged = _judged(connection, models, scope, found, inks, screens=False)
+        return cls(live.judged_with(model), judged)
+
+    def is_current(self, connection: sql.Connection) -> bool:
+        return self.judged.is_current(connection, self.models)
+
+    def write(self, connection: sql.Connection) -> None:
+        for part in self.judged.parts:
+            part.write(connection, time.time_ns())
+            screenings.redraw(connection, part.settlement.unit, part.rows)
+
+
 def _units(connection: sql.Connection, models: Collection[str], scope: Scope) -> list[Unit]:
     found = units.find(connection, *scope.is_in(schema.units), schema.units.c.revision > 0)
     return sorted((unit for unit in found if unit.model in models), key=lambda unit: unit.model)
@@ -134,20 +186,33 @@ def _is_due(connection: sql.Connection, found: list[Unit], versions: dict[str, s
 
 
 def _judged(
-    connection: sql.Connection, models: LiveModels, scope: Scope, found: list[Unit]
+    connection: sql.Connection,
+    models: LiveModels,
+    scope: Scope,
+    found: list[Unit],
+    inks: Sequence[Ink],
+    *,
+    screens: bool = True,
 ) -> _Judged:
+    """Without `screens`, their earlier rejects stand as they are."""
     parts, loaded = list[_Part](), list[tuple[Settlement, Runs, dict[int, rejects.Earlier]]]()
     for unit in found:
         if unit.chips > MAX_DECISIONS:
             raise InputError(f"more than {MAX_DECISIONS:,} chips cannot be screened together")
         settlement, logged, identity = Settlement.of(connection, unit)
         if not settlement.is_own.any():
-            parts.append(_Part(settlement, None, []))
+            parts.append(_Part(settlement, None, [], {}))
             continue
         artifact, known = models.artifacts[unit.model], rejects.earlier(connection, settlement)
         # Only the version that rejected a die can clear it: the chip step is not run again.
-        kept = {at: each.rule for at, each in known.items() if each.version != artifact.version}
+        kept = {
+            at: each.rule
+            for at, each in known.items()
+            if each.rule != rejects.INKED and not (screens and each.version == artifact.version)
+        }
         runs = _runs(connection, artifact, settlement, logged, identity)
+        if not screens:
+            runs = replace(runs, wafer_step=replace(runs.wafer_step, screens=None, dpat=None))
         loaded.append((settlement, replace(runs, kept=kept), known))
 
     missing = left_out.of_unit(connection, models.judged_with(found[0].model), scope)
@@ -156,6 +221,7 @@ def _judged(
         models.product_of(found[0].model),
         [runs for _, runs, _ in loaded],
         {(scope.lot_key or None, scope.wafer_key or None): files},
+        inks,
     )
     settlements = {runs: settlement for settlement, runs, _ in loaded}
 
@@ -169,9 +235,9 @@ def _judged(
         name, model = settlement.unit.model, runs.model
         decider = Decider(name, models.versions[name], model.threshold, model.tests)
         rows = [screenings.row_of(each, screening) for each in own]
-        parts.append(
-            _Part(settlement, Rejects.of(connection, decider, settlement, screening, known), rows)
-        )
+        decided = Rejects.of(connection, decider, settlement, screening, known)
+        used = limits.used_on((each.unit for each in own), runs)
+        parts.append(_Part(settlement, decided, rows, used, len(screening.inked)))
 
     held = list[holds.Found]()
     for each in own:
@@ -185,7 +251,7 @@ def _judged(
         Screened(
             str(tested.group),
             len(tested.group),
-            int(tested.screening.rules.given[tested.group.rows].sum()),
+            int((tested.screening.rules.given[tested.group.rows] & tested.failed).sum()),
             int(tested.screening.unscreened[tested.group.rows].sum()),
         )
         for each in own
@@ -225,27 +291,28 @@ def _write(
     written = dict[Scope, bool]()
     with database.writing(after_others=True) as connection:
         now = time.time_ns()
-        for scope, parts, found, _ in judged:
-            current, seen = _units(connection, versions, scope), [part.settlement for part in parts]
-            if len(current) != len(seen) or not all(
-                each.is_current(connection, for_every_chip=True) for each in seen
-            ):
-                continue
-            for settlement, decided, rows in parts:
-                overruled = decided.write(connection, now) if decided else None
-                units.save(connection, [unit := settlement.write(connection, now, overruled)])
+        for each in (each for each in judged if each.is_current(connection, versions)):
+            scope, seen = each.scope, {part.settlement.unit for part in each.parts}
+            written[scope] = set(_units(connection, versions, scope)) == seen
+            for part in each.parts:
+                unit = part.settlement.unit
+                part.write(connection, now)
                 made = {"time": now, "version": versions[unit.model], "models": ",".join(versions)}
-                screenings.keep(connection, settlement.unit, [row | made for row in rows])
-            holds.update(connection, versions, scope, found, by_lot=False)
-            written[scope] = {*current} == {each.unit for each in seen}
+                made["product"] = models.product_key(unit.model)
+                screenings.keep(connection, unit, [row | made for row in part.rows])
+                limits.add(connection, unit, versions[unit.model], now, part.limits)
+            is_empty = not any(part.rejects for part in each.parts)
+            holds.update(connection, versions, scope, each.holds, by_lot=False, is_empty=is_empty)
+        product = models.product_of(next(iter(versions)))
         spelt = judged[0].parts[0].settlement.unit.lot
         of_lot = [
             holds.Found(hold, name, spelt, None)
             for name in versions
             for step, wafers in screenings.in_lot(connection, name, lot).items()
             for hold in lot_holds(
-                lot.lot_key, step, wafers, models.artifacts[name].wafer_step.holds
+                product, lot.lot_key, step, wafers, models.artifacts[name].wafer_step.holds
             )
         ]
         holds.update(connection, versions, lot, of_lot, by_lot=True)
+        recalls.check(connection, lot)
     return written

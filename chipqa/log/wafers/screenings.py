@@ -18,9 +18,11 @@ from chipqa.wafer.checks import Counts
 from chipqa.wafer.chip_step import Tally
 from chipqa.wafer.maps import Bin, WaferMap
 from chipqa.wafer.screening import Screening
-from chipqa.wafer.units import JudgedUnit
+from chipqa.wafer.units import Dies, JudgedUnit
 
 _ROW = screenings.c
+_DRAWN = "map", "no_map", "bins", "dies", "good"
+_SMALL = [name for name in _ROW.keys() if name not in ("map", "bins", "tallies")]  # noqa: SIM118
 _WITH_UNITS = screenings.join(units, units.c.id == _ROW.unit)
 
 
@@ -32,16 +34,28 @@ def row_of(judged: JudgedUnit, by: Screening) -> dict[str, Any]:
         if tested.screening is by
     ]
     own = (each.group.rows for each in judged.tested if each.screening is by)
-    row: dict[str, Any] = {"file": judged.unit.file, "name": None, "map": None, "no_map": None}
+    row: dict[str, Any] = dict.fromkeys(("name", *_DRAWN)) | {"file": judged.unit.file}
     row["unscreened"] = int(sum(by.unscreened[rows].sum() for rows in own))
     row["tallies"] = orjson.dumps(tallies).decode()
     if not judged.unit.is_wafer:
         return row | {"no_map": "these chips are on no wafer, so they have no map"}
+    places, bins, codes = judged.dies
+    if any(len(each.group.places) for each in judged.tested):
+        good = np.isin(codes, [at for at, each in enumerate(bins) if each.is_good])
+        row |= {"dies": len(places), "good": int(good.sum())}
+        row["bins"] = packed([np.diff(places, prepend=0), bins, codes])  # steps compress well
     try:
-        drawn = orjson.dumps(judged.map(), option=orjson.OPT_SERIALIZE_NUMPY)
+        return row | {"name": judged.map_name, "map": packed(judged.map())}
     except InputError as error:
         return row | {"name": judged.map_name, "no_map": str(error)}
-    return row | {"name": judged.map_name, "map": zlib.compress(drawn)}
+
+
+def packed(value: object) -> bytes:
+    return zlib.compress(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def unpacked(stored: bytes) -> Any:
+    return orjson.loads(zlib.decompress(stored))
 
 
 def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> None:
@@ -49,10 +63,17 @@ def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> 
     first = bulk.next_id(connection, screenings)
     connection.execute(screenings.delete().where(_ROW.unit == unit.id))
     for number, row in enumerate(rows, first):
-        own = {"id": number, "unit": unit.id, "revision": unit.revision}
-        connection.execute(screenings.insert(), row | own)
+        own = {"unit": unit.id, "revision": unit.revision}
+        connection.execute(screenings.insert(), own | row | {"id": number})
         if row["file"] and row["name"]:
             _refuse_namesakes(connection, unit.model, row["name"])
+
+
+def redraw(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> None:
+    """Its earlier ones get the maps of these, and are no more and no less up to date for it."""
+    drawn = {row["file"]: {name: row[name] for name in _DRAWN} for row in rows}
+    stored = connection.execute(screenings.select().filter_by(unit=unit.id).order_by(_ROW.id))
+    keep(connection, unit, [row._asdict() | drawn.get(row.file, {}) for row in stored])
 
 
 def _refuse_namesakes(connection: sql.Connection, model: str, name: str) -> None:
@@ -67,8 +88,8 @@ def _refuse_namesakes(connection: sql.Connection, model: str, name: str) -> None
 
 
 def of_units(connection: sql.Connection, found: Collection[Unit]) -> dict[int, list[Any]]:
-    """Their rows but for the maps, by the unit's id."""
-    select = sql.select(*(column for column in _ROW if column is not _ROW.map))
+    """Their rows but for the large columns, by the unit's id."""
+    select = sql.select(*_ROW[*_SMALL])
     theirs = bulk.among(connection, _ROW.unit, (unit.id for unit in found))
     rows: dict[int, list[Any]] = {unit.id: [] for unit in found}
     for row in connection.execute(select.where(theirs).order_by(_ROW.id)):
@@ -95,10 +116,18 @@ def _tally(counts: dict[str, Any]) -> Tally:
     return Tally(**counts)._replace(bins=Counter(counts["bins"]), tests=Counter(counts["tests"]))
 
 
+def dies_of(connection: sql.Connection, screening: int) -> Dies | None:
+    """Release 0.3.0 kept none."""
+    if not (stored := connection.scalar(sql.select(_ROW.bins).where(_ROW.id == screening))):
+        return None
+    steps, bins, codes = unpacked(stored)
+    return Dies(np.cumsum(steps), [Bin(**each) for each in bins], np.array(codes))
+
+
 def map_of(connection: sql.Connection, screening: int) -> WaferMap:
     select = sql.select(units.c.model, _ROW.map).select_from(_WITH_UNITS)
     stored = connection.execute(select.where(_ROW.id == screening)).one()
-    fields = orjson.loads(zlib.decompress(stored.map))
+    fields = unpacked(stored.map)
     first = next((column for column, die in enumerate(fields["grid"][0]) if die != NONE), 0)
     fields = {"device": stored.model, "good_bins": [], "reference": [first, 0]} | fields  # 0.3.0's
     parts = {

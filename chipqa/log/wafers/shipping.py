@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
 from chipqa.log import units
+from chipqa.log.dispositions import records
 from chipqa.log.results import State
-from chipqa.log.sql import schema
+from chipqa.log.sql import bulk, schema
 from chipqa.log.units import Scope, Unit
 from chipqa.log.wafers import holds, screenings
 
@@ -23,35 +24,74 @@ class Shipping(NamedTuple):
     no_map: str | None  # why none may be handed out
     screening: int | None = None
     name: str | None = None  # of its map's file; None for packaged parts
+    fault: str | None = None  # why that could not be written to a folder
+    by_release: bool = False  # it may ship because a person released a hold
+    is_pruned: bool = False  # wholly
 
 
 def standings(
-    connection: sql.Connection, models: Collection[str], lot: Scope
+    connection: sql.Connection, models: Collection[str], lots: Collection[Scope]
 ) -> Iterator[Shipping]:
-    """Of each unit in the lot that a product's models have decisions of."""
-    causes = {
-        None if row.by_lot else (row.wafer_key, row.file): row.message
-        for row in holds.open_in(connection, models, lot)
-    }
-    in_lot = units.find(connection, *lot.lot_is_in(schema.units))
-    stored, by_scope = screenings.of_units(connection, in_lot), defaultdict[Scope, list[Unit]](list)
-    for unit in in_lot:
+    """Of each unit in the lots that a product's models have, or had before pruning."""
+    row, keys = schema.units.c, {lot.lot_key for lot in lots}
+    files = bulk.among(connection, row.datalog, {lot.datalog for lot in lots})
+    in_lots = units.find(connection, bulk.among(connection, row.lot_key, keys), files)
+    stored, by_scope = (
+        screenings.of_units(connection, in_lots),
+        defaultdict[Scope, list[Unit]](list),
+    )
+    for unit in in_lots:
         by_scope[unit.scope].append(unit)
+    true = holds.true_in(connection, keys)
+    scraps = defaultdict[str, list[records.Record]](list)
+    for each in records.standing(connection, "scrap", keys):
+        scraps[each.record.scopes[0][0]].append(each.record)
+
     for scope, found in by_scope.items():
-        if not (own := [unit for unit in found if unit.model in models and unit.newest]):
+        if not (own := [u for u in found if u.model in models and (u.newest or u.pruned)]):
             continue
         rows = max((stored[unit.id] for unit in own), key=len)
         judged = {*models, *(name for row in rows for name in row.models.split(","))}
         is_current = all(
             screenings.is_current(unit, stored[unit.id]) for unit in found if unit.model in judged
         )
-        if not rows:
-            yield Shipping(scope, "unscreened", NOT_SCREENED)
-        for row in rows:
-            if cause := causes.get((scope.wafer_key, row.file)) or causes.get(None):
-                no_map = f"the wafer is held. {cause.removesuffix('.')}"
-                yield Shipping(scope, "held", no_map, row.id, row.name)
-            elif is_current:
-                yield Shipping(scope, "released", row.no_map, row.id, row.name)
-            else:
-                yield Shipping(scope, "unscreened", NOT_SCREENED, row.id, row.name)
+        names = {*models, *(row.product for row in rows if row.product)}
+        of_lot = [hold for hold in true[scope.lot] if holds.is_of(hold, names)]
+        unscreened = Shipping(scope, "unscreened", NOT_SCREENED)
+        unscreened = unscreened._replace(is_pruned=not any(unit.newest for unit in own))
+        for row in rows or [None]:
+            file = row and row.file
+            scrap = next(
+                (s for s in scraps[scope.lot_key] if s.is_of(names) and s.covers(scope, file)), None
+            )
+            on_it = [
+                h for h in of_lot if h.by_lot or (h.wafer_key, h.file) == (scope.wafer_key, file)
+            ]
+            yield _standing(unscreened, row, is_current, on_it, scrap)
+
+
+def _standing(
+    unscreened: Shipping,
+    screening: Any,
+    is_current: bool,
+    on_it: list[Any],
+    scrap: records.Record | None,
+) -> Shipping:
+    """What a person decided counts at once, whether the wafer is screened or not."""
+    known = (
+        unscreened._replace(screening=screening.id, name=screening.name)
+        if screening
+        else unscreened
+    )
+    if scrap:
+        return known._replace(state="scrapped", no_map=scrap.said.clause("the wafer was scrapped"))
+    if held := [hold for hold in on_it if not hold.ended and (screening or hold.cause == "manual")]:
+        first = min(held, key=lambda hold: (hold.by_lot, hold.id))
+        return known._replace(
+            state="held", no_map=f"the wafer is held. {first.message.removesuffix('.')}"
+        )
+    if not (screening and is_current):
+        return known
+    return known._replace(
+        state="released", no_map=screening.no_map, fault=screening.fault, by_release=bool(on_it)
+    )

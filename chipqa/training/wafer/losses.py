@@ -14,7 +14,7 @@ from chipqa.core.specs import NO_TEST, TestSpec
 from chipqa.core.text import listed, percent
 from chipqa.training.evaluation import design_effect
 from chipqa.training.wafer.measuring import Measured
-from chipqa.wafer.step import RULES, Rule
+from chipqa.wafer.step import RULES, SCREENS, Rule
 
 # The step's three parts. Only the second is within the budget.
 PLAIN, BUDGETED, LEARNT = "dpat", "screen", "regression"
@@ -108,7 +108,7 @@ class Losses:
         return f", or {percent(self.overall)} with {unusual}" * (self.excursion is not None)
 
     def _by_rule(self, part: str) -> Iterator[str]:
-        for rule in RULES:
+        for rule in SCREENS:
             if own := [loss for loss in self.by_test if (loss.part, loss.rule) == (part, rule)]:
                 tests = (f"{e.test.name} {percent(e.dies / self.good)}" for e in own if e.test)
                 share, named = sum(loss.dies for loss in own) / self.good, listed(tests, 3)

@@ -39,8 +39,11 @@ async def metrics(state: StateOf, request: Request) -> Response:
         states = await request.app.state.alarms.states()
         text = "1 while the reject rate, a test's mean or the escapes are out of control."
         gauges.append(gauge("chipqa_alarm", text, ["model", "kind", "test"], states))
-        counts = dict.fromkeys(live, 0) | request.app.state.alarms.unreadable
-        text = "Files that ingest could not read."
-        files: Any = {(model,): count for model, count in counts.items()}
-        gauges.append(gauge("chipqa_unreadable_files", text, ["model"], files))
+        watch = request.app.state.alarms
+        for name, text, counts in (
+            ("chipqa_unreadable_files", "Files that ingest could not read.", watch.unreadable),
+            ("chipqa_open_holds", "Holds that wait for a person.", watch.open_holds),
+        ):
+            values: Any = {(model,): n for model, n in (dict.fromkeys(live, 0) | counts).items()}
+            gauges.append(gauge(name, text, ["model"], values))
     return Response(state.metrics.render(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

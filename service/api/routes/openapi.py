@@ -8,8 +8,9 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
 from chipqa.log.query import EXAMPLE_CHIP
-from chipqa.log.results import Receipt, ScreenResult
+from chipqa.log.results import Disposed, Receipt, ScreenResult
 from service.api.registry import Served
+from service.api.routes.dispositions import DISPOSE
 from service.api.routes.outcomes import OutcomeBatch
 from service.api.routes.screening import RELEASE, SCREEN, Released
 from service.api.schemas import (
@@ -113,6 +114,14 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             RELEASE,
             {**lot, "reason": "Reviewed with the product engineer"},
             Released,
+            Error,
+        ),
+        "/dispositions": post(
+            "Hold, scrap, ink, withdraw or undo",
+            model,
+            DISPOSE,
+            {"action": "hold", **lot, "reason": "This example is of no wafer", "by": "Quality"},
+            Disposed,
             Error,
         ),
         "/outcomes": post(

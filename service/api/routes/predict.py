@@ -15,6 +15,7 @@ from service.api.deciding.many import Answer, Budget, OverBudgetError, Reader, a
 from service.api.errors import Reply, invalid
 from service.api.limits import BATCH_SECONDS_PER_MIB, MAX_BATCH_BODY, MAX_CHIP_BODY
 from service.api.registry import Served
+from service.api.routes.dispositions import dispose
 from service.api.routes.outcomes import outcomes
 from service.api.routes.screening import release, screen
 from service.api.schemas import CHIP, TRIAL, ModelChoice, PredictQuery, parse_query
@@ -104,6 +105,7 @@ _BY_PATH = {
         Route("/outcomes", outcomes, MAX_BATCH_BODY),
         Route("/screen", screen, MAX_CHIP_BODY),
         Route("/holds/release", release, MAX_CHIP_BODY),
+        Route("/dispositions", dispose, MAX_CHIP_BODY),
     )
 }
 

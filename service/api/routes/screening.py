@@ -31,17 +31,24 @@ class ScreenRequest(TypedDict, total=False):
     wafer: Identifier | None
 
 
-@with_config(STRICT)
-class ReleaseRequest(TypedDict):
-    """It names holds by their `ids`, or by lot and wafer. A lot alone means the lot's own."""
+Id = Annotated[int, Field(ge=1, lt=2**63)]
 
+
+class Signed(TypedDict):
     reason: Annotated[str, Field(max_length=_MAX_REASON)]
+    by: NotRequired[
+        Annotated[str | None, Field(description="Who decided. The key is recorded too.")]
+    ]
     lot: NotRequired[Identifier | None]
     wafer: NotRequired[Identifier | None]
+
+
+@with_config(STRICT)
+class ReleaseRequest(Signed):
+    """It names holds by their `ids`, or by lot and wafer. A lot alone means the lot's own."""
+
     every_wafer: NotRequired[Annotated[bool, Field(description="Those of all its wafers too.")]]
-    ids: NotRequired[
-        Annotated[list[Annotated[int, Field(ge=1, lt=2**63)]], Field(max_length=_MAX_IDS)]
-    ]
+    ids: NotRequired[Annotated[list[Id], Field(max_length=_MAX_IDS)]]
 
 
 class Holds(TypedDict):
@@ -79,11 +86,19 @@ async def holds(state: StateOf, query: Annotated[HoldsQuery, Query()]) -> Respon
     return as_json({"holds": await asked.in_thread(asked.log.holds, **dict(query))})
 
 
-async def release(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
-    query, request = parse_query(ModelQuery, scope["query_string"]), parse(RELEASE, body)
+def read_signed(
+    schema: TypeAdapter[Any], state: State, scope: Scope, headers: Headers, body: bytes
+) -> dict[str, Any]:
+    """As the log's methods take it, with the caller's account."""
+    request: dict[str, Any] = parse(schema, body)
     refuse_repeats(body, keys_read=len(request))
-    named: dict[str, Any] = {**request}
-    named |= {name: _text(named.get(name)) for name in ("lot", "wafer")}
+    request |= {name: _text(request.get(name)) for name in ("lot", "wafer")}
+    return request | {"account": state.access.account(scope, headers)}
+
+
+async def release(state: State, scope: Scope, headers: Headers, body: bytes) -> Reply:
+    query = parse_query(ModelQuery, scope["query_string"])
+    named = read_signed(RELEASE, state, scope, headers, body)
     asked = Asking(state, blamed=("body",)).to_write()
     try:
         released = await asked.in_thread(asked.log.release, model=query.model, **named)

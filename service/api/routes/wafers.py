@@ -1,6 +1,5 @@
 """Lots, their wafers and their maps."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -45,7 +44,7 @@ class Wafers(TypedDict):
 async def lots(state: StateOf, query: Annotated[ModelQuery, Query()]) -> Response:
     """The lots that a model has decided lately, the newest first, with their yields."""
     asked = await Asking(state).about(query.model)
-    found = await asked.in_thread(asked.log.lots)
+    found = await asked.in_process(asked.log.lots)
     return as_json({"lots": [each["lot"] for each in found], "yields": found})
 
 
@@ -77,9 +76,14 @@ async def wafer_map(
         return as_json(await dies)
     if query.lot is None and query.wafer is None:
         raise invalid("name the lot and the wafer whose map is wanted", "query", "lot")
-    drawn = await asked.in_thread(
-        asked.log.wafer_map, query.lot or "", query.wafer or "", asked.model
+    account = state.access.account(request.scope, dict(request.scope["headers"]))
+    name, content = await asked.to_write().in_thread(
+        asked.log.wafer_map,
+        query.lot or "",
+        query.wafer or "",
+        query.format,
+        model=asked.model,
+        account=account,
     )
-    content = await asyncio.to_thread(drawn.content, query.format)
-    attachment = {"content-disposition": f'attachment; filename="{drawn.file_name(query.format)}"'}
+    attachment = {"content-disposition": f'attachment; filename="{name}"'}
     return Response(content, 200, attachment, _MEDIA_TYPES[query.format])

@@ -38,9 +38,10 @@ def check_every_example(page, server):
     before, paths = figures(), server.http.get("/openapi.json").json()["paths"]
     answers = page.evaluate(RUN_EVERY_EXAMPLE)
     assert answers.keys() == paths.keys()
+    assert "no results of lot docs-example" in answers.pop("/dispositions")  # so it holds nothing
     assert {path: text for path, text in answers.items() if not text.startswith("200")} == {}
     posts = {path for path in paths if "post" in paths[path]}
-    for path in posts - {"/outcomes", "/screen", "/holds/release"}:
+    for path in posts - {"/outcomes", "/screen", "/holds/release", "/dispositions"}:
         assert "above_threshold" in answers[path]
 
     logged = server.http.get("/decisions", params={"limit": 4}).json()["decisions"]

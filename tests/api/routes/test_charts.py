@@ -45,6 +45,8 @@ async def test_the_lots_are_the_model_s_own_and_the_newest_first(line):
         **counts,
         "screened": 0,
         "holds": 0,
+        "states": {"unscreened": 2},
+        **dict.fromkeys(["inked", "unmapped", "by_release"], 0),
     }
     assert counts.items() <= summary.items()
 
@@ -68,7 +70,8 @@ async def test_the_map_is_of_the_newest_wafer_that_matches(line, query, found):
 
 async def test_a_die_shows_its_last_decision_and_leads_to_it(line):
     columns = (await line.get("/wafer-map?lot=A&wafer=1&test=1005")).json()["dies"]
-    assert {*columns.pop("bin"), *columns.pop("rule")} == {None}
+    for field in "bin", "rule", "blamed_test", "map_bin", "map_good":
+        assert set(columns.pop(field)) == {None}
     assert (columns.pop("column"), columns.pop("row")) == (columns["x"], columns["y"])
     dies = {die[:2]: die[2:] for die in zip(*columns.values(), strict=True)}
     assert dies[0, 1][:-1] == ("again", "above_threshold", None, 0.5)

@@ -47,7 +47,7 @@ async def test_a_decision_is_found_whole_as_soon_as_it_is_answered(logging_clien
         "outcome": None,
         "outcomes": [],
         **dict.fromkeys(["passed", "bin", "soft_bin", "file", "tested", "program", "revision"]),
-        **{"step": "chip", "overruled": False, "cursor": "1-0"},
+        **{"step": "chip", "overruled": False, "withdrawn": False, "cursor": "1-0"},
         **dict.fromkeys(["rule", "distance", "why"]),
     }
 
@@ -106,6 +106,7 @@ async def test_a_chip_counts_once_by_its_last_decision(logging_client):
         "tester_fail": 0,
         "outlier": 0,
         "bad_neighbourhood": 0,
+        "inked": 0,
     }
     assert [test["shift"] for test in summary["tests"]] == pytest.approx([1.0, 0.6])
     assert (await logging_client.get("/summary")).json()["chips"] == 6

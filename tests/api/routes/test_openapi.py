@@ -14,7 +14,7 @@ async def test_the_examples_use_the_served_tests_and_work(tmp_path, name):
     publish(tmp_path, model_of([1, 0, 0], ["Vref [V]", "Idd/µA"], 1), name)
     async with in_process(tmp_path) as client:
         paths = (await client.get("/openapi.json")).json()["paths"]
-        for path in ("/outcomes", "/screen", "/holds/release"):
+        for path in ("/outcomes", "/screen", "/holds/release", "/dispositions"):
             del paths[path]  # it has no scores, and the browser's tests run it
         posts = {path: item["post"] for path, item in paths.items() if "post" in item}
         assert len(posts) == 5
@@ -46,5 +46,5 @@ def test_schemathesis_finds_no_fault(models_dir, tmp_path, names_the_model):
         command += ["--phases", phases, "--generation-database", "none"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout
-    assert "Tested: 31" in done.stdout, done.stdout
+    assert "Tested: 33" in done.stdout, done.stdout
     assert "traceback" not in server.output

@@ -1,0 +1,1 @@
+"""What people decide about wafers, lots and files. All of it stays on record."""

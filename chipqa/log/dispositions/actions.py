@@ -1,0 +1,250 @@
+"""Hold, scrap, ink, withdraw and undo. Each is on record and in force together, or not at all."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from operator import index
+from typing import NamedTuple, get_args
+
+import sqlalchemy as sql
+
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.text import counted, listed, printable
+from chipqa.log import units
+from chipqa.log.database import Database
+from chipqa.log.dispositions import records, withdrawal
+from chipqa.log.dispositions.records import Record, Said
+from chipqa.log.dispositions.targets import Named, Target, target_of
+from chipqa.log.errors import NotLoggedError, NotReadyError
+from chipqa.log.keys import key_of
+from chipqa.log.results import Action, Disposed
+from chipqa.log.sql import bulk, schema
+from chipqa.log.sql.schema import IS_IN_FORCE, decisions, runs
+from chipqa.log.units import Scope
+from chipqa.log.wafers import handouts, holds, recalls
+from chipqa.log.wafers.screening import Inking, NotScreened, inks_on, screen_units
+from chipqa.store.products import LiveModels
+from chipqa.wafer.groups import Unit
+from chipqa.wafer.holds import Check, Hold
+
+
+class Disposer(NamedTuple):
+    """One person's, for one reason."""
+
+    database: Database
+    live: LiveModels
+    said: Said
+
+    def dispose(
+        self,
+        action: Action,
+        model: str | None,
+        named: Named,
+        dies: Sequence[Sequence[int]],
+        number: int | None,
+    ) -> Disposed:
+        if action not in get_args(Action):
+            raise InputError(
+                f"the action must be one of {listed(get_args(Action))}, not {action!r}"
+            )
+        # Or a scrap that was meant for some dies would take their wafer.
+        for name, is_given, own in ("dies", len(dies), "ink"), ("id", number is not None, "undo"):
+            if bool(is_given) != (action == own):
+                raise InputError(
+                    f"{action} {'takes no' if is_given else 'needs'} {parameter(name)}"
+                )
+        if (action == "withdraw" and named.file is None) or (
+            action == "undo" and named.file is not None
+        ):
+            raise InputError(
+                f"{action} {'takes no' if named.file else 'needs'} {parameter('file')}"
+            )
+        match action:
+            case "hold":
+                return self._hold(model, named)
+            case "scrap":
+                return self._scrap(model, named)
+            case "ink":
+                return self._ink(model, named, _places(dies))
+            case "withdraw":
+                return self._withdraw(named)
+            case "undo":
+                return self._undo(number or 0, named)
+
+    def _hold(self, model: str | None, named: Named) -> Disposed:
+        def add(connection: sql.Connection) -> Record:
+            target = target_of(connection, self.live, model, named)
+            (lot, wafer, datalog), first = target.extent, target.units[0]
+            message = self.said.clause("held")
+            hold = Hold(
+                Unit(lot or None, wafer or None),
+                None,
+                Check.manual,
+                names=(message,),
+                by_lot=wafer is None,
+            )
+            found = holds.Found(hold, first.model, target.lot, target.wafer)
+            scope = Scope(lot, wafer or "", datalog)
+            number = holds.add(connection, found, scope, "", target.models, file=target.file)
+            holds.announce(connection, [number])
+            return self._record("hold", f"Held {target}.", target)._replace(holds=[number])
+
+        return self._at_once(add)
+
+    def _scrap(self, model: str | None, named: Named) -> Disposed:
+        def add(connection: sql.Connection) -> Record:
+            target = target_of(connection, self.live, model, named)
+            for number, *_, earlier in records.standing(connection, "scrap", [target.extent[0]]):
+                is_same = (earlier.scopes, earlier.file) == ([target.extent], target.file)
+                if is_same and earlier.is_of(target.models):
+                    raise NotReadyError(f"{target} is scrapped already, by disposition {number}")
+            return self._record("scrap", f"Scrapped {target}.", target)
+
+        return self._at_once(add)
+
+    def _ink(self, model: str | None, named: Named, dies: Sequence[tuple[int, int]]) -> Disposed:
+        if named.wafer is None and named.file is None:
+            raise InputError(f"name the {parameter('wafer')} whose dies are inked")
+        with self.database.reading() as connection:
+            target = target_of(connection, self.live, model, named)
+            _check_dies(connection, target, dies)
+        places = listed((f"({x}, {y})" for x, y in dies), 8)
+        message = f"Inked {counted(len(dies), 'die')} of {target}: {places}."
+        return self._with_ink(self._record("ink", message, target)._replace(dies=dies))
+
+    def _withdraw(self, named: Named) -> Disposed:
+        with self.database.reading() as connection:
+            record = withdrawal.planned(connection, named, self.said)
+        return self._with_runs(record, record)
+
+    def _undo(self, number: int, named: Named) -> Disposed:
+        with self.database.reading() as connection:
+            if not (
+                stored := 0 < number < 2**63 and records.of_ids(connection, [number]).get(number)
+            ):
+                raise NotLoggedError(
+                    f"there is no disposition {number}; a lot's history lists them"
+                )
+        earlier = stored.record
+        if stored.undone:
+            raise NotReadyError(f"disposition {number} is undone already, by {stored.undone}")
+        if earlier.action == "undo":
+            raise InputError(f"disposition {number} is itself an undo; decide anew instead")
+        lot, wafer = (name and key_of(name) for name in (named.lot, named.wafer))
+        if (lot or wafer) and not any(
+            lot in (None, s[0]) and wafer in (None, s[1]) for s in earlier.scopes
+        ):
+            raise InputError(f"disposition {number} is not of {named}: {earlier.message[:-1]}")
+        message = f"Undid disposition {number}: {earlier.message}"
+        record = earlier._replace(action="undo", message=message, said=self.said, undoes=number)
+        record = record._replace(dies=(), holds=(), sha256s=(), datalogs=())
+        if earlier.action == "ink":
+            return self._with_ink(record)
+        if earlier.action == "withdraw":
+            return self._with_runs(earlier, record)
+
+        def add(connection: sql.Connection) -> Record:
+            if earlier.action == "release":
+                holds.reopen(connection, number, earlier.holds)
+            else:
+                holds.lapse(connection, earlier.holds)
+            return record
+
+        return self._at_once(add)
+
+    def _record(self, action: str, message: str, target: Target) -> Record:
+        names = target.lot, target.wafer, target.file
+        return Record(action, message, self.said, [target.extent], target.models, *names)
+
+    def _at_once(self, change: Callable[[sql.Connection], Record]) -> Disposed:
+        with self.database.writing() as connection:
+            record = change(connection)
+            number = records.add(connection, record)
+            for lot in record.lots:
+                recalls.check(connection, lot)
+        return self._done(number, record, [])
+
+    def _with_ink(self, record: Record) -> Disposed:
+        """The wafer is judged without the write lock, and again under it if it has changed."""
+
+        def judged(connection: sql.Connection) -> Iterator[Inking]:
+            ((lot, wafer, datalog),) = record.scopes
+            scope = Scope(lot, wafer or "", datalog)
+            found = units.find(connection, *scope.is_in(schema.units), schema.units.c.newest > 0)
+            for model in self._of_each_product({u.model for u in found if record.is_of([u.model])}):
+                inks = inks_on(connection, self.live.names_of(model), scope)
+                own = [ink for number, ink in inks.items() if number != record.undoes]
+                yield Inking.of(
+                    connection,
+                    self.live,
+                    model,
+                    scope,
+                    own if record.undoes else [*own, record.as_ink()],
+                )
+
+        with self.database.reading() as connection:
+            inkings = list(judged(connection))
+
+        def add(connection: sql.Connection) -> Record:
+            is_current = all(each.is_current(connection) for each in inkings)
+            for each in inkings if is_current else list(judged(connection)):
+                each.write(connection)
+            return record
+
+        return self._at_once(add)
+
+    def _with_runs(self, withdrawn: Record, record: Record) -> Disposed:
+        """Its wafers have no map from the moment that it is on record, until they are screened."""
+        products = self._of_each_product(withdrawn.models)
+        number, due = withdrawal.apply(self.database, withdrawn, record)
+        warnings = []
+        for model in products:
+            scopes = {unit.scope for unit in due if unit.model in self.live.judged_with(model)}
+            for event in screen_units(self.database, self.live, model, scopes, on_request=False):
+                if isinstance(event, NotScreened):
+                    warnings.append(f"Not screened again, as {event.error}.")
+        with self.database.writing() as connection:
+            for lot in record.lots:
+                recalls.check(connection, lot, [Scope(a, b or "", c) for a, b, c in record.scopes])
+        return self._done(number, record, warnings)
+
+    def _of_each_product(self, models: Collection[str]) -> list[str]:
+        """One model for each set that is judged together. Those that are gone map nothing."""
+        live = [model for model in sorted(models) if model in self.live.artifacts]
+        if models and not live:
+            raise InputError(
+                f"model {listed(sorted(models))} is not live in {self.live.folder}, so its wafers "
+                "cannot be judged again"
+            )
+        return list({self.live.judged_with(model)[0]: model for model in live}.values())
+
+    def _done(self, number: int, record: Record, warnings: list[str]) -> Disposed:
+        with self.database.reading() as connection:
+            stored = records.of_ids(connection, [number])[number]
+            wrong = {lot: recalls.since(connection, lot, stored.time) for lot in record.lots}
+        for lot, rows in wrong.items():
+            warnings += handouts.take_back(self.database, lot, rows)
+        return Disposed(**stored.listed(), warnings=list(map(printable, warnings)))
+
+
+def _places(dies: Sequence[Sequence[int]]) -> list[tuple[int, int]]:
+    try:
+        return list(dict.fromkeys((index(x), index(y)) for x, y in dies))
+    except (TypeError, ValueError):
+        raise InputError("each die must be its x and y, as whole numbers") from None
+
+
+def _check_dies(
+    connection: sql.Connection, target: Target, dies: Collection[tuple[int, int]]
+) -> None:
+    """A slip in a coordinate would leave the die that was meant to ship."""
+    row, run = decisions.c, runs.c
+    theirs = sql.select(run.id).where(
+        bulk.among(connection, run.unit, (u.id for u in target.units))
+    )
+    if target.file:
+        theirs = theirs.where(
+            run.datalog.in_(sql.select(schema.datalogs.c.id).filter_by(name=target.file))
+        )
+    select = sql.select(row.x, row.y).where(row.run.in_(theirs), row.placed, IS_IN_FORCE)
+    known = set(zip(*bulk.fetch(connection, select), strict=True))
+    if absent := [f"({x}, {y})" for x, y in dies if (x, y) not in known]:
+        raise InputError(f"{target} has no die at {listed(absent, 8)}, so none was inked")

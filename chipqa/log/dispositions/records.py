@@ -1,0 +1,160 @@
+"""The table of dispositions. One stands until a later row undoes it."""
+
+import time
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple, Self
+
+import orjson
+import sqlalchemy as sql
+
+from chipqa.core.errors import InputError, parameter
+from chipqa.core.signature import Signature
+from chipqa.core.text import printable
+from chipqa.log.errors import NotReadyError
+from chipqa.log.query import to_datetime
+from chipqa.log.results import Disposition
+from chipqa.log.sql import bulk
+from chipqa.log.sql.schema import dispositions
+from chipqa.log.units import Scope
+from chipqa.wafer.dispositions import Ink
+
+_ROW, _UNDO = dispositions.c, dispositions.alias("undo").c
+_UNDONE = sql.select(_UNDO.id).where(_UNDO.undoes == _ROW.id).scalar_subquery()
+_LISTS = "scopes", "dies", "holds", "sha256s", "datalogs"
+
+Extent = tuple[str, str | None, int]  # as a scope; but with None for its wafer, the whole lot
+
+
+class Said(NamedTuple):
+    """Why, and by whom."""
+
+    reason: str
+    by: str | None = None
+    account: str | None = None
+
+    @classmethod
+    def of(cls, reason: str, by: str | None, account: str | None) -> Self:
+        if not reason.strip():
+            raise InputError(f"{parameter('reason')} must say why")
+        reason = reason.strip().encode(errors="replace").decode()  # a shell may pass any bytes
+        return cls(reason, *Signature.of(by, account))
+
+    def clause(self, done: str) -> str:
+        """It may go to a chat or a customer, so it has no account."""
+        by = f" by {self.by}" if self.by else ""
+        return printable(f"{done}{by}: {' '.join(self.reason.split()).removesuffix('.')}")
+
+
+class Record(NamedTuple):
+    """A row of the table, before it has its id."""
+
+    action: str
+    message: str
+    said: Said
+    scopes: list[Extent]
+    models: Collection[str] = ()
+    lot: str | None = None  # as they were spelt
+    wafer: str | None = None
+    file: str | None = None
+    dies: Collection[tuple[int, int]] = ()
+    holds: Collection[int] = ()
+    sha256s: Collection[str] = ()
+    datalogs: Collection[int] = ()
+    undoes: int | None = None
+
+    @property
+    def lots(self) -> list[Scope]:
+        return sorted({Scope(lot, "", datalog) for lot, _, datalog in self.scopes})
+
+    def covers(self, scope: Scope, file: str | None) -> bool:
+        """A file tells apart the wafers of one scope."""
+        is_within = {scope, (scope.lot_key, None, scope.datalog)}.intersection(self.scopes)
+        return bool(is_within) and self.file in (None, file)
+
+    def is_of(self, models: Iterable[str]) -> bool:
+        return not set(self.models).isdisjoint(models)
+
+    def as_ink(self) -> Ink:
+        ((lot, wafer, _),) = self.scopes
+        message = self.said.clause("It was inked") + "."
+        return Ink(lot or None, wafer or None, self.file, list(self.dies), message)
+
+
+class Stored(NamedTuple):
+    id: int
+    time: int
+    undone: int | None
+    record: Record
+
+    def listed(self) -> Disposition:
+        record = self.record
+        action: Any = record.action
+        return Disposition(
+            id=self.id,
+            time=to_datetime(self.time),
+            action=action,
+            message=record.message,
+            reason=record.said.reason,
+            by=record.said.by,
+            account=record.said.account,
+            lot=record.lot,
+            wafer=record.wafer,
+            file=record.file,
+            dies=list(map(list, record.dies)),
+            holds=list(record.holds),
+            undoes=record.undoes,
+            undone=self.undone,
+        )
+
+
+def add(connection: sql.Connection, record: Record, now: int | None = None) -> int:
+    """Under the write lock. Returns its id."""
+    if record.undoes and of_ids(connection, [record.undoes])[record.undoes].undone:
+        raise NotReadyError("somebody else has just undone that")
+    row, lots = record._asdict(), {lot for lot, _, _ in record.scopes}
+    row |= row.pop("said")._asdict() | {name: _as_json(list(row[name])) for name in _LISTS}
+    row |= {"id": bulk.next_id(connection, dispositions), "time": now or time.time_ns()}
+    row |= {"models": ",".join(sorted(record.models)), "message": printable(record.message)}
+    connection.execute(
+        dispositions.insert(), row | {"lot_key": min(lots) if len(lots) == 1 else None}
+    )
+    return int(row["id"])
+
+
+def _as_json(value: object) -> str:
+    return orjson.dumps(value, default=tuple).decode()
+
+
+def _find(connection: sql.Connection, *conditions: Any) -> list[Stored]:
+    """Oldest first."""
+    found = []
+    select = sql.select(dispositions, _UNDONE.label("undone")).where(*conditions)
+    for row in connection.execute(select.order_by(_ROW.id)):
+        own = {name: getattr(row, name) for name in Record._fields if name != "said"}
+        own |= {name: orjson.loads(own[name]) for name in _LISTS}
+        own |= {name: list(map(tuple, own[name])) for name in ("scopes", "dies")}
+        own |= {"models": row.models.split(","), "said": Said(row.reason, row.by, row.account)}
+        found.append(Stored(row.id, row.time, row.undone, Record(**own)))
+    return found
+
+
+def of_ids(connection: sql.Connection, ids: Iterable[int | None]) -> dict[int, Stored]:
+    wanted = set(ids) - {None}
+    found = _find(connection, bulk.among(connection, _ROW.id, wanted)) if wanted else []
+    return {each.id: each for each in found}
+
+
+def standing(connection: sql.Connection, action: str, lot_keys: Iterable[str]) -> list[Stored]:
+    in_lots = bulk.among(connection, _ROW.lot_key, set(lot_keys))
+    return _find(connection, in_lots, _ROW.action == action, _UNDONE.is_(None))
+
+
+def in_lot(connection: sql.Connection, lot_key: str) -> list[Stored]:
+    """With those that may be of it among other lots."""
+    of_several = _ROW.lot_key.is_(None) & _ROW.scopes.contains(_as_json(lot_key), autoescape=True)
+    return _find(connection, (_ROW.lot_key == lot_key) | of_several)
+
+
+def lots_since(connection: sql.Connection, first: int) -> set[Scope]:
+    """Those that the dispositions from this id concern."""
+    return {lot for each in _find(connection, _ROW.id >= first) for lot in each.record.lots}

@@ -1,0 +1,1 @@
+"""Telling people when they are needed: events wait in the log until a webhook has them."""

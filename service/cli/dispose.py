@@ -1,0 +1,101 @@
+"""`chipqa dispose` and `chipqa history`: what people decide, and the record of it."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic_core import to_json
+from typer import Argument, Option
+
+from chipqa.core.errors import InputError
+from chipqa.core.text import printable
+from chipqa.log.results import Action
+from service.cli.decisions import UnusedModels, open_log
+from service.cli.options import MAPS_FOLLOW, MODELS_DIR, By, Json, ModelsDir
+
+_Lot = Annotated[str | None, Option(help="The lot. With no wafer, all of it.")]
+_Wafer = Annotated[str | None, Option(help="One wafer of the lot.")]
+_Name = Annotated[str | None, Option(help="A model of the product, if several have such a lot.")]
+_DETAILS = "path", "folder", "sha256", "account"
+
+
+def dispose(
+    action: Annotated[Action, Argument(metavar="hold|scrap|ink|withdraw|undo")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why. It is recorded.")],
+    lot: _Lot = None,
+    wafer: _Wafer = None,
+    dies: Annotated[
+        list[str] | None, Option("--die", metavar="X,Y", help="For ink: a die; repeatable.")
+    ] = None,
+    file: Annotated[
+        str | None,
+        Option(
+            help="The path, name or checksum of the file to withdraw, or of an unnamed wafer's."
+        ),
+    ] = None,
+    number: Annotated[
+        int | None,
+        Option("--id", metavar="N", help="For undo: the disposition, as in its history."),
+    ] = None,
+    by: By = None,
+    name: _Name = None,
+    models: ModelsDir = MODELS_DIR,
+) -> None:
+    """Hold or scrap a wafer or lot, ink dies, withdraw a file, or undo any such or a release."""
+    named: Any = {"lot": lot, "wafer": wafer, "file": file, "id": number}
+    with open_log(models) as log:
+        done = log.dispose(
+            action, reason, dies=list(map(_place, dies or ())), by=by, model=name, **named
+        )
+    print(
+        *map(printable, [f"Disposition {done['id']}. {done['message']}", *done["warnings"]]),
+        sep="\n",
+    )
+    if action not in ("hold", "scrap"):
+        print(MAPS_FOLLOW)
+
+
+def _place(text: str) -> tuple[int, int]:
+    if not (place := re.fullmatch(r"\s*([+-]?[0-9]{1,10})\s*,\s*([+-]?[0-9]{1,10})\s*", text)):
+        raise InputError(f"--die takes a die's x and y, as in --die=-3,12, and not {text!r}")
+    return int(place[1]), int(place[2])
+
+
+def history(
+    lot: _Lot = None,
+    wafer: _Wafer = None,
+    file: Annotated[str | None, Option(help="Only the wafers in this file.")] = None,
+    as_json: Json = False,
+    name: Annotated[str | None, Option(help="Only this model's product; all by default.")] = None,
+    _models: UnusedModels = None,
+) -> None:
+    """Show a lot's or a wafer's files, screenings, holds, dispositions and maps, oldest first."""
+    with open_log() as log:
+        found: Any = log.history(
+            lot, wafer, file=file, model=name, limits=as_json or wafer is not None
+        )
+    if as_json:
+        print(to_json(found, inf_nan_mode="null").decode())
+        return
+    events = [
+        (e["time"], e["message"], e) for kind in ("runs", "screenings", "maps") for e in found[kind]
+    ]
+    for hold in found["holds"]:
+        events.append((hold["time"], f"Hold {hold['id']}. {hold['message']}", {}))
+        if hold["lapsed"] and hold["cause"] != "manual":
+            events.append((hold["lapsed"], f"Hold {hold['id']} is no longer true.", {}))
+    for each in found["dispositions"]:
+        undone = f" Undone by disposition {each['undone']}." if each["undone"] else ""
+        events.append((each["time"], f"Disposition {each['id']}. {each['message']}{undone}", each))
+    for time, message, event in sorted(events, key=lambda each: each[0]):
+        details = [f"{key}: {event[key]}" for key in ("reason", "by", *_DETAILS) if event.get(key)]
+        details += map(_limit, event.get("limits") or ())
+        print(f"{time:%Y-%m-%dT%H:%M:%SZ}  {printable(message)}")
+        print(*(f"{'':24}{printable(line)}\n" for line in details), sep="", end="")
+
+
+def _limit(limit: dict[str, Any]) -> str:
+    of = ", ".join(f"{key} {limit[key]}" for key in ("step", "site", "test") if limit[key])
+    low, high = (
+        "none" if limit[side] is None else f"{limit[side]:.6g}" for side in ("low", "high")
+    )
+    return f"{of}: {low} to {high} ({limit['source']})"
