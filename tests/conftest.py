@@ -1,15 +1,18 @@
 import inspect
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from chipqa import open_log, train
 from chipqa.core.errors import wording
 from service.cli.options import as_flag
 from tests.artifacts import disc_model, publish
 from tests.postgres import Postgres, find_programs
 from tests.serving import in_process
+from tests.wafer.probing import STEPS, past
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -119,3 +122,24 @@ def chipqa(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def two_steps(tmp_path_factory):
+    """A folder with `hot` and `cold`, the models of one product from the simulated prober."""
+    folder = tmp_path_factory.mktemp("two_steps")
+    past(folder / "past", STEPS)
+    for step in STEPS:
+        train(folder / "past", step=step, dpat=8).save(folder / "models", step.lower())
+    return folder / "models"
+
+
+@pytest.fixture
+def plant(two_steps, log_url, tmp_path, monkeypatch):
+    """An empty log under those models, where the commands find it too."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHIPQA_DECISION_LOG", log_url)
+    shutil.copytree(two_steps, "model_artifacts")
+    with open_log(create=True) as log:
+        log.database.check()
+        yield log

@@ -9,6 +9,7 @@ import numpy as np
 from tests.files.formats.stdf.datalogs import BOTH_LIMITS, FAIL, FAILED, NOWHERE, PASS, Datalog
 
 PLACES = [(x, y) for y in range(-5, 6) for x in range(-5, 6) if x * x + y * y <= 30]  # 97 dies
+STEPS = "HOT", "COLD"
 LEAK = {"HOT": (50.0, 100.0), "COLD": (5.0, 10.0)}  # by step: the usual reading, and the limit
 # What may become of a die: it fails its leakage limit, or only its tester, or has a vref that is
 # far out but in spec. It may also pass with no scores, or in a bin given by its number.
@@ -41,6 +42,14 @@ def probe(path, dies=PLACES, *, lot="L1", wafer="1", step="HOT", closed=True, **
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(log.wafer_end(wafer).close() if closed else log.content)
     return path
+
+
+def both_steps(dies=PLACES, lot="L1", wafer="1"):
+    """Into the folder `in`. The `dies` are as at the hot step, and all pass the cold one."""
+    return [
+        probe(f"in/{lot}_{wafer}_{step}.stdf", own, lot=lot, wafer=wafer, step=step)
+        for step, own in zip(STEPS, (dies, PLACES), strict=True)
+    ]
 
 
 def past(folder, steps=("HOT",), dies=None, **header):

@@ -7,9 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chipqa
-from tests.wafer.probing import BINNED, LEAKY, OUTLIER, PLACES, UNLOGGED, good_dies, past, probe
+from tests.wafer.probing import (
+    BINNED,
+    LEAKY,
+    OUTLIER,
+    PLACES,
+    STEPS,
+    UNLOGGED,
+    good_dies,
+    probe,
+)
 
-STEPS = "HOT", "COLD"
 FAILS = LEAKY, BINNED
 TROUBLED = PLACES[10::9]  # far enough apart to make no bad neighbourhood
 
@@ -26,12 +34,8 @@ class Run(NamedTuple):
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("product")
-    past(folder / "past", STEPS)
-    for step in STEPS:
-        chipqa.train(folder / "past", step=step, dpat=8).save(folder / "models", step.lower())
-    return chipqa.load(folder / "models", "hot")
+def model(two_steps):
+    return chipqa.load(two_steps, "hot")
 
 
 def is_retest(run, runs):
