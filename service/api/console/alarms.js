@@ -10,16 +10,15 @@ import { scope } from "./view.js";
 panel({
   load: ({ model }, signal) => callInTurn("alarms", { model }, { signal, goesFirst: true }),
   show(watched, model, note) {
-    showAlarms(byId("alarms"), "Alarm on the line", watched?.alarms ?? [], model);
+    showAlarms(byId("alarms"), "Alarm on the line", watched?.alarms ?? []);
     showLineOutcomes(watched, model, note);
   },
 });
 
-export const showChosenAlarms = (alarms, model) =>
-  showAlarms(byId("chosen-alarms"), `In ${scope()}`, alarms, model);
+export const showChosenAlarms = (alarms) => showAlarms(byId("chosen-alarms"), `In ${scope()}`, alarms);
 
-function showAlarms(banner, heading, alarms, model) {
-  const [first, ...others] = alarms.map((alarm) => [sentence(alarm, model), " ", coverage(alarm)]);
+function showAlarms(banner, heading, alarms) {
+  const [first, ...others] = alarms.map((alarm) => [`${alarm.message}. `, coverage(alarm)]);
   banner.hidden = !first;
   const more = html(
     "details",
@@ -32,9 +31,6 @@ function showAlarms(banner, heading, alarms, model) {
     first ? [html("p", {}, html("b", {}, `⚠ ${heading}: `), ...first), others.length ? more : ""] : [],
   );
 }
-
-const sentence = ({ test, message }, model) =>
-  `${test && message.startsWith(`${test} has`) ? model.label(test) + message.slice(test.length) : message}.`;
 
 function coverage({ chips, since, until }) {
   const [from, to] = [since, until].map((time) => time && dateAndTime(time));

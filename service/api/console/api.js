@@ -5,11 +5,13 @@ import { byId } from "./dom.js";
 const dialog = byId("key-dialog");
 let asking = null;
 
-function askForKey() {
+const STATIONS_KEY =
+  "That is a station's key, which may only decide and screen. The console needs one of CHIPQA_API_KEYS.";
+
+function askForKey(status) {
   asking ??= new Promise((resolve) => {
-    byId("key-hint").textContent = sessionStorage.apiKey
-      ? "That key was refused."
-      : "It is kept in this tab only.";
+    const refused = status === 403 ? STATIONS_KEY : "That key was refused.";
+    byId("key-hint").textContent = sessionStorage.apiKey ? refused : "It is kept in this tab only.";
     dialog.showModal();
     dialog.onclose = () => asking && dialog.showModal();
     byId("key-form").onsubmit = (event) => {
@@ -55,7 +57,7 @@ export async function send(path, parameters = {}, { body, signal, seconds = 60 }
     if (response.ok || path === "health") return response;
     // The header comes with a missing or wrong key, and with a station's.
     if (!response.headers.has("WWW-Authenticate")) throw new Error(describe((await read(response)).detail));
-    if (key === sessionStorage.apiKey) await askForKey();
+    if (key === sessionStorage.apiKey) await askForKey(response.status);
   }
 }
 

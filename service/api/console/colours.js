@@ -1,8 +1,8 @@
 // The ways to colour wafer maps. Each is set by all the dies in sight, so that a lot's wafers can
 // be compared, and gives `colourOf(die)` and `legendOf(dies)`, a list of [text, colour].
 
-import { isAccepted } from "./dies.js";
-import { count, rounded, words } from "./text.js";
+import { binOf, blamedTest, fateOf, isAccepted, isGood } from "./dies.js";
+import { count, rounded } from "./text.js";
 
 const ACCEPTED = "#a9ddd3";
 const FAINT = "#e0e7eb";
@@ -18,6 +18,7 @@ const REASONS = {
   retest: "#56b4e9",
   outlier: "#0060c0",
   bad_neighbourhood: "#cc79a7",
+  inked: "#000000",
 };
 const RULE_COLOURS = {
   dpat: "#0072b2",
@@ -25,6 +26,7 @@ const RULE_COLOURS = {
   multivariate: "#009e73",
   gdbn: "#cc79a7",
   regression: "#5b3a9e",
+  inked: REASONS.inked,
 };
 // Steps of viridis, whose lightness rises evenly.
 const RAMP = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725"];
@@ -43,41 +45,36 @@ const byKind = (kindOf) => ({
     ]),
 });
 
-// The commonest values of a field, each with its kind, as far as the colours go.
-function commonest(dies, field, colours, textOf) {
-  const values = commonestFirst(
-    dies.filter((die) => die[field] !== null),
-    (die) => die[field],
-  );
-  return new Map(values.slice(0, colours.length).map(([value], n) => [value, [textOf(value), colours[n]]]));
+// The commonest names that dies have, each with its kind, as far as the colours go.
+function commonest(dies, nameOf, colours, textOf) {
+  const names = commonestFirst(dies.filter(nameOf), nameOf);
+  return new Map(names.slice(0, colours.length).map(([name], n) => [name, [textOf(name), colours[n]]]));
 }
 
 const byReason = () =>
-  byKind((die) =>
-    isAccepted(die) ? ["accepted", ACCEPTED] : [words(die.reason), REASONS[die.reason] ?? OTHER],
-  );
+  byKind((die) => [fateOf(die), isGood(die) ? ACCEPTED : (REASONS[die.reason] ?? OTHER)]);
 
 const byRule = () =>
   byKind((die) => {
     if (die.rule) return [die.rule, RULE_COLOURS[die.rule]];
-    return isAccepted(die) ? ["accepted", FAINT] : ["rejected before the screens", OTHER];
+    return isGood(die) ? ["accepted", FAINT] : ["other rejects", OTHER];
   });
 
 function byBin(dies) {
-  const rejects = dies.filter((die) => !isAccepted(die));
-  const good = commonest(dies.filter(isAccepted), "bin", GOOD_BINS, (bin) => `bin ${bin}, accepted`);
-  const bad = commonest(rejects, "bin", DISTINCT, (bin) => `bin ${bin}, rejected`);
+  const rejects = dies.filter((die) => !isGood(die));
+  const good = commonest(dies.filter(isGood), binOf, GOOD_BINS, (bin) => `${bin}, accepted`);
+  const bad = commonest(rejects, binOf, DISTINCT, (bin) => `${bin}, rejected`);
   return byKind((die) => {
-    const others = die.bin === null ? "no bin" : "other bins";
-    if (isAccepted(die)) return good.get(die.bin) ?? [`${others}, accepted`, FAINT];
-    return bad.get(die.bin) ?? [`${others}, rejected`, OTHER];
+    const others = binOf(die) ? "other bins" : "no bin";
+    if (isGood(die)) return good.get(binOf(die)) ?? [`${others}, accepted`, FAINT];
+    return bad.get(binOf(die)) ?? [`${others}, rejected`, OTHER];
   });
 }
 
 function byFailedTest(dies, model) {
-  const kinds = commonest(dies, "failed_test", DISTINCT, model.label);
+  const kinds = commonest(dies, blamedTest, DISTINCT, model.label);
   return byKind(
-    (die) => kinds.get(die.failed_test) ?? (isAccepted(die) ? ["accepted", FAINT] : ["other rejects", OTHER]),
+    (die) => kinds.get(blamedTest(die)) ?? (isGood(die) ? ["accepted", FAINT] : ["other rejects", OTHER]),
   );
 }
 

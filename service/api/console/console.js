@@ -10,6 +10,7 @@ import "./lots.js";
 import "./holds.js";
 import "./files.js";
 import "./wafers.js";
+import "./history.js";
 import "./record.js";
 import "./search.js";
 import "./alarms.js";

@@ -1,10 +1,28 @@
 // A wafer's dies, laid out as its shipped map is: seen from above, and not turned.
 
 import { callInTurn } from "./api.js";
+import { words } from "./text.js";
 
 const MOST_OBLONG = 3; // dies of no known size are stretched until the wafer is round, within this
+const GAP_FROM = 5; // pixels: smaller dies touch, or there would be more gap than die
 
 export const isAccepted = (die) => ["above_threshold", "tester_pass"].includes(die.reason);
+
+// Its map knows the other steps' results too.
+export const isGood = (die) => isAccepted(die) && die.map_good !== false;
+
+export const fateOf = (die) => {
+  if (isAccepted(die)) return isGood(die) ? "accepted" : "rejected at another step";
+  return words(die.reason);
+};
+
+export const blamedTest = (die) => die.failed_test ?? die.blamed_test;
+
+// The map's bin is the one that counts. Until there is one, a reject may still have a tester's good bin.
+export function binOf(die) {
+  if (die.map_bin !== null) return `bin ${die.map_bin}`;
+  return die.bin === null ? null : `${die.rule ? "" : "tester's "}bin ${die.bin}`;
+}
 
 // Each die gains its place `across` from the left and `down` from the top. Where the axes are
 // unknown, x grows to the right and y downwards.
@@ -21,6 +39,8 @@ export async function loadMap(query, signal, goesFirst = true) {
   });
   return { ...map, dies, columns, rows };
 }
+
+export const inReadingOrder = (a, b) => a.down - b.down || a.across - b.across;
 
 // The largest drawing that fits in the middle of `room`: its `box`, a die's size and `corner`, and
 // the two ends of the `flat`, which lies `clearance` outside the box.
@@ -43,6 +63,13 @@ export function fitted({ columns, rows, geometry }, room, clearance) {
   };
   const corner = (die) => ({ x: x + die.across * width, y: y + die.down * height });
   return { box: { x, y, ...size }, width, height, corner, flat: flats[geometry.flat] };
+}
+
+// One path for many dies, as an element for each would be slow on a large wafer.
+export function squares(dies, { width, height, corner }) {
+  const gap = Math.min(width, height) >= GAP_FROM ? 1 : 0;
+  const square = ({ x, y }) => `M${x} ${y}h${width - gap}v${height - gap}h${gap - width}z`;
+  return dies.map((die) => square(corner(die))).join("");
 }
 
 export function describeAxes({ x_grows: x, y_grows: y, flat }) {

@@ -25,6 +25,17 @@ export const pill = (kind, text) => html("span", { class: `pill ${kind}` }, text
 export const cell = (content, kind = null) => html("td", { class: kind }, content);
 export const linkButton = (text, onclick) =>
   html("button", { type: "button", class: "link name", onclick }, text);
+export const quietButton = (text, label, onclick) =>
+  html("button", { class: "quiet", "aria-label": label, onclick }, text);
+
+// From rows of cells. A heading is aligned as its column is.
+export function table(headings, rows) {
+  const head = headings.map((text, n) =>
+    html("th", { class: rows[0]?.[n].matches(".number") && "number" }, text),
+  );
+  const body = rows.map((cells) => html("tr", {}, ...cells));
+  return html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...body));
+}
 
 // From [name, content]. A name with no content is left out.
 export const facts = (rows) =>

@@ -1,8 +1,11 @@
-// A released wafer's map, as a file. It is fetched, since a link could not carry the key.
+// What can be done with the wafer that is drawn large: download its map, or dispose of it.
+// A map is fetched, since a link could not carry the key.
 
 import { send } from "./api.js";
+import { askToHold, askToScrap } from "./dispose.js";
 import { byId, html, say } from "./dom.js";
 import { releaseWafer } from "./holds.js";
+import { reloadPanels } from "./panel.js";
 import { view } from "./view.js";
 
 let shown;
@@ -11,19 +14,24 @@ let shown;
 export function showDownload(entry) {
   byId("download").hidden = !entry;
   const basis = JSON.stringify([view.lot, entry]);
-  if (basis === shown) return;
+  if (basis === shown || !entry) return;
   shown = basis;
-  const whyNot = entry?.state === "held" ? "It is held, and gets no map until released." : entry?.no_map;
+  const { wafer, state, no_map: noMap, map_fault: fault } = entry;
+  const unwritten = fault && `Its map could not be written: ${fault}`;
   say(
     "download-note",
-    whyNot?.replace(/^./, (first) => first.toUpperCase()),
+    state === "held" ? "It is held, and gets no map until released." : (noMap ?? unwritten),
   );
-  byId("release-wafer").hidden = entry?.state !== "held";
-  byId("release-wafer").onclick = () => releaseWafer(entry.wafer);
+  for (const [id, isOffered, onclick] of [
+    ["release-wafer", state === "held", () => releaseWafer(wafer)],
+    ["hold-wafer", wafer && state !== "scrapped", () => askToHold({ lot: view.lot, wafer })],
+    ["scrap-wafer", wafer && state !== "scrapped", () => askToScrap({ lot: view.lot, wafer })],
+  ])
+    Object.assign(byId(id), { hidden: !isOffered, onclick });
   for (const button of byId("download").querySelectorAll("button[value]")) {
-    button.disabled = Boolean(entry?.no_map);
+    button.disabled = Boolean(noMap);
     button.onclick = () =>
-      download(entry.wafer, button.value).catch((error) => say("download-note", error.message));
+      download(wafer, button.value).catch((error) => say("download-note", error.message));
   }
 }
 
@@ -34,4 +42,5 @@ async function download(wafer, format) {
   html("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
   say("download-note", `Downloaded ${name}.`);
+  reloadPanels(); // it is in the history
 }

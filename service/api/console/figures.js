@@ -22,7 +22,7 @@ panel({
     showYield(summary, note);
     showRejects(summary, model);
     showChosenOutcomes(summary, model, note);
-    showChosenAlarms((lot || view.span ? summary?.alarms : null) ?? [], model);
+    showChosenAlarms((lot || view.span ? summary?.alarms : null) ?? []);
   },
 });
 

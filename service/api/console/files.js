@@ -1,7 +1,8 @@
-// The files that `chipqa ingest` could not read. Their chips are in no lot.
+// The files that `chipqa ingest` could not read. Their chips are in no lot, and may be of any model.
 
 import { call } from "./api.js";
-import { byId, fill, hint, html, say } from "./dom.js";
+import { askToWithdraw } from "./dispose.js";
+import { byId, fill, hint, html, quietButton, say } from "./dom.js";
 import { panel } from "./panel.js";
 import { count, dateAndTime } from "./text.js";
 
@@ -9,7 +10,7 @@ const MOST_FILES = 100;
 
 panel({
   pages: ["lots"],
-  load: ({ model }, signal) => call("files", { model, unreadable: true, limit: MOST_FILES }, { signal }),
+  load: (_, signal) => call("files", { unreadable: true, limit: MOST_FILES }, { signal }),
   show(answer, _, note) {
     const files = answer?.files ?? [];
     const many = `${files.length === MOST_FILES ? "the newest " : ""}${count(files.length)}`;
@@ -18,5 +19,10 @@ panel({
   },
 });
 
-const entry = ({ path, time, cause }) =>
-  html("li", {}, html("div", {}, html("code", {}, path), html("p", {}, cause), hint(dateAndTime(time))));
+const entry = (file) =>
+  html(
+    "li",
+    {},
+    html("div", {}, html("code", {}, file.path), html("p", {}, file.cause), hint(dateAndTime(file.time))),
+    quietButton("Withdraw…", `Withdraw ${file.path}`, () => askToWithdraw(file)),
+  );

@@ -1,40 +1,43 @@
 // The open holds of the chosen lot, or else of every lot, and their release.
 
 import { call } from "./api.js";
-import { byId, fill, hint, html, pill, say } from "./dom.js";
-import { panel, reloadPanels } from "./panel.js";
-import { count, counted, dateAndTime, isSameName, lotAndWafer, words } from "./text.js";
+import { ask, askToScrap, nameOf, tickBox } from "./dispose.js";
+import { byId, fill, hint, html, pill, quietButton, say } from "./dom.js";
+import { panel } from "./panel.js";
+import { count, counted, dateAndTime, isSameName, percent, words } from "./text.js";
 import { linkTo, view } from "./view.js";
 
-const MOST_RELEASED = 200;
-const [dialog, form] = [byId("release"), byId("release-form")];
+const OF_FAILURES = ["yield", "test", "bin"]; // three views of the same failed dies, the plainest first
 let openHolds = [];
 
-export const causeOf = ({ cause, subject }) => (subject ? `${cause} ${subject}` : words(cause));
+// The holds that are one event for a person, each list with its plainest hold first.
+export function eventsOf(holds) {
+  const rank = ({ cause }) => OF_FAILURES.indexOf(cause);
+  const eventOf = (hold) => (rank(hold) < 0 ? hold.id : `${placeOf(hold)} ${hold.model}`);
+  return [...Map.groupBy(holds, eventOf).values()].map((own) => own.toSorted((a, b) => rank(a) - rank(b)));
+}
+
+const placeOf = (hold) => JSON.stringify([hold.lot, hold.wafer, hold.file, hold.by_lot]);
+
+export const causeOf = ({ cause, subject }, model) =>
+  subject ? `${cause} ${cause === "test" ? model.label(subject) : subject}` : words(cause);
 
 panel({
   pages: ["lots", "lot"],
   question: () => view.lot,
-  async load({ model }, signal) {
-    const ask = (released) => call("holds", { model, lot: view.lot, released }, { signal });
-    const [open, released] = await Promise.all([ask(false), ask(true)]);
-    return { open: open.holds, released: released.holds };
-  },
-  show(holds, _, note) {
-    const { open = [], released = [] } = holds ?? {};
-    openHolds = open;
-    const placeOf = (hold) => JSON.stringify([hold.lot, hold.wafer, hold.file, hold.by_lot]);
-    const places = [...Map.groupBy(open, placeOf)];
+  load: ({ model }, signal) => call("holds", { model, lot: view.lot }, { signal }),
+  show(answer, model, note) {
+    openHolds = answer?.holds ?? [];
+    const places = [...Map.groupBy(openHolds, placeOf)];
     if (view.lot) places.sort(([, [a]], [, [b]]) => inLotOrder(a, b));
-    const where = view.lot ? "this lot" : "any lot";
-    say("holds-note", note ?? (open.length ? `${count(open.length)} open` : `none open in ${where}`));
-    fill(byId("holds"), places.map(openPlace));
+    const none = `none open in ${view.lot ? "this lot" : "any lot"}`;
+    say("holds-note", note ?? (places.length ? `${count(eventsOf(openHolds).length)} open` : none));
+    fill(
+      byId("holds"),
+      places.map(([key, holds]) => heldPlace(key, holds, model)),
+    );
     byId("release-all").hidden = !view.lot || places.length < 2;
     byId("release-all").onclick = () => askToRelease(places.flatMap(([, own]) => own));
-    byId("released").hidden = !released.length;
-    const newest = released.length > MOST_RELEASED ? `, of which these are the newest ${MOST_RELEASED}` : "";
-    say("released-count", `${count(released.length)} released${newest}`);
-    fill(byId("released-holds"), released.slice(0, MOST_RELEASED).map(releasedHold));
   },
 });
 
@@ -42,28 +45,44 @@ panel({
 const inLotOrder = (a, b) =>
   b.by_lot - a.by_lot || (a.wafer ?? "").localeCompare(b.wafer ?? "", "en", { numeric: true });
 
-const sentence = (hold) => html("p", {}, pill("held", words(hold.cause)), " ", hold.message);
-
 // A wafer's holds are looked at, and mostly released, together.
-function openPlace([key, holds]) {
-  const [{ lot, wafer, file }] = holds;
-  const name = lotAndWafer({ lot, wafer }) || (file ?? "");
-  const release = { class: "quiet", "aria-label": `Release ${name}`, onclick: () => askToRelease(holds) };
+function heldPlace(key, holds, model) {
+  const [{ lot, wafer, file, by_lot: isLot }] = holds;
+  const name = nameOf(holds[0]) ?? "";
+  const canScrap = isLot || wafer || file; // or else the lot's name would stand for its wafers too
   return html(
     "li",
     { "data-key": key },
-    html("div", {}, ...holds.map(sentence)),
+    html("div", {}, ...eventsOf(holds).flatMap((event) => describe(event, model))),
     lot ? linkTo({ lot, wafer: wafer ?? "" }, { "aria-label": `View ${name}` }, "View") : "",
-    html("button", release, "Release…"),
+    quietButton("Release…", `Release ${name}`, () => askToRelease(holds)),
+    canScrap ? quietButton("Scrap…", `Scrap ${name}`, () => askToScrap(holds[0])) : "",
   );
 }
 
-const releasedHold = ({ id, message, released, reason }) =>
-  html(
-    "li",
-    { "data-key": id },
-    html("div", {}, html("p", {}, message), hint(`Released ${dateAndTime(released)}: ${reason}`)),
+function describe(event, model) {
+  const [first, ...others] = event;
+  const since = `Since ${dateAndTime(event.map(({ time }) => time).sort()[0]).slice(0, -3)}.`;
+  const { yield_now: now, first_pass_yield: before } = first;
+  const retested =
+    now === before ? "" : ` The yield is now ${percent(now)}, from ${percent(before)} before retests.`;
+  const more = html(
+    "details",
+    {},
+    html("summary", {}, `With ${others.map((hold) => causeOf(hold, model)).join(", ")}`),
+    ...others.map(({ message }) => html("p", {}, message)),
   );
+  return [
+    html(
+      "p",
+      {},
+      pill("held", words(first.cause)),
+      ` ${first.message} `,
+      html("span", { class: "hint" }, since, retested),
+    ),
+    others.length ? more : "",
+  ];
+}
 
 // The lot's own holds hold this wafer too. They start unticked, as others would ship with it.
 export function releaseWafer(wafer) {
@@ -74,44 +93,20 @@ export function releaseWafer(wafer) {
 
 // By their ids, so that a hold that arrives meanwhile is not released unseen.
 function askToRelease(holds, ofLot = []) {
-  const { model } = view;
   const box = (hold) =>
-    html("input", { type: "checkbox", name: "hold", value: hold.id, checked: holds.includes(hold) && "" });
-  const choice = (hold) => html("label", {}, box(hold), html("span", { class: "name" }, hold.message));
-  form.reset();
+    tickBox({ name: "hold", value: hold.id, checked: holds.includes(hold) && "" }, hold.message);
   const warning = "The whole lot is held. Releasing that frees every wafer with no hold of its own.";
-  const further = ofLot.length ? [hint(warning), ...ofLot.map(choice)] : [];
-  byId("release-holds").replaceChildren(...holds.map(choice), ...further);
-  say("release-problem", "");
-  form.onchange();
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    release(model);
-  };
-  dialog.showModal();
+  ask({
+    title: "Release holds",
+    parts: [
+      hint(
+        "A release lets a wafer ship, once neither it nor its lot is held. To stop it for good, scrap it.",
+      ),
+      ...holds.map(box),
+      ...(ofLot.length ? [hint(warning), ...ofLot.map(box)] : []),
+    ],
+    path: "holds/release",
+    request: (fields) => (fields.has("hold") ? { ids: fields.getAll("hold").map(Number) } : null),
+    button: (body) => `Release ${counted(body?.ids.length ?? 0, "hold")}`,
+  });
 }
-
-const ticked = () => new FormData(form).getAll("hold").map(Number);
-
-form.onchange = () => {
-  say("release-confirm", `Release ${counted(ticked().length, "hold")}`);
-  byId("release-confirm").disabled = !ticked().length;
-};
-
-async function release(model) {
-  const reason = byId("reason").value.trim();
-  if (!reason) return say("release-problem", "Say why it can be released.");
-  byId("release-confirm").disabled = true;
-  try {
-    await call("holds/release", { model }, { body: { ids: ticked(), reason } });
-    dialog.close();
-    // The button that had the focus goes with its hold.
-    (document.activeElement.closest(".card") ?? byId("holds-card")).focus({ preventScroll: true });
-  } catch (error) {
-    say("release-problem", error.message);
-  }
-  form.onchange();
-  reloadPanels();
-}
-
-byId("release-cancel").onclick = () => dialog.close();

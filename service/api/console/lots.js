@@ -1,14 +1,19 @@
-// The list of lots, with their yield, screen loss and holds.
+// The list of lots, those that need a person first.
 
-import { call } from "./api.js";
+import { call, callInTurn } from "./api.js";
+import { askToHold, askToScrap } from "./dispose.js";
 import { byId, cell, fill, html, pill, say } from "./dom.js";
-import { causeOf } from "./holds.js";
+import { causeOf, eventsOf } from "./holds.js";
 import { panel } from "./panel.js";
 import { count, counted, dateAndTime, isSameName, matches, percent } from "./text.js";
 import { goTo, linkTo, onViewChange, page, setView, view } from "./view.js";
 
 const MOST_CAUSES = 3;
+const LOTS_WATCHED = 50; // the newest; each costs the server a summary
+const ROUND_MS = 2000; // of such summaries, after which the rest wait for the next refresh
+const ALARMS_KEPT_MS = 300_000; // outcomes can raise one with no sign in the lot's counts
 const filter = byId("lot-filter");
+const alarms = new Map(); // by `basisOf`
 let shown = { yields: [], holds: new Map(), note: "" };
 
 panel({
@@ -19,9 +24,10 @@ panel({
     if (!yields.length && !holds.length && !view.page && page() === "lots") await openElsewhere(ask);
     return { yields, holds: Map.groupBy(holds, (hold) => hold.lot) };
   },
-  show(answer, _, note) {
-    shown = { yields: [], holds: new Map(), ...answer, note };
+  show(answer, model, note) {
+    shown = { yields: [], holds: new Map(), ...answer, model, note };
     showLots();
+    watch.update();
   },
 });
 
@@ -32,33 +38,74 @@ async function openElsewhere(ask) {
   setView({ page: decisions.length ? "line" : "model" }, { isDefault: true });
 }
 
+const basisOf = ({ lot, chips, accepted, end }) =>
+  JSON.stringify([shown.model.version, lot, chips, accepted, end]);
+
+const watch = panel({
+  pages: ["lots"],
+  question: () => shown.yields.length > 0,
+  async load({ model }, signal) {
+    for (const [basis, { time }] of alarms) if (Date.now() - time > 2 * ALARMS_KEPT_MS) alarms.delete(basis);
+    const [started, timeOf] = [Date.now(), (lot) => alarms.get(basisOf(lot))?.time ?? 0];
+    for (const lot of shown.yields.slice(0, LOTS_WATCHED).sort((a, b) => timeOf(a) - timeOf(b))) {
+      if (started - timeOf(lot) < ALARMS_KEPT_MS || Date.now() - started > ROUND_MS) break;
+      const basis = basisOf(lot);
+      const summary = await callInTurn("summary", { model, lot: lot.lot }, { signal });
+      alarms.set(basis, { found: summary.alarms, time: Date.now() });
+    }
+  },
+  show: showLots,
+});
+
+// What a lot needs a person for, the most urgent first. Each is [count, pill, causes].
+function needsOf(lot) {
+  const events = eventsOf(shown.holds.get(lot.lot) ?? []);
+  const { unscreened = 0 } = lot.states;
+  const found = alarms.get(basisOf(lot))?.found ?? [];
+  const subjectOf = ({ test, kind }) => (test ? shown.model.label(test) : kind);
+  return [
+    [events.length, counted(events.length, "hold"), events.flat().map((hold) => causeOf(hold, shown.model))],
+    [lot.unmapped, `${count(lot.unmapped)} with no map`],
+    [unscreened, `${count(unscreened)} unscreened`],
+    [found.length, counted(found.length, "alarm"), found.map(subjectOf)],
+  ];
+}
+
+const urgency = (lot) => [...needsOf(lot), [true]].findIndex(([some]) => some);
+
+function status(lot) {
+  const needs = needsOf(lot).filter(([some]) => some);
+  const { scrapped, released: mayShip } = lot.states;
+  const decided = [
+    scrapped && `${count(scrapped)} scrapped`,
+    lot.by_release && `${count(lot.by_release)} released`,
+  ];
+  const causes = [...new Set(needs[0]?.[2])];
+  const named = causes.slice(0, MOST_CAUSES).join(", ") + (causes.length > MOST_CAUSES ? " and more" : "");
+  const pills = [
+    ...needs.map(([, text]) => pill("held", text)),
+    ...decided.filter(Boolean).map((text) => pill("plain", text)),
+  ];
+  if (!pills.length) return cell(mayShip ? "ready" : "–", "none");
+  return html("td", {}, ...pills.flatMap((each) => [each, " "]), html("span", { class: "wide name" }, named));
+}
+
 const listed = () => shown.yields.filter(({ lot }) => matches(lot, filter.value));
 
 function showLots() {
-  const lots = listed();
+  const lots = Object.values(Object.groupBy(listed(), urgency)).flat();
   fill(byId("lots"), lots.map(row));
   const none = filter.value.trim()
     ? "No recent lot matches. Press Enter to open an older one by its whole name."
     : "No datalog or station has named a lot yet. Chips with no lot are under Line and Decisions.";
-  say("lots-note", shown.note ?? (lots.length ? "" : none));
-
-  const own = shown.yields.find(({ lot }) => isSameName(lot, view.lot));
-  say("lot-name", `Lot ${view.lot}`);
-  say("lot-facts", own && describe(own));
+  const known = shown.yields.filter((lot) => alarms.has(basisOf(lot))).length;
+  const isPartial = known < shown.yields.length && page() === "lots";
+  const watched = isPartial ? `Alarms were looked for in ${counted(known, "recent lot")}.` : "";
+  say("lots-note", shown.note ?? (lots.length ? watched : none));
 }
 
-const describe = (lot) =>
-  [
-    counted(lot.chips, "chip"),
-    `yield ${percent(lot.yield)}`,
-    `screen loss ${percent(lot.screened / lot.chips)}`,
-    `last decided ${dateAndTime(lot.end)}`,
-  ].join(" · ");
-
-function row({ lot, end, chips, yield: share, screened, holds }) {
-  const causes = [...new Set(shown.holds.get(lot)?.map(causeOf))];
-  const named = causes.slice(0, MOST_CAUSES).join(", ") + (causes.length > MOST_CAUSES ? " and more" : "");
-  const held = [pill("held", counted(holds, "hold")), html("span", { class: "wide name" }, ` ${named}`)];
+function row(entry) {
+  const { lot, end, chips, yield: share, screened } = entry;
   return html(
     "tr",
     { "data-key": lot, "aria-current": String(isSameName(lot, view.lot)), onclick: () => goTo({ lot }) },
@@ -67,14 +114,24 @@ function row({ lot, end, chips, yield: share, screened, holds }) {
     cell(count(chips), "number wide"),
     cell(percent(share), "number"),
     cell(screened ? percent(screened / chips) : "–", "number wide"),
-    holds ? html("td", {}, ...held) : cell("–", "none"),
+    status(entry),
   );
 }
 
-filter.oninput = showLots;
-byId("lot-form").onsubmit = (event) => {
+// A whole name comes first, as that lot may be too old to be listed, and begin a newer one's name.
+byId("lot-form").onsubmit = async (event) => {
   event.preventDefault();
-  const lots = listed();
-  goTo({ lot: lots.length === 1 ? lots[0].lot : filter.value.trim() });
+  const [lot, lots] = [filter.value.trim(), listed()];
+  const isPart =
+    lots.length === 1 &&
+    (await call("wafers", { model: view.model, lot }).then(
+      ({ wafers }) => !wafers.length,
+      () => false,
+    ));
+  goTo({ lot: isPart ? lots[0].lot : lot });
 };
+filter.oninput = showLots;
 onViewChange(showLots);
+
+byId("hold-lot").onclick = () => askToHold({ lot: view.lot });
+byId("scrap-lot").onclick = () => askToScrap({ lot: view.lot });

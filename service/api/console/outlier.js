@@ -1,10 +1,10 @@
 // A die that the wafer step rejected, beside its wafer and its neighbours.
 
 import { colouring } from "./colours.js";
-import { isAccepted } from "./dies.js";
+import { fateOf, isAccepted } from "./dies.js";
 import { facts, html, svg } from "./dom.js";
 import { legendEntry, roundTicks, scale } from "./plot.js";
-import { counted, digitsApart, scoreText, words } from "./text.js";
+import { counted, digitsApart, scoreText } from "./text.js";
 
 const [WIDTH, HEIGHT, BASE] = [340, 140, 120];
 const BINS = 48;
@@ -13,7 +13,7 @@ const STEP = 20;
 
 // `map` is its wafer, with the scores on the test to blame, if it has a place.
 export function comparison(chip, model, map) {
-  if (!chip.why) return [];
+  if (!chip.why || chip.rule === "inked") return [];
   const { test, score, wafer_median: wafer, neighbours_median: neighbours } = chip.why;
   const die = map?.dies.find(({ x, y }) => x === chip.x && y === chip.y);
   const levels = [
@@ -87,7 +87,7 @@ function around(own, dies, test, model) {
   const { colourOf } = colouring(test ? "score" : "", dies, model);
   const size = { width: STEP - 1, height: STEP - 1 };
   const title = (die) =>
-    `x ${die.x}, y ${die.y}: ${test ? scoreText(die.score, model.unit(test)) : isAccepted(die) ? "accepted" : words(die.reason)}`;
+    `x ${die.x}, y ${die.y}: ${test ? scoreText(die.score, model.unit(test)) : fateOf(die)}`;
   const side = (2 * REACH + 1) * STEP;
   const drawing = svg(
     "svg",

@@ -1,6 +1,6 @@
 // Why a chip got its decision, in sentences: what was seen, and what was expected.
 
-import { againstRange, againstThreshold, percent, scoreText, words } from "./text.js";
+import { againstRange, againstThreshold, chanceText, scoreText, words } from "./text.js";
 
 const OVER_RANGE = 9.9e37; // what an instrument writes for no reading (SCPI)
 const MOST_NAMED = 4;
@@ -11,10 +11,14 @@ export const RULES = {
   multivariate: "an unusual combination of scores",
   gdbn: "good die in a bad neighbourhood",
   regression: "like the dies that failed later",
+  inked: "by a person",
 };
 
 export const isWithin = (score, [low, high] = []) =>
   typeof score === "number" && score >= (low ?? -OVER_RANGE) && score <= (high ?? OVER_RANGE);
+
+// The tests that made a logged decision a reject.
+export const blamed = (chip) => (chip.failed_test ? [chip.failed_test] : (chip.why?.tests ?? []));
 
 // Of a trial's answer or a logged decision, with its `scores`.
 export function reasons(chip, model) {
@@ -32,7 +36,7 @@ export function reasons(chip, model) {
   const relation = { above_threshold: "Above", below_threshold: "Below", retest: "Retest: near" }[reason];
   if (!relation || chip.probability === null) return [words(reason)];
   const [chance, threshold] = againstThreshold(chip.probability, chip.threshold);
-  const interval = chip.interval ? ` (95%: ${chip.interval.map(percent).join(" to ")})` : "";
+  const interval = chip.interval ? ` (95%: ${chip.interval.map(chanceText).join(" to ")})` : "";
   return [
     `${chance} likely good${interval}.`,
     `${chance === threshold ? "At" : relation} the threshold of ${threshold}.`,

@@ -2,7 +2,7 @@
 
 import { bar, byId, fill, hint, linkButton } from "./dom.js";
 import { openTest } from "./histogram.js";
-import { count, counted, signed, words } from "./text.js";
+import { count, counted, signed, total, words } from "./text.js";
 import { linkTo, view } from "./view.js";
 
 const PARETO_TESTS = 10;
@@ -43,7 +43,7 @@ function countBars(rows) {
 }
 
 function rest(failures) {
-  const chips = failures.reduce((sum, failure) => sum + failure.chips, 0);
+  const chips = total(failures, (failure) => failure.chips);
   return chips ? [hint(`And ${counted(chips, "chip")} on ${counted(failures.length, "other test")}.`)] : [];
 }
 

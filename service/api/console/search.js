@@ -3,7 +3,16 @@
 import { call, callInTurn } from "./api.js";
 import { byId, cell, fill, html, linkButton, pill, say, setOptions } from "./dom.js";
 import { LOADING, panel } from "./panel.js";
-import { againstThreshold, dateAndTime, lotAndWafer, scoreText, verdict, words } from "./text.js";
+import { blamed } from "./reasons.js";
+import {
+  againstThreshold,
+  capitalised,
+  dateAndTime,
+  lotAndWafer,
+  scoreText,
+  verdict,
+  words,
+} from "./text.js";
 import { goTo, linkTo, onViewChange, setView, view } from "./view.js";
 
 const FIRST_ROWS = 20;
@@ -11,7 +20,7 @@ const MORE_ROWS = 50;
 const MAX_PAGE = 1000; // the API's
 const DECISIONS = { "": "All", reject: "Rejects", accept: "Accepts" };
 const REASONS =
-  "out_of_spec tester_fail no_measurement out_of_range below_threshold retest outlier bad_neighbourhood";
+  "out_of_spec tester_fail no_measurement out_of_range below_threshold retest outlier bad_neighbourhood inked";
 const FIELDS = ["chip_id", "lot", "wafer", "decision"];
 const [form, finder] = [byId("search"), byId("find")];
 let wanted = FIRST_ROWS;
@@ -82,8 +91,16 @@ function columnsFor(model) {
     chip.probability === null || metLimits(chip)
       ? null
       : againstThreshold(chip.probability, chip.threshold)[0];
-  const failed = ({ failed_test: test, model: name }) =>
-    test && (name === model.model ? model.label(test) : test);
+  const failed = (chip) =>
+    blamed(chip)
+      .map((test) => (chip.model === model.model ? model.label(test) : test))
+      .join(", ") || null;
+  const decision = (chip) => {
+    const aside = chip.withdrawn ? "withdrawn" : chip.overruled && "overruled";
+    return aside
+      ? pill("plain", `${capitalised(chip.decision)}, ${aside}`)
+      : pill(chip.decision, verdict(chip.decision));
+  };
   return [
     ["Time", (chip) => linkButton(dateAndTime(chip.time))],
     ["Chip", (chip) => chip.chip_id ?? "–", "name"],
@@ -91,11 +108,7 @@ function columnsFor(model) {
     ["Wafer", (chip) => chip.wafer],
     ["x, y", (chip) => (chip.x === null ? null : `${chip.x}, ${chip.y ?? "–"}`)],
     ["Site", (chip) => chip.site],
-    [
-      "Decision",
-      (chip) =>
-        chip.overruled ? pill("plain", "Accept, overruled") : pill(chip.decision, verdict(chip.decision)),
-    ],
+    ["Decision", decision],
     ["Reason", (chip) => (metLimits(chip) ? "within limits" : words(chip.reason))],
     ["Rule", (chip) => chip.rule],
     ["Failed test", failed, "name"],

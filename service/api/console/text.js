@@ -17,13 +17,23 @@ export function digitsApart(number, others, least) {
   return least < 17 && others.some(readsAlike) ? digitsApart(number, others, least + 1) : least;
 }
 
-// A probability and its threshold, neither rounded onto or past the other.
+// A logistic curve is never quite 0 or 1, though a float of it can be.
+const uncertain = (probability) => Math.min(Math.max(probability, 1e-15), 1 - 1e-15);
+export const chanceText = (probability) => percent(uncertain(probability));
+
+// A probability and its threshold, neither rounded onto or past the other, nor to 0% or 100%.
 export function againstThreshold(probability, threshold) {
-  const usual = [percent(probability), `${rounded(100 * thresholdText(threshold), 12)}%`];
-  const [first, second] = usual.map(parseFloat);
-  if (Math.sign(first - second) === Math.sign(probability - threshold)) return usual;
-  const digits = digitsApart(100 * probability, [100 * threshold], leadingZeros(threshold) + 4);
-  return [probability, threshold].map((share) => `${rounded(100 * share, digits)}%`);
+  const fixed = (share, places) =>
+    `${(100 * share).toLocaleString("en", { maximumFractionDigits: places })}%`;
+  const [chance, places] = [uncertain(probability), leadingZeros(threshold) + 2];
+  const isTrue = (texts) => {
+    const [first, second] = texts.map((text) => parseFloat(text.replace(/[≤≥]/, "")));
+    return first > 0 && first < 100 && Math.sign(first - second) === Math.sign(probability - threshold);
+  };
+  let texts = [chanceText(probability), fixed(threshold, places)];
+  for (let more = places; more < 16 && !isTrue(texts); more++)
+    texts = [fixed(chance, more), fixed(threshold, more)];
+  return texts;
 }
 
 export const thresholdText = (threshold) => String(Number(threshold.toFixed(leadingZeros(threshold) + 4)));
@@ -37,6 +47,8 @@ export function rounded(number, digits = 6) {
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(2)}`;
+export const total = (entries, amountOf) => entries.reduce((sum, entry) => sum + amountOf(entry), 0);
+export const capitalised = (text) => text.replace(/^./, (first) => first.toUpperCase());
 export const words = (name) => name.replaceAll("_", " ");
 export const verdict = (decision) => (decision === "accept" ? "✓ Accept" : "✕ Reject");
 export const dateAndTime = (time) => new Date(time).toLocaleString("sv"); // Swedish writes them the ISO way

@@ -6,7 +6,7 @@ import { showTrial } from "./boundary.js";
 import { bar, byId, fill, hint, html, say, verdictBox } from "./dom.js";
 import { LOADING, panel } from "./panel.js";
 import { isWithin, reasons } from "./reasons.js";
-import { count, counted, matches, parseScore, rounded, signed, thresholdText } from "./text.js";
+import { count, counted, matches, parseScore, rounded, signed, thresholdText, verdict } from "./text.js";
 
 const FEW_TESTS = 6; // more need a filter, and only so many contributions are shown
 const EXACT_DIGITS = 17;
@@ -14,12 +14,13 @@ const [result, filter] = [byId("trial-result"), byId("trial-filter")];
 let model;
 let inputs = new Map();
 let isOwn = false; // whether the scores are the reader's, and not the typical chip's
-let tried = null; // the scores, once they are asked about, and a note on how they came to be
+let tried = null; // the scores, once they are asked about, with a `note` or the `logged` decision
+let first = null; // the first answer to what is `tried`, which a promotion may have overtaken
 
 // A new version of the model decides the same scores again.
 panel({
   show(_, next) {
-    isOwn &&= next.model === model.model;
+    if (next.model !== model?.model) [isOwn, first] = [false, null];
     const [kept, focused] = [isOwn ? inputs : new Map(), document.activeElement];
     model = next;
     const tests = model.known_tests.length > FEW_TESTS ? model.ranked : model.known_tests;
@@ -52,13 +53,35 @@ const trial = panel({
     showTrial(answer && tried.scores);
     if (!answer)
       return fill(result, [...unreadBoxes(), ...(note && note !== LOADING ? [note] : [])].map(fault));
+    first ??= { ...answer, version: model.version };
     fill(result, [
-      verdictBox(answer.decision, ...reasons({ ...answer, scores: tried.scores }, model)),
+      promotion(),
+      verdictOn(answer),
       hint(tried.note ?? ""),
-      ...contributions(answer.contributions ?? {}),
+      ...contributions(answer.contributions, model),
     ]);
   },
 });
+
+function promotion() {
+  const before = tried.logged ?? first;
+  if (before.version === model.version) return "";
+  const earlier = isOwn ? ` Version ${before.version} said ${verdict(before.decision)}.` : "";
+  return html(
+    "p",
+    { class: "notice mild" },
+    `Version ${model.version} is now live, and this is its answer.${earlier}`,
+  );
+}
+
+// A trial knows neither the wafer nor the tester, so its accept cannot clear a die.
+function verdictOn(answer) {
+  const own = reasons({ ...answer, scores: tried.scores }, model);
+  if (answer.decision === "reject" || tried.logged?.decision !== "reject")
+    return verdictBox(answer.decision, ...own);
+  const alone = `A trial sees only the scores, which pass: ${own.join(" ")}`;
+  return verdictBox("reject", "This chip stands rejected in the log.", ...tried.logged.lines, alone);
+}
 
 const exactly = (score) => (typeof score === "number" ? rounded(score, EXACT_DIGITS) : (score ?? ""));
 
@@ -84,21 +107,21 @@ function unreadBoxes() {
 }
 
 function ask(question) {
-  tried = question;
+  [tried, first] = [question, null];
   trial.update();
   if (!tried) fill(result, unreadBoxes().map(fault));
 }
 
-const decide = (note) => ask(unreadBoxes().length ? null : { scores: typedScores(), note });
+const decide = (origin) => ask(unreadBoxes().length ? null : { ...origin, scores: typedScores() });
 
-export function tryScores(scores, note) {
+export function tryScores(scores, origin) {
   for (const [test, input] of inputs) input.value = exactly(scores[test]);
   isOwn = scores !== model.typical;
-  decide(note);
+  decide(origin);
 }
 
-function contributions(byTest) {
-  const largest = Object.entries(byTest)
+export function contributions(byTest, model) {
+  const largest = Object.entries(byTest ?? {})
     .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]))
     .slice(0, FEW_TESTS);
   if (!largest[0]?.[1]) return [];
@@ -128,7 +151,7 @@ onPick((picked, held) => {
   }
   tryScores(
     { ...typed, ...picked },
-    changed.length ? `Set as the plot holds them: ${changed.join(", ")}.` : "",
+    { note: changed.length ? `Set as the plot holds them: ${changed.join(", ")}.` : "" },
   );
 });
 
@@ -139,7 +162,8 @@ byId("trial-scores").oninput = () => {
 byId("trial-reset").onclick = () => tryScores(model.typical);
 byId("trial-form").onsubmit = (event) => {
   event.preventDefault();
-  decide();
+  if (tried) trial.reload();
+  else decide();
 };
 filter.oninput = () =>
   inputs.forEach(

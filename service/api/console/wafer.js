@@ -1,15 +1,15 @@
 // One wafer's large map, whose dies are reached by pointer or by keyboard, and its screens' rejects.
 
-import { describeAxes, fitted, isAccepted } from "./dies.js";
+import { binOf, blamedTest, describeAxes, fateOf, fitted, inReadingOrder, isGood, squares } from "./dies.js";
 import { byId, cell, fill, html, linkButton, say, setOptions, svg } from "./dom.js";
+import { isPicking, showInk, toggle } from "./ink.js";
 import { colourLegend, frame, onResize } from "./plot.js";
 import { chosenTest } from "./tests.js";
-import { count, counted, lotAndWafer, scoreText, verdict, words } from "./text.js";
+import { count, counted, lotAndWafer, scoreText, verdict } from "./text.js";
 import { onViewChange, page, setView, view } from "./view.js";
 
 const MARGIN = { left: 44, top: 14, right: 14, bottom: 30 };
 const FLAT_CLEARANCE = 6;
-const GAP_FROM = 5; // pixels: smaller dies touch, or there would be more gap than die
 const TICK_ROOM = 52;
 const MOST_LISTED = 200;
 const HELP =
@@ -27,17 +27,22 @@ export function showMap(map, model, colouring, note) {
     [...Object.entries(ways), ["score", `Score: ${model.labelWithUnit(chosenTest(model))}`]],
     view.colour,
   );
-  if (map) byId("wafer-card").hidden = !map.dies.length && !map.problem;
+  // A lot's wafer whose dies have no places can still be disposed of.
+  if (map) byId("wafer-card").hidden = !(map.dies.length || map.problem || (map.wafer && page() === "lot"));
+  plot.toggleAttribute("hidden", map?.dies.length === 0);
   const isSameWafer = map && shown && lotAndWafer(map) === lotAndWafer(shown);
   shown = map?.dies.length ? { ...map, model, ...colouring } : null;
   const dies = shown?.dies ?? [];
   pointed = isSameWafer && pointed && dies.find((die) => die.x === pointed.x && die.y === pointed.y);
   const name = [page() === "line" && "the newest", shown && lotAndWafer(shown), counted(dies.length, "die")];
-  say("wafer-name", shown ? name.filter(Boolean).join(", ") : note);
+  say(
+    "wafer-name",
+    shown ? name.filter(Boolean).join(", ") : map?.wafer ? `wafer ${map.wafer} has no x and y` : note,
+  );
   say("axes", shown && describeAxes(shown.geometry));
   byId("axes").classList.toggle("unknown", !(shown?.geometry.x_grows && shown.geometry.y_grows));
   fill(byId("wafer-legend"), colourLegend(shown?.legendOf(dies) ?? []));
-  showScreened(dies.filter((die) => die.rule));
+  showScreened(dies.filter((die) => die.rule && die.rule !== "inked"));
   draw();
 }
 
@@ -53,23 +58,20 @@ function showScreened(dies) {
       cell(linkButton(`${die.x}, ${die.y}`)),
       cell(die.chip_id ?? "–", "name"),
       cell(die.rule),
-      cell(die.failed_test ? shown.model.label(die.failed_test) : "–", "name"),
+      cell(blamedTest(die) ? shown.model.label(blamedTest(die)) : "–", "name"),
     );
   fill(byId("screened"), dies.toSorted(inReadingOrder).slice(0, MOST_LISTED).map(row));
 }
 
-const inReadingOrder = (a, b) => a.down - b.down || a.across - b.across;
-
 function draw() {
   if (!shown || !plot.clientWidth) {
     plot.replaceChildren();
+    showInk(null);
     return say("die", "");
   }
   const { dies, colourOf } = shown;
   const layout = (shown.layout = fitted(shown, frame(plot, [0, 1], [0, 1], MARGIN).box, FLAT_CLEARANCE));
   const { box, width, height, corner, flat } = layout;
-  const gap = Math.min(width, height) >= GAP_FROM ? 1 : 0;
-  const square = ({ x, y }) => `M${x} ${y}h${width - gap}v${height - gap}h${gap - width}z`;
 
   // One die of every so many columns or rows names its coordinate, counting from that nearest 0.
   function ticks(line, axis, size) {
@@ -80,7 +82,6 @@ function draw() {
   }
   const label = (text, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, text);
 
-  // One path for each colour, as an element for each die would be slow on a large wafer.
   plot.replaceChildren(
     ...ticks("column", "x", width).map((die) =>
       label(die.x, corner(die).x + width / 2, box.y + box.height + 24, "middle"),
@@ -89,10 +90,11 @@ function draw() {
       label(die.y, box.x - 12, corner(die).y + height / 2 + 4, "end"),
     ),
     ...[...Map.groupBy(dies, colourOf)].map(([colour, some]) =>
-      svg("path", { class: "dies", fill: colour, d: some.map((die) => square(corner(die))).join("") }),
+      svg("path", { class: "dies", fill: colour, d: squares(some, layout) }),
     ),
     flat ? svg("polyline", { class: "flat", points: flat.join(" ") }, svg("title", {}, "The flat")) : "",
   );
+  showInk(shown);
   point(pointed || opened());
 }
 
@@ -100,7 +102,7 @@ const opened = () => view.record && shown?.dies.find((die) => die.cursor === vie
 
 function point(die) {
   pointed = die;
-  say("die", die ? describe(die) : HELP);
+  say("die", die ? describe(die) : isPicking() ? "" : HELP);
   if (!die || !shown.layout) return pointer.remove();
   const { width, height, corner } = shown.layout;
   for (const [name, value] of Object.entries({ ...corner(die), width, height }))
@@ -113,10 +115,10 @@ function describe(die) {
   return [
     `x ${die.x}, y ${die.y}`,
     die.chip_id,
-    verdict(isAccepted(die) ? "accept" : "reject"),
-    die.bin !== null && `bin ${die.bin}`,
-    die.rule ?? (!isAccepted(die) && words(die.reason)),
-    die.failed_test && model.label(die.failed_test),
+    verdict(isGood(die) ? "accept" : "reject"),
+    binOf(die),
+    die.rule ?? (!isGood(die) && fateOf(die)),
+    blamedTest(die) && model.label(blamedTest(die)),
     view.colour === "score" && scoreText(die.score, model.unit(chosenTest(model))),
   ]
     .filter(Boolean)
@@ -127,6 +129,8 @@ function open(die) {
   point(die);
   setView({ record: die.cursor });
 }
+
+const choose = (die) => (isPicking() ? toggle(die) : open(die));
 
 const nearest = (dies, distance) =>
   dies.reduce((best, die) => (distance(die) < distance(best) ? die : best), dies[0]);
@@ -155,7 +159,7 @@ function beside(from, right, down) {
 
 function nextReject(from, way) {
   const order = (a, b) => way * inReadingOrder(a, b);
-  const rejects = shown.dies.filter((die) => !isAccepted(die)).sort(order);
+  const rejects = shown.dies.filter((die) => !isGood(die)).sort(order);
   return rejects.find((die) => order(die, from) > 0) ?? rejects[0];
 }
 
@@ -176,7 +180,7 @@ plot.addEventListener("keydown", (event) => {
   if (!shown || event.altKey || event.ctrlKey || event.metaKey || !(move || event.key === "Enter")) return;
   event.preventDefault();
   if (move) point(move(current()) ?? current());
-  else open(current());
+  else choose(current());
 });
 
 plot.addEventListener("focus", () => shown && point(current()));
@@ -191,7 +195,7 @@ plot.onpointerleave = () => shown && document.activeElement !== plot && point(op
 
 plot.onclick = (event) => {
   const die = dieAt(event);
-  if (die) open(die);
+  if (die) choose(die);
 };
 
 colours.onchange = () => setView({ colour: colours.value });

@@ -7,14 +7,17 @@ import { byId, fill, html, pill, say, setOptions } from "./dom.js";
 import { showDownload } from "./download.js";
 import { LOADING, panel, reloadPanels } from "./panel.js";
 import { colourLegend } from "./plot.js";
+import { reportWafers } from "./report.js";
+import { countsOf, stateOf } from "./shipping.js";
 import { chosenTest } from "./tests.js";
-import { count, counted, isSameName, percent } from "./text.js";
+import { count, counted, isSameName, percent, total } from "./text.js";
 import { linkTo, page, setView, view } from "./view.js";
 import { showMap } from "./wafer.js";
 
 const SIDE = 152; // of a small map, in the canvas's pixels
 const MARGIN = 7;
 const REDRAW_MS = 400; // while the maps arrive
+const PILLS = { scrapped: "reject", released: "plain" }; // the other states need a person
 const lot = { wafers: null, maps: new Map(), model: null, note: "", usual: undefined };
 
 const scoredTest = (model) => (view.colour === "score" ? chosenTest(model) : null);
@@ -44,6 +47,8 @@ panel({
       Object.assign(lot, { maps: new Map(), usual: undefined });
       say("screen-note", "");
     }
+    say("lot-name", `Lot ${view.lot}`);
+    say("lot-facts", answer?.wafers.length > 0 && lotFacts(answer.wafers, model));
     showWafers();
     if (answer) maps.reload();
   },
@@ -58,7 +63,7 @@ const maps = panel({
   async load(model, signal) {
     let drawnAt = -Infinity;
     for (const entry of new Set([chosen() ?? [], lot.wafers ?? []].flat())) {
-      const basis = JSON.stringify([entry.chips, entry.accepted, entry.screened, entry.state]);
+      const basis = JSON.stringify(entry);
       if (lot.maps.get(entry.wafer)?.basis === basis && entry !== chosen()) continue;
       const query = { model: model.model, lot: view.lot, wafer: entry.wafer, test: scoredTest(model) };
       const map = await loadMap(query, signal, entry === chosen()).catch((error) => ({
@@ -107,25 +112,39 @@ function showWafers() {
   const isAbsent = lot.wafers && !chosen();
   showMap(isAbsent ? { dies: [] } : map, lot.model, colours, map?.problem ?? lot.note ?? LOADING);
   showDownload(chosen());
+  reportWafers(wafers.every(({ wafer }) => lot.maps.has(wafer)) ? wafers : null);
+}
+
+function lotFacts(wafers, { model }) {
+  const sum = (field) => total(wafers, (entry) => entry[field]);
+  const [chips, inked] = [sum("chips"), sum("inked")];
+  return [
+    `${counted(chips, "chip")} by model ${model}`,
+    `yield ${percent(sum("accepted") / chips)}`,
+    `screen loss ${percent(sum("screened") / chips)}`,
+    ...(inked ? [`${count(inked)} inked`] : []),
+  ].join(" · ");
 }
 
 function describe(wafers) {
   if (!wafers.length) return "this model has decided no chips in this lot";
-  const states = Map.groupBy(wafers, ({ state }) => state);
-  const note = [...states].map(([state, some]) => `${count(some.length)} ${state}`).join(", ");
-  const unjudged = wafers.reduce((sum, { unscreened }) => sum + unscreened, 0);
+  const states = Map.groupBy(wafers, stateOf);
+  const note = [...states]
+    .map(([state, some]) => `${count(some.length)} ${state.replace("no map", "with no map")}`)
+    .join(", ");
+  const unjudged = total(wafers, ({ unscreened }) => unscreened);
   return unjudged ? `${note}; the screens could not judge ${counted(unjudged, "accepted chip")}` : note;
 }
 
 function tile(entry) {
-  const { wafer, chips, accepted, screened, state } = entry;
-  const title = `${count(accepted)} of ${counted(chips, "chip")} accepted, ${count(screened)} rejected by the screens`;
+  const [{ wafer, screened }, { dies, good }, state] = [entry, countsOf(entry), stateOf(entry)];
+  const title = `${count(good)} of ${counted(dies, "chip")} good, ${count(screened)} rejected by the screens`;
   return linkTo(
     { lot: view.lot, wafer: wafer ?? "" },
     { "data-key": wafer, "aria-current": String(entry === chosen()), title },
     html("canvas", { width: SIDE, height: SIDE }),
-    html("span", { class: "name" }, html("b", {}, wafer ?? "No wafer"), ` ${percent(accepted / chips)}`),
-    state === "released" ? "" : pill(state, state),
+    html("span", { class: "name" }, html("b", {}, wafer ?? "No wafer"), ` ${percent(good / dies)}`),
+    state === "ready" ? "" : pill(PILLS[state] ?? "held", state),
   );
 }
 

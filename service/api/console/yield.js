@@ -3,7 +3,7 @@
 import { bar, byId, fill, say, svg } from "./dom.js";
 import { LOADING } from "./panel.js";
 import { frame, mark, onResize, roundTicks } from "./plot.js";
-import { count, counted, percent } from "./text.js";
+import { count, counted, percent, total } from "./text.js";
 import { scope } from "./view.js";
 
 const DAY_MS = 8.64e7;
@@ -21,11 +21,12 @@ export function showYield(next, note) {
   drawChart();
 }
 
-function describe({ chips, accepted, unmeasured, rules, expected_reject_rate: expected }) {
+function describe({ chips, accepted, unmeasured, rejects, rules, expected_reject_rate: expected }) {
   if (!chips) return `This model has decided no chips in ${scope()}.`;
   if (unmeasured === chips) return `No score came with the ${counted(chips, "chip")} in ${scope()}.`;
-  const screened = Object.values(rules).reduce((sum, some) => sum + some, 0);
-  const before = screened ? `, and ${percent((accepted + screened) / chips)} before the screens` : "";
+  const screened = total(Object.values(rules), Number);
+  const later = [screened && "the screens", rejects.inked && "ink"].filter(Boolean).join(" and ");
+  const before = later && `, and ${percent((accepted + screened + rejects.inked) / chips)} before ${later}`;
   // Training's figure leaves out the chips that had no score at all.
   const others = unmeasured ? ` ${count(unmeasured)} of the rejects had no score.` : "";
   const found = `${percent(accepted / chips)} of ${counted(chips, "chip")} in ${scope()} accepted${before}`;

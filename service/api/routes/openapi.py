@@ -161,7 +161,7 @@ def _add_examples(spec: dict[str, Any], default_model: str, required: dict[str, 
     for operations in spec["paths"].values():
         for operation in operations.values():
             for parameter in operation.get("parameters", ()):
-                if parameter.get("required"):
+                if parameter.get("required") or "examples" in parameter["schema"]:
                     parameter["example"] = required[parameter["name"]]
                 elif parameter["name"] == "model" and required["name"] != default_model:
                     parameter["example"] = required["name"]

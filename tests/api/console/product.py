@@ -72,3 +72,11 @@ def wafer(lot, name, failures):
         for y in range(5)
         for x in range(5)
     ]
+
+
+def sign(page, reason, by="Ada"):
+    """Confirms the dialog that is open. With no `by`, the name stays as the page has it."""
+    page.get_by_label("Reason", exact=True).fill(reason)
+    if by:
+        page.get_by_label("Your name").fill(by)
+    page.locator("#dispose-confirm").click()

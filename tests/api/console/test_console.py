@@ -61,6 +61,24 @@ def test_no_share_is_rounded_to_all_or_nothing(page, demo):
     ]
 
 
+@pytest.mark.parametrize(
+    ("probability", "threshold", "written"),
+    [
+        (0.9999916, 0.5, ["≥99.999%", "50%"]),
+        (1.0, 0.9998, ["≥99.999%", "99.98%"]),
+        (3.5484e-11, 0.5, ["≤0.001%", "50%"]),
+        (0.9999916, 0.99999, ["99.99916%", "99.999%"]),
+        (0.49999996, 0.5, ["49.999996%", "50%"]),
+    ],
+)
+def test_a_probability_is_never_certain_and_stays_on_its_side(
+    page, demo, probability, threshold, written
+):
+    page.goto(f"{demo.url}/console/icon.svg")
+    script = 'async (pair) => (await import("./text.js")).againstThreshold(...pair)'
+    assert page.evaluate(script, [probability, threshold]) == written
+
+
 def test_a_reject_says_what_was_seen_and_never_rounds_it_onto_its_limit(page, demo):
     page.goto(f"{demo.url}/?page=model")
     result, score = page.locator("#trial-result"), page.get_by_label("test1 (V)", exact=True)

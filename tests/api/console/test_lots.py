@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from chipqa.training.simulation import datalog, simulated_lot
+from tests.api.console.product import sign
 from tests.serving import metric
 
 pytestmark = pytest.mark.slow
@@ -56,18 +57,18 @@ def test_it_opens_on_lots_holds_files_and_the_alarms_that_metrics_has(page, fab)
 def test_a_hold_is_released_with_a_reason_and_its_map_downloaded(page, fab):
     page.goto(fab.url)
     page.get_by_role("link", name="View lot L7, wafer 2").click()
-    expect(page.locator("#wafers-note")).to_have_text("4 released, 1 held")
+    expect(page.locator("#wafers-note")).to_have_text("4 ready, 1 held")
     expect(page.locator("#wafers canvas")).to_have_count(5)
     download = page.get_by_role("button", name="Download SINF")
     expect(download).to_be_disabled()
     expect(page.locator("#download-note")).to_contain_text("held")
 
     page.get_by_role("button", name="Release lot L7, wafer 2").click()
-    page.keyboard.type("  \n")
-    expect(page.locator("#release-problem")).to_have_text("Say why it can be released.")
-    page.keyboard.type("<b>leaky</b> dies are screened out\n")
-    expect(page.locator("#wafers-note")).to_have_text("5 released")
-    expect(page.locator("#released-holds")).to_contain_text("<b>leaky</b> dies are screened out")
+    sign(page, "  ")
+    expect(page.locator("#dispose-problem")).to_have_text("Say why.")
+    sign(page, "<b>leaky</b> dies are screened out")
+    expect(page.locator("#wafers-note")).to_have_text("4 ready, 1 released")
+    expect(page.locator("#history")).to_contain_text("<b>leaky</b> dies are screened out")
     [hold] = fab.http.get("/holds?lot=L7&released=true").json()["holds"]
     assert (hold["cause"], hold["reason"]) == ("screen_loss", "<b>leaky</b> dies are screened out")
     assert fab.http.get("/holds?lot=L9").json()["holds"]
@@ -98,18 +99,17 @@ def test_releasing_a_wafer_leaves_its_lot_held_unless_that_is_ticked(
     expect(page.locator("#lot-facts")).to_contain_text("3,462 chips")
     expect(page.locator("#holds li")).to_contain_text(["Lot 42: ", "Lot 42, wafer 2: "])
     page.locator("#release-wafer").click()
-    expect(page.locator("#release")).to_contain_text("frees every wafer")
-    page.keyboard.type("probe card changed\n")
+    expect(page.locator("#dispose")).to_contain_text("frees every wafer")
+    sign(page, "probe card changed")
     expect(page.locator("#holds li")).to_have_count(1)
     assert {hold["wafer"] for hold in fab.http.get("/holds?lot=42").json()["holds"]} == {None}
     expect(page.locator("#wafers-note")).to_have_text(f"6 held; {unjudged}")
 
     page.locator("#release-wafer").click()
-    expect(page.locator("#release-confirm")).to_be_disabled()
-    for box in page.locator("#release-holds input").all():
+    expect(page.locator("#dispose-confirm")).to_be_disabled()
+    for box in page.locator("#dispose-parts input").all():
         box.check()
-    page.locator("#reason").fill("the lot is sound")
-    page.locator("#release-confirm").click()
+    sign(page, "the lot is sound")
     expect(page.locator("#wafers-note")).to_have_text(f"6 released; {unjudged}")
     with page.expect_download() as started:
         page.get_by_role("button", name="Download G85").click()

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def connect(page, url, keys=("sesame",)):
     page.goto(url)
-    for key, hint in zip(keys, ("this tab only", "refused", "refused"), strict=False):
+    for key, hint in zip(keys, ("this tab only", "refused", "a station's key"), strict=False):
         expect(page.locator("#key-hint")).to_contain_text(hint)
         page.get_by_label("API key").fill(key)
         page.get_by_role("button", name="Connect").click()

@@ -1,0 +1,115 @@
+// The dialog in which a person decides something, says why, and signs it.
+
+import { call } from "./api.js";
+import { byId, fill, hint, html, say } from "./dom.js";
+import { reloadPanels } from "./panel.js";
+import { capitalised, lotAndWafer } from "./text.js";
+import { view } from "./view.js";
+
+const [dialog, form, confirm] = [byId("dispose"), byId("dispose-form"), byId("dispose-confirm")];
+
+// `request(fields)` gives the body for the form as it is, or null while there is nothing to send.
+// `button` is the text that confirms, or gives it from that body.
+export function ask({ title, parts, button, request, path = "dispositions", onDone }) {
+  const { model } = view; // which may change while the dialog is open
+  const body = () => request(new FormData(form));
+  form.reset();
+  form.by.value = localStorage.by ?? "";
+  say("dispose-title", title);
+  say("dispose-problem", "");
+  byId("dispose-parts").replaceChildren(...parts);
+  showWarnings([]);
+  form.onchange = () => {
+    confirm.disabled = !body();
+    say("dispose-confirm", typeof button === "string" ? button : button(body()));
+  };
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    const [reason, by] = [form.reason.value.trim(), form.by.value.trim()];
+    if (!reason || !by) return say("dispose-problem", reason ? "Say who you are." : "Say why.");
+    localStorage.by = by;
+    confirm.disabled = true;
+    try {
+      const { warnings = [] } = await call(
+        path,
+        { model },
+        { body: { ...body(), reason, by }, seconds: 600 },
+      );
+      onDone?.();
+      if (warnings.length) showWarnings(warnings);
+      else dialog.close();
+    } catch (error) {
+      say("dispose-problem", error.message);
+    }
+    form.onchange();
+    reloadPanels();
+  };
+  form.onchange();
+  dialog.showModal();
+}
+
+// Such as that a map which has gone out is now wrong. It stays until it is read.
+function showWarnings(warnings) {
+  form.hidden = warnings.length > 0;
+  byId("dispose-done").hidden = !warnings.length;
+  fill(
+    byId("dispose-warnings"),
+    warnings.map((text) => html("p", {}, text)),
+  );
+  if (warnings.length) byId("dispose-close").focus();
+}
+
+export const tickBox = (attributes, text) =>
+  html(
+    "label",
+    {},
+    html("input", { type: "checkbox", ...attributes }),
+    html("span", { class: "name" }, text),
+  );
+
+// A `place` has a lot, a wafer or a file. A lot with no wafer stands for all of it.
+export const nameOf = (place) => lotAndWafer(place) || place.file;
+
+function askAbout(action, { lot, wafer, file }, effect) {
+  const what = wafer || file ? "wafer" : "whole lot";
+  ask({
+    title: `${capitalised(action)} ${nameOf({ lot, wafer, file })}`,
+    parts: [hint(effect)],
+    button: `${capitalised(action)} the ${what}`,
+    request: () => ({ action, lot, wafer, file }),
+  });
+}
+
+export const askToHold = (place) => askAbout("hold", place, "It gets no map until a person releases it.");
+
+export const askToScrap = (place) =>
+  askAbout("scrap", place, "It gets no map, and no release lifts that. Only an undo, under History, does.");
+
+// `run` is of a lot's history, and `whole` the file that it came in.
+export function askToWithdraw(whole, run) {
+  const name = whole.path.split(/[\\/]/).at(-1);
+  const isPart = run && run.file !== name;
+  const effect = "All will be as if it had not come, on every wafer that it has. It is not taken in again.";
+  ask({
+    title: `Withdraw ${run?.file ?? name}`,
+    parts: [hint(effect), isPart ? tickBox({ name: "whole" }, `Withdraw all of ${name}`) : ""],
+    button: "Withdraw",
+    request: (fields) =>
+      isPart && !fields.has("whole")
+        ? { action: "withdraw", file: run.file, lot: run.lot, wafer: run.wafer }
+        : { action: "withdraw", file: whole.sha256 ?? whole.path },
+  });
+}
+
+export const askToUndo = ({ id, message }) =>
+  ask({
+    title: `Undo disposition ${id}`,
+    parts: [html("p", {}, message), hint("It stays in the history, beside its undo.")],
+    button: "Undo",
+    request: () => ({ action: "undo", id }),
+  });
+
+byId("dispose-cancel").onclick = byId("dispose-close").onclick = () => dialog.close();
+// The button that had the focus may go with what it was for.
+dialog.onclose = () =>
+  (document.activeElement.closest(".card") ?? byId("holds-card")).focus({ preventScroll: true });
