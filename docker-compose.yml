@@ -16,6 +16,7 @@ x-settings: &settings
   CHIPQA_MODEL: ${CHIPQA_MODEL:-demo}
   CHIPQA_API_KEYS: ${CHIPQA_API_KEYS:-}
   CHIPQA_STATION_KEYS: ${CHIPQA_STATION_KEYS:-}
+  CHIPQA_WEBHOOK: ${CHIPQA_WEBHOOK:-}
   # Callers reach the container from Docker's bridge, not from its loopback. It is the ports below
   # that keep other machines out: set keys, which overrule this, before publishing them wider.
   CHIPQA_ALLOW_ANONYMOUS: "true"

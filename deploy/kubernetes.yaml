@@ -42,6 +42,9 @@ spec:
             - name: CHIPQA_STATION_KEYS
               valueFrom:
                 secretKeyRef: { name: chipqa, key: station-keys, optional: true }
+            - name: CHIPQA_WEBHOOK
+              valueFrom:
+                secretKeyRef: { name: chipqa, key: webhook, optional: true }
             - name: CHIPQA_DECISION_LOG
               valueFrom:
                 secretKeyRef: { name: chipqa, key: decision-log }
