@@ -61,6 +61,7 @@ def release(
         found = log.release(
             reason, by=by, model=name, ids=ids or (), lot=lot, wafer=wafer, every_wafer=every_wafer
         )
-    print(f"Released {counted(len(found), 'hold')}, as disposition {found[0]['release']}:")
+    print(f"Released {counted(len(found), 'hold')}:")
     print(*(printable(f"  {hold['message']}") for hold in found), sep="\n")
+    print(f"That is disposition {found[0]['release']}.")
     print(MAPS_FOLLOW)
