@@ -476,7 +476,9 @@ class DecisionLog:
             for part in survey(connection, Chosen.chips(connection, query, last), by):
                 kinds.update(part.kinds)
                 if monitor:
-                    monitor.add_turns(part.ids, first_tests(connection, str(query.model), part))
+                    first = first_tests(connection, str(query.model), part)
+                    # A whole lot begins at its first test, even if a retest has replaced that.
+                    monitor.add_turns(part.ids if last or query.since else first, first)
                     for own, scores in scores_in_parts(
                         connection, part.ids, part.blocks, monitor.tests
                     ):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
-from math import isnan, nan
+from math import floor, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,8 +97,8 @@ def _sentences(runs: Runs, group: Group, results: Results, found: Findings) -> l
     figures = list(zip(found.distances, found.cuts, strict=True))
     if found.rule == Rule.regression:
         return [
-            f"Beside its wafer and neighbours, its chance of being good is {chance:.3%}, "
-            f"below the threshold of {threshold:.3%}."
+            f"Beside its wafer and neighbours, its chance of being good is {_chance_text(chance)}, "
+            f"below the threshold of {100 * threshold:.8g}%."
             for chance, threshold in figures
         ]
     if found.rule == Rule.gdbn:
@@ -122,6 +122,11 @@ def _sentences(runs: Runs, group: Group, results: Results, found: Findings) -> l
         f"{start} {abs(distance):.2f} sigma {end}, and the cut is {abs(cut):.2f}."
         for start, end, (distance, cut) in zip(starts, ends, figures, strict=True)
     ]
+
+
+def _chance_text(chance: float) -> str:
+    """Rounded down, so never onto its threshold; but not to 0%."""
+    return f"{floor(chance * 1e5) / 1e5:.3%}" if chance >= 1e-5 else "under 0.001%"
 
 
 class UsedLimits(NamedTuple):

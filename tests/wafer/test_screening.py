@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import chipqa
 from chipqa.core.identity import Coded
+from chipqa.core.verdicts import Verdicts
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import REASONS
 from chipqa.store import codec
@@ -45,6 +47,25 @@ def test_each_rule_stops_its_defect():
         assert np.isnan(probability)
     assert screening.rules.where("gdbn".__ne__).sum() == 4
     assert not screening.unscreened.any()
+
+
+def test_an_unusual_combination_names_the_test_that_was_moved():
+    chips = with_defects()[0]
+    reason = whys(screened(chips))[at(chips, 2, -6)]
+    assert (reason.rule, reason.tests[0]) == ("multivariate", "twin")
+    assert "comes most from twin" in reason.message
+
+
+def test_the_regressions_reject_names_the_test_in_which_returns_stood_out():
+    past = wafers(tuple("PQRSTU"), 3, seed=1)
+    returned = past.good & (np.random.default_rng(0).random(len(past)) < 0.01)
+    past.scores[returned, 3] += 5
+    later = Verdicts(past.good & ~returned, returned, "outcome", "good")
+    model, chips = chipqa.train(replace(past, later=later), screen=0), wafers(failing=0)
+    chips.scores[die := at(chips, 1, 1), 3] += 12
+    reason = whys(screened(chips, model))[die]
+    assert (reason.rule, reason.tests[0]) == ("regression", "bowl")
+    assert " 0.000%" not in reason.message
 
 
 def test_it_says_why():
