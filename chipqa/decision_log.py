@@ -13,11 +13,12 @@ import numpy as np
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Identity
-from chipqa.core.signature import Signature
+from chipqa.core.signature import own_account
 from chipqa.files.options import FilePath, Source
 from chipqa.library import DecideKeywords, decide_options
 from chipqa.log import entries, files, lots, outcomes
 from chipqa.log.database import Database
+from chipqa.log.dispositions import releases
 from chipqa.log.dispositions.actions import Disposer
 from chipqa.log.dispositions.records import Said
 from chipqa.log.dispositions.targets import Named
@@ -51,7 +52,7 @@ from chipqa.log.results import (
 from chipqa.log.search import Chosen
 from chipqa.log.survey import Kind, first_tests, survey
 from chipqa.log.upkeep import backup, pruning
-from chipqa.log.wafers import handouts, holds, recalls, screenings
+from chipqa.log.wafers import handouts, holds, screenings
 from chipqa.log.wafers.handouts import MapFolder
 from chipqa.log.wafers.screening import NotScreened, screen_units
 from chipqa.log.writer import Writer
@@ -260,8 +261,8 @@ class DecisionLog:
         """To ship from, and on record as handed out. Only a wafer that may ship has one."""
         _check_format(map_format)
         product = self.models.judged_with(self._live(model, lot)[0])
-        how = {"map_format": map_format, "account": Signature.of(None, account).account}
-        while True:
+        how = {"map_format": map_format, "account": account or own_account()}
+        while True:  # again if the wafer was screened anew while its map was drawn
             with self.database.reading() as connection:
                 found = wafers.shipping(connection, product, lot, wafer)
                 drawn = screenings.map_of(connection, found.screening or 0)
@@ -333,11 +334,10 @@ class DecisionLog:
         account: str | None = None,
     ) -> Disposed:
         """Holds or scraps a wafer or a lot, inks `dies`, withdraws a `file`, or undoes an `id`."""
-        live = (
-            self._models
-            if isinstance(self._models, LiveModels)
-            else LiveModels({}, None, self._models).now()
-        )
+        # Not `self.models`, which refuses a folder with no model: a hold or a scrap needs none.
+        live = self._models
+        if not isinstance(live, LiveModels):
+            live = LiveModels({}, None, live).now()
         disposer = Disposer(self.database, live, Said.of(reason, by, account))
         self._tell()
         return disposer.dispose(action, model, Named.of(lot, wafer, file), dies, id)
@@ -358,14 +358,9 @@ class DecisionLog:
         said = Said.of(reason, by, account)
         self._tell()
         with self.database.writing() as connection:
-            released, in_lots = holds.release(
+            return releases.release(
                 connection, said, model, ids=ids, lot=lot, wafer=wafer, every_wafer=every_wafer
             )
-            for each in in_lots:
-                recalls.check(connection, each)
-        return released
-
-    # Writing
 
     def writer(self) -> Writer:
         """For a server's decisions."""

@@ -95,7 +95,12 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
     is_of_fails = 2 * sharing(runs, others_failed) > sharing(runs, unmarked)
     spares_passes = 2 * sharing(runs, others_passed) <= passed_in_others
     spares_passes |= identity.codes("lot") == NONE
-    return unmarked & is_of_fails & spares_passes
+    # A first pass is not the reprobe of a later, smaller run that failed most of its dies.
+    started, last_fail = _started(identity), np.zeros(len(chips), np.intp)
+    np.maximum.at(last_fail, chips[fails], started[fails])
+    is_earlier = sharing(runs, unmarked & (started > 0) & (started < last_fail[chips])) > 0
+    goes_further = sharing(runs, unmarked & (sharing(chips, unmarked) == 1)) > 0
+    return unmarked & is_of_fails & spares_passes & ~(is_earlier & goes_further)
 
 
 def _started(identity: Identity) -> Indices:

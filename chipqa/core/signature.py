@@ -21,10 +21,10 @@ class Signature(NamedTuple):
         if by and len(by) > MAX_BY:
             raise InputError(f"{parameter('by')} may have at most {MAX_BY} characters")
         name = printable(" ".join((by or "").split())) or None
-        return cls(name, account) if account else cls(name or _own_account(), _own_account())
+        return cls(name, account) if account else cls(name or own_account(), own_account())
 
 
-def _own_account() -> str:
+def own_account() -> str:
     if sys.platform == "win32":
         return getpass.getuser()
     import pwd  # not getpass, which believes $USER

@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def storable(text: str) -> str:
+    """A shell may pass any bytes, which Python holds as surrogates that UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def listed(names: Iterable[str], most: int = 12) -> str:
     every = list(names)
     rest = f" and {len(every) - most:,} more" if len(every) > most else ""

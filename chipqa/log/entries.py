@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from chipqa.log import datalogs, outcomes
 from chipqa.log.blocks import for_json
-from chipqa.log.files import withdrawn_ones
+from chipqa.log.files import Withdrawn
 from chipqa.log.logged import blocks_of
 from chipqa.log.query import DecisionQuery, to_datetime
 from chipqa.log.results import Decision, Page
@@ -42,7 +42,7 @@ def in_full(connection: sql.Connection, rows: Sequence[Any]) -> Iterator[Decisio
     """From `rows_of`, to values that JSON can hold."""
     stages = outcomes.by_stage(connection, {row.chip_key for row in rows})
     files = datalogs.of_ids(connection, (row.datalog for row in rows))
-    withdrawn = withdrawn_ones(connection) if files else ()
+    withdrawn = Withdrawn.of(connection).datalogs if files else ()
     found, number = blocks_of(connection, list(dict.fromkeys(row.block for row in rows))), None
     for row in rows:
         if row.block != number:

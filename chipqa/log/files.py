@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import orjson
 import sqlalchemy as sql
@@ -34,20 +34,34 @@ def path_name(path: Path) -> str:
     return printable(os.path.normpath(path.absolute()))
 
 
-def withdrawn_ones(connection: sql.Connection) -> set[str | int]:
-    """The files' checksums, and the datalogs' ids."""
-    rows = connection.execute(sql.select(*withdrawn.c["sha256", "datalog"]))
-    return {sha256 or datalog for sha256, datalog in rows}
+class Withdrawn(NamedTuple):
+    """What people have withdrawn, each with the id of that disposition."""
 
+    sha256s: dict[str, int]
+    datalogs: dict[int, int]
 
-def is_withdrawn(row: Any, among: set[str | int]) -> bool:
-    """Of a row of the table: itself, or all that it holds."""
-    own = datalogs_in([row.datalogs or "[]"])
-    return row.sha256 in among or bool(own and own <= among)
+    @classmethod
+    def of(cls, connection: sql.Connection) -> Self:
+        rows = connection.execute(withdrawn.select()).all()
+        return cls(
+            {row.sha256: row.disposition for row in rows if row.sha256},
+            {row.datalog: row.disposition for row in rows if row.datalog},
+        )
+
+    def by(self, sha256: str | None, own: Collection[int]) -> int | None:
+        """The disposition that withdrew a file, or the last of the datalogs that it has."""
+        numbers = [self.datalogs.get(number, 0) for number in own]
+        return self.sha256s.get(sha256 or "") or (
+            max(numbers) if numbers and all(numbers) else None
+        )
+
+    def has(self, file: Any) -> bool:
+        """Of a row of the table of files."""
+        return bool(self.by(file.sha256, datalogs_in([file.datalogs or "[]"])))
 
 
 def called(connection: sql.Connection, name: str) -> dict[str, str]:
-    """The path of each content that has this path, or else this name or checksum. Oldest first."""
+    """Each content's first path, oldest first: of this path, or else this name or checksum."""
     name, whole, found = printable(name), path_name(Path(name)), list[Any]()
     for path, sha256 in files.c["path", "sha256"], schema.left_out.c["path", "whole_sha256"]:
         is_called = (path == whole) | (
@@ -57,7 +71,10 @@ def called(connection: sql.Connection, name: str) -> dict[str, str]:
             is_called |= sha256.startswith(name)
         select = sql.select(sha256, path).where(is_called, sha256.is_not(None))
         found += connection.execute(select.order_by(*path.table.primary_key))
-    return {sha256: path for sha256, path in found if path == whole} or dict(found)
+    first: dict[str, str] = {}
+    for sha256, path in [row for row in found if row[1] == whole] or found:
+        first.setdefault(sha256, path)
+    return first
 
 
 def add(connection: sql.Connection, **file: Any) -> int:
@@ -82,7 +99,9 @@ def datalogs_in(stored: Iterable[str]) -> set[int]:
 def scopes_in(connection: sql.Connection, stored: Iterable[str]) -> list[Scope]:
     """The units that those have runs of, unless they are withdrawn."""
     theirs = bulk.among(
-        connection, runs.c.datalog, datalogs_in(stored) - withdrawn_ones(connection)
+        connection,
+        runs.c.datalog,
+        datalogs_in(stored).difference(Withdrawn.of(connection).datalogs),
     )
     return sorted({unit.scope for unit in units.of_runs(connection, theirs)})
 
@@ -120,7 +139,7 @@ def newest_files(
     was_read = IS_UNREADABLE | files.c.chips.is_not(None)
     select = files.select().where(_IS_REPORTED if unreadable else was_read)
     select = select.where(files.c.model == model) if model else select
-    gone = withdrawn_ones(connection)
+    gone = Withdrawn.of(connection)
     return [
         File(
             time=to_datetime(row.time),
@@ -132,7 +151,7 @@ def newest_files(
             accepted=row.accepted,
             notes=(row.notes or "").splitlines(),
             cause=row.cause,
-            withdrawn=is_withdrawn(row, gone),
+            withdrawn=gone.has(row),
         )
         for row in connection.execute(select.order_by(files.c.id.desc()).limit(limit))
     ]

@@ -28,10 +28,8 @@ def newest_lots(connection: sql.Connection, model: str, product: Collection[str]
     select = select.where(*is_own, _ROW.lot_key.in_(recent.limit(_RECENT_UNITS)))
     select = select.group_by(_ROW.lot_key).order_by(sql.func.max(_ROW.newest).desc())
     rows = connection.execute(select.limit(MOST_LISTED)).all()
-    held, wafers = (
-        holds.count_open(connection, "lot_key", model),
-        defaultdict[str, list[Shipping]](list),
-    )
+    held = holds.count_open(connection, "lot_key", model)
+    wafers = defaultdict[str, list[Shipping]](list)
     for each in standings(connection, product, [Scope.of(row.lot_key, "") for row in rows]):
         if not each.is_pruned:
             wafers[each.scope.lot_key].append(each)

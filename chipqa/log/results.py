@@ -70,7 +70,7 @@ class Decision(TypedDict):
     rule: Annotated[str | None, Field(description="By which the wafer step rejected it.")]
     distance: Annotated[float | None, Field(description="In sigmas; the regression's probability.")]
     why: Why | None
-    withdrawn: Annotated[bool, Field(description="Its file was, so it does not count.")]
+    withdrawn: Annotated[bool, Field(description="Its file was withdrawn, so it does not count.")]
 
 
 class Page(TypedDict):
@@ -153,6 +153,7 @@ class Dies(TypedDict):
 class WaferDies(TypedDict):
     lot: str | None
     wafer: str | None
+    file: Annotated[str | None, Field(description="Where the lot and wafer do not say which.")]
     dies: Dies
     geometry: Annotated[Geometry, Field(description="As the newest die's datalog states it.")]
 
@@ -248,7 +249,7 @@ class Handout(Entry):
     sha256: Annotated[str | None, Field(description="Null where the map was taken back.")]
     folder: Annotated[str | None, Field(description="Null for a download.")]
     account: Account
-    recalled: Annotated[datetime | None, Field(description="Since when it is wrong.")]
+    recalled: Annotated[datetime | None, Field(description="When it was found to be wrong.")]
 
 
 class History(TypedDict):

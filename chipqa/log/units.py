@@ -33,6 +33,24 @@ class Scope(NamedTuple):
         return [table.c.lot_key == self.lot_key, table.c.datalog == self.datalog]
 
 
+class Extent(NamedTuple):
+    """What a person can decide about: a scope, or a whole lot with the wafers yet to come."""
+
+    lot_key: str
+    wafer_key: str | None  # None for the whole lot
+    datalog: int
+
+    @classmethod
+    def around(cls, scope: Scope) -> tuple[Self, Self]:
+        """The scope's own, and its whole lot's."""
+        return cls(*scope), cls(scope.lot_key, None, scope.datalog)
+
+    @property
+    def scope(self) -> Scope:
+        """A whole lot's is where its own holds are kept."""
+        return Scope(self.lot_key, self.wafer_key or "", self.datalog)
+
+
 class Totals(NamedTuple):
     """Of the decisions that stand, after both steps."""
 

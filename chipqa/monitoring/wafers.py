@@ -22,7 +22,7 @@ from chipqa.log.results import Dies, Reject, ScreenResult, State, Wafer, WaferDi
 from chipqa.log.search import Chosen
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import IS_IN_FORCE, decisions, is_overruled, runs, states
-from chipqa.log.units import Scope, Unit
+from chipqa.log.units import Scope, Totals, Unit
 from chipqa.log.wafers import holds, screenings
 from chipqa.log.wafers.rejects import INKED
 from chipqa.log.wafers.shipping import NOT_SCREENED, Shipping, standings
@@ -48,23 +48,32 @@ def units_of(
 def wafers_of_lot(
     connection: sql.Connection, models: LiveModels, model: str, lot: str
 ) -> list[Wafer]:
-    """With one entry for its chips that name no wafer."""
-    found = units_of(connection, model, lot, None) if key_of(lot) else []
+    """With one entry for its chips that name no wafer.
+
+    A wafer that only the product's other models have decided is listed too, with no chips.
+    """
+    by_scope = dict[Scope, Unit]()
+    for name in (model, *models.judged_with(model)) if key_of(lot) else ():
+        for unit in units_of(connection, name, lot, None):
+            by_scope.setdefault(unit.scope, unit)
+    found = list(by_scope.values())
     known, stored = defaultdict[Scope, list[Shipping]](list), screenings.of_units(connection, found)
     for each in standings(connection, models.judged_with(model), [Scope.of(key_of(lot), "")]):
         known[each.scope].append(each)
     wafers = []
     for unit in sorted(found, key=lambda unit: natural_order(unit.wafer_key or None)):
-        own, inked = known[unit.scope], min(unit.inked, unit.screened)
+        own = known[unit.scope]
+        totals = unit.totals if unit.model == model else Totals()
+        inked = min(unit.inked, totals.screened)
         state, no_map = _state(own)
         mapped = [row for row in stored[unit.id] if row.dies and state != "unscreened"]
         wafers.append(
             Wafer(
                 lot=str(unit.lot),
                 wafer=unit.wafer if unit.wafer_key else None,
-                chips=unit.chips,
-                accepted=unit.accepted,
-                screened=unit.screened - inked,
+                chips=totals.chips,
+                accepted=totals.accepted,
+                screened=totals.screened - inked,
                 unscreened=sum(row.unscreened for row in stored[unit.id]),
                 state=state,
                 no_map=no_map,
@@ -195,7 +204,8 @@ def wafer_dies(
     )
     stated = datalogs.of_ids(connection, [file for file in files if file][:1]).values()
     geometry = next((datalog.geometry for datalog in stated), usual)
-    return WaferDies(lot=lot, wafer=wafer, dies=dies, geometry=geometry)
+    file = None if lot and wafer else next((datalog.name for datalog in stated), None)
+    return WaferDies(lot=lot, wafer=wafer, file=file, dies=dies, geometry=geometry)
 
 
 def _blamed(connection: sql.Connection, ids: list[int], rules: list[str | None]) -> dict[int, str]:
@@ -217,18 +227,14 @@ def _on_map(
 ) -> list[Bin | None]:
     """Each die's bin after all steps, unless that is out of date."""
     found = units.find(connection, *scope.is_in(schema.units))
-    stored, files = screenings.of_units(connection, found), datalogs.of_ids(connection, [datalog])
-    names = {None, *(each.name for each in files.values())}
-    own = [row for u in found if u.model == model for row in stored[u.id] if row.file in names]
-    judged = [unit for unit in found if own and unit.model in own[0].models.split(",")]
-    is_current = own and all(screenings.is_current(unit, stored[unit.id]) for unit in judged)
+    stored = screenings.of_units(connection, found)
+    files = {None, *(each.name for each in datalogs.of_ids(connection, [datalog]).values())}
+    own = [row for u in found if u.model == model for row in stored[u.id] if row.file in files]
+    is_current = own and screenings.are_current(found, stored, screenings.models_of(own))
     if not (is_current and (dies := screenings.dies_of(connection, own[0].id))):
         return [None] * len(x)
-    bins = {
-        p: dies.bins[code]
-        for p, code in zip(dies.places.tolist(), dies.codes.tolist(), strict=True)
-        if code >= 0
-    }
+    tested = zip(dies.places.tolist(), dies.codes.tolist(), strict=True)
+    bins = {place: dies.bins[code] for place, code in tested if code >= 0}
     return list(map(bins.get, places_of(np.array(x), np.array(y)).tolist()))
 
 

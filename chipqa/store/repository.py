@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.signature import Signature
-from chipqa.core.text import counted, listed, printable
+from chipqa.core.text import counted, listed, printable, storable
 from chipqa.store import codec
 from chipqa.store.artifact import Artifact
 from chipqa.store.atomic import write_atomically
@@ -185,7 +185,7 @@ class Repository:
     def _point(
         self, action: Action, new: str, old: str | None, reason: str | None, by: str | None
     ) -> None:
-        reason = reason and reason.encode(errors="replace").decode()  # a shell may pass any bytes
+        reason = reason and storable(reason)
         # The record goes first, so that no version is ever live without a trace.
         entry = Promotion(
             time=datetime.now(UTC),

@@ -66,7 +66,9 @@ def _blamed(screens: Screens | None, found: Findings, die: int) -> list[int]:
     own = found.parts[die]
     if found.rule == Rule.regression and (regression := screens.regression):
         used, guard = list(map(int, regression.tests)), regression.guard
-        usual, seen = (each.clip(guard.low, guard.high) for each in (0 * own[used], own[used]))
+        usual, seen = (
+            each.clip(guard.low, guard.high) for each in (np.zeros(len(used)), own[used])
+        )
         tests = screens.tests_behind(own)[used]
         parts = -regression.features.contributions(np.array(regression.theta), usual, seen)
     else:

@@ -46,10 +46,9 @@ def dispose(
         done = log.dispose(
             action, reason, dies=list(map(_place, dies or ())), by=by, model=name, **named
         )
-    print(
-        *map(printable, [f"Disposition {done['id']}. {done['message']}", *done["warnings"]]),
-        sep="\n",
-    )
+        # At once, as closing the log waits for the webhook.
+        lines = f"Disposition {done['id']}. {done['message']}", *done["warnings"]
+        print(*map(printable, lines), sep="\n", flush=True)
     if action not in ("hold", "scrap"):
         print(MAPS_FOLLOW)
 

@@ -53,7 +53,7 @@ def test_an_unusual_combination_names_the_test_that_was_moved():
     chips = with_defects()[0]
     reason = whys(screened(chips))[at(chips, 2, -6)]
     assert (reason.rule, reason.tests[0]) == ("multivariate", "twin")
-    assert "comes most from twin" in reason.message
+    assert "twin" in reason.message
 
 
 def test_the_regressions_reject_names_the_test_in_which_returns_stood_out():

@@ -10,7 +10,7 @@ from chipqa.core.errors import InputError, parameter
 from chipqa.core.text import counted, listed, printable
 from chipqa.log import units
 from chipqa.log.database import Database
-from chipqa.log.dispositions import records, withdrawal
+from chipqa.log.dispositions import records, releases, withdrawal
 from chipqa.log.dispositions.records import Record, Said
 from chipqa.log.dispositions.targets import Named, Target, target_of
 from chipqa.log.errors import NotLoggedError, NotReadyError
@@ -22,12 +22,10 @@ from chipqa.log.units import Scope
 from chipqa.log.wafers import handouts, holds, recalls
 from chipqa.log.wafers.screening import Inking, NotScreened, inks_on, screen_units
 from chipqa.store.products import LiveModels
-from chipqa.wafer.groups import Unit
-from chipqa.wafer.holds import Check, Hold
 
 
 class Disposer(NamedTuple):
-    """One person's, for one reason."""
+    """Carries out what one person has decided."""
 
     database: Database
     live: LiveModels
@@ -46,17 +44,10 @@ class Disposer(NamedTuple):
                 f"the action must be one of {listed(get_args(Action))}, not {action!r}"
             )
         # Or a scrap that was meant for some dies would take their wafer.
-        for name, is_given, own in ("dies", len(dies), "ink"), ("id", number is not None, "undo"):
-            if bool(is_given) != (action == own):
-                raise InputError(
-                    f"{action} {'takes no' if is_given else 'needs'} {parameter(name)}"
-                )
-        if (action == "withdraw" and named.file is None) or (
-            action == "undo" and named.file is not None
-        ):
-            raise InputError(
-                f"{action} {'takes no' if named.file else 'needs'} {parameter('file')}"
-            )
+        if len(dies) and action != "ink":
+            raise InputError(f"{action} takes no {parameter('dies')}")
+        if number is not None and action != "undo":
+            raise InputError(f"{action} takes no {parameter('id')}")
         match action:
             case "hold":
                 return self._hold(model, named)
@@ -67,40 +58,41 @@ class Disposer(NamedTuple):
             case "withdraw":
                 return self._withdraw(named)
             case "undo":
-                return self._undo(number or 0, named)
+                return self._undo(number, named)
 
     def _hold(self, model: str | None, named: Named) -> Disposed:
         def add(connection: sql.Connection) -> Record:
             target = target_of(connection, self.live, model, named)
-            (lot, wafer, datalog), first = target.extent, target.units[0]
-            message = self.said.clause("held")
-            hold = Hold(
-                Unit(lot or None, wafer or None),
-                None,
-                Check.manual,
-                names=(message,),
-                by_lot=wafer is None,
-            )
-            found = holds.Found(hold, first.model, target.lot, target.wafer)
-            scope = Scope(lot, wafer or "", datalog)
-            number = holds.add(connection, found, scope, "", target.models, file=target.file)
+            record = self._record("hold", f"Held {target}.", target)
+            number = self._add_hold(connection, target, "held")
             holds.announce(connection, [number])
-            return self._record("hold", f"Held {target}.", target)._replace(holds=[number])
+            return record._replace(holds=[number])
 
         return self._at_once(add)
 
     def _scrap(self, model: str | None, named: Named) -> Disposed:
         def add(connection: sql.Connection) -> Record:
             target = target_of(connection, self.live, model, named)
-            for number, *_, earlier in records.standing(connection, "scrap", [target.extent[0]]):
-                is_same = (earlier.scopes, earlier.file) == ([target.extent], target.file)
-                if is_same and earlier.is_of(target.models):
-                    raise NotReadyError(f"{target} is scrapped already, by disposition {number}")
-            return self._record("scrap", f"Scrapped {target}.", target)
+            scraps = records.Scraps(connection, [target.extent.lot_key])
+            earlier = scraps.on(target.extent, target.file, target.models)
+            # A wafer's own scrap may follow its lot's, and then outlasts the undoing of that.
+            if earlier and earlier.record.scopes == [target.extent]:
+                raise NotReadyError(f"{target} is scrapped already, by disposition {earlier.id}")
+            record = self._record("scrap", f"Scrapped {target}.", target)
+            # A station ships what `/screen` gives no hold for.
+            return record._replace(holds=[self._add_hold(connection, target, "scrapped")])
 
         return self._at_once(add)
 
+    def _add_hold(self, connection: sql.Connection, target: Target, done: str) -> int:
+        clause = self.said.clause(done)
+        return holds.add_manual(
+            connection, target.units[0], target.extent, target.models, clause, target.file
+        )
+
     def _ink(self, model: str | None, named: Named, dies: Sequence[tuple[int, int]]) -> Disposed:
+        if not dies:
+            raise InputError(f"ink needs {parameter('dies')}")
         if named.wafer is None and named.file is None:
             raise InputError(f"name the {parameter('wafer')} whose dies are inked")
         with self.database.reading() as connection:
@@ -111,18 +103,22 @@ class Disposer(NamedTuple):
         return self._with_ink(self._record("ink", message, target)._replace(dies=dies))
 
     def _withdraw(self, named: Named) -> Disposed:
+        if named.file is None:
+            raise InputError(f"withdraw needs {parameter('file')}")
         with self.database.reading() as connection:
             record = withdrawal.planned(connection, named, self.said)
-        return self._with_runs(record, record)
+        return self._with_runs(withdrawn=record, record=record)
 
-    def _undo(self, number: int, named: Named) -> Disposed:
+    def _undo(self, number: int | None, named: Named) -> Disposed:
+        if number is None:
+            raise InputError(f"undo needs {parameter('id')}")
+        if named.file is not None:
+            raise InputError(f"undo takes no {parameter('file')}")
         with self.database.reading() as connection:
-            if not (
-                stored := 0 < number < 2**63 and records.of_ids(connection, [number]).get(number)
-            ):
-                raise NotLoggedError(
-                    f"there is no disposition {number}; a lot's history lists them"
-                )
+            fits_a_column = 0 < number < 2**63
+            stored = records.of_ids(connection, [number]).get(number) if fits_a_column else None
+        if not stored:
+            raise NotLoggedError(f"there is no disposition {number}; a lot's history lists them")
         earlier = stored.record
         if stored.undone:
             raise NotReadyError(f"disposition {number} is undone already, by {stored.undone}")
@@ -130,20 +126,23 @@ class Disposer(NamedTuple):
             raise InputError(f"disposition {number} is itself an undo; decide anew instead")
         lot, wafer = (name and key_of(name) for name in (named.lot, named.wafer))
         if (lot or wafer) and not any(
-            lot in (None, s[0]) and wafer in (None, s[1]) for s in earlier.scopes
+            lot in (None, each.lot_key) and wafer in (None, each.wafer_key)
+            for each in earlier.scopes
         ):
             raise InputError(f"disposition {number} is not of {named}: {earlier.message[:-1]}")
         message = f"Undid disposition {number}: {earlier.message}"
-        record = earlier._replace(action="undo", message=message, said=self.said, undoes=number)
-        record = record._replace(dies=(), holds=(), sha256s=(), datalogs=())
+        names = earlier.lot, earlier.wafer, earlier.file
+        record = Record(
+            "undo", message, self.said, earlier.scopes, earlier.models, *names, undoes=number
+        )
         if earlier.action == "ink":
             return self._with_ink(record)
         if earlier.action == "withdraw":
-            return self._with_runs(earlier, record)
+            return self._with_runs(withdrawn=earlier, record=record)
 
         def add(connection: sql.Connection) -> Record:
             if earlier.action == "release":
-                holds.reopen(connection, number, earlier.holds)
+                releases.undo(connection, number, earlier.holds)
             else:
                 holds.lapse(connection, earlier.holds)
             return record
@@ -154,20 +153,21 @@ class Disposer(NamedTuple):
         names = target.lot, target.wafer, target.file
         return Record(action, message, self.said, [target.extent], target.models, *names)
 
-    def _at_once(self, change: Callable[[sql.Connection], Record]) -> Disposed:
+    def _at_once(
+        self, change: Callable[[sql.Connection], Record], outdated: Collection[Scope] = ()
+    ) -> Disposed:
         with self.database.writing() as connection:
             record = change(connection)
             number = records.add(connection, record)
             for lot in record.lots:
-                recalls.check(connection, lot)
+                recalls.check(connection, lot, outdated)
         return self._done(number, record, [])
 
     def _with_ink(self, record: Record) -> Disposed:
         """The wafer is judged without the write lock, and again under it if it has changed."""
+        scope = record.scopes[0].scope
 
         def judged(connection: sql.Connection) -> Iterator[Inking]:
-            ((lot, wafer, datalog),) = record.scopes
-            scope = Scope(lot, wafer or "", datalog)
             found = units.find(connection, *scope.is_in(schema.units), schema.units.c.newest > 0)
             for model in self._of_each_product({u.model for u in found if record.is_of([u.model])}):
                 inks = inks_on(connection, self.live.names_of(model), scope)
@@ -189,7 +189,7 @@ class Disposer(NamedTuple):
                 each.write(connection)
             return record
 
-        return self._at_once(add)
+        return self._at_once(add, outdated=[scope])
 
     def _with_runs(self, withdrawn: Record, record: Record) -> Disposed:
         """Its wafers have no map from the moment that it is on record, until they are screened."""
@@ -203,11 +203,11 @@ class Disposer(NamedTuple):
                     warnings.append(f"Not screened again, as {event.error}.")
         with self.database.writing() as connection:
             for lot in record.lots:
-                recalls.check(connection, lot, [Scope(a, b or "", c) for a, b, c in record.scopes])
+                recalls.check(connection, lot, [extent.scope for extent in record.scopes])
         return self._done(number, record, warnings)
 
     def _of_each_product(self, models: Collection[str]) -> list[str]:
-        """One model for each set that is judged together. Those that are gone map nothing."""
+        """One model for each set that is judged together. Those no longer live are skipped."""
         live = [model for model in sorted(models) if model in self.live.artifacts]
         if models and not live:
             raise InputError(
@@ -219,9 +219,8 @@ class Disposer(NamedTuple):
     def _done(self, number: int, record: Record, warnings: list[str]) -> Disposed:
         with self.database.reading() as connection:
             stored = records.of_ids(connection, [number])[number]
-            wrong = {lot: recalls.since(connection, lot, stored.time) for lot in record.lots}
-        for lot, rows in wrong.items():
-            warnings += handouts.take_back(self.database, lot, rows)
+        for lot in record.lots:
+            warnings += handouts.take_back(self.database, lot, since=stored.time)
         return Disposed(**stored.listed(), warnings=list(map(printable, warnings)))
 
 

@@ -1,28 +1,28 @@
 """The table of dispositions. One stands until a later row undoes it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import orjson
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.signature import Signature
-from chipqa.core.text import printable
+from chipqa.core.text import printable, storable
 from chipqa.log.errors import NotReadyError
 from chipqa.log.query import to_datetime
 from chipqa.log.results import Disposition
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import dispositions
-from chipqa.log.units import Scope
+from chipqa.log.units import Extent, Scope
 from chipqa.wafer.dispositions import Ink
 
 _ROW, _UNDO = dispositions.c, dispositions.alias("undo").c
 _UNDONE = sql.select(_UNDO.id).where(_UNDO.undoes == _ROW.id).scalar_subquery()
 _LISTS = "scopes", "dies", "holds", "sha256s", "datalogs"
-
-Extent = tuple[str, str | None, int]  # as a scope; but with None for its wafer, the whole lot
+_Value = TypeVar("_Value")
 
 
 class Said(NamedTuple):
@@ -36,8 +36,8 @@ class Said(NamedTuple):
     def of(cls, reason: str, by: str | None, account: str | None) -> Self:
         if not reason.strip():
             raise InputError(f"{parameter('reason')} must say why")
-        reason = reason.strip().encode(errors="replace").decode()  # a shell may pass any bytes
-        return cls(reason, *Signature.of(by, account))
+        signature = Signature.of(by, account)
+        return cls(storable(reason.strip()), signature.by, signature.account)
 
     def clause(self, done: str) -> str:
         """It may go to a chat or a customer, so it has no account."""
@@ -64,20 +64,20 @@ class Record(NamedTuple):
 
     @property
     def lots(self) -> list[Scope]:
-        return sorted({Scope(lot, "", datalog) for lot, _, datalog in self.scopes})
+        return sorted({extent.scope.lot for extent in self.scopes})
 
-    def covers(self, scope: Scope, file: str | None) -> bool:
-        """A file tells apart the wafers of one scope."""
-        is_within = {scope, (scope.lot_key, None, scope.datalog)}.intersection(self.scopes)
-        return bool(is_within) and self.file in (None, file)
+    def covers(self, scope: Scope) -> bool:
+        return not set(Extent.around(scope)).isdisjoint(self.scopes)
 
-    def is_of(self, models: Iterable[str]) -> bool:
-        return not set(self.models).isdisjoint(models)
+    def is_of(self, models: Iterable[str] | None) -> bool:
+        """None stands for any."""
+        return models is None or not set(self.models).isdisjoint(models)
 
     def as_ink(self) -> Ink:
-        ((lot, wafer, _),) = self.scopes
+        (extent,) = self.scopes
         message = self.said.clause("It was inked") + "."
-        return Ink(lot or None, wafer or None, self.file, list(self.dies), message)
+        lot, wafer = extent.lot_key or None, extent.wafer_key or None
+        return Ink(lot, wafer, self.file, list(self.dies), message)
 
 
 class Stored(NamedTuple):
@@ -111,14 +111,19 @@ def add(connection: sql.Connection, record: Record, now: int | None = None) -> i
     """Under the write lock. Returns its id."""
     if record.undoes and of_ids(connection, [record.undoes])[record.undoes].undone:
         raise NotReadyError("somebody else has just undone that")
-    row, lots = record._asdict(), {lot for lot, _, _ in record.scopes}
+    row = record._asdict()
     row |= row.pop("said")._asdict() | {name: _as_json(list(row[name])) for name in _LISTS}
     row |= {"id": bulk.next_id(connection, dispositions), "time": now or time.time_ns()}
     row |= {"models": ",".join(sorted(record.models)), "message": printable(record.message)}
-    connection.execute(
-        dispositions.insert(), row | {"lot_key": min(lots) if len(lots) == 1 else None}
-    )
+    row["lot_key"] = the_only(extent.lot_key for extent in record.scopes)
+    connection.execute(dispositions.insert(), row)
     return int(row["id"])
+
+
+def the_only(values: Iterable[_Value]) -> _Value | None:
+    """The value that they all have."""
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 def _as_json(value: object) -> str:
@@ -132,8 +137,12 @@ def _find(connection: sql.Connection, *conditions: Any) -> list[Stored]:
     for row in connection.execute(select.order_by(_ROW.id)):
         own = {name: getattr(row, name) for name in Record._fields if name != "said"}
         own |= {name: orjson.loads(own[name]) for name in _LISTS}
-        own |= {name: list(map(tuple, own[name])) for name in ("scopes", "dies")}
-        own |= {"models": row.models.split(","), "said": Said(row.reason, row.by, row.account)}
+        own["scopes"] = list(map(Extent._make, own["scopes"]))
+        own["dies"] = list(map(tuple, own["dies"]))
+        own |= {
+            "models": row.models.split(",") if row.models else [],
+            "said": Said(row.reason, row.by, row.account),
+        }
         found.append(Stored(row.id, row.time, row.undone, Record(**own)))
     return found
 
@@ -149,10 +158,34 @@ def standing(connection: sql.Connection, action: str, lot_keys: Iterable[str]) -
     return _find(connection, in_lots, _ROW.action == action, _UNDONE.is_(None))
 
 
+class Scraps:
+    """Those that stand in some lots."""
+
+    def __init__(self, connection: sql.Connection, lot_keys: Iterable[str]) -> None:
+        self._by_extent = defaultdict[Extent, list[Stored]](list)
+        for each in standing(connection, "scrap", lot_keys):
+            self._by_extent[each.record.scopes[0]].append(each)
+
+    def on(self, extent: Extent, file: str | None, models: Iterable[str] | None) -> Stored | None:
+        """Its own, or its whole lot's. A file tells apart the wafers of one scope."""
+        for own in extent, extent._replace(wafer_key=None):
+            for each in self._by_extent.get(own, ()):
+                if each.record.file in (None, file) and each.record.is_of(models):
+                    return each
+        return None
+
+
 def in_lot(connection: sql.Connection, lot_key: str) -> list[Stored]:
     """With those that may be of it among other lots."""
     of_several = _ROW.lot_key.is_(None) & _ROW.scopes.contains(_as_json(lot_key), autoescape=True)
     return _find(connection, (_ROW.lot_key == lot_key) | of_several)
+
+
+def of_file(connection: sql.Connection, sha256s: Collection[str]) -> list[Stored]:
+    """Its withdrawals, and their undos."""
+    found = _find(connection, _ROW.action == "withdraw") if sha256s else []
+    own = [each for each in found if set(each.record.sha256s).intersection(sha256s)]
+    return [*own, *of_ids(connection, (each.undone for each in own)).values()]
 
 
 def lots_since(connection: sql.Connection, first: int) -> set[Scope]:

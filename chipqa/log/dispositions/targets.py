@@ -6,14 +6,13 @@ from typing import Any, NamedTuple, Self
 import sqlalchemy as sql
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.text import listed, printable
+from chipqa.core.text import listed, printable, storable
 from chipqa.log import files, units
-from chipqa.log.dispositions.records import Extent
 from chipqa.log.errors import NotLoggedError
 from chipqa.log.keys import key_of
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import datalogs, runs
-from chipqa.log.units import Unit
+from chipqa.log.units import Extent, Unit
 from chipqa.log.wafers import screenings
 from chipqa.store.products import LiveModels
 
@@ -28,12 +27,7 @@ class Named(NamedTuple):
     @classmethod
     def of(cls, *names: object) -> Self:
         """A wafer may come as a number, and a file as a path."""
-        return cls(
-            *(
-                None if name is None else str(name).encode(errors="backslashreplace").decode()
-                for name in names
-            )
-        )
+        return cls(*(None if name is None else storable(str(name)) for name in names))
 
     def __str__(self) -> str:
         given = (f"{kind} {name}" for kind, name in self._asdict().items() if name is not None)
@@ -68,7 +62,7 @@ def datalogs_called(connection: sql.Connection, name: str) -> set[int]:
 def units_called(
     connection: sql.Connection, named: Named, models: Collection[str] | None
 ) -> list[Unit]:
-    """Any that ever had results."""
+    """The units of these names, even if their results were pruned or withdrawn."""
     named.check()
     conditions = [*named.conditions(), _UNIT.revision > 0]
     if named.file:
@@ -92,8 +86,9 @@ class Target(NamedTuple):
     units: list[Unit]
 
     def __str__(self) -> str:
-        parts = "the packaged parts of " * (self.extent[1] == "" and not self.file)
-        return f"{parts}{Named(self.lot, self.wafer, self.file)}"
+        name = str(Named(self.lot, self.wafer, self.file))
+        is_packaged = self.extent.wafer_key == "" and not self.file
+        return f"the packaged parts of {name}" if is_packaged else name
 
 
 def target_of(
@@ -104,27 +99,16 @@ def target_of(
     if not found:
         raise NotLoggedError(f"all the results of {named} were withdrawn or corrected")
     stored = screenings.of_units(connection, found)
-
-    def names_of(unit: Unit) -> tuple[str, Collection[str]]:
-        """Its product, and what else that goes by. The log knows it too, once it is screened."""
-        if unit.model in live.artifacts:
-            return live.product_key(unit.model), live.names_of(unit.model)
-        last = next(iter(stored[unit.id]), None)
-        return (
-            (last.product or unit.model, last.models.split(","))
-            if last
-            else (unit.model, [unit.model])
-        )
-
-    products = [names_of(unit) for unit in found]
+    products = [_product_of(unit, live, stored[unit.id]) for unit in found]
     if len({product for product, _ in products}) > 1:
         raise InputError(
             f"{named} has results of several products; choose one of the models "
             f"{listed(sorted({unit.model for unit in found}))} with {parameter('model')}"
         )
-    names, first = {name for own, more in products for name in (own, *more)}, found[0]
+    names = {name for own, more in products for name in (own, *more)}
+    first = found[0]
     if named.wafer is None and named.file is None:
-        return Target((first.lot_key, None, 0), names, first.lot, None, None, found)
+        return Target(Extent(first.lot_key, None, 0), names, first.lot, None, None, found)
 
     ids = datalogs_called(connection, named.file) if named.file else {first.datalog}
     own = set(
@@ -140,4 +124,12 @@ def target_of(
             f"{parameter('file')} with the name of its datalog"
         )
     lot, wafer = first.lot if first.lot_key else None, first.wafer if first.wafer_key else None
-    return Target(first.scope, names, lot, wafer, min(own, default=None), found)
+    return Target(Extent(*first.scope), names, lot, wafer, min(own, default=None), found)
+
+
+def _product_of(unit: Unit, live: LiveModels, screened: list[Any]) -> tuple[str, Collection[str]]:
+    """Its product, and the other names of that. For a model that is gone, the log knows them."""
+    if unit.model in live.artifacts:
+        return live.product_key(unit.model), live.names_of(unit.model)
+    product = screened[0].product if screened else None
+    return product or unit.model, {unit.model, *screenings.models_of(screened)}

@@ -122,7 +122,7 @@ class Intake:
     def write(self, file: File) -> Iterator[Ingested | MapChange]:
         """A result for each model that takes some of it, and one for what none does."""
         with self.database.reading() as connection:
-            is_withdrawn = file.source.sha256 in files.withdrawn_ones(connection)
+            is_withdrawn = file.source.sha256 in files.Withdrawn.of(connection).sha256s
         if is_withdrawn:
             with self.database.writing() as connection:  # a watcher's note that it is reading it
                 files.forget(connection, _ROW.path == file.source.path, _ROW.sha256.is_(None))
@@ -168,7 +168,7 @@ class Intake:
             rows = connection.execute(
                 schema.files.select().filter_by(sha256=file.source.sha256)
             ).all()
-            return any(files.is_withdrawn(row, files.withdrawn_ones(connection)) for row in rows)
+            return any(map(files.Withdrawn.of(connection).has, rows))
 
     def _report(
         self, file: File, results: list[Ingested], logged: dict[str, list[Scope]]

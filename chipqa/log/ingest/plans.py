@@ -1,7 +1,7 @@
 """What a datalog adds to the log: all of it, nothing, or what it has gained since it was logged."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     kept: int = 0  # how many of its records are logged already
     dropped: Sequence[int] = ()  # the logged decisions after those, as of a line cut short
     is_correction: bool = False  # then those stay as history
+    is_renamed: bool = False  # the correction is of its lot, wafer or places
     is_withdrawn: bool = False  # then what it has gained is kept too, in case that is undone
 
 
@@ -49,7 +50,7 @@ def seen(connection: sql.Connection, model: str, part: Part) -> Seen:
 def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -> Plan:
     alike = seen(connection, decided.decider.model, part)
     here = _under_its_name(connection, file, decided)
-    successions, withdrawn = [], files.withdrawn_ones(connection)
+    successions, withdrawn = [], files.Withdrawn.of(connection).datalogs
     for number in dict.fromkeys([*(number for number, _ in alike), *here.grown, *here.last]):
         logged, known = _logged(connection, number)
         opens_alike = len(known) > 0 and opening(known) == opening(part.records)
@@ -73,9 +74,29 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
         kept = 0 if is_correction else _kept(decided, part, logged, known, connection)
         succession = Plan(part, alike, number, kept=kept, dropped=logged.id[kept:])
         successions.append(
-            succession._replace(is_correction=is_correction, is_withdrawn=number in withdrawn)
+            succession._replace(
+                is_correction=is_correction, is_renamed=is_renamed, is_withdrawn=number in withdrawn
+            )
         )
+    if (
+        not successions
+        and withdrawn
+        and (number := _withdrawn(connection, decided, part, withdrawn))
+    ):
+        return Plan(part, alike, number, is_copy=True)
     return max(successions, key=lambda each: each.kept, default=Plan(part, alike))
+
+
+def _withdrawn(
+    connection: sql.Connection, decided: Decided, part: Part, among: Collection[int]
+) -> int:
+    """One that opens alike, and cannot be compared as it is pruned or another model's; or 0."""
+    is_whole = sql.exists().where(runs.c.datalog == _ROW.id, decisions.c.run == runs.c.id)
+    is_comparable = (_ROW.model == decided.decider.model) & is_whole
+    select = sql.select(_ROW.id).where(_ROW.opening == opening(part.records), ~is_comparable)
+    found = datalogs.of_ids(connection, set(connection.scalars(select)).intersection(among))
+    limits = datalog_of(part.records).tests.items()
+    return next((number for number, each in found.items() if each.tests.items() <= limits), 0)
 
 
 class _AtPath(NamedTuple):

@@ -18,6 +18,7 @@ from chipqa.files.layout import WaferLayout
 from chipqa.files.routing import Router
 from chipqa.log import datalogs, decisions, files, keys, matching, units
 from chipqa.log.database import Database
+from chipqa.log.dispositions.renaming import hold_renamed
 from chipqa.log.errors import LogUnavailableError
 from chipqa.log.ingest import plans
 from chipqa.log.ingest.plans import Plan
@@ -168,7 +169,7 @@ class _Writing:
         self._check_own(connection)
         if any(plans.seen(connection, self._model, plan.part) != plan.seen for plan in self._plans):
             raise _OvertakenError
-        withdrawn = files.withdrawn_ones(connection)
+        withdrawn = files.Withdrawn.of(connection).datalogs
         if any(plan.is_withdrawn != (datalog in withdrawn) for plan, datalog, _ in self._pending):
             raise _OvertakenError
         for at, settlement in enumerate(settlements):
@@ -181,9 +182,12 @@ class _Writing:
             connection,
             [u._replace(revision=revision, time=max(u.time, self._time)) for u in changed],
         )
-        for plan, datalog, _ in self._pending:
+        for plan, datalog, own in self._pending:
             if plan.is_correction:
                 old = runs.c.datalog == datalog, runs.c.state == RunState.logged
+                if plan.is_renamed:
+                    new = units.of_runs(connection, runs.c.id.in_(own.values()))
+                    hold_renamed(connection, units.of_runs(connection, *old), new)
                 connection.execute(runs.update().where(*old).values(state=int(RunState.replaced)))
             elif plan.dropped:
                 matching.reopen(connection, plan.dropped)

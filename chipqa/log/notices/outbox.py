@@ -46,7 +46,7 @@ def add(
 
 
 def _for_chat(lines: list[str]) -> str:
-    shown = [line[:_MAX_LINE] + "…" * (len(line) > _MAX_LINE) for line in lines[:_MAX_LINES]]
+    shown = [f"{line[:_MAX_LINE]}…" if line[_MAX_LINE:] else line for line in lines[:_MAX_LINES]]
     if more := len(lines) - len(shown):
         shown.append(f"And {more:,} more.")
     return _CHAT_MARKUP.sub("\u200b", escape("\n".join(map(printable, shown)), quote=False))

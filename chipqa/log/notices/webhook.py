@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from base64 import b64encode
-from contextlib import suppress
+from collections.abc import Callable
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -32,9 +32,21 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
+def _attempt(work: Callable[[], bool | None]) -> bool | None:
+    """No fault may end the thread, or nobody would be told of anything again."""
+    try:
+        return work()
+    except LogUnavailableError:  # which others report
+        return False
+    except Exception as error:
+        logger.error("The webhook's work failed with a %s.", type(error).__name__)
+        return False
+
+
 class Webhook:
     def __init__(self, database: Database, url: str) -> None:
-        self._database, self._headers = database, {"Content-Type": "application/json"}
+        self._database = database
+        self._headers = {"Content-Type": "application/json"}
         try:
             parts = urlsplit(url)
             is_sound = (
@@ -52,7 +64,8 @@ class Webhook:
             secret = unquote_to_bytes(user if ":" in user else f"{user}:")
             self._headers["Authorization"] = f"Basic {b64encode(secret).decode()}"
         self._thread: threading.Thread | None = None
-        self._closing, self._deadline = threading.Event(), float("inf")
+        self._closing = threading.Event()
+        self._deadline = float("inf")
         self._unrecorded: tuple[outbox.Notice, bool] | None = None
         self._failure: str | None = None  # as it was last told
 
@@ -75,13 +88,13 @@ class Webhook:
             atexit.unregister(self.close)
 
     def _run(self, watching: bool) -> None:
-        outdated, pause, is_last = Outdated(self._database), _POLL_SECONDS, False
+        outdated = Outdated(self._database)
+        pause, is_last = _POLL_SECONDS, False
         while not is_last:
-            is_last, is_well = self._closing.is_set(), False
-            with suppress(LogUnavailableError):  # which others report
-                if watching:
-                    outdated.poll()
-                is_well = self._send_all()
+            is_last = self._closing.is_set()
+            if watching:
+                _attempt(outdated.poll)
+            is_well = _attempt(self._send_all)
             if not is_well and self._closing.is_set():
                 return
             pause = _POLL_SECONDS if is_well else min(2 * pause, _LONGEST_PAUSE)
@@ -99,10 +112,9 @@ class Webhook:
             if notice:
                 failure = self._post(notice.body)
                 if failure and failure != self._failure:
-                    logger.error(
-                        "The webhook was not told, as %s. It will be tried again.", failure
-                    )
-                self._failure, self._unrecorded = failure, (notice, not failure)
+                    logger.error("The webhook was not told (%s). It will be tried again.", failure)
+                self._failure = failure
+                self._unrecorded = notice, not failure
                 self._record()
                 if failure:
                     return False
@@ -125,5 +137,5 @@ class Webhook:
             error.close()
             return f"it answered {error.code}"
         except (OSError, HTTPException, ValueError) as error:
-            return f"of a {type(getattr(error, 'reason', error)).__name__}"
+            return type(getattr(error, "reason", error)).__name__
         return None

@@ -231,7 +231,7 @@ handouts = Table(
     *_scope(),
     *_optional(BigInteger, "screening"),  # the last one to give this map
     *_optional(Text, "sha256"),  # none where it was taken back
-    *_optional(BigInteger, "recalled"),  # since when it is wrong
+    *_optional(BigInteger, "recalled"),  # when it was found to be wrong
 )
 _index(handouts, "lot", "lot_key", "datalog")
 

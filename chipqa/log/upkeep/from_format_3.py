@@ -15,6 +15,7 @@ import sqlalchemy as sql
 from chipqa.core.copies import opening
 from chipqa.core.specs import TestSpec
 from chipqa.log import datalogs, keys, requests, units
+from chipqa.log.dispositions import releases
 from chipqa.log.dispositions.records import Said
 from chipqa.log.errors import LogDamagedError
 from chipqa.log.keys import Names
@@ -23,7 +24,6 @@ from chipqa.log.outcomes import Sent
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import RunState
 from chipqa.log.units import Scope, Totals
-from chipqa.log.wafers import holds
 from chipqa.model.decision import ACCEPTS
 
 _STEP_ROWS, _STEP_DECISIONS = 500, 10_000
@@ -185,12 +185,12 @@ def _move_wafers(connection: sql.Connection, rows: Sequence[Any]) -> None:
 
 def _move_holds(connection: sql.Connection, rows: Sequence[Any]) -> None:
     columns = _columns(rows)
-    releases = [
-        row.reason and holds.record_release(connection, [row], Said(_text(row.reason)), row.ended)
+    numbers = [
+        row.reason and releases.record(connection, [row], Said(_text(row.reason)), row.ended)
         for row in rows
     ]
     lapsed = [None if row.reason else row.ended for row in rows]
-    new = {"models": columns["model"], "release": releases, "lapsed": lapsed}
+    new = {"models": columns["model"], "release": numbers, "lapsed": lapsed}
     _insert(connection, schema.holds, columns | new)
 
 

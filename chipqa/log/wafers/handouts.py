@@ -120,7 +120,7 @@ class MapFolder:
 
     def _is_as_handed(self, each: _Map, last: Any) -> bool:
         """Whether this screening's map was handed out, and nothing else has taken its place."""
-        if not (last and last.sha256 and last.screening == each.screening):
+        if not (_standing(last) and last.screening == each.screening):
             return False
         with suppress(OSError):  # it was collected
             there = (self._folder / (each.name + SUFFIXES[self._format])).read_bytes()
@@ -160,7 +160,7 @@ class MapFolder:
                 try:
                     content, there = each.drawn.content(self._format), _content(path)
                     checksum = hashlib.sha256(content).hexdigest()
-                    is_due = there != content and not (last and last.sha256 == checksum)
+                    is_due = there != content and _standing(last) != checksum
                     if is_due and there is not None and not _is_own(models, each, there):
                         raise FileExistsError("another product's map has this name")
                     if is_due:
@@ -197,7 +197,11 @@ class MapFolder:
             return
         with self._database.writing() as connection:
             for each, kind, checksum in done:
-                if (last := each.handed.get(kind)) and last.sha256 == checksum:
+                if (
+                    (last := each.handed.get(kind))
+                    and last.sha256 == checksum
+                    and not last.recalled
+                ):
                     same = handouts.update().filter_by(id=last.id)
                     connection.execute(same.values(screening=each.screening))
                     continue
@@ -205,6 +209,11 @@ class MapFolder:
                 _add(connection, each.models, each.scope, name=each.name, map_format=kind, **own)
             for lot in {each.scope.lot for each, _, checksum in done if checksum}:
                 recalls.check(connection, lot)  # it may have changed while they were written
+
+
+def _standing(handout: Any) -> str | None:
+    """Its checksum, unless it was taken back or recalled."""
+    return None if handout is None or handout.recalled else handout.sha256
 
 
 def _add(connection: sql.Connection, models: Iterable[str], scope: Scope, **handout: Any) -> None:
@@ -217,23 +226,30 @@ def record_download(
 ) -> None:
     """Under the write lock, with its `map_format` and `account`. A repeat adds nothing."""
     own, checksum = {"name": wafer.name, **how}, hashlib.sha256(content).hexdigest()
-    select = sql.select(_ROW.sha256).where(*wafer.scope.is_in(handouts))
+    select = handouts.select().where(*wafer.scope.is_in(handouts))
     select = select.filter_by(**own, models=",".join(models))
-    if connection.scalar(select.order_by(_ROW.id.desc()).limit(1)) != checksum:
+    if _standing(connection.execute(select.order_by(_ROW.id.desc())).first()) != checksum:
         _add(connection, models, wafer.scope, screening=wafer.screening, sha256=checksum, **own)
 
 
-def take_back(database: Database, lot: Scope, wrong: Iterable[Any]) -> Iterator[str]:
-    """Removes these handouts' files where this machine has them. Says what became of each."""
+def take_back(database: Database, lot: Scope, since: int) -> Iterator[str]:
+    """Removes a lot's recalled maps where this machine has them, and says so.
+
+    Of those that are out of reach, it tells only the ones that were recalled `since` that time.
+    """
+    with database.reading() as connection:
+        wrong = recalls.not_taken_back(connection, lot)
     for row in wrong:
-        name = row.name + SUFFIXES[row.map_format]
+        name, is_news = row.name + SUFFIXES[row.map_format], row.recalled >= since
         if not row.folder:
-            yield f"{name} was downloaded, and is now wrong. Tell whoever has it."
+            if is_news:
+                yield f"{name} was downloaded, and is now wrong. Tell whoever has it."
             continue
         path = Path(row.folder, name)
         try:
             if hashlib.sha256(_content(path) or b"").hexdigest() != row.sha256:
-                yield f"{path} is now wrong, and is not there to take back. Tell whoever has it."
+                if is_news:
+                    yield f"{path} is now wrong, and not there to take back. Tell whoever has it."
                 continue
             with database.writing() as connection:  # first, as in `MapFolder._withdraw`
                 own = {key: getattr(row, key) for key in ("folder", "name", "map_format")}

@@ -9,25 +9,23 @@ from typing import Any, NamedTuple
 import orjson
 import sqlalchemy as sql
 
-from chipqa.core.errors import InputError, parameter
-from chipqa.core.text import counted, listed, printable
+from chipqa.core.text import counted
 from chipqa.log import results, units
 from chipqa.log.dispositions import records
-from chipqa.log.dispositions.records import Record, Said
-from chipqa.log.errors import NotLoggedError, NotReadyError
 from chipqa.log.keys import key_of
 from chipqa.log.notices import outbox
 from chipqa.log.query import to_datetime
 from chipqa.log.sql import bulk, schema
 from chipqa.log.sql.schema import holds
-from chipqa.log.units import Scope, Totals
+from chipqa.log.units import Extent, Scope, Totals
+from chipqa.log.wafers import screenings
+from chipqa.log.wafers.screenings import models_of
 from chipqa.wafer.groups import Unit
-from chipqa.wafer.holds import Hold
+from chipqa.wafer.holds import Check, Hold
 
 IS_OPEN = holds.c.ended.is_(None)
 
 _IS_RELEASED = holds.c.release.is_not(None)
-_SCRAPPED = "that is scrapped, which no release lifts; if it was a mistake, undo the scrap"
 # A promotion lifts none of these from a wafer, just as it clears no reject.
 _BY_A_VERSIONS_LIMITS = "yield", "bin", "test", "screen_loss", "program"
 
@@ -55,7 +53,7 @@ def update(
     open one keeps its id while it gets no worse. A unit that `is_empty` has lost all its runs.
     """
     same = *scope.is_in(holds), holds.c.by_lot == by_lot, holds.c.cause != "manual"
-    known = _rows(connection, versions, *same, IS_OPEN | _IS_RELEASED)
+    known = rows_of(connection, versions, *same, IS_OPEN | _IS_RELEASED)
     known.sort(key=lambda old: not old.release)
     were_open = {(old.file, old.cause, old.subject) for old in known if not old.ended}
     kept, restated, news = set[int](), set[Any](), list[int]()
@@ -108,6 +106,34 @@ def add(
     return number
 
 
+def add_manual(
+    connection: sql.Connection,
+    unit: units.Unit,
+    extent: Extent,
+    models: Collection[str],
+    clause: str,
+    file: str | None = None,
+) -> int:
+    """Under the write lock. No screening ends such a hold. Returns its id."""
+    name = Unit(extent.lot_key or None, extent.wafer_key or None)
+    hold = Hold(name, None, Check.manual, names=(clause,), by_lot=extent.wafer_key is None)
+    found = Found(hold, unit.model, unit.lot, unit.wafer)
+    return add(connection, found, extent.scope, "", models, file=file)
+
+
+def revive(connection: sql.Connection, scopes: Collection[Scope], since: int) -> None:
+    """Under the write lock. Brings back the holds of these wafers that have lapsed `since` then,
+    and that another version might not find again. The next screening ends any that are untrue.
+    """
+    then = holds.c.time < since, holds.c.lapsed >= since, holds.c.cause.in_(_BY_A_VERSIONS_LIMITS)
+    for scope in scopes:
+        own = *then, *scope.is_in(holds), ~holds.c.by_lot
+        ids = connection.scalars(sql.select(holds.c.id).where(*own)).all()
+        ended = sql.case((_IS_RELEASED, holds.c.ended))
+        connection.execute(holds.update().where(*own).values(lapsed=None, ended=ended))
+        announce(connection, ids)
+
+
 def lapse(connection: sql.Connection, ids: Collection[int]) -> None:
     if ids:
         now, those = time.time_ns(), bulk.among(connection, holds.c.id, ids)
@@ -117,7 +143,7 @@ def lapse(connection: sql.Connection, ids: Collection[int]) -> None:
 
 def announce(connection: sql.Connection, ids: Collection[int]) -> None:
     """Under the write lock. A wafer's open holds of one screening are one event."""
-    rows = _open(connection, None, bulk.among(connection, holds.c.id, ids)) if ids else []
+    rows = open_rows(connection, None, bulk.among(connection, holds.c.id, ids)) if ids else []
     events = defaultdict[tuple[Any, ...], list[Any]](list)
     for row in reversed(rows):
         events[row.model, row.lot, row.wafer, row.file].append(row)
@@ -139,52 +165,48 @@ def _as_json(*values: Any) -> str:
     return orjson.dumps(values).decode()
 
 
-def is_of(row: Any, models: Iterable[str]) -> bool:
-    """A hold is of all the models of its product."""
-    return not set(row.models.split(",")).isdisjoint(models)
+def is_of(row: Any, models: Iterable[str] | None) -> bool:
+    """A hold is of all the models of its product. None stands for any."""
+    return models is None or not models_of([row]).isdisjoint(models)
 
 
-def _rows(
+def rows_of(
     connection: sql.Connection, models: Collection[str] | None, *conditions: Any
 ) -> list[Any]:
     """Newest first."""
-    found = connection.execute(holds.select().where(*conditions).order_by(holds.c.id.desc()))
-    return [row for row in found if models is None or is_of(row, models)]
+    found = connection.execute(holds.select().where(*conditions).order_by(holds.c.id.desc())).all()
+    # A person's hold is of a product, whose models may since have been given other names.
+    lots = {row.lot_key for row in found if row.cause == "manual" and not is_of(row, models)}
+    if lots and models:
+        models = {*models, *screenings.products_in(connection, models, lots)}
+    return [row for row in found if is_of(row, models)]
 
 
-def _open(
+def open_rows(
     connection: sql.Connection, models: Collection[str] | None, *conditions: Any
 ) -> list[Any]:
     """A scrapped wafer's need nobody. They are open again if that is undone."""
-    rows = _rows(connection, models, IS_OPEN, *conditions)
-    scraps = records.standing(connection, "scrap", (row.lot_key for row in rows)) if rows else []
-    return [row for row in rows if not any(_is_void(row, each.record) for each in scraps)]
+    rows = rows_of(connection, models, IS_OPEN, *conditions)
+    if not rows:
+        return rows
+    scraps = records.Scraps(connection, (row.lot_key for row in rows))
+    return [row for row in rows if not scraps.on(extent_of(row), row.file, models_of([row]))]
 
 
-def _is_void(row: Any, scrap: Record) -> bool:
-    if not is_of(row, scrap.models):
-        return False
-    return _extent(row) in scrap.scopes if row.by_lot else scrap.covers(_scope(row), row.file)
+def extent_of(row: Any) -> Extent:
+    return Extent(row.lot_key, None if row.by_lot else row.wafer_key, row.datalog)
 
 
-def _scope(row: Any) -> Scope:
-    return Scope(row.lot_key, row.wafer_key, row.datalog)
-
-
-def _extent(row: Any) -> records.Extent:
-    return row.lot_key, None if row.by_lot else row.wafer_key, row.datalog
-
-
-def _listing(connection: sql.Connection, rows: Sequence[Any]) -> list[results.Hold]:
+def listing(connection: sql.Connection, rows: Sequence[Any]) -> list[results.Hold]:
     releases = records.of_ids(connection, (row.release for row in rows))
-    totals = defaultdict[tuple[str, records.Extent], Totals](Totals)
+    totals = defaultdict[tuple[str, Extent], Totals](Totals)
     in_lots = bulk.among(connection, schema.units.c.lot_key, {row.lot_key for row in rows})
     for unit in units.find(connection, in_lots) if rows else ():
-        for extent in unit.scope, (unit.lot_key, None, unit.datalog):
+        for extent in Extent.around(unit.scope):
             totals[unit.model, extent] = totals[unit.model, extent].plus(unit.totals)
     found = []
     for row in rows:
-        release, now = releases.get(row.release), totals[row.model, _extent(row)]
+        release, now = releases.get(row.release), totals[row.model, extent_of(row)]
         said = release.record.said if release else None
         found.append(
             results.Hold(
@@ -215,24 +237,23 @@ def find(
     connection: sql.Connection, model: str | None, lot: str | None = None, *, released: bool = False
 ) -> list[results.Hold]:
     """The open ones, or else those that were released."""
-    models, of_lot = model and [model], [] if lot is None else [holds.c.lot_key == key_of(lot)]
+    models = [model] if model else None
+    of_lot = [] if lot is None else [holds.c.lot_key == key_of(lot)]
     if released:
-        return _listing(connection, _rows(connection, models or None, _IS_RELEASED, *of_lot))
-    return _listing(connection, _open(connection, models or None, *of_lot))
+        return listing(connection, rows_of(connection, models, _IS_RELEASED, *of_lot))
+    return listing(connection, open_rows(connection, models, *of_lot))
 
 
 def count_open(connection: sql.Connection, field: str, model: str | None = None) -> Counter[str]:
-    return Counter(getattr(row, field) for row in _open(connection, [model] if model else None))
+    return Counter(getattr(row, field) for row in open_rows(connection, [model] if model else None))
 
 
 def true_in(connection: sql.Connection, lot_keys: Collection[str]) -> dict[Scope, list[Any]]:
     """By lot, those that are open or released, and have not lapsed."""
-    found, in_lots = (
-        defaultdict[Scope, list[Any]](list),
-        bulk.among(connection, holds.c.lot_key, lot_keys),
-    )
-    for row in _rows(connection, None, in_lots, holds.c.lapsed.is_(None)):
-        found[_scope(row).lot].append(row)
+    found = defaultdict[Scope, list[Any]](list)
+    in_lots = bulk.among(connection, holds.c.lot_key, lot_keys)
+    for row in rows_of(connection, None, in_lots, holds.c.lapsed.is_(None)):
+        found[extent_of(row).scope.lot].append(row)
     return found
 
 
@@ -243,94 +264,14 @@ def on(
     *,
     ever: bool = False,
 ) -> list[results.Hold]:
-    """Those that hold any of these wafers, or `ever` did. Oldest first."""
+    """Those that hold any of these wafers, or `ever` did, scrapped or not. Oldest first."""
     wanted = set(scopes)
     found = [
         row
         for lot in {scope.lot for scope in wanted}
-        for row in (_rows if ever else _open)(connection, models, *lot.lot_is_in(holds))
-        if row.by_lot or _scope(row) in wanted
+        for row in rows_of(
+            connection, models, *lot.lot_is_in(holds), sql.true() if ever else IS_OPEN
+        )
+        if row.by_lot or extent_of(row).scope in wanted
     ]
-    return _listing(connection, sorted(found, key=lambda row: row.id))
-
-
-def release(
-    connection: sql.Connection,
-    said: Said,
-    model: str | None,
-    *,
-    ids: Sequence[int] = (),
-    lot: str | None = None,
-    wafer: str | None = None,
-    every_wafer: bool = False,
-) -> tuple[list[results.Hold], set[Scope]]:
-    """Under the write lock. A lot with no wafer stands for the lot's own holds.
-
-    Returns them, and their lots.
-    """
-    is_named = lot is not None or wafer is not None
-    if bool(ids) == is_named or (every_wafer and (lot is None or wafer is not None)):
-        raise InputError(
-            f"name the holds by their ids, or by {parameter('lot')} with either "
-            f"{parameter('wafer')}, {parameter('every_wafer')} or neither"
-        )
-    models = None if model is None else [model]
-    if ids:
-        those = bulk.among(connection, holds.c.id, ids)
-        found = _open(connection, models, those)
-        if len(found) < len(_rows(connection, models, IS_OPEN, those)):
-            raise NotReadyError(_SCRAPPED)
-        if gone := sorted(set(ids) - {hold.id for hold in found}):
-            raise NotLoggedError(f"there is no open hold {listed(map(str, gone))}; list them again")
-    else:
-        found = _named(connection, models, lot or "", None if every_wafer else wafer or "")
-    those, now = bulk.among(connection, holds.c.id, (hold.id for hold in found)), time.time_ns()
-    number = record_release(connection, found[::-1], said, now)
-    connection.execute(holds.update().where(those).values(ended=now, release=number))
-    return _listing(connection, _rows(connection, None, those)), {_scope(row).lot for row in found}
-
-
-def record_release(connection: sql.Connection, rows: Sequence[Any], said: Said, now: int) -> int:
-    lots, places = {row.lot for row in rows}, {(row.lot, row.wafer): 0 for row in rows}
-    lot, wafer = min(places) if len(places) == 1 else (min(lots) if len(lots) == 1 else None, None)
-    ids, name = [row.id for row in rows], f" on {Unit(lot, wafer).name()}" if lot or wafer else ""
-    message = f"Released hold{'s' * (len(ids) > 1)} {listed(map(str, ids))}{name}."
-    scopes, models = list(dict.fromkeys(map(_extent, rows))), {row.model for row in rows}
-    record = Record("release", message, said, scopes, models, lot, wafer, holds=ids)
-    return records.add(connection, record, now)
-
-
-def reopen(connection: sql.Connection, release: int, ids: Collection[int]) -> None:
-    """Under the write lock. One that has lapsed since it was released stays ended."""
-    those = bulk.among(connection, holds.c.id, ids), holds.c.release == release
-    if connection.execute(
-        holds.update().where(*those).values(release=None, ended=holds.c.lapsed)
-    ).rowcount < len(ids):
-        raise NotReadyError("its holds were pruned; hold the wafer anew")
-    announce(connection, ids)
-
-
-def _named(
-    connection: sql.Connection, models: list[str] | None, lot: str, wafer: str | None
-) -> list[Any]:
-    of_lot = _open(connection, models, holds.c.lot_key == key_of(lot))
-    found = [hold for hold in of_lot if wafer is None or hold.wafer_key == key_of(wafer)]
-    name = ", ".join(f"{kind} {n}" for kind, n in (("lot", lot), ("wafer", wafer)) if n)
-    if not found:
-        scope, scraps = (
-            Scope.of(key_of(lot), key_of(wafer)),
-            records.standing(connection, "scrap", [key_of(lot)]),
-        )
-        if any(
-            s.record.covers(scope, None) and s.record.is_of(models or s.record.models)
-            for s in scraps
-        ):
-            raise NotReadyError(_SCRAPPED)
-        held = dict.fromkeys(f"wafer {hold.wafer}" if hold.wafer else "the lot" for hold in of_lot)
-        hint = f"; there are holds on {listed(held)}" if held else ""
-        raise NotLoggedError(printable(f"{name} has no open hold of its own{hint}"))
-    if not set.intersection(*(set(hold.models.split(",")) for hold in found)):
-        raise InputError(printable(f"several models hold {name}; name one, or the holds' ids"))
-    if wafer is not None and len({hold.file for hold in found}) > 1:
-        raise InputError(printable(f"several files of {name} are held; name the holds' ids"))
-    return found
+    return listing(connection, sorted(found, key=lambda row: row.id))

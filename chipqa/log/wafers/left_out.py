@@ -69,5 +69,5 @@ def of_unit(connection: sql.Connection, models: Collection[str], scope: Scope) -
     rows = [
         r for r in rows if r.wafer_key in (None, scope.wafer_key) and r.datalog == scope.datalog
     ]
-    gone = files.withdrawn_ones(connection) if rows else ()
+    gone = files.Withdrawn.of(connection).sha256s if rows else ()
     return [row for row in rows if row.whole_sha256 not in gone]

@@ -3,14 +3,13 @@
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sql
 
 from chipqa.core.text import counted, listed
 from chipqa.log import units
-from chipqa.log.database import Database
 from chipqa.log.notices import outbox
 from chipqa.log.sql import schema
 from chipqa.log.sql.schema import handouts
@@ -19,6 +18,9 @@ from chipqa.log.wafers import screenings
 from chipqa.log.wafers.shipping import Shipping, standings
 from chipqa.wafer.maps import SUFFIXES
 
+if TYPE_CHECKING:
+    from chipqa.log.database import Database
+
 _ROW = handouts.c
 _SETTLING_SECONDS = 4.0  # in which a retest is mostly screened, and may prove to change nothing
 
@@ -26,35 +28,40 @@ _SETTLING_SECONDS = 4.0  # in which a retest is mostly screened, and may prove t
 def check(connection: sql.Connection, lot: Scope, outdated: Collection[Scope] = ()) -> None:
     """Under the write lock, after any change to a lot. The webhook is told once of each map.
 
+    A recall is for good. If the same map becomes right again, it is handed out anew.
     A wafer that waits to be screened is left until it is, unless it is among the `outdated`.
     """
     select = handouts.select().where(*lot.lot_is_in(handouts), _ROW.sha256.is_not(None))
     last = defaultdict[str, dict[tuple[Any, ...], Any]](dict)
     for row in connection.execute(select.order_by(_ROW.id)):
-        last[row.models][row.folder, row.account, row.name, row.map_format] = row
+        last[row.models][_destination(row)] = row
     wrong = defaultdict[str, list[Any]](list)  # by cause
     for models, rows in last.items():
         found = {(s.scope, s.name): s for s in standings(connection, models.split(","), [lot])}
-        for row in rows.values():
+        for row in (row for row in rows.values() if not row.recalled):
             scope = lot._replace(wafer_key=row.wafer_key)
             each = found.get((scope, row.name))
             if each and each.state == "unscreened" and (each.is_pruned or scope not in outdated):
                 continue
             own = handouts.update().filter_by(id=row.id)
             if cause := _fault(connection, row, each):
-                if not row.recalled:
-                    wrong[cause].append(row)
-                    connection.execute(own.values(recalled=time.time_ns()))
-            elif each and (row.recalled or row.screening != each.screening):
-                connection.execute(own.values(recalled=None, screening=each.screening))
+                wrong[cause].append(row)
+                connection.execute(own.values(recalled=time.time_ns()))
+            elif each and row.screening != each.screening:
+                connection.execute(own.values(screening=each.screening))
     if wrong:
         _tell(connection, lot, wrong)
 
 
-def since(connection: sql.Connection, lot: Scope, moment: int) -> Sequence[Any]:
-    """The handouts that have been found wrong."""
-    select = handouts.select().where(*lot.lot_is_in(handouts), _ROW.recalled >= moment)
-    return connection.execute(select.order_by(_ROW.id)).all()
+def not_taken_back(connection: sql.Connection, lot: Scope) -> list[Any]:
+    """The recalled handouts that are still the last of their name, in their folder or download."""
+    select = handouts.select().where(*lot.lot_is_in(handouts)).order_by(_ROW.id)
+    last = {_destination(row): row for row in connection.execute(select)}
+    return [row for row in last.values() if row.recalled]
+
+
+def _destination(handout: Any) -> tuple[Any, ...]:
+    return handout.folder, handout.account, handout.name, handout.map_format
 
 
 def _fault(connection: sql.Connection, handout: Any, wafer: Shipping | None) -> str | None:
@@ -94,7 +101,7 @@ def _tell(connection: sql.Connection, lot: Scope, wrong: dict[str, list[Any]]) -
 class Outdated:
     """Finds the wafers that were tested again after their maps went out, and then not screened."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: "Database") -> None:
         self._database, self._revision, self._due = database, 0, 0.0
         self._waiting = set[Scope]()
 

@@ -134,7 +134,8 @@ def screen_units(
 def inks_on(connection: sql.Connection, names: Collection[str], scope: Scope) -> dict[int, Ink]:
     """By their dispositions' ids."""
     found = records.standing(connection, "ink", [scope.lot_key])
-    return {n: r.as_ink() for n, _, _, r in found if r.is_of(names) and scope in r.scopes}
+    own = (each for each in found if each.record.is_of(names) and each.record.covers(scope))
+    return {each.id: each.record.as_ink() for each in own}
 
 
 class Inking(NamedTuple):
@@ -151,7 +152,7 @@ class Inking(NamedTuple):
         stored = screenings.of_units(connection, found)
         # By the versions that drew its map, so that a promotion changes nothing else on it.
         versions = {unit.model: row.version for unit in found for row in stored[unit.id]}
-        names = {name for rows in stored.values() for row in rows for name in row.models.split(",")}
+        names = screenings.models_of(row for rows in stored.values() for row in rows)
         models = live.with_versions(
             versions, {*names, *(u.model for u in found)} if names else None
         )

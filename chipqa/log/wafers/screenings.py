@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> 
 
 
 def redraw(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> None:
-    """Its earlier ones get the maps of these, and are no more and no less up to date for it."""
+    """Replaces a unit's stored maps with those of `rows`, and keeps their revision."""
     drawn = {row["file"]: {name: row[name] for name in _DRAWN} for row in rows}
     stored = connection.execute(screenings.select().filter_by(unit=unit.id).order_by(_ROW.id))
     keep(connection, unit, [row._asdict() | drawn.get(row.file, {}) for row in stored])
@@ -100,6 +100,23 @@ def of_units(connection: sql.Connection, found: Collection[Unit]) -> dict[int, l
 def is_current(unit: Unit, rows: list[Any]) -> bool:
     """Whether nothing has changed since these screenings of it."""
     return bool(rows[0].revision == unit.revision if rows else not unit.newest)
+
+
+def are_current(found: Iterable[Unit], stored: dict[int, list[Any]], models: set[str]) -> bool:
+    """A wafer's map is of all the models that it was judged with."""
+    return all(is_current(unit, stored[unit.id]) for unit in found if unit.model in models)
+
+
+def models_of(rows: Iterable[Any]) -> set[str]:
+    """Those that were judged together in these screenings, holds or handouts."""
+    return {name for row in rows for name in row.models.split(",")}
+
+
+def products_in(connection: sql.Connection, models: Iterable[str], lots: set[str]) -> set[str]:
+    """Those that these models have screened these lots as."""
+    theirs = bulk.among(connection, units.c.lot_key, lots), units.c.model.in_(models)
+    select = sql.select(_ROW.product).select_from(_WITH_UNITS).where(*theirs)
+    return set(connection.scalars(select.where(_ROW.product.is_not(None))))
 
 
 def in_lot(connection: sql.Connection, model: str, lot: Scope) -> dict[str | None, list[Counts]]:

@@ -10,7 +10,7 @@ from chipqa.log import units
 from chipqa.log.dispositions import records
 from chipqa.log.results import State
 from chipqa.log.sql import bulk, schema
-from chipqa.log.units import Scope, Unit
+from chipqa.log.units import Extent, Scope, Unit
 from chipqa.log.wafers import holds, screenings
 
 NOT_SCREENED = "the wafer has not been screened since its last chip was tested"
@@ -36,34 +36,25 @@ def standings(
     row, keys = schema.units.c, {lot.lot_key for lot in lots}
     files = bulk.among(connection, row.datalog, {lot.datalog for lot in lots})
     in_lots = units.find(connection, bulk.among(connection, row.lot_key, keys), files)
-    stored, by_scope = (
-        screenings.of_units(connection, in_lots),
-        defaultdict[Scope, list[Unit]](list),
-    )
+    stored = screenings.of_units(connection, in_lots)
+    by_scope = defaultdict[Scope, list[Unit]](list)
     for unit in in_lots:
         by_scope[unit.scope].append(unit)
     true = holds.true_in(connection, keys)
-    scraps = defaultdict[str, list[records.Record]](list)
-    for each in records.standing(connection, "scrap", keys):
-        scraps[each.record.scopes[0][0]].append(each.record)
+    scraps = records.Scraps(connection, keys)
 
     for scope, found in by_scope.items():
         if not (own := [u for u in found if u.model in models and (u.newest or u.pruned)]):
             continue
         rows = max((stored[unit.id] for unit in own), key=len)
-        judged = {*models, *(name for row in rows for name in row.models.split(","))}
-        is_current = all(
-            screenings.is_current(unit, stored[unit.id]) for unit in found if unit.model in judged
-        )
+        is_current = screenings.are_current(found, stored, {*models, *screenings.models_of(rows)})
         names = {*models, *(row.product for row in rows if row.product)}
         of_lot = [hold for hold in true[scope.lot] if holds.is_of(hold, names)]
         unscreened = Shipping(scope, "unscreened", NOT_SCREENED)
         unscreened = unscreened._replace(is_pruned=not any(unit.newest for unit in own))
         for row in rows or [None]:
             file = row and row.file
-            scrap = next(
-                (s for s in scraps[scope.lot_key] if s.is_of(names) and s.covers(scope, file)), None
-            )
+            scrap = scraps.on(Extent(*scope), file, names)
             on_it = [
                 h for h in of_lot if h.by_lot or (h.wafer_key, h.file) == (scope.wafer_key, file)
             ]
@@ -75,7 +66,7 @@ def _standing(
     screening: Any,
     is_current: bool,
     on_it: list[Any],
-    scrap: records.Record | None,
+    scrap: records.Stored | None,
 ) -> Shipping:
     """What a person decided counts at once, whether the wafer is screened or not."""
     known = (
@@ -84,7 +75,9 @@ def _standing(
         else unscreened
     )
     if scrap:
-        return known._replace(state="scrapped", no_map=scrap.said.clause("the wafer was scrapped"))
+        return known._replace(
+            state="scrapped", no_map=scrap.record.said.clause("the wafer was scrapped")
+        )
     if held := [hold for hold in on_it if not hold.ended and (screening or hold.cause == "manual")]:
         first = min(held, key=lambda hold: (hold.by_lot, hold.id))
         return known._replace(

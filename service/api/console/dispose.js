@@ -3,10 +3,11 @@
 import { call } from "./api.js";
 import { byId, fill, hint, html, say } from "./dom.js";
 import { reloadPanels } from "./panel.js";
-import { capitalised, lotAndWafer } from "./text.js";
+import { capitalised, placeName } from "./text.js";
 import { view } from "./view.js";
 
-const [dialog, form, confirm] = [byId("dispose"), byId("dispose-form"), byId("dispose-confirm")];
+const [dialog, form] = [byId("dispose"), byId("dispose-form")];
+const [confirm, cancel] = [byId("dispose-confirm"), byId("dispose-cancel")];
 
 // `request(fields)` gives the body for the form as it is, or null while there is nothing to send.
 // `button` is the text that confirms, or gives it from that body.
@@ -20,7 +21,7 @@ export function ask({ title, parts, button, request, path = "dispositions", onDo
   byId("dispose-parts").replaceChildren(...parts);
   showWarnings([]);
   form.onchange = () => {
-    confirm.disabled = !body();
+    confirm.disabled = cancel.disabled || !body();
     say("dispose-confirm", typeof button === "string" ? button : button(body()));
   };
   form.onsubmit = async (event) => {
@@ -28,7 +29,7 @@ export function ask({ title, parts, button, request, path = "dispositions", onDo
     const [reason, by] = [form.reason.value.trim(), form.by.value.trim()];
     if (!reason || !by) return say("dispose-problem", reason ? "Say who you are." : "Say why.");
     localStorage.by = by;
-    confirm.disabled = true;
+    confirm.disabled = cancel.disabled = true;
     try {
       const { warnings = [] } = await call(
         path,
@@ -41,6 +42,7 @@ export function ask({ title, parts, button, request, path = "dispositions", onDo
     } catch (error) {
       say("dispose-problem", error.message);
     }
+    cancel.disabled = false;
     form.onchange();
     reloadPanels();
   };
@@ -67,13 +69,11 @@ export const tickBox = (attributes, text) =>
     html("span", { class: "name" }, text),
   );
 
-// A `place` has a lot, a wafer or a file. A lot with no wafer stands for all of it.
-export const nameOf = (place) => lotAndWafer(place) || place.file;
-
+// A lot with no wafer and no file stands for all of it.
 function askAbout(action, { lot, wafer, file }, effect) {
   const what = wafer || file ? "wafer" : "whole lot";
   ask({
-    title: `${capitalised(action)} ${nameOf({ lot, wafer, file })}`,
+    title: `${capitalised(action)} ${placeName({ lot, wafer, file })}`,
     parts: [hint(effect)],
     button: `${capitalised(action)} the ${what}`,
     request: () => ({ action, lot, wafer, file }),
@@ -85,19 +85,23 @@ export const askToHold = (place) => askAbout("hold", place, "It gets no map unti
 export const askToScrap = (place) =>
   askAbout("scrap", place, "It gets no map, and no release lifts that. Only an undo, under History, does.");
 
-// `run` is of a lot's history, and `whole` the file that it came in.
-export function askToWithdraw(whole, run) {
-  const name = whole.path.split(/[\\/]/).at(-1);
-  const isPart = run && run.file !== name;
+// Of an unreadable `file`, or of a run in a history. Its path may have had other contents too.
+export function askToWithdraw({ path, sha256, file, lot, wafer }, hasOtherContents = false) {
+  const name = path.split(/[\\/]/).at(-1);
+  const isPart = file && file !== name;
   const effect = "All will be as if it had not come, on every wafer that it has. It is not taken in again.";
+  const wider = isPart
+    ? `Withdraw all of ${name}, with whatever other wafers and lots it has`
+    : hasOtherContents && "With its earlier and later contents, if it grew or was corrected";
   ask({
-    title: `Withdraw ${run?.file ?? name}`,
-    parts: [hint(effect), isPart ? tickBox({ name: "whole" }, `Withdraw all of ${name}`) : ""],
+    title: `Withdraw ${file ?? name}`,
+    parts: [hint(effect), wider ? tickBox({ name: "wider" }, wider) : ""],
     button: "Withdraw",
-    request: (fields) =>
-      isPart && !fields.has("whole")
-        ? { action: "withdraw", file: run.file, lot: run.lot, wafer: run.wafer }
-        : { action: "withdraw", file: whole.sha256 ?? whole.path },
+    request(fields) {
+      const whole = { action: "withdraw", file: sha256 ?? path };
+      if (isPart) return fields.has("wider") ? whole : { ...whole, file, lot, wafer };
+      return fields.has("wider") ? { ...whole, file: path, lot, wafer } : whole;
+    },
   });
 }
 
@@ -109,7 +113,10 @@ export const askToUndo = ({ id, message }) =>
     request: () => ({ action: "undo", id }),
   });
 
-byId("dispose-cancel").onclick = byId("dispose-close").onclick = () => dialog.close();
-// The button that had the focus may go with what it was for.
-dialog.onclose = () =>
+cancel.onclick = byId("dispose-close").onclick = () => dialog.close();
+dialog.onclose = () => {
+  // What is sent cannot be called off, and its answer may be a warning.
+  if (cancel.disabled) return dialog.showModal();
+  // The button that had the focus may go with what it was for.
   (document.activeElement.closest(".card") ?? byId("holds-card")).focus({ preventScroll: true });
+};

@@ -18,12 +18,11 @@ export function showDownload(entry) {
   shown = basis;
   const { wafer, state, no_map: noMap, map_fault: fault } = entry;
   const unwritten = fault && `Its map could not be written: ${fault}`;
-  say(
-    "download-note",
-    state === "held" ? "It is held, and gets no map until released." : (noMap ?? unwritten),
-  );
+  const isHeld = wafer && state === "held";
+  say("download-note", isHeld ? "It is held, and gets no map until released." : (noMap ?? unwritten));
   for (const [id, isOffered, onclick] of [
-    ["release-wafer", state === "held", () => releaseWafer(wafer)],
+    // Unnamed wafers share one entry, so their holds are released from the list, file by file.
+    ["release-wafer", wafer && state === "held", () => releaseWafer(wafer)],
     ["hold-wafer", wafer && state !== "scrapped", () => askToHold({ lot: view.lot, wafer })],
     ["scrap-wafer", wafer && state !== "scrapped", () => askToScrap({ lot: view.lot, wafer })],
   ])

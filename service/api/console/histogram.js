@@ -5,7 +5,7 @@ import { byId, say, svg } from "./dom.js";
 import { panel } from "./panel.js";
 import { frame, legendEntry, onResize, roundTicks, swatch } from "./plot.js";
 import { chosenTest, cpkHere, onCpk, trainedCpk } from "./tests.js";
-import { count, counted, cpkText, rounded } from "./text.js";
+import { count, counted, cpkText, rounded, total } from "./text.js";
 import { chosenChips, scope, setView } from "./view.js";
 
 const LEAST_BAR = 3; // pixels, so that one failure in thousands can be seen
@@ -33,8 +33,6 @@ export function openTest(test) {
   setView({ test });
   plot.scrollIntoView({ behavior: "smooth", block: "nearest" });
 }
-
-const total = (counts) => counts.reduce((sum, chips) => sum + chips, 0);
 
 function sharedRange(trained) {
   const line = trained.shifted ?? trained;
@@ -93,7 +91,7 @@ function half(counts, kinds, { low, high }, margins, caption) {
     return [edge(n - 1), edge(n), `${rounded(edge(n - 1))} to ${rounded(edge(n))}`];
   }
 
-  const sums = counts[kinds[0]].map((_, n) => total(kinds.map((kind) => counts[kind][n])));
+  const sums = counts[kinds[0]].map((_, n) => total(kinds, (kind) => counts[kind][n]));
   const bars = sums.flatMap((_, n) => {
     const [left, right, range] = bin(n);
     let top = y(0);

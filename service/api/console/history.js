@@ -20,18 +20,18 @@ panel({
     return { lot, chosen: view.wafer ? await ask({ wafer: view.wafer }) : lot };
   },
   show(answer, model, note) {
+    reportHistory(answer?.lot);
     const basis = JSON.stringify([answer, note]);
     if (basis === shown) return;
     shown = basis;
     say("history-note", note ?? `${scope()}, the newest first`);
     fill(byId("history"), answer ? entriesOf(answer.chosen, model) : []);
-    reportHistory(answer?.lot);
   },
 });
 
 function entriesOf({ lot, runs, screenings, holds, dispositions, maps }, model) {
   const entries = [
-    ...runs.map((run) => ofRun({ ...run, lot })),
+    ...runs.map((run) => ofRun({ ...run, lot }, runs)),
     ...screenings.map((each) => entry(each, [each.limits?.length ? limits(each.limits, model) : ""])),
     ...holds.flatMap(ofHold),
     ...dispositions.map(ofDisposition),
@@ -39,26 +39,29 @@ function entriesOf({ lot, runs, screenings, holds, dispositions, maps }, model) 
   ];
   return entries
     .reverse()
-    .sort(([a], [b]) => new Date(b) - new Date(a))
-    .map(([, node]) => node);
+    .sort((a, b) => new Date(b.time) - new Date(a.time))
+    .map(({ node }) => node);
 }
 
-const entry = ({ time, message }, more = [], button = "") => [
+const entry = ({ time, message }, more = [], button = "") => ({
   time,
-  html(
+  node: html(
     "li",
     { "data-key": `${time} ${message}` },
     html("time", { class: "hint" }, dateAndTime(time)),
     html("div", {}, html("p", {}, message), ...more),
     button,
   ),
-];
+});
 
 const details = (...texts) => hint(texts.filter(Boolean).join(" · "));
 const checksum = ({ sha256 }) => sha256 && `SHA-256 ${sha256}`;
 
-function ofRun(run) {
-  const withdraw = quietButton("Withdraw…", `Withdraw ${run.file}`, () => askToWithdraw(run, run));
+function ofRun(run, runs) {
+  const hasOtherContents = runs.some(({ path, sha256 }) => path === run.path && sha256 !== run.sha256);
+  const withdraw = quietButton("Withdraw…", `Withdraw ${run.file}`, () =>
+    askToWithdraw(run, hasOtherContents),
+  );
   const tested = run.tested && `Tested ${dateAndTime(run.tested)}`;
   return entry(
     run,
@@ -67,10 +70,9 @@ function ofRun(run) {
   );
 }
 
-// A person's own hold is told by its disposition.
 function ofHold({ id, time, cause, message, lapsed }) {
-  if (cause === "manual") return [];
-  const ended = lapsed ? [entry({ time: lapsed, message: `Hold ${id} is no longer true.` })] : [];
+  const ended =
+    lapsed && cause !== "manual" ? [entry({ time: lapsed, message: `Hold ${id} is no longer true.` })] : [];
   return [entry({ time, message: `Hold ${id}. ${message}` }), ...ended];
 }
 

@@ -1,10 +1,10 @@
 // The open holds of the chosen lot, or else of every lot, and their release.
 
 import { call } from "./api.js";
-import { ask, askToScrap, nameOf, tickBox } from "./dispose.js";
+import { ask, askToScrap, tickBox } from "./dispose.js";
 import { byId, fill, hint, html, pill, quietButton, say } from "./dom.js";
 import { panel } from "./panel.js";
-import { count, counted, dateAndTime, isSameName, percent, words } from "./text.js";
+import { count, counted, dateAndTime, isSameName, percent, placeName, words } from "./text.js";
 import { linkTo, view } from "./view.js";
 
 const OF_FAILURES = ["yield", "test", "bin"]; // three views of the same failed dies, the plainest first
@@ -48,7 +48,7 @@ const inLotOrder = (a, b) =>
 // A wafer's holds are looked at, and mostly released, together.
 function heldPlace(key, holds, model) {
   const [{ lot, wafer, file, by_lot: isLot }] = holds;
-  const name = nameOf(holds[0]) ?? "";
+  const name = placeName(holds[0]);
   const canScrap = isLot || wafer || file; // or else the lot's name would stand for its wafers too
   return html(
     "li",

@@ -1,10 +1,9 @@
 // Picking dies on the large map, to ink them.
 
-import { call } from "./api.js";
 import { inReadingOrder, isGood, squares } from "./dies.js";
-import { ask, nameOf } from "./dispose.js";
+import { ask } from "./dispose.js";
 import { byId, hint, html, say, svg } from "./dom.js";
-import { count, counted } from "./text.js";
+import { counted, placeName } from "./text.js";
 import { view } from "./view.js";
 
 const LEAST_DRAG = 4; // pixels; less is a click
@@ -23,10 +22,10 @@ export const isPicking = () => picked !== null;
 // After each drawing of the map. What is picked outlasts a refresh, but not its wafer.
 export function showInk(shown) {
   map = shown;
-  const own = JSON.stringify([view.model, view.lot, shown?.wafer]);
+  const own = JSON.stringify([view.model, view.lot, shown?.wafer, shown?.file]);
   if (shown && own !== owner) [owner, picked] = [own, null];
   const dies = picked && pickedDies();
-  Object.assign(byId("ink-start"), { hidden: !map, disabled: isPicking() });
+  Object.assign(byId("ink-start"), { hidden: !(map?.wafer || map?.file), disabled: isPicking() });
   byId("ink").hidden = !map || !isPicking();
   plot.classList.toggle("picking", isPicking());
   if (!map || !dies) return marks.remove();
@@ -102,14 +101,12 @@ byId("ink-start").onclick = () => {
 };
 byId("ink-cancel").onclick = () => setPicked(null);
 
-byId("ink-confirm").onclick = async () => {
-  const [dies, { wafer }] = [pickedDies().sort(inReadingOrder), map];
-  // Where the files name no wafer, the file says which it is.
-  const record = wafer ? null : await call("decisions", { cursor: dies[0].cursor, limit: 1 });
-  const place = { lot: view.lot, wafer, file: record?.decisions[0].file };
-  const effect = `${count(dies.filter(isGood).length)} of them are good now, and go to bin 236. No retest lifts ink.`;
+byId("ink-confirm").onclick = () => {
+  const dies = pickedDies().sort(inReadingOrder);
+  const place = { lot: map.lot, wafer: map.wafer, file: map.file };
+  const effect = `This takes ${counted(dies.filter(isGood).length, "good die")} to bin 236. No retest lifts ink.`;
   ask({
-    title: `Ink ${counted(dies.length, "die")} of ${nameOf(place)}`,
+    title: `Ink ${counted(dies.length, "die")} of ${placeName(place)}`,
     parts: [hint(effect), html("p", {}, dies.map(({ x, y }) => `(${x}, ${y})`).join(" "))],
     button: `Ink ${counted(dies.length, "die")}`,
     request: () => ({ action: "ink", ...place, dies: dies.map(({ x, y }) => [x, y]) }),

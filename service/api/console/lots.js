@@ -5,7 +5,7 @@ import { askToHold, askToScrap } from "./dispose.js";
 import { byId, cell, fill, html, pill, say } from "./dom.js";
 import { causeOf, eventsOf } from "./holds.js";
 import { panel } from "./panel.js";
-import { count, counted, dateAndTime, isSameName, matches, percent } from "./text.js";
+import { count, counted, dateAndTime, isSameName, matches, percent, words } from "./text.js";
 import { goTo, linkTo, onViewChange, page, setView, view } from "./view.js";
 
 const MOST_CAUSES = 3;
@@ -14,7 +14,7 @@ const ROUND_MS = 2000; // of such summaries, after which the rest wait for the n
 const ALARMS_KEPT_MS = 300_000; // outcomes can raise one with no sign in the lot's counts
 const filter = byId("lot-filter");
 const alarms = new Map(); // by `basisOf`
-let shown = { yields: [], holds: new Map(), note: "" };
+let shown = { yields: [], others: [], holds: new Map(), note: "" };
 
 panel({
   pages: ["lots", "lot"],
@@ -22,10 +22,13 @@ panel({
     const ask = (path, more) => call(path, { model, ...more }, { signal });
     const [{ yields }, { holds }] = await Promise.all([ask("lots"), ask("holds")]);
     if (!yields.length && !holds.length && !view.page && page() === "lots") await openElsewhere(ask);
-    return { yields, holds: Map.groupBy(holds, (hold) => hold.lot) };
+    const held = Map.groupBy(holds, (hold) => hold.lot);
+    // A held lot may be too old to be listed, or have results only at another step.
+    const others = [...held.keys()].filter((lot) => lot && !yields.some((each) => isSameName(each.lot, lot)));
+    return { yields, others: others.map((lot) => ({ lot, states: {} })), holds: held };
   },
   show(answer, model, note) {
-    shown = { yields: [], holds: new Map(), ...answer, model, note };
+    shown = { yields: [], others: [], holds: new Map(), ...answer, model, note };
     showLots();
     watch.update();
   },
@@ -57,43 +60,43 @@ const watch = panel({
   show: showLots,
 });
 
-// What a lot needs a person for, the most urgent first. Each is [count, pill, causes].
+// What a lot needs a person for, the most urgent first.
 function needsOf(lot) {
   const events = eventsOf(shown.holds.get(lot.lot) ?? []);
   const { unscreened = 0 } = lot.states;
   const found = alarms.get(basisOf(lot))?.found ?? [];
-  const subjectOf = ({ test, kind }) => (test ? shown.model.label(test) : kind);
+  const causes = events.flat().map((hold) => causeOf(hold, shown.model));
+  const subjects = found.map(({ test, kind }) => (test ? shown.model.label(test) : words(kind)));
   return [
-    [events.length, counted(events.length, "hold"), events.flat().map((hold) => causeOf(hold, shown.model))],
-    [lot.unmapped, `${count(lot.unmapped)} with no map`],
-    [unscreened, `${count(unscreened)} unscreened`],
-    [found.length, counted(found.length, "alarm"), found.map(subjectOf)],
-  ];
+    events.length && { urgency: 0, text: counted(events.length, "hold"), causes },
+    lot.unmapped && { urgency: 1, text: `${count(lot.unmapped)} with no map` },
+    unscreened && { urgency: 2, text: `${count(unscreened)} unscreened` },
+    found.length && { urgency: 3, text: counted(found.length, "alarm"), causes: subjects },
+  ].filter(Boolean);
 }
 
-const urgency = (lot) => [...needsOf(lot), [true]].findIndex(([some]) => some);
-
 function status(lot) {
-  const needs = needsOf(lot).filter(([some]) => some);
+  const needs = needsOf(lot);
   const { scrapped, released: mayShip } = lot.states;
   const decided = [
     scrapped && `${count(scrapped)} scrapped`,
     lot.by_release && `${count(lot.by_release)} released`,
   ];
-  const causes = [...new Set(needs[0]?.[2])];
+  const causes = [...new Set(needs[0]?.causes)];
   const named = causes.slice(0, MOST_CAUSES).join(", ") + (causes.length > MOST_CAUSES ? " and more" : "");
   const pills = [
-    ...needs.map(([, text]) => pill("held", text)),
+    ...needs.map(({ text }) => pill("held", text)),
     ...decided.filter(Boolean).map((text) => pill("plain", text)),
   ];
   if (!pills.length) return cell(mayShip ? "ready" : "–", "none");
   return html("td", {}, ...pills.flatMap((each) => [each, " "]), html("span", { class: "wide name" }, named));
 }
 
-const listed = () => shown.yields.filter(({ lot }) => matches(lot, filter.value));
+const listed = () => [...shown.yields, ...shown.others].filter(({ lot }) => matches(lot, filter.value));
 
 function showLots() {
-  const lots = Object.values(Object.groupBy(listed(), urgency)).flat();
+  const urgencies = new Map(listed().map((lot) => [lot, needsOf(lot)[0]?.urgency ?? Number.MAX_VALUE]));
+  const lots = [...urgencies.keys()].sort((a, b) => urgencies.get(a) - urgencies.get(b));
   fill(byId("lots"), lots.map(row));
   const none = filter.value.trim()
     ? "No recent lot matches. Press Enter to open an older one by its whole name."
@@ -110,9 +113,9 @@ function row(entry) {
     "tr",
     { "data-key": lot, "aria-current": String(isSameName(lot, view.lot)), onclick: () => goTo({ lot }) },
     cell(linkTo({ lot }, {}, lot), "name"),
-    cell(dateAndTime(end).slice(0, -3), "wide roomy"),
-    cell(count(chips), "number wide"),
-    cell(percent(share), "number"),
+    cell(chips ? dateAndTime(end).slice(0, -3) : "–", "wide roomy"),
+    cell(chips ? count(chips) : "–", "number wide"),
+    cell(chips ? percent(share) : "–", "number"),
     cell(screened ? percent(screened / chips) : "–", "number wide"),
     status(entry),
   );

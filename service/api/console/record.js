@@ -83,8 +83,8 @@ async function deciderOf({ model, version }, shownModel) {
 }
 
 // How far each test moved the probability, by the version that decided.
-function weightsOf({ reason, model, version, scores }, signal) {
-  if (!["below_threshold", "retest"].includes(reason)) return null;
+function weightsOf({ step, reason, model, version, scores }, signal) {
+  if (step !== "chip" || !["below_threshold", "retest"].includes(reason)) return null;
   return call("trial", { model, version }, { body: { scores }, signal }).then(
     (answer) => answer.contributions,
     () => null,

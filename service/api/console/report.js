@@ -2,11 +2,13 @@
 // no account and no other lot.
 
 import { byId, cell, facts, fill, html, table } from "./dom.js";
-import { countsOf, stateOf } from "./shipping.js";
+import { reloadPanels } from "./panel.js";
+import { countsOf, mayShip, stateOf } from "./shipping.js";
 import { count, counted, dateAndTime, isSameName, percent, total } from "./text.js";
 import { view } from "./view.js";
 
-let [wafers, history] = [null, null];
+const MOST_INKED = 500; // dies that are named for one disposition
+let [wafers, history, asOf] = [null, null, null];
 
 export function reportWafers(next) {
   wafers = next;
@@ -14,7 +16,7 @@ export function reportWafers(next) {
 }
 
 export function reportHistory(next) {
-  history = next;
+  [history, asOf] = [next, Date.now()];
   draw();
 }
 
@@ -29,7 +31,6 @@ function draw() {
   fill(byId("report-end"), [html("h2", {}, "Holds and dispositions"), decisions()]);
 }
 
-const mayShip = ({ state }) => state === "released";
 const distinct = (texts) => [...new Set(texts.filter(Boolean))].join("; ");
 
 function about() {
@@ -40,15 +41,13 @@ function about() {
   const shipping = wafers.filter(mayShip);
   const sum = (some, field) => total(some, (entry) => countsOf(entry)[field]);
   const good = counted(sum(shipping, "good"), "good chip");
+  const dies = sum(shipping, "dies");
   const some = wafers.every(({ wafer }) => wafer)
     ? `${count(shipping.length)} of ${counted(wafers.length, "wafer")}, with `
     : "";
   return facts([
     ["May ship", some + good],
-    [
-      "Yield",
-      `${percent(sum(wafers, "good") / sum(wafers, "dies"))} of ${counted(sum(wafers, "dies"), "chip")}`,
-    ],
+    ["Their yield", dies > 0 && `${percent(sum(shipping, "good") / dies)} of ${counted(dies, "chip")}`],
     ["Tested", [...new Set([days[0], days.at(-1)])].join(" to ")],
     ["Test programs", distinct(runs.map(program))],
     [
@@ -61,17 +60,16 @@ function about() {
       "Screened by",
       distinct(history.screenings.map(({ model, version }) => `model ${model}, version ${version}`)),
     ],
-    [
-      "As of",
-      `${dateAndTime(Date.now())}; all times are ${Intl.DateTimeFormat().resolvedOptions().timeZone}`,
-    ],
+    ["As of", `${dateAndTime(asOf)}; all times are ${Intl.DateTimeFormat().resolvedOptions().timeZone}`],
   ]);
 }
 
 function waferTable() {
   const cells = (entry) => {
     const { dies, good } = countsOf(entry);
-    const figures = [count(dies), count(good), percent(good / dies)];
+    const figures = mayShip(entry)
+      ? [count(dies), count(good), percent(good / dies)]
+      : [dies ? count(dies) : "–", "–", "–"];
     return [
       cell(entry.wafer ?? "No wafer", "name"),
       ...figures.map((text) => cell(text, "number")),
@@ -98,14 +96,17 @@ function decisions() {
         : "Not released.";
   const said = ({ by, reason, undone }) =>
     `${by ? `${by}: ` : ""}${reason}${undone ? ` (undone by disposition ${undone})` : ""}`;
+  const what = ({ message, dies }) =>
+    dies.length && dies.length <= MOST_INKED
+      ? `${message.slice(0, message.lastIndexOf(":"))}: ${dies.map(([x, y]) => `(${x}, ${y})`).join(", ")}.`
+      : message;
   const rows = [
     ...history.holds.map((hold) => [hold.time, `Hold ${hold.id}. ${hold.message}`, fate(hold)]),
-    ...history.dispositions.map((each) => [each.time, `Disposition ${each.id}. ${each.message}`, said(each)]),
+    ...history.dispositions.map((each) => [each.time, `Disposition ${each.id}. ${what(each)}`, said(each)]),
   ].sort(([a], [b]) => new Date(a) - new Date(b));
   if (!rows.length) return html("p", {}, `Lot ${view.lot} has had none.`);
   const cells = ([time, ...texts]) => [cell(dateAndTime(time)), ...texts.map((text) => cell(text, "name"))];
   return table(["Time", "What", "Outcome or reason"], rows.map(cells));
 }
 
-byId("print").onclick = () => print();
-addEventListener("beforeprint", draw);
+byId("print").onclick = () => reloadPanels().then(() => print());

@@ -7,6 +7,8 @@ export function stateOf({ wafer, state, no_map: noMap, map_fault: fault, by_rele
   return isReleased ? "released" : "ready";
 }
 
+export const mayShip = (entry) => ["ready", "released"].includes(stateOf(entry));
+
 // A wafer's map is of all its steps. Until it has one, the counts are of this step.
 export const countsOf = ({ dies, good, chips, accepted }) =>
   dies === null ? { dies: chips, good: accepted } : { dies, good };

@@ -47,7 +47,7 @@ export function rounded(number, digits = 6) {
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(2)}`;
-export const total = (entries, amountOf) => entries.reduce((sum, entry) => sum + amountOf(entry), 0);
+export const total = (entries, amountOf = Number) => entries.reduce((sum, entry) => sum + amountOf(entry), 0);
 export const capitalised = (text) => text.replace(/^./, (first) => first.toUpperCase());
 export const words = (name) => name.replaceAll("_", " ");
 export const verdict = (decision) => (decision === "accept" ? "✓ Accept" : "✕ Reject");
@@ -55,6 +55,10 @@ export const dateAndTime = (time) => new Date(time).toLocaleString("sv"); // Swe
 
 export const lotAndWafer = ({ lot, wafer }) =>
   [lot ? `lot ${lot}` : "", wafer ? `wafer ${wafer}` : ""].filter(Boolean).join(", ");
+
+// A file says which wafer it is, where the lot and the wafer do not.
+export const placeName = (place) =>
+  [lotAndWafer(place), place.file && `file ${place.file}`].filter(Boolean).join(", ");
 
 // The log gives an infinite score, and whatever was sent for an unknown test, as text.
 export const scoreText = (score, unit, digits = 6) =>

@@ -5,7 +5,7 @@ import { byId, cell, fill, html, linkButton, say, setOptions, svg } from "./dom.
 import { isPicking, showInk, toggle } from "./ink.js";
 import { colourLegend, frame, onResize } from "./plot.js";
 import { chosenTest } from "./tests.js";
-import { count, counted, lotAndWafer, scoreText, verdict } from "./text.js";
+import { count, counted, placeName, scoreText, verdict } from "./text.js";
 import { onViewChange, page, setView, view } from "./view.js";
 
 const MARGIN = { left: 44, top: 14, right: 14, bottom: 30 };
@@ -30,14 +30,18 @@ export function showMap(map, model, colouring, note) {
   // A lot's wafer whose dies have no places can still be disposed of.
   if (map) byId("wafer-card").hidden = !(map.dies.length || map.problem || (map.wafer && page() === "lot"));
   plot.toggleAttribute("hidden", map?.dies.length === 0);
-  const isSameWafer = map && shown && lotAndWafer(map) === lotAndWafer(shown);
+  const isSameWafer = map && shown && placeName(map) === placeName(shown);
   shown = map?.dies.length ? { ...map, model, ...colouring } : null;
   const dies = shown?.dies ?? [];
   pointed = isSameWafer && pointed && dies.find((die) => die.x === pointed.x && die.y === pointed.y);
-  const name = [page() === "line" && "the newest", shown && lotAndWafer(shown), counted(dies.length, "die")];
+  const name = [page() === "line" && "the newest", shown && placeName(shown), counted(dies.length, "die")];
   say(
     "wafer-name",
-    shown ? name.filter(Boolean).join(", ") : map?.wafer ? `wafer ${map.wafer} has no x and y` : note,
+    shown
+      ? name.filter(Boolean).join(", ")
+      : map?.wafer
+        ? `wafer ${map.wafer} has no dies with x and y here`
+        : note,
   );
   say("axes", shown && describeAxes(shown.geometry));
   byId("axes").classList.toggle("unknown", !(shown?.geometry.x_grows && shown.geometry.y_grows));

@@ -2,13 +2,13 @@
 
 import { call, callInTurn } from "./api.js";
 import { colouring } from "./colours.js";
-import { fitted, loadMap } from "./dies.js";
+import { fitted, isAccepted, isGood, loadMap } from "./dies.js";
 import { byId, fill, html, pill, say, setOptions } from "./dom.js";
 import { showDownload } from "./download.js";
 import { LOADING, panel, reloadPanels } from "./panel.js";
 import { colourLegend } from "./plot.js";
 import { reportWafers } from "./report.js";
-import { countsOf, stateOf } from "./shipping.js";
+import { stateOf } from "./shipping.js";
 import { chosenTest } from "./tests.js";
 import { count, counted, isSameName, percent, total } from "./text.js";
 import { linkTo, page, setView, view } from "./view.js";
@@ -118,9 +118,13 @@ function showWafers() {
 function lotFacts(wafers, { model }) {
   const sum = (field) => total(wafers, (entry) => entry[field]);
   const [chips, inked] = [sum("chips"), sum("inked")];
+  if (!chips) return `Only its other steps are in, and nothing for model ${model}.`;
+  const isOfSteps = wafers.some(
+    ({ chips, accepted, good }) => !chips || (good !== null && good !== accepted),
+  );
   return [
     `${counted(chips, "chip")} by model ${model}`,
-    `yield ${percent(sum("accepted") / chips)}`,
+    `yield ${percent(sum("accepted") / chips)}${isOfSteps ? " at this step" : ""}`,
     `screen loss ${percent(sum("screened") / chips)}`,
     ...(inked ? [`${count(inked)} inked`] : []),
   ].join(" · ");
@@ -136,14 +140,22 @@ function describe(wafers) {
   return unjudged ? `${note}; the screens could not judge ${counted(unjudged, "accepted chip")}` : note;
 }
 
+// Its yield is that of its picture, which shows the other steps' rejects too.
 function tile(entry) {
-  const [{ wafer, screened }, { dies, good }, state] = [entry, countsOf(entry), stateOf(entry)];
-  const title = `${count(good)} of ${counted(dies, "chip")} good, ${count(screened)} rejected by the screens`;
+  const { wafer, chips, accepted, screened } = entry;
+  const elsewhere = lot.maps.get(wafer)?.dies.filter((die) => isAccepted(die) && !isGood(die)).length;
+  const [good, state] = [accepted - (elsewhere ?? 0), stateOf(entry)];
+  const title = `${count(good)} of ${counted(chips, "chip")} good, ${count(screened)} rejected by the screens`;
   return linkTo(
     { lot: view.lot, wafer: wafer ?? "" },
     { "data-key": wafer, "aria-current": String(entry === chosen()), title },
     html("canvas", { width: SIDE, height: SIDE }),
-    html("span", { class: "name" }, html("b", {}, wafer ?? "No wafer"), ` ${percent(good / dies)}`),
+    html(
+      "span",
+      { class: "name" },
+      html("b", {}, wafer ?? "No wafer"),
+      chips ? ` ${percent(good / chips)}` : " at other steps",
+    ),
     state === "ready" ? "" : pill(PILLS[state] ?? "held", state),
   );
 }

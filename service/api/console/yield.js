@@ -24,7 +24,7 @@ export function showYield(next, note) {
 function describe({ chips, accepted, unmeasured, rejects, rules, expected_reject_rate: expected }) {
   if (!chips) return `This model has decided no chips in ${scope()}.`;
   if (unmeasured === chips) return `No score came with the ${counted(chips, "chip")} in ${scope()}.`;
-  const screened = total(Object.values(rules), Number);
+  const screened = total(Object.values(rules));
   const later = [screened && "the screens", rejects.inked && "ink"].filter(Boolean).join(" and ");
   const before = later && `, and ${percent((accepted + screened + rejects.inked) / chips)} before ${later}`;
   // Training's figure leaves out the chips that had no score at all.

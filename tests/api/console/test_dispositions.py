@@ -75,6 +75,29 @@ def test_dies_are_picked_inked_and_brought_back(page, site):
     assert [each["by"] for each in site.log.history("L1")["dispositions"]] == ["Ada", "Ada"]
 
 
+def test_picks_do_not_pass_to_another_wafer_that_has_no_name(page, site):
+    site.log.ingest([probe("a.stdf", lot="N", wafer="")])
+    page.goto(f"{site.url}/?lot=N")
+    page.get_by_role("button", name="Ink dies").click()
+    page.mouse.click(*spot(page, 0, 0))
+    site.log.ingest([probe("b.stdf", lot="N", wafer="", started=5_000)])
+    expect(page.locator("#wafer-name")).to_contain_text("file b.stdf")
+    expect(page.locator("#ink")).to_be_hidden()
+
+    page.get_by_role("button", name="Ink dies").click()
+    page.mouse.click(*spot(page, 1, 0))
+    page.locator("#ink-confirm").click()
+    sign(page, "Scratch")
+    expect(page.locator("#history")).to_contain_text("Inked 1 die of lot N, file b.stdf: (1, 0).")
+
+
+def test_a_report_counts_the_wafers_that_only_another_step_has_seen(page, site):
+    site.log.ingest([probe("cold.stdf", wafer="3", step="COLD")])
+    page.goto(f"{site.url}/?lot=L1")
+    expect(page.locator("#wafers a").last).to_have_text("3 at other stepsheld")
+    expect(page.locator("#report")).to_contain_text("2 of 3 wafers, with 193 good chips")
+
+
 def test_a_lot_is_held_a_wafer_scrapped_and_the_rest_released_and_reported(page, site):
     site.log.ingest(both_steps(lot="OTHER"))
     page.goto(f"{site.url}/?lot=L1&wafer=2")

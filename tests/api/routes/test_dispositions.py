@@ -42,7 +42,7 @@ async def test_dispositions_releases_and_downloads_are_signed_with_the_key(clien
     ]
     assert [(each["sha256"], each["account"]) for each in history["maps"]] == [
         (sha256(shipped.content).hexdigest(), ACCOUNT)
-    ]
+    ] * 2  # the first was recalled
 
 
 async def test_a_die_has_the_bin_of_its_map_at_each_step(client):
