@@ -144,7 +144,7 @@ class Disposer(NamedTuple):
             if earlier.action == "release":
                 releases.undo(connection, number, earlier.holds)
             else:
-                holds.lapse(connection, earlier.holds)
+                holds.lapse(connection, holds.made_by(connection, stored))
             return record
 
         return self._at_once(add)

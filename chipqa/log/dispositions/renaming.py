@@ -36,5 +36,5 @@ def _standing(connection: sql.Connection, unit: Unit) -> list[Stored]:
         for action in ("ink", "scrap", "hold")
         for each in records.standing(connection, action, [unit.lot_key])
         if each.record.covers(unit.scope) and each.record.is_of([unit.model])
-        if action != "hold" or held.intersection(each.record.holds)
+        if action != "hold" or held.intersection(holds.made_by(connection, each))
     ]

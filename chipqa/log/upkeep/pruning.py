@@ -100,12 +100,8 @@ def _take_from_units(connection: sql.Connection, gone: Counter[tuple[Any, ...]])
 
 
 def _delete_ended_holds(before: int, model: str | None, connection: sql.Connection, _: int) -> int:
-    """An open one stays until a person releases it, however old it is.
-
-    So does the newest, as dispositions name holds by ids, which must never be used again.
-    """
-    newest = bulk.next_id(connection, holds) - 1
-    old = holds.c.ended < before, holds.c.id < newest, _of(holds, model)
+    """An open one stays until a person releases it, however old it is."""
+    old = holds.c.ended < before, _of(holds, model)
     return connection.execute(holds.delete().where(*old)).rowcount
 
 

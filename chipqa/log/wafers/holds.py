@@ -121,6 +121,13 @@ def add_manual(
     return add(connection, found, extent.scope, "", models, file=file)
 
 
+def made_by(connection: sql.Connection, disposition: records.Stored) -> Sequence[int]:
+    """Its holds that are left. A later one may have the id of one that was pruned."""
+    own = bulk.among(connection, holds.c.id, disposition.record.holds)
+    select = sql.select(holds.c.id).where(own, holds.c.time <= disposition.time)
+    return connection.scalars(select).all()
+
+
 def revive(connection: sql.Connection, scopes: Collection[Scope], since: int) -> None:
     """Under the write lock. Brings back the holds of these wafers that have lapsed `since` then,
     and that another version might not find again. The next screening ends any that are untrue.
