@@ -1,6 +1,6 @@
 """A lot's wafers, and a wafer's dies, from the log."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import Any
@@ -11,7 +11,7 @@ import sqlalchemy as sql
 
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Geometry
-from chipqa.core.text import natural_order
+from chipqa.core.text import listed, natural_order
 from chipqa.log import datalogs, units
 from chipqa.log.entries import cursor_of
 from chipqa.log.errors import NotLoggedError, NotReadyError
@@ -93,6 +93,11 @@ def _state(found: Sequence[Shipping]) -> tuple[State, str | None]:
     _, state, cause, *_ = min(found, key=lambda each: each.state == "released", default=unknown)
     if state == "released" and len(found) > 1:
         cause = "the files name no wafer, so only `chipqa ingest` can write their maps"
+    elif len({each.state for each in found}) > 1:
+        tally = Counter(each.state for each in found)
+        cause = "of the wafers that the files do not name, " + listed(
+            f"{count} {'may ship' if name == 'released' else name}" for name, count in tally.items()
+        )
     return state, cause and f"{cause[0].upper()}{cause[1:]}."
 
 

@@ -100,7 +100,7 @@ def _sentences(runs: Runs, group: Group, results: Results, found: Findings) -> l
     if found.rule == Rule.regression:
         return [
             f"Beside its wafer and neighbours, its chance of being good is {_chance_text(chance)}, "
-            f"below the threshold of {100 * threshold:.8g}%."
+            f"below the threshold of {100 * threshold:.7g}%."
             for chance, threshold in figures
         ]
     if found.rule == Rule.gdbn:

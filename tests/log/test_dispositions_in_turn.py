@@ -11,6 +11,7 @@ import pytest
 import chipqa
 from chipqa.core.errors import InputError
 from chipqa.log.errors import NotReadyError
+from chipqa.log.sql import schema
 from tests.log.test_dispositions import ALL, DIE, MAP, ONE, POOR, states, take
 from tests.wafer.probing import LEAKY, PLACES, both_steps, good_dies, past, probe
 
@@ -74,9 +75,43 @@ def test_a_corrected_name_sheds_no_disposition(plant, action, more):
     plant.dispose(action, "Why", **ONE, **more)
     rename(paths)
     assert take(plant) == []
-    assert "corrected after disposition 1" in plant.holds(lot="L2")[0]["message"]
+    assert "a person may have to decide anew" in plant.holds(lot="L2")[0]["message"]
     plant.release("Seen", lot="L2", wafer="1")
     assert take(plant) == ["L2_1"]
+
+
+@pytest.mark.parametrize("names", [{}, {"wafer": ""}])
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_a_scrap_is_not_shed_by_two_corrections(plant, names, is_withdrawn):
+    take(plant, path := probe("in/a.stdf", **names))
+    plant.dispose("scrap", "Why", file="a.stdf")
+    if is_withdrawn:
+        plant.dispose("withdraw", "Why", file="a.stdf")
+    for old, lot in (b"\x02L1", "L2"), (b"\x02L2", "L3"):
+        path.write_bytes(path.read_bytes().replace(old, b"\x02" + lot.encode()))
+        take(plant)
+        assert "manual" in [hold["cause"] for hold in plant.holds(lot=lot)]
+
+
+def test_an_unnamed_wafers_scrap_is_not_shed_when_it_comes_whole_in_another_file(plant):
+    path = probe("in/a.stdf", wafer="")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-8])
+    take(plant)
+    plant.dispose("scrap", "Why", file="a.stdf")
+    Path("in/b.stdf").write_bytes(whole)
+    take(plant)
+    plant.release("Why", ids=[each["id"] for each in plant.holds() if each["cause"] != "manual"])
+    assert states(plant) == ["held"]
+
+
+def test_a_withdrawn_wafers_map_goes_though_its_handout_is_not_on_record(plant):
+    take(plant, *(paths := both_steps()))
+    with plant.database.writing() as connection:  # as after an upgrade
+        connection.execute(schema.handouts.delete())
+    for path in paths:
+        plant.dispose("withdraw", "Why", file=path)
+    assert take(plant) == []
 
 
 def test_neither_a_copy_nor_a_correction_takes_its_original_with_it(plant):

@@ -115,8 +115,7 @@ class Disposer(NamedTuple):
         if named.file is not None:
             raise InputError(f"undo takes no {parameter('file')}")
         with self.database.reading() as connection:
-            fits_a_column = 0 < number < 2**63
-            stored = records.of_ids(connection, [number]).get(number) if fits_a_column else None
+            stored = records.is_an_id(number) and records.of_ids(connection, [number]).get(number)
         if not stored:
             raise NotLoggedError(f"there is no disposition {number}; a lot's history lists them")
         earlier = stored.record

@@ -147,6 +147,11 @@ def _find(connection: sql.Connection, *conditions: Any) -> list[Stored]:
     return found
 
 
+def is_an_id(number: int) -> bool:
+    """A database refuses to look for a number that its columns cannot hold."""
+    return 0 < number < 2**63
+
+
 def of_ids(connection: sql.Connection, ids: Iterable[int | None]) -> dict[int, Stored]:
     wanted = set(ids) - {None}
     found = _find(connection, bulk.among(connection, _ROW.id, wanted)) if wanted else []

@@ -79,7 +79,7 @@ def undo(connection: sql.Connection, number: int, ids: Collection[int]) -> None:
 def _numbered(
     connection: sql.Connection, models: list[str] | None, ids: Sequence[int]
 ) -> list[Any]:
-    those = bulk.among(connection, _ROW.id, ids)
+    those = bulk.among(connection, _ROW.id, filter(records.is_an_id, ids))
     found = holds.open_rows(connection, models, those)
     if len(found) < len(holds.rows_of(connection, models, holds.IS_OPEN, those)):
         raise NotReadyError(_SCRAPPED)

@@ -1,40 +1,61 @@
-"""A datalog whose lot, wafer or places are corrected must not shed what people decided of it."""
+"""A datalog that comes again under other names must not shed what people decided of it.
 
-from collections.abc import Sequence
+Only a person knows whether they meant those dies, or the wafer of that name. So it is held.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import sqlalchemy as sql
 
+from chipqa.log import units
 from chipqa.log.dispositions import records
-from chipqa.log.dispositions.records import Stored
 from chipqa.log.sql import schema
+from chipqa.log.sql.schema import RunState, runs
 from chipqa.log.units import Extent, Unit
 from chipqa.log.wafers import holds
+from chipqa.log.wafers.screenings import models_of
+
+_CLAUSE = "its datalog was corrected, so a person may have to decide anew"
 
 
-def hold_renamed(connection: sql.Connection, old: Sequence[Unit], new: Sequence[Unit]) -> None:
-    """Under the write lock. Only a person knows if they meant these dies, or those of the name."""
-    standing = {each.id: each for unit in old for each in _standing(connection, unit)}
-    for unit in new:
-        for each in standing.values():
-            record = each.record
-            if record.action == "ink" or not record.covers(unit.scope):
-                clause = (
-                    f"its datalog was corrected after disposition {each.id}, which may have to be "
-                    f"made anew. {record.message.removesuffix('.')}"
-                )
-                extent = Extent(*unit.scope)
-                number = holds.add_manual(connection, unit, extent, record.models, clause)
-                holds.announce(connection, [number])
+class _Decided(NamedTuple):
+    """Ink, or a person's open hold. A scrap has such a hold too."""
+
+    message: str
+    models: Collection[str]
+    file: str | None
+    extent: Extent | None  # None for ink, which is of places
 
 
-def _standing(connection: sql.Connection, unit: Unit) -> list[Stored]:
-    """Its inks and scraps, and its holds that were not released."""
-    in_lot = holds.IS_OPEN, *unit.scope.lot_is_in(schema.holds)
-    held = {row.id for row in holds.rows_of(connection, None, *in_lot)}
-    return [
-        each
-        for action in ("ink", "scrap", "hold")
-        for each in records.standing(connection, action, [unit.lot_key])
-        if each.record.covers(unit.scope) and each.record.is_of([unit.model])
-        if action != "hold" or held.intersection(holds.made_by(connection, each))
-    ]
+def hold_renamed(
+    connection: sql.Connection, earlier: int, datalog: int, file: str | None, *, is_corrected: bool
+) -> None:
+    """Under the write lock, once the `datalog` that follows the `earlier` one is in force.
+
+    The two are the same, unless that one was withdrawn. Its name was `file`, and that is all that
+    has changed, unless its lot, wafer or places are corrected.
+    """
+    ever = units.of_runs(connection, runs.c.datalog == earlier)
+    decided = [each for unit in ever for each in _decided(connection, unit)]
+    now = runs.c.datalog == datalog, runs.c.state == RunState.logged
+    for unit in units.of_runs(connection, *now) if decided else ():
+        shed = [each for each in decided if each.file and each.file == file]
+        if is_corrected:
+            shed += (d for d in decided if not (d.file or d.extent in Extent.around(unit.scope)))
+        on_it = holds.rows_of(connection, None, holds.IS_OPEN, *unit.scope.is_in(schema.holds))
+        if shed and not any(_CLAUSE in hold.message for hold in on_it):  # by another step's file
+            clause = f"{_CLAUSE}. Before that: {' '.join(dict.fromkeys(d.message for d in shed))}"
+            extent, models = Extent(*unit.scope), shed[0].models
+            number = holds.add_manual(connection, unit, extent, models, clause.removesuffix("."))
+            holds.announce(connection, [number])
+
+
+def _decided(connection: sql.Connection, unit: Unit) -> Iterator[_Decided]:
+    for ink in (each.record for each in records.standing(connection, "ink", [unit.lot_key])):
+        if ink.covers(unit.scope) and ink.is_of([unit.model]):
+            yield _Decided(ink.message, ink.models, ink.file, None)
+    in_lot = holds.IS_OPEN, schema.holds.c.cause == "manual", *unit.scope.lot_is_in(schema.holds)
+    for hold in holds.rows_of(connection, [unit.model], *in_lot):
+        if (extent := holds.extent_of(hold)) in Extent.around(unit.scope):
+            yield _Decided(hold.message, models_of([hold]), hold.file, extent)

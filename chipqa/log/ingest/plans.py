@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     kept: int = 0  # how many of its records are logged already
     dropped: Sequence[int] = ()  # the logged decisions after those, as of a line cut short
     is_correction: bool = False  # then those stay as history
-    is_renamed: bool = False  # the correction is of its lot, wafer or places
+    renames: int | None = None  # the logged one whose lot, wafer or places it corrects
     is_withdrawn: bool = False  # then what it has gained is kept too, in case that is undone
 
 
@@ -51,6 +51,7 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
     alike = seen(connection, decided.decider.model, part)
     here = _under_its_name(connection, file, decided)
     successions, withdrawn = [], files.Withdrawn.of(connection).datalogs
+    afresh = Plan(part, alike)
     for number in dict.fromkeys([*(number for number, _ in alike), *here.grown, *here.last]):
         logged, known = _logged(connection, number)
         opens_alike = len(known) > 0 and opening(known) == opening(part.records)
@@ -67,15 +68,17 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
             datalog_of(known).tests.items() <= datalog_of(part.records).tests.items()
         )
         is_correction = is_renamed or not is_alike
+        renames = number if is_renamed else None
         if number in withdrawn and (
             is_correction or (len(part.records) == len(known) and not has_grown)
         ):
+            afresh = afresh._replace(renames=renames or afresh.renames)
             continue  # a corrected one is welcome
         kept = 0 if is_correction else _kept(decided, part, logged, known, connection)
         succession = Plan(part, alike, number, kept=kept, dropped=logged.id[kept:])
         successions.append(
             succession._replace(
-                is_correction=is_correction, is_renamed=is_renamed, is_withdrawn=number in withdrawn
+                is_correction=is_correction, renames=renames, is_withdrawn=number in withdrawn
             )
         )
     if (
@@ -84,7 +87,7 @@ def plan(connection: sql.Connection, file: File, decided: Decided, part: Part) -
         and (number := _withdrawn(connection, decided, part, withdrawn))
     ):
         return Plan(part, alike, number, is_copy=True)
-    return max(successions, key=lambda each: each.kept, default=Plan(part, alike))
+    return max(successions, key=lambda each: each.kept, default=afresh)
 
 
 def _withdrawn(

@@ -182,12 +182,10 @@ class _Writing:
             connection,
             [u._replace(revision=revision, time=max(u.time, self._time)) for u in changed],
         )
-        for plan, datalog, own in self._pending:
+        earlier = datalogs.of_ids(connection, (p.renames or p.datalog for p, *_ in self._pending))
+        for plan, datalog, _ in self._pending:
             if plan.is_correction:
                 old = runs.c.datalog == datalog, runs.c.state == RunState.logged
-                if plan.is_renamed:
-                    new = units.of_runs(connection, runs.c.id.in_(own.values()))
-                    hold_renamed(connection, units.of_runs(connection, *old), new)
                 connection.execute(runs.update().where(*old).values(state=int(RunState.replaced)))
             elif plan.dropped:
                 matching.reopen(connection, plan.dropped)
@@ -199,10 +197,14 @@ class _Writing:
         for plan, _, own in self._pending:
             state = RunState.withdrawn if plan.is_withdrawn else RunState.logged
             bulk.update(connection, {runs.c.id: list(own.values()), runs.c.state: int(state)})
-        for plan, *_ in self._pending:
+        for plan, datalog, _ in self._pending:
             matching.find_outcomes(
                 connection, plan.part.names.take(range(plan.kept, len(plan.part.records)))
             )
+            if number := plan.renames or plan.datalog:
+                name, is_corrected = earlier[number].name, plan.renames is not None
+                if is_corrected or name != datalog_of(plan.part.records).name:
+                    hold_renamed(connection, number, datalog, name, is_corrected=is_corrected)
 
         ids = [each.datalog for each in self._pending]
         ids += (plan.datalog for plan in self._plans if plan.is_copy and plan.datalog)

@@ -267,6 +267,8 @@ def _maps(
 ) -> Iterator[_Map]:
     """A product's, in one lot. Only a released wafer's has a `screening`."""
     handed: dict[tuple[Scope, str], dict[str, Any]] = {}
+    for name, scope in screenings.names_of_emptied(connection, models, lot).items():
+        handed[scope, name] = {}  # release 0.3.0 did not record its handouts
     for row in (row for row in rows if is_of(row, models)):
         scope = lot._replace(wafer_key=row.wafer_key)
         handed.setdefault((scope, row.name), {})[row.map_format] = row

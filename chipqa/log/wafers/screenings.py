@@ -59,7 +59,14 @@ def unpacked(stored: bytes) -> Any:
 
 
 def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> None:
-    """In place of its earlier ones, and under new ids."""
+    """In place of its earlier ones, and under new ids.
+
+    A wafer that has lost its results keeps the name of its map, which may still be in a folder.
+    """
+    if not rows:
+        emptied = dict.fromkeys(_DRAWN) | {"revision": unit.revision, "tallies": "[]"}
+        connection.execute(screenings.update().filter_by(unit=unit.id), emptied)
+        return
     first = bulk.next_id(connection, screenings)
     connection.execute(screenings.delete().where(_ROW.unit == unit.id))
     for number, row in enumerate(rows, first):
@@ -110,6 +117,15 @@ def are_current(found: Iterable[Unit], stored: dict[int, list[Any]], models: set
 def models_of(rows: Iterable[Any]) -> set[str]:
     """Those that were judged together in these screenings, holds or handouts."""
     return {name for row in rows for name in row.models.split(",")}
+
+
+def names_of_emptied(connection: sql.Connection, models: list[str], lot: Scope) -> dict[str, Scope]:
+    """Of the maps of a lot's named wafers whose results were all withdrawn or corrected."""
+    select = sql.select(_ROW.name, units.c.wafer_key).select_from(_WITH_UNITS)
+    select = select.where(*lot.lot_is_in(units), units.c.model.in_(models))
+    emptied = units.c.newest == 0, ~units.c.pruned, _ROW.file.is_(None), _ROW.name.is_not(None)
+    rows = connection.execute(select.where(*emptied))
+    return {name: lot._replace(wafer_key=wafer_key) for name, wafer_key in rows}
 
 
 def products_in(connection: sql.Connection, models: Iterable[str], lots: set[str]) -> set[str]:

@@ -55,10 +55,14 @@ def standings(
         for row in rows or [None]:
             file = row and row.file
             scrap = scraps.on(Extent(*scope), file, names)
-            on_it = [
-                h for h in of_lot if h.by_lot or (h.wafer_key, h.file) == (scope.wafer_key, file)
-            ]
+            on_it = [hold for hold in of_lot if _is_on(hold, scope, file)]
             yield _standing(unscreened, row, is_current, on_it, scrap)
+
+
+def _is_on(hold: Any, scope: Scope, file: str | None) -> bool:
+    """A person's hold that names no file is of all the wafers that only files tell apart."""
+    is_of_file = hold.file == file or (hold.file is None and hold.cause == "manual")
+    return bool(hold.by_lot or (hold.wafer_key == scope.wafer_key and is_of_file))
 
 
 def _standing(

@@ -10,21 +10,22 @@ import { view } from "./view.js";
 
 let shown;
 
-// `entry` is one of /wafers, or nothing.
-export function showDownload(entry) {
+// `entry` is one of /wafers, or nothing. The `file` is of the one drawn, if it has no name.
+export function showDownload(entry, file) {
   byId("download").hidden = !entry;
-  const basis = JSON.stringify([view.lot, entry]);
+  const basis = JSON.stringify([view.lot, entry, file]);
   if (basis === shown || !entry) return;
   shown = basis;
   const { wafer, state, no_map: noMap, map_fault: fault } = entry;
   const unwritten = fault && `Its map could not be written: ${fault}`;
   const isHeld = wafer && state === "held";
   say("download-note", isHeld ? "It is held, and gets no map until released." : (noMap ?? unwritten));
+  const isOpen = wafer ? state !== "scrapped" : file;
   for (const [id, isOffered, onclick] of [
     // Unnamed wafers share one entry, so their holds are released from the list, file by file.
     ["release-wafer", wafer && state === "held", () => releaseWafer(wafer)],
-    ["hold-wafer", wafer && state !== "scrapped", () => askToHold({ lot: view.lot, wafer })],
-    ["scrap-wafer", wafer && state !== "scrapped", () => askToScrap({ lot: view.lot, wafer })],
+    ["hold-wafer", isOpen, () => askToHold({ lot: view.lot, wafer, file })],
+    ["scrap-wafer", isOpen, () => askToScrap({ lot: view.lot, wafer, file })],
   ])
     Object.assign(byId(id), { hidden: !isOffered, onclick });
   for (const button of byId("download").querySelectorAll("button[value]")) {

@@ -111,7 +111,7 @@ function showWafers() {
   const map = lot.maps.get(chosen()?.wafer);
   const isAbsent = lot.wafers && !chosen();
   showMap(isAbsent ? { dies: [] } : map, lot.model, colours, map?.problem ?? lot.note ?? LOADING);
-  showDownload(chosen());
+  showDownload(chosen(), map?.dies.length ? map.file : null);
   reportWafers(wafers.every(({ wafer }) => lot.maps.has(wafer)) ? wafers : null);
 }
 
