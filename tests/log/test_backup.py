@@ -28,7 +28,7 @@ def decisions(chipqa, monkeypatch):
 
 
 def contents(url):
-    with closing(Database(url)) as database:
+    with closing(Database(url, progress=lambda _: None)) as database:
         return decisions_in(database)
 
 
