@@ -173,7 +173,7 @@ class Scraps:
 
     def on(self, extent: Extent, file: str | None, models: Iterable[str] | None) -> Stored | None:
         """Its own, or its whole lot's. A file tells apart the wafers of one scope."""
-        for own in extent, extent._replace(wafer_key=None):
+        for own in extent, Extent(extent.lot_key, None, extent.datalog):
             for each in self._by_extent.get(own, ()):
                 if each.record.file in (None, file) and each.record.is_of(models):
                     return each

@@ -50,8 +50,8 @@ def standings(
         is_current = screenings.are_current(found, stored, {*models, *screenings.models_of(rows)})
         names = {*models, *(row.product for row in rows if row.product)}
         of_lot = [hold for hold in true[scope.lot] if holds.is_of(hold, names)]
-        unscreened = Shipping(scope, "unscreened", NOT_SCREENED)
-        unscreened = unscreened._replace(is_pruned=not any(unit.newest for unit in own))
+        is_pruned = not any(unit.newest for unit in own)
+        unscreened = Shipping(scope, "unscreened", NOT_SCREENED, is_pruned=is_pruned)
         for row in rows or [None]:
             file = row and row.file
             scrap = scraps.on(Extent(*scope), file, names)
