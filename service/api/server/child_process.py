@@ -20,6 +20,7 @@ from service.api.errors import ApiError
 logger = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
+_PICKLING_TRIES = 20
 
 Result = TypeVar("Result")
 
@@ -116,7 +117,7 @@ class _Process:
     def _exchange(self, call: Any) -> Any:
         assert self.popen.stdin
         assert self.popen.stdout
-        pickle.dump(call, self.popen.stdin)
+        self.popen.stdin.write(_pickled(call))
         self.popen.stdin.flush()
         return pickle.load(self.popen.stdout)
 
@@ -124,6 +125,18 @@ class _Process:
         self.popen.kill()
         self._thread.submit(self.popen.__exit__, None, None, None)  # closes the pipes, and waits
         self._thread.shutdown(wait=False)
+
+
+def _pickled(call: Any) -> bytes:
+    """Whole before any is sent, as half of one would garble the next.
+
+    It fails if another thread fills one of a model's cached properties meanwhile, which each does
+    only once.
+    """
+    for _ in range(_PICKLING_TRIES - 1):
+        with suppress(RuntimeError):
+            return pickle.dumps(call)
+    return pickle.dumps(call)
 
 
 def _work() -> None:

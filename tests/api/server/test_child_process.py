@@ -56,3 +56,13 @@ async def test_one_that_hangs_while_idle_is_found_and_replaced(client, monkeypat
 async def test_one_that_cannot_start_is_a_503(client, monkeypatch):
     monkeypatch.setattr(child_process.sys, "executable", "/no/such/python")
     assert (await client.post("/predict/batch", json=BATCH)).status_code == 503
+
+
+async def test_a_job_that_changes_while_it_is_pickled_arrives_whole(client):
+    class Filling:
+        def __reduce__(self):
+            shared["cached"] = 1
+            return int, ()
+
+    shared = {"large": bytes(200_000), "first": Filling(), "last": 0}
+    assert await client.state.batch_process.run(len, shared) == 4
