@@ -68,9 +68,7 @@ def ends_its_run(chips: Indices, identity: Identity) -> Flags:
     """The records that are the last of their chip in their datalog, the requests or the trials."""
     pairs = numbered(chips, identity.codes("datalog"), identity.codes("trial"))
     positions = np.arange(len(chips))
-    last = np.zeros(len(chips), np.intp)
-    np.maximum.at(last, pairs, positions)
-    ends: Flags = last[pairs] == positions
+    ends: Flags = _greatest(pairs, positions) == positions
     return ends
 
 
@@ -92,15 +90,24 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
 
     others_failed, others_passed = sharing(chips, fails) > fails, sharing(chips, passes) > passes
     passed_in_others = sharing(wafers, passes) - sharing(runs, passes)
-    is_of_fails = 2 * sharing(runs, others_failed) > sharing(runs, unmarked)
+    size = sharing(runs, unmarked)
+    is_of_fails = 2 * sharing(runs, others_failed) > size
     spares_passes = 2 * sharing(runs, others_passed) <= passed_in_others
     spares_passes |= identity.codes("lot") == NONE
-    # A first pass is not the reprobe of a later, smaller run that failed most of its dies.
-    started, last_fail = _started(identity), np.zeros(len(chips), np.intp)
-    np.maximum.at(last_fail, chips[fails], started[fails])
-    is_earlier = sharing(runs, unmarked & (started > 0) & (started < last_fail[chips])) > 0
+    # Against the clocks, only a run that is a part of a larger one is taken for its reprobe.
+    started = _started(identity)
+    is_earlier = unmarked & (started > 0) & (started < _greatest(chips, started * fails))
     goes_further = sharing(runs, unmarked & (sharing(chips, unmarked) == 1)) > 0
-    return unmarked & is_of_fails & spares_passes & ~(is_earlier & goes_further)
+    is_a_part = ~goes_further & (size < _greatest(runs, _greatest(chips, size)))
+    may_be_last: Flags = is_a_part | (sharing(runs, is_earlier) == 0)
+    return unmarked & is_of_fails & spares_passes & may_be_last
+
+
+def _greatest(numbers: Indices, values: Indices) -> Indices:
+    """For each record, the greatest value among those that have its number. None is negative."""
+    greatest = np.zeros(len(numbers), np.intp)
+    np.maximum.at(greatest, numbers, values)
+    return greatest[numbers]
 
 
 def _started(identity: Identity) -> Indices:

@@ -45,7 +45,11 @@ def is_retest(run, runs):
     passed = [place for place, fate in results if fate not in FAILS]
     is_of_fails = len(failed.intersection(run.last)) > len(run.last) / 2
     spares_passes = len(run.last.keys() & passed) <= len(passed) / 2
-    return run.is_marked or (is_of_fails and spares_passes)
+    later = [other for other in runs if 0 < run.started < other.started and not other.is_marked]
+    is_earlier = any(other.last.get(place) in FAILS for other in later for place in run.last)
+    is_smaller = any(len(run.last) < len(other) for other in others if run.last.keys() & other)
+    is_a_part = is_smaller and run.last.keys() <= {place for place, _ in results}
+    return run.is_marked or (is_of_fails and spares_passes and (is_a_part or not is_earlier))
 
 
 def fate_at_step(place, runs):
@@ -117,3 +121,17 @@ def test_no_die_is_good_that_should_not_be_in_any_order(model, tmp_path_factory,
         assert good_dies(released) - set(TROUBLED) == good - set(TROUBLED)
     else:
         assert (good_dies(released), "incomplete" in causes) == (good, is_incomplete)
+
+
+@pytest.mark.parametrize("dies", [97, 80])
+@pytest.mark.parametrize(("started", "is_marked"), [(100, False), (100, True), (300, False)])
+def test_a_later_pass_that_fails_every_die_stands(model, tmp_path, dies, started, is_marked):
+    """Unless the pass that accepts them is marked as a retest, or came after it."""
+    dead = PLACES[:dies]
+    files = [
+        probe(tmp_path / "good.stdf", started=started, retest=" Y"[is_marked]),
+        probe(tmp_path / "dead.stdf", [(place, BINNED) for place in dead], started=200),
+        probe(tmp_path / "cold.stdf", step="COLD"),
+    ]
+    (released,) = model.screening(files).write_maps(tmp_path / "maps", force=True)
+    assert good_dies(released) & set(dead) == (set(dead) if is_marked or started > 200 else set())
