@@ -13,11 +13,13 @@ from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
 from chipqa.core.same_chip import (
     chip_names,
+    greatest,
     has_coordinates,
     has_place,
     is_crowded,
     is_die,
     is_running_number,
+    sharing,
 )
 
 _ID, _PLACE = ("chip_id",), ("x", "y")
@@ -113,9 +115,7 @@ def _chip_numbers(chips: Identity, failed: Flags) -> tuple[Indices, Indices]:
     is_running = chips["chip_id"].canonical.where(is_running_number)
     steps = chips["datalog"].map(lambda datalog: datalog.step).only(~is_running)
     together = numbered(numbers, chips.codes("model"), steps.codes)
-    twins = np.zeros(len(chips), np.intp)
-    np.maximum.at(twins, numbers, np.bincount(together, ~(failed | die)).astype(np.intp)[together])
-    return numbers, twins[numbers]
+    return numbers, greatest(numbers, sharing(together, ~(failed | die)))
 
 
 def has_real_place(rows: Identity) -> Flags:

@@ -16,6 +16,7 @@ import numpy as np
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
 from chipqa.core.same_chip import (
+    greatest,
     is_marked,
     last_records,
     name_ranks,
@@ -68,7 +69,7 @@ def ends_its_run(chips: Indices, identity: Identity) -> Flags:
     """The records that are the last of their chip in their datalog, the requests or the trials."""
     pairs = numbered(chips, identity.codes("datalog"), identity.codes("trial"))
     positions = np.arange(len(chips))
-    ends: Flags = _greatest(pairs, positions) == positions
+    ends: Flags = greatest(pairs, positions) == positions
     return ends
 
 
@@ -96,18 +97,11 @@ def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
     spares_passes |= identity.codes("lot") == NONE
     # Against the clocks, only a run that is a part of a larger one is taken for its reprobe.
     started = _started(identity)
-    is_earlier = unmarked & (started > 0) & (started < _greatest(chips, started * fails))
+    is_earlier = unmarked & (started > 0) & (started < greatest(chips, started * fails))
     goes_further = sharing(runs, unmarked & (sharing(chips, unmarked) == 1)) > 0
-    is_a_part = ~goes_further & (size < _greatest(runs, _greatest(chips, size)))
+    is_a_part = ~goes_further & (size < greatest(runs, greatest(chips, size)))
     may_be_last: Flags = is_a_part | (sharing(runs, is_earlier) == 0)
     return unmarked & is_of_fails & spares_passes & may_be_last
-
-
-def _greatest(numbers: Indices, values: Indices) -> Indices:
-    """For each record, the greatest value among those that have its number. None is negative."""
-    greatest = np.zeros(len(numbers), np.intp)
-    np.maximum.at(greatest, numbers, values)
-    return greatest[numbers]
 
 
 def _started(identity: Identity) -> Indices:

@@ -244,6 +244,13 @@ def sharing(numbers: Indices, counted: Flags | None = None) -> Indices:
     return counts[numbers]
 
 
+def greatest(numbers: Indices, values: Indices) -> Indices:
+    """For each record, the greatest of the `values`, all 0 or more, that have its number."""
+    found = np.zeros(len(numbers), np.intp)
+    np.maximum.at(found, numbers, values)
+    return found[numbers]
+
+
 def _previous(numbers: Indices, among: Flags) -> Indices:
     """For each of these records, the last one before it that has its number, or NONE."""
     rows = np.flatnonzero(among & (sharing(numbers, among) > 1))
