@@ -33,7 +33,10 @@ def shipped(site):
 
 def spot(page, x, y):
     """The middle of a die, on the screen."""
-    box = page.locator("#wafer-map .dies").first.bounding_box()  # the accepted reach every edge
+    dies = "#wafer-map .dies"  # the first are the accepted, which reach every edge
+    expect(page.locator(dies).first).to_be_visible()
+    # Found and measured in one step, as a redraw replaces them.
+    box = page.evaluate("s => document.querySelector(s).getBoundingClientRect().toJSON()", dies)
     return box["x"] + box["width"] * (x + 5.5) / 11, box["y"] + box["height"] * (y + 5.5) / 11
 
 
