@@ -25,7 +25,7 @@ from chipqa.wafer.screening import Runs, screen
 from chipqa.wafer.units import judge
 
 RUNS, TRAINING_LOTS, FRESH_LOTS, RETURNS = 5, 8, 20, 25
-HTP_RETURNS = [580, 618]  # parts 581 and 619
+HTP_RETURNS = {"htp": [581, 619], "htp2": [28], "htp3": [32]}
 COARSE = ("CONT", "IGSS0")  # mosfet_lots reads these in steps of about a sigma
 
 
@@ -164,16 +164,27 @@ def clustered(_):
 
 
 def htp(data):
-    chips = chipqa.read(data / "htp.csv.gz")
-    good, rows = ~np.isin(np.arange(len(chips)), HTP_RETURNS), []
-    for trained_on, past in (("all parts", chips), ("the other 900", chips.take(good))):
-        rejected = ~screened(chipqa.train(past, screen=0.01), chips).decisions.accepted
-        lost = int((rejected & good).sum())
-        rows.append([trained_on, "chipqa", rejected[~good].sum(), lost, ""])
-        for name, each in label_free_peers(past, chips).items():
-            needed = np.count_nonzero(each[good] >= each[~good].min())
-            rows.append([trained_on, name, at_loss(each, good, lost)[~good].sum(), lost, needed])
-    table(["Trained on", "Method", "Returns stopped", "Good parts lost", "Lost to stop both"], rows)
+    """Told of the returns; and then not told, beside the peers."""
+    told, blind = [], []
+    for name, parts in HTP_RETURNS.items():
+        chips = chipqa.read(data / f"{name}.csv.gz")
+        good = ~np.isin(np.arange(len(chips)) + 1, parts)
+        labelled = replace(chips, label=Verdicts(good | True, good & False, "sold", "yes"))
+        labelled = replace(labelled, later=Verdicts(good, ~good, "returned", "no"))
+        labelled = replace(
+            labelled, reading=replace(chips.reading, unlabelled=None, has_no_label=False)
+        )
+        rejected = ~screened(chipqa.train(labelled, screen=0.005), chips).decisions.accepted
+        stopped, lost = rejected[~good].sum(), rejected[good].sum()
+        told.append([name, f"{stopped} of {len(parts)}", f"{lost} of {good.sum()}"])
+        for budget in 0.005, 0.01, 0.02:
+            rejected = ~screened(chipqa.train(chips, screen=budget), chips).decisions.accepted
+            lost = int(rejected[good].sum())
+            peers = label_free_peers(chips, chips)
+            found = [rejected, *(at_loss(each, good, lost) for each in peers.values())]
+            blind.append([name, f"{budget:.1%}", lost, *(each[~good].sum() for each in found)])
+    table(["Product", "Returns stopped", "Good parts lost"], told)
+    table(["Product", "Budget", "Good parts lost", "chipqa", *peers], blind)
 
 
 def moved(chips, random):

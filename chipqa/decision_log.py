@@ -14,6 +14,7 @@ import numpy as np
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Identity
 from chipqa.core.signature import own_account
+from chipqa.core.text import storable
 from chipqa.files.options import FilePath, Source
 from chipqa.library import DecideKeywords, decide_options
 from chipqa.log import entries, files, lots, outcomes
@@ -27,6 +28,7 @@ from chipqa.log.export import Export
 from chipqa.log.logged import scores_in_parts
 from chipqa.log.notices.webhook import Webhook
 from chipqa.log.query import (
+    ALIKE_BY_DEFAULT,
     EXAMPLE_CHIP,
     LAST_BY_DEFAULT,
     DecisionFilters,
@@ -46,6 +48,7 @@ from chipqa.log.results import (
     Page,
     Receipt,
     ScreenResult,
+    Trace,
     Wafer,
     WaferDies,
 )
@@ -61,7 +64,8 @@ from chipqa.monitoring.alarms import ALARM_DECISIONS, Alarm, Monitor
 from chipqa.monitoring.charts import Capabilities, Counts
 from chipqa.monitoring.history import history
 from chipqa.monitoring.summary import Alarms, By, Summary
-from chipqa.store.artifact import Artifact, Evaluation
+from chipqa.monitoring.trace import Wanted, trace
+from chipqa.store.artifact import Artifact
 from chipqa.store.products import DEFAULT, LiveModels
 from chipqa.store.repository import Repository
 from chipqa.wafer.maps import SUFFIXES, MapFormat
@@ -151,7 +155,7 @@ class DecisionLog:
         """One model's yield, outcomes, drift and alarms."""
         name, live, query, last = self._of_chips(filters, last)
         kinds = self._survey(query, last, monitor := Monitor(live), summary.columns_of(by))
-        return summary.summarize(kinds, monitor, name, live, self._promises(name, live), by)
+        return summary.summarize(kinds, monitor, name, live, self._versions(name, live), by)
 
     def histogram(
         self, test: str, *, last: int | None = None, **filters: Unpack[Filters]
@@ -181,7 +185,7 @@ class DecisionLog:
         """Outcomes come late, so it takes far more decisions to see them."""
         name, live = self._live(model)
         kinds = self._survey(DecisionQuery(model=name), LAST_BY_DEFAULT)
-        return summary.escapes(kinds, live, self._promises(name, live))
+        return summary.escapes(kinds, live, self._versions(name, live))
 
     def alarms(self, model: str | None = None) -> Alarms:
         """Those on escapes, on the reject rate and on drift."""
@@ -199,6 +203,23 @@ class DecisionLog:
         with self.database.reading() as connection:
             chips = Chosen.chips(connection, DecisionQuery(**filters), last)
             return comparison.compare_logged(connection, chips, a, b)
+
+    def trace(
+        self,
+        chip_id: str | int | None = None,
+        *,
+        lot: str | None = None,
+        wafer: str | int | None = None,
+        x: int | None = None,
+        y: int | None = None,
+        file: FilePath | None = None,
+        limit: int = ALIKE_BY_DEFAULT,
+        model: str | None = None,
+    ) -> Trace:
+        """The screens that would have stopped a returned chip, and the accepted dies like it."""
+        named = Named.of(lot, wafer, file)
+        wanted = Wanted(None if chip_id is None else storable(str(chip_id)), x, y, *named)
+        return trace(self.database, self.models, model, wanted, limit)
 
     def training_set(
         self,
@@ -480,19 +501,19 @@ class DecisionLog:
                         monitor.add(scores, part.rejected[own], part.times[own])
         return kinds
 
-    def _promises(self, name: str, live: Artifact) -> Callable[[str], Evaluation | None]:
-        """Looks up what training promised of a version. One that is gone promises nothing."""
+    def _versions(self, name: str, live: Artifact) -> Callable[[str], Artifact | None]:
+        """Looks up a version, for what its training promised. One that is gone is None."""
         folder = self.models.folder
 
         @cache
-        def evaluation_of(version: str) -> Evaluation | None:
+        def artifact_of(version: str) -> Artifact | None:
             if version == live.version:
-                return live.evaluation
+                return live
             with suppress(InputError, OSError):
-                return Repository(folder, name).load(version).evaluation if folder else None
+                return Repository(folder, name).load(version) if folder else None
             return None
 
-        return evaluation_of
+        return artifact_of
 
     def _intake(
         self, paths: Paths, maps: FilePath | None, map_format: MapFormat, reading: DecideKeywords

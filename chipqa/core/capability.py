@@ -11,6 +11,8 @@ from chipqa.core.specs import OPEN, OVER_RANGE
 Side = Literal["low", "high"]
 
 _FAR_FEWER = 0.1  # of the readings that a bell curve would put beyond a limit
+_GROSS = 10  # sigmas from the median
+_MAD_PER_SIGMA = 0.6745  # of a bell curve
 
 
 class Capability(NamedTuple):
@@ -21,12 +23,12 @@ class Capability(NamedTuple):
 def capability(scores: Floats, low: float, high: float) -> Capability | None:
     """The distance from the mean to the nearer limit, in three overall standard deviations.
 
-    It is of all one test's readings, failing ones too, but not missing or over-range ones. An
-    open side is infinite. None where there is no limit or no spread.
+    It is of all one test's readings, failing ones too, but not missing, over-range or gross ones.
+    An open side is infinite. None where there is no limit or no spread.
     """
     if (low, high) == OPEN:
         return None
-    readings = scores[np.abs(scores) < OVER_RANGE]
+    readings = _without_gross(scores[np.abs(scores) < OVER_RANGE], low, high)
     if len(readings) < 2 or not (sigma := float((readings - readings[0]).std(ddof=1))):
         return None
     mean = float(readings.mean())
@@ -36,6 +38,17 @@ def capability(scores: Floats, low: float, high: float) -> Capability | None:
         high = inf
     cpk = min(mean - low, high - mean) / (3 * sigma)
     return Capability(cpk, "low" if mean - low < high - mean else "high") if isfinite(cpk) else None
+
+
+def _without_gross(readings: Floats, low: float, high: float) -> Floats:
+    """An open, a short or a tester's 999.9 fails far beyond the process, and says nothing of it."""
+    in_spec = (low <= readings) & (readings <= high)
+    if in_spec.all():
+        return readings
+    apart = np.abs(readings - np.median(readings))
+    sigma = max(np.median(apart) / _MAD_PER_SIGMA, readings[in_spec].std() if in_spec.any() else 0)
+    kept: Floats = readings[in_spec | (apart <= _GROSS * sigma)]
+    return kept
 
 
 def _stops_at_zero(readings: Floats, sigmas: float) -> bool:

@@ -14,6 +14,7 @@ from chipqa.core.chips import Chips, Origin, SourceFile
 from chipqa.core.errors import InputError, parameter, renamed
 from chipqa.core.text import listed
 from chipqa.files.datasets import (
+    dies_by_wafer,
     joined,
     limits_of_mapping,
     outcome_set,
@@ -135,6 +136,11 @@ def read_outcomes(
     """Later verdicts, as chips with a label and no tests. `returns` may have no label."""
     files = _read(source, ReadOptions(encoding=encoding, layout=layout))
     return _outcomes(files, label, accept, returns)
+
+
+def read_dies(source: Source) -> dict[tuple[str | None, ...], list[tuple[int, int]]]:
+    """A list of dies, as their places by lot, wafer and file."""
+    return dies_by_wafer(_read(source, _DEFAULTS).tables)
 
 
 def layout_for(options: ReadOptions, expected: Expected | None) -> Layout:

@@ -6,6 +6,7 @@ from typing import TypedDict
 
 MAX_DECISIONS = 5_000_000  # in one summary, comparison or training
 LAST_BY_DEFAULT = 100_000
+ALIKE_BY_DEFAULT, MAX_ALIKE = 100, 100_000  # that a trace lists
 # The chip of the examples in /docs. It is logged like any other, and counted nowhere.
 EXAMPLE_CHIP = {"chip_id": "docs-example", "lot": "docs-example"}
 

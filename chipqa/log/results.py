@@ -1,5 +1,8 @@
 """What the log answers, to a notebook and over HTTP alike."""
 
+import csv
+import io
+from collections.abc import Iterable
 from datetime import datetime
 from enum import IntEnum
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired
@@ -8,6 +11,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from chipqa.core.identity import Geometry
+from chipqa.core.text import as_text, printable
 from chipqa.wafer.holds import Cause
 
 State = Literal["unscreened", "held", "released", "scrapped"]
@@ -285,6 +289,60 @@ class ScreenResult(TypedDict):
     unscreened: Unscreened
     rejects: Annotated[list[Reject], Field(description="The wafer step's.")]
     holds: Annotated[list[Hold], Field(description="The open ones.")]
+
+
+class Screen(TypedDict):
+    """A rule and a test on which a traced chip stands out."""
+
+    rule: str
+    test: Annotated[str | None, Field(description="Null for `gdbn`, and for all tests together.")]
+    distance: Annotated[float, Field(description="In sigmas, negative for a low score.")]
+    loss: Annotated[float, Field(description="The share of other good dies that are as far there.")]
+    chance: Annotated[float, Field(description="That a good die is as far on any rule or test.")]
+    cut: Annotated[float | None, Field(description="The live version's, if it has one.")]
+    score: float | None
+    wafer_median: float | None
+    model: str
+    step: str | None
+    message: str
+
+
+class Alike(TypedDict):
+    lot: str | None
+    wafer: str | None
+    x: int | None
+    y: int | None
+    chip_id: str | None
+    file: str | None
+    likeness: Annotated[float, Field(description="The share of the traced chip's way, up to 1.")]
+    state: Annotated[State | None, Field(description="Of its wafer.")]
+    outcome: Literal["good", "bad"] | None
+    cursor: Annotated[str, Field(description="For `/decisions`, whose page it then starts.")]
+
+
+class Trace(TypedDict):
+    model: str
+    lot: str | None
+    wafer: str | None
+    x: int | None
+    y: int | None
+    chip_id: str | None
+    message: str
+    chance: Annotated[float | None, Field(description="Of where it stands out most.")]
+    compared: Annotated[int, Field(description="The other good dies that the shares are of.")]
+    screens: Annotated[list[Screen], Field(description="The cheapest first; none with no trace.")]
+    searched: Annotated[int, Field(description="The accepted dies that were measured against it.")]
+    found: Annotated[int, Field(description="Those that are alike, listed or not.")]
+    alike: Annotated[list[Alike], Field(description="The likest first.")]
+
+
+def alike_as_csv(alike: Iterable[Alike]) -> str:
+    """Safe to open in a spreadsheet."""
+    text, columns = io.StringIO(), [name for name in Alike.__annotations__ if name != "cursor"]
+    rows = ([each.get(name) for name in columns] for each in alike)
+    safe = ([as_text(printable(c)) if isinstance(c, str) else c for c in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([columns, *safe])
+    return text.getvalue()
 
 
 class Verdict(IntEnum):

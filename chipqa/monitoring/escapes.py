@@ -13,7 +13,7 @@ from chipqa.core.text import counted, percent
 from chipqa.log.results import Verdict
 from chipqa.model.decision import ACCEPTS
 from chipqa.monitoring.alarms import Alarm
-from chipqa.store.artifact import Evaluation
+from chipqa.store.artifact import Artifact
 
 if TYPE_CHECKING:
     from chipqa.log.survey import Kind
@@ -63,13 +63,13 @@ class OutcomeCounts:
             elif kind.verdict:
                 self._unmeasured += chips
 
-    def outcomes(self, live: str, evaluation_of: Callable[[str], Evaluation | None]) -> Outcomes:
+    def outcomes(self, live: str, artifact_of: Callable[[str], Artifact | None]) -> Outcomes:
         counts = sum(self._by_version.values(), _no_chips())
         (_, good_accepted, bad_accepted), (_, good_rejected, bad_rejected) = _plain(counts)
         rates, shares = _rates(counts)
         known = {version: int(each[:, 1:].sum()) for version, each in self._by_version.items()}
         version = max(known, key=known.__getitem__) if any(known.values()) else live
-        stated = evaluation_of(version)
+        stated = artifact.promised if (artifact := artifact_of(version)) else None
         return Outcomes(
             known=sum(known.values()) + self._unmeasured,
             unmeasured=self._unmeasured,
@@ -82,13 +82,13 @@ class OutcomeCounts:
             promised=Promised(version=version, **dict(stated)) if stated else None,
         )
 
-    def alarms(self, evaluation_of: Callable[[str], Evaluation | None]) -> list[Alarm]:
+    def alarms(self, artifact_of: Callable[[str], Artifact | None]) -> list[Alarm]:
         """Each version is held to its own promise, as outcomes come long after a decision."""
         return [
             Alarm(kind="escapes", message=f"version {version} {excess}", chips=counts.sum().item())
             for version, counts in self._by_version.items()
-            if counts[0, Verdict.returned :].any() and (stated := evaluation_of(version))
-            if (excess := _beyond_promise(counts, stated))
+            if counts[0, Verdict.returned :].any() and (artifact := artifact_of(version))
+            if (excess := _beyond_promise(counts, artifact))
         ]
 
 
@@ -147,19 +147,27 @@ def _rates(counts: Counts) -> tuple[dict[str, Estimate | None], dict[str, str]]:
     return rates, shares
 
 
-def _beyond_promise(counts: Counts, stated: Evaluation) -> str | None:
-    """Says how, if the whole interval of the escapes lies above the whole of the promised one."""
+def _beyond_promise(counts: Counts, artifact: Artifact) -> str | None:
+    """Says how, if the whole interval of the escapes lies above the whole of training's."""
+    if (stated := artifact.evaluation) is None:
+        return None
+
+    def promise(most: str) -> str:
+        if artifact.only_agrees:
+            return "it is only limits, and was not trained on later failures"
+        return f"training promised at most {most}"
+
     (_, _, bad), (unknown_rejected, _, bad_rejected) = _plain(counts)
     dppm, chips, _ = _dppm(counts)
     if dppm and stated.dppm and dppm.low > stated.dppm.high:
         return (
             f"accepted {counted(bad, 'bad chip')} in {chips:,}, or {dppm.value:,.0f} DPPM; "
-            f"training promised at most {stated.dppm.high:,.0f}"
+            + promise(f"{stated.dppm.high:,.0f}")
         )
     most_bad = bad + bad_rejected + unknown_rejected  # the kindest count
     if stated.escape_rate and proportion(bad, most_bad).low > stated.escape_rate.high:
         return (
             f"accepted {counted(bad, 'bad chip')}, at least {percent(bad / most_bad)} of all bad "
-            f"chips; training promised at most {percent(stated.escape_rate.high)}"
+            f"chips; {promise(percent(stated.escape_rate.high))}"
         )
     return None

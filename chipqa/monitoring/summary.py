@@ -15,7 +15,7 @@ from chipqa.core.verdicts import bin_name
 from chipqa.model.decision import ACCEPTS, REASONS
 from chipqa.monitoring.alarms import Alarm, Monitor, Point, Shift
 from chipqa.monitoring.escapes import OutcomeCounts, Outcomes
-from chipqa.store.artifact import Artifact, Evaluation
+from chipqa.store.artifact import Artifact
 from chipqa.wafer.step import SCREENS
 
 if TYPE_CHECKING:  # a server with no log has these models, and no SQLAlchemy loaded
@@ -103,7 +103,7 @@ def summarize(
     monitor: Monitor,
     name: str,
     live: Artifact,
-    evaluation_of: Callable[[str], Evaluation | None],
+    artifact_of: Callable[[str], Artifact | None],
     by: By | None = None,
 ) -> Summary:
     """The chips are judged against the live version's training, and each version's evaluation."""
@@ -127,22 +127,20 @@ def summarize(
         pareto=[FailedTest(test=test, chips=tests[test]) for test in pareto],
         bins=_bins(kinds),
         groups=_groups(kinds, by) if by else None,
-        outcomes=outcomes.outcomes(live.version, evaluation_of),
+        outcomes=outcomes.outcomes(live.version, artifact_of),
         expected_reject_rate=monitor.baseline.reject_rate,
         chart=monitor.chart(),
         tests=monitor.shifts(),
-        alarms=outcomes.alarms(evaluation_of) + monitor.alarms(),
+        alarms=outcomes.alarms(artifact_of) + monitor.alarms(),
     )
 
 
-def escapes(
-    kinds: Kinds, live: Artifact, evaluation_of: Callable[[str], Evaluation | None]
-) -> Alarms:
+def escapes(kinds: Kinds, live: Artifact, artifact_of: Callable[[str], Artifact | None]) -> Alarms:
     counts = OutcomeCounts(kinds)
     return Alarms(
-        alarms=counts.alarms(evaluation_of),
+        alarms=counts.alarms(artifact_of),
         chips=sum(kinds.values()),
-        outcomes=counts.outcomes(live.version, evaluation_of),
+        outcomes=counts.outcomes(live.version, artifact_of),
     )
 
 

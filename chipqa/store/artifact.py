@@ -128,6 +128,16 @@ class Evaluation(Section):
     latent: Latent | None = None  # None without later verdicts
     unexplained: int | None = None  # bad chips, latent ones aside, that no known test accounts for
     stopped_by_gaps: int | None = None  # those of them that were rejected only for a missing score
+    # Good chips with no score at all, which are in no figure above; and those that it rejects.
+    unmeasured: int = 0
+    unmeasured_lost: int = 0
+
+    def on_the_line(self, overkill: Estimate) -> Estimate:
+        """An overkill of the chips that have scores, with the good ones lost for having none."""
+        if not self.unmeasured_lost:
+            return overkill
+        lost, every = self.unmeasured_lost, self.good + self.unmeasured
+        return Estimate(**{end: (share * self.good + lost) / every for end, share in overkill})
 
 
 class Source(Section):
@@ -201,6 +211,18 @@ class Artifact(Section):
         regression = load_regression(self.theta, self.feature_map, self.guard)
         limits, tester = load_limits(self.limits), load_tester(self.tester)
         return Model(limits, regression, self.threshold, self.retest_band, tester)
+
+    @property
+    def only_agrees(self) -> bool:
+        """Whether it is only limits, and was checked only against the verdicts that they gave."""
+        return not (self.model.fitted or self.evaluation is None or self.evaluation.latent)
+
+    @cached_property
+    def promised(self) -> Evaluation | None:
+        """The `evaluation` to show. That limits agree with the tester says nothing of escapes."""
+        if self.evaluation and self.only_agrees:
+            return self.evaluation.model_copy(update={"escape_rate": None, "dppm": None})
+        return self.evaluation
 
     @cached_property
     def wafer_step(self) -> WaferStep:

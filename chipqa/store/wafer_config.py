@@ -14,10 +14,10 @@ from chipqa.store.model_config import (
     load_regression,
     regression_sections,
 )
-from chipqa.wafer.departures import Scales
 from chipqa.wafer.hold_limits import HoldLimits
+from chipqa.wafer.measures.departures import Measure, Scales
 from chipqa.wafer.product import TrainedOn
-from chipqa.wafer.step import RULE_OF, Measure, Screens, WaferStep
+from chipqa.wafer.step import RULE_OF, Screens, WaferStep
 
 
 class ScaleConfig(Section):
@@ -78,7 +78,9 @@ def load_wafer_step(config: WaferConfig | None, tests: int) -> WaferStep:
     if config is None:
         return WaferStep()
     screens = _load_screens(config.screens) if config.screens else None
-    if max([*config.dpat_tests, *(screens.scales.tests if screens else ())], default=0) >= tests:
+    levels = config.holds.levels.values() if config.holds else ()
+    used = [*config.dpat_tests, *(level.test for own in levels for level in own)]
+    if max([*used, *(screens.scales.tests if screens else ())], default=0) >= tests:
         raise ValueError("a screened test is not among the model's")
     dpat_tests, geometry = np.array(config.dpat_tests, np.intp), Geometry.of(dict(config.geometry))
     return WaferStep(screens, config.dpat, dpat_tests, config.holds, geometry, config.trained_on)

@@ -1,24 +1,28 @@
 """Which chips the risk figures count, and by whose decisions."""
 
+from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST
-from chipqa.model.decision import Decisions, Reason
+from chipqa.model.datalogs import decide_chips
+from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.store.artifact import Evaluation
 from chipqa.training import evaluation
 from chipqa.training.attempts import Attempt
 from chipqa.training.builder import Builder
+from chipqa.wafer.screening import as_tested
 
 
 def risk_figures(
     builder: Builder,
     attempt: Attempt,
-    screened: evaluation.Unseen | None,
+    screened: Flags,
     own: Decisions,
     given: Chips,
+    model: Model,
 ) -> Evaluation | None:
-    """The latent failures are judged by the `screened` decisions, and all else by the chip step."""
+    """The latent failures count the wafer step's `screened` chips too, and no other figure does."""
     unseen, selection, held = attempt.unseen, attempt.selection, attempt.held
-    if not (unseen and screened):
+    if not unseen:
         return None
     method, groups, rows = unseen.method, unseen.folds.groups, unseen.rows
     if selection and selection.paths:
@@ -29,10 +33,14 @@ def risk_figures(
     held, in_fit, latent = held[rows], (builder.targets & ~held & held.any())[rows], None
     figures = evaluation.evaluate(method, *unseen.among(), held, in_fit, groups)
     if builder.latent is not None:
-        decisions, good = screened.among()
+        decisions = evaluation.with_outliers(unseen.decisions, screened).take(rows)
+        good = unseen.good[rows]
         failures = builder.latent[rows]
         latent = evaluation.latent_figures(decisions, good, failures, held, in_fit, groups)
-    return figures.model_copy(update={"latent": latent, **_unexplained(builder, own, given)})
+    blank = decide_chips(model, as_tested(given.take(given.good & ~given.measured))).accepted
+    counts = {"unmeasured": len(blank), "unmeasured_lost": int((~blank).sum())}
+    counts |= _unexplained(builder, own, given)
+    return figures.model_copy(update={"latent": latent, **counts})
 
 
 def _unexplained(builder: Builder, own: Decisions, given: Chips) -> dict[str, int]:

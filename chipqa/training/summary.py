@@ -10,7 +10,13 @@ from chipqa.core.binomial import Estimate
 from chipqa.core.errors import parameter
 from chipqa.core.text import counted, listed, percent, printable
 from chipqa.store.artifact import Artifact, Evaluation, Latent, PartAverageCost, Profile
-from chipqa.training.evaluation import MOST_OVERKILL, raise_the_threshold, stops_a_useful_share
+from chipqa.training.evaluation import (
+    MOST_OVERKILL,
+    part_average_loss,
+    raise_the_threshold,
+    stops_a_useful_share,
+)
+from chipqa.training.options import Options
 from chipqa.training.trainer import TrainingRun
 from chipqa.training.wafer import PLAIN
 from chipqa.wafer.product import TrainedOn
@@ -69,6 +75,9 @@ def facts(artifact: Artifact, run: TrainingRun | None) -> Iterator[tuple[str, st
         yield "Threshold", f"{artifact.threshold:.6g}"
     else:
         yield "Model", "limits only: a chip that has the required tests and is in spec is accepted"
+        if (screens := artifact.wafer_step.screens) and screens.regression:
+            options = run.options if run else None
+            yield "Threshold", f"{_threshold(artifact, options)}; for the regression on wafers"
     yield from run.wafer.facts if run else ()
     if useful := _most_useful(artifact):
         yield "Most useful", useful
@@ -118,8 +127,10 @@ def risks(artifact: Artifact, run: TrainingRun | None) -> list[Risk]:
         else _plain_risks(artifact, evaluation)
     )
     if not latent and run and (losses := run.wafer.losses) and losses.parts:
-        risk = _risk("Screen loss", losses.total, percent, "more are rejected by the wafer step")
-        found.append(risk._replace(detail=risk.detail + losses.with_excursion))
+        meaning = "more are rejected by the wafer step, on average"
+        found.append(_risk("Screen loss", losses.total, percent, meaning))
+    if artifact.only_agrees:
+        return found
     if dppm := (latent or evaluation).dppm:
         meaning = "bad chips in a million accepted"
         found.append(_risk("DPPM", dppm, "{:,.0f}".format, meaning))
@@ -131,18 +142,34 @@ def risks(artifact: Artifact, run: TrainingRun | None) -> list[Risk]:
 
 
 def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
-    if evaluation.escape_rate:
-        is_guaranteed = artifact.model.fitted and artifact.training.options.get("max_escape_rate")
-        meaning = f"of {'the held-out ' * bool(is_guaranteed)}bad chips are accepted"
-        risk = _risk("Escape rate", evaluation.escape_rate, percent, meaning)
-        is_tester_s = not (artifact.model.fitted or evaluation.escape_rate.value)
-        caveat = "; that is by the files' own verdicts, and says nothing of later failures"
-        yield risk._replace(detail=risk.detail + caveat * is_tester_s)
+    if evaluation.escape_rate and artifact.only_agrees:
+        yield _agreement(evaluation.bad, round(evaluation.escape_rate.value * evaluation.bad))
+    elif evaluation.escape_rate:
+        is_guaranteed = artifact.training.options.get("max_escape_rate")
+        meaning = f"of {'the held-out ' if is_guaranteed else ''}bad chips are accepted"
+        yield _risk("Escape rate", evaluation.escape_rate, percent, meaning)
     else:
         yield Risk("Escape rate", "unknown", "as no chip was bad")
     yield from _unexplained(evaluation, bool(artifact.model.fitted))
     meaning = "of good chips are rejected" + " by the chip step" * _screens(artifact)
-    yield _risk("Overkill", evaluation.overkill, percent, meaning)
+    yield _overkill(evaluation, evaluation.overkill, meaning)
+
+
+def _agreement(bad: int, accepted: int) -> Risk:
+    caveat = "That says nothing of later failures"
+    if not accepted:
+        detail = f"with the tester: it rejects the {counted(bad, 'chip')} that failed"
+        return Risk("Verdicts", "agree", f"{detail}. {caveat}")
+    detail = "chips that failed are rejected on their scores too, which agrees with the tester"
+    return Risk("Verdicts", f"{bad - accepted:,} of {bad:,}", f"{detail}. {caveat}")
+
+
+def _overkill(evaluation: Evaluation, measured: Estimate, meaning: str) -> Risk:
+    risk = _risk("Overkill", evaluation.on_the_line(measured), percent, meaning)
+    if not (lost := evaluation.unmeasured_lost):
+        return risk
+    parts = f": {percent(measured.value)} of those with scores, and {lost:,} for having none"
+    return risk._replace(detail=risk.detail + parts)
 
 
 def _screens(artifact: Artifact) -> bool:
@@ -166,7 +193,7 @@ def _latent_risks(artifact: Artifact, evaluation: Evaluation, latent: Latent) ->
     else:
         yield Risk("Escape rate", "unknown", "as no chip that the tester passed has failed later")
     meaning = "of good chips are rejected" + " by either step" * screens
-    overkill = _risk("Overkill", latent.overkill, percent, meaning)
+    overkill = _overkill(evaluation, latent.overkill, meaning)
     alone = f"; limits alone reject {percent(latent.overkill_by_limits)}"
     yield overkill._replace(detail=overkill.detail + alone)
     yield from _unexplained(evaluation, bool(artifact.model.fitted))
@@ -205,7 +232,8 @@ def part_average_rows(artifact: Artifact, cost: PartAverageCost) -> Iterator[lis
 
 
 def _part_average_lines(artifact: Artifact, cost: PartAverageCost) -> Iterator[str]:
-    yield f"Part average limits, which reject {percent(cost.overkill)} of unseen good chips:"
+    loss = part_average_loss(cost, artifact.evaluation)
+    yield textwrap.fill(f"Part average limits, which on unseen chips reject {loss}:", 100)
     rows = [["Test", "Low", "High", "Overkill", ""], *part_average_rows(artifact, cost)]
     for test, low, high, overkill, widened in rows[: 1 + _PART_AVERAGE_TESTS]:
         yield printable(f"  {low:>12} {high:>12} {overkill:>9}  {test}  {widened}".rstrip())
@@ -271,9 +299,7 @@ def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
     if gaps := run.left_out:
         good, bad = sum(each.good for each in gaps), sum(each.bad for each in gaps)
         yield "Not fitted", f"{good:,} good, {bad:,} bad: {listed((g.cause for g in gaps), 3)}"
-    text = f"{artifact.threshold:.6g}"
-    if options.escape_cost is not None:
-        text += f", as an escape costs {options.escape_cost:g} wrongly scrapped chips"
+    text = _threshold(artifact, options)
     if options.max_escape_rate is not None:
         text += (
             f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
@@ -283,6 +309,13 @@ def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
         "Threshold",
         text + f"; retest within {options.retest_band:g} of it" * bool(options.retest_band),
     )
+
+
+def _threshold(artifact: Artifact, options: Options | None) -> str:
+    text = f"{artifact.threshold:.6g}"
+    if options and options.escape_cost is not None:
+        text += f", as an escape costs {options.escape_cost:g} wrongly scrapped chips"
+    return text
 
 
 def _most_useful(artifact: Artifact) -> str:

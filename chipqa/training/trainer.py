@@ -42,7 +42,7 @@ class TrainingRun:
     left_out: list[LeftOut]  # of the fit, for a gap
     latent: Flags | None  # None without later verdicts
     held: Flags  # bad chips kept from the fit for `max_escape_rate`
-    unseen: evaluation.Unseen | None  # what the stated figures were counted from
+    unseen: evaluation.Unseen | None  # the chip step's decisions, as they were counted
     wafer: WaferFit
     objections: list[str]  # why it should not go live unasked, to follow "Held back because"
 
@@ -191,9 +191,8 @@ def _finish(
     profiles = evaluation.profiles(chips, ~attempt.outliers & (in_spec | chips.good))
     decided = (unseen.decisions, unseen.rows) if unseen else (own, np.zeros_like(in_spec))
     wafer = _wafer_fit(builder, given, model, progress)
-    if unseen and builder.latent is not None:
-        unseen = unseen.with_outliers(wafer.rejected[inputs.is_usable(given)])
-    figures = risk_figures(builder, attempt, unseen, own, given)
+    screened = wafer.rejected[inputs.is_usable(given)]
+    figures = risk_figures(builder, attempt, screened, own, given, model)
     artifact = Artifact(
         **model_sections(model),
         covariance=pack(fit.covariance if fit else builder.constant_variance()),
@@ -215,7 +214,7 @@ def _finish(
             regularization=fit.regularization if fit else 0.0,
             cost=fit.cost if fit else evaluation.log_loss(yield_in_spec, chips.good[in_spec]),
             accuracy=float((own.accepted == chips.good).mean()),
-            notes=[*reading.notes, *_limit_notes(broken), *attempt.notes],
+            notes=[*reading.notes, *_limit_notes(broken), *attempt.notes, *wafer.notes],
         ),
         sample=evaluation.sample(chips, model.limits.required, ~attempt.outliers),
     )
@@ -223,7 +222,7 @@ def _finish(
     unskilled = None if builder.has_limits else _lack_of_skill(attempt, ~attempt.outliers)
     objections = [*reading.objections, *evaluation.limit_objections(chips, broken)]
     objections = objections or list(evaluation.risk_objections(model, options, figures, unskilled))
-    objections += evaluation.part_average_objections(part_average) if part_average else ()
+    objections += evaluation.part_average_objections(part_average, figures) if part_average else ()
     return TrainingRun(
         artifact,
         options,

@@ -1,6 +1,6 @@
 """What stands against a unit at one test step: its counts, its program, and unjudged dies."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,19 +11,29 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.specs import OPEN
 from chipqa.wafer.chip_step import Tally
-from chipqa.wafer.departures import FEWEST_DIES
 from chipqa.wafer.groups import Group, Unit
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Rate, Rates, changes_in
 from chipqa.wafer.holds import Check, Hold
+from chipqa.wafer.levels import Readings, Shift, shifts
+from chipqa.wafer.measures.departures import FEWEST_DIES
 from chipqa.wafer.product import Product, Step
 from chipqa.wafer.screening import Runs, Screening
 
 _LEAST_DATALOGGED = 0.5  # of the share that was usual in training
+_SITE_VARIATION = 0.5  # of their share of rejects, by which healthy sites differ
+_MOST_SIGMAS = 1e9  # that a hold states
+_NO_DIES = Tally(0, 0, Counter(), 0, Counter(), 0, 0, 0)
 
 
 class Counts(NamedTuple):
     final: Tally
     before_retests: Tally
+
+    @classmethod
+    def of_screens(cls, judged: int, screened: int) -> Self:
+        """Which say nothing of the chip step."""
+        before = _NO_DIES._replace(judged=judged)
+        return cls(before._replace(screened=screened), before)
 
     @classmethod
     def total(cls, counts: Iterable[Self]) -> Self:
@@ -77,7 +87,7 @@ class Tested:
             return None
         first, rates = self.runs.first_results.tally(self.group), limits.wafers_before_retests
         was_held = any(_beyond(self.group.unit, None, first, rates or limits.wafers))
-        return None if was_held else Counts(Tally(0, 0, Counter(), 0, Counter(), 0, 0, 0), first)
+        return None if was_held else Counts(_NO_DIES, first)
 
     def hold(self, check: Check, **figures: Any) -> Hold:
         return Hold(self.group.unit, self.step_name, check, **figures)
@@ -88,6 +98,60 @@ class Tested:
         if limits := self.runs.wafer_step.holds:
             rates = limits.wafers, limits.wafers_before_retests
             yield from _excesses(self.group.unit, self.step_name, self.counts, *rates)
+            yield from self._other_grades(limits)
+            yield from self._shifts(limits)
+            yield from self._failing_sites(limits.wafers.rejects)
+
+    def _other_grades(self, limits: HoldLimits) -> Iterator[Hold]:
+        if limits.grades is None:
+            return
+        grades = self.runs.chip_step.grades(self.group)
+        for name, count in sorted(grades.items()):
+            if count > (most := limits.most_in_grade(name, of := grades.total())):
+                usual = limits.grades[name].mean if name in limits.grades else None
+                figures = {"count": count, "of": of, "limit": most, "usual": usual}
+                yield self.hold(Check.full_grade, subject=name, **figures)
+
+    def _shifts(self, limits: HoldLimits) -> Iterator[Hold]:
+        """One hold for all the tests that have moved alike, with the figures of the farthest."""
+        runs, stated = self.runs, self.step.stated if self.step else self.group.stated_step
+        if not (levels := limits.levels.get(stated or "") or limits.levels.get("")):
+            return
+        tests = np.array([level.test for level in levels])
+        readings = Readings.of(self.group, runs.chips.scores, tests, runs.chip_step.judged)
+        alike = defaultdict[tuple[Check, int | None], list[Shift]](list)
+        for shift in sorted(shifts(levels, readings), key=lambda each: -each.excess):
+            alike[shift.check, shift.site].append(shift)
+        for (check, site), (worst, *others) in alike.items():
+            level = worst.level
+            yield self.hold(
+                check,
+                subject=runs.model.tests[level.test],
+                site=None if site is None else self._site_name(site),
+                count=round(min(abs(worst.median - worst.expected) / level.sigma, _MOST_SIGMAS)),
+                limit=int(min(level.reach / level.sigma, _MOST_SIGMAS)),
+                medians=(worst.median, worst.expected),
+                names=tuple(runs.model.tests[each.level.test] for each in others),
+            )
+
+    def _failing_sites(self, usual: Rate) -> Iterator[Hold]:
+        """Against the wafer's other sites, so that a bad wafer is not blamed on each of them."""
+        group, chip_step = self.group, self.runs.chip_step
+        dies = np.bincount(group.sites, ~chip_step.unjudged[group.rows]).astype(int)
+        rejects = np.bincount(group.sites, chip_step.failed[group.rows]).astype(int)
+        for site, (of, count) in enumerate(zip(dies.tolist(), rejects.tolist(), strict=True)):
+            if of < dies.sum() and (name := self._site_name(site)) is not None:
+                others = float((rejects.sum() - count) / (dies.sum() - of))
+                mean = min(max(others, usual.mean), 1 - RARE.mean)
+                rate = Rate(mean=mean, sigma=_SITE_VARIATION * min(mean, 1 - mean))
+                if count > mean * of and count > (most := rate.most(of)):
+                    figures = {"count": count, "of": of, "limit": most, "usual": others}
+                    yield self.hold(Check.site_yield, site=name, **figures)
+
+    def _site_name(self, site: int) -> str | None:
+        first = self.group.rows[np.argmax(self.group.sites == site)]
+        name: str | None = self.runs.chips.identity["site"].canonical[first]
+        return name
 
     def _other_program(self) -> Iterator[Hold]:
         model, limits = self.runs.model, self.runs.wafer_step.holds

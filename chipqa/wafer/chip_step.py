@@ -15,8 +15,8 @@ from chipqa.core.identity import Coded
 from chipqa.core.verdicts import bin_name
 from chipqa.model.datalogs import tester_verdicts
 from chipqa.model.decision import Decisions, Model, Reason
-from chipqa.wafer.departures import Departures, Scales
 from chipqa.wafer.groups import Group
+from chipqa.wafer.measures.departures import Departures, Scales
 
 
 class Tally(NamedTuple):
@@ -72,6 +72,11 @@ class ChipStep:
     def departures(self, group: Group, scales: Scales, scores: Floats) -> Departures:
         rows = group.rows
         return Departures(group, scales, scores[rows], self.judged[rows], self.failed[rows])
+
+    def grades(self, group: Group) -> Counter[str]:
+        """The bins of the accepted dies."""
+        rows = group.rows
+        return _counts(self.bins.take(rows[~(self.failed[rows] | self.unjudged[rows])]))
 
     def tally(self, group: Group, screened: int = 0) -> Tally:
         rows = group.rows

@@ -1,18 +1,19 @@
 """Why the wafer step rejected a die, and which limits it used on each wafer."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import floor, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from chipqa.core.arrays import Flags
 from chipqa.core.identity import NONE
-from chipqa.core.specs import NO_TEST
+from chipqa.core.specs import NO_TEST, TestSpec
 from chipqa.core.text import listed, percent
-from chipqa.wafer.departures import FEWEST_DIES, quartiles, readings_of
 from chipqa.wafer.groups import Group
+from chipqa.wafer.measures.departures import FEWEST_DIES, Measure, quartiles, readings_of
 from chipqa.wafer.screening import Results, Runs, Screening
 from chipqa.wafer.step import Findings, Rule, Screens, plain_limits
 
@@ -96,33 +97,49 @@ def _tests(runs: Runs, group: Group, results: Results, found: Findings) -> list[
 
 
 def _sentences(runs: Runs, group: Group, results: Results, found: Findings) -> list[str]:
-    figures = list(zip(found.distances, found.cuts, strict=True))
     if found.rule == Rule.regression:
         return [
             f"Beside its wafer and neighbours, its chance of being good is {_chance_text(chance)}, "
             f"below the threshold of {100 * threshold:.7g}%."
-            for chance, threshold in figures
+            for chance, threshold in zip(found.distances, found.cuts, strict=True)
         ]
-    if found.rule == Rule.gdbn:
-        failed = results.failed
-        counts = (each[found.dies] for each in group.count_around(failed, 1))
+    tests = [runs.chips.tests[test] for test in found.tests]
+    measure, distances = found.measure or "wafer", found.distances.tolist()
+    clauses = how_far(measure, group, results.failed, found.dies.tolist(), tests, distances)
+    return [
+        f"{clause}, and the cut is {abs(cut):.2f}."
+        for clause, cut in zip(clauses, found.cuts, strict=True)
+    ]
+
+
+def how_far(
+    measure: Measure,
+    group: Group,
+    failed: Flags,
+    dies: list[int],
+    tests: Sequence[TestSpec],
+    distances: Sequence[float],
+) -> list[str]:
+    """A clause for each die. Each has its test, where the measure goes by test."""
+    if measure == "failures":
+        counts = (each[dies] for each in group.count_around(failed, 1))
         usual = percent(failed.mean())
         starts = [
             f"{around} of the {tested} dies around it failed, against {usual} of its wafer: that is"
             for around, tested in zip(*counts, strict=True)
         ]
-        ends = ["beyond chance"] * len(figures)
-    elif found.measure == "distance":
-        starts = ["Its scores together are"] * len(figures)
-        ends = ["farther out than is usual"] * len(figures)
+        ends = ["beyond chance"] * len(dies)
+    elif measure == "distance":
+        starts = ["Its scores together are"] * len(dies)
+        ends = ["farther out than is usual"] * len(dies)
     else:
         whole = "its wafer's median" if group.unit.is_wafer else "its lot's median"
-        expected = _EXPECTED.get(found.measure or "", whole)
-        starts = [f"{runs.chips.tests[test]} is" for test in found.tests]
-        ends = [f"{'above' if far > 0 else 'below'} {expected}" for far in found.distances]
+        expected = _EXPECTED.get(measure, whole)
+        starts = [f"{test} is" for test in tests]
+        ends = [f"{'above' if far > 0 else 'below'} {expected}" for far in distances]
     return [
-        f"{start} {abs(distance):.2f} sigma {end}, and the cut is {abs(cut):.2f}."
-        for start, end, (distance, cut) in zip(starts, ends, figures, strict=True)
+        f"{start} {abs(distance):.2f} sigma {end}"
+        for start, end, distance in zip(starts, ends, distances, strict=True)
     ]
 
 

@@ -10,9 +10,11 @@ from chipqa.core.section import Section
 from chipqa.core.specs import OPEN
 from chipqa.model.datalogs import moved_limits
 from chipqa.model.decision import Model
+from chipqa.wafer.levels import Level
 
 _THREE_SIGMA = 0.00135  # the chance that an ordinary wafer is held for its yield
 _RARER = 0.0002  # the same for each bin and test, of which there are many, and for the screens
+_GRADE_SWING = 0.25  # of the dies: a good bin's share moves with the process, from lot to lot
 
 
 class Rate(Section):
@@ -76,6 +78,13 @@ class HoldLimits(Section):
     # The same, with each die by its first failing result. None in format 3.
     wafers_before_retests: Rates | None = None
     lots_before_retests: Rates | None = None
+    # Neither is in format 3. Levels are by the step that datalogs state, with "" for none.
+    levels: dict[str, list[Level]] = {}  # noqa: RUF012
+    grades: dict[str, Rate] | None = None  # each good bin's share of a wafer's accepted dies
+
+    def most_in_grade(self, name: str, dies: int) -> int:
+        rate = (self.grades or {}).get(name, RARE)
+        return max(rate.most(dies), int((rate.mean + _GRADE_SWING) * dies))
 
 
 def new_tests(model: Model, datalog: Datalog) -> list[str]:

@@ -10,7 +10,16 @@ from chipqa.core.text import listed, percent, printable
 from chipqa.wafer.groups import Unit
 
 Cause = Literal[
-    "yield", "bin", "test", "screen_loss", "program", "unjudged", "incomplete", "conflict", "manual"
+    "yield",
+    "bin",
+    "test",
+    "shift",
+    "screen_loss",
+    "program",
+    "unjudged",
+    "incomplete",
+    "conflict",
+    "manual",
 ]
 _TEST_IN_A_CHANGE = re.compile(r"^(test |the \w+ limit of )(.+)(?= is \S+$)")
 
@@ -23,7 +32,25 @@ class Check(Enum):
         "its yield is {rest}{before}, below the limit of {least} (usually {usual_rest})",
     )
     full_bin = ("bin", "bin {subject} has {excess}")
+    full_grade = ("bin", "good bin {subject} has {excess}")
     failing_test = ("test", "test {title} fails {excess}")
+    moved = (
+        "shift",
+        "the median of {title} is {median}, which is {count:,} sigma from training's {expected}; "
+        "the limit is {limit:,}{likewise}",
+    )
+    site_moved = (
+        "shift",
+        "the median of {title} is {median}{on_site}, and {expected} on the others{likewise}",
+    )
+    stuck = (
+        "shift",
+        "{title} is stuck at {median}{on_site}, and usually varies about {expected}{likewise}",
+    )
+    site_yield = (
+        "shift",
+        "the yield is {rest}{on_site}, below the limit of {least} ({usual_rest} on the others)",
+    )
     screen_loss = ("screen_loss", "the screens reject {excess}")
     other_program = ("program", "its test program is not the model's: {names}")
     no_scores = (
@@ -72,11 +99,13 @@ class Hold:
     check: Check
     _: KW_ONLY
     subject: str | None = None  # the bin, the test or the axis
-    count: int = 0  # dies
+    site: str | None = None
+    count: int = 0  # dies, or sigmas
     of: int = 0
     limit: int = 0  # that the count is beyond
     usual: float | None = None  # the share in training, or None for hardly any
-    names: tuple[str, ...] = ()  # of the files, the dies or the changes
+    medians: tuple[float, float] = (0.0, 0.0)  # its own on the test, and the expected one
+    names: tuple[str, ...] = ()  # of the files, the dies, the changes or further tests
     before: Literal["the screens", "retests"] | None = None
     by_lot: bool = False  # for the counts of the lot's wafers together; it holds them all
     titles: Mapping[str, str] = field(default_factory=dict, compare=False)  # as a product has them
@@ -107,6 +136,8 @@ class Hold:
 
     def _titled(self, name: str) -> str:
         """Models store a program's changes as they are worded, so the title is added only here."""
+        if self.cause == "shift":
+            return self.titles.get(name, name)
         return _TEST_IN_A_CHANGE.sub(lambda m: m[1] + self.titles.get(m[2], m[2]), name)
 
     def _words(self) -> dict[str, object]:
@@ -118,6 +149,10 @@ class Hold:
             "s": "" if self.count == 1 else "s",
             "names": names,
             "which": f" ({names})" if names else "",
+            "likewise": f". The like holds for {names}" if names else "",
+            "on_site": "" if self.site is None else f" on site {self.site}",
+            "median": f"{self.medians[0]:z.5g}",
+            "expected": f"{self.medians[1]:z.5g}",
             "before": before,
             "usual": usual,
             "rest": percent(1 - share),

@@ -17,9 +17,9 @@ from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Decisions, Model, Reason
 from chipqa.wafer.bins import bins_of
 from chipqa.wafer.chip_step import ChipStep
-from chipqa.wafer.departures import FEWEST_DIES, Departures, parts_of_distance, unexplained
 from chipqa.wafer.dispositions import Ink
 from chipqa.wafer.groups import Group, groups_of
+from chipqa.wafer.measures.departures import FEWEST_DIES, Departures, parts_of_distance
 from chipqa.wafer.step import (
     RULES,
     Findings,
@@ -28,7 +28,6 @@ from chipqa.wafer.step import (
     by_cuts,
     by_plain_dpat,
     by_regression,
-    departures_of,
 )
 
 _NO_DECISIONS = Decisions.empty(0)
@@ -152,12 +151,12 @@ def as_tested(chips: Chips) -> Chips:
     return chips.with_retests(lambda own: replace(own, tester=own.own_verdicts))
 
 
-def screen(runs: Runs, inks: Sequence[Ink] = ()) -> Screening:
-    """A die that is an outlier by any of its passing results stays one."""
+def screen(runs: Runs, inks: Sequence[Ink] = (), groups: Sequence[Group] = ()) -> Screening:
+    """These `groups`, or else all. A die that is an outlier by any passing result stays one."""
     count = len(runs.chips)
     decisions, rules = runs.decided.take(np.arange(count)), np.full(count, NONE)
     found, (screened, outliers) = [], np.zeros((2, count), np.bool_)
-    for group in runs.groups if runs.wafer_step.reads_scores else ():
+    for group in (groups or runs.groups) if runs.wafer_step.reads_scores else ():
         for turn, results in enumerate(runs.results(group)):
             if results.judged.sum() < FEWEST_DIES:
                 continue
@@ -209,7 +208,7 @@ def _findings_in(runs: Runs, group: Group, results: Results) -> Iterator[Finding
         yield by_plain_dpat(step.dpat, step.dpat_tests, results.scores, judged)
     if screens is not None:
         dies = Departures(group, screens.scales, results.scores, judged, results.failed)
-        sigmas = screens.sigmas(departures_of(dies, unexplained(dies.joint_offsets, screens.basis)))
+        sigmas = screens.measure(dies)
         for found in by_cuts(screens, sigmas):
             if found.measure == "distance":
                 offsets = dies.joint_offsets[:, found.dies]

@@ -1,10 +1,10 @@
 """The wafer step's settings, and its rules on one group of dies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,20 @@ from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.identity import Geometry
 from chipqa.core.specs import NO_TEST, beyond
 from chipqa.model.regression import Regression, sigmoid
-from chipqa.wafer.departures import (
+from chipqa.wafer.hold_limits import HoldLimits
+from chipqa.wafer.measures.departures import (
     FEWEST_DIES,
     IQR_PER_SIGMA,
     Departure,
     Departures,
+    Measure,
     Scales,
-    from_wafer,
+    Sigmas,
+    departures_of,
     quartiles,
     readings_of,
+    unexplained,
 )
-from chipqa.wafer.hold_limits import HoldLimits
 from chipqa.wafer.product import TrainedOn
 
 
@@ -40,8 +43,6 @@ class Rule(IntEnum):
 RULES = tuple(rule.name for rule in Rule)
 SCREENS = RULES[: Rule.inked]
 
-# What the screens measure, in sigmas. The first three have a row for each test.
-Measure = Literal["wafer", "neighbours", "others", "distance", "failures"]
 RULE_OF: dict[Measure, Rule] = {
     "wafer": Rule.dpat,
     "neighbours": Rule.nnr,
@@ -49,7 +50,6 @@ RULE_OF: dict[Measure, Rule] = {
     "distance": Rule.multivariate,
     "failures": Rule.gdbn,
 }
-Sigmas = dict[Measure, Floats]  # each (rows, dies)
 
 _FARTHEST = 8.0  # sigmas: the regression takes a die any farther out as this far
 
@@ -64,6 +64,9 @@ class Screens:
     tails: Mapping[Measure, Floats]  # how much longer each row's are than a bell curve's
     cuts: Mapping[Measure, Floats]  # (rows, 2): sigmas below and above; only of the rules in use
     regression: Regression | None = None  # on `features`; its guard is only a box to clip them to
+
+    def measure(self, dies: Departures, wanted: Container[Measure] = RULE_OF) -> Sigmas:
+        return self.sigmas(departures_of(dies, unexplained(dies.joint_offsets, self.basis), wanted))
 
     def sigmas(self, departures: Mapping[Measure, Departure]) -> Sigmas:
         return {measure: each.sigmas(self.floors[measure]) for measure, each in departures.items()}
@@ -114,18 +117,6 @@ class WaferStep:
     @cached_property
     def needs_places(self) -> bool:
         return self.screens is not None and "neighbours" in self.screens.cuts
-
-
-def departures_of(dies: Departures, left: Floats) -> dict[Measure, Departure]:
-    """`left` is what `unexplained` gives for them."""
-    offsets, spreads = from_wafer(left, dies.group.sites)
-    return {
-        "wafer": dies.wafer,
-        "neighbours": dies.neighbours,
-        "others": Departure(offsets[:-1], spreads[:-1]),
-        "distance": Departure(offsets[-1:], spreads[-1:]),
-        "failures": Departure(dies.failures, np.ones((2, 1))),
-    }
 
 
 class Findings(NamedTuple):
@@ -187,10 +178,14 @@ def _beyond_cuts(
 def by_regression(
     regression: Regression, threshold: float, every: Floats, judged: Flags
 ) -> Findings:
-    probabilities = probabilities_of(regression, every)
-    dies = np.flatnonzero(judged & (probabilities < threshold))
+    found = below_threshold(np.where(judged, probabilities_of(regression, every), 1), threshold)
+    return found._replace(parts=every[:, found.dies].T)
+
+
+def below_threshold(probabilities: Floats, threshold: float) -> Findings:
+    dies = np.flatnonzero(probabilities < threshold)
     tests, cuts = np.full(len(dies), NO_TEST), np.full(len(dies), threshold)
-    return Findings(Rule.regression, None, dies, tests, probabilities[dies], cuts, every[:, dies].T)
+    return Findings(Rule.regression, None, dies, tests, probabilities[dies], cuts)
 
 
 def probabilities_of(regression: Regression, every: Floats) -> Floats:

@@ -23,7 +23,7 @@ from chipqa.wafer.passes import cut_files, second_pass
 from chipqa.wafer.product import Product, Step
 from chipqa.wafer.screening import Runs, Screening, screen
 
-_OF_COUNTS = "yield", "bin", "test"
+_OF_COUNTS = "yield", "bin", "test", "shift"
 
 # By lot and wafer, the files that may be of the product and are not among its runs, with why not.
 LeftOut = Mapping[tuple[str | None, str | None], Mapping[str, Check]]
@@ -68,9 +68,15 @@ class JudgedUnit:
     def lot_counts(self) -> list[tuple[Tested, Counts]]:
         """One bad wafer is no reason to hold its whole lot, so a held one adds nothing.
 
-        But a retest that gets it held must not clear its lot's hold by that.
+        But a retest that gets it held must not clear its lot's hold by that. And where most wafers
+        are held for their outliers the rest are in doubt, so each adds as many as its limit.
         """
-        if self.unit.lot is None or any(hold.cause not in _OF_COUNTS for hold in self.holds):
+        if self.unit.lot is None:
+            return []
+        if lost := {hold.step: hold for hold in self.holds if hold.check == Check.screen_loss}:
+            own = ((t, lost[t.step_name]) for t in self.tested if t.step_name in lost)
+            return [(t, Counts.of_screens(hold.of, hold.limit)) for t, hold in own]
+        if any(hold.cause not in _OF_COUNTS for hold in self.holds):
             return []
         found = ((t, t.counts_unless_retested() if self.holds else t.counts) for t in self.tested)
         return [(tested, counts) for tested, counts in found if counts]

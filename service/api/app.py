@@ -22,6 +22,7 @@ from service.api.routes import (
     metrics,
     models,
     screening,
+    trace,
     wafers,
 )
 from service.api.routes.pages import add_pages
@@ -70,7 +71,8 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers=dict.fromkeys(_HANDLED_ERRORS, _on_error),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for module in (models, boundary, decisions, wafers, screening, dispositions, charts, metrics):
+    of_the_log = decisions, trace, wafers, screening, dispositions, charts
+    for module in (models, boundary, *of_the_log, metrics):
         app.include_router(module.router, responses=_ERROR_RESPONSES)
     app.include_router(v2_routes.router)
     add_pages(app)

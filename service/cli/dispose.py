@@ -1,6 +1,7 @@
 """`chipqa dispose` and `chipqa history`: what people decide, and the record of it."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic_core import to_json
@@ -26,6 +27,12 @@ def dispose(
     dies: Annotated[
         list[str] | None, Option("--die", metavar="X,Y", help="For ink: a die; repeatable.")
     ] = None,
+    listed: Annotated[
+        Path | None,
+        Option(
+            "--list", metavar="FILE", help="For ink: dies of any wafers, as `trace` writes them."
+        ),
+    ] = None,
     file: Annotated[
         str | None,
         Option(
@@ -41,14 +48,23 @@ def dispose(
     models: ModelsDir = MODELS_DIR,
 ) -> None:
     """Hold or scrap a wafer or lot, ink dies, withdraw a file, or undo any such or a release."""
-    named: Any = {"lot": lot, "wafer": wafer, "file": file, "id": number}
+    named = {"lot": lot, "wafer": wafer, "file": file, "id": number}
+    wanted: list[Any] = [named | {"dies": list(map(_place, dies or ()))}]
+    if listed:
+        from chipqa.files.reading import read_dies
+
+        if action != "ink" or dies or any(name is not None for name in named.values()):
+            raise InputError("--list is only for ink, and names the lots, wafers and dies itself")
+        wanted = [
+            {"lot": own_lot, "wafer": own_wafer, "file": own_file, "dies": places}
+            for (own_lot, own_wafer, own_file), places in read_dies(listed).items()
+        ]
     with open_log(models) as log:
-        done = log.dispose(
-            action, reason, dies=list(map(_place, dies or ())), by=by, model=name, **named
-        )
-        # At once, as closing the log waits for the webhook.
-        lines = f"Disposition {done['id']}. {done['message']}", *done["warnings"]
-        print(*map(printable, lines), sep="\n", flush=True)
+        for each in wanted:
+            done = log.dispose(action, reason, by=by, model=name, **each)
+            # At once, as closing the log waits for the webhook.
+            lines = f"Disposition {done['id']}. {done['message']}", *done["warnings"]
+            print(*map(printable, lines), sep="\n", flush=True)
     if action not in ("hold", "scrap"):
         print(MAPS_FOLLOW)
 

@@ -25,6 +25,7 @@ from service.cli import (
     score,
     screen,
     serve,
+    trace,
     train,
 )
 from service.cli.options import as_flag
@@ -42,6 +43,7 @@ app.command()(screen.screen)
 app.command()(ingest.ingest)
 app.command()(dispose.dispose)
 app.command()(dispose.history)
+app.command()(trace.trace)
 app.command()(inspect.inspect)
 app.command()(serve.serve)
 app.command()(demo.demo)

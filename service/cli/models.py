@@ -81,7 +81,7 @@ def _version(repository: Repository, version: str) -> dict[str, Any]:
         artifact = repository.load(version)
     except InputError as error:
         return {"version": version, "problem": str(error)}
-    risk = artifact.evaluation
+    risk = artifact.promised
     row: dict[str, Any] = {
         "version": version,
         "chips": artifact.training.chips,
@@ -92,7 +92,7 @@ def _version(repository: Repository, version: str) -> dict[str, Any]:
     rates = {
         "escape_rate": risk and risk.escape_rate,
         "latent_escape_rate": risk and risk.latent and risk.latent.escape_rate,
-        "overkill": risk and (risk.latent or risk).overkill,
+        "overkill": risk and risk.on_the_line((risk.latent or risk).overkill),
     }
     for name, rate in rates.items():
         row[name] = rate.value if rate else None

@@ -121,7 +121,7 @@ def _as_object(run: TrainingRun, saved: Saved, repository: Repository) -> dict[s
         "training_accuracy": training.accuracy,
         "threshold": artifact.threshold,
         "retest_band": artifact.retest_band,
-        "evaluation": artifact.evaluation and artifact.evaluation.model_dump(),
+        "evaluation": artifact.promised and artifact.promised.model_dump(),
         "pat": artifact.part_average and artifact.part_average.model_dump(),
         "screen": run.wafer.figures,
         "notes": summary.remarks(artifact, run),

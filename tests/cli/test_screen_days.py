@@ -361,7 +361,8 @@ def test_a_good_bin_has_one_code_on_every_wafer(chipqa, trained_with):
     wafers = [{DIE: 12}, dict.fromkeys(PLACES, 12), {DIE: 13, OTHER: 12}, {DIE: 2, OTHER: 13}]
     for n, grades in enumerate(wafers):
         probe(f"in/{n}.stdf", grades, wafer=str(n))
-    assert chipqa("screen", "in", "--maps", "maps")[0] == 0
+    assert "good bin 12 has 97 of 97 dies" in chipqa("screen", "in", "--maps", "maps")[2]
+    assert chipqa("screen", "in", "--maps", "maps", "--force")[0] == 0
     pairs = {
         (grades.get(place, 1), code)
         for n, grades in enumerate(wafers)
@@ -381,7 +382,7 @@ def test_its_own_maps_and_models_are_no_datalogs(chipqa):
 
 @pytest.mark.slow
 def test_real_products_in_one_folder(chipqa, public_data):
-    """Each is trained on some of its wafers, and has no hold but for the unusual lot."""
+    """Each is trained on some of its wafers, and is held only for its outliers."""
     Path("axes.toml").write_text(AXES)
     text = {"accept": 1, "layout": "axes.toml"}
     products = {
@@ -400,9 +401,12 @@ def test_real_products_in_one_folder(chipqa, public_data):
         Path("in", each.name).symlink_to(each)
     code, _, errors = chipqa("screen", "in", "--maps", "maps")
     holds = [line for line in errors.splitlines() if line.startswith("  Lot ")]
-    assert (code, [hold for hold in holds if "FA55-5136" not in hold]) == (1, [])
+    # Over 5% of this wafer's dies are outliers, nearly all by their leakage.
+    leaky = ["  Lot FA53-5465-305A-250303@203, wafer 23"]
+    others = [hold.partition(": the screens")[0] for hold in holds if "FA55-5136" not in hold]
+    assert (code, others) == (1, leaky)
     maps = {path.name: path.read_bytes() for path in Path("maps").iterdir()}
-    assert len(maps) == 2 + 3 + 25 + 12 + 97 + 100
+    assert len(maps) == 2 + 3 + 24 + 12 + 97 + 100
     assert chipqa("ingest", "in", "--maps", "logged")[0] == 0
     assert {path.name: path.read_bytes() for path in Path("logged").iterdir()} == maps
 

@@ -36,3 +36,13 @@ def test_a_limit_of_zero_counts_only_where_readings_can_cross_it():
     assert capability(-LEAKAGE, -20, 0) == (upper, "low")
     assert capability(LEAKAGE, 0, inf) is None
     assert capability(BELL + 1.5, 0, 20) == (pytest.approx(0.5, 1e-3), "low")
+
+
+@given(st.floats(0, 0.4), st.sampled_from([999.9, -999.9, 30.0]))
+def test_a_testers_mark_for_an_open_is_no_reading(share, mark):
+    scores = np.r_[BELL, np.full(int(share * len(BELL)), mark)]
+    assert capability(scores, -12, 9) == (pytest.approx(3, 1e-3), "high")
+
+
+def test_a_process_that_has_left_its_limits_is_not_capable():
+    assert capability(BELL + 30, -9, 9) == (pytest.approx(-7, 1e-3), "high")

@@ -13,6 +13,7 @@ from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
 from chipqa.core.verdicts import Verdicts
 from chipqa.files.reading import read_to_train
+from chipqa.model.datalogs import decide_chips
 from chipqa.training.options import Options
 from chipqa.training.summary import remarks
 from chipqa.training.trainer import train
@@ -187,7 +188,25 @@ def test_removing_the_tests_that_catch_failures_does_not_look_free():
     whole = trained(scores, good, tests, **AUTO)
     assert whole.artifact.evaluation.unexplained == 0
     assert "Unexplained" not in summary_of(whole)
-    assert "own verdicts, and says nothing of later failures" in summary_of(whole)
+
+
+def test_limits_alone_promise_no_escape_rate():
+    run = trained(*stop_on_fail(2_000), **AUTO)
+    summary, promised = summary_of(run), run.artifact.promised
+    assert f"agree with the tester: it rejects the {promised.bad} chips that failed" in summary
+    assert "Escape rate" not in summary
+    assert "DPPM" not in summary
+    assert (promised.escape_rate, promised.dppm) == (None, None)
+
+
+def test_overkill_counts_the_good_dies_that_are_lost_for_having_no_scores(public_data):
+    chips = read_to_train([public_data / "lot2.stdf.gz"])
+    run = train(chips, Options(pat=6.0))
+    lost = 1 - decide_chips(run.artifact.model, chips).accepted[chips.good].mean()
+    stated = run.artifact.evaluation
+    assert stated.on_the_line(stated.overkill).value == pytest.approx(lost, abs=0.015)
+    assert "Overkill 53.9% of good chips" in summary_of(run)
+    assert "the line loses 53.9%" in run.objection
 
 
 def test_a_failure_on_an_alarm_belongs_to_its_test(public_data):

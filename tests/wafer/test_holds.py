@@ -75,6 +75,14 @@ def test_a_screen_that_loses_far_more_than_expected():
     assert causes(chips) == [("A", "1", "screen_loss", None)]
 
 
+def test_a_lot_is_held_where_most_of_its_wafers_are_for_their_outliers():
+    chips = wafers(count=8, failing=0)
+    chips.scores[:341:10, 2] *= 50
+    assert causes(chips) == [("A", "1", "screen_loss", None)]
+    chips.scores[341:-341:10, 2] *= 50
+    assert causes(chips)[6:] == [("A", "7", "screen_loss", None), ("A", None, "screen_loss", None)]
+
+
 def test_dies_that_cannot_be_judged():
     chips, held = wafers(failing=0), [("A", "1", "unjudged", None)]
     assert causes(chips.take(slice(29))) == [*held, ("A", "1", "incomplete", None)]

@@ -11,9 +11,9 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import REASONS
 from chipqa.store import codec
-from chipqa.wafer.departures import _quartiles_around, quartiles
 from chipqa.wafer.explanation import used_limits, whys
 from chipqa.wafer.groups import groups_of, in_dies
+from chipqa.wafer.measures.departures import _quartiles_around, quartiles
 from chipqa.wafer.screening import Runs, screen
 from tests.wafer.wafers import at, failed, judged, screened, trained, wafers, with_fields
 

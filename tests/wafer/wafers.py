@@ -15,6 +15,7 @@ from chipqa.wafer.screening import Runs, screen
 
 # Two tests that follow each other, a log-normal one, a bowl, and one that its sites read apart.
 TESTS = [TestSpec(name, None, -1e4, 1e4) for name in ("speed", "twin", "leak", "bowl", "sited")]
+FIELDS = "lot", "wafer", "x", "y", "site"
 UPRIGHT = Geometry("right", "down", "down")
 # Neither simulated files nor the public MOSFET lots state their axes. These are an assumption.
 AXES = '[wafer]\nx_grows = "right"\ny_grows = "down"\nflat = "down"\n'
@@ -36,7 +37,7 @@ def wafers(lots=("A",), count=1, radius=10, seed=0, failing=0.02, geometry=UPRIG
             names = [lot] * len(x), [str(wafer + 1)] * len(x)
             parts.append((scores, *names, x, y, site.astype(str)))
     scores, *columns = map(np.concatenate, zip(*parts, strict=True))
-    fields = zip(("lot", "wafer", "x", "y", "site"), columns, strict=True)
+    fields = zip(FIELDS, columns, strict=True)
     identity = Identity.of(len(scores), **{name: cells.tolist() for name, cells in fields})
     datalog = Datalog("sort.csv", geometry=geometry, tests={t.name: t.bounds for t in TESTS})
     identity = identity.with_fields(datalog=Coded.repeated(datalog, len(scores)))
@@ -88,7 +89,7 @@ def judged(chips, model=None):
 
 
 def write_datalog(path, chips):
-    fields = [field for field in ("lot", "wafer", "x", "y", "site") if field in chips.identity]
+    fields = [field for field in (*FIELDS, "chip_id") if field in chips.identity]
     lines = [",".join([*fields, *(test.name for test in TESTS), "result"])]
     for die, scores in enumerate(chips.scores.tolist()):
         cells = [*(chips.identity[field][die] for field in fields), *scores]

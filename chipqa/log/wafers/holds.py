@@ -27,7 +27,7 @@ IS_OPEN = holds.c.ended.is_(None)
 
 _IS_RELEASED = holds.c.release.is_not(None)
 # A promotion lifts none of these from a wafer, just as it clears no reject.
-_BY_A_VERSIONS_LIMITS = "yield", "bin", "test", "screen_loss", "program"
+_BY_A_VERSIONS_LIMITS = "yield", "bin", "test", "shift", "screen_loss", "program"
 
 
 class Found(NamedTuple):
@@ -84,7 +84,8 @@ def update(
 def _row_of(found: Found, models: Collection[str]) -> dict[str, Any]:
     hold = found.hold
     row = {name: getattr(hold, name) for name in ("cause", "subject", "file", "message")}
-    row["finding"] = _as_json(hold.check.name, hold.subject, hold.step, hold.file, hold.names)
+    names = hold.names if hold.site is None else (hold.site, *hold.names)
+    row["finding"] = _as_json(hold.check.name, hold.subject, hold.step, hold.file, names)
     figures = hold.count, hold.of, hold.limit, hold.usual, hold.before, *found.contents
     return row | {"figures": _as_json(*figures), "models": ",".join(sorted(models))}
 

@@ -1,11 +1,18 @@
 """Measures a model on unseen chips, and says whether it may go live."""
 
 from chipqa.training.evaluation.baseline import baseline
-from chipqa.training.evaluation.cross_validation import Folds, Unseen, cross_validate, deal_folds
+from chipqa.training.evaluation.cross_validation import (
+    Folds,
+    Unseen,
+    cross_validate,
+    deal_folds,
+    with_outliers,
+)
 from chipqa.training.evaluation.guarantee import check_without_threshold, guaranteed, hold_out
 from chipqa.training.evaluation.part_average import (
     MOST_OVERKILL,
     part_average_cost,
+    part_average_loss,
     part_average_objections,
 )
 from chipqa.training.evaluation.profiles import profiles, sample, sample_rows
@@ -43,6 +50,7 @@ __all__ = [
     "limit_objections",
     "log_loss",
     "part_average_cost",
+    "part_average_loss",
     "part_average_objections",
     "profiles",
     "raise_the_threshold",
@@ -53,4 +61,5 @@ __all__ = [
     "sample_rows",
     "shuffle_gains",
     "stops_a_useful_share",
+    "with_outliers",
 ]

@@ -1,8 +1,7 @@
 """Decisions on each chip by a model that was made without it, or without its whole lot or wafer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -77,12 +76,13 @@ class Unseen:
         """Decisions and labels."""
         return self.decisions.take(self.rows & chips), self.good[self.rows & chips]
 
-    def with_outliers(self, rejected: Flags) -> Self:
-        """As the wafer step leaves them, which rejects these chips too."""
-        decisions = self.decisions.take(np.arange(len(rejected)))
-        more = rejected & decisions.accepted
-        decisions.reasons[more], decisions.probabilities[more] = Reason.outlier, np.nan
-        return replace(self, decisions=decisions)
+
+def with_outliers(chip_step: Decisions, rejected: Flags) -> Decisions:
+    """As the wafer step leaves them, which rejects these chips too."""
+    decisions = chip_step.take(np.arange(len(rejected)))
+    more = rejected & decisions.accepted
+    decisions.reasons[more], decisions.probabilities[more] = Reason.outlier, np.nan
+    return decisions
 
 
 def cross_validate(

@@ -9,7 +9,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.errors import parameter
 from chipqa.core.identity import NONE
 from chipqa.core.text import counted, percent
-from chipqa.store.artifact import PartAverageCost, PartAverageLimits
+from chipqa.store.artifact import Evaluation, PartAverageCost, PartAverageLimits
 from chipqa.training.evaluation.cross_validation import Unseen
 from chipqa.training.inputs import PartAverage
 
@@ -50,7 +50,15 @@ def part_average_cost(
     )
 
 
-def part_average_objections(cost: PartAverageCost) -> Iterator[str]:
+def part_average_loss(cost: PartAverageCost, figures: Evaluation | None) -> str:
+    text = f"{percent(cost.overkill)} of the good chips"
+    if not (figures and figures.unmeasured_lost):
+        return text
+    in_all = percent(figures.on_the_line(figures.overkill).value)
+    return f"{text} that have scores (with those that have none, the line loses {in_all})"
+
+
+def part_average_objections(cost: PartAverageCost, figures: Evaluation | None) -> Iterator[str]:
     screen = f"{parameter('screen', '0.005')}, which judges each wafer by itself"
     if cost.lots < _FEWEST_LOTS:
         lots = counted(cost.lots, "lot") if cost.lots else "no named lot"
@@ -61,7 +69,7 @@ def part_average_objections(cost: PartAverageCost) -> Iterator[str]:
         )
     if cost.overkill > MOST_OVERKILL:
         yield (
-            f"its part average limits reject {percent(cost.overkill)} of the good chips, which is "
+            f"its part average limits reject {part_average_loss(cost, figures)}, which is "
             f"over {MOST_OVERKILL:.0%}; leave the costly tests out with {parameter('pat_tests')}, "
             f"or use {screen}"
         )

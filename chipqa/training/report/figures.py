@@ -1,4 +1,4 @@
-"""Which plots a model with a fit gets, and what each says. Limits alone get none."""
+"""Which plots a model with a fit gets, and what each says. Limits and cuts alone get none."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +9,7 @@ import numpy as np
 from chipqa.core.chips import Chips
 from chipqa.core.errors import parameter
 from chipqa.training.evaluation import sample_rows
+from chipqa.training.inputs import is_usable
 from chipqa.training.options import Options
 from chipqa.training.report import curves
 from chipqa.training.report.boundaries import PlotPlane, boundary_figure, comparison_figure
@@ -34,7 +35,7 @@ class Figures:
         self._chips, self._run, self._judged = chips, run, judged
         self._artifact, self._fitted = run.artifact, run.artifact.model.fitted
         self._plane = PlotPlane.of(chips, run) if len(self._fitted) in (1, 2) else None
-        self._tradeoff = _tradeoff(run) if self._fitted else None
+        self._tradeoff = _tradeoff(run)
 
     def of_chips(self) -> Iterator[Html]:
         if self._plane:
@@ -54,9 +55,9 @@ class Figures:
         )
         caption = f"On the same chips. Train with {parameter('threshold')} to choose another."
         if self._run.latent is not None and self._run.options.screens_wafers:
-            caption += " The wafer step's rejects are counted as they are now."
+            caption += " They count the wafer step's rejects too."
         yield section("Other thresholds", caption, threshold_table(tradeoff))
-        if evaluation.calibration:
+        if self._fitted and evaluation.calibration:
             caption = "On unseen chips that the limits and the guard let through."
             yield plot_section("Probabilities", caption, probability_figure(tradeoff))
             caption = "On unseen chips. Of those given 0.8, eight in ten should be good."
@@ -124,9 +125,16 @@ class Figures:
 
 def _tradeoff(run: TrainingRun) -> Tradeoff | None:
     """On the chips that the risk figures count: for a guarantee, only the bad ones held out."""
-    if (unseen := run.unseen) is None:
+    unseen, model, wafer = run.unseen, run.artifact.model, run.wafer
+    if unseen is None or not (model.fitted or wafer.probabilities is not None):
         return None
     good, bad = unseen.rows & unseen.good, unseen.rows & run.counted_bad
     if not (good.any() and bad.any()):
         return None
-    return Tradeoff.of(run.artifact.model, unseen.decisions, good, bad, run.counted_name)
+    decisions = unseen.decisions
+    passing = decisions.probabilities if model.fitted else np.where(decisions.accepted, 1, np.nan)
+    if run.latent is not None:  # then the figures are of both steps, which share the threshold
+        own = np.where(wafer.rejected, 0, 1) if wafer.probabilities is None else wafer.probabilities
+        own = own[is_usable(run.given)]
+        passing = np.minimum(passing, np.where(own > 0, own + model.retest_band, np.nan))
+    return Tradeoff.of(model, passing, good, bad, run.counted_name)

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from chipqa.training.report.figures import Figures
 from chipqa.training.report.histograms import histograms_section
+from chipqa.training.report.holds import hold_sections
 from chipqa.training.report.markup import Html, each, fill, joined, section
 from chipqa.training.report.plot_style import house_style
 from chipqa.training.report.ranking import part_average_sections, ranking_section
@@ -50,6 +51,7 @@ def _sections(run: TrainingRun) -> Iterator[Html]:
     rows = each("<tr><th>{}</th><td>{}</td></tr>", facts(run.artifact, run))
     yield section("Training", "", fill('<table class="facts">{}</table>', rows))
     yield from screen_sections(run)
+    yield from hold_sections(run)
     yield from part_average_sections(run.artifact)
     yield from figures.of_chips()
     yield ranking_section(run.artifact)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from chipqa.core.text import percent
 from chipqa.store.artifact import Artifact, Profile, Rank
+from chipqa.training.evaluation import part_average_loss
 from chipqa.training.report.markup import Html, fill, section, table
 from chipqa.training.summary import part_average_rows
 
@@ -15,10 +15,11 @@ _HEADINGS = [
 _CAPTION = (
     "The most useful first. A failure counts for the first test whose limit it breaks, or for the "
     "one that failed it without a reading. The weight is the test's share of what the fit gains in "
-    "log loss. Cpk is of all readings, failing ones too, by their overall standard deviation (some "
-    f"call that Ppk); it names its side, and is marked below {LOW_CPK}. A limit of 0 that readings "
-    "cannot cross has none. The ranking does not say which tests could be dropped: under stop on "
-    "fail every catch looks unique, and a test that caught nothing here may on the next wafer."
+    "log loss. Cpk is of all readings, failing ones too, unless those are over 10 sigma out, as an "
+    "open is. It uses their overall standard deviation (some call that Ppk), names its side, and "
+    f"is marked below {LOW_CPK}. A limit of 0 that readings cannot cross has none. The ranking "
+    "does not say which tests could be dropped: under stop on fail every catch looks unique, and a "
+    "test that caught nothing here may on the next wafer."
 )
 
 
@@ -43,8 +44,8 @@ def ranking_section(artifact: Artifact) -> Html:
 def part_average_sections(artifact: Artifact) -> Iterator[Html]:
     if cost := artifact.part_average:
         caption = (
-            f"Together they reject {percent(cost.overkill)} of unseen good chips. A chip that "
-            "breaks several counts for each. No limit lies beyond the spec."
+            f"Together they reject {part_average_loss(cost, artifact.evaluation)}, each held "
+            "out. A chip that breaks several counts for each. No limit lies beyond the spec."
         )
         headings = ["Test", "Low limit", "High limit", "Overkill", "Against the formula"]
         limits = table(headings, part_average_rows(artifact, cost), "figures names")

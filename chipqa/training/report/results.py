@@ -10,6 +10,7 @@ from chipqa.core.arrays import Flags, Indices
 from chipqa.core.chips import Chips
 from chipqa.model.datalogs import decide_chips
 from chipqa.model.decision import Decisions, Reason
+from chipqa.training.evaluation import with_outliers
 from chipqa.training.inputs import is_usable
 from chipqa.training.report.markup import Html, table
 from chipqa.training.trainer import TrainingRun
@@ -49,16 +50,16 @@ class Judged:
 
     @classmethod
     def of(cls, chips: Chips, run: TrainingRun) -> Self:
+        screened = run.wafer.rejected[is_usable(run.given)]
         if unseen := run.unseen:
             which = "Each chip" if unseen.rows.all() else f"Each of {unseen.rows.sum():,} chips"
             how = f"{which} was decided by a model made without it."
             if run.held_out:
                 how += f" All bad chips are drawn; the escape rate is of the {run.counted_name}."
-            return cls(unseen.decisions, chips.good, unseen.rows, how)
+            return cls(with_outliers(unseen.decisions, screened), chips.good, unseen.rows, how)
         how = "The model has seen these chips, so its decisions flatter it."
-        return cls(
-            run.artifact.model.decide(chips.scores), chips.good, np.ones_like(chips.good), how
-        )
+        own = with_outliers(run.artifact.model.decide(chips.scores), screened)
+        return cls(own, chips.good, np.ones_like(chips.good), how)
 
     @property
     def results(self) -> Indices:
@@ -70,6 +71,7 @@ class Judged:
         accepted = np.zeros_like(unmeasured)
         accepted[unmeasured] = decide_chips(run.artifact.model, given.take(unmeasured)).accepted
         accepted[is_usable(given)] = self.decisions.accepted
+        accepted &= ~run.wafer.rejected
         return np.where(given.truth.given, _results(accepted, given.good), ChipResult.no_verdict)
 
 

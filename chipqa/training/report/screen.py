@@ -6,7 +6,8 @@ from chipqa.core.text import counted, percent
 from chipqa.training.report.markup import Html, section, table
 from chipqa.training.trainer import TrainingRun
 from chipqa.training.wafer import BUDGETED, LEARNT, PLAIN
-from chipqa.wafer.step import RULE_OF, Measure, Screens
+from chipqa.wafer.measures.departures import Measure
+from chipqa.wafer.step import RULE_OF, Screens
 
 _COMPARED: dict[Measure, str] = {
     "wafer": "its wafer",
@@ -27,15 +28,15 @@ def screen_sections(run: TrainingRun) -> Iterator[Html]:
     caption = (
         f"Of {counted(losses.good, 'good die')} on {losses.method}, the wafer step rejects "
         f"{percent(losses.total.value)} (95% interval {percent(losses.total.low)} to "
-        f"{percent(losses.total.high)}){losses.with_excursion}. This is on top of the chip step's "
-        f"overkill. A die counts for the first rule that rejects it.{losses.caveat}"
+        f"{percent(losses.total.high)}). {losses.on_average} It is on top of the chip step's "
+        "overkill. A die counts for the first rule that rejects it."
     )
     rows = [
-        [rule, test or "", parts[part], f"{dies:,}", percent(dies / losses.good)]
+        [test or "", rule, parts[part], f"{dies:,}", percent(dies / losses.good)]
         for part, rule, test, dies in losses.by_test
     ]
-    headings = ["Rule", "Test", "Counted", "Good dies lost", "Share"]
-    content = [table(headings, rows)] if rows else []
+    headings = ["Test", "Rule", "Counted", "Good dies lost", "Share"]
+    content = [table(headings, rows, "figures names")] if rows else []
     yield section("Expected loss of the wafer step", caption, *content, wide=True)
     if screens and screens.cuts:
         yield _cuts_section(run, screens)
@@ -63,11 +64,13 @@ def _cuts_section(run: TrainingRun, screens: Screens) -> Html:
         "distance": "all its tests together",
         "failures": "failures around it",
     }
-    caption = "In robust sigmas. A long tail has a wider cut." + "".join(
-        f" A die is also rejected at {screens.cuts[name][0, 1]:.1f} sigma for {what}."
-        for name, what in whole.items()
-        if name in screens.cuts
+    caption = (
+        "In robust sigmas. A long tail has a wider cut, and a known return a nearer one."
+        + "".join(
+            f" A die is also rejected at {screens.cuts[name][0, 1]:.1f} sigma for {what}."
+            for name, what in whole.items()
+            if name in screens.cuts
+        )
     )
-    return section(
-        "The screens' cuts", caption, table(["Test", "Scale", *headings], rows), wide=True
-    )
+    content = table(["Test", "Scale", *headings], rows, "figures names")
+    return section("The screens' cuts", caption, content, wide=True)

@@ -11,7 +11,7 @@ from matplotlib.ticker import NullLocator
 from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.binomial import Estimate
 from chipqa.core.text import percent
-from chipqa.model.decision import Decisions, Model
+from chipqa.model.decision import Model
 from chipqa.training.report.markup import Html, fill, table
 from chipqa.training.report.plot_style import BAD, GOOD, INK, figure
 
@@ -34,8 +34,10 @@ class Tradeoff:
     bad_name: str
 
     @classmethod
-    def of(cls, model: Model, decisions: Decisions, good: Flags, bad: Flags, bad_name: str) -> Self:
-        probabilities = np.nan_to_num(decisions.probabilities, nan=-1.0)
+    def of(
+        cls, model: Model, probabilities: Floats, good: Flags, bad: Flags, bad_name: str
+    ) -> Self:
+        probabilities = np.nan_to_num(probabilities, nan=-1.0)
         of_good, of_bad = np.sort(probabilities[good]), np.sort(probabilities[bad])
         return cls(of_good, of_bad, model.threshold, model.retest_band, bad_name)
 

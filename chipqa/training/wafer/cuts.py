@@ -1,214 +1,167 @@
 """A cut for each rule, test and side, which together lose no more good dies than the budget.
 
-Each measure has a ladder of ever wider cuts. On its first rung none is below a least cut, which
-the dies of a bell curve hardly ever pass, so a budget that is not needed is not used. From there:
+A tail is one side of one row of a measure. Its length is how much farther out than a bell curve's
+its rarer dies lie, and its cut is that length times one factor that all tails share. The factor
+is a quantile of held-out dies: each is measured by the tails that the other folds show. Beyond
+its farthest die a tail's cut widens more slowly, so that wild tests do not blind the steady ones.
 
-1. The least cut rises a little, and the cuts of long-tailed tests widen as their shoulders
-   foretell. A few outliers do not move a shoulder, so they do not hide themselves.
-2. The cuts that still cost the most widen, until none costs more than a few dies. Those may be
-   gross outliers, and a cut beyond them would be blind.
-3. All cuts widen, and those of tests that have shown no outlier the slowest.
-
-The ladder is built without each fold in turn, to count what each rung loses of that fold. The
-measures climb the first stage together, and if that is not enough, each as far as an equal
-allowance demands.
+No cut is below a least one, which the dies of a bell curve hardly ever pass, so a budget that is
+not needed is not used. But known returns come first, and their cuts may be anywhere.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from math import sqrt
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from chipqa.core.arrays import Flags, Floats, Indices
-from chipqa.core.identity import NONE
 from chipqa.training.wafer.measuring import Measured
-from chipqa.training.wafer.scales import quantiles
-from chipqa.wafer.step import Measure
+from chipqa.training.wafer.returns import ForReturns, ReturnCut, cuts_for_returns
+from chipqa.wafer.measures.departures import Measure
+from chipqa.wafer.measures.scales import quantiles
+from chipqa.wafer.step import Findings, by_cuts
 
 # The least cut loses this share of the budget on a bell curve, and is at least so many sigmas.
 _ORDINARY_SHARE, _LEAST_CUT = 0.03, 4.0
 # The same for failed neighbours, and for the long side of a test that is judged by its logarithm.
 # There, 3.5 sigma is often beyond AEC-Q001's limit of 6.
 _TELLING_SHARE, _LEAST_TELLING_CUT = 0.1, 3.5
-_SHOULDER_DIES = 20_000
-_RATIO_ERROR = 3.7  # over the root of the dies: the standard error of a shoulder's ratio
-_OUTRUN = 10  # sigmas of level, for each unit of the ratio above 1
-_SHARES = np.linspace(0, 1, 21)[:, None]  # of the first stage
-_RISE = 0.6  # of the least cut, in sigmas, mostly late in that stage
-_COSTS = 0.87 ** np.arange(24)  # in budgets, of each cut
-_WIDENINGS = np.exp(np.linspace(0.1, 4, 80) ** 2)
-_STRAY = 1.3  # times the least cut: a test with a good die so far out has shown an outlier
-_REGULAR_PACE = 0.25
-_ALLOWANCES = np.append(0.95 ** np.arange(100), 0)  # in budgets, of each measure
-_DISTANCE_ALLOWANCES = 2  # as its one cut stands for every test, and shares its rejects with theirs
+# A length is taken where this share of the dies lie beyond it, or the budget's if that is less.
+# Outliers that are rarer do not move it, so they do not hide their like.
+RARE_SHARE = 0.005
+_SAMPLE_DIES = 50_000
+_FAILURES_SHARE = 0.25  # of the budget, at most, for dies in bad neighbourhoods
 _TAIL_INDEX = 3  # beyond all dies that were seen, a tail is taken to fall as this power
+_CLEAR = 1.001  # so that rounding cannot put the die that set a cut beyond it
 
-Rungs = dict[Measure, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Cuts:
-    cuts: dict[Measure, Floats]
-    unseen: dict[Measure, Indices]  # for each die, the row that rejects it when held out, or NONE
+Sides = dict[Measure, Floats]  # each (rows, 2): below and above
 
 
-class _Tails:
-    """One measure's dies beyond the least cut. A tail is one side of one row."""
+class Tails(NamedTuple):
+    least: Sides
+    lengths: Sides
+    ends: Sides  # where the farthest die is, or else the least cut
 
-    def __init__(self, name: Measure, measured: Measured, budget: float) -> None:
-        self._sigmas, self._budget = measured.sigmas[name], budget
-        self._least = _least_cuts(name, measured, budget)
-        beyond = (self._sigmas < -self._least[::2, None]) | (self._sigmas > self._least[1::2, None])
-        rows, dies = np.nonzero(beyond)
-        values = self._sigmas[rows, dies].astype(np.float64)
-        tails, sizes = 2 * rows + (values > 0), np.abs(values)
-        order = np.lexsort((-sizes, tails))
-        self.dies, self.tails, self._sizes = dies[order], tails[order], sizes[order]
+    @classmethod
+    def of(cls, measured: Measured, least: Sides, among: Flags, share: float) -> Self:
+        ends = Sides()
+        for name, cuts in least.items():
+            low, high = (
+                farthest.reduce(measured.sigmas[name], axis=1, where=among, initial=0)
+                for farthest in (np.fmin, np.fmax)
+            )
+            ends[name] = np.maximum(cuts, np.transpose([-low, high]))
+        return cls(least, tail_lengths(measured, least, np.flatnonzero(among), share), ends)
 
-        good, folds = measured.good, measured.folds
-        self.ladder = self._ladder(good)
-        # For each entry, on how many rungs it is rejected: by these cuts, and by its fold's.
-        self.seen, self.unseen = self._depths(self.ladder, good), np.zeros(len(dies), np.intp)
-        for own in (folds.of_chip == fold for fold in range(folds.count)):
-            self.unseen += self._depths(self._ladder(good & ~own), own)
+    def cuts(self, factor: float) -> Sides:
+        slowly = sqrt(max(factor, 1) / _LEAST_CUT)
+        return {
+            name: np.minimum(factor * self.lengths[name], slowly * self.ends[name]).clip(least)
+            for name, least in self.least.items()
+        }
 
-    def _ladder(self, seen: Flags) -> Floats:
-        """(rungs, tails)."""
-        least, every = self._least, np.arange(len(self._least))
-        tails, sizes = self.tails[seen[self.dies]], self._sizes[seen[self.dies]]
-        affordable = self._budget * seen.sum()  # dies
-        ranks = np.ceil(np.append(0, _COSTS * affordable)).astype(np.intp)
-        ranked = np.searchsorted(tails, every) + ranks[:, None]
-        ranked[ranked >= np.searchsorted(tails, every, "right")] = NONE
-        farthest, *farthest_kept = 1.001 * np.append(sizes, 0)[ranked]
-
-        # Where dies are many, a tail that ends sooner than its shoulder foretells is believed.
-        ends = least * (farthest / least).clip(1) ** (1 + _SHARES)
-        foretold = np.minimum(self._foretold(seen), ends * (1 + 3 / max(affordable, 1)))
-        first = np.maximum(least + _RISE * _SHARES**3, foretold)
-        second = np.maximum(first[-1], farthest_kept)
-        has_outliers = np.isin(every // 2, tails[sizes > _STRAY * least[tails]] // 2)
-        third = second[-1] * _WIDENINGS[:, None] ** np.where(has_outliers, 1, _REGULAR_PACE)
-        return np.vstack([first, second, third])
-
-    def _foretold(self, seen: Flags) -> Floats:
-        """For each rung of the first stage: where each tail is as rare as a bell curve's level.
-
-        It goes on as Tukey's g distribution does, in which each sigma is `ratio` times as long as
-        the one before: 1 for a bell curve, and more for a log-normal one.
-        """
-        dies = np.flatnonzero(seen)
-        sample = self._sigmas[:, dies[:: len(dies) // _SHOULDER_DIES + 1]].astype(np.float64)
-        sigmas = np.array([-1, 1, -2, 2])
-        shoulders = np.nan_to_num(quantiles(sample, *ndtr(sigmas))).T * np.sign(sigmas)
-        one, two = shoulders[:, :2].clip(1), shoulders[:, 2:]
-        error = _RATIO_ERROR / np.sqrt(np.isfinite(sample).sum(axis=1, keepdims=True).clip(1))
-        ratio = (two / one - 1 - error).clip(1 + 1e-6, 1e3).ravel()
-        # Real tails outrun even that, so long ones are taken to a rarer level.
-        top = np.nan_to_num(self._least, posinf=0) + (_OUTRUN * (ratio - 1)).clip(max=2)
-        start = np.minimum(-ndtri(self._budget), top)
-        foretold: Floats = (
-            one.ravel() * (ratio ** (start + (top - start) * _SHARES) - 1) / (ratio - 1)
-        )
-        return foretold
-
-    def _depths(self, ladder: Floats, among: Flags) -> Indices:
-        depths, own = np.zeros(len(self.dies), np.intp), np.flatnonzero(among[self.dies])
-        for cuts in ladder:
-            own = own[self._sizes[own] > cuts[self.tails[own]]]
-            depths[own] += 1
-        return depths
-
-    def rejecting_rows(self, rung: int) -> Indices:
-        rows, order = np.full(self._sigmas.shape[1], NONE), np.argsort(self.unseen, kind="stable")
-        order = order[self.unseen[order] > rung]
-        rows[self.dies[order]] = self.tails[order] // 2  # the farthest out is written last
-        return rows
+    def factors(self, measured: Measured, dies: Indices) -> Floats:
+        """For each die, the least at which no cut rejects it."""
+        factors = np.zeros(len(dies))
+        for name, least in self.least.items():
+            sigmas = measured.sigmas[name].take(dies, axis=1)
+            rows, far = np.nonzero((sigmas < -least[:, :1]) | (sigmas > least[:, 1:]))
+            sizes, tails = np.abs(sigmas[rows, far]), (rows, (sigmas[rows, far] > 0) * 1)
+            beyond_end = _LEAST_CUT * (sizes / self.ends[name][tails]) ** 2
+            np.maximum.at(factors, far, np.maximum(sizes / self.lengths[name][tails], beyond_end))
+        return factors
 
 
-def _least_cuts(name: Measure, measured: Measured, budget: float) -> Floats:
-    """For each tail; infinite for one that rejects nothing."""
-    cuts, scales = np.full((len(measured.sigmas[name]), 2), np.inf), measured.screens.scales
-    if name == "failures":
-        cuts[0, 1] = max(_LEAST_TELLING_CUT, -ndtri(_TELLING_SHARE * budget))
-    elif name == "distance":
-        cuts[0, 1] = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget))
-    else:
-        cuts[:] = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget / cuts.size))
-    if name == "wafer" and len(logs := np.flatnonzero(scales.knees)):
-        least = max(_LEAST_TELLING_CUT, -ndtri(_TELLING_SHARE * budget / len(logs)))
-        cuts[logs, (scales.knees[logs] > 0).astype(np.intp)] = least
-    return cuts.ravel()
+class Cuts(NamedTuple):
+    cuts: Sides
+    unseen: list[Findings]  # of each fold, by cuts that were set without it
+    for_returns: ForReturns
 
 
 def fit_cuts(measured: Measured, budget: float) -> Cuts:
-    good, folds = measured.good, measured.folds
-    tails = {name: _Tails(name, measured, budget) for name in _usable(measured)}
-    sizes = np.bincount(folds.of_chip[good], minlength=folds.count)
+    good, share = measured.good, min(budget, RARE_SHARE)
+    least, known = least_cuts(measured, budget), cuts_for_returns(measured, budget)
+    # The next die is as likely to be in any place among these, so it counts as one of them.
+    affordable, lost, fixed = budget * (good.sum() + 1), known.lost, Sides()
+    if "failures" in least:  # which the long tails of the tests must not widen
+        cut = fixed["failures"] = least.pop("failures")
+        sigmas = measured.sigmas["failures"][0]
+        own_cut = least_factor(sigmas[good & ~lost], _FAILURES_SHARE * (affordable - lost.sum()))
+        cut[0, 1] = max(cut[0, 1], own_cut)
+        lost = lost | (good & (sigmas > cut[0, 1]))
 
-    def lost(rungs: Rungs) -> tuple[Flags, Flags]:
-        """The good dies that these cuts reject: of those that set them, and when held out."""
-        seen, unseen = np.zeros((2, len(good)), np.bool_)
-        for name, rung in rungs.items():
-            own = tails[name]
-            seen[own.dies[own.seen > rung]], unseen[own.dies[own.unseen > rung]] = True, True
-        return seen, unseen & good
+    folds = [measured.folds.of_chip == fold for fold in range(measured.folds.count)]
+    without = [Tails.of(measured, least, good & ~own, share) for own in folds]
+    factors = np.zeros(len(good))
+    for own, tails in zip(folds, without, strict=True):
+        factors[own] = tails.factors(measured, np.flatnonzero(own))
+    factor = least_factor(factors[good & ~lost], affordable - lost.sum())
 
-    def loss(rungs: Rungs) -> float:
-        seen, unseen = lost(rungs)
-        by_fold = np.bincount(folds.of_chip[unseen], minlength=folds.count)
-        return max(seen.sum() / sizes.sum(), _bound(by_fold, sizes, budget, bool(folds.held_out)))
+    def cuts(tails: Tails, for_returns: Iterable[ReturnCut]) -> Sides:
+        found = tails.cuts(factor) | {name: own.copy() for name, own in fixed.items()}
+        for cut in for_returns:
+            tail = cut.row, int(cut.sigmas > 0)
+            found[cut.measure][tail] = min(found[cut.measure][tail], abs(cut.sigmas))
+        return found
 
-    def climb() -> Iterator[Rungs]:
-        yield from (dict.fromkeys(tails, rung) for rung in range(len(_SHARES)))
-        alone = {
-            name: np.array([loss({name: rung}) for rung in range(len(each.ladder))])
-            / (_DISTANCE_ALLOWANCES if name == "distance" else 1)
-            for name, each in tails.items()
-        }
-        for allowance in budget * _ALLOWANCES:
-            yield {
-                n: int(np.argmax(each <= max(allowance, each.min()))) for n, each in alone.items()
-            }
-
-    for rungs in climb():
-        if loss(rungs) <= budget:
-            break
-    # A cut that was set just beyond some dies is passed by about one more in as many fresh ones.
-    # That matters only where the whole budget is a few dies.
-    affordable, fitted = budget * sizes.sum(), sum(rung > 0 for rung in rungs.values())
-    expected = min(lost(rungs)[1].sum(), affordable - sqrt(affordable) / 2) + fitted
-    widening = max(1, expected / affordable) ** (1 / _TAIL_INDEX)
-    return Cuts(
-        {n: tails[n].ladder[r].reshape(-1, 2) * (widening if r else 1) for n, r in rungs.items()},
-        {name: tails[name].rejecting_rows(rung) for name, rung in rungs.items()},
-    )
+    unseen = list[Findings]()
+    for own, tails in zip(folds, without, strict=True):
+        # A return's own cut says nothing of the next return, but does cost good dies.
+        others = [cut for cut in known.cuts if not own[cut.die]]
+        unseen += _findings(measured, cuts(tails, known.cuts), own & good)
+        unseen += _findings(measured, cuts(tails, others), own & ~good)
+    of_all = Tails.of(measured, least, good, share)
+    return Cuts(cuts(of_all, known.cuts), sorted(unseen, key=lambda each: each.rule), known)
 
 
-def _usable(measured: Measured) -> Iterator[Measure]:
-    scales = measured.screens.scales
-    usable: dict[Measure, object] = {
+def least_cuts(measured: Measured, budget: float) -> Sides:
+    """Of the measures that apply; infinite for a tail that rejects nothing."""
+    scales, found = measured.screens.scales, Sides()
+    applies: dict[Measure, object] = {
         "wafer": len(scales.tests),
         "neighbours": len(scales.tests) and measured.has_places,
         "others": scales.joint.any(),
         "distance": scales.joint.any(),
         "failures": measured.has_places,
     }
-    return filter(usable.get, usable)
+    for name in filter(applies.get, applies):
+        cuts = found[name] = np.full((len(measured.sigmas[name]), 2), np.inf)
+        if name == "failures":
+            cuts[0, 1] = max(_LEAST_TELLING_CUT, -ndtri(_TELLING_SHARE * budget))
+        elif name == "distance":
+            cuts[0, 1] = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget))
+        else:
+            cuts[:] = max(_LEAST_CUT, -ndtri(_ORDINARY_SHARE * budget / cuts.size))
+    if len(logs := np.flatnonzero(scales.knees)):
+        least = max(_LEAST_TELLING_CUT, -ndtri(_TELLING_SHARE * budget / len(logs)))
+        found["wafer"][logs, (scales.knees[logs] > 0).astype(np.intp)] = least
+    return found
 
 
-def _bound(lost: Indices, sizes: Indices, budget: float, are_groups: bool) -> float:
-    """The share lost over the folds, plus its standard error.
+def tail_lengths(
+    measured: Measured, names: Iterable[Measure], dies: Indices, share: float
+) -> Sides:
+    """From 1 for a bell curve, where this share of these dies lie farther out."""
+    sample, found = dies[:: len(dies) // _SAMPLE_DIES + 1], Sides()
+    for name in names:
+        sigmas = measured.sigmas[name].take(sample, axis=1)
+        ends = np.nan_to_num(quantiles(sigmas, share, 1 - share)).T if len(dies) else np.zeros(2)
+        found[name] = np.broadcast_to(ends / ndtri([share, 1 - share]), (len(sigmas), 2)).clip(1)
+    return found
 
-    One lot or wafer that is unlike all others is a matter for a hold. No cut could allow for it
-    without going blind, so it counts only as much as the next worst.
-    """
-    shares, total = lost / sizes.clip(1), sizes.sum()
-    *_, second, worst = np.sort(shares)
-    if are_groups and worst > 2 * max(second, budget) + 3 * sqrt(budget / sizes.mean()):
-        shares = shares.clip(max=second)
-    mean = float(shares @ sizes / total)
-    between = float((shares - mean) ** 2 @ sizes / total / (len(sizes) - 1)) * are_groups
-    return mean + sqrt(max(mean / total, between))
+
+def least_factor(factors: Floats, affordable: float) -> float:
+    """That fewer than so many of the dies need more than."""
+    if affordable >= 1:
+        return _CLEAR * float(np.sort(factors)[-int(affordable)])
+    return _CLEAR * float(factors.max() / max(affordable, 0.01) ** (1 / _TAIL_INDEX))
+
+
+def _findings(measured: Measured, cuts: Sides, among: Flags) -> Iterator[Findings]:
+    dies = np.flatnonzero(among)
+    sigmas = {name: measured.sigmas[name].take(dies, axis=1) for name in cuts}
+    for found in by_cuts(replace(measured.screens, cuts=cuts), sigmas):
+        yield found._replace(dies=dies[found.dies])

@@ -1,16 +1,17 @@
 """From the training chips and the chip step to the wafer step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Indices
+from chipqa.core.arrays import Flags, Floats
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Geometry
-from chipqa.core.specs import NO_TEST, beyond
+from chipqa.core.identity import NONE, Geometry
+from chipqa.core.specs import beyond
 from chipqa.core.text import percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.model.decision import Model
@@ -20,17 +21,18 @@ from chipqa.training.inputs import limited, part_average_tests, passes_limits
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress
 from chipqa.training.wafer.cuts import fit_cuts
-from chipqa.training.wafer.facts import hold_facts, screen_facts
+from chipqa.training.wafer.facts import Returns, Sizes, holds_in_words, screen_facts
 from chipqa.training.wafer.hold_limits import fit_hold_limits
 from chipqa.training.wafer.learning import Learnt, learn
-from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses, Rejects
-from chipqa.training.wafer.measuring import measure
+from chipqa.training.wafer.levels import LevelFit
+from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses
+from chipqa.training.wafer.mavericks import note_on, with_many_outliers
+from chipqa.training.wafer.measuring import Measured, measure
 from chipqa.training.wafer.steps import fit_trained_on
-from chipqa.wafer.chip_step import ChipStep
-from chipqa.wafer.departures import FEWEST_DIES
 from chipqa.wafer.groups import Group
-from chipqa.wafer.screening import Runs
-from chipqa.wafer.step import RULE_OF, Rule, WaferStep, by_plain_dpat
+from chipqa.wafer.measures.departures import FEWEST_DIES
+from chipqa.wafer.screening import Runs, screen
+from chipqa.wafer.step import Findings, WaferStep, below_threshold, by_plain_dpat
 
 _MOST_LOSS = 0.5  # beyond it, the step would stop the line
 
@@ -38,9 +40,16 @@ _MOST_LOSS = 0.5  # beyond it, the step would stop the line
 @dataclass(frozen=True)
 class WaferFit:
     step: WaferStep
-    rejected: Flags  # for each chip: whether the step rejects it when it is held out
+    # For each chip, when it is held out: whether the step rejects it; and its regression's
+    # probability, which is 1 where that does not judge it and 0 where another rule rejects it.
+    rejected: Flags
+    probabilities: Floats | None = None
     losses: Losses | None = None
+    returns: Returns | None = None
+    mavericks: Mapping[Group, str] = field(default_factory=dict)  # with what is wrong with each
+    sizes: Sizes | None = None  # None where the holds are another version's
     facts: list[tuple[str, str]] = field(default_factory=list)  # rows of the summary
+    notes: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)  # to follow "Held back because"
 
     @property
@@ -49,7 +58,10 @@ class WaferFit:
 
     @property
     def figures(self) -> dict[str, Any] | None:
-        return self.losses.as_object() if self.losses else None
+        if self.losses is None:
+            return None
+        returns = self.returns or Returns(0, 0, 0, 0)
+        return self.losses.as_object() | {"bad": returns.known, "stopped": returns.stopped}
 
 
 def taken_as_good(chips: Chips, options: Options) -> Chips:
@@ -72,7 +84,7 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
             f"later verdicts; give {parameter('labels', 'FILE')}, or a share such as 0.005"
         )
     runs = Runs.of(model, WaferStep(), chips)
-    chips, chip_step, groups = runs.chips, runs.chip_step, runs.groups
+    chips, groups = runs.chips, runs.groups
     named = part_average_tests(chips.tests, options.pat_tests)
     step = WaferStep(
         dpat=options.dpat,
@@ -80,28 +92,100 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
         geometry=_geometry(groups),
         trained_on=fit_trained_on(runs, options.product),
     )
-    fit = WaferFit(step, np.zeros(len(chips), np.bool_))
+    levels = {
+        stated or "": LevelFit(runs, [group for group in groups if group.stated_step == stated])
+        for stated in dict.fromkeys(group.stated_step for group in groups)
+    }
+    moved = {
+        group: f"{chips.tests[test]} has shifted"
+        for each in levels.values()
+        for group, test in each.mavericks().items()
+    }
+    fit = WaferFit(step, np.zeros(len(chips), np.bool_), mavericks=moved)
     if options.screens_wafers:
-        fit = _with_screens(fit, model, chips, chip_step, groups, options, progress)
+        fit = _with_screens(fit, runs, options, progress)
+
+    ordinary = [group for group in groups if group not in fit.mavericks]
     # A wafer that stays near the budget is not held, however little training lost.
     loss = max(fit.losses.total.value, (options.screen or 0) / 2) if fit.losses else None
-    holds = fit_hold_limits(runs, loss)
-    facts = [*fit.facts, *hold_facts(holds, groups)]
-    return replace(fit, step=replace(fit.step, holds=holds), facts=facts)
+    of_steps = {name: levels[name].levels(ordinary) for name in sorted(levels)}
+    holds, sizes = fit_hold_limits(runs, ordinary, loss, of_steps), Sizes.of(ordinary)
+    return replace(
+        fit,
+        step=replace(fit.step, holds=holds),
+        sizes=sizes,
+        facts=[*fit.facts, ("Holds", holds_in_words(holds, sizes))],
+        notes=[note_on(fit.mavericks, groups)] if fit.mavericks else [],
+    )
 
 
-def _with_screens(
-    fit: WaferFit,
-    model: Model,
-    chips: Chips,
-    chip_step: ChipStep,
-    groups: Sequence[Group],
-    options: Options,
-    progress: Progress,
-) -> WaferFit:
+def _with_screens(fit: WaferFit, runs: Runs, options: Options, progress: Progress) -> WaferFit:
+    chips, model, step = runs.chips, runs.model, fit.step
+    progress("measuring each die against its wafer")
+    measured, mavericks = _measured(runs, fit.mavericks, options)
+    rows, screens, learnt = measured.rows, measured.screens, Learnt()
+    found, cuts = dict[str, list[Findings]](), None
+    if step.dpat is not None:
+        found[PLAIN] = list(_by_plain_dpat(step, runs, measured))
+    if options.screen:
+        progress("setting the screens' cuts")
+        cuts = fit_cuts(measured, options.screen)
+        screens, found[BUDGETED] = replace(screens, cuts=cuts.cuts), cuts.unseen
+    by_rules = [each.dies for own in found.values() for each in own]
+    if options.screen is not None and chips.later is not None:
+        learnt = learn(measured, chips.truth.given[rows], progress)
+        screens = replace(screens, regression=learnt.regression)
+    if learnt.unseen is not None:
+        found[LEARNT] = [below_threshold(learnt.unseen, model.threshold)]
+    step = replace(step, screens=screens if screens.cuts or screens.regression else None)
+
+    # The saved step has the last word on a return, and the only one on the dies not measured.
+    is_return, is_measured = np.zeros((2, len(chips)), np.bool_)
+    is_return[rows], is_measured[rows] = ~measured.good, True
+    wanted = is_return | (runs.decided.accepted & ~is_measured)
+    saved = _rejects_of(step, runs, wanted)
+    rejected = saved & ~is_measured
+    for each in chain(*found.values()):
+        rejected[rows[each.dies]] = True
+    rejected &= saved | ~is_return
+
+    probabilities = None
+    if learnt.unseen is not None:
+        probabilities = np.where(rejected, 0.0, 1.0)
+        probabilities[rows] = learnt.unseen
+        for dies in by_rules:
+            probabilities[rows[dies]] = 0
+        # No forecast counts a return that the saved step accepts, up to its own threshold.
+        missed = is_return & ~saved
+        probabilities[missed] = probabilities[missed].clip(model.threshold)
+
+    returns = Returns(
+        known=int(is_return.sum()),
+        stopped=int((is_return & saved).sum()),
+        traced=cuts.for_returns.traced if cuts else 0,
+        with_cuts=len(cuts.for_returns.cuts) if cuts else 0,
+    )
+    losses = Losses.of(chips, measured, {part: own for part, own in found.items() if own})
+    return WaferFit(
+        step,
+        rejected,
+        probabilities,
+        losses,
+        returns,
+        mavericks,
+        facts=list(screen_facts(losses, returns, options, measured, learnt, model)),
+        objections=list(_objections(losses, options, step, model)),
+    )
+
+
+def _measured(
+    runs: Runs, moved: Mapping[Group, str], options: Options
+) -> tuple[Measured, dict[Group, str]]:
+    """Without the mavericks, which it also returns: those that `moved`, and any that it finds."""
+    chips, chip_step, model = runs.chips, runs.chip_step, runs.model
     good = chip_step.judged & ~chips.bad
-    groups = [group for group in groups if good[group.rows].sum() >= FEWEST_DIES]
-    if not groups:
+    groups = [group for group in runs.groups if good[group.rows].sum() >= FEWEST_DIES]
+    if all(group in moved for group in groups):
         raise InputError(
             f"no wafer or lot has {FEWEST_DIES} good chips with scores, and "
             f"{parameter('dpat' if options.screen is None else 'screen')} needs so many to compare"
@@ -112,45 +196,32 @@ def _with_screens(
     chip_step = replace(
         chip_step, judged=chip_step.judged | later, failed=chip_step.failed & ~later
     )
-    measured = measure(chips, chip_step, groups, len(model.tests), progress)
-    step, rows, screens, learnt = fit.step, measured.rows, measured.screens, Learnt()
-    found: list[Rejects] = []
-    if step.dpat is not None:
-        tests = _by_plain_dpat(step, chips, chip_step, groups)[rows]
-        found.append(Rejects(PLAIN, Rule.dpat, tests != NO_TEST, tests))
-    if options.screen:
-        progress("setting the screens' cuts")
-        cuts = fit_cuts(measured, options.screen)
-        screens = replace(screens, cuts=cuts.cuts)
-        for name, row in cuts.unseen.items():
-            found.append(Rejects(BUDGETED, RULE_OF[name], row >= 0, screens.tests_of(name)[row]))
-    if options.screen is not None and chips.later is not None:
-        learnt = learn(measured, chips.truth.given[rows], progress)
-        screens = replace(screens, regression=learnt.regression)
-    if learnt.unseen is not None:
-        untested = np.full(len(rows), NO_TEST)
-        found.append(Rejects(LEARNT, Rule.regression, learnt.unseen < model.threshold, untested))
-
-    for each in found:
-        fit.rejected[rows[each.dies]] = True
-    losses = Losses.of(chips, measured, found, options.screen or 0)
-    step = replace(step, screens=screens if screens.cuts or screens.regression else None)
-    facts = list(screen_facts(losses, options, measured, learnt, model))
-    return WaferFit(
-        step, fit.rejected, losses, facts, list(_objections(losses, options, step, model))
-    )
+    measured = measure(chips, chip_step, groups, moved, len(model.tests))
+    if not (more := with_many_outliers(measured, moved)):
+        return measured, dict(moved)
+    del measured  # it may take gigabytes
+    mavericks = {**more, **moved}
+    return measure(chips, chip_step, groups, mavericks, len(model.tests)), mavericks
 
 
-def _by_plain_dpat(
-    step: WaferStep, chips: Chips, chip_step: ChipStep, groups: Sequence[Group]
-) -> Indices:
-    tests = np.full(len(chips), NO_TEST)
-    for rows in (group.rows for group in groups):
-        found = by_plain_dpat(
-            step.dpat or 0, step.dpat_tests, chips.scores[rows], chip_step.judged[rows]
-        )
-        tests[rows[found.dies]] = found.tests
-    return tests
+def _rejects_of(step: WaferStep, runs: Runs, wanted: Flags) -> Flags:
+    """Of both steps, as on the line; only on the wafers that have a `wanted` chip."""
+    rejected = np.zeros(len(wanted), np.bool_)
+    groups = [group for group in runs.groups if wanted[group.rows].any()]
+    if groups:
+        rejected = ~screen(replace(runs, wafer_step=step), groups=groups).decisions.accepted
+    return rejected & wanted
+
+
+def _by_plain_dpat(step: WaferStep, runs: Runs, measured: Measured) -> Iterator[Findings]:
+    """Among the measured dies."""
+    places = np.full(len(runs.chips), NONE)
+    places[measured.rows] = np.arange(len(measured.rows))
+    for rows in (group.rows for group in measured.dies):
+        scores, judged = runs.chips.scores[rows], runs.chip_step.judged[rows]
+        found = by_plain_dpat(step.dpat or 0, step.dpat_tests, scores, judged)
+        dies = places[rows[found.dies]]
+        yield found._replace(dies=dies).only(dies != NONE)
 
 
 def _geometry(groups: Sequence[Group]) -> Geometry:

@@ -11,9 +11,10 @@ from chipqa.core.chips import Chips
 from chipqa.core.revisions import in_production
 from chipqa.model.decision import Model
 from chipqa.wafer.chip_step import ChipStep, Tally
-from chipqa.wafer.departures import IQR_PER_SIGMA
 from chipqa.wafer.groups import Group
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Program, Rate, Rates, changes_in
+from chipqa.wafer.levels import Level
+from chipqa.wafer.measures.departures import IQR_PER_SIGMA
 from chipqa.wafer.screening import Runs
 
 FEWEST_LOTS = 6  # as AEC-Q002 asks
@@ -22,11 +23,13 @@ _EXCURSION_SIGMAS, _EXCURSION_SHARE = 8, 0.1  # beyond the median by both, a waf
 _LEAST_VARIATION, _SCREEN_VARIATION = 0.15, 0.75
 
 
-def fit_hold_limits(runs: Runs, loss: float | None) -> HoldLimits:
-    """`loss` is what the wafer step is expected to reject, if it has any rule."""
-    screened = None if loss is None else _floored(loss, _SCREEN_VARIATION * min(loss, 1 - loss))
+def fit_hold_limits(
+    runs: Runs, groups: Sequence[Group], loss: float | None, levels: dict[str, list[Level]]
+) -> HoldLimits:
+    """From these groups. `loss` is what the wafer step is expected to reject, if it has a rule."""
+    screened = None if loss is None else screen_rate(loss)
     lots = defaultdict[object, list[int]](list)
-    for at, group in enumerate(runs.groups):
+    for at, group in enumerate(groups):
         lots[group.unit.lot or group, group.stated_step].append(at)
 
     def rates(tallies: Sequence[Tally]) -> Rates:
@@ -43,20 +46,31 @@ def fit_hold_limits(runs: Runs, loss: float | None) -> HoldLimits:
         )
 
     def of_wafers_and_lots(results: ChipStep) -> tuple[Rates, Rates]:
-        wafers = list(map(results.tally, runs.groups))
+        wafers = list(map(results.tally, groups))
         totals = [Tally.total(wafers[at] for at in own) for own in lots.values()]
         return rates(wafers), rates(totals if len(totals) >= FEWEST_LOTS else wafers)
 
     of_wafers, of_lots = first_of_wafers, first_of_lots = of_wafers_and_lots(runs.chip_step)
     if runs.chips.retests:
         first_of_wafers, first_of_lots = of_wafers_and_lots(runs.before_retests)
+    grades = list(map(runs.chip_step.grades, groups))
+    of_grades = {
+        name: fit_rate((each[name], each.total()) for each in grades)
+        for name in sorted({name for each in grades for name in each})
+    }
     return HoldLimits(
         wafers=of_wafers,
         lots=of_lots,
         program=_program(runs.model, runs.chips, runs.chip_step.judged, runs.groups, len(lots)),
         wafers_before_retests=first_of_wafers,
         lots_before_retests=first_of_lots,
+        levels=levels,
+        grades=of_grades or None,
     )
+
+
+def screen_rate(loss: float) -> Rate:
+    return _floored(loss, _SCREEN_VARIATION * min(loss, 1 - loss))
 
 
 def fit_rate(counted: Iterable[tuple[int, int]]) -> Rate:

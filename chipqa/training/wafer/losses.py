@@ -1,32 +1,23 @@
 """What the wafer step costs and stops on unseen dies, in figures and in words."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Indices
+from chipqa.core.arrays import Flags
 from chipqa.core.binomial import Estimate, proportion
 from chipqa.core.chips import Chips
 from chipqa.core.specs import NO_TEST, TestSpec
 from chipqa.core.text import listed, percent
 from chipqa.training.evaluation import design_effect
 from chipqa.training.wafer.measuring import Measured
-from chipqa.wafer.step import RULES, SCREENS, Rule
+from chipqa.wafer.step import RULES, SCREENS, Findings
 
 # The step's three parts. Only the second is within the budget.
 PLAIN, BUDGETED, LEARNT = "dpat", "screen", "regression"
-
-
-class Rejects(NamedTuple):
-    """Of one rule, among the measured dies."""
-
-    part: str
-    rule: Rule
-    dies: Flags
-    tests: Indices
 
 
 class Loss(NamedTuple):
@@ -45,27 +36,27 @@ class Losses:
     total: Estimate
     parts: dict[str, Estimate]
     by_test: list[Loss]  # the largest first
-    excursion: float | None  # the loss of a fold of lots or wafers that is in no other figure
-    overall: float  # the total, with that fold too
-    bad: int  # chips in spec that failed later
-    stopped: int
+    spread: tuple[float, float] | None  # the least and the most that a held-out group lost
 
     @classmethod
-    def of(cls, chips: Chips, measured: Measured, found: Sequence[Rejects], budget: float) -> Self:
+    def of(cls, chips: Chips, measured: Measured, found: Mapping[str, Sequence[Findings]]) -> Self:
+        """`found` is by part, in the order of the rules, and its dies are among the measured."""
         folds, good = measured.folds, measured.good
-        budgeted = np.any([good & False, *(e.dies for e in found if e.part == BUDGETED)], axis=0)
-        excursion = None
-        if folds.held_out and budgeted[good].mean() > budget:
-            lost, sizes = (np.bincount(folds.of_chip, each) for each in (budgeted & good, good))
-            shares = lost / sizes.clip(1)
-            excursion, good = float(shares.max()), good & (folds.of_chip != shares.argmax())
-
         taken = np.zeros(len(good), np.bool_)
         counts, parts = Counter[tuple[str, int, int]](), dict[str, Flags]()
-        for part, rule, dies, tests in found:
-            new = dies & ~taken
-            counts.update((part, rule, test) for test in tests[new & good].tolist())
-            parts[part], taken = parts.get(part, False) | new, taken | new
+        for part, findings in found.items():
+            before = taken.copy()
+            for each in findings:
+                new = each.tests[~taken[each.dies] & good[each.dies]]
+                counts.update((part, each.rule, test) for test in new.tolist())
+                taken[each.dies] = True
+            parts[part] = taken & ~before
+
+        spread = None
+        if folds.groups is not None:
+            lost, sizes = (np.bincount(folds.groups, each) for each in (taken & good, good))
+            shares = lost[sizes > 0] / sizes[sizes > 0]
+            spread = float(shares.min()), float(shares.max())
 
         def share(lost: Flags) -> Estimate:
             effect = design_effect(lost, good, folds.groups)
@@ -80,32 +71,21 @@ class Losses:
                 Loss(part, RULES[rule], None if test == NO_TEST else chips.tests[test], count)
                 for (part, rule, test), count in counts.most_common()
             ],
-            excursion,
-            float(taken[measured.good].mean()),
-            int((~measured.good).sum()),
-            int((taken & ~measured.good).sum()),
+            spread,
         )
 
     def of_part(self, part: str) -> str:
-        loss, rules = self.parts[part], "; ".join(self._by_rule(part)) * (part != LEARNT)
+        loss, rules = self.parts[part], "; ".join(self._by_rule(part))
         interval = f"95% interval {percent(loss.low)} to {percent(loss.high)}"
-        return f"loses {percent(loss.value)} of the good dies ({interval})" + f": {rules}" * bool(
-            rules
-        )
+        text = f"loses {percent(loss.value)} of the good dies ({interval})"
+        return f"{text}: {rules}" if rules and part != LEARNT else text
 
     @property
-    def caveat(self) -> str:
-        if self.excursion is None:
-            return ""
-        return (
-            f" That leaves out one fold, unlike all others, which lost {percent(self.excursion)}. "
-            "The cuts now allow for its like; another such wafer would be held."
-        )
-
-    @property
-    def with_excursion(self) -> str:
-        unusual = f"the {self.method} that are unlike all others"
-        return f", or {percent(self.overall)} with {unusual}" * (self.excursion is not None)
+    def on_average(self) -> str:
+        if self.spread is None:
+            return "That is an average, and a single lot or wafer may lose several times as much."
+        least, most = map(percent, self.spread)
+        return f"That is an average: the {self.method} each lost from {least} to {most} in all."
 
     def _by_rule(self, part: str) -> Iterator[str]:
         for rule in SCREENS:
@@ -124,8 +104,5 @@ class Losses:
                 {"part": part, "rule": rule, "test": test and test.name, "loss": dies / self.good}
                 for part, rule, test, dies in self.by_test
             ],
-            "excursion": self.excursion,
-            "overall": self.overall,
-            "bad": self.bad,
-            "stopped": self.stopped,
+            "spread": self.spread,
         }

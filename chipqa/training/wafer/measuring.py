@@ -1,23 +1,30 @@
 """Every training die as the screens would see it if its lot, its wafer or itself were new."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.arrays import Flags, Indices
 from chipqa.core.chips import Chips
 from chipqa.training.evaluation import Folds, deal_folds
-from chipqa.training.selection import Progress
-from chipqa.training.wafer.scales import fit_basis, fit_scales, floors, tail_lengths
 from chipqa.wafer.chip_step import ChipStep
-from chipqa.wafer.departures import Departure, Departures, unexplained
 from chipqa.wafer.groups import Group
-from chipqa.wafer.step import RULE_OF, Measure, Screens, Sigmas, departures_of
+from chipqa.wafer.measures.departures import (
+    Departure,
+    Departures,
+    Measure,
+    Sigmas,
+    departures_of,
+    unexplained,
+)
+from chipqa.wafer.measures.scales import fit_basis, fit_floors, fit_scales, tail_ratios
+from chipqa.wafer.step import Screens
 
 _SAMPLE_SCORES, _FEWEST_SAMPLED = 2_000_000, 12  # and groups, for the scales and correlations
+_SHORT_TAIL = 2.85  # sigmas that hold 99% of the dies: a tenth more than a bell curve needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +37,31 @@ class Measured:
     folds: Folds
     sigmas: Sigmas
     has_places: bool
+    dies: dict[Group, Indices]  # each group's, as positions here
+    # Of the dies that are not good: the nearer of `sigmas`, and of what the saved screens will see.
+    returns: Sigmas
 
 
 def measure(
-    chips: Chips, chip_step: ChipStep, groups: Sequence[Group], tests: int, progress: Progress
+    chips: Chips,
+    chip_step: ChipStep,
+    groups: Sequence[Group],
+    mavericks: Container[Group],
+    tests: int,
 ) -> Measured:
-    """For groups that each have enough dies."""
-    progress("measuring each die against its wafer")
+    """For groups that each have enough dies. Of the `mavericks`, only the bad dies are kept."""
     judged = chip_step.judged
-    rows = np.concatenate([group.rows[judged[group.rows]] for group in groups])
+    kept = {g: judged[g.rows] & (chips.bad[g.rows] | (g not in mavericks)) for g in groups}
+    kept = {group: own for group, own in kept.items() if own.any()}
+    groups = [group for group in groups if group not in mavericks]
+    rows = np.concatenate([group.rows[own] for group, own in kept.items()])
     folds = deal_folds(chips.take(rows), chips.bad[rows])
     fold_of = np.zeros(len(chips), np.intp)
     fold_of[rows] = folds.of_chip
 
     count = max(_FEWEST_SAMPLED, len(groups) * _SAMPLE_SCORES // (len(rows) * tests))
     sample = [groups[at] for at in np.random.default_rng(0).permutation(len(groups))[:count]]
-    scales, steps = fit_scales(sample, chips.scores, judged, tests)
+    scales, steps = fit_scales([(g, chips.scores[g.rows, :tests], judged[g.rows]) for g in sample])
 
     dies_of = partial(chip_step.departures, scales=scales, scores=chips.scores)
     sampled = {group: dies_of(group) for group in sample}
@@ -62,30 +78,35 @@ def measure(
         return departures_of(dies, left)
 
     known = {group: unseen(dies) for group, dies in sampled.items()}
-    resolutions: dict[Measure, Floats] = {
-        "wafer": steps,
-        "neighbours": steps,
-        "others": steps[scales.joint],
-        "distance": np.zeros(1),
-    }
-    least: dict[Measure, Floats] = {"failures": np.ones(2)}
-    for name, resolution in resolutions.items():
-        found = floors([each[name] for each in known.values()], resolution)
-        least[name] = np.where(found > 0, found, 1.0)
-    screens = Screens(scales, fit_basis(offsets[:, good]), {n: least[n] for n in RULE_OF}, {}, {})
+    floors = fit_floors(list(known.values()), scales, steps)
+    screens = Screens(scales, fit_basis(offsets[:, good]), floors, {}, {})
 
     sigmas: dict[Measure, Any] = {
-        name: np.empty((len(least[name]), len(rows)), np.float32) for name in RULE_OF
+        name: np.empty((len(own), len(rows)), np.float32) for name, own in floors.items()
     }
-    start = 0
-    for group in groups:
-        own = judged[group.rows]
-        departures = known.pop(group) if group in known else unseen(dies_of(group))
-        for name, values in screens.sigmas(departures).items():
-            sigmas[name][:, start : start + own.sum()] = values[:, own]
-        start += own.sum()
-    tails = {name: tail_lengths(each, ~chips.bad[rows]) for name, each in sigmas.items()}
-    has_places = not np.isnan(sigmas["neighbours"]).all()
+    returns = {name: [np.empty((len(own), 0), np.float32)] for name, own in floors.items()}
+    start, places = 0, dict[Group, Indices]()
+    for group, own in kept.items():
+        dies = sampled.pop(group, None) or dies_of(group)
+        held_out = screens.sigmas(known.pop(group) if group in known else unseen(dies))
+        places[group] = np.arange(start, end := start + own.sum())
+        for name, values in held_out.items():
+            sigmas[name][:, start:end] = values[:, own]
+        if (bad := own & chips.bad[group.rows]).any():
+            for name, values in screens.measure(dies).items():
+                both = np.array([values[:, bad], held_out[name][:, bad]])
+                returns[name].append(np.clip(0, both.min(axis=0), both.max(axis=0)))
+        start = end
+    good = ~chips.bad[rows]
+    # The rarest good dies lie out by about the square of that ratio.
+    tails = {name: tail_ratios(own, good, 0.01, _SHORT_TAIL) ** 2 for name, own in sigmas.items()}
     return Measured(
-        replace(screens, tails=tails), rows, ~chips.bad[rows], folds, sigmas, has_places
+        replace(screens, tails=tails),
+        rows,
+        good,
+        folds,
+        sigmas,
+        has_places=not np.isnan(sigmas["neighbours"]).all(),
+        dies=places,
+        returns={name: np.hstack(own) for name, own in returns.items()},
     )

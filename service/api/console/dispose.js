@@ -9,11 +9,11 @@ import { view } from "./view.js";
 const [dialog, form] = [byId("dispose"), byId("dispose-form")];
 const [confirm, cancel] = [byId("dispose-confirm"), byId("dispose-cancel")];
 
-// `request(fields)` gives the body for the form as it is, or null while there is nothing to send.
+// `request(fields)` gives the body for the form as it is, or several, or null while there is nothing to send.
 // `button` is the text that confirms, or gives it from that body.
-export function ask({ title, parts, button, request, path = "dispositions", onDone }) {
-  const { model } = view; // which may change while the dialog is open
+export function ask({ title, parts, button, request, path = "dispositions", model = view.model, onDone }) {
   const body = () => request(new FormData(form));
+  const [sent, warnings] = [new Set(), []]; // which outlast a failure halfway
   form.reset();
   form.by.value = localStorage.by ?? "";
   say("dispose-title", title);
@@ -31,11 +31,11 @@ export function ask({ title, parts, button, request, path = "dispositions", onDo
     localStorage.by = by;
     confirm.disabled = cancel.disabled = true;
     try {
-      const { warnings = [] } = await call(
-        path,
-        { model },
-        { body: { ...body(), reason, by }, seconds: 600 },
-      );
+      for (const each of [body()].flat().filter((own) => !sent.has(JSON.stringify(own)))) {
+        const done = await call(path, { model }, { body: { ...each, reason, by }, seconds: 600 });
+        sent.add(JSON.stringify(each));
+        warnings.push(...(done.warnings ?? []));
+      }
       onDone?.();
       if (warnings.length) showWarnings(warnings);
       else dialog.close();

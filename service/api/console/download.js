@@ -38,9 +38,13 @@ export function showDownload(entry, file) {
 async function download(wafer, format) {
   const response = await send("wafer-map", { model: view.model, lot: view.lot, wafer, format });
   const [, name] = response.headers.get("Content-Disposition").match(/filename="([^"]+)"/);
+  await save(response, name);
+  say("download-note", `Downloaded ${name}.`);
+  reloadPanels(); // it is in the history
+}
+
+export async function save(response, name) {
   const href = URL.createObjectURL(await response.blob());
   html("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
-  say("download-note", `Downloaded ${name}.`);
-  reloadPanels(); // it is in the history
 }

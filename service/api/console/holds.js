@@ -20,7 +20,7 @@ export function eventsOf(holds) {
 const placeOf = (hold) => JSON.stringify([hold.lot, hold.wafer, hold.file, hold.by_lot]);
 
 export const causeOf = ({ cause, subject }, model) =>
-  subject ? `${cause} ${cause === "test" ? model.label(subject) : subject}` : words(cause);
+  subject ? `${cause} ${["test", "shift"].includes(cause) ? model.label(subject) : subject}` : words(cause);
 
 panel({
   pages: ["lots", "lot"],

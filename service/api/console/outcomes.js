@@ -29,6 +29,7 @@ function showOutcomes() {
   // They are held against the promise of the version that decided their chips.
   const promised = outcomes?.promised ?? model.evaluation;
   const promiser = promised?.version && promised.version !== model.version ? ` by ${promised.version}` : "";
+  const unpromised = model.isLimitsOnly && !promiser ? "limits promise none" : "not measured";
   function tile(label, meaning, name, format) {
     const found = estimate(outcomes?.[name], format, "realised", outcomes ? whyUnknown(outcomes) : "");
     found.title = outcomes?.shares[name] ?? "";
@@ -36,7 +37,7 @@ function showOutcomes() {
       "div",
       { class: "tile" },
       html("h3", {}, label, " ", html("span", { class: "hint" }, meaning)),
-      estimate(promised?.[name], format, `promised${promiser}`, "not measured"),
+      estimate(promised?.[name], format, `promised${promiser}`, unpromised),
       found,
     );
   }

@@ -8,6 +8,7 @@ import { comparison } from "./outlier.js";
 import { panel } from "./panel.js";
 import { RULES, blamed, reasons } from "./reasons.js";
 import { againstRange, dateAndTime, lotAndWafer, words } from "./text.js";
+import { offerTrace } from "./trace.js";
 import { contributions, tryScores } from "./trial.js";
 import { goTo, linkTo, setView, view } from "./view.js";
 
@@ -27,6 +28,7 @@ panel({
   show(record, shownModel, note) {
     shown = record;
     itsWafer.update();
+    offerTrace(record?.chip);
     if (!view.record) return close();
     if (record) draw();
     else fill(byId("record-body"), [hint(note)]);

@@ -19,8 +19,7 @@ from service.api.state import State, StateOf
 
 router = APIRouter(tags=["Wafers"])
 
-_MAX_PATH = 4_096
-
+FileName = Annotated[str, Field(max_length=4_096)]
 Die = Annotated[list[Coordinate], Field(min_length=2, max_length=2)]
 
 
@@ -30,11 +29,7 @@ class DispositionRequest(Signed):
 
     action: Action
     dies: NotRequired[Annotated[list[Die], Field(description="For ink: each die's x and y.")]]
-    file: NotRequired[
-        Annotated[
-            str | None, Field(max_length=_MAX_PATH, description="Its path, name or checksum.")
-        ]
-    ]
+    file: NotRequired[Annotated[FileName | None, Field(description="Its path, name or checksum.")]]
     id: NotRequired[Annotated[Id | None, Field(description="For undo: the disposition's.")]]
 
 
@@ -43,7 +38,7 @@ class HistoryQuery(BaseModel):
 
     lot: Text = Field(None, examples=[EXAMPLE_CHIP["lot"]])
     wafer: Text = None
-    file: Annotated[str, Field(max_length=_MAX_PATH)] | None = None
+    file: FileName | None = None
     model: Annotated[str, Field(max_length=64)] | None = Field(None, description="All by default.")
     limits: bool = Field(True, description="Give each screening's dynamic limits.")
 

@@ -142,7 +142,7 @@ def _overview(state: State, served: Served, profiles: list[Profile]) -> Overview
         regularization=artifact.training.regularization,
         threshold=artifact.threshold,
         retest_band=artifact.retest_band,
-        evaluation=artifact.evaluation,
+        evaluation=artifact.promised,
         training=artifact.training,
         profiles=profiles,
     )

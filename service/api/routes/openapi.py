@@ -132,7 +132,9 @@ def document(app: FastAPI, served: Served | None, default_model: str) -> dict[st
             "Infer by version", [name, version], *inference
         ),
     }
-    _add_examples(spec, default_model, parameters | lot | {"test": next(iter(scores), "")})
+    _add_examples(
+        spec, default_model, parameters | EXAMPLE_CHIP | lot | {"test": next(iter(scores), "")}
+    )
     components["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer"},
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},

@@ -160,7 +160,7 @@ def test_lots_that_need_a_person_come_first_and_say_why(page, site):
     site.log.ingest(both_steps(lot="UNMAPPED", wafer="2"), maps="maps")
     chip = {"lot": "STATION", "wafer": "1", "passed": True, "scores": {"1": 1.0, "2": 50.0}}
     site.http.post("/predict", json=chip).raise_for_status()
-    drifted = dict.fromkeys(PLACES, 80.0)
+    drifted = {place: 65 + n / 10 for n, place in enumerate(PLACES)}  # too little for a hold
     site.log.ingest([*both_steps(drifted, "DRIFT"), *both_steps(drifted, "DRIFT", "2")])
     site.log.ingest(both_steps(lot="L5.1"))
 
@@ -212,3 +212,30 @@ def test_a_promotion_that_changes_a_trial_says_so(page, site, two_steps):
     tighter = train(two_steps.parent / "past", step="HOT", limits={"2": (0, 57)})
     tighter.save("model_artifacts", "hot", promote=True)
     expect(result).to_contain_text(re.compile(f"is now live.* {old} said ✓ Accept.✕ Reject"))
+
+
+def test_a_die_is_traced_from_its_record_and_its_like_are_inked(page, site):
+    for lot in "L2", "L3", MARKUP:
+        site.log.ingest(both_steps({(2, 1): 63.0}, lot.replace("/", "")))
+    page.goto(f"{site.url}/?lot=L2")
+    page.mouse.click(*spot(page, 2, 1))
+    page.get_by_role("button", name="Trace").click()
+    trace = page.locator("#trace")
+    expect(trace).to_contain_text("It left a trace.")
+    expect(trace).to_contain_text("sigma above its wafer's median")
+    expect(trace.get_by_role("link")).to_have_count(2)
+    expect(trace).to_contain_text("<img src=x")
+    with page.expect_download() as download:
+        trace.get_by_role("button", name="Download the list").click()
+    assert "\nL3,1,2,1," in Path(download.value.path()).read_text()
+
+    trace.get_by_role("button", name="Ink…").click()
+    expect(page.locator("#dispose-confirm")).to_have_text("Ink 2 dies of 2 wafers")
+    sign(page, "RMA 7")
+    expect(trace).to_contain_text("0 of")
+    assert site.log.history("L3")["dispositions"][0]["dies"] == [[2, 1]]
+
+    page.goto(f"{site.url}/?lot=L1")
+    page.mouse.click(*spot(page, -3, 2))
+    page.get_by_role("button", name="Trace").click()
+    expect(trace).to_contain_text("It left no trace")

@@ -86,12 +86,13 @@ def test_a_view_survives_a_reload_and_fits_a_tablet(page, line):
     expect(page.locator("#histogram .rejected")).to_have_text(
         ["0 to 1: 2 rejected", "1 to 2: 2 rejected"]
     )
-    scores = [1.5] * 2 + [0] * 23
-    cpk = f"{(1 - mean(scores)) / (3 * stdev(scores)):.2f}"
+    # Its only readings that differ are gross ones, so it has no Cpk here.
     expect(page.locator("#histogram .caption")).to_have_text(
-        [f"Here: 25 chips · Cpk {cpk}", "Training: 910 chips · Cpk 1.33"]
+        ["Here: 25 chips", "Training: 910 chips · Cpk 1.33"]
     )
-    expect(page.locator("#tests tr").first).to_contain_text(f"-1 to 1{cpk}1.33")
+    scores = [0.9] + [0] * 24
+    cpk = f"{(1 - mean(scores)) / (3 * stdev(scores)):.2f}"
+    expect(page.locator("#tests tr").nth(1)).to_contain_text(f"-1 to 1{cpk}1.33")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

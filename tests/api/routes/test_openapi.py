@@ -46,5 +46,5 @@ def test_schemathesis_finds_no_fault(models_dir, tmp_path, names_the_model):
         command += ["--phases", phases, "--generation-database", "none"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout
-    assert "Tested: 33" in done.stdout, done.stdout
+    assert "Tested: 34" in done.stdout, done.stdout
     assert "traceback" not in server.output

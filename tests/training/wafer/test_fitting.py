@@ -2,16 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import chipqa
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
+from chipqa.core.text import percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.training.report.screen import screen_sections
 from chipqa.training.simulation import lot_with_defects, training_chips
 from chipqa.wafer.explanation import whys
 from tests.training.chips import summary_of
-from tests.wafer.wafers import screened, trained, wafers, with_fields
+from tests.wafer.wafers import judged, screened, trained, wafers, with_fields
 
 PAST, FRESH = tuple("PQRSTU"), tuple("ABCDEFGHIJ")
 
@@ -45,7 +48,10 @@ def test_the_stated_loss_comes_true_on_awkward_tests(budget):
     model, fresh = chipqa.train(awkward(PAST, 1), screen=budget), awkward(FRESH, 2)
     stated = model._run.wafer.losses.total
     assert stated.value <= budget
-    assert stated.value / 2 < loss(fresh, model) < 1.25 * budget  # chance, on 10,000 dies
+    models = {seed: chipqa.train(awkward(PAST, seed), screen=budget) for seed in range(1, 21, 2)}
+    losses = [loss(awkward(FRESH, seed + 1), each) for seed, each in models.items()]
+    assert 0.75 < np.mean(losses) / budget < 1.25
+    assert f"each lost from {percent(model._run.wafer.losses.spread[0])}" in summary_of(model._run)
     dies = np.flatnonzero(fresh.good)[::200]
     fresh.scores[dies, 4] += 8  # and the long tails have not blinded the other tests
     assert screened(fresh, model).rules.given[dies].mean() > 0.9
@@ -76,19 +82,42 @@ def test_outliers_in_training_do_not_hide_their_like():
     assert min(rejected[defects == kind].mean() for kind in range(3)) > 0.85
 
 
-def test_a_lot_unlike_all_others_is_named_and_blinds_no_other_test():
-    past = wafers(PAST, 3)
-    past.scores[: len(past) // 6 : 12, 4] += 40
+@pytest.mark.parametrize(
+    ("lots", "dies", "name"),
+    [
+        (PAST, np.s_[: 3 * 341 : 8], "lot P (3 wafers; 12."),
+        (PAST, np.s_[:341:6], "lot P, wafer 1 (16."),
+        (PAST, np.s_[: 6 * 341 : 8], "are outliers), lot Q (3 wafers; 12."),
+        ("P", np.s_[:341:6], "lot P, wafer 1 (16."),
+    ],
+)
+def test_a_maverick_is_named_and_sets_no_cut_and_no_limit(lots, dies, name):
+    past = wafers(lots, 3)
+    past.scores[dies, 4] += 40
     model = chipqa.train(past, screen=0.005)
-    losses = model._run.wafer.losses
-    assert losses.total.value < 0.005 < 0.03 < losses.excursion
-    summary = summary_of(model._run)
-    assert losses.overall == model._run.wafer.rejected[past.good].mean() > 0.01
-    assert "Overkill 0.0% of good chips are rejected by the chip step" in summary
-    assert f"or {losses.overall:.1%} with the held-out lots that are unlike all others" in summary
-    fresh = wafers(FRESH, failing=0)
-    fresh.scores[::100, 2] *= 30
-    assert screened(fresh, model).rules.given[::100].all()
+    assert name in summary_of(model._run)
+    assert model._run.wafer.losses.total.value < 0.005
+    assert model.artifact.wafer_step.screens.cuts["wafer"][4, 1] < 5
+    assert model._run.wafer.rejected[dies][past.good[dies]].all()
+    fresh = wafers(failing=0)
+    fresh.scores[::12, 4] += 40
+    assert [hold.cause for hold in judged(fresh, model).holds] == ["screen_loss"]
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_half_of_the_real_maverick_lot_does_not_let_the_other_half_ship(public_data, half):
+    chips = chipqa.read(public_data / "mosfet_lots", accept=1)
+    own = chips.identity["lot"].where(lambda lot: lot.startswith("FA55-5136"))
+    later = own & chips.identity["wafer"].where(lambda wafer: (int(wafer) > 12) == half)
+    model = chipqa.train(chips.take(~later), screen=0.005)
+    assert "lot FA55-5136" in model.artifact.training.notes[-1]
+    judgement = judged(chips.take(later), model)
+    assert all(map(judgement.is_held, judgement.units))
+
+
+def test_long_tails_do_not_widen_the_cut_for_bad_neighbourhoods():
+    cuts = chipqa.train(awkward(PAST, 1), screen=0.002).artifact.wafer_step.screens.cuts
+    assert cuts["failures"][0, 1] < 4 < 5 < cuts["wafer"].min()
 
 
 def test_one_gross_outlier_does_not_blind_its_test():
@@ -153,12 +182,12 @@ def test_packaged_parts_with_no_lot():
 
 def test_the_report_gives_the_loss_by_rule_and_test():
     page = "".join(screen_sections(trained(screen=0.2, dpat=3)._run))
-    assert "<td>dpat</td><td>leak</td><td>outside the budget, at 3 sigma</td>" in page
+    assert "<td>leak</td><td>dpat</td><td>outside the budget, at 3 sigma</td>" in page
     assert "<td>leak</td><td>logarithmic</td>" in page
     assert not list(screen_sections(trained()._run))
 
 
-def test_both_real_returns_are_stopped(public_data):
+def test_both_real_returns_of_one_product_are_stopped_unasked(public_data):
     chips = chipqa.read(public_data / "htp.csv.gz")
     model = chipqa.train(chips, screen=0.01)
     rows = model.screen(chips).to_pylist()
@@ -166,6 +195,41 @@ def test_both_real_returns_are_stopped(public_data):
     assert {"581", "619"} <= rejected
     assert len(rejected) <= 9
     assert model.objection is None
+
+
+@pytest.mark.parametrize(("name", "parts"), [("htp", "581 619"), ("htp2", "28"), ("htp3", "32")])
+def test_known_real_returns_are_stopped_within_the_budget(public_data, tmp_path, name, parts):
+    file, parts = public_data / f"{name}.csv.gz", parts.split()
+    (tmp_path / "returns.csv").write_text("\n".join(["part_id", *parts]))
+    model = chipqa.train(file, labels=tmp_path / "returns.csv", unlisted="good", screen=0.005)
+    rows = model.screen(file).to_pylist()
+    rejected = {row["chip_id"] for row in rows if row["decision"] == "reject"}
+    assert set(parts) <= rejected
+    assert len(rejected) - len(parts) <= 0.005 * len(rows)
+    assert f"the saved model stops {len(parts)} of the {len(parts)} chip" in summary_of(model._run)
+    assert "is no forecast" in summary_of(model._run)
+
+
+@settings(max_examples=12, deadline=None)
+@given(st.lists(st.floats(0, 12), min_size=1, max_size=4), st.sampled_from([0.0005, 0.005]))
+def test_what_is_said_of_returns_is_true_of_the_saved_model(sigmas, budget):
+    past = awkward("PQR", 1)
+    dies = np.flatnonzero(past.good)[::700][: len(sigmas)]
+    past.scores[dies, 4] = 12 * past.identity["site"].map(int).numbers()[dies] + sigmas
+    model = chipqa.train(with_returns(past, dies), screen=budget)
+    stopped, fit = ~screened(past, model).decisions.accepted[dies], model._run.wafer
+    assert (fit.returns.known, fit.returns.stopped) == (len(dies), stopped.sum())
+    assert model.artifact.evaluation.latent.stopped <= stopped.sum()
+    assert stopped[np.array(sigmas) > 7].all()
+    assert fit.losses.total.value <= budget
+
+
+def test_a_return_that_left_no_trace_moves_no_cut():
+    past = wafers("PQR", 3)
+    die = np.flatnonzero(past.good)[100]
+    model = chipqa.train(with_returns(past, die), screen=0.005)
+    assert "stops 0 of the 1 chip that failed later. 1 left no trace" in summary_of(model._run)
+    assert min(cuts.min() for cuts in model.artifact.wafer_step.screens.cuts.values()) >= 3.5
 
 
 def test_costly_plain_dpat_is_pointed_out():

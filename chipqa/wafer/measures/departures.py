@@ -3,15 +3,20 @@
 Readings are laid out as (tests, dies), with NaN for a die that is not to be judged on a test.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.specs import OVER_RANGE
 from chipqa.wafer.groups import Group
+
+# What the screens measure, in sigmas. The first three have a row for each test.
+Measure = Literal["wafer", "neighbours", "others", "distance", "failures"]
+Sigmas = dict[Measure, Floats]  # each (rows, dies)
 
 FEWEST_DIES = 30  # that a median and a spread are taken from, as AEC-Q001 asks
 IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
@@ -242,3 +247,19 @@ class Departures:
             for seen, due in ((failed, expected), (tested - failed, tested - expected))
         )
         return np.sqrt(np.where(failed > expected, np.maximum(deviance, 0), 0))
+
+
+def departures_of(
+    dies: Departures, left: Floats, wanted: Container[Measure] = get_args(Measure)
+) -> dict[Measure, Departure]:
+    """`left` is what `unexplained` gives for them."""
+    found: dict[Measure, Departure] = {"wafer": dies.wafer}
+    if "neighbours" in wanted:
+        found["neighbours"] = dies.neighbours
+    if "others" in wanted:
+        offsets, spreads = from_wafer(left, dies.group.sites)
+        found["others"] = Departure(offsets[:-1], spreads[:-1])
+        found["distance"] = Departure(offsets[-1:], spreads[-1:])
+    if "failures" in wanted:
+        found["failures"] = Departure(dies.failures, np.ones((2, 1)))
+    return found

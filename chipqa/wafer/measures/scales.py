@@ -1,20 +1,26 @@
 """What the screens must know of each test: its skew, its usual spread, and its correlations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.training.inputs import REQUIRED_SHARE
-from chipqa.wafer.departures import Departure, Scales, from_wafer, quartiles, readings_of
 from chipqa.wafer.groups import Group
+from chipqa.wafer.measures.departures import (
+    Departure,
+    Measure,
+    Scales,
+    from_wafer,
+    quartiles,
+    readings_of,
+)
 
 # A wafer's sigma is taken as at least these shares of:
 _OF_USUAL = 0.7  # the usual one
 _OF_STEP = 0.6  # the tester's resolution, so that two steps are never an outlier
 _OF_RANGE = 0.06  # the range of 95% of the dies, for a test on which most read alike
 
-_SHORT_TAIL = 2.85  # sigmas that hold 99% of the dies: a tenth more than a bell curve needs
+_JOINT_SHARE = 0.99  # of the dies: the multivariate rule is of the tests that so many have
 _CLEAR_SKEW = 0.08  # less than a log-normal test has whose sigma is a tenth of its level
 _COARSE = 0.3  # sigmas in a step, from which skew cannot be measured
 _BASIS_SCORES, _BASIS_DIES = 2_000_000, (1_000, 20_000)
@@ -23,12 +29,13 @@ _WILD = 50.0  # usual sigmas, to which a die farther out is drawn in
 _OWN_WAY = 0.25  # of leverage, beyond the usual: as with four dies or fewer in one direction
 
 
-def fit_scales(
-    groups: Sequence[Group], scores: Floats, judged: Flags, tests: int
-) -> tuple[Scales, Floats]:
-    """For the tests that vary within a wafer; and each one's resolution, in its usual sigmas."""
-    every = np.arange(tests)
-    raw = [readings_of(scores[group.rows], every, judged[group.rows]) for group in groups]
+def fit_scales(sample: Sequence[tuple[Group, Floats, Flags]]) -> tuple[Scales, Floats]:
+    """For the tests that vary within a wafer; and each one's resolution, in its usual sigmas.
+
+    Each group comes with its dies' scores, and which of them are judged.
+    """
+    groups, every = [group for group, _, _ in sample], np.arange(sample[0][1].shape[1])
+    raw = [readings_of(scores, every, judged) for _, scores, judged in sample]
     pooled = np.hstack(raw)
     knees = _knees(pooled)
     logs = [np.arcsinh(each / np.where(knees, np.abs(knees), np.inf)[:, None]) for each in raw]
@@ -36,36 +43,52 @@ def fit_scales(
         [from_wafer(each, group.sites) for each, group in zip(kind, groups, strict=True)]
         for kind in (raw, logs)
     )
-    steps = _steps(pooled)
+    steps = resolutions(pooled)
     is_skewed = _skew(logged) + _CLEAR_SKEW < _skew(plain)
     is_skewed &= (knees != 0) & (steps < _COARSE * _usual(plain))
-    steps = np.where(is_skewed, _steps(np.hstack(logs)), steps)
+    steps = np.where(is_skewed, resolutions(np.hstack(logs)), steps)
     units = np.where(
-        is_skewed, *(np.maximum(_usual(each), floors(each, steps)) for each in (logged, plain))
+        is_skewed, *(np.maximum(_usual(each), _floors(each, steps)) for each in (logged, plain))
     )
     varies = np.any([(np.abs(each.offsets) > 0).any(axis=1) for each in plain], axis=0)
     varies &= units > 0
-    dies = sum(judged[group.rows].sum() for group in groups)
-    joint = varies & (np.count_nonzero(~np.isnan(pooled), axis=1) >= REQUIRED_SHARE * dies)
+    dies = sum(judged.sum() for _, _, judged in sample)
+    joint = varies & (np.count_nonzero(~np.isnan(pooled), axis=1) >= _JOINT_SHARE * dies)
     joint &= joint.sum() > 1
     scales = Scales(every[varies], (knees * is_skewed)[varies], units[varies], joint[varies])
     return scales, steps[varies] / units[varies]
 
 
-def floors(departures: Sequence[Departure], steps: Floats) -> Floats:
-    """The least sigma of each row."""
+def fit_floors(
+    departures: Sequence[Mapping[Measure, Departure]], scales: Scales, steps: Floats
+) -> dict[Measure, Floats]:
+    """The least sigma of each row, from some groups' departures and `fit_scales`."""
+    of_rows: dict[Measure, Floats] = {
+        "wafer": steps,
+        "neighbours": steps,
+        "others": steps[scales.joint],
+        "distance": np.zeros(1),
+    }
+    found = {name: _floors([own[name] for own in departures], of_rows[name]) for name in of_rows}
+    floors = {name: np.where(own > 0, own, 1.0) for name, own in found.items()}
+    return {**floors, "failures": np.ones(2)}
+
+
+def _floors(departures: Sequence[Departure], steps: Floats) -> Floats:
     low, high = quantiles(np.hstack([each.offsets for each in departures]), 0.025, 0.975)
     least = [_OF_USUAL * _usual(departures), _OF_STEP * steps, _OF_RANGE * (high - low)]
     found: Floats = np.nan_to_num(least).max(axis=0)
     return found
 
 
-def tail_lengths(sigmas: Floats, good: Flags) -> Floats:
-    """From 1 for a bell curve: about how much farther out each row's rarest good dies lie."""
+def tail_ratios(sigmas: Floats, good: Flags, share: float, usual: float) -> Floats:
+    """From 1: how many times the `usual` sigmas it takes to hold all but a share of each row."""
     dies = np.flatnonzero(good)
+    if not len(dies):
+        return np.ones(len(sigmas))
     sample = np.abs(sigmas[:, dies[:: len(dies) // _BASIS_DIES[1] + 1]], dtype=np.float64)
-    lengths: Floats = np.nan_to_num(quantiles(sample, 0.99)[0] / _SHORT_TAIL).clip(1) ** 2
-    return lengths
+    ratios: Floats = np.nan_to_num(quantiles(sample, 1 - share)[0] / usual).clip(1)
+    return ratios
 
 
 def _usual(departures: Sequence[Departure]) -> Floats:
@@ -80,7 +103,7 @@ def quantiles(rows: Floats, *shares: float) -> Floats:
     return np.take_along_axis(np.sort(rows), ranks.round().astype(np.intp), axis=1).T
 
 
-def _steps(readings: Floats) -> Floats:
+def resolutions(readings: Floats) -> Floats:
     """A small gap between distinct readings: the resolution, where that is coarse."""
     gaps = np.diff(np.sort(readings), append=np.nan)
     is_real = gaps > 1e-6 * np.abs(np.sort(readings))  # not only a 32-bit float's rounding

@@ -1,0 +1,6 @@
+"""From one returned chip to the screens that would have stopped it, and the dies like it."""
+
+from chipqa.monitoring.trace.finding import Wanted
+from chipqa.monitoring.trace.tracing import trace
+
+__all__ = ["Wanted", "trace"]

@@ -1,0 +1,96 @@
+"""Where a wafer's passing dies read, as a whole and site by site, against where training's did.
+
+The screens judge a die by its own wafer and site, so they cannot see either of those move.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.section import Positive, Section
+from chipqa.wafer.groups import Group
+from chipqa.wafer.holds import Check
+from chipqa.wafer.measures.departures import quartiles, readings_of
+
+_FEWEST_DIES, _MOST_DIES = 10, 200  # that a median is taken from
+
+
+class Level(Section):
+    """Of one test, in its own unit."""
+
+    test: NonNegativeInt  # its position in the model's
+    median: float
+    sigma: Positive  # within and between wafers
+    reach: Positive  # how far from that median a wafer's may be
+    site_reach: Positive  # how far apart its sites' medians may be
+    least_range: NonNegativeFloat  # of a site's readings; 0 where they may all be alike
+
+
+class Readings(NamedTuple):
+    """Of a group's passing dies. The last axis is of the tests, with NaN for too few dies."""
+
+    medians: Floats
+    iqrs: Floats
+    site_medians: Floats  # a row for each site
+    site_iqrs: Floats
+    site_ranges: Floats
+
+    @classmethod
+    def of(cls, group: Group, scores: Floats, tests: Indices, judged: Flags) -> Self:
+        """`scores` and `judged` are of all the chips."""
+
+        def figures(among: Flags) -> Floats:
+            rows = group.rows[among & judged[group.rows]]
+            rows = rows[:: len(rows) // _MOST_DIES + 1]
+            if len(rows) < _FEWEST_DIES:
+                return np.full((3, len(tests)), np.nan)
+            own = readings_of(scores[rows], tests, judged[rows])
+            first, median, third = quartiles(own, _FEWEST_DIES)
+            span = np.fmax.reduce(own, axis=1) - np.fmin.reduce(own, axis=1)
+            return np.array([median, third - first, np.where(np.isnan(median), np.nan, span)])
+
+        sites = [figures(group.sites == site) for site in range(group.sites.max() + 1)]
+        whole = sites[0] if len(sites) == 1 else figures(group.sites >= 0)
+        return cls(whole[0], whole[1], *np.stack(sites, axis=1))
+
+    @property
+    def sites_apart(self) -> Floats:
+        apart: Floats = np.fmax.reduce(self.site_medians) - np.fmin.reduce(self.site_medians)
+        return apart
+
+
+class Shift(NamedTuple):
+    check: Check
+    level: Level
+    site: int | None  # None for the whole group
+    median: float
+    expected: float
+    excess: float  # how many times its limit; infinite for a test that is stuck
+
+
+def shifts(levels: Sequence[Level], readings: Readings) -> Iterator[Shift]:
+    """For the readings of these levels' tests. A test has only the plainest of its shifts."""
+    usual, reach, site_reach, least_range = np.transpose(
+        [(each.median, each.reach, each.site_reach, each.least_range) for each in levels]
+    )
+    stuck = readings.site_ranges < least_range
+    moved, apart = np.abs(readings.medians - usual) / reach, readings.sites_apart / site_reach
+    for at in np.flatnonzero(stuck.any(axis=0) | (moved > 1) | (apart > 1)).tolist():
+        level, median = levels[at], readings.medians.item(at)
+        of_sites = readings.site_medians[:, at]
+        if (stuck[:, at] == ~np.isnan(of_sites)).all() and stuck[:, at].any():
+            yield Shift(Check.stuck, level, None, median, level.median, np.inf)
+        elif stuck[:, at].any():
+            for site in np.flatnonzero(stuck[:, at]).tolist():
+                yield Shift(Check.stuck, level, site, of_sites.item(site), level.median, np.inf)
+        elif apart[at] > max(1, moved[at]):
+            # Of two sites, the one to blame is the farther from training.
+            centre = np.nanmedian(np.append(of_sites, level.median))
+            site = int(np.nanargmax(np.abs(of_sites - centre)))
+            others = float(np.nanmedian(np.delete(of_sites, site)))
+            yield Shift(Check.site_moved, level, site, of_sites.item(site), others, apart.item(at))
+        else:
+            yield Shift(Check.moved, level, None, median, level.median, moved.item(at))

@@ -1,0 +1,1 @@
+"""How far each die stands out: what the screens cut on, and what a trace goes by."""

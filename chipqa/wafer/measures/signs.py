@@ -1,0 +1,98 @@
+"""Whether a die left a trace: the measures on which it stands out as few ordinary dies do on any.
+
+Among hundreds of tests every die is extreme on one. So a die's distance is set against the
+greatest that each ordinary die has, once each row's long tail is allowed for.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from chipqa.core.arrays import Flags, Floats
+from chipqa.wafer.measures.departures import Measure, Sigmas
+from chipqa.wafer.measures.scales import tail_ratios
+
+CHANCE = 0.025  # the share of ordinary dies that may seem to have left a trace
+_CLEAR_SIZE = 3.5  # once a die has left a trace, any row on which it has this size counts too
+_BELL_SIGMAS = 2.45  # a tenth more than hold all but that share of a bell curve
+
+
+class Sign(NamedTuple):
+    """Where a die is on one row of a measure."""
+
+    measure: Measure
+    row: int
+    distance: float  # in sigmas, negative for a low score
+    size: float  # the same with no sign, and less the row's long tail
+    loss: float  # the share of the ordinary dies that a cut there would reject
+    chance: float  # that an ordinary die has such a size on any row
+
+
+def cuttable(measure: Measure, sigmas: Floats) -> Floats:
+    """With 0 where no screen cuts: for a die that is nearer than usual, and on the second ring."""
+    own = np.nan_to_num(sigmas[:1] if measure == "failures" else sigmas)
+    return own.clip(0) if measure == "distance" else own
+
+
+class Ordinary:
+    """The good dies that a return is compared with."""
+
+    def __init__(self, sigmas: Sigmas, among: Flags) -> None:
+        self._sigmas, self._among = sigmas, among
+        # A defect that is rare enough to leave a trace does not lengthen its own row's tail.
+        self.tails = {m: tail_ratios(own, among, CHANCE, _BELL_SIGMAS) for m, own in sigmas.items()}
+        self._sorted = dict[tuple[Measure, int], Floats]()
+        self.count = int(among.sum())
+
+    def signs(self, die: Sigmas, looks: int = 1) -> list[Sign]:
+        """The cheapest first, and none if the die left no trace. Each of `die` is (rows,).
+
+        A die with results at several steps, or retested, gets so many `looks`.
+        """
+        allowed = int(CHANCE / looks * (self.count + 1))
+        if not allowed or self.farthest(die).size <= self._greatest[-allowed]:
+            return []
+        least = min(self._greatest[-allowed], _CLEAR_SIZE)
+        found = [
+            self._sign(measure, row, die, looks)
+            for measure, own in die.items()
+            for row in np.flatnonzero(self._sizes(measure, own) > least).tolist()
+        ]
+        return sorted(found, key=lambda sign: (sign.loss, -sign.size))
+
+    def farthest(self, die: Sigmas, looks: int = 1) -> Sign:
+        """Whether it stands out there or not."""
+        sizes = {measure: self._sizes(measure, own) for measure, own in die.items()}
+        measure = max(sizes, key=lambda each: sizes[each].max(initial=-1))
+        return self._sign(measure, int(sizes[measure].argmax()), die, looks)
+
+    def _sign(self, measure: Measure, row: int, die: Sigmas, looks: int) -> Sign:
+        distance, size = float(die[measure][row]), float(self._sizes(measure, die[measure])[row])
+        if (measure, row) not in self._sorted:
+            own = self._sigmas[measure][row, self._among]
+            self._sorted[measure, row] = np.sort(np.nan_to_num(own))
+        others = self._sorted[measure, row]
+        beyond = (
+            np.searchsorted(others, distance, "right")
+            if distance < 0
+            else self.count - np.searchsorted(others, distance)
+        )
+        as_far = self.count - int(np.searchsorted(self._greatest, size))
+        chance = min(1.0, looks * (as_far + 1) / (self.count + 1))
+        return Sign(measure, row, distance, size, int(beyond) / max(self.count, 1), chance)
+
+    def _sizes(self, measure: Measure, sigmas: Floats) -> Floats:
+        own = cuttable(measure, sigmas)
+        sizes: Floats = np.abs(own) / self.tails[measure][: len(own)]
+        return sizes
+
+    @cached_property
+    def _greatest(self) -> Floats:
+        """Each die's greatest size, rising. Row by row, as all at once may take gigabytes."""
+        greatest = np.zeros(len(self._among))
+        for measure, sigmas in self._sigmas.items():
+            for row in range(1 if measure == "failures" else len(sigmas)):
+                own = np.abs(cuttable(measure, sigmas[row : row + 1])[0])
+                np.maximum(greatest, own / self.tails[measure][row], out=greatest)
+        return np.sort(greatest[self._among])

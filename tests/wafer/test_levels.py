@@ -1,0 +1,126 @@
+"""Holds for a wafer or a site that has moved within spec, and for the mix of grades."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import chipqa
+from chipqa.core.identity import Coded
+from tests.wafer.wafers import failed, judged, trained, wafers, with_fields
+
+BOWL, SITED = 3, 4
+
+
+def found(chips, model=None):
+    return [(h.cause, h.subject, h.site) for h in judged(chips, model or trained()).holds]
+
+
+def on_site(chips, site="1"):
+    return chips.identity["site"].where(site.__eq__) & chips.good
+
+
+def graded(chips, share):
+    lower = chips.good & (np.random.default_rng(0).random(len(chips)) < share)
+    return replace(chips, bins=Coded.of(np.where(lower, "2", chips.bins.tolist()).tolist()))
+
+
+@settings(max_examples=15, deadline=None)
+@given(st.integers(0, 1_000), st.sampled_from([-1, 1]), st.floats(25, 500))
+def test_a_wafer_that_has_moved_is_held_and_an_ordinary_one_is_not(seed, side, sigmas):
+    chips = wafers(seed=seed, failing=0)
+    chips.scores[:, 2] = np.random.default_rng(seed).lognormal(0, 0.4, len(chips))
+    assert found(chips) == []
+    chips.scores[:, BOWL] += side * sigmas * 11  # about its IQR over 1.35
+    (hold,) = judged(chips, trained()).holds
+    assert (hold.cause, hold.subject) == ("shift", "bowl")
+    assert hold.count == pytest.approx(sigmas, 0.2)
+    assert hold.medians[0] == pytest.approx(np.median(chips.scores[:, BOWL]), abs=3)
+
+
+def test_tests_that_move_together_are_one_hold():
+    chips = wafers()
+    chips.scores[:, BOWL:] += 2_000, 9_000
+    (hold,) = judged(chips, trained()).holds
+    assert hold.message.startswith("Lot A, wafer 1: the median of sited is 90")
+    assert hold.message.endswith(". The like holds for bowl.")
+
+
+@pytest.mark.parametrize("screen", [{}, {"screen": 0.005}])
+def test_a_site_that_is_stuck_within_the_usual_range(screen):
+    chips = wafers()
+    chips.scores[on_site(chips), BOWL] = 0
+    (hold,) = (each for each in judged(chips, trained(**screen)).holds if each.cause == "shift")
+    assert hold.message.startswith("Lot A, wafer 1: bowl is stuck at 0 on site 1, and usually")
+    chips.scores[chips.good, BOWL] = 0
+    assert ("shift", "bowl", None) in found(chips, trained(**screen))
+
+
+def test_a_site_that_reads_apart_beyond_what_is_usual():
+    chips = wafers()
+    chips.scores[on_site(chips, "0"), SITED] -= 60
+    assert found(chips) == [("shift", "sited", "0")]
+
+
+def test_a_site_that_fails_too_many_on_a_wafer_of_ordinary_yield():
+    chips = with_fields(wafers(radius=30, failing=0.01), site=None)
+    sites = Coded.of(map(str, np.arange(len(chips)) % 16))
+    chips = replace(chips, identity=chips.identity.with_fields(site=sites))
+    chips.scores[:, SITED] = np.random.default_rng(0).normal(6, 1, len(chips))
+    assert found(chips, trained(radius=30)) == []
+    chips = failed(chips, np.flatnonzero(on_site(chips, "5"))[::6], test=0)
+    assert found(chips, trained(radius=30)) == [("shift", None, "5")]
+
+
+def test_a_coarse_test_may_read_alike_on_a_whole_site():
+    def coarse(chips):
+        chips.scores[:, BOWL] = (0.4 * chips.scores[:, 2]).round().clip(max=2)
+        return chips
+
+    chips = coarse(wafers())
+    chips.scores[:, BOWL] = 0
+    assert found(chips, chipqa.train(coarse(wafers(tuple("PQR"), 2)))) == []
+
+
+def test_the_mix_of_grades():
+    model = chipqa.train(graded(wafers(tuple("PQR"), 3), 0.1))
+    assert found(graded(wafers(), 0), model) == found(graded(wafers(), 0.25), model) == []
+    assert found(graded(wafers(), 1), model) == [("bin", "2", None)]
+    assert found(graded(wafers(), 0.5), model) == [("bin", "2", None)]
+    assert found(graded(wafers(), 1)) == [("bin", "2", None)]  # training never saw the grade
+
+
+def test_each_step_has_its_own_levels():
+    def at(step, chips):
+        chips.scores[:, BOWL] += 1_000 * (step == "hot")
+        return with_fields(chips, datalog=lambda datalog: replace(datalog, step=step))
+
+    past = wafers(tuple("PQRSTU"), failing=0)
+    hot = past.identity["lot"].where("PQ".__contains__)
+    past.scores[hot, BOWL] += 1_000
+    (datalog,) = past.identity["datalog"].values
+    steps = Coded([replace(datalog, step=step) for step in ("cold", "hot")], hot.astype(int))
+    model = chipqa.train(replace(past, identity=past.identity.with_fields(datalog=steps)))
+    assert not model._run.wafer.mavericks
+    assert ("shift", "bowl", None) not in found(at("hot", wafers()), model)
+    cold_as_hot = with_fields(wafers(), datalog=lambda datalog: replace(datalog, step="hot"))
+    assert ("shift", "bowl", None) in found(cold_as_hot, model)
+
+
+def test_a_wafer_that_had_moved_in_training_sets_no_limit_and_is_named():
+    past = wafers(tuple("PQR"), 3)
+    past.scores[: len(past) // 9, BOWL] += 2_000
+    model = chipqa.train(past)
+    assert "lot P, wafer 1 (bowl has shifted)" in model.artifact.training.notes[-1]
+    assert found(past, model) == [("shift", "bowl", None)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("product", ["mosfet_lots", "mosfet_lots_2"])
+def test_no_real_wafer_is_held_for_a_shift(public_data, product):
+    lots = sorted((public_data / product).iterdir())
+    for lot in lots:
+        model = chipqa.train([each for each in lots if each != lot], accept=1)
+        assert "shift" not in {hold.cause for hold in model.screening(lot).holds}
