@@ -43,6 +43,11 @@ def as_text(value: str) -> str:
     return value
 
 
+def from_text(value: str) -> str:
+    """The inverse of `as_text`."""
+    return value[1:] if value.startswith("'") and _FORMULA.match(value, 1) else value
+
+
 def natural_order(name: str | None) -> tuple[bool, str]:
     """Wafer 2 before wafer 10, and the chips that have none last."""
     return name is None, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name or "")

@@ -214,8 +214,10 @@ class Artifact(Section):
 
     @property
     def only_agrees(self) -> bool:
-        """Whether it is only limits, and was checked only against the verdicts that they gave."""
-        return not (self.model.fitted or self.evaluation is None or self.evaluation.latent)
+        """Whether it is only limits, which gave the very verdicts that it was checked against."""
+        if self.model.fitted or self.evaluation is None or self.evaluation.latent:
+            return False
+        return self.evaluation.escape_rate is not None and not self.evaluation.escape_rate.value
 
     @cached_property
     def promised(self) -> Evaluation | None:

@@ -128,6 +128,7 @@ def risks(artifact: Artifact, run: TrainingRun | None) -> list[Risk]:
     )
     if not latent and run and (losses := run.wafer.losses) and losses.parts:
         meaning = "more are rejected by the wafer step, on average"
+        meaning += ", among those with scores" if evaluation.unmeasured else ""
         found.append(_risk("Screen loss", losses.total, percent, meaning))
     if artifact.only_agrees:
         return found
@@ -142,26 +143,19 @@ def risks(artifact: Artifact, run: TrainingRun | None) -> list[Risk]:
 
 
 def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
-    if evaluation.escape_rate and artifact.only_agrees:
-        yield _agreement(evaluation.bad, round(evaluation.escape_rate.value * evaluation.bad))
+    if artifact.only_agrees:
+        detail = f"with the tester: it rejects the {counted(evaluation.bad, 'chip')} that failed"
+        yield Risk("Verdicts", "agree", f"{detail}. That says nothing of later failures")
     elif evaluation.escape_rate:
-        is_guaranteed = artifact.training.options.get("max_escape_rate")
+        is_guaranteed = artifact.model.fitted and artifact.training.options.get("max_escape_rate")
         meaning = f"of {'the held-out ' if is_guaranteed else ''}bad chips are accepted"
+        meaning += "" if artifact.model.fitted else ", going only by these files' own verdicts"
         yield _risk("Escape rate", evaluation.escape_rate, percent, meaning)
     else:
         yield Risk("Escape rate", "unknown", "as no chip was bad")
     yield from _unexplained(evaluation, bool(artifact.model.fitted))
     meaning = "of good chips are rejected" + " by the chip step" * _screens(artifact)
     yield _overkill(evaluation, evaluation.overkill, meaning)
-
-
-def _agreement(bad: int, accepted: int) -> Risk:
-    caveat = "That says nothing of later failures"
-    if not accepted:
-        detail = f"with the tester: it rejects the {counted(bad, 'chip')} that failed"
-        return Risk("Verdicts", "agree", f"{detail}. {caveat}")
-    detail = "chips that failed are rejected on their scores too, which agrees with the tester"
-    return Risk("Verdicts", f"{bad - accepted:,} of {bad:,}", f"{detail}. {caveat}")
 
 
 def _overkill(evaluation: Evaluation, measured: Estimate, meaning: str) -> Risk:
@@ -313,7 +307,9 @@ def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
 
 def _threshold(artifact: Artifact, options: Options | None) -> str:
     text = f"{artifact.threshold:.6g}"
-    if options and options.escape_cost is not None:
+    if options and not artifact.model.fitted and artifact.threshold < options.stated_threshold:
+        text += ", which is the share of good chips in spec, as it can be no higher"
+    elif options and options.escape_cost is not None:
         text += f", as an escape costs {options.escape_cost:g} wrongly scrapped chips"
     return text
 

@@ -1,6 +1,6 @@
 """What stands against a unit at one test step: its counts, its program, and unjudged dies."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +10,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags
 from chipqa.core.specs import OPEN
-from chipqa.wafer.chip_step import Tally
+from chipqa.wafer.chip_step import ChipStep, Tally
 from chipqa.wafer.groups import Group, Unit
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Rate, Rates, changes_in
 from chipqa.wafer.holds import Check, Hold
@@ -22,7 +22,6 @@ from chipqa.wafer.screening import Runs, Screening
 _LEAST_DATALOGGED = 0.5  # of the share that was usual in training
 _SITE_VARIATION = 0.5  # of their share of rejects, by which healthy sites differ
 _MOST_SIGMAS = 1e9  # that a hold states
-_NO_DIES = Tally(0, 0, Counter(), 0, Counter(), 0, 0, 0)
 
 
 class Counts(NamedTuple):
@@ -31,8 +30,8 @@ class Counts(NamedTuple):
 
     @classmethod
     def of_screens(cls, judged: int, screened: int) -> Self:
-        """Which say nothing of the chip step."""
-        before = _NO_DIES._replace(judged=judged)
+        """Counts of the screens' rejects only."""
+        before = Tally.empty()._replace(judged=judged)
         return cls(before._replace(screened=screened), before)
 
     @classmethod
@@ -87,7 +86,7 @@ class Tested:
             return None
         first, rates = self.runs.first_results.tally(self.group), limits.wafers_before_retests
         was_held = any(_beyond(self.group.unit, None, first, rates or limits.wafers))
-        return None if was_held else Counts(_NO_DIES, first)
+        return None if was_held else Counts(Tally.empty(), first)
 
     def hold(self, check: Check, **figures: Any) -> Hold:
         return Hold(self.group.unit, self.step_name, check, **figures)
@@ -124,21 +123,30 @@ class Tested:
             alike[shift.check, shift.site].append(shift)
         for (check, site), (worst, *others) in alike.items():
             level = worst.level
+            reach = level.reach if check == Check.moved else level.site_reach
             yield self.hold(
                 check,
                 subject=runs.model.tests[level.test],
                 site=None if site is None else self._site_name(site),
                 count=round(min(abs(worst.median - worst.expected) / level.sigma, _MOST_SIGMAS)),
-                limit=int(min(level.reach / level.sigma, _MOST_SIGMAS)),
+                limit=0 if check == Check.stuck else int(min(reach / level.sigma, _MOST_SIGMAS)),
                 medians=(worst.median, worst.expected),
                 names=tuple(runs.model.tests[each.level.test] for each in others),
             )
 
     def _failing_sites(self, usual: Rate) -> Iterator[Hold]:
-        """Against the wafer's other sites, so that a bad wafer is not blamed on each of them."""
-        group, chip_step = self.group, self.runs.chip_step
-        dies = np.bincount(group.sites, ~chip_step.unjudged[group.rows]).astype(int)
-        rejects = np.bincount(group.sites, chip_step.failed[group.rows]).astype(int)
+        """In the final results or else before any retest, as with the wafer's own yield."""
+        holds = {hold.site: hold for hold in self._sites_in(self.runs.chip_step, usual)}
+        if len(self.group.retests):
+            for hold in self._sites_in(self.runs.before_retests, usual):
+                holds.setdefault(hold.site, replace(hold, before="retests"))
+        yield from holds.values()
+
+    def _sites_in(self, results: ChipStep, usual: Rate) -> Iterator[Hold]:
+        """Each against the wafer's other sites, so that a bad wafer is not blamed on them all."""
+        group = self.group
+        dies = np.bincount(group.sites, ~results.unjudged[group.rows]).astype(int)
+        rejects = np.bincount(group.sites, results.failed[group.rows]).astype(int)
         for site, (of, count) in enumerate(zip(dies.tolist(), rejects.tolist(), strict=True)):
             if of < dies.sum() and (name := self._site_name(site)) is not None:
                 others = float((rejects.sum() - count) / (dies.sum() - of))

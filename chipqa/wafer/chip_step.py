@@ -32,6 +32,11 @@ class Tally(NamedTuple):
     unjudged: int  # passed by the tester, and rejected for want of a score
 
     @classmethod
+    def empty(cls) -> Self:
+        counts = dict.fromkeys(("dies", "rejects", "measured", "judged", "screened", "unjudged"), 0)
+        return cls(bins=Counter(), tests=Counter(), **counts)
+
+    @classmethod
     def total(cls, tallies: Iterable[Self]) -> Self:
         return cls(*(reduce(add, counts) for counts in zip(*tallies, strict=True)))
 

@@ -149,6 +149,14 @@ def groups_of(chips: Chips) -> Iterator[Group]:
         )
 
 
+def by_lot(groups: Iterable[Group]) -> list[list[Group]]:
+    """The wafers of each lot at each step. One that names no lot is a lot of its own."""
+    lots = dict[object, list[Group]]()
+    for group in groups:
+        lots.setdefault((group.unit.lot or group, group.stated_step), []).append(group)
+    return list(lots.values())
+
+
 def _split(order: Indices, numbers: Indices, count: int) -> list[Indices]:
     """Positions in the order of their numbers, as an array for each number."""
     return np.split(order, np.cumsum(np.bincount(numbers, minlength=count))[:-1])

@@ -49,7 +49,8 @@ class Check(Enum):
     )
     site_yield = (
         "shift",
-        "the yield is {rest}{on_site}, below the limit of {least} ({usual_rest} on the others)",
+        "the yield is {rest}{on_site}{before}, below the limit of {least} "
+        "({usual_rest} on the others)",
     )
     screen_loss = ("screen_loss", "the screens reject {excess}")
     other_program = ("program", "its test program is not the model's: {names}")
@@ -100,7 +101,7 @@ class Hold:
     _: KW_ONLY
     subject: str | None = None  # the bin, the test or the axis
     site: str | None = None
-    count: int = 0  # dies, or sigmas
+    count: int = 0  # dies; for a median that has shifted, sigmas
     of: int = 0
     limit: int = 0  # that the count is beyond
     usual: float | None = None  # the share in training, or None for hardly any

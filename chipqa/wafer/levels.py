@@ -53,8 +53,12 @@ class Readings(NamedTuple):
             return np.array([median, third - first, np.where(np.isnan(median), np.nan, span)])
 
         sites = [figures(group.sites == site) for site in range(group.sites.max() + 1)]
-        whole = sites[0] if len(sites) == 1 else figures(group.sites >= 0)
-        return cls(whole[0], whole[1], *np.stack(sites, axis=1))
+        medians, iqrs, _ = sites[0] if len(sites) == 1 else figures(group.sites >= 0)
+        site_medians, site_iqrs, site_ranges = np.stack(sites, axis=1)
+        return cls(medians, iqrs, site_medians, site_iqrs, site_ranges)
+
+    def on(self, tests: Sequence[int]) -> Self:
+        return type(self)(**{name: own[..., tests] for name, own in self._asdict().items()})
 
     @property
     def sites_apart(self) -> Floats:

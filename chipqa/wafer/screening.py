@@ -151,12 +151,15 @@ def as_tested(chips: Chips) -> Chips:
     return chips.with_retests(lambda own: replace(own, tester=own.own_verdicts))
 
 
-def screen(runs: Runs, inks: Sequence[Ink] = (), groups: Sequence[Group] = ()) -> Screening:
+def screen(
+    runs: Runs, inks: Sequence[Ink] = (), groups: Sequence[Group] | None = None
+) -> Screening:
     """These `groups`, or else all. A die that is an outlier by any passing result stays one."""
     count = len(runs.chips)
     decisions, rules = runs.decided.take(np.arange(count)), np.full(count, NONE)
     found, (screened, outliers) = [], np.zeros((2, count), np.bool_)
-    for group in (groups or runs.groups) if runs.wafer_step.reads_scores else ():
+    groups = runs.groups if groups is None else groups
+    for group in groups if runs.wafer_step.reads_scores else ():
         for turn, results in enumerate(runs.results(group)):
             if results.judged.sum() < FEWEST_DIES:
                 continue

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import chipqa
 from chipqa.core.identity import Coded
-from tests.wafer.wafers import failed, judged, trained, wafers, with_fields
+from tests.wafer.wafers import failed, judged, trained, wafers, with_fields, write_datalog
 
 BOWL, SITED = 3, 4
 
@@ -72,6 +72,17 @@ def test_a_site_that_fails_too_many_on_a_wafer_of_ordinary_yield():
     assert found(chips, trained(radius=30)) == []
     chips = failed(chips, np.flatnonzero(on_site(chips, "5"))[::6], test=0)
     assert found(chips, trained(radius=30)) == [("shift", None, "5")]
+
+
+def test_a_retest_does_not_clear_a_sites_hold(tmp_path):
+    chips = wafers(failing=0)
+    dies = np.flatnonzero(on_site(chips))[::6]
+    write_datalog(tmp_path / "first.csv", failed(chips, dies, test=0))
+    write_datalog(tmp_path / "again.csv", chips.take(dies))
+    screened = trained().screening(tmp_path)
+    assert set(screened.table["decision"].to_pylist()) == {"accept"}
+    (hold,) = (each for each in screened.holds if each.cause == "shift")
+    assert "on site 1 before retests" in hold.message
 
 
 def test_a_coarse_test_may_read_alike_on_a_whole_site():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from chipqa.core.errors import InputError
+from chipqa.core.text import from_text
 from chipqa.files.columns import coded, identity_of
 from chipqa.files.names import key
 from chipqa.files.table import Table
@@ -23,5 +24,5 @@ def dies_by_wafer(tables: Sequence[Table]) -> dict[tuple[str | None, ...], list[
                     f"{table.origin}, {table.line_word} {line} has no wafer, x and y, so it cannot "
                     "be inked; mend or remove that row"
                 )
-            found[lot, wafer, file].append((x, y))
+            found[*(name and from_text(name) for name in (lot, wafer, file))].append((x, y))
     return found

@@ -6,34 +6,55 @@ Every die is measured, but only on the few tests that matter, which is what make
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from math import hypot
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from chipqa.core.arrays import Floats, Indices
+from chipqa.core.arrays import Flags, Floats, Indices, Rows
 from chipqa.core.specs import NO_TEST
 from chipqa.log.database import Database
 from chipqa.log.units import Unit
 from chipqa.monitoring.trace.comparing import Comparison, Look, measured
 from chipqa.monitoring.trace.logged import Wafer, in_batches, wafers_of
 from chipqa.wafer.measures.departures import FEWEST_DIES, Measure, parts_of_distance
-from chipqa.wafer.measures.signs import Ordinary, Sign
+from chipqa.wafer.measures.scales import tail_ratios
+from chipqa.wafer.measures.signs import CHANCE, Sign
 from chipqa.wafer.step import Screens
 
-_MOST_TESTS, _MOST_FORETELLING = 4, 12  # that a return stands out on; and that foretell those
+_MOST_TESTS, _MOST_PREDICTING = 4, 12  # that a return stands out on; and that foretell those
 _LEAST_SIZE = 0.5  # of its greatest, for a test to count
 # A die is alike if it goes half of the return's way; but these sigmas are needed, and are enough.
 _NEEDED_SIGMAS, _ENOUGH_SIGMAS = 2.5, 4.0
 _BATCH_CHIPS, _THREADS = 25_000, 2
 
 
-class Found(NamedTuple):
-    """The likest first."""
-
+class Matches(NamedTuple):
     ids: Indices
-    likeness: Floats
+    likeness: Floats  # the share of the return's way that each goes
+    unclipped: Floats  # the same, which may be over 1
     searched: int  # accepted dies
+
+    @classmethod
+    def ranked(cls, parts: Sequence[Self] = ()) -> Self:
+        """All of them, the likest first."""
+        ids = np.concatenate([np.empty(0, np.intp), *(part.ids for part in parts)])
+        likeness = np.concatenate([np.empty(0), *(part.likeness for part in parts)])
+        unclipped = np.concatenate([np.empty(0), *(part.unclipped for part in parts)])
+        every = cls(ids, likeness, unclipped, sum(part.searched for part in parts))
+        return every.take(np.lexsort((ids, -unclipped, -likeness)))
+
+    def take(self, dies: Rows) -> Self:
+        return type(self)(self.ids[dies], self.likeness[dies], self.unclipped[dies], self.searched)
+
+
+class Row(NamedTuple):
+    """Of a measure, with the return's place on it."""
+
+    measure: Measure
+    row: int
+    sigmas: float
+    size: float  # the same with no sign, and less the row's long tail
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,47 +63,50 @@ class Signature:
 
     tests: list[str]
     screens: Screens
-    rows: list[tuple[Measure, int]]
-    sigmas: Floats  # the return's, on each
-    sizes: Floats  # the same with no sign, and less each row's long tail
+    rows: list[Row]
 
     @classmethod
-    def of(cls, at: Comparison, look: Look, screens: Screens, signs: Sequence[Sign]) -> Self:
-        telling = _telling(look, screens, signs)
-        tests = np.union1d([t for t in telling if t != NO_TEST], _foretelling(screens, telling))
-        tests = tests.astype(np.intp)
-        own, of_sample = measured([wafer.on(tests) for wafer in at.sample], None)
+    def of(
+        cls, comparison: Comparison, look: Look, screens: Screens, signs: Sequence[Sign]
+    ) -> Self:
+        wanted = _standout_tests(look, screens, signs)
+        tests = np.array(
+            sorted({*wanted, *_predicting_tests(screens, wanted)} - {NO_TEST}), np.intp
+        )
+        own, of_sample = measured([wafer.on(tests) for wafer in comparison.sample], None)
         sigmas = look._replace(wafer=look.wafer.on(tests)).sigmas(own)
-        rows = []
-        for test, measure in telling.items():
-            of_rows = np.append(tests, NO_TEST)[own.tests_of(measure)]
-            rows += [(measure, row) for row in np.flatnonzero(of_rows == test)[:1].tolist()]
-        rows = [(measure, row) for measure, row in rows if np.nan_to_num(sigmas[measure][row])]
-        names = [at.artifact.model.tests[test] for test in tests]
-        tails = Ordinary(of_sample, np.concatenate([wafer.judged for wafer in at.sample])).tails
-        far = np.array([sigmas[measure][row] for measure, row in rows], np.float64)
-        return cls(names, own, rows, far, abs(far) / [tails[measure][row] for measure, row in rows])
+        judged, rows = np.concatenate([wafer.judged for wafer in comparison.sample]), list[Row]()
+        for test, measure in wanted.items():
+            of_rows = [
+                NO_TEST if each == NO_TEST else tests[each] for each in own.tests_of(measure)
+            ]
+            if test in of_rows and abs(far := sigmas[measure].item(row := of_rows.index(test))) > 0:
+                tail = tail_ratios(of_sample[measure], judged, CHANCE).item(row)
+                rows.append(Row(measure, row, far, abs(far) / tail))
+        return cls([comparison.artifact.model.tests[test] for test in tests], own, rows)
 
-    def likeness(self, wafer: Wafer) -> Floats:
-        """(2, dies): the share of the return's way that each goes; and the same beyond 1.
-
-        In the first, one wild score cannot make up for the other tests.
-        """
-        wanted = {measure for measure, _ in self.rows}
-        sigmas = self.screens.measure(wafer.departures(self.screens.scales), wanted)
-        shares = np.nan_to_num([sigmas[measure][row] for measure, row in self.rows])
-        shares = shares / self.sigmas[:, None]
-        weights = self.sizes**2 / (self.sizes @ self.sizes)
-        return np.array([weights @ shares.clip(-1, 1), weights @ shares])
+    def alike_on(self, wafer: Wafer, among: Flags) -> Matches:
+        sigmas = self.screens.measure(
+            wafer.departures(self.screens.scales), {each.measure for each in self.rows}
+        )
+        shares = np.nan_to_num([sigmas[r.measure][r.row] / r.sigmas for r in self.rows])
+        weights = [each.size**2 for each in self.rows]
+        # Clipped, so that one wild score cannot make up for the other tests.
+        likeness = np.average(shares.clip(-1, 1), axis=0, weights=weights).round(6)
+        unclipped = np.average(shares, axis=0, weights=weights)
+        is_alike = among & (likeness >= self._least_likeness)
+        return Matches(
+            wafer.ids[is_alike], likeness[is_alike], unclipped[is_alike], int(among.sum())
+        )
 
     @property
-    def least_likeness(self) -> float:
-        needed = _NEEDED_SIGMAS / float(np.linalg.norm(self.sigmas))
-        enough = _ENOUGH_SIGMAS / float(np.linalg.norm(self.sizes))
+    def _least_likeness(self) -> float:
+        needed = _NEEDED_SIGMAS / hypot(*(each.sigmas for each in self.rows))
+        enough = _ENOUGH_SIGMAS / max(each.size for each in self.rows)
         return min(1.0, max(needed, min(0.5, enough)))
 
 
-def _telling(look: Look, screens: Screens, signs: Sequence[Sign]) -> dict[int, Measure]:
+def _standout_tests(look: Look, screens: Screens, signs: Sequence[Sign]) -> dict[int, Measure]:
     """The tests that it stands out on most, each with its clearest measure.
 
     NO_TEST stands for the failures around it. The distance has no direction, so where that is
@@ -102,36 +126,26 @@ def _telling(look: Look, screens: Screens, signs: Sequence[Sign]) -> dict[int, M
     return {t: measure for t, (size, measure) in list(sizes.items())[:_MOST_TESTS] if size >= least}
 
 
-def _foretelling(screens: Screens, telling: dict[int, Measure]) -> Indices:
+def _predicting_tests(screens: Screens, wanted: dict[int, Measure]) -> Indices:
     """The tests that weigh most in what is expected of those that are judged by the others."""
     joint = screens.tests_of("others")
-    own = np.isin(joint, [test for test, measure in telling.items() if measure == "others"])
+    own = np.isin(joint, [test for test, measure in wanted.items() if measure == "others"])
     weights = np.abs(screens.basis[own] @ screens.basis.T).sum(axis=0)
-    return joint[np.argsort(-weights)[: _MOST_FORETELLING if own.any() else 0]]
+    return joint[np.argsort(-weights)[: _MOST_PREDICTING if own.any() else 0]]
 
 
-def search(database: Database, at: Comparison, signature: Signature) -> Found:
+def search(database: Database, comparison: Comparison, signature: Signature) -> Matches:
+    look, trained_on = comparison.looks[0], comparison.artifact.wafer_step.trained_on
+
+    def in_batch(units: list[Unit]) -> list[Matches]:
+        with database.reading() as connection:
+            wafers = list(wafers_of(connection, units, trained_on, signature.tests))
+        return [
+            signature.alike_on(wafer, wafer.accepted & (wafer.ids != look.wafer.ids[look.die]))
+            for wafer in wafers
+            if wafer.step == look.wafer.step and wafer.judged.sum() >= FEWEST_DIES
+        ]
+
     with ThreadPoolExecutor(_THREADS) as threads:
-        batches = in_batches(at.units, _BATCH_CHIPS)
-        parts = list(threads.map(partial(_search, database, at, signature), batches))
-    ids = np.concatenate([part.ids for part in parts])
-    within, beyond = np.hstack([part.likeness for part in parts])
-    order = np.lexsort((ids, -beyond, -within.round(6)))
-    return Found(ids[order], within[order], sum(part.searched for part in parts))
-
-
-def _search(database: Database, at: Comparison, signature: Signature, units: list[Unit]) -> Found:
-    """In no order, and with both rows of `likeness`."""
-    look, trained_on = at.looks[0], at.artifact.wafer_step.trained_on
-    ids, likeness, searched = [np.empty(0, np.intp)], [np.empty((2, 0))], 0
-    with database.reading() as connection:
-        wafers = list(wafers_of(connection, units, trained_on, signature.tests))
-    for wafer in wafers:
-        if signature.rows and wafer.step == look.wafer.step and wafer.judged.sum() >= FEWEST_DIES:
-            others = wafer.accepted & (wafer.ids != look.wafer.ids[look.die])
-            own = signature.likeness(wafer)
-            is_alike = others & (own[0].round(6) >= signature.least_likeness)
-            ids.append(wafer.ids[is_alike])
-            likeness.append(own[:, is_alike])
-            searched += int(others.sum())
-    return Found(np.concatenate(ids), np.hstack(likeness), searched)
+        batches = threads.map(in_batch, in_batches(comparison.units, _BATCH_CHIPS))
+        return Matches.ranked([each for batch in batches for each in batch])

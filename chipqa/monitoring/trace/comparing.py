@@ -94,7 +94,7 @@ class Comparison:
 
 
 def measured(wafers: Sequence[Wafer], screens: Screens | None) -> tuple[Screens, Sigmas]:
-    """The wafers' dies, one after another."""
+    """The screens, which are fitted here if there are none, and every die's sigmas."""
     if screens:
         found = [screens.measure(wafer.departures(screens.scales)) for wafer in wafers]
     else:

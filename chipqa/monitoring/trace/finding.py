@@ -19,7 +19,6 @@ from chipqa.store.products import LiveModels
 
 _ROW = decisions.c
 _MOST_MATCHES = 1_000  # that are looked at, to say which chips are meant
-_LARGEST_COORDINATE = 2**31 - 1
 
 # Of each result, beside its decision's columns.
 _FILE = sql.select(datalogs.c.name).where(datalogs.c.id == _ROW.datalog).scalar_subquery()
@@ -45,7 +44,7 @@ class Wanted(NamedTuple):
         if (self.x is None) != (self.y is None) or (self.chip_id, self.x) == (None, None):
             place = ", ".join(map(parameter, ("lot", "wafer", "x"))) + f" and {parameter('y')}"
             raise InputError(f"name the chip by its {parameter('chip_id')}, or by {place}")
-        if max(abs(self.x or 0), abs(self.y or 0)) > _LARGEST_COORDINATE:
+        if not all(-(2**31) <= (axis or 0) < 2**31 for axis in (self.x, self.y)):
             raise InputError(f"{parameter('x')} and {parameter('y')} must fit in 32 bits")
 
 

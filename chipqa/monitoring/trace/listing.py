@@ -14,14 +14,14 @@ from chipqa.log.sql.schema import IS_IN_FORCE, decisions, states
 from chipqa.log.units import Scope
 from chipqa.log.wafers.shipping import standings
 from chipqa.model.decision import ACCEPTS
-from chipqa.monitoring.trace.alike import Found
+from chipqa.monitoring.trace.alike import Matches
 
 _ROW = decisions.c
 
 
 def accepted_at_every_step(
-    connection: sql.Connection, models: Collection[str], found: Found
-) -> Found:
+    connection: sql.Connection, models: Collection[str], found: Matches
+) -> Matches:
     """A die that another of the product's steps rejected never shipped."""
     those = bulk.among(connection, _ROW.id, found.ids.tolist())
     (every,) = same_key.every(connection, *same_key.of_decisions(connection, those), "id")
@@ -33,11 +33,11 @@ def accepted_at_every_step(
     kept = np.isin(
         found.ids, [at for at, key in zip(ids, keys, strict=True) if key not in rejected]
     )
-    return found._replace(ids=found.ids[kept], likeness=found.likeness[kept])
+    return found.take(kept)
 
 
 def entries(
-    connection: sql.Connection, models: Collection[str], found: Found, limit: int
+    connection: sql.Connection, models: Collection[str], found: Matches, limit: int
 ) -> list[Alike]:
     ids = found.ids[:limit].tolist()
     chosen = Chosen((bulk.among(connection, _ROW.id, ids),), _ROW.id)

@@ -23,7 +23,7 @@ from chipqa.wafer.product import TrainedOn
 
 _ROW = decisions.c
 # Each column takes a while for a million dies, so a reason has these flags added to it.
-_OVERRULED, _PASSED = 32, 64
+_OVERRULED, _PASSED = 256, 512  # beyond the byte that a reason is
 _COLUMNS = (
     *_ROW["id", "block", "run", "site"],
     *(sql.case((_ROW.placed, _ROW[axis])).label(axis) for axis in "xy"),
@@ -81,8 +81,15 @@ def wafers_of(
     failed, accepted = ~(accepted | unjudged), accepted & ~overruled
     for group in groups_of(Chips.of(list(map(TestSpec, tests)), scores, identity=identity)):
         step, rows = trained_on.step_name(group.stated_step), group.rows
-        verdicts = judged[rows], failed[rows], accepted[rows]
-        yield Wafer(group, step, numbers[order[rows]], scores[rows], *verdicts)
+        yield Wafer(
+            group,
+            step,
+            numbers[order[rows]],
+            scores[rows],
+            judged[rows],
+            failed[rows],
+            accepted[rows],
+        )
 
 
 def in_batches(units: Iterable[Unit], chips: int) -> Iterator[list[Unit]]:

@@ -30,7 +30,7 @@ _MOST_SCREENS = 10
 class Seen(NamedTuple):
     """What one look at the die showed."""
 
-    at: Comparison
+    comparison: Comparison
     look: Look
     screens: Screens
     ordinary: Ordinary
@@ -48,15 +48,16 @@ def trace(
     with database.reading() as connection:
         own = results_of(connection, live, model, wanted)
         standing = [row for row in own if row.superseded is None]
-        seen = _looks(connection, live, standing, [row for row in own if row.superseded])
+        seen = _seen(connection, live, standing, [row for row in own if row.superseded])
     best = min(seen, key=lambda each: (each.farthest.chance, -each.farthest.size), default=None)
     signs = [(sign, each) for each in seen for sign in each.signs]
-    signs.sort(key=lambda pair: (pair[0].loss, -pair[0].size))
+    signs.sort(key=lambda pair: pair[0].cost())
 
-    found, entries = alike.Found(np.empty(0, np.intp), np.empty(0), 0), []
+    found, entries = alike.Matches.ranked(), []
     if best and best.signs:
-        signature = alike.Signature.of(best.at, best.look, best.screens, best.signs)
-        found, models = alike.search(database, best.at, signature), live.judged_with(best.at.model)
+        signature = alike.Signature.of(best.comparison, best.look, best.screens, best.signs)
+        models = live.judged_with(best.comparison.model)
+        found = alike.search(database, best.comparison, signature) if signature.rows else found
         with database.reading() as connection:
             found = listing.accepted_at_every_step(connection, models, found)
             entries = listing.entries(connection, models, found, limit)
@@ -79,7 +80,7 @@ def trace(
     )
 
 
-def _looks(
+def _seen(
     connection: sql.Connection, live: LiveModels, standing: Sequence[Any], retested: Sequence[Any]
 ) -> list[Seen]:
     """At each step where its wafer has enough dies to compare."""
@@ -87,15 +88,17 @@ def _looks(
     for result in standing:
         is_counted = (row.lot_key != EXAMPLE_CHIP["lot"]) | (row.id == result.unit)
         every = units.find(connection, row.model == result.model, row.newest > 0, is_counted)
-        at = Comparison.of(connection, live.artifacts[result.model], every, result, retested)
-        comparisons += [at] if at.can_be_made else []
-    seen, looks = [], sum(len(at.looks) for at in comparisons)
-    for at in comparisons:
-        screens, ordinary = at.ordinary(connection)
-        for look in at.looks:
+        comparison = Comparison.of(
+            connection, live.artifacts[result.model], every, result, retested
+        )
+        comparisons += [comparison] if comparison.can_be_made else []
+    seen, looks = [], sum(len(comparison.looks) for comparison in comparisons)
+    for comparison in comparisons:
+        screens, ordinary = comparison.ordinary(connection)
+        for look in comparison.looks:
             die = look.sigmas(screens)
             signs, farthest = ordinary.signs(die, looks), ordinary.farthest(die, looks)
-            seen.append(Seen(at, look, screens, ordinary, signs, farthest))
+            seen.append(Seen(comparison, look, screens, ordinary, signs, farthest))
     return seen
 
 
@@ -107,17 +110,17 @@ def _screen(sign: Sign, seen: Seen, has_steps: bool) -> results.Screen:
         score, median = readings.item(die), quartiles(readings)[1].item()
     cuts = screens.cuts.get(sign.measure)
     cut = float(cuts[sign.row, int(sign.distance > 0)]) if cuts is not None else np.inf
-    where = f"At step {wafer.step or seen.at.model}: " if has_steps else ""
+    where = f"At step {wafer.step or seen.comparison.model}: " if has_steps else ""
     return results.Screen(
         rule=RULE_OF[sign.measure].name,
-        test=None if test == NO_TEST else seen.at.artifact.model.tests[test],
+        test=None if test == NO_TEST else seen.comparison.artifact.model.tests[test],
         distance=sign.distance,
         loss=sign.loss,
         chance=sign.chance,
         cut=float(np.copysign(cut, sign.distance)) if isfinite(cut) else None,
         score=score,
         wafer_median=median,
-        model=seen.at.model,
+        model=seen.comparison.model,
         step=wafer.step,
         message=printable(f"{where}{_in_words(sign, seen)}."),
     )
@@ -125,7 +128,7 @@ def _screen(sign: Sign, seen: Seen, has_steps: bool) -> results.Screen:
 
 def _in_words(sign: Sign, seen: Seen) -> str:
     (wafer, die, is_earlier), test = seen.look, seen.screens.tests_of(sign.measure).item(sign.row)
-    tests = seen.at.artifact.tests[test : test + 1]
+    tests = [] if test == NO_TEST else [seen.comparison.artifact.tests[test]]
     (text,) = how_far(sign.measure, wafer.group, wafer.failed, [die], tests, [sign.distance])
     return f"{text}, in a result that a retest replaced" if is_earlier else text
 

@@ -55,7 +55,7 @@ class Figures:
         )
         caption = f"On the same chips. Train with {parameter('threshold')} to choose another."
         if self._run.latent is not None and self._run.options.screens_wafers:
-            caption += " They count the wafer step's rejects too."
+            caption += " The wafer step's rejects are counted too."
         yield section("Other thresholds", caption, threshold_table(tradeoff))
         if self._fitted and evaluation.calibration:
             caption = "On unseen chips that the limits and the guard let through."
@@ -136,5 +136,6 @@ def _tradeoff(run: TrainingRun) -> Tradeoff | None:
     if run.latent is not None:  # then the figures are of both steps, which share the threshold
         own = np.where(wafer.rejected, 0, 1) if wafer.probabilities is None else wafer.probabilities
         own = own[is_usable(run.given)]
+        # The retest band raises the bar for the chip step only.
         passing = np.minimum(passing, np.where(own > 0, own + model.retest_band, np.nan))
     return Tradeoff.of(model, passing, good, bad, run.counted_name)

@@ -20,7 +20,8 @@ def hold_sections(run: TrainingRun) -> Iterator[Html]:
     rows = [[name, *(own.get(name, "") for own in columns)] for name in columns[0]]
     for name, rate in holds.grades.items() if holds.grades else ():
         if (most := holds.most_in_grade(name, sizes.dies)) < sizes.dies:
-            rows.append([f"Good bin {name}", _above(most, sizes.dies, rate), ""][: len(rows[0])])
+            of_lots = [""] * (len(limits) - 1)  # a lot has no such limit
+            rows.append([f"Good bin {name}", _above(most, sizes.dies, rate), *of_lots])
     caption = (
         "A limit allows for chance, so it is nearer the usual share where there are more dies. "
         "A site is held where it fails several times as many dies as the others do."
@@ -53,7 +54,9 @@ def _shifts_section(run: TrainingRun, holds: HoldLimits) -> Html:
         [
             f"{test} at step {step}" if len(holds.levels) > 1 and step else str(test),
             test.unit or "",
-            *(f"{level.median + side * level.reach:.4g}" for side in (0, -1, 1)),
+            f"{level.median:.4g}",
+            f"{level.median - level.reach:.4g}",
+            f"{level.median + level.reach:.4g}",
             f"{level.site_reach:.3g}",
         ]
         for step, levels in holds.levels.items()

@@ -12,6 +12,7 @@ from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.binomial import Estimate
 from chipqa.core.text import percent
 from chipqa.model.decision import Model
+from chipqa.model.regression import sigmoid
 from chipqa.training.report.markup import Html, fill, table
 from chipqa.training.report.plot_style import BAD, GOOD, INK, figure
 
@@ -32,6 +33,7 @@ class Tradeoff:
     threshold: float
     retest_band: float
     bad_name: str
+    highest: float  # that the model could be trained with
 
     @classmethod
     def of(
@@ -39,7 +41,8 @@ class Tradeoff:
     ) -> Self:
         probabilities = np.nan_to_num(probabilities, nan=-1.0)
         of_good, of_bad = np.sort(probabilities[good]), np.sort(probabilities[bad])
-        return cls(of_good, of_bad, model.threshold, model.retest_band, bad_name)
+        highest = 1.0 if model.fitted else float(sigmoid(model.regression.theta[0]))
+        return cls(of_good, of_bad, model.threshold, model.retest_band, bad_name, highest)
 
     def counts(self, thresholds: Floats) -> tuple[Indices, Indices]:
         """The good chips rejected and the bad chips accepted, at each threshold."""
@@ -54,7 +57,7 @@ class Tradeoff:
     @property
     def landmarks(self) -> Floats:
         """The model's threshold, and the round ones that leave room for the retest band."""
-        others = [at for at in _ROUND_THRESHOLDS if at + self.retest_band < 1]
+        others = [at for at in _ROUND_THRESHOLDS if at + self.retest_band < self.highest]
         return np.unique([self.threshold, *others])
 
 

@@ -63,8 +63,8 @@ def wafer_sections(chips: Chips, results: Indices, how: str) -> Iterator[Html]:
         caption += f" Not drawn, for want of coordinates: {counted(unplaced, 'chip')}."
     if unmeasured := int(np.count_nonzero(~chips.measured[placed])):
         caption += (
-            f" They include {counted(unmeasured, 'chip')} with no score at all, which the risk "
-            "figures leave out."
+            f" They include {counted(unmeasured, 'chip')} with no score at all, which the table "
+            "of decisions leaves out."
         )
     key = list(zip(RESULT_COLOURS, RESULT_NAMES, strict=True))[int(chips.truth.given.all()) :]
     grid = fill('<div class="wafers">{}</div>', joined(cards))

@@ -33,6 +33,7 @@ _TELLING_SHARE, _LEAST_TELLING_CUT = 0.1, 3.5
 # Outliers that are rarer do not move it, so they do not hide their like.
 RARE_SHARE = 0.005
 _SAMPLE_DIES = 50_000
+_END_FACTOR = 4.0  # no cut is beyond its farthest die times the root of the factor over this
 _FAILURES_SHARE = 0.25  # of the budget, at most, for dies in bad neighbourhoods
 _TAIL_INDEX = 3  # beyond all dies that were seen, a tail is taken to fall as this power
 _CLEAR = 1.001  # so that rounding cannot put the die that set a cut beyond it
@@ -57,7 +58,7 @@ class Tails(NamedTuple):
         return cls(least, tail_lengths(measured, least, np.flatnonzero(among), share), ends)
 
     def cuts(self, factor: float) -> Sides:
-        slowly = sqrt(max(factor, 1) / _LEAST_CUT)
+        slowly = sqrt(max(factor, 1) / _END_FACTOR)
         return {
             name: np.minimum(factor * self.lengths[name], slowly * self.ends[name]).clip(least)
             for name, least in self.least.items()
@@ -69,8 +70,11 @@ class Tails(NamedTuple):
         for name, least in self.least.items():
             sigmas = measured.sigmas[name].take(dies, axis=1)
             rows, far = np.nonzero((sigmas < -least[:, :1]) | (sigmas > least[:, 1:]))
-            sizes, tails = np.abs(sigmas[rows, far]), (rows, (sigmas[rows, far] > 0) * 1)
-            beyond_end = _LEAST_CUT * (sizes / self.ends[name][tails]) ** 2
+            sizes, tails = (
+                np.abs(sigmas[rows, far]),
+                (rows, (sigmas[rows, far] > 0).astype(np.intp)),
+            )
+            beyond_end = _END_FACTOR * (sizes / self.ends[name][tails]) ** 2
             np.maximum.at(factors, far, np.maximum(sizes / self.lengths[name][tails], beyond_end))
         return factors
 
@@ -154,7 +158,7 @@ def tail_lengths(
 
 
 def least_factor(factors: Floats, affordable: float) -> float:
-    """That fewer than so many of the dies need more than."""
+    """The least factor that rejects fewer than `affordable` of the dies."""
     if affordable >= 1:
         return _CLEAR * float(np.sort(factors)[-int(affordable)])
     return _CLEAR * float(factors.max() / max(affordable, 0.01) ** (1 / _TAIL_INDEX))

@@ -1,6 +1,5 @@
 """The wafer step's rows of the training summary."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median_low
 from typing import NamedTuple, Self
@@ -11,7 +10,7 @@ from chipqa.training.options import Options
 from chipqa.training.wafer.learning import Learnt
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses
 from chipqa.training.wafer.measuring import Measured
-from chipqa.wafer.groups import Group
+from chipqa.wafer.groups import Group, by_lot
 from chipqa.wafer.hold_limits import HoldLimits, Rates
 from chipqa.wafer.step import RULE_OF
 
@@ -19,10 +18,10 @@ from chipqa.wafer.step import RULE_OF
 class Returns(NamedTuple):
     """Counts of the dies in spec that failed later, and that the screens can judge."""
 
-    known: int
-    stopped: int  # by the saved model
-    traced: int  # they left a trace
-    with_cuts: int  # of those, within the budget
+    known: int = 0
+    stopped: int = 0  # by the saved model
+    traced: int = 0  # they left a trace
+    with_cuts: int = 0  # of those, within the budget
 
 
 class Sizes(NamedTuple):
@@ -35,10 +34,7 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(cls, groups: Sequence[Group]) -> Self:
-        lots = defaultdict[object, list[int]](list)
-        for group in groups:
-            lots[group.unit.lot or group, group.stated_step].append(len(group))
-        several = [sum(wafers) for wafers in lots.values() if len(wafers) > 1]
+        several = [sum(map(len, wafers)) for wafers in by_lot(groups) if len(wafers) > 1]
         unit = "wafer" if any(group.unit.is_wafer for group in groups) else "lot"
         dies = median_low(map(len, groups))
         return cls(len(groups), unit, dies, median_low(several) if several else None)

@@ -45,7 +45,7 @@ class WaferFit:
     rejected: Flags
     probabilities: Floats | None = None
     losses: Losses | None = None
-    returns: Returns | None = None
+    returns: Returns = field(default_factory=Returns)
     mavericks: Mapping[Group, str] = field(default_factory=dict)  # with what is wrong with each
     sizes: Sizes | None = None  # None where the holds are another version's
     facts: list[tuple[str, str]] = field(default_factory=list)  # rows of the summary
@@ -60,8 +60,10 @@ class WaferFit:
     def figures(self) -> dict[str, Any] | None:
         if self.losses is None:
             return None
-        returns = self.returns or Returns(0, 0, 0, 0)
-        return self.losses.as_object() | {"bad": returns.known, "stopped": returns.stopped}
+        return self.losses.as_object() | {
+            "bad": self.returns.known,
+            "stopped": self.returns.stopped,
+        }
 
 
 def taken_as_good(chips: Chips, options: Options) -> Chips:
@@ -101,9 +103,10 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
         for each in levels.values()
         for group, test in each.mavericks().items()
     }
-    fit = WaferFit(step, np.zeros(len(chips), np.bool_), mavericks=moved)
     if options.screens_wafers:
-        fit = _with_screens(fit, runs, options, progress)
+        fit = _with_screens(step, runs, moved, options, progress)
+    else:
+        fit = WaferFit(step, np.zeros(len(chips), np.bool_), mavericks=moved)
 
     ordinary = [group for group in groups if group not in fit.mavericks]
     # A wafer that stays near the budget is not held, however little training lost.
@@ -119,10 +122,12 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
     )
 
 
-def _with_screens(fit: WaferFit, runs: Runs, options: Options, progress: Progress) -> WaferFit:
-    chips, model, step = runs.chips, runs.model, fit.step
+def _with_screens(
+    step: WaferStep, runs: Runs, moved: Mapping[Group, str], options: Options, progress: Progress
+) -> WaferFit:
+    chips, model = runs.chips, runs.model
     progress("measuring each die against its wafer")
-    measured, mavericks = _measured(runs, fit.mavericks, options)
+    measured, mavericks = _measured(runs, moved, options)
     rows, screens, learnt = measured.rows, measured.screens, Learnt()
     found, cuts = dict[str, list[Findings]](), None
     if step.dpat is not None:
@@ -131,7 +136,6 @@ def _with_screens(fit: WaferFit, runs: Runs, options: Options, progress: Progres
         progress("setting the screens' cuts")
         cuts = fit_cuts(measured, options.screen)
         screens, found[BUDGETED] = replace(screens, cuts=cuts.cuts), cuts.unseen
-    by_rules = [each.dies for own in found.values() for each in own]
     if options.screen is not None and chips.later is not None:
         learnt = learn(measured, chips.truth.given[rows], progress)
         screens = replace(screens, regression=learnt.regression)
@@ -139,40 +143,19 @@ def _with_screens(fit: WaferFit, runs: Runs, options: Options, progress: Progres
         found[LEARNT] = [below_threshold(learnt.unseen, model.threshold)]
     step = replace(step, screens=screens if screens.cuts or screens.regression else None)
 
-    # The saved step has the last word on a return, and the only one on the dies not measured.
-    is_return, is_measured = np.zeros((2, len(chips)), np.bool_)
-    is_return[rows], is_measured[rows] = ~measured.good, True
-    wanted = is_return | (runs.decided.accepted & ~is_measured)
-    saved = _rejects_of(step, runs, wanted)
-    rejected = saved & ~is_measured
-    for each in chain(*found.values()):
-        rejected[rows[each.dies]] = True
-    rejected &= saved | ~is_return
-
-    probabilities = None
-    if learnt.unseen is not None:
-        probabilities = np.where(rejected, 0.0, 1.0)
-        probabilities[rows] = learnt.unseen
-        for dies in by_rules:
-            probabilities[rows[dies]] = 0
-        # No forecast counts a return that the saved step accepts, up to its own threshold.
-        missed = is_return & ~saved
-        probabilities[missed] = probabilities[missed].clip(model.threshold)
-
-    returns = Returns(
-        known=int(is_return.sum()),
-        stopped=int((is_return & saved).sum()),
-        traced=cuts.for_returns.traced if cuts else 0,
-        with_cuts=len(cuts.for_returns.cuts) if cuts else 0,
-    )
+    rejected, stopped, probabilities = _outcomes(step, runs, measured, found, learnt)
+    returns = Returns(known=int((~measured.good).sum()), stopped=stopped)
+    if cuts:
+        traced, with_cuts = cuts.for_returns.traced, len(cuts.for_returns.cuts)
+        returns = returns._replace(traced=traced, with_cuts=with_cuts)
     losses = Losses.of(chips, measured, {part: own for part, own in found.items() if own})
     return WaferFit(
         step,
         rejected,
-        probabilities,
-        losses,
-        returns,
-        mavericks,
+        probabilities=probabilities,
+        losses=losses,
+        returns=returns,
+        mavericks=mavericks,
         facts=list(screen_facts(losses, returns, options, measured, learnt, model)),
         objections=list(_objections(losses, options, step, model)),
     )
@@ -204,13 +187,39 @@ def _measured(
     return measure(chips, chip_step, groups, mavericks, len(model.tests)), mavericks
 
 
+def _outcomes(
+    step: WaferStep,
+    runs: Runs,
+    measured: Measured,
+    found: Mapping[str, Sequence[Findings]],
+    learnt: Learnt,
+) -> tuple[Flags, int, Floats | None]:
+    """A `WaferFit`'s `rejected`, the returns that the saved step stops, and its `probabilities`.
+
+    The saved step has the last word on a return, and the only one on the dies not measured.
+    """
+    rows = measured.rows
+    is_return, is_measured = np.zeros((2, len(runs.chips)), np.bool_)
+    is_return[rows], is_measured[rows] = ~measured.good, True
+    saved = _rejects_of(step, runs, is_return | (runs.decided.accepted & ~is_measured))
+    missed, stopped = is_return & ~saved, int((is_return & saved).sum())
+
+    by_rules = saved & ~is_measured
+    for each in chain(found.get(PLAIN, ()), found.get(BUDGETED, ())):
+        by_rules[rows[each.dies]] = True
+    if learnt.unseen is None:
+        return by_rules & ~missed, stopped, None
+    probabilities, threshold = np.ones(len(runs.chips)), runs.model.threshold
+    probabilities[rows] = learnt.unseen
+    probabilities[by_rules] = 0
+    probabilities[missed] = probabilities[missed].clip(threshold)
+    return probabilities < threshold, stopped, probabilities
+
+
 def _rejects_of(step: WaferStep, runs: Runs, wanted: Flags) -> Flags:
     """Of both steps, as on the line; only on the wafers that have a `wanted` chip."""
-    rejected = np.zeros(len(wanted), np.bool_)
     groups = [group for group in runs.groups if wanted[group.rows].any()]
-    if groups:
-        rejected = ~screen(replace(runs, wafer_step=step), groups=groups).decisions.accepted
-    return rejected & wanted
+    return wanted & ~screen(replace(runs, wafer_step=step), groups=groups).decisions.accepted
 
 
 def _by_plain_dpat(step: WaferStep, runs: Runs, measured: Measured) -> Iterator[Findings]:

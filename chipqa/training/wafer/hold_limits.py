@@ -1,6 +1,5 @@
 """What ordinary wafers and lots look like, so that others can be held."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import sqrt
 
@@ -11,7 +10,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.revisions import in_production
 from chipqa.model.decision import Model
 from chipqa.wafer.chip_step import ChipStep, Tally
-from chipqa.wafer.groups import Group
+from chipqa.wafer.groups import Group, by_lot
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Program, Rate, Rates, changes_in
 from chipqa.wafer.levels import Level
 from chipqa.wafer.measures.departures import IQR_PER_SIGMA
@@ -28,9 +27,7 @@ def fit_hold_limits(
 ) -> HoldLimits:
     """From these groups. `loss` is what the wafer step is expected to reject, if it has a rule."""
     screened = None if loss is None else screen_rate(loss)
-    lots = defaultdict[object, list[int]](list)
-    for at, group in enumerate(groups):
-        lots[group.unit.lot or group, group.stated_step].append(at)
+    lots = by_lot(groups)
 
     def rates(tallies: Sequence[Tally]) -> Rates:
         bins = sorted({name for each in tallies for name in each.bins})
@@ -46,8 +43,9 @@ def fit_hold_limits(
         )
 
     def of_wafers_and_lots(results: ChipStep) -> tuple[Rates, Rates]:
-        wafers = list(map(results.tally, groups))
-        totals = [Tally.total(wafers[at] for at in own) for own in lots.values()]
+        tallies = {group: results.tally(group) for group in groups}
+        wafers = list(tallies.values())
+        totals = [Tally.total(tallies[group] for group in own) for own in lots]
         return rates(wafers), rates(totals if len(totals) >= FEWEST_LOTS else wafers)
 
     of_wafers, of_lots = first_of_wafers, first_of_lots = of_wafers_and_lots(runs.chip_step)

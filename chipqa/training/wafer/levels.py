@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from chipqa.core.arrays import Floats
-from chipqa.wafer.groups import Group
+from chipqa.wafer.groups import Group, by_lot
 from chipqa.wafer.levels import Level, Readings, shifts
 from chipqa.wafer.measures.departures import IQR_PER_SIGMA, quartiles, readings_of
 from chipqa.wafer.measures.scales import resolutions
@@ -36,14 +36,14 @@ class LevelFit:
         levels, found = self._levels(self._readings, covering=False), dict[Group, int]()
         tests = [level.test for level in levels]
         for group, readings in self._readings.items() if levels else ():
-            own = shifts(levels, Readings(*(each[..., tests] for each in readings)))
+            own = shifts(levels, readings.on(tests))
             worst = max(own, key=lambda shift: shift.excess, default=None)
             if worst and worst.excess > _MAVERICK:
                 found[group] = worst.level.test
         return found if 2 * len(found) < len(self._readings) else {}
 
     def levels(self, ordinary: Sequence[Group]) -> list[Level]:
-        """Which hold none of these groups."""
+        """Levels that are wide enough to hold none of these groups."""
         own = {group: self._readings[group] for group in ordinary if group in self._readings}
         return self._levels(own, covering=True) if own else []
 
@@ -55,7 +55,7 @@ class LevelFit:
         sigma = np.fmax(np.hypot(_median(iqrs), between) / IQR_PER_SIGMA, self._steps)
         site_sigma = np.fmax(site_iqr / IQR_PER_SIGMA, self._steps)
 
-        lots = len({group.unit.lot or group for group in groups})
+        lots = len(by_lot(groups))
         reach = _SIGMAS * (1 + 1 / lots) * sigma
         site_reach = _SIGMAS * site_sigma + 2 * _median(apart)
         least_range = np.where(site_iqr > _FINE * self._steps, _STUCK_RANGE * site_sigma, 0)

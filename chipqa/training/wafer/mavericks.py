@@ -1,10 +1,10 @@
 """Lots and wafers unlike the others in training. Limits that allowed for them would be blind."""
 
-from collections import defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
+from chipqa.core.arrays import Flags
 from chipqa.core.text import counted, listed, percent
 from chipqa.training.wafer.cuts import (
     RARE_SHARE,
@@ -15,7 +15,7 @@ from chipqa.training.wafer.cuts import (
 )
 from chipqa.training.wafer.hold_limits import screen_rate
 from chipqa.training.wafer.measuring import Measured
-from chipqa.wafer.groups import Group, Unit
+from chipqa.wafer.groups import Group, Unit, by_lot
 
 _FEWEST_GROUPS = 3  # of two, neither is the odd one
 
@@ -31,30 +31,39 @@ def with_many_outliers(measured: Measured, known: Container[Group]) -> dict[Grou
         return {}
     own_lengths = [tail_lengths(measured, least, dies, RARE_SHARE) for dies in good.values()]
     lengths = {name: np.median([each[name] for each in own_lengths], axis=0) for name in least}
-    tails = Tails(least, lengths, ends={name: own * np.inf for name, own in least.items()})
+    endless = {name: np.full_like(own, np.inf) for name, own in least.items()}
+    tails = Tails(least, lengths, ends=endless)
     factors = {group: tails.factors(measured, dies) for group, dies in good.items()}
     factor = np.median([least_factor(own, 1 + RARE_SHARE * len(own)) for own in factors.values()])
 
-    def excess(groups: Sequence[Group], usual: float) -> dict[Group, str]:
-        outliers = np.concatenate([factors[group] > factor for group in groups])
-        if outliers.sum() <= screen_rate(usual).most(len(outliers)):
-            return {}
-        return dict.fromkeys(groups, f"{percent(outliers.mean())} of its good dies are outliers")
+    def outliers(groups: Sequence[Group]) -> Flags:
+        return np.concatenate([factors[group] > factor for group in groups])
+
+    def has_excess(groups: Sequence[Group], usual: float) -> bool:
+        own = outliers(groups)
+        return bool(own.sum() > screen_rate(usual).most(len(own)))
+
+    def why(groups: Sequence[Group]) -> str:
+        return f"{percent(outliers(groups).mean())} of its good dies are outliers"
 
     found = dict[Group, str]()
-    for wafers in _by_lot(good).values():
+    for wafers in by_lot(good):
         # Wafers differ more than lots do. One wafer is no reason to leave out its whole lot.
-        own = {g: why for each in wafers for g, why in excess([each], 2 * RARE_SHARE).items()}
-        rest = [group for group in wafers if group not in own]
-        is_whole = len(wafers) > 1 and (2 * len(rest) < len(wafers) or excess(rest, RARE_SHARE))
-        found |= (is_whole and excess(wafers, RARE_SHARE)) or own
-    return found if len(found) < len(good) else {}
+        odd = [group for group in wafers if has_excess([group], 2 * RARE_SHARE)]
+        rest = [group for group in wafers if group not in odd]
+        is_widespread = len(rest) < len(odd) or has_excess(rest, RARE_SHARE)
+        if len(wafers) > 1 and is_widespread and has_excess(wafers, RARE_SHARE):
+            found |= dict.fromkeys(wafers, why(wafers))
+        else:
+            found |= {group: why([group]) for group in odd}
+    return found if 2 * len(found) < len(good) else {}
 
 
 def note_on(mavericks: Mapping[Group, str], groups: Sequence[Group]) -> str:
     """A lot goes by its own name where all its wafers are left out for the same."""
     names = []
-    for (lot, step), wafers in _by_lot(groups).items():
+    for wafers in by_lot(groups):
+        lot, step = wafers[0].unit.lot, wafers[0].stated_step
         whys = {mavericks.get(group) for group in wafers}
         if len(wafers) > 1 and len(whys) == 1 and (why := whys.pop()):
             names.append(f"{Unit(lot).name(step)} ({counted(len(wafers), 'wafer')}; {why})")
@@ -64,10 +73,3 @@ def note_on(mavericks: Mapping[Group, str], groups: Sequence[Group]) -> str:
         "Left out of the screens' cuts and the limits of holds, as a maverick that would blind "
         f"them: {listed(names, 25)}."
     )
-
-
-def _by_lot(groups: Collection[Group]) -> dict[tuple[str | None, str | None], list[Group]]:
-    lots = defaultdict(list)
-    for group in groups:
-        lots[group.unit.lot, group.stated_step].append(group)
-    return lots

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Indices
+from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.chips import Chips
 from chipqa.training.evaluation import Folds, deal_folds
 from chipqa.wafer.chip_step import ChipStep
@@ -24,7 +24,6 @@ from chipqa.wafer.measures.scales import fit_basis, fit_floors, fit_scales, tail
 from chipqa.wafer.step import Screens
 
 _SAMPLE_SCORES, _FEWEST_SAMPLED = 2_000_000, 12  # and groups, for the scales and correlations
-_SHORT_TAIL = 2.85  # sigmas that hold 99% of the dies: a tenth more than a bell curve needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +93,11 @@ def measure(
             sigmas[name][:, start:end] = values[:, own]
         if (bad := own & chips.bad[group.rows]).any():
             for name, values in screens.measure(dies).items():
-                both = np.array([values[:, bad], held_out[name][:, bad]])
-                returns[name].append(np.clip(0, both.min(axis=0), both.max(axis=0)))
+                returns[name].append(_nearer_to_zero(values[:, bad], held_out[name][:, bad]))
         start = end
     good = ~chips.bad[rows]
     # The rarest good dies lie out by about the square of that ratio.
-    tails = {name: tail_ratios(own, good, 0.01, _SHORT_TAIL) ** 2 for name, own in sigmas.items()}
+    tails = {name: tail_ratios(own, good, 0.01) ** 2 for name, own in sigmas.items()}
     return Measured(
         replace(screens, tails=tails),
         rows,
@@ -110,3 +108,8 @@ def measure(
         dies=places,
         returns={name: np.hstack(own) for name, own in returns.items()},
     )
+
+
+def _nearer_to_zero(some: Floats, others: Floats) -> Floats:
+    """And 0 where their signs differ."""
+    return np.median([some, others, np.zeros_like(some)], axis=0)

@@ -11,7 +11,7 @@ from chipqa.wafer.measures.signs import Ordinary
 
 # A cut is this much nearer than its return, so that it stops its like too; but no nearer than
 # the next good die. It is always clear of the return itself.
-_ROOM, _CLEAR = 0.9, 0.999
+_ROOM, _JUST_WITHIN = 0.9, 0.999
 
 
 class ReturnCut(NamedTuple):
@@ -35,12 +35,12 @@ def cuts_for_returns(measured: Measured, budget: float) -> ForReturns:
             cheapest[die] = signs[0]
 
     cuts, lost = list[ReturnCut](), np.zeros(len(good), np.bool_)
-    for die, sign in sorted(cheapest.items(), key=lambda each: (each[1].loss, -each[1].size)):
-        side, reach = np.sign(sign.distance), _CLEAR * abs(sign.distance)
+    for die, sign in sorted(cheapest.items(), key=lambda each: each[1].cost()):
+        side, reach = np.sign(sign.distance), _JUST_WITHIN * abs(sign.distance)
         outward = side * measured.sigmas[sign.measure][sign.row]
         with_it = lost | (good & (outward > reach))
         if with_it.sum() <= budget * good.sum():
-            next_good = outward.max(where=good & (outward <= reach), initial=0) / _CLEAR
+            next_good = outward.max(where=good & (outward <= reach), initial=0) / _JUST_WITHIN
             sigmas = float(side * np.clip(next_good, _ROOM * reach, reach))
             cuts, lost = [*cuts, ReturnCut(die, sign.measure, sign.row, sigmas)], with_it
     return ForReturns(cuts, lost, len(cheapest))

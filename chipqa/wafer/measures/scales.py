@@ -1,6 +1,7 @@
 """What the screens must know of each test: its skew, its usual spread, and its correlations."""
 
 from collections.abc import Mapping, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _OF_STEP = 0.6  # the tester's resolution, so that two steps are never an outlie
 _OF_RANGE = 0.06  # the range of 95% of the dies, for a test on which most read alike
 
 _JOINT_SHARE = 0.99  # of the dies: the multivariate rule is of the tests that so many have
+_SHORT_TAIL = 1.1  # times a bell curve's: a tail no longer than this needs no allowance
 _CLEAR_SKEW = 0.08  # less than a log-normal test has whose sigma is a tenth of its level
 _COARSE = 0.3  # sigmas in a step, from which skew cannot be measured
 _BASIS_SCORES, _BASIS_DIES = 2_000_000, (1_000, 20_000)
@@ -81,8 +83,9 @@ def _floors(departures: Sequence[Departure], steps: Floats) -> Floats:
     return found
 
 
-def tail_ratios(sigmas: Floats, good: Flags, share: float, usual: float) -> Floats:
-    """From 1: how many times the `usual` sigmas it takes to hold all but a share of each row."""
+def tail_ratios(sigmas: Floats, good: Flags, share: float) -> Floats:
+    """From 1: how many times a bell curve's sigmas it takes to hold all but a share of each row."""
+    usual = _SHORT_TAIL * NormalDist().inv_cdf(1 - share / 2)
     dies = np.flatnonzero(good)
     if not len(dies):
         return np.ones(len(sigmas))

@@ -15,7 +15,6 @@ from chipqa.wafer.measures.scales import tail_ratios
 
 CHANCE = 0.025  # the share of ordinary dies that may seem to have left a trace
 _CLEAR_SIZE = 3.5  # once a die has left a trace, any row on which it has this size counts too
-_BELL_SIGMAS = 2.45  # a tenth more than hold all but that share of a bell curve
 
 
 class Sign(NamedTuple):
@@ -27,6 +26,10 @@ class Sign(NamedTuple):
     size: float  # the same with no sign, and less the row's long tail
     loss: float  # the share of the ordinary dies that a cut there would reject
     chance: float  # that an ordinary die has such a size on any row
+
+    def cost(self) -> tuple[float, float]:
+        """To sort by. Of two that lose as much, the clearer comes first."""
+        return self.loss, -self.size
 
 
 def cuttable(measure: Measure, sigmas: Floats) -> Floats:
@@ -41,7 +44,7 @@ class Ordinary:
     def __init__(self, sigmas: Sigmas, among: Flags) -> None:
         self._sigmas, self._among = sigmas, among
         # A defect that is rare enough to leave a trace does not lengthen its own row's tail.
-        self.tails = {m: tail_ratios(own, among, CHANCE, _BELL_SIGMAS) for m, own in sigmas.items()}
+        self.tails = {m: tail_ratios(own, among, CHANCE) for m, own in sigmas.items()}
         self._sorted = dict[tuple[Measure, int], Floats]()
         self.count = int(among.sum())
 
@@ -59,10 +62,10 @@ class Ordinary:
             for measure, own in die.items()
             for row in np.flatnonzero(self._sizes(measure, own) > least).tolist()
         ]
-        return sorted(found, key=lambda sign: (sign.loss, -sign.size))
+        return sorted(found, key=Sign.cost)
 
     def farthest(self, die: Sigmas, looks: int = 1) -> Sign:
-        """Whether it stands out there or not."""
+        """The row on which the die is farthest out, whether that is a trace or not."""
         sizes = {measure: self._sizes(measure, own) for measure, own in die.items()}
         measure = max(sizes, key=lambda each: sizes[each].max(initial=-1))
         return self._sign(measure, int(sizes[measure].argmax()), die, looks)

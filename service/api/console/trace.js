@@ -28,7 +28,9 @@ const trace = panel({
     byId("trace").hidden = !limit;
     fill(byId("trace"), [
       html("h2", {}, "Trace"),
-      ...(found ? [html("p", {}, found.message), ...screens(found, model), ...alike(found)] : [hint(note ?? "")]),
+      ...(found
+        ? [html("p", {}, found.message), ...screens(found, model), ...alike(found)]
+        : [hint(note ?? "")]),
     ]);
   },
 });
@@ -45,16 +47,20 @@ function list(more) {
 }
 
 function screens({ screens: found }, model) {
-  const row = ({ rule, test, message, score, wafer_median: median, loss, cut }) => {
+  const row = ({ rule, test, message, score, wafer_median: median, loss, chance, cut }) => {
     const [own, usual] = [score, median].map((value) => scoreText(value, model.unit(test)));
+    const reads = score === null ? "" : ` It reads ${own}, and the median is ${usual}.`;
+    const now = cut === null ? "" : ` The cut is now at ${Math.abs(cut).toFixed(2)}.`;
     return [
-      cell(rule),
-      html("td", { class: "name" }, message, score === null ? "" : hint(`${own}; the median is ${usual}`)),
+      html("td", { class: "name" }, html("strong", {}, rule), ` ${message}`, hint(reads + now)),
       cell(percent(loss), "number"),
-      cell(cut === null ? "none" : cut.toFixed(2), "number"),
+      cell(percent(chance), "number"),
     ];
   };
-  return found.length ? [table(["Rule", "Where it stands out", "A cut there loses", "Cut now"], found.map(row))] : [];
+  const meaning =
+    "Of other good dies, a cut there would reject the loss; the chance is that one is as far on any test.";
+  const rows = table(["Where it stands out", "Loss", "Chance"], found.map(row));
+  return found.length ? [html("div", { class: "scroll" }, rows), hint(meaning)] : [];
 }
 
 function alike({ model, screens: signs, alike: dies, found, searched }) {
@@ -64,16 +70,33 @@ function alike({ model, screens: signs, alike: dies, found, searched }) {
     const name = [die.x !== null && `${die.x}, ${die.y}`, die.chip_id].filter(Boolean).join(" · ");
     const isStopped = ["held", "scrapped"].includes(die.state);
     return [
-      html("td", { class: "name" }, placeName(placeOf(die)), " ", isStopped ? pill(die.state, die.state) : ""),
-      html("td", { class: "name" }, linkTo(place, {}, name || "unnamed"), die.outcome === "bad" ? " failed later" : ""),
+      html(
+        "td",
+        { class: "name" },
+        placeName(placeOf(die)),
+        " ",
+        isStopped ? pill(die.state, die.state) : "",
+      ),
+      html(
+        "td",
+        { class: "name" },
+        linkTo(place, {}, name || "unnamed"),
+        die.outcome === "bad" ? " failed later" : "",
+      ),
       cell(percent(die.likeness), "number"),
     ];
   };
   const inkable = dies.filter((die) => die.x !== null && (die.wafer || die.file));
-  const button = (text, onclick) => html("button", { class: "quiet", "data-key": text.slice(0, 3), onclick }, text);
+  const button = (text, onclick) =>
+    html("button", { class: "quiet", "data-key": text.slice(0, 3), onclick }, text);
   const which = dies.length < found ? `; the likest ${count(dies.length)} are listed` : "";
   return [
-    html("h2", {}, "Alike ", html("span", { class: "hint" }, `${count(found)} of ${counted(searched, "accepted die")}${which}`)),
+    html(
+      "h2",
+      {},
+      "Alike ",
+      html("span", { class: "hint" }, `${count(found)} of ${counted(searched, "accepted die")}${which}`),
+    ),
     html(
       "div",
       { class: "heading" },
@@ -96,8 +119,7 @@ const download = () =>
 
 // One disposition for each wafer.
 function askToInk(dies, model) {
-  const lowest = Math.floor(100 * dies.at(-1).likeness);
-  const least = html("input", { name: "least", type: "number", min: 0, max: 100, value: lowest, required: "" });
+  const least = html("input", { name: "least", type: "number", min: 0, max: 100, value: 50, required: "" });
   function requests(fields) {
     const chosen = dies.filter(({ likeness }) => likeness >= fields.get("least") / 100);
     const wafers = [...Map.groupBy(chosen, (die) => JSON.stringify(placeOf(die))).values()];

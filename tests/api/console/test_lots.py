@@ -48,7 +48,9 @@ def test_it_opens_on_lots_holds_files_and_the_alarms_that_metrics_has(page, fab)
     # The outcomes are of the oldest lots, and this model promised no escapes.
     expect(page.locator("#outcomes-note")).to_contain_text("5,770 known")
     assert metric(fab.http.get("/metrics").text, "chipqa_alarm", kind="escapes") == 1
-    expect(page.locator("#alarms p")).to_contain_text(re.compile(r"DPPM; training .* Covers \d"))
+    expect(page.locator("#alarms p")).to_contain_text(
+        re.compile(r"DPPM; it is only limits, .* Covers \d")
+    )
     page.get_by_role("link", name="Line").click()
     expect(page.locator("#yield-line")).to_contain_text("chips in the newest 1,000 decisions")
     expect(page.locator("#outcomes-note")).to_contain_text("5,770 known")

@@ -36,7 +36,7 @@ def test_it_fits_a_laptop_a_tablet_and_paper_with_nothing_cut_off(require, tmp_p
     dies = np.arange(900)
     identity = {"x": dies % 15, "y": dies // 15 % 20, "wafer": (dies // 300).astype(str)}
     chips = chips_of(scale * scores, good, specs, identity, named=("test1", "test2", "test3"))
-    (path := tmp_path / "report.html").write_text(page_of(chips, **QUICK)[0], "utf-8")
+    (path := tmp_path / "report.html").write_text(page_of(chips, **QUICK, screen=0.02)[0], "utf-8")
 
     program = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with (
