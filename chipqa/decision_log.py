@@ -213,12 +213,13 @@ class DecisionLog:
         x: int | None = None,
         y: int | None = None,
         file: FilePath | None = None,
+        cursor: str | None = None,
         limit: int = ALIKE_BY_DEFAULT,
         model: str | None = None,
     ) -> Trace:
         """The screens that would have stopped a returned chip, and the accepted dies like it."""
-        named = Named.of(lot, wafer, file)
-        wanted = Wanted(None if chip_id is None else storable(str(chip_id)), x, y, *named)
+        named, own_id = Named.of(lot, wafer, file), None if chip_id is None else str(chip_id)
+        wanted = Wanted(own_id and storable(own_id), x=x, y=y, cursor=cursor, **named._asdict())
         return trace(self.database, self.models, model, wanted, limit)
 
     def training_set(

@@ -43,11 +43,17 @@ def capability(scores: Floats, low: float, high: float) -> Capability | None:
 def _without_gross(readings: Floats, low: float, high: float) -> Floats:
     """An open, a short or a tester's 999.9 fails far beyond the process, and says nothing of it."""
     in_spec = (low <= readings) & (readings <= high)
-    if in_spec.all():
+    if not len(readings) or (in_spec.all() and isfinite(low + high)):
         return readings
-    apart = np.abs(readings - np.median(readings))
-    sigma = max(np.median(apart) / _MAD_PER_SIGMA, readings[in_spec].std() if in_spec.any() else 0)
-    kept: Floats = readings[in_spec | (apart <= _GROSS * sigma)]
+    offsets = readings - np.median(readings)
+    sigma = float(np.median(np.abs(offsets))) / _MAD_PER_SIGMA
+    # Such a mark passes on a side that has no limit.
+    is_kept = ~(
+        np.where(offsets > 0, high == inf, low == -inf) & (np.abs(offsets) > _GROSS * sigma)
+    )
+    in_spec &= is_kept | (sigma == 0)
+    sigma = max(sigma, readings[in_spec].std() if in_spec.any() else 0)
+    kept: Floats = readings[in_spec | (np.abs(offsets) <= _GROSS * sigma)]
     return kept
 
 

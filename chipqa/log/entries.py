@@ -21,13 +21,17 @@ def cursor_of(block: int, decision: int) -> str:
     return f"{block}-{decision - block}"
 
 
+def id_at(cursor: str) -> int:
+    return min(sum(map(int, cursor.split("-"))), 2**63 - 1)
+
+
 def page(
     connection: sql.Connection, query: DecisionQuery, limit: int, cursor: str | None = None
 ) -> Page:
     """Newest first, with the cursor of the next page's first."""
     chosen = Chosen.decisions(connection, query)
     if cursor:
-        chosen = chosen.where(chosen.order <= min(sum(map(int, cursor.split("-"))), 2**63 - 1))
+        chosen = chosen.where(chosen.order <= id_at(cursor))
     rows = rows_of(connection, chosen, chosen.order.desc(), limit + 1)
     following = cursor_of(rows[limit].block, rows[limit].id) if rows[limit:] else None
     return Page(decisions=list(in_full(connection, rows[:limit])), next=following)

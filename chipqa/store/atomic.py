@@ -1,5 +1,6 @@
 """Files that readers, and a crash at any moment, find either as they were or whole."""
 
+import errno
 import glob
 import os
 import secrets
@@ -16,6 +17,8 @@ _PARTIAL_FILES = f".*.{'[0-9a-f]' * 8}.partial"
 @contextmanager
 def partial_file(path: Path) -> Iterator[Path]:
     """An empty file to fill, which takes the place of `path` unless an exception is raised."""
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     path.parent.stat()  # names a missing folder, which the lock would make
     for stale in path.parent.glob(_PARTIAL_FILES):
         # Its lock is free only if its writer was killed.

@@ -1,6 +1,6 @@
 """What stands against a unit at one test step: its counts, its program, and unjudged dies."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from chipqa.core.arrays import Flags
+from chipqa.core.identity import NONE
 from chipqa.core.specs import OPEN
-from chipqa.wafer.chip_step import ChipStep, Tally
+from chipqa.wafer.chip_step import Tally
 from chipqa.wafer.groups import Group, Unit
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Rate, Rates, changes_in
 from chipqa.wafer.holds import Check, Hold
@@ -123,38 +124,35 @@ class Tested:
             alike[shift.check, shift.site].append(shift)
         for (check, site), (worst, *others) in alike.items():
             level = worst.level
-            reach = level.reach if check == Check.moved else level.site_reach
+            reach = {Check.moved: level.reach, Check.site_moved: level.site_reach}.get(check, 0)
             yield self.hold(
                 check,
                 subject=runs.model.tests[level.test],
                 site=None if site is None else self._site_name(site),
                 count=round(min(abs(worst.median - worst.expected) / level.sigma, _MOST_SIGMAS)),
-                limit=0 if check == Check.stuck else int(min(reach / level.sigma, _MOST_SIGMAS)),
+                limit=int(min(reach / level.sigma, _MOST_SIGMAS)),
                 medians=(worst.median, worst.expected),
                 names=tuple(runs.model.tests[each.level.test] for each in others),
             )
 
     def _failing_sites(self, usual: Rate) -> Iterator[Hold]:
-        """In the final results or else before any retest, as with the wafer's own yield."""
-        holds = {hold.site: hold for hold in self._sites_in(self.runs.chip_step, usual)}
-        if len(self.group.retests):
-            for hold in self._sites_in(self.runs.before_retests, usual):
-                holds.setdefault(hold.site, replace(hold, before="retests"))
-        yield from holds.values()
+        """Each against the wafer's other sites, so that a bad wafer is not blamed on them all.
 
-    def _sites_in(self, results: ChipStep, usual: Rate) -> Iterator[Hold]:
-        """Each against the wafer's other sites, so that a bad wafer is not blamed on them all."""
-        group = self.group
-        dies = np.bincount(group.sites, ~results.unjudged[group.rows]).astype(int)
-        rejects = np.bincount(group.sites, results.failed[group.rows]).astype(int)
-        for site, (of, count) in enumerate(zip(dies.tolist(), rejects.tolist(), strict=True)):
-            if of < dies.sum() and (name := self._site_name(site)) is not None:
-                others = float((rejects.sum() - count) / (dies.sum() - of))
-                mean = min(max(others, usual.mean), 1 - RARE.mean)
-                rate = Rate(mean=mean, sigma=_SITE_VARIATION * min(mean, 1 - mean))
-                if count > mean * of and count > (most := rate.most(of)):
-                    figures = {"count": count, "of": of, "limit": most, "usual": others}
-                    yield self.hold(Check.site_yield, site=name, **figures)
+        It goes by each die's first result, as failed dies may all be retested on one site.
+        """
+        is_retested, rows = len(self.group.retests) > 0, self.group.rows
+        results = self.runs.first_results if is_retested else self.runs.chip_step
+        counted = rows[~results.unjudged[rows] & (results.sites.codes[rows] != NONE)]
+        dies = Counter(results.sites.take(counted).tolist())
+        rejects = Counter(results.sites.take(counted[results.failed[counted]]).tolist())
+        for site, count in sorted(rejects.items()) if len(dies) > 1 else ():
+            others = (rejects.total() - count) / (dies.total() - (of := dies[site]))
+            mean = min(max(others, usual.mean), 1 - RARE.mean)
+            rate = Rate(mean=mean, sigma=_SITE_VARIATION * min(mean, 1 - mean))
+            if count > mean * of and count > (most := rate.most(of)):
+                figures = {"count": count, "of": of, "limit": most, "usual": others}
+                before = "retests" if is_retested else None
+                yield self.hold(Check.site_yield, site=site, before=before, **figures)
 
     def _site_name(self, site: int) -> str | None:
         first = self.group.rows[np.argmax(self.group.sites == site)]

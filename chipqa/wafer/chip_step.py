@@ -52,6 +52,7 @@ class ChipStep:
     tester_failed: Flags
     bins: Coded
     failed_tests: Coded
+    sites: Coded
 
     @classmethod
     def of(cls, model: Model, chips: Chips, decisions: Decisions) -> Self:
@@ -60,7 +61,9 @@ class ChipStep:
         unjudged = (decisions.reasons == Reason.no_measurement) & tester.good
         tests = Coded([test.name for test in chips.tests], decisions.failed_tests)
         flags = accepted & measured, unjudged, ~(accepted | unjudged), tester.bad & ~accepted
-        return cls(measured, *flags, chips.bins.map(bin_name), tests)
+        return cls(
+            measured, *flags, chips.bins.map(bin_name), tests, chips.identity["site"].canonical
+        )
 
     def with_retests(self, retests: "ChipStep", chips: Indices, among: Rows) -> Self:
         """With each of the `chips` by the first result `among` its `retests`."""

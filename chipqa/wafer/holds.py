@@ -39,6 +39,11 @@ class Check(Enum):
         "the median of {title} is {median}, which is {count:,} sigma from training's {expected}; "
         "the limit is {limit:,}{likewise}",
     )
+    partly_moved = (
+        "shift",
+        "a quarter of its dies have {title} at {median} or beyond, which is {count:,} sigma from "
+        "training's {expected}{likewise}",
+    )
     site_moved = (
         "shift",
         "the median of {title} is {median}{on_site}, and {expected} on the others{likewise}",

@@ -23,6 +23,7 @@ def test_it_prints_what_python_gives(chipqa, leaky):
     assert "It reads 63, and the median is" in out
     assert "Alike: 3 of 290 accepted dies; these are the likest 2." in out
     assert "It left no trace" in chipqa("trace", "--chip-id", 9, "--lot", "L1")[1]
+    assert "Is a directory" in chipqa("trace", *DIE, "--csv", ".")[2]
     assert chipqa("trace", "--lot", "L1")[::2] == (
         2,
         "chipqa: name the chip by its --chip-id, or by --lot, --wafer, --x and --y\n",

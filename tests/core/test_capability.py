@@ -42,6 +42,7 @@ def test_a_limit_of_zero_counts_only_where_readings_can_cross_it():
 def test_a_testers_mark_for_an_open_is_no_reading(share, mark):
     scores = np.r_[BELL, np.full(int(share * len(BELL)), mark)]
     assert capability(scores, -12, 9) == (pytest.approx(3, 1e-3), "high")
+    assert capability(scores, -9, inf) == (pytest.approx(3, 1e-3), "low")
 
 
 def test_a_process_that_has_left_its_limits_is_not_capable():

@@ -195,6 +195,32 @@ def test_what_cannot_be_traced_says_why(plant):
         plant.trace(1, lot="L2")
 
 
+def test_of_two_parts_with_one_number_a_return_is_the_one_that_passed(public_data, tmp_path):
+    file = public_data / "FT5222.csv.gz"
+    chipqa.train(file).save(tmp_path, promote=True)
+    with chipqa.open_log(tmp_path / "log.db", tmp_path, create=True) as log:
+        log.ingest(file)
+        parts = {each["decision"]: each for each in log.decisions(chip_id="5")["decisions"]}
+        assert log.trace(5) == log.trace(cursor=parts["accept"]["cursor"])
+        assert "not accepted" not in log.trace(5)["message"]
+        assert "not accepted" in log.trace(cursor=parts["reject"]["cursor"])["message"]
+
+
+def test_another_step_at_which_no_die_is_as_far_hardly_adds_to_the_chance(plant):
+    for wafer in "123456":
+        plant.ingest(both_steps({(0, 0): 70.0}, wafer=wafer))
+    found = plant.trace(lot="L1", wafer=1, x=0, y=0)
+    assert (found["model"], found["found"]) == ("hot", 5)
+    assert found["chance"] <= 7 / 582 + 1e-9
+
+
+def test_it_names_the_tests_that_the_live_version_cannot_measure(tmp_path):
+    chips = with_defects()
+    with logged(tmp_path, chips) as log:
+        chipqa.train(tmp_path / "sort.csv", exclude=["leak"], dpat=6).save(tmp_path, promote=True)
+        assert log.trace(**name_of(chips, 11))["message"].endswith("cannot measure its leak.")
+
+
 def test_the_list_is_safe_in_a_spreadsheet():
     (row,) = csv.DictReader(io.StringIO(alike_as_csv([{"lot": "=1+1", "x": -3, "y": 0}])))
     assert (row["lot"], row["x"], row["y"], row["chip_id"]) == ("'=1+1", "-3", "0", "")

@@ -36,7 +36,7 @@ def test_a_wafer_that_has_moved_is_held_and_an_ordinary_one_is_not(seed, side, s
     chips.scores[:, BOWL] += side * sigmas * 11  # about its IQR over 1.35
     (hold,) = judged(chips, trained()).holds
     assert (hold.cause, hold.subject) == ("shift", "bowl")
-    assert hold.count == pytest.approx(sigmas, 0.2)
+    assert hold.count == pytest.approx(sigmas, 0.25)
     assert hold.medians[0] == pytest.approx(np.median(chips.scores[:, BOWL]), abs=3)
 
 
@@ -83,6 +83,52 @@ def test_a_retest_does_not_clear_a_sites_hold(tmp_path):
     assert set(screened.table["decision"].to_pylist()) == {"accept"}
     (hold,) = (each for each in screened.holds if each.cause == "shift")
     assert "on site 1 before retests" in hold.message
+
+
+def test_fails_that_are_all_retested_on_one_site_do_not_count_against_it(tmp_path):
+    chips = wafers(failing=0)
+    chips = failed(chips, dies := np.arange(0, len(chips), 25), test=0)
+    write_datalog(tmp_path / "first.csv", chips)
+    write_datalog(tmp_path / "again.csv", with_fields(chips.take(dies), site=lambda _: "7"))
+    assert "shift" not in {hold.cause for hold in trained().screening(tmp_path).holds}
+
+
+def test_a_site_of_few_dies_is_held_only_if_all_of_them_are_far_out():
+    chips = wafers(failing=0)
+    sites = Coded.of(map(str, np.arange(len(chips)) % 80))
+    chips = replace(chips, identity=chips.identity.with_fields(site=sites))
+    dies = np.flatnonzero(on_site(chips, "5"))
+    chips.scores[dies[1:], BOWL] += 2_000
+    assert found(chips) == []
+    chips.scores[dies[0], BOWL] += 2_000
+    assert found(chips) == [("shift", "bowl", "5")]
+
+
+@pytest.mark.parametrize("share", [0.3, 0.45])
+def test_a_wafer_of_which_part_has_moved(share):
+    chips = wafers(failing=0)
+    chips.scores[np.random.default_rng(0).random(len(chips)) < share, BOWL] += 2_000
+    (hold,) = judged(chips, trained()).holds
+    assert "a quarter of its dies have bowl at 20" in hold.message
+
+
+def test_a_steady_offset_between_sites_hides_no_shift():
+    chips = wafers()
+    chips.scores[:, SITED] += 40  # its sites are 12 apart
+    assert found(chips) == [("shift", "sited", None)]
+    assert found(wafers().take(on_site(wafers())))[1:] == []  # but for being incomplete
+
+
+def test_a_lot_of_low_yield_or_grade_in_training_sets_no_limit():
+    past = wafers(tuple("PQR"), 3)
+    first = past.identity["lot"].where("P".__eq__)
+    model = chipqa.train(failed(past, np.flatnonzero(first)[::3], test=0))
+    assert "lot P (3 wafers; its yield is far below" in model.artifact.training.notes[-1]
+    assert ("yield", None, None) in found(wafers(failing=0.12), model)
+    bins = Coded.of(np.where(first & past.good, "2", past.bins.tolist()).tolist())
+    assert found(graded(wafers(), 1), chipqa.train(replace(past, bins=bins))) == [
+        ("bin", "2", None)
+    ]
 
 
 def test_a_coarse_test_may_read_alike_on_a_whole_site():

@@ -94,6 +94,7 @@ class Signature:
         # Clipped, so that one wild score cannot make up for the other tests.
         likeness = np.average(shares.clip(-1, 1), axis=0, weights=weights).round(6)
         unclipped = np.average(shares, axis=0, weights=weights)
+        among = among & (wafer.judged | any(each.measure == "failures" for each in self.rows))
         is_alike = among & (likeness >= self._least_likeness)
         return Matches(
             wafer.ids[is_alike], likeness[is_alike], unclipped[is_alike], int(among.sum())

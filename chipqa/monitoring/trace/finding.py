@@ -10,11 +10,13 @@ from chipqa.core.identity import describe
 from chipqa.core.text import listed, printable
 from chipqa.log import same_key
 from chipqa.log.dispositions.targets import datalogs_called
+from chipqa.log.entries import id_at
 from chipqa.log.errors import NotLoggedError
 from chipqa.log.query import DecisionQuery
 from chipqa.log.search import Chosen
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import IS_IN_FORCE, datalogs, decisions, runs, states
+from chipqa.model.decision import ACCEPTS
 from chipqa.store.products import LiveModels
 
 _ROW = decisions.c
@@ -39,9 +41,10 @@ class Wanted(NamedTuple):
     lot: str | None = None
     wafer: str | None = None
     file: str | None = None
+    cursor: str | None = None  # of one of its decisions, in place of all those
 
     def check(self) -> None:
-        if (self.x is None) != (self.y is None) or (self.chip_id, self.x) == (None, None):
+        if (self.x is None) != (self.y is None) or {self.chip_id, self.x, self.cursor} == {None}:
             place = ", ".join(map(parameter, ("lot", "wafer", "x"))) + f" and {parameter('y')}"
             raise InputError(f"name the chip by its {parameter('chip_id')}, or by {place}")
         if not all(-(2**31) <= (axis or 0) < 2**31 for axis in (self.x, self.y)):
@@ -74,13 +77,29 @@ def results_of(
     chosen = Chosen((bulk.among(connection, _ROW.id, ids), IS_IN_FORCE), _ROW.id)
     select = chosen.where(_ROW.why.is_(None)).select(*_RESULT).order_by(_ROW.id)
     steps = live.judged_with(own[0].model)
-    return [row for row in connection.execute(select) if row.model in steps]
+    return _of_one_part([row for row in connection.execute(select) if row.model in steps], own)
+
+
+def _of_one_part(results: list[Any], matches: Sequence[Any]) -> list[Any]:
+    """Parts of one datalog may share a running number. A return is of the one that passed."""
+    standing = [row for row in results if row.superseded is None]
+    if len({(row.model, row.datalog) for row in standing}) == len(standing):
+        return results
+    named = [row for row in standing if row.id in {match.id for match in matches}]
+    parts = named if len(named) == 1 else [row for row in standing if ACCEPTS[row.reason]]
+    if len(parts) != 1:
+        raise InputError(
+            f"{len(standing)} parts have that name in one datalog; open the record of the one that "
+            "you mean in the console, and trace it from there"
+        )
+    return parts
 
 
 def _matches(connection: sql.Connection, wanted: Wanted) -> Sequence[Any]:
     """A retest may give a die another id, so those that it replaced are looked at too."""
     query = DecisionQuery(lot=wanted.lot, wafer=wanted.wafer, chip_id=wanted.chip_id)
-    chosen = Chosen.decisions(connection, query).where(IS_IN_FORCE, _ROW.why.is_(None))
+    chosen = Chosen.decisions(connection, query).where(IS_IN_FORCE)
+    chosen = chosen.where(_ROW.id == id_at(wanted.cursor) if wanted.cursor else _ROW.why.is_(None))
     if wanted.x is not None:
         chosen = chosen.where(bulk.hidden(_ROW.x) == wanted.x, bulk.hidden(_ROW.y) == wanted.y)
     if wanted.file is not None:

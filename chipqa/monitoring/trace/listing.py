@@ -7,6 +7,7 @@ import sqlalchemy as sql
 
 from chipqa.log import datalogs, same_key
 from chipqa.log.entries import cursor_of
+from chipqa.log.keys import holds_only_in_its_datalog
 from chipqa.log.results import Alike, State, Verdict
 from chipqa.log.search import Chosen, columns_of
 from chipqa.log.sql import bulk
@@ -29,6 +30,8 @@ def accepted_at_every_step(
     chosen = Chosen((bulk.among(connection, _ROW.id, every), *stands), _ROW.id)
     results = zip(*chosen.read(connection, "chip_key", "model", "final_reason"), strict=True)
     rejected = {key for key, model, reason in results if model in models and not ACCEPTS[reason]}
+    # There, a running number may be of several parts, and no other step has it.
+    rejected = {key for key in rejected if not holds_only_in_its_datalog(key)}
     ids, keys = columns_of(connection, found.ids.tolist(), "id", "chip_key")
     kept = np.isin(
         found.ids, [at for at, key in zip(ids, keys, strict=True) if key not in rejected]

@@ -9,9 +9,10 @@ import sqlalchemy as sql
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.specs import NO_TEST
-from chipqa.core.text import counted, percent, printable
+from chipqa.core.text import counted, listed, percent, printable
 from chipqa.log import results, units
 from chipqa.log.database import Database
+from chipqa.log.logged import blocks_of
 from chipqa.log.query import EXAMPLE_CHIP, MAX_ALIKE
 from chipqa.log.sql import schema
 from chipqa.model.decision import ACCEPTS, REASONS
@@ -49,6 +50,7 @@ def trace(
         own = results_of(connection, live, model, wanted)
         standing = [row for row in own if row.superseded is None]
         seen = _seen(connection, live, standing, [row for row in own if row.superseded])
+        unseen = _tests_not_looked_at(connection, standing, seen)
     best = min(seen, key=lambda each: (each.farthest.chance, -each.farthest.size), default=None)
     signs = [(sign, each) for each in seen for sign in each.signs]
     signs.sort(key=lambda pair: pair[0].cost())
@@ -62,15 +64,17 @@ def trace(
             found = listing.accepted_at_every_step(connection, models, found)
             entries = listing.entries(connection, models, found, limit)
 
-    last = standing[-1]
+    last, remarks = standing[-1], _remarks(standing, best, len({each.comparison for each in seen}))
+    if unseen:
+        remarks.append(f"The live version's screens cannot measure its {listed(unseen)}.")
     return results.Trace(
-        model=last.model,
+        model=best.comparison.model if best and best.signs else last.model,
         lot=last.lot,
         wafer=last.wafer,
         x=last.x if last.placed else None,
         y=last.y if last.placed else None,
         chip_id=wanted.chip_id or last.chip_id,
-        message=printable(" ".join(_remarks(standing, best, len(seen)))),
+        message=printable(" ".join(remarks)),
         chance=best.farthest.chance if best else None,
         compared=best.ordinary.count if best else 0,
         screens=[_screen(sign, each, len(standing) > 1) for sign, each in signs[:_MOST_SCREENS]],
@@ -92,14 +96,31 @@ def _seen(
             connection, live.artifacts[result.model], every, result, retested
         )
         comparisons += [comparison] if comparison.can_be_made else []
-    seen, looks = [], sum(len(comparison.looks) for comparison in comparisons)
-    for comparison in comparisons:
-        screens, ordinary = comparison.ordinary(connection)
+    seen, found = [], {each: each.ordinary(connection) for each in comparisons}
+    for comparison, (screens, ordinary) in found.items():
+        elsewhere = [other for _, other in found.values() if other is not ordinary]
         for look in comparison.looks:
             die = look.sigmas(screens)
-            signs, farthest = ordinary.signs(die, looks), ordinary.farthest(die, looks)
+            signs, farthest = ordinary.signs(die, elsewhere), ordinary.farthest(die, elsewhere)
             seen.append(Seen(comparison, look, screens, ordinary, signs, farthest))
     return seen
+
+
+def _tests_not_looked_at(
+    connection: sql.Connection, standing: Sequence[Any], seen: Sequence[Seen]
+) -> list[str]:
+    """Those that the live version has dropped; and those that never varied, but do on this die."""
+    found = list[str]()
+    for each in seen:
+        wafer, die, _ = each.look
+        readings = readings_of(wafer.scores, np.arange(wafer.scores.shape[1]), wafer.judged)
+        tests, medians = each.comparison.artifact.model.tests, quartiles(readings)[1]
+        differs = np.flatnonzero(np.abs(readings[:, die] - medians) > 0)
+        found += (tests[test] for test in np.setdiff1d(differs, each.screens.scales.tests))
+        (result,) = (row for row in standing if row.id == wafer.ids[die])
+        (block,) = blocks_of(connection, [result.block])
+        found += (test for test in block.tests if test not in tests)
+    return list(dict.fromkeys(found))
 
 
 def _screen(sign: Sign, seen: Seen, has_steps: bool) -> results.Screen:
@@ -133,7 +154,7 @@ def _in_words(sign: Sign, seen: Seen) -> str:
     return f"{text}, in a result that a retest replaced" if is_earlier else text
 
 
-def _remarks(standing: Sequence[Any], best: Seen | None, looks: int) -> list[str]:
+def _remarks(standing: Sequence[Any], best: Seen | None, steps: int) -> list[str]:
     reasons = [REASONS[row.final_reason] for row in standing if not ACCEPTS[row.final_reason]]
     remarks = [f"It is not accepted; the reason is {reasons[0]}."] if reasons else []
     if best is None:
@@ -151,7 +172,7 @@ def _remarks(standing: Sequence[Any], best: Seen | None, looks: int) -> list[str
         ]
     if not any(row.measured for row in standing):
         remarks.append("It left no trace: it has no scores, and lies among no unusual failures.")
-    elif count + 1 < (needed := ceil(looks / CHANCE)):
+    elif count + 1 < (needed := ceil(steps / CHANCE)):
         remarks.append(
             f"It cannot be traced: that takes {needed - 1} other good dies, not {count}."
         )

@@ -22,7 +22,7 @@ from chipqa.training.options import Options
 from chipqa.training.selection import Progress
 from chipqa.training.wafer.cuts import fit_cuts
 from chipqa.training.wafer.facts import Returns, Sizes, holds_in_words, screen_facts
-from chipqa.training.wafer.hold_limits import fit_hold_limits
+from chipqa.training.wafer.hold_limits import fit_hold_limits, of_low_yield
 from chipqa.training.wafer.learning import Learnt, learn
 from chipqa.training.wafer.levels import LevelFit
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses
@@ -94,15 +94,12 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
         geometry=_geometry(groups),
         trained_on=fit_trained_on(runs, options.product),
     )
-    levels = {
-        stated or "": LevelFit(runs, [group for group in groups if group.stated_step == stated])
-        for stated in dict.fromkeys(group.stated_step for group in groups)
-    }
-    moved = {
-        group: f"{chips.tests[test]} has shifted"
-        for each in levels.values()
-        for group, test in each.mavericks().items()
-    }
+    levels, moved = dict[str, LevelFit](), dict[Group, str]()
+    for stated in dict.fromkeys(group.stated_step for group in groups):
+        own = [group for group in groups if group.stated_step == stated]
+        levels[stated or ""] = level = LevelFit(runs, own)
+        moved |= {group: f"{chips.tests[t]} has shifted" for group, t in level.mavericks().items()}
+        moved |= dict.fromkeys(of_low_yield(runs, own), "its yield is far below the others'")
     if options.screens_wafers:
         fit = _with_screens(step, runs, moved, options, progress)
     else:

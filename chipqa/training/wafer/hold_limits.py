@@ -1,11 +1,12 @@
 """What ordinary wafers and lots look like, so that others can be held."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from math import sqrt
 
 import numpy as np
 
-from chipqa.core.arrays import Flags
+from chipqa.core.arrays import Flags, Floats
 from chipqa.core.chips import Chips
 from chipqa.core.revisions import in_production
 from chipqa.model.decision import Model
@@ -77,9 +78,7 @@ def fit_rate(counted: Iterable[tuple[int, int]]) -> Rate:
     if not len(pairs):
         return RARE
     shares, sizes = np.minimum(pairs[:, 0] / pairs[:, 1], 1), pairs[:, 1]
-    first, median, third = np.quantile(shares, [0.25, 0.5, 0.75])
-    sigmas = np.maximum((third - first) / IQR_PER_SIGMA, np.sqrt(median / sizes))
-    usual = shares <= median + np.maximum(_EXCURSION_SIGMAS * sigmas, _EXCURSION_SHARE)
+    usual = ~_are_excursions(shares, sizes)
     shares, sizes = shares[usual], sizes[usual]
     count, total = len(sizes), sizes.sum()
 
@@ -92,6 +91,24 @@ def fit_rate(counted: Iterable[tuple[int, int]]) -> Rate:
         between * (1 + 3 / count), (_LEAST_VARIATION**2 + 0.1 / count) * min(mean, 1 - mean) ** 2
     )
     return _floored(mean, sqrt(variance + max(chance, 1 / total) / total))
+
+
+def _are_excursions(shares: Floats, sizes: Floats) -> Flags:
+    """The spread is that of the better half, which a whole bad lot does not widen."""
+    first, median = np.quantile(shares, [0.25, 0.5])
+    sigmas = np.maximum(2 * (median - first) / IQR_PER_SIGMA, np.sqrt(median / sizes))
+    beyond: Flags = shares > median + np.maximum(_EXCURSION_SIGMAS * sigmas, _EXCURSION_SHARE)
+    return beyond
+
+
+def of_low_yield(runs: Runs, groups: Sequence[Group]) -> list[Group]:
+    """Those that set no limit for it. A file of only failed chips is no wafer worth naming."""
+    tallies = {group: runs.chip_step.tally(group) for group in groups}
+    counts = {g: (t.rejects, t.dies) for g, t in tallies.items() if t.dies > t.rejects}
+    if not counts:
+        return []
+    rejects, dies = np.array(list(counts.values()), np.float64).T
+    return list(compress(counts, _are_excursions(rejects / dies, dies)))
 
 
 def _floored(mean: float, sigma: float) -> Rate:

@@ -48,25 +48,27 @@ class LevelFit:
         return self._levels(own, covering=True) if own else []
 
     def _levels(self, groups: Mapping[Group, Readings], *, covering: bool) -> list[Level]:
-        medians, iqrs, _, site_iqrs, ranges = map(np.vstack, zip(*groups.values(), strict=True))
+        first, medians, third = np.stack([each.quartiles for each in groups.values()], axis=1)
+        ranges = np.vstack([each.site_ranges for each in groups.values()])
         apart = np.array([each.sites_apart for each in groups.values()])
-        median, site_iqr = _median(medians), _median(site_iqrs)
+        median, iqr, usually_apart = _median(medians), _median(third - first), _median(apart)
         between = 2 * _median(np.abs(medians - median))  # as an IQR
-        sigma = np.fmax(np.hypot(_median(iqrs), between) / IQR_PER_SIGMA, self._steps)
-        site_sigma = np.fmax(site_iqr / IQR_PER_SIGMA, self._steps)
+        sigma = np.fmax(np.hypot(iqr, between) / IQR_PER_SIGMA, self._steps)
+        site_sigma = np.fmax(iqr / IQR_PER_SIGMA, self._steps)
 
-        lots = len(by_lot(groups))
-        reach = _SIGMAS * (1 + 1 / lots) * sigma
-        site_reach = _SIGMAS * site_sigma + 2 * _median(apart)
-        least_range = np.where(site_iqr > _FINE * self._steps, _STUCK_RANGE * site_sigma, 0)
+        # A site that is switched off moves a wafer's level by up to the sites' difference.
+        reach = _SIGMAS * (1 + 1 / len(by_lot(groups))) * sigma + np.nan_to_num(usually_apart)
+        site_reach = _SIGMAS * site_sigma + 2 * np.nan_to_num(usually_apart)
+        least_range = np.where(iqr > _FINE * self._steps, _STUCK_RANGE * site_sigma, 0)
         if covering:
-            reach = np.fmax(reach, _ROOM * np.fmax.reduce(np.abs(medians - median)))
+            farthest = np.fmax.reduce([each.apart_from(median) for each in groups.values()])
+            reach = np.fmax(reach, _ROOM * farthest)
             site_reach = np.fmax(site_reach, _ROOM * np.fmax.reduce(apart))
             least_range = np.fmin(least_range, np.fmin.reduce(ranges) / _ROOM)
         columns = {"median": median, "sigma": sigma, "reach": reach, "site_reach": site_reach}
         columns["least_range"] = least_range
         # A test that never varies within a wafer is a setting or a name, and has no sigma.
-        varies = (np.fmax.reduce(ranges) > 0) & (site_sigma > 0) & (sigma > 0)
+        varies = (np.fmax(np.fmax.reduce(ranges), iqr) > 0) & (site_sigma > 0) & ~np.isnan(median)
         return [
             Level(test=test, **{name: own.item(test) for name, own in columns.items()})
             for test in np.flatnonzero(varies).tolist()

@@ -83,7 +83,9 @@ def measure(
     sigmas: dict[Measure, Any] = {
         name: np.empty((len(own), len(rows)), np.float32) for name, own in floors.items()
     }
-    returns = {name: [np.empty((len(own), 0), np.float32)] for name, own in floors.items()}
+    returns: dict[Measure, list[Any]] = {
+        name: [np.empty((len(own), 0), np.float32)] for name, own in floors.items()
+    }
     start, places = 0, dict[Group, Indices]()
     for group, own in kept.items():
         dies = sampled.pop(group, None) or dies_of(group)

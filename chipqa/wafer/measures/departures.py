@@ -19,9 +19,10 @@ Measure = Literal["wafer", "neighbours", "others", "distance", "failures"]
 Sigmas = dict[Measure, Floats]  # each (rows, dies)
 
 FEWEST_DIES = 30  # that a median and a spread are taken from, as AEC-Q001 asks
+FEWEST_ON_A_SITE = 3  # for it to have a median of its own
 IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
 
-_FEWEST_ON_A_SITE, _FEWEST_NEIGHBOURS = 3, 3
+_FEWEST_NEIGHBOURS = 3
 _MEDIAN_VARIANCE = np.pi / 2  # of a bell curve's sample, against that of its mean
 _INNER_VARIANCE = 0.973  # of a bell curve, within three sigma
 _DIES_A_TERM = 10  # of the surface
@@ -112,7 +113,7 @@ def from_wafer(readings: Floats, sites: Indices) -> Departure:
     medians, iqrs, counts = np.zeros((3, len(readings), sites.max() + 1), readings.dtype)
     for site, dies in enumerate(np.split(np.argsort(sites), np.cumsum(np.bincount(sites))[:-1])):
         own = whole.offsets.take(dies, axis=1)
-        first, median, third = quartiles(own, _FEWEST_ON_A_SITE)
+        first, median, third = quartiles(own, FEWEST_ON_A_SITE)
         medians[:, site], iqrs[:, site] = np.nan_to_num(median), np.nan_to_num(third - first)
         counts[:, site] = _count(~np.isnan(own))
     within = np.vecdot(iqrs, counts) / counts.sum(axis=1).clip(1) / IQR_PER_SIGMA

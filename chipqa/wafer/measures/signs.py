@@ -4,6 +4,7 @@ Among hundreds of tests every die is extreme on one. So a die's distance is set 
 greatest that each ordinary die has, once each row's long tail is allowed for.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,32 +46,41 @@ class Ordinary:
         self._sigmas, self._among = sigmas, among
         # A defect that is rare enough to leave a trace does not lengthen its own row's tail.
         self.tails = {m: tail_ratios(own, among, CHANCE) for m, own in sigmas.items()}
-        self._sorted = dict[tuple[Measure, int], Floats]()
+        self._sorted = dict[tuple[Measure, np.intp], Floats]()
         self.count = int(among.sum())
 
-    def signs(self, die: Sigmas, looks: int = 1) -> list[Sign]:
+    def signs(self, die: Sigmas, elsewhere: Sequence["Ordinary"] = ()) -> list[Sign]:
         """The cheapest first, and none if the die left no trace. Each of `die` is (rows,).
 
-        A die with results at several steps, or retested, gets so many `looks`.
+        A die has further chances to stand out at the other steps, which are `elsewhere`.
         """
-        allowed = int(CHANCE / looks * (self.count + 1))
-        if not allowed or self.farthest(die).size <= self._greatest[-allowed]:
+        if self.farthest(die, elsewhere).chance > CHANCE:
             return []
-        least = min(self._greatest[-allowed], _CLEAR_SIZE)
-        found = [
-            self._sign(measure, row, die, looks)
-            for measure, own in die.items()
-            for row in np.flatnonzero(self._sizes(measure, own) > least).tolist()
-        ]
+        found = list[Sign]()
+        for measure, own in die.items():
+            sizes = self._sizes(measure, own)
+            counts = (sizes > _CLEAR_SIZE) | (self._chances(sizes, elsewhere) <= CHANCE)
+            found += (self._sign(measure, row, die, elsewhere) for row in np.flatnonzero(counts))
         return sorted(found, key=Sign.cost)
 
-    def farthest(self, die: Sigmas, looks: int = 1) -> Sign:
+    def farthest(self, die: Sigmas, elsewhere: Sequence["Ordinary"] = ()) -> Sign:
         """The row on which the die is farthest out, whether that is a trace or not."""
         sizes = {measure: self._sizes(measure, own) for measure, own in die.items()}
         measure = max(sizes, key=lambda each: sizes[each].max(initial=-1))
-        return self._sign(measure, int(sizes[measure].argmax()), die, looks)
+        return self._sign(measure, sizes[measure].argmax(), die, elsewhere)
 
-    def _sign(self, measure: Measure, row: int, die: Sigmas, looks: int) -> Sign:
+    def _chances(self, sizes: Floats, elsewhere: Sequence["Ordinary"]) -> Floats:
+        """The die itself counts among those that are as far, so no chance is 0."""
+        as_far = [
+            1 - np.searchsorted(each.greatest, sizes) / (each.count + 1)
+            for each in (self, *elsewhere)
+        ]
+        chances: Floats = np.sum(as_far, axis=0).clip(max=1)
+        return chances
+
+    def _sign(
+        self, measure: Measure, row: np.intp, die: Sigmas, elsewhere: Sequence["Ordinary"]
+    ) -> Sign:
         distance, size = float(die[measure][row]), float(self._sizes(measure, die[measure])[row])
         if (measure, row) not in self._sorted:
             own = self._sigmas[measure][row, self._among]
@@ -81,9 +91,8 @@ class Ordinary:
             if distance < 0
             else self.count - np.searchsorted(others, distance)
         )
-        as_far = self.count - int(np.searchsorted(self._greatest, size))
-        chance = min(1.0, looks * (as_far + 1) / (self.count + 1))
-        return Sign(measure, row, distance, size, int(beyond) / max(self.count, 1), chance)
+        chance = self._chances(np.array([size]), elsewhere).item()
+        return Sign(measure, int(row), distance, size, int(beyond) / max(self.count, 1), chance)
 
     def _sizes(self, measure: Measure, sigmas: Floats) -> Floats:
         own = cuttable(measure, sigmas)
@@ -91,7 +100,7 @@ class Ordinary:
         return sizes
 
     @cached_property
-    def _greatest(self) -> Floats:
+    def greatest(self) -> Floats:
         """Each die's greatest size, rising. Row by row, as all at once may take gigabytes."""
         greatest = np.zeros(len(self._among))
         for measure, sigmas in self._sigmas.items():

@@ -14,10 +14,7 @@ const MOST = 100_000;
 let chip = null; // whose record is open
 let limit = 0; // of the look-alikes, or 0 until a trace is asked for
 
-const names = () => {
-  const { model, lot, wafer, x, y, chip_id, file } = chip;
-  return { model, lot, wafer, chip_id, file, limit, ...(x !== null && y !== null && { x, y }) };
-};
+const names = () => ({ model: chip.model, cursor: chip.cursor, limit });
 
 const trace = panel({
   followsLog: false,

@@ -27,6 +27,7 @@ def _iso_time(text: Any) -> datetime:
     return datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", str(text)))
 
 
+Cursor = Annotated[str, Field(pattern=r"^[0-9]{1,19}-[0-9]{1,9}$")]
 Text = Annotated[str, Field(max_length=MAX_IDENTIFIER)] | None
 Time = Annotated[datetime, BeforeValidator(_iso_time)] | None
 
@@ -48,9 +49,7 @@ class DecisionsQuery(LogFilter):
     decision: Literal["accept", "reject"] | None = None
     reason: Literal[REASONS] | None = None  # type: ignore[valid-type]
     limit: int = Field(_DEFAULT_PAGE, ge=1, le=MAX_PAGE)
-    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,19}-[0-9]{1,9}$")] | None = Field(
-        None, description="`next` of the page before."
-    )
+    cursor: Cursor | None = Field(None, description="`next` of the page before.")
 
 
 class ChipsQuery(LogFilter):

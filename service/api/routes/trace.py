@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from chipqa.log.query import ALIKE_BY_DEFAULT, EXAMPLE_CHIP, MAX_ALIKE
 from chipqa.log.results import Trace, alike_as_csv
 from service.api.asking import Asking, as_json
-from service.api.routes.decisions import Text
+from service.api.routes.decisions import Cursor, Text
 from service.api.routes.dispositions import FileName
 from service.api.schemas import Coordinate
 from service.api.state import StateOf
@@ -25,6 +25,7 @@ class TraceQuery(BaseModel):
     x: Coordinate | None = None
     y: Coordinate | None = None
     file: FileName | None = Field(None, description="Its datalog, if several have such a chip.")
+    cursor: Cursor | None = Field(None, description="Of one of its decisions, in place of names.")
     model: Annotated[str, Field(max_length=64)] | None = Field(None, description="Any by default.")
     limit: int = Field(ALIKE_BY_DEFAULT, ge=0, le=MAX_ALIKE, description="Of `alike`.")
     format: Literal["json", "csv"] = Field("json", description="`csv` gives only `alike`.")
