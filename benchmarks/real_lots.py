@@ -96,8 +96,10 @@ def budget(data):
         rows.append([f"{share:.1%}", method, *losses, *(f"{figure:.0%}" for figure in stopped)])
     print(f"{len(each)} held-out parts of {len(products)} products.")
     table(["Budget", "Cuts", "Mean loss", "Least", "Median", "9 in 10", "Most", "6", "9"], rows)
-    own = results[0.005, "chipqa"].items()
-    table(["Product", "Losses"], [[n, ", ".join(f"{e[0]:.2%}" for e in own)] for n, own in own])
+    for share in 0.005, 0.01:
+        own = results[share, "chipqa"].items()
+        rows = [[name, ", ".join(f"{each[0]:.2%}" for each in parts)] for name, parts in own]
+        table(["Product", f"Losses at {share:.1%}"], rows)
 
 
 def holds(data):

@@ -164,7 +164,7 @@ def clustered(_):
 
 
 def htp(data):
-    """Told of the returns; and then not told, beside the peers."""
+    """Told of the returns; and then trained without them, beside the peers."""
     told, blind = [], []
     for name, parts in HTP_RETURNS.items():
         chips = chipqa.read(data / f"{name}.csv.gz")
@@ -177,10 +177,11 @@ def htp(data):
         rejected = ~screened(chipqa.train(labelled, screen=0.005), chips).decisions.accepted
         stopped, lost = rejected[~good].sum(), rejected[good].sum()
         told.append([name, f"{stopped} of {len(parts)}", f"{lost} of {good.sum()}"])
-        for budget in 0.005, 0.01, 0.02:
-            rejected = ~screened(chipqa.train(chips, screen=budget), chips).decisions.accepted
+        for budget in 0.005, 0.01:
+            past = chips.take(good)
+            rejected = ~screened(chipqa.train(past, screen=budget), chips).decisions.accepted
             lost = int(rejected[good].sum())
-            peers = label_free_peers(chips, chips)
+            peers = label_free_peers(past, chips)
             found = [rejected, *(at_loss(each, good, lost) for each in peers.values())]
             blind.append([name, f"{budget:.1%}", lost, *(each[~good].sum() for each in found)])
     table(["Product", "Returns stopped", "Good parts lost"], told)

@@ -34,7 +34,9 @@ _TELLING_SHARE, _LEAST_TELLING_CUT = 0.1, 3.5
 RARE_SHARE = 0.005
 _SAMPLE_DIES = 50_000
 _END_FACTOR = 4.0  # no cut is beyond its farthest die times the root of the factor over this
-_FAILURES_SHARE = 0.25  # of the budget, at most, for dies in bad neighbourhoods
+# These have one cut each, which the long tails of single tests must not widen. So each may take a
+# share of what is left of the budget, before the tests do.
+_OF_WHOLE_DIES, _OWN_SHARE = ("distance", "failures"), 1 / 3
 _TAIL_INDEX = 3  # beyond all dies that were seen, a tail is taken to fall as this power
 _CLEAR = 1.001  # so that rounding cannot put the die that set a cut beyond it
 
@@ -90,10 +92,10 @@ def fit_cuts(measured: Measured, budget: float) -> Cuts:
     least, known = least_cuts(measured, budget), cuts_for_returns(measured, budget)
     # The next die is as likely to be in any place among these, so it counts as one of them.
     affordable, lost, fixed = budget * (good.sum() + 1), known.lost, Sides()
-    if "failures" in least:  # which the long tails of the tests must not widen
-        cut = fixed["failures"] = least.pop("failures")
-        sigmas = measured.sigmas["failures"][0]
-        own_cut = least_factor(sigmas[good & ~lost], _FAILURES_SHARE * (affordable - lost.sum()))
+    for name in [name for name in least if name in _OF_WHOLE_DIES]:
+        cut = fixed[name] = least.pop(name)
+        sigmas = np.nan_to_num(measured.sigmas[name][0])
+        own_cut = least_factor(sigmas[good & ~lost], _OWN_SHARE * (affordable - lost.sum()))
         cut[0, 1] = max(cut[0, 1], own_cut)
         lost = lost | (good & (sigmas > cut[0, 1]))
 

@@ -197,6 +197,13 @@ def test_both_real_returns_of_one_product_are_stopped_unasked(public_data):
     assert model.objection is None
 
 
+@pytest.mark.parametrize(("name", "part"), [("htp2", 28), ("htp3", 32)])
+def test_a_real_return_is_stopped_by_a_model_of_the_other_parts(public_data, name, part):
+    chips = chipqa.read(public_data / f"{name}.csv.gz")
+    model = chipqa.train(chips.take(np.arange(len(chips)) != part - 1), screen=0.01)
+    assert model.screen(chips)["decision"][part - 1].as_py() == "reject"
+
+
 @pytest.mark.parametrize(("name", "parts"), [("htp", "581 619"), ("htp2", "28"), ("htp3", "32")])
 def test_known_real_returns_are_stopped_within_the_budget(public_data, tmp_path, name, parts):
     file, parts = public_data / f"{name}.csv.gz", parts.split()
