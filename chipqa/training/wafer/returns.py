@@ -36,11 +36,14 @@ def cuts_for_returns(measured: Measured, budget: float) -> ForReturns:
 
     cuts, lost = list[ReturnCut](), np.zeros(len(good), np.bool_)
     for die, sign in sorted(cheapest.items(), key=lambda each: each[1].cost()):
-        side, reach = np.sign(sign.distance), _JUST_WITHIN * abs(sign.distance)
-        outward = side * measured.sigmas[sign.measure][sign.row]
-        with_it = lost | (good & (outward > reach))
-        if with_it.sum() <= budget * good.sum():
-            next_good = outward.max(where=good & (outward <= reach), initial=0) / _JUST_WITHIN
-            sigmas = float(side * np.clip(next_good, _ROOM * reach, reach))
-            cuts, lost = [*cuts, ReturnCut(die, sign.measure, sign.row, sigmas)], with_it
+        reach = _JUST_WITHIN * sign.distance
+        dies = ordinary.beyond(sign.measure, sign.row, reach)
+        if np.count_nonzero(lost) + np.count_nonzero(~lost[dies]) <= budget * ordinary.count:
+            in_room = ordinary.beyond(sign.measure, sign.row, _ROOM * reach)[len(dies) :]
+            sigmas = _ROOM * reach
+            if len(in_room):
+                next_good = measured.sigmas[sign.measure].item(sign.row, in_room[0])
+                sigmas = min(next_good / _JUST_WITHIN, reach, key=abs)
+            cuts.append(ReturnCut(die, sign.measure, sign.row, sigmas))
+            lost[dies] = True
     return ForReturns(cuts, lost, len(cheapest))

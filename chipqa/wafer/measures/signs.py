@@ -6,15 +6,17 @@ greatest that each ordinary die has, once each row's long tail is allowed for.
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.wafer.measures.departures import Measure, Sigmas
 from chipqa.wafer.measures.scales import tail_ratios
 
 CHANCE = 0.025  # the share of ordinary dies that may seem to have left a trace
+_LEAST_SIZE = 2.0  # however rare: one step of a coarse test is no trace
 _CLEAR_SIZE = 3.5  # once a die has left a trace, any row on which it has this size counts too
 
 
@@ -46,7 +48,7 @@ class Ordinary:
         self._sigmas, self._among = sigmas, among
         # A defect that is rare enough to leave a trace does not lengthen its own row's tail.
         self.tails = {m: tail_ratios(own, among, CHANCE) for m, own in sigmas.items()}
-        self._sorted = dict[tuple[Measure, np.intp], Floats]()
+        self._ends = dict[tuple[Measure, int, bool], tuple[Indices, Floats]]()
         self.count = int(among.sum())
 
     def signs(self, die: Sigmas, elsewhere: Sequence["Ordinary"] = ()) -> list[Sign]:
@@ -60,6 +62,7 @@ class Ordinary:
         for measure, own in die.items():
             sizes = self._sizes(measure, own)
             counts = (sizes > _CLEAR_SIZE) | (self._chances(sizes, elsewhere) <= CHANCE)
+            counts &= sizes > _LEAST_SIZE
             found += (self._sign(measure, row, die, elsewhere) for row in np.flatnonzero(counts))
         return sorted(found, key=Sign.cost)
 
@@ -68,6 +71,19 @@ class Ordinary:
         sizes = {measure: self._sizes(measure, own) for measure, own in die.items()}
         measure = max(sizes, key=lambda each: sizes[each].max(initial=-1))
         return self._sign(measure, sizes[measure].argmax(), die, elsewhere)
+
+    def beyond(self, measure: Measure, row: int, distance: float) -> Indices:
+        """The dies that are at least so far out on that side, the farthest first.
+
+        Only each row's ends are kept, as no sign is nearer, and there may be thousands of returns.
+        """
+        if (end := (measure, row, distance < 0)) not in self._ends:
+            inward = np.nan_to_num(self._sigmas[measure][row]) * (1 if distance < 0 else -1)
+            dies = np.flatnonzero(self._among & (inward < -1))
+            dies = dies[np.argsort(inward[dies])[: ceil(2 * CHANCE * self.count)]]
+            self._ends[end] = dies, inward[dies]
+        dies, inward = self._ends[end]
+        return dies[: np.searchsorted(inward, -abs(distance), "right")]
 
     def _chances(self, sizes: Floats, elsewhere: Sequence["Ordinary"]) -> Floats:
         """The die itself counts among those that are as far, so no chance is 0."""
@@ -82,17 +98,9 @@ class Ordinary:
         self, measure: Measure, row: np.intp, die: Sigmas, elsewhere: Sequence["Ordinary"]
     ) -> Sign:
         distance, size = float(die[measure][row]), float(self._sizes(measure, die[measure])[row])
-        if (measure, row) not in self._sorted:
-            own = self._sigmas[measure][row, self._among]
-            self._sorted[measure, row] = np.sort(np.nan_to_num(own))
-        others = self._sorted[measure, row]
-        beyond = (
-            np.searchsorted(others, distance, "right")
-            if distance < 0
-            else self.count - np.searchsorted(others, distance)
-        )
+        beyond = len(self.beyond(measure, int(row), distance))
         chance = self._chances(np.array([size]), elsewhere).item()
-        return Sign(measure, int(row), distance, size, int(beyond) / max(self.count, 1), chance)
+        return Sign(measure, int(row), distance, size, beyond / max(self.count, 1), chance)
 
     def _sizes(self, measure: Measure, sigmas: Floats) -> Floats:
         own = cuttable(measure, sigmas)
