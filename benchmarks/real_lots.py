@@ -4,16 +4,14 @@ DATA is the folder of public data. Each lot, or each half of a product's only lo
 screened by a model of the rest.
 """
 
-import argparse
 from collections import Counter, defaultdict
 from dataclasses import replace
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 import chipqa
-from benchmarks.screening import judged, screened, table
+from benchmarks.screening import judged, run_parts, screened, table
 from chipqa.training.wafer.cuts import Tails
 
 MAVERICK = "FA55-5136"
@@ -133,12 +131,5 @@ def maverick(data):
     table(["In training", "Wafers left out", "Others held"], rows)
 
 
-PARTS = {part.__name__: part for part in (budget, holds, maverick)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
-    arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
-        PARTS[part](arguments.data)
+    run_parts(__doc__, budget, holds, maverick)

@@ -104,6 +104,17 @@ def table(headings, rows):
     print(flush=True)
 
 
+def run_parts(description, *parts):
+    """Those that the command line names, on its folder of data."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(by_name)}; by default all")
+    arguments = parser.parse_args()
+    for name in arguments.parts or by_name:
+        by_name[name](arguments.data)
+
+
 def simulated_set(numbers, wafers, rate, kinds):
     lots, defects = zip(*(lot_with_defects(n, wafers, rate, kinds) for n in numbers), strict=True)
     return training_chips(lots), np.concatenate(defects)
@@ -284,13 +295,6 @@ def speed(data):
     print(f"large_wafer: {1e3 * whole:.0f} ms, {whole / tenth:.1f} times a tenth of its dies.")
 
 
-PARTS = {part.__name__: part for part in (htp, mosfet, unlabelled, labelled, clustered, speed)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
-    arguments = parser.parse_args()
     with threadpool_limits(1):
-        for part in arguments.parts or PARTS:
-            PARTS[part](arguments.data)
+        run_parts(__doc__, htp, mosfet, unlabelled, labelled, clustered, speed)

@@ -3,7 +3,6 @@
 DATA is the folder of public data. Every model is trained with no screen, unless a row says so.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -18,7 +17,7 @@ import numpy as np
 
 import chipqa
 from benchmarks.reading import simulate, write_stdf
-from benchmarks.screening import HTP_RETURNS, table
+from benchmarks.screening import HTP_RETURNS, run_parts, table
 from chipqa.training.simulation import DEFECTS, datalog, lot_with_defects
 from chipqa.training.simulation.wafers import SPECS
 
@@ -164,12 +163,5 @@ def speed(_):
     table(["A million dies", "The die", "Searched", "Ingest, s", "Trace, s", "Ratio"], rows)
 
 
-PARTS = {part.__name__: part for part in (returns, look_alikes, ordinary, speed)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
-    arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
-        PARTS[part](arguments.data)
+    run_parts(__doc__, returns, look_alikes, ordinary, speed)

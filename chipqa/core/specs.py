@@ -10,6 +10,7 @@ from chipqa.core.arrays import Flags, Floats
 
 OVER_RANGE = 9e37  # instruments write 9.9e37 for over-range, and 9.91e37 for no reading (SCPI)
 NO_TEST = -1  # in place of a test's position
+REQUIRED_SHARE = 0.99  # of the good chips: a test that so many have is required of all
 
 # A score that was not sent, as against one sent as null: a NaN with bits that no other has.
 _ABSENT_BITS = np.uint64(0x7FF8_AB5E_0000_0000)

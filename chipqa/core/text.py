@@ -43,6 +43,11 @@ def as_text(value: str) -> str:
     return value
 
 
+def csv_cell(value: object) -> object:
+    """Text is made safe for a spreadsheet and a terminal, and a number is left as it is."""
+    return as_text(printable(value)) if isinstance(value, str) else value
+
+
 def from_text(value: str) -> str:
     """The inverse of `as_text`."""
     return value[1:] if value.startswith("'") and _FORMULA.match(value, 1) else value

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from chipqa.core.identity import Geometry
-from chipqa.core.text import as_text, printable
+from chipqa.core.text import csv_cell
 from chipqa.wafer.holds import Cause
 
 State = Literal["unscreened", "held", "released", "scrapped"]
@@ -339,9 +339,8 @@ class Trace(TypedDict):
 def alike_as_csv(alike: Iterable[Alike]) -> str:
     """Safe to open in a spreadsheet."""
     text, columns = io.StringIO(), [name for name in Alike.__annotations__ if name != "cursor"]
-    rows = ([each.get(name) for name in columns] for each in alike)
-    safe = ([as_text(printable(c)) if isinstance(c, str) else c for c in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([columns, *safe])
+    rows = ([csv_cell(each.get(name)) for name in columns] for each in alike)
+    csv.writer(text, lineterminator="\n").writerows([columns, *rows])
     return text.getvalue()
 
 

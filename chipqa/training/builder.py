@@ -8,12 +8,12 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.chips import Chips
+from chipqa.core.specs import REQUIRED_SHARE
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
 from chipqa.model.regression import Regression, sigmoid
 from chipqa.training.inheritance import Parent
 from chipqa.training.inputs import (
-    REQUIRED_SHARE,
     PartAverage,
     fit_guard,
     limited,

@@ -3,11 +3,11 @@
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.core.specs import OVER_RANGE
+from chipqa.core.specs import OVER_RANGE, REQUIRED_SHARE
 from chipqa.model.regression import Regression
 from chipqa.training.builder import Builder
 from chipqa.training.evaluation import shuffle_gains
-from chipqa.training.inputs import REQUIRED_SHARE, coverage, find_outliers, fit_guard, limited
+from chipqa.training.inputs import coverage, find_outliers, fit_guard, limited
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress, select
 

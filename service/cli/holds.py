@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from chipqa.core.text import as_text, counted, printable
+from chipqa.core.text import counted, csv_cell, printable
 from service.cli.decisions import Lot, UnusedModels, open_log
 from service.cli.options import MAPS_FOLLOW, By
 
@@ -38,7 +38,7 @@ def list_holds(
 def _cell(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
-    return as_text(printable(value)) if isinstance(value, str) else value
+    return csv_cell(value)
 
 
 @app.command()

@@ -60,10 +60,11 @@ class Comparison:
         size = int(np.clip(_SAMPLE_SCORES // len(tests), *_SAMPLE_DIES))
         wafers = list(wafers_of(connection, next(in_batches(drawn, size)), trained_on, tests))
         own = next(wafer for wafer in wafers if result.id in wafer.ids)
-        die = int(np.argmax(own.ids == result.id))
+        is_die = own.ids == result.id
+        die = int(np.argmax(is_die))
 
         # A die that is an outlier by any of its passing results would have stayed one.
-        looks, is_die = [], own.ids == result.id
+        looks = []
         for each in (result, *retested):
             is_of_step = each.model == result.model and each.step in (None, result.step)
             if each is result or (is_of_step and ACCEPTS[each.reason] and each.measured):

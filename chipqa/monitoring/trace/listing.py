@@ -29,9 +29,12 @@ def accepted_at_every_step(
     stands = IS_IN_FORCE, _ROW.why.is_(None), states.c.superseded.is_(None)
     chosen = Chosen((bulk.among(connection, _ROW.id, every), *stands), _ROW.id)
     results = zip(*chosen.read(connection, "chip_key", "model", "final_reason"), strict=True)
-    rejected = {key for key, model, reason in results if model in models and not ACCEPTS[reason]}
-    # There, a running number may be of several parts, and no other step has it.
-    rejected = {key for key in rejected if not holds_only_in_its_datalog(key)}
+    # A running number may be of several parts of its datalog, and no other step has it.
+    rejected = {
+        key
+        for key, model, reason in results
+        if model in models and not ACCEPTS[reason] and not holds_only_in_its_datalog(key)
+    }
     ids, keys = columns_of(connection, found.ids.tolist(), "id", "chip_key")
     kept = np.isin(
         found.ids, [at for at, key in zip(ids, keys, strict=True) if key not in rejected]

@@ -7,7 +7,6 @@ from chipqa.training.inputs.part_average import PartAverage, part_average_tests
 from chipqa.training.inputs.programs import SeveralStepsError, check_steps
 from chipqa.training.inputs.ranges import with_ranges
 from chipqa.training.inputs.spec_limits import (
-    REQUIRED_SHARE,
     BrokenLimit,
     broken_limits,
     coverage,
@@ -19,7 +18,6 @@ from chipqa.training.inputs.spec_limits import (
 from chipqa.training.inputs.tester import tester_rules
 
 __all__ = [
-    "REQUIRED_SHARE",
     "BrokenLimit",
     "LeftOut",
     "PartAverage",

@@ -7,9 +7,10 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.specs import REQUIRED_SHARE
 from chipqa.core.text import counted, listed
 from chipqa.training.inputs.programs import by_earlier_limits
-from chipqa.training.inputs.spec_limits import REQUIRED_SHARE, over_range
+from chipqa.training.inputs.spec_limits import over_range
 
 _ENOUGH_BAD_CHIPS = 50
 

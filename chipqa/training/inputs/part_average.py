@@ -13,8 +13,8 @@ from chipqa.core.text import listed
 from chipqa.files.names import key
 from chipqa.model.limits import Limits
 from chipqa.training.inputs.ranges import GoodScores
+from chipqa.wafer.measures.departures import IQR_PER_SIGMA
 
-_IQR_PER_SIGMA = 1.35  # of a bell curve, as AEC-Q001 rounds it
 _SIGMAS_IN_98_PERCENT = 4.65  # of a bell curve
 
 
@@ -50,7 +50,7 @@ class PartAverage:
         _, first, above_first = readings.around(0.25)
         below_third, third, _ = readings.around(0.75)
         lowest, median, highest = (readings.around(share)[1] for share in (0.01, 0.5, 0.99))
-        sigma, wide = (third - first) / _IQR_PER_SIGMA, (highest - lowest) / _SIGMAS_IN_98_PERCENT
+        sigma, wide = (third - first) / IQR_PER_SIGMA, (highest - lowest) / _SIGMAS_IN_98_PERCENT
         widened = ((median == first) | (median == third)) & (wide > sigma)
         has_spread = above_first < below_third  # or one step of the resolution would reject a chip
         reach = sigmas * np.where(widened, wide, sigma)

@@ -8,11 +8,9 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.chips import Chips
-from chipqa.core.specs import OVER_RANGE, beyond
+from chipqa.core.specs import OVER_RANGE, REQUIRED_SHARE, beyond
 from chipqa.model.limits import Limits
 from chipqa.training.inputs.programs import in_newest_revisions
-
-REQUIRED_SHARE = 0.99  # of the good chips: a test that so many have is required of all
 
 
 class BrokenLimit(NamedTuple):

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
+from chipqa.core.specs import REQUIRED_SHARE
 from chipqa.wafer.groups import Group
 from chipqa.wafer.measures.departures import (
     Departure,
@@ -21,7 +22,6 @@ _OF_USUAL = 0.7  # the usual one
 _OF_STEP = 0.6  # the tester's resolution, so that two steps are never an outlier
 _OF_RANGE = 0.06  # the range of 95% of the dies, for a test on which most read alike
 
-_JOINT_SHARE = 0.99  # of the dies: the multivariate rule is of the tests that so many have
 _SHORT_TAIL = 1.1  # times a bell curve's: a tail no longer than this needs no allowance
 _CLEAR_SKEW = 0.08  # less than a log-normal test has whose sigma is a tenth of its level
 _COARSE = 0.3  # sigmas in a step, from which skew cannot be measured
@@ -55,7 +55,7 @@ def fit_scales(sample: Sequence[tuple[Group, Floats, Flags]]) -> tuple[Scales, F
     varies = np.any([(np.abs(each.offsets) > 0).any(axis=1) for each in plain], axis=0)
     varies &= units > 0
     dies = sum(judged.sum() for _, _, judged in sample)
-    joint = varies & (np.count_nonzero(~np.isnan(pooled), axis=1) >= _JOINT_SHARE * dies)
+    joint = varies & (np.count_nonzero(~np.isnan(pooled), axis=1) >= REQUIRED_SHARE * dies)
     joint &= joint.sum() > 1
     scales = Scales(every[varies], (knees * is_skewed)[varies], units[varies], joint[varies])
     return scales, steps[varies] / units[varies]
