@@ -12,7 +12,7 @@ ORDERS = {
     "": ["chipqa", "service"],
     "service": ["api", "cli"],
     "chipqa": ["core", "model", "wafer", "store", "files", "training", "log", "monitoring"],
-    "chipqa.files": ["formats", "layout", "columns", "datasets"],
+    "chipqa.files": ["formats", "rows", "columns", "datasets"],
     "chipqa.training": ["inputs", "solvers", "selection", "evaluation", "report"],
 }
 

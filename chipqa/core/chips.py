@@ -33,6 +33,7 @@ class Reading:
     has_no_label: bool = False  # no column could be one, as against one that is unclear
     label_position: int | None = None  # in a file with no header, from 0
     layout: Mapping[str, Any] | None = None  # what the user stated of it, as plain data
+    found_layout: Mapping[str, Any] | None = None  # the rest of it
     id_column: str | None = None
     bin_column: str | None = None
     named: tuple[str, ...] = ()  # the tests that are to be fitted and required

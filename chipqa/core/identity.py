@@ -35,6 +35,8 @@ def canonical_id(text: str) -> str | None:
 
 def is_canonical(ids: Sequence[str]) -> bool:
     """Surely so. One search of them all is ten times quicker than a call for each."""
+    if getattr(ids, "are_canonical", False):  # their reader has seen to it
+        return True
     text = "".join(ids)
     is_plain = text.isprintable() and not any(mark in text for mark in " .,")
     return is_plain and not _RESPELT.search("\n".join(["", *ids, ""]))

@@ -20,6 +20,7 @@ from chipqa.core.same_chip import (
     is_die,
     is_running_number,
     sharing,
+    steps_of,
 )
 
 _ID, _PLACE = ("chip_id",), ("x", "y")
@@ -113,7 +114,7 @@ def _chip_numbers(chips: Identity, failed: Flags) -> tuple[Indices, Indices]:
     numbers = numbered(chip_names(chips, failed), product, *spelt)
 
     is_running = chips["chip_id"].canonical.where(is_running_number)
-    steps = chips["datalog"].map(lambda datalog: datalog.step).only(~is_running)
+    steps = steps_of(chips).only(chips["datalog"].given & ~is_running)
     together = numbered(numbers, chips.codes("model"), steps.codes)
     return numbers, greatest(numbers, sharing(together, ~(failed | die)))
 

@@ -16,6 +16,7 @@ import numpy as np
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NONE, Identity, numbered
 from chipqa.core.same_chip import (
+    are_all_different,
     greatest,
     is_marked,
     last_records,
@@ -37,6 +38,9 @@ def standing(identity: Identity, failed: Flags, rejected: Callable[[], Flags]) -
 
     The chips' numbers do not depend on that.
     """
+    if are_all_different(identity):
+        each = np.arange(len(identity))
+        return Standing(each, each, each)
     last = last_records(identity, failed)
     is_last = last == np.arange(len(last))
     chips, datalogs = (np.cumsum(is_last) - 1)[last], identity.codes("datalog")

@@ -12,6 +12,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.identity import NO_COORDINATE, NONE, Coded, Identity, numbered
+from chipqa.core.steps import common_names
 from chipqa.core.text import natural_order
 
 MOST_TESTS_OF_A_CHIP = 10  # STDF counts up to nine retests; a name used more is a placeholder
@@ -110,6 +111,12 @@ def name_ranks(identity: Identity) -> Indices:
     names = sorted({each.name for each in datalogs.values}, key=lambda n: (natural_order(n), n))
     ranks = {name: rank for rank, name in enumerate(names)}
     return np.array([*(ranks[each.name] for each in datalogs.values), NONE])[datalogs.codes]
+
+
+def are_all_different(identity: Identity) -> bool:
+    """Whether no two records could be of one chip: they have no places, and no id twice."""
+    ids = identity.codes("chip_id")
+    return "x" not in identity and np.bincount(ids + 1)[1:].max(initial=0) <= 1
 
 
 def last_records(identity: Identity, failed: Flags) -> Indices:
@@ -229,6 +236,7 @@ def wafer_numbers(identity: Identity) -> Indices:
 def steps_of(identity: Identity) -> Coded:
     """A request states none, and is of the datalogs' step if they have only one."""
     steps, in_file = identity["datalog"].map(lambda d: d.step), identity["datalog"].given
+    steps = steps.map(common_names(steps.distinct()).get) if len(steps.values) > 1 else steps
     if in_file.all() or len(np.unique(steps.codes[in_file])) != 1:
         return steps
     return Coded.repeated(steps[int(in_file.argmax())], len(identity))

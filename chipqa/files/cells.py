@@ -15,8 +15,10 @@ GROUPED_BY_COMMAS = r"[+-]?[0-9]{1,3}(?:(?:,[0-9]{3})+\.[0-9]+|(?:,[0-9]{3}){2,}
 GROUPED_BY_POINTS = r"[+-]?[0-9]{1,3}(?:(?:\.[0-9]{3})+,[0-9]+|(?:\.[0-9]{3}){2,})"
 GROUPED_BY_GAPS = r"[+-]?[0-9]{1,3}(?:[ '][0-9]{3})+(?:[.,][0-9]+)?"
 DOUBTFUL_NUMBER = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234: about one, or about a thousand
+PREFIX = "[pnuµμmkKMG]"  # as in `820.8m`. A tester's `P` and `F` are verdicts
 
 _NUMBER = re.compile(f"{PLAIN_NUMBER}|{GROUPED_BY_COMMAS}|{GROUPED_BY_POINTS}|{GROUPED_BY_GAPS}")
+_AS_WRITTEN = re.compile(f"{_NUMBER.pattern}|[+-]?[0-9]+[.,][0-9]+{PREFIX}")
 
 _SYNONYMS = {
     "pass": "pass|passed|passing|p|good|ok|okay|accept|accepted|go|gut|io|i.o|bestanden|合格|良品",
@@ -38,7 +40,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(cell and (_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(fold(cell))))
+    return bool(cell and (_AS_WRITTEN.fullmatch(cell) or _NUMBER.fullmatch(fold(cell))))
 
 
 def is_over_range(cell: str) -> bool:

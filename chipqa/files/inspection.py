@@ -14,15 +14,17 @@ import numpy as np
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.specs import OPEN, TestSpec
 from chipqa.core.text import printable
-from chipqa.core.verdicts import Verdicts, names_a_bin
-from chipqa.files.columns import EMPTY, Label, Roles, find_label, identity_columns, match_columns
-from chipqa.files.datasets import training_set
+from chipqa.files.columns import EMPTY, Clues, Proposal, Proposed, propose
+from chipqa.files.datasets import chips_to_train_on
 from chipqa.files.formats import Pages, Text
-from chipqa.files.layout import Layout, TableReader, as_stated, main_reader, page_readers
+from chipqa.files.layout import Layout
 from chipqa.files.numbers import numbers
 from chipqa.files.options import ReadOptions
+from chipqa.files.rows import TableReader, as_stated, main_reader, page_readers
 from chipqa.files.sources import first_pages, read_tables, rereadable
-from chipqa.files.table import SEE_INSPECT, Column, Row, Table
+from chipqa.files.table import SEE_INSPECT, Column, Row, Table, unnamed
+
+Roles = dict[Column, tuple[str | None, str]]
 
 _CHIPS, _ROWS, _COLUMNS, _WIDTH = 5, 20, 12, 100  # the most that are shown
 _PLACES = {
@@ -31,8 +33,10 @@ _PLACES = {
     "units": "of the tests",
     "low": "limits",
     "high": "limits",
+    "sides": "of < and >, where one row is both low and high",
     "skip": "rows that are none of these",
 }
+_STDF_EXAMPLE = {"sampled": True, "strips": True, "wafer": "none"}
 _WAFER_EXAMPLE = {"x_grows": "right", "y_grows": "down", "flat": "down"}
 
 
@@ -50,7 +54,7 @@ def _inspection(path: Path, options: ReadOptions) -> str:
         reader = main_reader(page_readers(origin, pages, layout)) if pages else None
         tables, _ = read_tables(path, options.encoding, layout)
         table = next((t for t in tables if reader and t.origin == reader.page.origin), tables[0])
-        refusal = training_set(tables, options, [], None).reading.unlabelled
+        refusal = chips_to_train_on(propose(tables, Clues(options)), options).reading.unlabelled
     except InputError as error:
         refusal = str(error)
     if table is None and reader:
@@ -59,7 +63,11 @@ def _inspection(path: Path, options: ReadOptions) -> str:
             table = as_stated(reader.read_rows(islice(rows, _CHIPS)), layout) or None
 
     stated = layout.as_data() or {}
-    roles = _roles(table, options) if table else {}
+    roles: Roles = {}
+    if table:
+        with suppress(InputError):
+            proposal = propose([table], Clues(options))
+            table, roles = proposal.tables[0], _roles(proposal, proposal.files[0])
     geometry = asdict(table.datalog.geometry) if table else {}
     lines = [
         *_remark(f"The layout of {origin}. Correct what is wrong, and pass it with "
@@ -70,7 +78,7 @@ def _inspection(path: Path, options: ReadOptions) -> str:
         *_columns(table, roles),
         *_table("lot", stated, {}, {"pattern": "^([^-]+)"}),
         *_table("wafer", stated, geometry | {"centre": None}, _WAFER_EXAMPLE),
-        *([] if pages else _table("stdf", stated, {}, {"sampled": True, "strips": True})),
+        *([] if pages else _table("stdf", stated, {}, _STDF_EXAMPLE)),
         *(_first_chips(table, roles) if table else []),
     ]  # fmt: skip
     return "".join(f"{printable(line.rstrip())}\n" for line in lines)
@@ -113,44 +121,16 @@ def _table(
             yield f"# {key} = {_toml(examples[key])}  # for example"
 
 
-def _roles(table: Table, options: ReadOptions) -> dict[Column, tuple[str | None, str]]:
+def _roles(proposal: Proposal, file: Proposed) -> Roles:
     """Each column's role, or None if it is in doubt, and a remark."""
-    label = None
-    with suppress(InputError):
-        label = find_label(table, options.label, options.accept)
-    taken = {label.column} if label else set()
-    matched = match_columns([table], taken)
-    roles = Roles([table], matched, _verdicts(table, label, options.accept))
-    found: dict[Column, tuple[str | None, str]] = {}
-    for column in matched:
-        part = column.parts[table]
-        try:
-            why = roles.why_not(column, False)
-            bounds = OPEN if why else next(iter(roles.limits(column)), OPEN)
-        except InputError:  # a word among its numbers
-            why, bounds = None, part.spec.bounds
-        found[part] = ("ignore", why) if why else ("test", _about(part.spec.with_bounds(*bounds)))
-    if all(role == "ignore" for role, _ in found.values()):
-        found = {part: (None, why) for part, (_, why) in found.items()}
-    taken |= {part for part, (role, _) in found.items() if role == "test"}
-    for part, (role, why) in found.items():
-        if role == "ignore" and (part.role == "bin" or (not part.role and names_a_bin(part.name))):
-            found[part] = "bin", ""
-        elif role == "ignore" and not part.role and (why == EMPTY or not label):
-            found[part] = None, why
-    found |= {part: (field, "") for field, (part, _) in identity_columns(table, taken).items()}
-    found |= {label.column: ("label", "")} if label else {}
-    return {column: found[column] for column in table.columns}
-
-
-def _verdicts(table: Table, label: Label | None, accept: str | None) -> Verdicts:
-    """Where the good value is in doubt, most chips are likely to be good."""
-    if label:
-        with suppress(InputError):
-            return label.read(accept)
-        with suppress(InputError):
-            return max(map(label.read, label.values), key=lambda each: int(each.good.sum()))
-    return Verdicts.unknown(len(table))
+    found: Roles = {}
+    for column, role, own in proposal.roles(file):
+        why = proposal.non_tests.get(own, "") if own and role == "ignore" else ""
+        if own and role == "test":
+            why = _about(column.spec.with_bounds(*next(iter(proposal.limits[own]), OPEN)))
+        is_unsure = why == EMPTY or not (file.label and proposal.limits)
+        found[column] = None if role == "ignore" and is_unsure and not column.role else role, why
+    return found
 
 
 def _about(spec: TestSpec) -> str:
@@ -160,20 +140,21 @@ def _about(spec: TestSpec) -> str:
     return ", ".join(filter(None, [spec.title, spec.unit, limits]))
 
 
-def _columns(table: Table | None, roles: Mapping[Column, tuple[str | None, str]]) -> Iterator[str]:
+def _columns(table: Table | None, roles: Roles) -> Iterator[str]:
     yield from ("", "[columns]")
-    yield from _remark("test, label, bin, chip_id, lot, wafer, x, y, site, retest or ignore.")
+    yield from _remark(
+        "test, label, bin, chip_id, lot, wafer, x, y, site, retest, temperature or ignore."
+    )
     names = [column.name.casefold() for column in roles]
-    for column, (role, remark) in roles.items():
+    for n, (column, (role, remark)) in enumerate(roles.items()):
+        name = column.name if table and table.headed else unnamed(n)
         # An STDF file says itself what its columns are, and its tests' names depend on the files.
         is_sure = role and names.count(column.name.casefold()) == 1 and table and not table.is_stdf
-        line = (
-            f'{"" if is_sure or column.role else "# "}{_toml(column.name)} = "{role or "ignore"}"'
-        )
+        line = f'{"" if is_sure or column.role else "# "}{_toml(name)} = "{role or "ignore"}"'
         yield f"{line}  # {remark}" if remark and not (column.role and role != "test") else line
 
 
-def _first_chips(table: Table, roles: Mapping[Column, tuple[str | None, str]]) -> Iterator[str]:
+def _first_chips(table: Table, roles: Roles) -> Iterator[str]:
     about = {"lot": table.lot, "wafer": table.wafer}
     about |= {"part type": table.datalog.part_type}
     about |= {name: getattr(table.datalog, name) for name in ("program", "revision", "step")}

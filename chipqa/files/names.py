@@ -30,7 +30,10 @@ def _built_on(core: str, others: str) -> re.Pattern[str]:
 
 _CHIP = "chip die part dut device unit sample ic module board item bauteil teil"
 _NUMBERED = "id no nr num number nummer index idx name code #"
-_PLACE = "wafer map probe coord(?:inate)?s? pos(?:ition)? loc(?:ation)? adr addr(?:ess)? index idx"
+_PLACE = (
+    "wafer map prober? chuck global abs axis coord(?:inate)?s? pos(?:ition)? loc(?:ation)? adr "
+    "addr(?:ess)? index idx"
+)
 _GOOD = "pass(?:ed|es)? good ok accept(?:ed|ance)? go gut bestanden"
 _BAD = "fail(?:ed|ures?|s)? defect(?:ive|s)? reject(?:ed|s)? bad ng nok nogo scrap(?:ped)? faulty"
 
@@ -52,7 +55,7 @@ _WHOLE_NAMES = {
     ),
     Role.coordinate: _built_on(
         "x y xy row col column",
-        f"{_CHIP} {_PLACE} reticle no num koordinate mm um",
+        f"{_CHIP} {_PLACE} reticle shot no num koordinate mm um",
     ),
     Role.site: _built_on(
         "site socket head station tester handler prober slot touchdown loadboard probecard "
@@ -103,6 +106,7 @@ _IDENTITY_FIELDS = {
     "wafer": re.compile(f"(?:wafer|wf){_any_of(_NUMBERED)}?"),
     "site": re.compile(f"(?:test)?(?:site|socket){_any_of(_NUMBERED)}?"),
     "retest": re.compile(f"(?:is)?retest(?:ed|flag|flg|count|cnt)?{_any_of(_NUMBERED)}?"),
+    "temperature": re.compile("(?:test|tst|chuck)?temp(?:erature?)?(?:deg)?c?"),
     "x": re.compile(f"{_OF_A_DIE}(?:x|col|column){_OF_A_DIE}"),
     "y": re.compile(f"{_OF_A_DIE}(?:y|row){_OF_A_DIE}"),
 }
@@ -143,7 +147,7 @@ def role_of(name: str) -> Role | None:
 
 @lru_cache(maxsize=2**16)
 def identity_field(name: str) -> str | None:
-    """`lot`, `wafer`, `site`, `retest`, `x` or `y`, for a name that plainly is one."""
+    """Such as `lot` or `x`, for a name that plainly is one of those."""
     squashed = "".join(words(name))
     return next(
         (field for field, form in _IDENTITY_FIELDS.items() if form.fullmatch(squashed)), None

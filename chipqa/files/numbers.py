@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import log10
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from chipqa.core.arrays import Floats
+from chipqa.core.errors import InputError
 from chipqa.core.singles import shortest
 from chipqa.files import cells
 from chipqa.files.table import Column, Table, layout_error
-from chipqa.files.units import UNIT
+from chipqa.files.units import UNIT, converted, is_unit, split_prefix
 
 # `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
 _READING = rf"[<>~*(]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[-*!)pnu]| ?\(.*\))?"
+_SUFFIXED = r"^\s*(?P<number>[+-]?[0-9]*[.,]?[0-9]+) ?(?P<suffix>[\pL%°]{1,5})\s*$"
 _OVER_RANGE = 9.9e37  # as instruments write it
 _FIRST_CELLS = 50
 _BLOCK = 2**14  # numbers that stay in the processor's cache
@@ -30,7 +33,7 @@ def numbers(table: Table, column: Column) -> Floats:
     if "." in table.decimal_marks:
         with suppress(pa.ArrowInvalid):
             return _to_numpy(column.cells)
-    text = _ungrouped(_folded(column.cells.cast(pa.string())))
+    text = _ungrouped(_folded(_without_prefixes(table, column)))
     wrong = pc.index(_matches(text, cells.PLAIN_NUMBER), False).as_py()
     if wrong >= 0:
         raise layout_error(
@@ -134,6 +137,27 @@ def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
         is_low = pc.match_substring_regex(text, "^(?:-|under)")
         text = pc.if_else(over, pc.if_else(is_low, str(-_OVER_RANGE), str(_OVER_RANGE)), text)
     return pc.if_else(pc.is_in(text, pa.array(cells.MISSING)), None, text)
+
+
+def _without_prefixes(table: Table, column: Column) -> pa.ChunkedArray:
+    """Its cells as text in its own unit: `820.8m` is `820.8e-3`, and so is `820.8mV` in volts."""
+    text, unit = column.cells.cast(pa.string()), column.spec.unit
+    found = pc.extract_regex(text, _SUFFIXED)
+    suffixes = pc.struct_field(found, "suffix").combine_chunks().dictionary_encode()
+    exponents: list[str | None] = []
+    for suffix in suffixes.dictionary.to_pylist():
+        exponents.append(None)
+        if re.fullmatch(cells.PREFIX, suffix) or (unit and _has_base_unit(suffix)):
+            with suppress(InputError):  # it is in another unit
+                exponents[-1] = f"e{round(log10(converted(1.0, suffix, unit, table.origin)))}"
+    powers = pa.array(exponents, pa.string()).take(suffixes.indices)
+    return pc.coalesce(
+        pc.binary_join_element_wise(pc.struct_field(found, "number"), powers, ""), text
+    )
+
+
+def _has_base_unit(suffix: str) -> bool:
+    return is_unit(suffix) and bool(split_prefix(suffix)[1])
 
 
 def _ungrouped(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -68,8 +68,8 @@ class ReadOptions:
 class Expected:
     """What a model looks for in a file that it is to decide."""
 
-    tests: Sequence[TestSpec]
-    required: Collection[str]
+    tests: Sequence[TestSpec] = ()
+    required: Collection[str] = ()
     training: Training | None = None  # whose label and good value hold in a file that has them
     bin_column: str | None = None
     excluded: Collection[str] = ()

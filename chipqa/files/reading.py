@@ -12,18 +12,21 @@ from numpy.typing import NDArray
 
 from chipqa.core.chips import Chips, Origin, SourceFile
 from chipqa.core.errors import InputError, parameter, renamed
+from chipqa.core.steps import common_names
 from chipqa.core.text import listed
+from chipqa.files.columns import Clues, propose
 from chipqa.files.datasets import (
+    chips_to_decide,
+    chips_to_train_on,
     dies_by_wafer,
     joined,
+    later_verdicts,
     limits_of_mapping,
-    outcome_set,
     parse_limits,
-    scoring_set,
-    training_set,
 )
-from chipqa.files.layout import Layout, WaferLayout, with_short_lots
+from chipqa.files.layout import Layout, WaferLayout
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
+from chipqa.files.rows import with_short_lots
 from chipqa.files.sources import (
     as_tables,
     header_of,
@@ -57,9 +60,18 @@ def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _D
     return _to_decide(files, options, _later(options, files.layout), expected)
 
 
-def records_in(files: Files, axes: WaferLayout, expected: Expected, options: ReadOptions) -> Chips:
+def records_in(
+    files: Files,
+    axes: WaferLayout,
+    expected: Expected,
+    options: ReadOptions,
+    id_name: str | None = None,
+) -> Chips:
     """For a model to decide, with a row for each time that a chip was tested."""
-    return _from(files, scoring_set(_overruled(files, axes), expected, options))
+    # A layout that comes with the files settles their axes, and a remembered one does not.
+    tables = [replace(table, datalog=axes.overruling(table.datalog)) for table in files.tables]
+    clues = Clues(options, files.layout.found, expected, id_name=id_name)
+    return _from(files, chips_to_decide(tables, clues))
 
 
 def standing_for(records: Chips, expected: Expected) -> Chips:
@@ -79,7 +91,9 @@ def read_for_either(source: Source, options: ReadOptions) -> Chips:
         if replace(options, encoding=None, layout=None) != _DEFAULTS:
             raise
         try:
-            chips = training_set(files.tables, options, [], None, unlabelled=str(error))
+            chips = chips_to_train_on(
+                propose(files.tables, Clues(options)), options, (), str(error)
+            )
         except InputError:
             raise error from None
         chips = _finished(chips.last_results(), files, options, None)
@@ -144,22 +158,24 @@ def read_dies(source: Source) -> dict[tuple[str | None, ...], list[tuple[int, in
 
 
 def layout_for(options: ReadOptions, expected: Expected | None) -> Layout:
-    remembered = expected.training.layout if expected and expected.training else None
-    return Layout.stated(None if options.layout is None else Path(options.layout), remembered)
+    path = None if options.layout is None else Path(options.layout)
+    return Layout.stated(path, expected.training if expected else None)
 
 
 def _read(source: Source, options: ReadOptions, expected: Expected | None = None) -> Files:
     layout = layout_for(options, expected)
-    if options.step is None:
-        return Files(*read_tables(source, options.encoding, layout), layout)
     read = read_each(source, partial(read_content, encoding=options.encoding, layout=layout))
     found = [(file, each) for file, inside in read for content in inside for each in content]
-    if any(header_of(each).program == options.step for _, each in found):
-        found = [(file, each) for file, each in found if header_of(each).program == options.step]
-    step = _step_called(options.step, {header_of(each).step for _, each in found})
-    found = [(file, each) for file, each in found if header_of(each).step == step]
-    names = list(dict.fromkeys(file for file, _ in found if file))
-    return Files(as_tables([each for _, each in found], layout), names, layout)
+    if options.step is not None:
+        headers = {each: header_of(each, layout) for _, each in found}
+        found = [(f, e) for f, e in found if headers[e].program == options.step] or found
+        names = common_names(headers[each].step for _, each in found)
+        steps = {each: names.get(headers[each].step or "") for _, each in found}
+        step = _step_called(options.step, set(steps.values()))
+        found = [(file, each) for file, each in found if steps[each] == step]
+        read = [(file, []) for file in dict.fromkeys(file for file, _ in found)]
+    tables = as_tables([each for _, each in found], layout)
+    return Files(tables, [file for file, _ in read if file], layout)
 
 
 def _step_called(name: str, steps: Collection[str | None]) -> str | None:
@@ -190,7 +206,7 @@ def _later(options: ReadOptions, layout: Layout) -> Chips | None:
 
 def _outcomes(files: Files, label: str | None, accept: str | None, returns: bool) -> Chips:
     with renamed(label="outcome_label", accept="outcome_accept"):
-        return _from(files, outcome_set(files.tables, label, accept, returns))
+        return _from(files, later_verdicts(files.tables, label, accept, returns))
 
 
 def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
@@ -203,7 +219,17 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
         limits = options.limits or ()
         paths = [limits] if isinstance(limits, str | PathLike) else limits
         given = [row for p in paths for row in parse_limits(*read_rows(Path(p), options.encoding))]
-    records = training_set(files.tables, options, given, later)
+    limited, id_name = (
+        [row.test for row in given],
+        later.reading.id_column if later is not None else None,
+    )
+    steps = common_names(table.datalog.step for table in files.tables)
+    tables = [
+        replace(table, datalog=replace(table.datalog, step=steps.get(table.datalog.step or "")))
+        for table in files.tables
+    ]
+    proposal = propose(tables, Clues(options, limited=limited, id_name=id_name))
+    records = chips_to_train_on(proposal, options, given)
     chips = _finished(records.last_results(), files, options, later)
     has_copies = len({file.sha256 for file in files.names}) < len(files.names)
     if has_copies and len(chips) == sum(map(len, files.tables)):
@@ -214,14 +240,9 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
 def _to_decide(
     files: Files, options: ReadOptions, later: Chips | None, expected: Expected
 ) -> Chips:
-    tables = _overruled(files, layout_for(options, None).wafer)
-    records = scoring_set(tables, expected, options, later)
+    id_name = None if later is None else later.reading.id_column
+    records = records_in(files, layout_for(options, None).wafer, expected, options, id_name)
     return _finished(standing_for(records, expected), files, options, later)
-
-
-def _overruled(files: Files, given: WaferLayout) -> Sequence[Table]:
-    """A layout that comes with the files settles their axes, and a remembered one does not."""
-    return [replace(table, datalog=given.overruling(table.datalog)) for table in files.tables]
 
 
 def _finished(chips: Chips, files: Files, options: ReadOptions, later: Chips | None) -> Chips:

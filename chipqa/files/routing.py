@@ -11,7 +11,8 @@ from chipqa.core.chips import Chips, SourceFile
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Datalog
 from chipqa.core.text import listed
-from chipqa.files.datasets import scoring_set
+from chipqa.files.columns import Clues
+from chipqa.files.datasets import chips_to_decide
 from chipqa.files.options import Expected, Frame, ReadOptions, Source
 from chipqa.files.reading import Files, layout_for, records_in
 from chipqa.files.salvage import wafers_in
@@ -110,12 +111,13 @@ class _File:
         self._router = router
         self._read = partial(read_content, origin, item, router.options.encoding)
         self._contents: dict[str, Sequence[Content] | InputError] = {}
-        self._content = self._first_content().content
-        self.header = header_of(self._content[0])
+        model, self._content = self._first_content()
+        self.header = header_of(self._content[0], router.layouts[model])
 
     def taken_by(self, model: str) -> _Taken:
         layout = self._router.layouts[model]
         way = layout.model_dump_json(include={"file", "rows", "words", "stdf"})
+        way += layout.found.model_dump_json(include={"headings", "stdf"})
         if way not in self._contents:
             try:
                 self._contents[way] = self._read(layout)
@@ -189,7 +191,8 @@ class _File:
         router = self._router
         with suppress(InputError):
             tables = as_tables(self.taken_by(model).content, self._router.layouts[model])
-            chips = scoring_set(tables, router.expected[model], router.options)
+            clues = Clues(router.options, router.layouts[model].found, router.expected[model])
+            chips = chips_to_decide(tables, clues)
             datalog: Datalog = chips.identity["datalog"][0]
             return datalog
         return None

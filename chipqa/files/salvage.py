@@ -9,11 +9,12 @@ from pathlib import Path
 from zlib import crc32
 
 from chipqa.core.errors import InputError
-from chipqa.core.identity import canonical_id
+from chipqa.core.identity import Identity, canonical_id
 from chipqa.files import formats
-from chipqa.files.columns import identity_of
+from chipqa.files.columns import identity_in
 from chipqa.files.formats import Sheet, Text
-from chipqa.files.layout import Layout, datalog_above, reader_of, short_lot, stated_above
+from chipqa.files.layout import Found, Layout
+from chipqa.files.rows import datalog_above, reader_of, short_lot, stated_above
 from chipqa.files.sources import Content, as_tables, pages_of, read_content
 from chipqa.files.table import Row, Table
 
@@ -40,7 +41,7 @@ class Remains:
         for columns in {(), *(tuple(layout.columns.items()) for layout in layouts)}:
             with suppress(InputError):  # it has no chips, or the layout does not fit
                 tables = as_tables(content, Layout(columns=dict(columns)))
-                identity = identity_of(tables, (), [table.datalog for table in tables])
+                identity = Identity.joined(list(map(identity_in, tables)))
                 named = set(zip(identity["lot"].tolist(), identity["wafer"].tolist(), strict=True))
                 self.add(named, layouts, tables[0].datalog.started)
                 for at in range(min(len(identity), _FIRST_ROWS)):
@@ -131,7 +132,7 @@ def _rows_before_damage(page: Text | Sheet) -> Iterator[Row]:
 def _tables(page: Text | Sheet, rows: list[Row], layout: Layout) -> Iterator[Table]:
     """Of all the rows, cut to the table's width, and of ever fewer."""
     with suppress(InputError):
-        reader = reader_of(page, layout)
+        reader = reader_of(page, layout.model_copy(update={"found": Found()}))
         while reader and rows and rows[-1].line >= reader.first_line:
             with suppress(InputError):
                 yield reader.read_rows(Row(line, cells[: reader.width]) for line, cells in rows)

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import starmap
 from os import PathLike
@@ -18,8 +18,9 @@ from chipqa.core.text import printable
 from chipqa.files import formats, size_limits
 from chipqa.files.folders import files_in
 from chipqa.files.formats import Pages, StdfFile, Text
-from chipqa.files.layout import Layout, as_stated, page_tables
+from chipqa.files.layout import Layout
 from chipqa.files.options import Frame, Source
+from chipqa.files.rows import as_stated, at_its_temperature, first_rows, page_tables, rows_under
 from chipqa.files.table import Row, Table, layout_error
 
 Content = Table | StdfFile
@@ -74,8 +75,10 @@ def as_tables(found: Sequence[Content], layout: Layout) -> list[Table]:
     return [as_stated(table, layout) for table in tables]
 
 
-def header_of(content: Content) -> Datalog:
-    return content.header if isinstance(content, StdfFile) else content.datalog
+def header_of(content: Content, layout: Layout) -> Datalog:
+    if isinstance(content, StdfFile):
+        return content.header
+    return at_its_temperature(content, layout).datalog
 
 
 def read_rows(path: Path, encoding: str | None = None) -> tuple[str, list[Row]]:
@@ -145,6 +148,11 @@ def pages_of(origin: str, path: Path, encoding: str | None, layout: Layout) -> P
     if content.startswith(_OLD_WORKBOOK):
         raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
     _check_encoding(encoding)
+    for heading in layout.found.headings:
+        with suppress(InputError):
+            text = Text(origin, content, encoding or heading.file.encoding, heading.file.delimiter)
+            if rows_under(heading, first_rows(text.rows())):
+                return [text]
     return [Text(origin, content, encoding, layout.file.delimiter)]
 
 
@@ -156,7 +164,7 @@ def read_content(
         return [formats.read_frame(origin, path)]
     start = formats.first_bytes(path)
     if formats.is_stdf(start):
-        return [formats.read_stdf(origin, path, layout.stdf.sampled, layout.stdf.strips)]
+        return [formats.read_stdf(origin, path, layout.stdf.over(layout.found.stdf))]
     if formats.is_parquet(start):
         return [formats.read_parquet(origin, _content(origin, path))]
     return page_tables(origin, pages_of(origin, path, encoding, layout), layout)

@@ -1,6 +1,5 @@
 """One file's table, whatever its format, before its columns have roles."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,14 +11,14 @@ from numpy.typing import NDArray
 
 from chipqa.core.arrays import Flags
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Datalog
+from chipqa.core.identity import Coded, Datalog
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
+from chipqa.files.layout import Found
 from chipqa.files.names import key
 
 SEE_INSPECT = ". `chipqa inspect FILE` shows how a file is read"
-_DEGREES = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?) ?(?:°|deg)? ?[C℃]?", re.I)
 
 
 class Row(NamedTuple):
@@ -46,7 +45,7 @@ class Column:
     objection: str | None = None  # to its limits, to follow "Held back because"
     is_stdf_test: bool = False
     failures: Flags | None = None  # the chips that the tester marked as failing this test
-    role: str | None = None  # as a layout states it
+    role: str | None = None  # as a layout states it, or as it was in training
 
     @property
     def name(self) -> str:
@@ -71,6 +70,8 @@ class Table:
     notes: list[str] = field(default_factory=list)  # sentences for the summary
     datalog: Datalog = field(default_factory=lambda: Datalog(""))  # what it says of its run
     part_flags: Verdicts | None = None  # an STDF file's verdicts
+    temperatures: Coded | None = None  # of each chip, where a column gives several
+    found: Found = field(default_factory=Found)  # what its reader found of its layout
 
     @property
     def is_stdf(self) -> bool:
@@ -107,6 +108,9 @@ class Table:
             lines=np.asarray(self.lines)[chips],
             short_rows={new: short[old] for new, old in enumerate(chips.tolist()) if old in short},
         )
+
+    def with_columns(self, new: Mapping[Column, Column]) -> "Table":
+        return replace(self, columns=[new.get(column, column) for column in self.columns])
 
     def find(self, name: str, title: str | None = None) -> Column | None:
         """The title tells apart the tests that share a number here, but did not in training."""
@@ -145,13 +149,6 @@ class Table:
 
 def layout_error(message: str) -> InputError:
     return InputError(f"{message}{SEE_INSPECT}, and {parameter('layout')} corrects that")
-
-
-def step_name(step: str | None, temperature: str | None) -> str | None:
-    """A measured 24.8 °C and the retest's 25.1 °C are one step."""
-    if degrees := _DEGREES.fullmatch(temperature or ""):
-        temperature = str(5 * round(float(degrees[1].replace(",", ".")) / 5))
-    return f"{step or ''} at {temperature}".strip() if temperature else step or None
 
 
 def unnamed(position: int) -> str:

@@ -75,7 +75,12 @@ def logged_training_set(
         tester=tester,
         label=Verdicts(~failed & (measured | tester.good), failed, stated.label, stated.accept),
         later=Verdicts(good[loaded], measured & (kept & ~good)[loaded], "outcome", "good"),
-        reading=Reading(notes=notes, label_position=stated.label_position, layout=stated.layout),
+        reading=Reading(
+            notes=notes,
+            label_position=stated.label_position,
+            layout=stated.layout,
+            found_layout=stated.found_layout,
+        ),
     )
     return chips, inherited_options(options, stated.options), parent
 

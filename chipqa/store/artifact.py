@@ -152,6 +152,7 @@ class Training(Section):
     accept: str
     label_position: int | None = None  # in a file with no header, from 0
     layout: dict[str, JsonValue] | None = None  # what the user stated of the files' layout
+    found_layout: dict[str, JsonValue] | None = None  # the rest of it. None before format 4
     chips: int
     good: int
     regularization: float  # lambda
@@ -270,8 +271,9 @@ def model_sections(model: Model) -> dict[str, Any]:
 
 
 def version_of(content: dict[str, Any]) -> str:
-    """A hash of all but the training files' names, bytes and notes: those make no model."""
-    training = {k: v for k, v in content["training"].items() if k not in ("sources", "notes")}
+    """A hash of all but the training files' names, bytes, form and notes: those make no model."""
+    of_files = "sources", "found_layout", "notes"
+    training = {k: v for k, v in content["training"].items() if k not in of_files}
     text = orjson.dumps(content | {"training": training}, default=_digest)
     return hashlib.sha256(text).hexdigest()[:12]
 

@@ -209,6 +209,7 @@ def _finish(
             accept=label.accept,
             label_position=reading.label_position,
             layout=None if reading.layout is None else dict(reading.layout),
+            found_layout=None if reading.found_layout is None else dict(reading.found_layout),
             chips=len(chips.good),
             good=int(chips.good.sum()),
             regularization=fit.regularization if fit else 0.0,

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 
 from chipqa.core.arrays import Indices
 from chipqa.core.section import Section
+from chipqa.core.steps import is_same_step
 from chipqa.wafer.groups import places_of, union_of
 
 
@@ -35,7 +36,8 @@ class Step(Section):
         return self.name or self.stated
 
     def is_called(self, stated: str | None) -> bool:
-        return stated is not None and _folded(stated) in map(_folded, (self.stated, self.name))
+        names = filter(None, (self.stated, self.name))
+        return any(stated and is_same_step(stated.casefold(), name.casefold()) for name in names)
 
     def is_met_by(self, other: "Step") -> bool:
         """Whether two models are of one step: by the user, the datalogs or the programs."""

@@ -1,29 +1,28 @@
 """From tables to their columns' roles: the label, the chips' identity, and tests with limits."""
 
-from chipqa.files.columns.headerless import named_as_trained, with_names
-from chipqa.files.columns.identity import coded, id_column, identity_columns, identity_of
-from chipqa.files.columns.label_search import find_label, label_of_list
-from chipqa.files.columns.labels import Label, check_ones
-from chipqa.files.columns.matching import MatchedColumn, match_columns, side_by_side
-from chipqa.files.columns.roles import EMPTY, Roles
+from chipqa.files.columns.identity import identity_in, identity_of, is_bin
+from chipqa.files.columns.label_search import no_label
+from chipqa.files.columns.labels import check_ones, no_good_chip
+from chipqa.files.columns.matching import MatchedColumn, side_by_side
+from chipqa.files.columns.proposal import Clues, Proposal, Proposed, propose
+from chipqa.files.columns.roles import EMPTY, refuse_long_form
 from chipqa.files.columns.specs import joined_spec, stated_ranges
 
 __all__ = [
     "EMPTY",
-    "Label",
+    "Clues",
     "MatchedColumn",
-    "Roles",
+    "Proposal",
+    "Proposed",
     "check_ones",
-    "coded",
-    "find_label",
-    "id_column",
-    "identity_columns",
+    "identity_in",
     "identity_of",
+    "is_bin",
     "joined_spec",
-    "label_of_list",
-    "match_columns",
-    "named_as_trained",
+    "no_good_chip",
+    "no_label",
+    "propose",
+    "refuse_long_form",
     "side_by_side",
     "stated_ranges",
-    "with_names",
 ]

@@ -1,108 +1,91 @@
-"""Which columns say which chip a row is."""
+"""Which columns say which chip a row is, and its bins."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from chipqa.core.errors import InputError
-from chipqa.core.identity import NONE, Coded, Datalog, Identity
-from chipqa.files.cells import PADDING, label_value, meaning
-from chipqa.files.columns.patterns import SAMPLE_CHIPS, is_whole
+from chipqa.core.identity import Coded, Identity
+from chipqa.core.verdicts import names_a_bin
+from chipqa.files.cells import label_value, meaning
+from chipqa.files.columns.patterns import SAMPLE_CHIPS
+from chipqa.files.columns.places import coordinates, with_places
+from chipqa.files.ids import as_ids, coded, encoded
 from chipqa.files.names import chip_id_rank, identity_field, key, words
-from chipqa.files.numbers import numbers
-from chipqa.files.table import Column, Table, layout_error
+from chipqa.files.table import Column, Table
 
-_FIELDS = ("lot", "wafer", "x", "y", "site", "retest")
+Fields = Mapping[str, Column]  # by the fields of an `Identity`
+
 _FEW_ROWS = 10
-_LARGEST_COORDINATE = 2**31 - 1
-
-
-def identity_of(
-    tables: Sequence[Table],
-    taken: Collection[Column],
-    datalogs: Sequence[Datalog],
-    id_name: str | None = None,
-) -> Identity:
-    """From the columns not `taken` as tests or labels. One called `id_name` is the chip's id."""
-    parts = []
-    for table, datalog in zip(tables, datalogs, strict=True):
-        fields = _fields(table, taken, id_name) | {"datalog": Coded.repeated(datalog, len(table))}
-        parts.append(Identity(len(table), fields))
-    return Identity.joined(parts)
-
-
-def coded(table: Table, column: Column | None) -> Coded:
-    """Its cells as ids."""
-    return Coded.repeated(None, len(table)) if column is None else _coded(as_ids(column.cells))
-
-
-def _coded(cells: pa.ChunkedArray) -> Coded:
-    encoded = cells.combine_chunks().dictionary_encode()
-    values = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
-    return Coded(values, np.asarray(encoded.indices.fill_null(NONE), np.intp))
-
-
-def id_column(table: Table, taken: Collection[Column], name: str | None = None) -> Column | None:
-    """The column that most surely names each chip, or else the one of this name."""
-    if stated := next((column for column in table.columns if column.role == "chip_id"), None):
-        return stated
-    ranks = {
-        column: -1 if name and key(column.name) == key(name) else rank
-        for column in table.columns
-        if (rank := chip_id_rank(column.name)) is not None and not (column in taken or column.role)
-    }
-    for column in sorted(ranks, key=ranks.__getitem__):
-        first = as_ids(column.cells[:SAMPLE_CHIPS])
-        # The same for all, an id names the product, unless a few rows are all about one chip.
-        plain = len(first) < _FEW_ROWS and words(column.name)[-1] in ("id", "serial", "sn")
-        varies = ranks[column] <= 0 or plain or len(first.unique()) >= min(2, len(first))
-        if varies and (first.null_count < len(first) or _has_any(as_ids(column.cells))):
-            return column
-    return None
-
-
-def as_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text without its padding, and null for none."""
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
-        with suppress(pa.ArrowInvalid):
-            cells = cells.cast(pa.int64())  # or a long one would be written with an exponent
-    text = pc.utf8_trim(cells.cast(pa.string()), PADDING)
-    empty = pc.equal(text, "")
-    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
 
 
 def identity_columns(
-    table: Table, taken: Collection[Column], id_name: str | None = None
-) -> dict[str, tuple[Column, pa.ChunkedArray]]:
-    """By field, its column and that column's values."""
-    found = {}
-    if column := id_column(table, taken, id_name):
-        found["chip_id"] = column, as_ids(column.cells)
-    for column in sorted(table.columns, key=lambda column: column.role is None):
-        name = column.role or identity_field(column.name)
-        if name in _FIELDS and name not in found and column not in taken:
-            values = _coordinates(table, column) if name in ("x", "y") else as_ids(column.cells)
-            if values is not None and _has_any(values):
-                found[name] = column, values
-    if ("x" in found) != ("y" in found):
-        found.pop("x" if "x" in found else "y")
-    return found
+    table: Table, taken: Collection[Column] = (), id_name: str | None = None
+) -> dict[str, Column]:
+    """Of those not `taken` as tests or labels. One called `id_name` is the chip's id.
+
+    The places must have their roles already.
+    """
+    free = [column for column in table.columns if column not in taken]
+    found = {"chip_id": column} if (column := _id_column(free, id_name)) else {}
+    for column in sorted(free, key=lambda column: column.role is None):
+        field = column.role or identity_field(column.name)
+        if field in ("lot", "wafer", "site", "retest") and field not in found and _has_ids(column):
+            found[field] = column
+    places = {column.role: column for column in free if column.role in ("x", "y")}
+    return found | places if len(places) == 2 else found
 
 
-def _fields(table: Table, taken: Collection[Column], id_name: str | None) -> dict[str, Coded]:
-    fields = {n: _coded(cells) for n, (_, cells) in identity_columns(table, taken, id_name).items()}
-    for name, stated in (("lot", table.lot), ("wafer", table.wafer)):
-        if stated and name not in fields:
-            fields[name] = Coded.repeated(stated, len(table))
+def identity_of(table: Table, columns: Fields) -> Identity:
+    fields = {
+        field: encoded(coordinates(table, column)) if field in ("x", "y") else coded(column.cells)
+        for field, column in columns.items()
+    }
+    for field, stated in (("lot", table.lot), ("wafer", table.wafer), ("datalog", table.datalog)):
+        if stated and field not in fields:
+            fields[field] = Coded.repeated(stated, len(table))
     if "retest" in fields:
         marks = fields.pop("retest").map(_retest_mark)
         if not marks.given.all():  # else it counts the first test too
             fields["retest"] = marks
-    return fields
+    return Identity(len(table), fields)
+
+
+def identity_in(table: Table) -> Identity:
+    """Of a table whose other columns are of no interest."""
+    table = with_places(table)
+    return identity_of(table, identity_columns(table))
+
+
+def is_bin(column: Column) -> bool:
+    if column.role not in (None, "label"):
+        return column.role == "bin"
+    return not column.is_stdf_test and names_a_bin(column.name)
+
+
+def _id_column(columns: Collection[Column], name: str | None) -> Column | None:
+    """The column that most surely names each chip, or else the one of this name."""
+    if stated := next((column for column in columns if column.role == "chip_id"), None):
+        return stated
+    ranks = {
+        column: -1 if name and key(column.name) == key(name) else rank
+        for column in columns
+        if (rank := chip_id_rank(column.name)) is not None and not column.role
+    }
+    firsts = {column: as_ids(column.cells[:SAMPLE_CHIPS]) for column in ranks}
+    counts = {column: len(first.unique()) for column, first in firsts.items()}
+    serials = max((counts[c] for c in ranks if {"serial", "sn"} & set(words(c.name))), default=0)
+    for column in sorted(ranks, key=ranks.__getitem__):
+        # The same for all, an id names the product, unless a few rows are all about one chip.
+        # So does a `Part Number` that repeats beside serial numbers.
+        rows, parts = len(firsts[column]), words(column.name)
+        is_plain = rows < _FEW_ROWS and parts[-1] in ("id", "serial", "sn")
+        varies = ranks[column] <= 0 or is_plain or counts[column] >= min(2, rows)
+        if varies and not (parts[0] == "part" and counts[column] < serials) and _has_ids(column):
+            return column
+    return None
+
+
+def _has_ids(column: Column) -> bool:
+    parts = column.cells[:SAMPLE_CHIPS], column.cells
+    return any(as_ids(cells).null_count < len(cells) for cells in parts)
 
 
 def _retest_mark(cell: str) -> str | None:
@@ -110,23 +93,3 @@ def _retest_mark(cell: str) -> str | None:
     value = label_value(cell)
     is_marked = meaning(value) == "true" or value in ("id", "r", "rt", "retest")
     return value if value == "place" else "id" if is_marked or value.strip("0").isdigit() else None
-
-
-def _coordinates(table: Table, column: Column) -> pa.ChunkedArray | None:
-    """None unless they are whole numbers."""
-    try:
-        values = numbers(table, column)
-    except InputError:
-        values = None
-    if values is None or not is_whole(values) or (np.abs(values) > _LARGEST_COORDINATE).any():
-        if column.role:
-            raise layout_error(
-                f"{table.origin}: the layout does not fit: column {column.name!r}, its "
-                f"`{column.role}`, does not hold whole numbers"
-            )
-        return None
-    return pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
-
-
-def _has_any(values: pa.ChunkedArray) -> bool:
-    return bool(values.null_count < len(values))

@@ -12,7 +12,7 @@ from chipqa.files.cells import is_number, label_value
 from chipqa.files.columns.labels import Label
 from chipqa.files.columns.patterns import own_columns
 from chipqa.files.names import Role, key, role_of, speaks_of_failure, speaks_of_success, words
-from chipqa.files.table import Column, Table, layout_error
+from chipqa.files.table import SEE_INSPECT, Column, Table, layout_error
 
 
 class _Sign(IntEnum):
@@ -38,6 +38,14 @@ def find_label(
         return Label(table, stated)
     named = {table.find(test) for test in tests if role_of(test) is not Role.label}
     return _likeliest(table, accept, named | own_columns(table))
+
+
+def no_label(table: Table) -> str:
+    return (
+        f"no column of {table.origin} says which chips were good; add one, or name it with "
+        f"{parameter('label', 'COLUMN')}. Its columns are "
+        f"{listed(column.name for column in table.columns)}{SEE_INSPECT}"
+    )
 
 
 def label_of_list(table: Table) -> Label | None:

@@ -141,6 +141,14 @@ class Label:
         return np.asarray(chosen.take(self._encoded.indices))
 
 
+def no_good_chip(labels: Verdicts, values: Sequence[str]) -> str:
+    return (
+        f"no chip is good: the label {labels.column!r} holds "
+        f"{listed(map(repr, values)) or 'nothing'}, and {labels.accept!r} means good; "
+        f"check {parameter('label')} and {parameter('accept')}"
+    )
+
+
 def check_ones(
     found: Sequence[Label], labels: Verdicts, out_of_spec: Callable[[], Flags] | None = None
 ) -> None:

@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.errors import InputError
@@ -28,9 +29,12 @@ class MatchedColumn:
     parts: dict[Table, Column] = field(default_factory=dict)
 
     @property
+    def first(self) -> Column:
+        return next(iter(self.parts.values()))
+
+    @property
     def spec(self) -> TestSpec:
-        """As the first table that has it describes it."""
-        return next(iter(self.parts.values())).spec
+        return self.first.spec
 
     @property
     def name(self) -> str:
@@ -43,7 +47,13 @@ class MatchedColumn:
 
     @property
     def is_stdf_test(self) -> bool:
-        return next(iter(self.parts.values())).is_stdf_test
+        return self.first.is_stdf_test
+
+    @property
+    def is_empty(self) -> bool:
+        return all(
+            pc.all(part.cells.is_null(nan_is_null=True)).as_py() for part in self.parts.values()
+        )
 
     @property
     def is_everywhere(self) -> bool:

@@ -14,12 +14,13 @@ from chipqa.files.columns import patterns, specs
 from chipqa.files.columns.matching import MatchedColumn
 from chipqa.files.columns.patterns import SAMPLE_CHIPS, own_columns
 from chipqa.files.names import Role, identity_field, key, role_of, speaks_of_failure, words
-from chipqa.files.numbers import holds_numbers
-from chipqa.files.table import Table, is_unnamed, layout_error
+from chipqa.files.numbers import as_pass_fail, holds_numbers, logs_verdicts
+from chipqa.files.table import Column, Table, is_unnamed, layout_error
 from chipqa.files.units import is_current
 
 EMPTY = "empty"
 
+_STATED = dict.fromkeys("xy", str(Role.coordinate)) | {"temperature": "the temperature"}
 _NEVER_TESTS = (Role.identifier, Role.site, Role.label, Role.bin)
 _ALSO_QUANTITIES = ("id", "ic", "sn", "n", "index")
 _OF_WHOLE_NUMBERS = {"row": Role.coordinate, "col": Role.coordinate, "sites": Role.site}
@@ -50,9 +51,7 @@ class Roles:
 
     def non_tests(self, given_limits: Collection[MatchedColumn]) -> dict[MatchedColumn, str]:
         """What each column is that is not a test. The user gave limits to some."""
-        for table in self._tables:
-            _refuse_long_form(table)
-        found = {c: why for c in self._columns if (why := self.why_not(c, c in given_limits))}
+        found = {c: why for c in self._columns if (why := self._why_not(c, c in given_limits))}
         if len(found) == len(self._columns):
             # With nothing else to learn from, a fractional x and y are scores, not places.
             for column in self._columns:
@@ -61,10 +60,10 @@ class Roles:
                     del found[column]
         return found
 
-    def why_not(self, column: MatchedColumn, given_limits: bool) -> str | None:
-        """What the column is, unless it is a test."""
+    def _why_not(self, column: MatchedColumn, given_limits: bool) -> str | None:
+        """A test may have words among its numbers. That is an error only once it is read."""
         if stated := next((part.role for part in column.parts.values() if part.role), None):
-            return None if stated == "test" else "as the layout says"
+            return None if stated == "test" else _STATED.get(stated, "as the layout says")
         if not self._own.isdisjoint(column.parts.values()):
             return "chipqa's own output"
         role = None if column.is_stdf_test else role_of(column.name)
@@ -73,7 +72,7 @@ class Roles:
         if not column.holds_numbers:
             return "text"
         limits = self.limits(column)
-        if given_limits:
+        if given_limits or not column.is_readable:
             return None
         role = Role.time if _is_a_clock(column, limits) else _role_by_title(column, limits)
         if role and not self._stops_bad_chips(column, limits - self._fillers):
@@ -82,9 +81,7 @@ class Roles:
             return None
         if is_unnamed(column.name):
             return "unnamed" if len(column.sample) else EMPTY
-        if column.is_whole and (why := self._why_not_whole_numbers(column, limits)):
-            return why
-        return None if limits or column.is_everywhere else "not in every file"
+        return self._why_not_whole_numbers(column, limits) if column.is_whole else None
 
     def _stops_bad_chips(self, column: MatchedColumn, limits: set[Bounds]) -> bool:
         bad = self._labels.bad
@@ -98,8 +95,8 @@ class Roles:
             return False
         if not (role is Role.time or _counts_errors(column.name) or column.starts_fractional):
             return role is Role.identifier and self._is_read_back(column)
-        if given_limits or not column.holds_numbers:
-            return given_limits
+        if given_limits or not column.is_readable:
+            return given_limits or column.holds_numbers
         good = column.values[self._labels.good]
         met = {limits for limits in self.limits(column) if specs.mostly_meet(good, limits)}
         return bool(met - self._fillers) or self._stops_bad_chips(column, met)
@@ -144,7 +141,7 @@ class Roles:
     @cached_property
     def _groups(self) -> list[tuple[MatchedColumn, Floats, Role]]:
         """The chips' rows and columns on the wafer, and their touchdowns."""
-        fields = ((column, identity_field(column.name)) for column in self._columns)
+        fields = ((c, c.first.role or identity_field(c.name)) for c in self._columns)
         return [
             (column, patterns.touchdowns(column.values), Role.site)
             if field == "site"
@@ -211,7 +208,7 @@ def _is_a_clock(column: MatchedColumn, limits: set[Bounds]) -> bool:
     return bool(suspect) and patterns.keeps_rising(column.sample, _FEWEST_RISES)
 
 
-def _refuse_long_form(table: Table) -> None:
+def refuse_long_form(table: Table) -> None:
     named = {key(column.name): column for column in table.columns}
     if not named.keys() & {"value", "measured value", "reading", "measured"}:
         return
@@ -223,3 +220,19 @@ def _refuse_long_form(table: Table) -> None:
                 f"{named[name].name!r}; export a row for each chip, with a column for each test, "
                 f"or name the tests with {parameter('tests')}"
             )
+
+
+def is_pass_fail_test(table: Table, column: Column) -> bool:
+    """Among tests with limits, a column of `PASS` and `FAIL` that fails only some of the bad chips.
+
+    One that fails them all restates the label, and one that fails good chips is of a later stage.
+    """
+    if table.is_stdf or role_of(column.name) or not logs_verdicts(column):
+        return False
+    labels = (c for c in table.columns if role_of(c.name) in (Role.label, Role.bin))
+    label = next((c.cells for c in labels if not c.cells.null_count), None)
+    if label is None or all(c.spec.bounds == OPEN for c in table.columns):
+        return False
+    values = np.asarray(label.combine_chunks().dictionary_encode().indices)
+    bad, fails = values != np.bincount(values).argmax(), np.asarray(as_pass_fail(column).cells) == 0
+    return not fails.any() or bool(bad[fails].all() and fails.sum() < bad.sum())

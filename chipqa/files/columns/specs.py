@@ -32,7 +32,7 @@ def real_ranges(
     return {
         limits
         for limits in stated_ranges(column)
-        if not _is_placeholder(limits, column, labels, fillers)
+        if not (column.is_readable and _is_placeholder(limits, column, labels, fillers))
     }
 
 

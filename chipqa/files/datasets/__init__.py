@@ -3,16 +3,16 @@
 from chipqa.files.datasets.dies import dies_by_wafer
 from chipqa.files.datasets.given_limits import limits_of_mapping, parse_limits
 from chipqa.files.datasets.join import joined
-from chipqa.files.datasets.outcomes import outcome_set
-from chipqa.files.datasets.scoring_set import scoring_set
-from chipqa.files.datasets.training_set import training_set
+from chipqa.files.datasets.outcomes import later_verdicts
+from chipqa.files.datasets.scoring import chips_to_decide
+from chipqa.files.datasets.training import chips_to_train_on
 
 __all__ = [
+    "chips_to_decide",
+    "chips_to_train_on",
     "dies_by_wafer",
     "joined",
+    "later_verdicts",
     "limits_of_mapping",
-    "outcome_set",
     "parse_limits",
-    "scoring_set",
-    "training_set",
 ]

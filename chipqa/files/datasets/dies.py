@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import from_text
-from chipqa.files.columns import coded, identity_of
-from chipqa.files.names import key
+from chipqa.files.columns import identity_in
+from chipqa.files.ids import coded
 from chipqa.files.table import Table
 
 
@@ -14,8 +14,8 @@ def dies_by_wafer(tables: Sequence[Table]) -> dict[tuple[str | None, ...], list[
     """By lot and wafer; and by the column `file`, where those do not say which it is."""
     found = defaultdict[tuple[str | None, ...], list[tuple[int, int]]](list)
     for table in tables:
-        identity = identity_of([table], (), [table.datalog])
-        files = coded(table, next((c for c in table.columns if key(c.name) == "file"), None))
+        identity, column = identity_in(table), table.find("file")
+        files = coded(column.cells) if column else identity["file"]
         for row, line in enumerate(table.lines):
             lot, wafer, x, y = (identity[field][row] for field in ("lot", "wafer", "x", "y"))
             file = None if lot and wafer else files[row]

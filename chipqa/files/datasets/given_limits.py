@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.specs import TestSpec
-from chipqa.files.cells import fold, is_missing, is_word, tidy
+from chipqa.files.cells import fold, is_missing, tidy
 from chipqa.files.names import words
 from chipqa.files.numbers import numbers
 from chipqa.files.options import GivenBounds
@@ -103,7 +103,7 @@ def _limit(cell: str, side: str, place: str) -> tuple[float, str] | None:
         return _OPEN[side], ""
     if is_missing(text):
         return None
-    number, unit = (is_word(cell) and split_quantity(cell)) or (cell, "")
+    number, unit = split_quantity(cell) or (cell, "")
     with suppress(InputError):
         column = Column(TestSpec(side), pa.chunked_array([[number]]))
         value = float(numbers(Table(place, [column], range(1)), column)[0])

@@ -1,7 +1,7 @@
 """Tables of later verdicts to chips that have a label and no tests."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,52 +9,37 @@ import pyarrow as pa
 
 from chipqa.core.chips import Chips, Reading
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.identity import Coded, Identity
+from chipqa.core.identity import Identity
 from chipqa.core.same_chip import has_place, is_running_number
 from chipqa.core.specs import TestSpec
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
-from chipqa.files.columns import (
-    Label,
-    Roles,
-    check_ones,
-    coded,
-    find_label,
-    id_column,
-    identity_of,
-    label_of_list,
-    match_columns,
-    stated_ranges,
-)
-from chipqa.files.names import chip_id_rank, identity_field, key, words
+from chipqa.files.columns import Clues, Proposal, Proposed, no_good_chip, propose, stated_ranges
+from chipqa.files.datasets.records import read_chips
+from chipqa.files.ids import coded
+from chipqa.files.names import chip_id_rank, identity_field
+from chipqa.files.options import ReadOptions
 from chipqa.files.table import Column, Table, is_unnamed, layout_error, unnamed
 
 
-def outcome_set(
+def later_verdicts(
     tables: Sequence[Table], label: str | None, accept: str | None, returns: bool
 ) -> Chips:
     """The rows that give a verdict. Each has a `chip_id`, or `x` and `y`."""
-    notes = [note for table in tables for note in table.notes]
     tables = [_with_id(_without_false_header(table)) for table in filter(len, tables)]
-    try:
-        found = [_label(table, label, accept, returns) for table in tables]
-        verdicts = _read(tables, found, accept, returns, notes)
-    except InputError as error:
-        if returns and str(error).endswith(parameter("accept", "VALUE")):
-            raise InputError(
-                f"{error}, or remove that column if every listed chip is bad"
-            ) from None
-        raise
-
-    taken = {each.column for each in found if each}
-    taken |= {column for table in tables for column in _product_numbers(table)}
-    are_datalogs = [_has_tests(table, taken) for table in tables]
-    datalogs = [
-        replace(table.datalog, has_own_numbers=is_datalog and _counts_from_one(table, taken))
-        for table, is_datalog in zip(tables, are_datalogs, strict=True)
-    ]
-    stages = Coded.joined([coded(table, _stage(table)) for table in tables])
-    identity = identity_of(tables, taken, datalogs).with_fields(stage=stages)
+    options = ReadOptions(label, accept, exclude=["stage"])
+    proposal = propose(tables, Clues(options, later="returns" if returns else "verdicts"))
+    are_datalogs = [_has_tests(table, proposal) for table in proposal.tables]
+    files = [_checked(file, options, returns) for file in proposal.files]
+    files = [_numbered_afresh(f) if own else f for f, own in zip(files, are_datalogs, strict=True)]
+    tables, named_by = [file.table for file in files], files[0].identity.get("chip_id")
+    notes = [f"Every chip that {f.table.origin} lists counts as bad." for f in files if not f.label]
+    reading = Reading(notes=notes, id_column=named_by.name if named_by else None)
+    rows = read_chips(replace(proposal, files=files), {}, reading)
+    identity, verdicts = rows.identity, rows.label
+    found = next((file.label for file in files if file.label), None)
+    if accept and found and len(found.values) > 1 and not (verdicts.good.any() or returns):
+        raise InputError(no_good_chip(verdicts, found.values))
     _check_identity(tables, identity, verdicts)
     if blank := int(np.count_nonzero(~verdicts.given)):
         if returns:
@@ -63,28 +48,47 @@ def outcome_set(
                 f"which {parameter('unlisted')} would make good; give each a verdict, or remove "
                 "its row"
             )
-        notes.append(f"Skipped {counted(blank, 'row')} of {tables[0].origin} with no verdict.")
-    named_by = id_column(tables[0], taken)
-    reading = Reading(notes=notes, id_column=named_by.name if named_by else None)
-    scores = np.empty((len(identity), 0))
-    rows = Chips.of([], scores, identity=identity, label=verdicts, reading=reading)
+        rows = rows.noting(
+            f"Skipped {counted(blank, 'row')} of {tables[0].origin} with no verdict."
+        )
     # In a mere list, a pass after a failure may be another stage's, or a mistake.
     is_retestable = all(are_datalogs) and "stage" not in identity
     rows = rows.last_results() if is_retestable else rows
     return rows.take(rows.label.given)
 
 
-def _has_tests(table: Table, taken: Collection[Column]) -> bool:
+def _checked(file: Proposed, options: ReadOptions, returns: bool) -> Proposed:
+    """With its stage. In a list of returns with no label, every chip is bad."""
+    table = file.table
+    if file.doubt:
+        may_go = returns and str(file.doubt).endswith(parameter("accept", "VALUE"))
+        raise InputError(
+            f"{file.doubt}{', or remove that column if every listed chip is bad' * may_go}"
+        )
+    if not file.label and (options.label or options.accept or not returns):
+        raise InputError(
+            f"no column of {table.origin} says which chips were good; name it with "
+            f"{parameter('label', 'COLUMN')} or, if the file lists only bad chips, add "
+            f"{parameter('unlisted', 'good')}. Its columns are "
+            f"{listed(column.name for column in table.columns)}"
+        )
+    stages = {"stage": stage} if (stage := table.find("stage") or table.find("test stage")) else {}
+    verdicts = file.verdicts if file.label else replace(file.verdicts, bad=~file.verdicts.bad)
+    return replace(file, verdicts=verdicts, identity={**file.identity, **stages})
+
+
+def _has_tests(table: Table, proposal: Proposal) -> bool:
     """Whether it is a tester's datalog, and not only a list of chips and verdicts."""
-    columns = match_columns([table], taken)
-    roles = Roles([table], columns, Verdicts.unknown(len(table)))
-    measured = (c for c in columns if c.is_readable and (stated_ranges(c) or c.starts_fractional))
-    return table.is_stdf or any(not roles.why_not(c, False) for c in measured)
+    tests = (column for column in proposal.limits if table in column.parts and column.is_readable)
+    return table.is_stdf or any(stated_ranges(test) or test.starts_fractional for test in tests)
 
 
-def _counts_from_one(table: Table, taken: Collection[Column]) -> bool:
-    ids = coded(table, id_column(table, taken)).canonical.values
-    return bool({"0", "1"}.intersection(ids)) and all(map(is_running_number, ids))
+def _numbered_afresh(file: Proposed) -> Proposed:
+    """For a datalog: marked as such, if its tester counted the parts from 0 or 1."""
+    ids = coded(column.cells).canonical.values if (column := file.identity.get("chip_id")) else ()
+    is_afresh = bool({"0", "1"}.intersection(ids)) and all(map(is_running_number, ids))
+    datalog = replace(file.table.datalog, has_own_numbers=is_afresh)
+    return replace(file, table=replace(file.table, datalog=datalog))
 
 
 def _without_false_header(table: Table) -> Table:
@@ -104,63 +108,12 @@ def _without_false_header(table: Table) -> Table:
     return replace(table, columns=columns, lines=lines, headed=False, short_rows=short_rows)
 
 
-def _product_numbers(table: Table) -> Iterator[Column]:
-    """Beside serial numbers, a `Part Number` that repeats is the product's."""
-    ids = {c: len(c.cells.unique()) for c in table.columns if chip_id_rank(c.name) is not None}
-    serials = [count for c, count in ids.items() if {"serial", "sn"} & set(words(c.name))]
-    for column, count in ids.items():
-        if words(column.name)[0] == "part" and count < max(serials, default=0):
-            yield column
-
-
 def _with_id(table: Table) -> Table:
     """Without a header, the chip's id comes first."""
     if table.headed or any(column.role for column in table.columns):
         return table
-    first, *others = table.columns
-    return replace(
-        table, columns=[replace(first, spec=replace(first.spec, name="chip_id")), *others]
-    )
-
-
-def _label(table: Table, label: str | None, accept: str | None, returns: bool) -> Label | None:
-    if returns and (label, accept) == (None, None):
-        return label_of_list(table)
-    if found := find_label(table, label, accept, ["stage"]):
-        return found
-    raise InputError(
-        f"no column of {table.origin} says which chips were good; name it with "
-        f"{parameter('label', 'COLUMN')} or, if the file lists only bad chips, add "
-        f"{parameter('unlisted', 'good')}. Its columns are "
-        f"{listed(column.name for column in table.columns)}"
-    )
-
-
-def _read(
-    tables: Sequence[Table],
-    found: Sequence[Label | None],
-    accept: str | None,
-    returns: bool,
-    notes: list[str],
-) -> Verdicts:
-    parts = []
-    for table, label in zip(tables, found, strict=True):
-        if label:
-            parts.append(label.read(accept))
-        else:
-            parts.append(Verdicts(np.zeros(len(table), bool), np.ones(len(table), bool)))
-            notes.append(f"Every chip that {table.origin} lists counts as bad.")
-        table.check_short_rows(parts[-1])
-    labels, columns = Verdicts.joined(parts), [label for label in found if label]
-    if accept is None:
-        check_ones(columns, labels)
-    elif not (labels.good.any() or returns) and len(columns[0].values) > 1:
-        raise InputError(
-            f"no chip of {tables[0].origin} is good: {labels.column!r} holds "
-            f"{listed(map(repr, columns[0].values))}, and {labels.accept!r} means good; "
-            f"check {parameter('label')} and {parameter('accept')}"
-        )
-    return labels
+    first = table.columns[0]
+    return table.with_columns({first: replace(first, role="chip_id")})
 
 
 def _check_identity(tables: Sequence[Table], identity: Identity, verdicts: Verdicts) -> None:
@@ -187,7 +140,3 @@ def _check_identity(tables: Sequence[Table], identity: Identity, verdicts: Verdi
                 "but no chip_id, nor x and y; mend or remove that row"
             )
         nameless = nameless[len(table) :]
-
-
-def _stage(table: Table) -> Column | None:
-    return next((c for c in table.columns if key(c.name) in ("stage", "test stage")), None)

@@ -1,66 +1,83 @@
-"""Tables whose labels and tests are known, to chips: a row for each of their records."""
+"""Chips by a proposal, for whatever purpose: a row for each of the tables' records."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from chipqa.core.arrays import Indices
 from chipqa.core.chips import Chips, Reading
-from chipqa.core.identity import Coded, Datalog
+from chipqa.core.identity import Coded, Identity
+from chipqa.core.same_chip import last_records
 from chipqa.core.specs import NO_TEST, OPEN, TestSpec
+from chipqa.core.text import listed
 from chipqa.core.verdicts import Verdicts, names_a_bin
-from chipqa.files.columns import Label, MatchedColumn, Roles, coded, identity_of, side_by_side
+from chipqa.files.columns import (
+    MatchedColumn,
+    Proposal,
+    Proposed,
+    identity_of,
+    is_bin,
+    side_by_side,
+)
+from chipqa.files.ids import coded
 from chipqa.files.names import key, words
-from chipqa.files.table import Column, Table
+from chipqa.files.table import Column, Table, layout_error
+
+Tests = Mapping[MatchedColumn, TestSpec]
 
 
-class Labelled(NamedTuple):
-    table: Table  # with names for its columns, if it had none
-    label: Label | None
-    verdicts: Verdicts
-
-
-def records_of(
-    read: Sequence[Labelled],
-    tests: Mapping[MatchedColumn, TestSpec],
-    roles: Roles,
-    reading: Reading,
-) -> Chips:
-    """The `reading` names the columns to prefer for the id and the bin."""
-    tables = [each.table for each in read]
-    taken = {each.label.column for each in read if each.label}
-    taken.update(part for column in tests for part in column.parts.values())
-    datalogs = [_datalog(table, tests, roles) for table in tables]
-    bins = [_bin_column(each, reading.bin_column) for each in read]
-    soft_bins = [next(filter(_is_soft, _bin_columns(table)), None) for table in tables]
+def read_chips(proposal: Proposal, tests: Tests, reading: Reading) -> Chips:
+    """With these of its tests. The `reading` names the column to prefer for the bin."""
+    files, tables = proposal.files, proposal.tables
+    for file in files:
+        if file.doubt and file.table.short_rows:  # which are whole only where a chip failed
+            raise file.doubt
+        file.table.check_short_rows(file.verdicts)
+    bins = [_bin_column(file, reading.bin_column) for file in files]
+    soft_bins = [next((c for c in t.columns if is_bin(c) and _is_soft(c)), None) for t in tables]
+    label = proposal.verdicts
     return Chips(
         tests=list(tests.values()),
-        scores=side_by_side(list(tests)),
-        identity=identity_of(tables, taken, datalogs, reading.id_column),
-        tester=Verdicts.joined([_tester_verdicts(each) for each in read]),
+        scores=side_by_side(list(tests)) if tests else np.empty((len(label.good), 0)),
+        identity=Identity.joined([_identity(file, proposal, tests) for file in files]),
+        tester=Verdicts.joined(list(map(_tester_verdicts, files))),
         flagged=np.concatenate([_flagged(table, list(tests)) for table in tables]),
-        bins=Coded.joined(list(map(coded, tables, bins))),
-        soft_bins=Coded.joined(list(map(coded, tables, soft_bins))),
-        label=Verdicts.joined([each.verdicts for each in read]),
-        reading=replace(reading, bin_column=next((c.name for c in bins if c), None)),
+        bins=Coded.joined(list(map(_bins, tables, bins))),
+        soft_bins=Coded.joined(list(map(_bins, tables, soft_bins))),
+        label=label,
+        reading=replace(
+            reading,
+            notes=[*proposal.notes, *reading.notes],
+            bin_column=next((column.name for column in bins if column), None),
+        ),
     )
 
 
-def _datalog(table: Table, tests: Mapping[MatchedColumn, TestSpec], roles: Roles) -> Datalog:
-    limits = {}
+def _identity(file: Proposed, proposal: Proposal, tests: Tests) -> Identity:
+    table, limits = file.table, {}
     for column, spec in tests.items():
         if part := column.parts.get(table):
-            is_real = part.spec.bounds in roles.limits(column)
+            is_real = part.spec.bounds in proposal.limits[column]
             limits[spec.name] = part.spec.bounds if is_real else OPEN
-    return replace(table.datalog, tests=limits)
+    datalog = replace(table.datalog, tests=limits)
+    identity = identity_of(replace(table, datalog=datalog), file.identity)
+    if (steps := table.temperatures) is not None:
+        last = last_records(identity, file.verdicts.bad)
+        if (differs := steps.given & steps.given[last] & (steps.codes != steps.codes[last])).any():
+            both = int(differs.argmax()), int(last[differs.argmax()])
+            raise layout_error(
+                f"{table.origin} tests one chip {listed(steps[n] for n in both)} degrees, in "
+                f"{table.line_word}s {listed(str(table.lines[n]) for n in both)}. Those are two "
+                "steps, and no retest; save each step in a file of its own"
+            )
+    return identity
 
 
-def _tester_verdicts(read: Labelled) -> Verdicts:
+def _tester_verdicts(file: Proposed) -> Verdicts:
     """A plain label may be anyone's verdict, as it is in a file for judging a model."""
-    flags = read.table.part_flags or Verdicts.unknown(len(read.table))
-    return flags | read.verdicts if names_a_bin(read.verdicts.column) else flags
+    flags = file.table.part_flags or Verdicts.unknown(len(file.table))
+    return flags | file.verdicts if names_a_bin(file.verdicts.column) else flags
 
 
 def _flagged(table: Table, columns: Sequence[MatchedColumn]) -> Indices:
@@ -71,23 +88,17 @@ def _flagged(table: Table, columns: Sequence[MatchedColumn]) -> Indices:
     return first
 
 
-def _bin_column(read: Labelled, preferred: str | None) -> Column | None:
-    if read.label and names_a_bin(read.verdicts.column):
-        return read.label.column
-    columns = _bin_columns(read.table)
+def _bins(table: Table, column: Column | None) -> Coded:
+    return Coded.repeated(None, len(table)) if column is None else coded(column.cells)
+
+
+def _bin_column(file: Proposed, preferred: str | None) -> Column | None:
+    if file.label and names_a_bin(file.verdicts.column):
+        return file.label.column
+    columns = filter(is_bin, file.table.columns)
     return min(
         columns, key=lambda c: (key(c.name) != key(preferred or ""), _is_soft(c)), default=None
     )
-
-
-def _bin_columns(table: Table) -> list[Column]:
-    return [c for c in table.columns if _is_bin(c)]
-
-
-def _is_bin(column: Column) -> bool:
-    if column.role not in (None, "label"):
-        return column.role == "bin"
-    return not column.is_stdf_test and names_a_bin(column.name)
 
 
 def _is_soft(column: Column) -> bool:

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import pairwise
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,27 +11,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from chipqa.core.arrays import Floats
+from chipqa.files import size_limits
 from chipqa.files.cells import MISSING, PADDING
-from chipqa.files.size_limits import MAX_LINE_CHARACTERS
 from chipqa.files.table import Body
+
+Counts = NDArray[np.int32]
 
 _NULLS = [spelling for word in MISSING for spelling in (word, word.upper(), word.title())]
 _BLOCK_BYTES = 2**20  # small enough for the processor's cache
-_BLOCK_BYTES_A_COLUMN = 2**13  # each column of a block has a fixed cost
-_MANY_LINES = 30_000  # so many more blank ones than rows may be past the limit
+_BLOCK_BYTES_A_COLUMN = 2**14  # each column of a block has a fixed cost
+_NO_ROW, _ONLY_SEPARATORS = 0, -1  # in place of a line's count of cells
 
 
 class _IrregularError(Exception):
     """These lines have to be read one by one."""
-
-
-@dataclass
-class _Block:
-    texts: pa.Table = None  # the columns that are not parsed
-    dropped: list[int] = field(default_factory=list)  # lines, from the block's first
-    empty: list[int] = field(default_factory=list)  # those of them that held only separators
-    lengths: dict[int, int] = field(default_factory=dict)  # by row
 
 
 @dataclass(frozen=True)
@@ -49,36 +41,22 @@ class ArrowReader:
 
         None where a row is too long, or its quotation marks need a closer look.
         """
-        spans = list(self._spans(start, stop))
-        offsets = np.cumsum([0, *(count_lines(self.content, *span) for span in spans)])
-        # Each block puts its scores here at once, so that the next one can reuse its memory.
-        scores = np.empty((sum(self.numeric), offsets[-1]))
         try:
             with ThreadPoolExecutor(pa.cpu_count()) as pool:
-                blocks = list(pool.map(self._block, spans, np.split(scores, offsets[1:-1], axis=1)))
+                tables, counts = zip(*pool.map(self._block, self._spans(start, stop)), strict=True)
         except _IrregularError:
             return None
         except pa.ArrowInvalid:  # perhaps a word among numbers, which a column of text can hold
             as_text = replace(self, numeric=[False] * len(self.numeric))
             return as_text.read(start, stop, first_line) if any(self.numeric) else None
-
-        row = 0
-        unused: list[int] = []
-        dropped, empty, lengths = [], [], {}
-        for block, (line, end) in zip(blocks, pairwise(offsets.tolist()), strict=True):
-            dropped += [line + n for n in block.dropped]
-            empty += [first_line + line + n for n in block.empty]
-            lengths.update({row + n: length for n, length in block.lengths.items()})
-            unused += range(end - len(block.dropped), end)
-            row += end - line - len(block.dropped)
-        lines: range | NDArray[np.int64] = range(first_line, first_line + row)
-        if dropped:
-            lines = first_line + np.delete(np.arange(row + len(dropped)), dropped)
-            scores = np.delete(scores, unused, axis=1)
-        numbers = (pa.chunked_array([values]) for values in scores)
-        texts = iter(pa.concat_tables(block.texts for block in blocks).columns)
-        columns = [next(numbers if numeric else texts) for numeric in self.numeric]
-        return Body(columns, lines, lengths), empty
+        cells = np.concatenate(counts)
+        rows = np.flatnonzero(cells > _NO_ROW)
+        if len(cells) - 3 * len(rows) > size_limits.MAX_BLANK_LINES:
+            return None
+        short = np.flatnonzero(cells[rows] < self.length)
+        lengths = dict(zip(short.tolist(), cells[rows[short]].tolist(), strict=True))
+        empty = first_line + np.flatnonzero(cells == _ONLY_SEPARATORS)
+        return Body(pa.concat_tables(tables).columns, first_line + rows, lengths), empty.tolist()
 
     def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self.length)
@@ -87,96 +65,71 @@ class ArrowReader:
             yield start, end
             start = end
 
-    def _block(self, span: tuple[int, int], scores: Floats) -> _Block:
-        view = memoryview(self.content)[slice(*span)]
-        data = np.frombuffer(view, np.uint8)
-        starts = np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)
-        stops = np.append(starts[1:], len(data))
-        if (stops - starts).max() > MAX_LINE_CHARACTERS:
+    def _block(self, span: tuple[int, int]) -> tuple[pa.Table, Counts]:
+        """Its rows, and each line's count of cells. Most blocks need no evening out."""
+        block = pa.py_buffer(self.content)[slice(*span)]
+        data = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero(data[:-1] == ord("\n")) + 1
+        offsets = np.concatenate([[0], ends, [len(data)]], dtype=np.int32)  # of its lines
+        if np.diff(offsets).max() > size_limits.MAX_LINE_CHARACTERS:
             raise _IrregularError
         separators = data == ord(self.delimiter)
-        if self.content.find(b'"', *span) >= 0:
+        if self._has(b'"', span):
             quoted = np.logical_xor.accumulate(data == ord('"'))
-            if quoted[stops - 1].any() or self.content.find(b' "', *span) >= 0:
+            if quoted[offsets[1:] - 1].any() or self._has(b' "', span):
                 raise _IrregularError
             separators &= ~quoted
-        # A count that overflows leaves a line of the wrong length, which Arrow refuses.
-        counter = np.min_scalar_type(self.length)
-        lengths = np.add.reduceat(separators.view(np.uint8), starts, dtype=counter) + np.int32(1)
-
-        block = _Block()
-        odd = np.flatnonzero((lengths != self.length) | self._may_be_no_row(data, starts))
-        pieces: list[bytes | memoryview] = []
-        done = 0
-        for line, start, stop, length in np.c_[odd, starts[odd], stops[odd], lengths[odd]].tolist():
-            pieces += [view[done:start], self._evened(bytes(view[start:stop]), line, length, block)]
-            done = stop
-            if 3 * len(block.dropped) > 2 * line + _MANY_LINES:
+        repeats = [line for line in self.heading if self._has(line, span)]
+        cells, table = np.full(len(ends) + 1, self.length, np.int32), None
+        if np.count_nonzero(separators) == len(cells) * (len(self.numeric) - 1) and not repeats:
+            with suppress(pa.ArrowInvalid):
+                table = self._parsed(block)
+        if table is None or len(table) != len(cells) or table[0].null_count:  # a line may be blank
+            # A count that overflows leaves a line of the wrong length, which Arrow refuses.
+            counter = np.min_scalar_type(self.length)
+            cells = np.add.reduceat(separators.view(np.uint8), offsets[:-1], dtype=counter)
+            block, cells = self._evened(block, offsets, cells + np.int32(1), repeats)
+            table = self._parsed(block)
+            if len(table) != np.count_nonzero(cells > _NO_ROW):
                 raise _IrregularError
-        table = self._parsed(b"".join([*pieces, view[done:]]) if pieces else view)
-        if len(table) != len(starts) - len(block.dropped):
+        if self._has(b" ", span) or not any(self.numeric):
+            table = pa.table(list(map(_trimmed, table.columns)), table.column_names)
+        return table, cells
+
+    def _has(self, text: bytes, span: tuple[int, int]) -> bool:
+        return self.content.find(text, *span) >= 0
+
+    def _evened(
+        self, block: pa.Buffer, offsets: Counts, cells: Counts, repeats: Sequence[bytes]
+    ) -> tuple[pa.Buffer, Counts]:
+        """Its rows, each with a cell for each column; and the counts, with those of no row."""
+        lines = pa.Array.from_buffers(pa.string(), len(cells), [None, pa.py_buffer(offsets), block])
+        filled = pc.ascii_rtrim(lines, f"\r\n{self.delimiter}")
+        data = np.frombuffer(block, np.uint8)
+        line_end = (data[offsets[1:] - 1] == ord("\n")) * (1 + (data[offsets[1:] - 2] == ord("\r")))
+        trailing = np.diff(offsets) - line_end - np.asarray(pc.binary_length(filled))
+        lacking = len(self.numeric) - (cells - trailing)
+        blank = rf'^[ \t"\x{ord(self.delimiter):02x}]*$'
+        is_blank = np.asarray(pc.match_substring_regex(filled, blank))
+        is_row = ~is_blank
+        if repeats:
+            is_row &= ~np.asarray(pc.is_in(pc.ascii_rtrim(lines, "\r\n"), pa.array(repeats)))
+        # A lone cell may be a line drawn across the page.
+        if (is_row & ((lacking < 0) | ((cells == 1) & (self.length > 1)))).any():
             raise _IrregularError
-        if len(table) and any(self.numeric):
-            (batch,) = (
-                table.select(np.flatnonzero(self.numeric).tolist()).combine_chunks().to_batches()
-            )
-            scores[:, : len(table)] = (
-                batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-            )
-        block.texts = table.select([n for n, numeric in enumerate(self.numeric) if not numeric])
-        if self.content.find(b" ", *span) >= 0 or not any(self.numeric):
-            block.texts = pa.table(
-                list(map(_trimmed, block.texts.columns)), block.texts.column_names
-            )
-        return block
+        padding = pc.binary_repeat(self.delimiter, pa.array(lacking, pa.int64(), mask=~is_row))
+        rows = pc.binary_join_element_wise(filled, padding, "\n", "")  # null where it is no row
+        size = np.frombuffer(rows.buffers()[1], np.int32)[len(rows)]
+        others = np.where(is_blank & (cells > 1), _ONLY_SEPARATORS, _NO_ROW)
+        return rows.buffers()[2][:size], np.where(is_row, cells, others)
 
-    def _may_be_no_row(
-        self, data: NDArray[np.uint8], starts: NDArray[np.intp]
-    ) -> NDArray[np.bool_]:
-        """The lines that start as a blank line does, or as one of the heading does."""
-        first, second = data[starts], data[np.minimum(starts + 1, len(data) - 1)]
-        suspect = np.zeros((256, 256), np.bool_)
-        blank = list(self._blank)
-        suspect[np.ix_(blank, blank)] = suspect[ord("\n")] = True
-        for line in self.heading:
-            suspect[tuple(line[:2])] = True
-        found: NDArray[np.bool_] = suspect.ravel().take(first.astype(np.uint16) << 8 | second)
-        return found
-
-    @cached_property
-    def _schema(self) -> pa.Schema:
-        types = [pa.float64() if numeric else pa.string() for numeric in self.numeric]
-        types += [pa.null()] * (self.length - len(types))
-        return pa.schema((str(n), kind) for n, kind in enumerate(types))
-
-    @property
-    def _blank(self) -> bytes:
-        return b' \t\r\n"' + self.delimiter.encode()
-
-    def _evened(self, text: bytes, line: int, length: int, block: _Block) -> bytes:
-        """A line with the usual number of cells, or nothing if it is no row."""
-        text, delimiter = text.rstrip(b"\r\n"), self.delimiter.encode()
-        blank = not text.strip(self._blank)
-        if blank or text in self.heading:
-            block.dropped.append(line)
-            block.empty += [line] * (blank and length > 1)
-            return b""
-        if length > self.length:
-            if not text.endswith(delimiter * (length - len(self.numeric))):
-                raise _IrregularError
-            return text[: self.length - length] + b"\n"
-        if length < self.length:
-            if length == 1:  # perhaps a line drawn across the page
-                raise _IrregularError
-            block.lengths[line - len(block.dropped)] = length
-        return text + delimiter * (self.length - length) + b"\n"
-
-    def _parsed(self, lines: bytes | memoryview) -> pa.Table:
-        schema = self._schema
+    def _parsed(self, lines: pa.Buffer) -> pa.Table:
+        types = (pa.float64() if numeric else pa.string() for numeric in self.numeric)
+        schema = pa.schema((str(n), kind) for n, kind in enumerate(types))
         if not lines:
             return schema.empty_table()
         return pyarrow.csv.read_csv(
-            pa.py_buffer(lines),
+            lines,
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(lines) + 1, column_names=schema.names
             ),
@@ -191,13 +144,8 @@ class ArrowReader:
         )
 
 
-def count_lines(content: bytes, start: int, stop: int) -> int:
-    """Several times as fast as `bytes.count`."""
-    data = np.frombuffer(content, np.uint8)[start : stop - 1]
-    blocks = (data[n : n + _BLOCK_BYTES] for n in range(0, len(data), _BLOCK_BYTES))
-    return 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
-
-
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if cells.type != pa.string():
+        return cells
     cells = pc.utf8_trim(cells, PADDING)
     return pc.if_else(pc.equal(cells, ""), None, cells)

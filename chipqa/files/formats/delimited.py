@@ -11,11 +11,12 @@ from itertools import islice, pairwise
 from typing import Literal
 
 import chardet
+import numpy as np
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.files import size_limits
 from chipqa.files.cells import PADDING, is_number, is_verdict, is_word
-from chipqa.files.formats.arrow_csv import ArrowReader, count_lines
+from chipqa.files.formats.arrow_csv import ArrowReader
 from chipqa.files.table import Body, Row
 
 _ENCODINGS = [
@@ -33,7 +34,7 @@ _SETTING = re.compile(r"\W*[^\W\d][^\t;|,]*(?::\s|:$|=)")  # as in `Bin 2: 53`
 # A quoted text, or a word with the unit that follows it.
 _CELL = re.compile(r'"[^"]*"|\S+(?: [\[(][^\s\])]+[\])](?!\S))?')
 _LINE_END = re.compile(rb"\r\n?|\n")
-_SAMPLE_LINES = 20
+_SAMPLE_LINES, _COUNTED_BYTES = 20, 2**20
 _BLANK, _BLANK_TAIL = b" \t\r\n,;|", 2**12
 _LONGEST_FOOTER = 30_000  # lines: one for each test's statistics, and more
 
@@ -120,7 +121,10 @@ class Text:
 
     @cached_property
     def height(self) -> int:
-        return count_lines(self._content, 0, len(self._content))
+        """Several times as fast as `bytes.count`."""
+        data = np.frombuffer(self._content, np.uint8)[:-1]
+        blocks = np.split(data, range(_COUNTED_BYTES, len(data), _COUNTED_BYTES))
+        return 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
 
     def _lines(self) -> Iterator[str]:
         with io.TextIOWrapper(io.BytesIO(self._content), "utf-8") as text:

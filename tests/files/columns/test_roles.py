@@ -4,9 +4,9 @@ import pytest
 
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
-from chipqa.core.verdicts import Verdicts
-from chipqa.files.columns import Roles, match_columns
+from chipqa.files.columns import Clues, propose
 from chipqa.files.names import role_of
+from chipqa.files.options import ReadOptions
 from chipqa.files.table import Column, Table
 from chipqa.files.units import same_unit
 from tests.files.lots import BAD, CHIP, FAILS_IDD, FAILS_VREF, NOISE, lot, read_lots
@@ -178,13 +178,10 @@ def test_measurements_that_look_like_those(tmp_path, name, values):
 def logged_test(title, values, unit=None, limits=(None, None)):
     """Whether a column, as an STDF file gives it, is a test."""
     spec = TestSpec("10", unit, *limits, title)
-    table = Table(
-        "lot.stdf",
-        [Column(spec, pa.chunked_array([1.0 * values]), is_stdf_test=True)],
-        range(len(CHIP)),
-    )
-    columns = match_columns([table], ())
-    return not Roles([table], columns, Verdicts(~BAD, BAD)).non_tests(())
+    test = Column(spec, pa.chunked_array([1.0 * values]), is_stdf_test=True)
+    label = Column(TestSpec("result"), pa.chunked_array([np.where(BAD, "fail", "pass")]))
+    table = Table("lot.stdf", [test, label], range(len(CHIP)))
+    return not propose([table], Clues(ReadOptions())).non_tests
 
 
 UNIX_TIMES = np.float32(1.7e9 + 5 * CHIP).astype(float)

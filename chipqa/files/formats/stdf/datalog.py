@@ -14,9 +14,10 @@ import pyarrow as pa
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import AXES, NO_COORDINATE, Datalog, Geometry
 from chipqa.core.specs import TestSpec
+from chipqa.core.steps import step_name
 from chipqa.core.text import counted, listed
 from chipqa.core.verdicts import Verdicts
-from chipqa.files.formats.stdf.parts import Bounds, Parts
+from chipqa.files.formats.stdf.parts import Bounds, Parts, dummies
 from chipqa.files.formats.stdf.records import first_fields, read_records
 from chipqa.files.formats.stdf.results import Results
 from chipqa.files.formats.stdf.scores import (
@@ -24,13 +25,16 @@ from chipqa.files.formats.stdf.scores import (
     acceptable,
     always_run,
     as_applied,
+    declaring_parts,
     gather,
     mark_bare_failures,
 )
 from chipqa.files.formats.stdf.specs import StdfTest, find_tests, with_common_texts
+from chipqa.files.layout import Found, StdfLayout
 from chipqa.files.size_limits import check_results, check_shape
-from chipqa.files.table import Column, Table, step_name
+from chipqa.files.table import Column, Table, layout_error
 
+_VERSION, _SUBLOT = 4, "SBLOT_ID"
 _MOST_HELD_BYTES = 2**26
 _DIRECTIONS = {"U": "up", "D": "down", "L": "left", "R": "right"}
 _MILLIMETRES = {1: 25.4, 2: 10.0, 3: 1.0, 4: 0.0254}  # by WF_UNITS
@@ -44,25 +48,28 @@ class StdfFile:
     notes: list[str]
     tests: list[StdfTest]
     scores: Scores
+    found: StdfLayout  # what a few parts of the same tester would not show
 
 
 def is_stdf(content: bytes) -> bool:
-    """Every datalog starts with a two-byte record of type 0, subtype 10."""
-    return content[:4] in (b"\x02\x00\x00\x0a", b"\x00\x02\x00\x0a")
+    """A datalog starts with its FAR. In version 3 it may start with its MIR, which states that."""
+    has_far = content[:4] in (b"\x02\x00\x00\x0a", b"\x00\x02\x00\x0a")
+    return has_far or (content[2:4] == b"\x01\x0a" and content[5:6] == b"\x03")
 
 
-def read_stdf(origin: str, path: Path, sampled: bool, strips: bool | None) -> StdfFile:
-    """A `sampled` file counts parts that it does not log. `strips` overrules the guess."""
+def read_stdf(origin: str, path: Path, layout: StdfLayout) -> StdfFile:
     with path.open("rb") as file:
-        if file.read(6)[5:] != b"\x04":
-            raise InputError(f"{origin} is not in version 4 of STDF; convert it to V4 or to CSV")
+        version = int.from_bytes(file.read(6)[5:])
+    if version != _VERSION:
+        raise InputError(
+            f"{origin} is STDF V{version}, and only version 4 is read; have the tester write V4, "
+            "or convert it with the tester's own tools"
+        )
     with SpooledTemporaryFile(_MOST_HELD_BYTES) as spool:
-        return _read(origin, path, Results(origin, spool), sampled, strips)
+        return _read(origin, path, Results(origin, spool), layout)
 
 
-def _read(
-    origin: str, path: Path, results: Results, sampled: bool, strips: bool | None
-) -> StdfFile:
+def _read(origin: str, path: Path, results: Results, layout: StdfLayout) -> StdfFile:
     records = read_records(origin, path, results.add)
     bounds, closed = Bounds(records["PIR"], records["PRR"]), len(records["MRR"]) > 0
     if bounds.left_open and not closed:
@@ -72,12 +79,26 @@ def _read(
         )
     if len(records["MIR"]) > 1:
         raise InputError(f"{origin} is several datalogs run together; pass each as its own file")
+    is_dummy = dummies(records["PRR"], declaring_parts(results, bounds, len(records["PRR"])))
+    records["PRR"] = records["PRR"].filter(~is_dummy)
+    bounds.leave_out(is_dummy)
     if not len(records["PRR"]):
         raise InputError(f"{origin} has no parts; turn on the tester's datalog")
 
-    parts, (header, lot) = Parts.of(records, strips), _header(origin, records)
-    counts_others = sampled or header.earlier_runs  # a retest's summary may be of the whole lot
-    notes = [] if counts_others else parts.check_counts(origin, records, bounds.lost)
+    about, field = first_fields(records["MIR"]), layout.wafer or _SUBLOT
+    if field != "none" and field not in about:
+        raise layout_error(f"{origin}: the layout does not fit: an MIR has no field {field!r}")
+    wafer = about.get(field) and str(about[field])
+    parts = Parts.of(records, layout.strips, wafer, is_sure=bool(layout.wafer))
+    header = _header(origin, about, records)
+    notes, uncounted = [], bounds.lost + int(is_dummy.sum())
+    if not (layout.sampled or header.earlier_runs):  # a retest's summary may be of the whole lot
+        notes += parts.check_counts(origin, records, uncounted)
+    if is_dummy.any():
+        count = counted(int(is_dummy.sum()), "dummy part")
+        notes.append(f"Left out {count} of {origin}, which only declared the tests.")
+    if parts.is_named_by_header and not layout.wafer:
+        notes.append(f"{origin} has no WIR, so its sublot names its wafer.")
     if parts.is_strip_test:
         notes.append(f"{origin} is of strip test: the parts at one x and y are different chips.")
     tests = find_tests(origin, results, records["PMR"])
@@ -98,16 +119,17 @@ def _read(
         notes.append(f"Left out {counted(scores.strays, 'result')} outside any part of {origin}.")
     if not closed:
         notes.append(f"{origin} has no closing record, so it may not hold the whole lot.")
-    return StdfFile(header, lot, parts, notes, tests, scores)
+    found = StdfLayout(
+        strips=parts.is_strip_test or None, wafer=field if parts.is_named_by_header else None
+    )
+    return StdfFile(header, about["LOT_ID"], parts, notes, tests, scores, found)
 
 
-def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str | None]:
-    """And the lot."""
-    lot = first_fields(records["MIR"])
+def _header(origin: str, lot: Mapping[str, Any], records: Mapping[str, pa.Table]) -> Datalog:
     code = lot["RTST_COD"] or ""
     retests = int(code) if code.isdecimal() else int(code.upper() == "Y")
     geometry = _geometry(first_fields(records["WCR"]))
-    datalog = Datalog(
+    return Datalog(
         origin,
         step=step_name(lot["TEST_COD"], lot["TST_TEMP"]),
         sublot=lot["SBLOT_ID"] or "",
@@ -121,7 +143,6 @@ def _header(origin: str, records: Mapping[str, pa.Table]) -> tuple[Datalog, str 
         is_cut=not len(records["MRR"]),
         own_axes={axis: way for axis in AXES if (way := getattr(geometry, axis))},
     )
-    return datalog, lot["LOT_ID"]
 
 
 def _geometry(wafer: Mapping[str, Any]) -> Geometry:
@@ -194,5 +215,12 @@ def _table(
     columns[:0] = (Column(TestSpec(name), pa.chunked_array([about[name]])) for name in about)
     flags, lines = Verdicts(parts.passed, parts.failed), range(1, len(parts) + 1)
     return Table(
-        origin, columns, lines, "part", notes=notes, datalog=datalog.header, part_flags=flags
+        origin,
+        columns,
+        lines,
+        "part",
+        notes=notes,
+        datalog=datalog.header,
+        part_flags=flags,
+        found=Found(stdf=datalog.found),
     )

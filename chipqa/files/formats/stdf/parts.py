@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from chipqa.core.arrays import Flags, Indices
@@ -14,9 +15,11 @@ from chipqa.core.identity import NO_COORDINATE, NONE, Coded, numbered
 from chipqa.core.text import counted
 from chipqa.files.formats.stdf.records import Integers, flags, integers, sockets, texts
 
-_NO_SOFT_BIN, _NO_COUNT, _ALL_HEADS = 65_535, 2**32 - 1, 255
+_NO_BIN, _NO_COUNT, _ALL_HEADS = 65_535, 2**32 - 1, 255
 _SAME_ID, _SAME_PLACE, _ABNORMAL_END, _FAILED, _NO_VERDICT = 1, 2, 4, 8, 16  # PART_FLG
 _POSITION_BITS = 32
+_DUMMY_ID = "Test Plan Delimiter"  # of Eagle's testers
+_HANDLERS_PLACES = (0, 0), (-1, -1)  # which they write for parts that have none
 
 
 class Bounds:
@@ -39,6 +42,20 @@ class Bounds:
         found = np.searchsorted(self._keys, _key(socket, position))
         return np.where(self._sockets[found] == socket, self._parts[found], -1)
 
+    def leave_out(self, parts: Flags) -> None:
+        """The others are numbered anew."""
+        self._parts = np.append(np.where(parts, -1, np.cumsum(~parts) - 1), -1)[self._parts]
+
+
+def dummies(ends: pa.Table, declaring: Flags) -> Flags:
+    """The parts that only state the tests: those with no bin, or that open the file unplaced."""
+    is_unplaced = integers(ends, "X_COORD") == NO_COORDINATE
+    is_opening = np.logical_and.accumulate(declaring) & (flags(ends, "PART_FLG") & _FAILED == 0)
+    is_named = np.asarray(pc.equal(ends["PART_ID"], _DUMMY_ID).fill_null(False))
+    has_no_bin = integers(ends, "HARD_BIN") == _NO_BIN
+    found: Flags = (declaring & has_no_bin) | (is_opening & is_unplaced) | is_named
+    return found
+
 
 def _key(socket: NDArray[np.uint16], position: NDArray[np.integer]) -> Integers:
     return socket.astype(np.int64) << _POSITION_BITS | position
@@ -54,18 +71,31 @@ class Parts:
     wafers: Coded  # a name, a number for a wafer with none, or none off a wafer
     places: Indices  # a number for each x and y on each wafer, or NONE
     is_strip_test: bool
+    is_named_by_header: bool  # its one wafer has no WIR
 
     @classmethod
-    def of(cls, records: Mapping[str, pa.Table], strips: bool | None) -> Self:
-        """`strips` says whether what the file calls wafers are strips, if the user knows."""
+    def of(
+        cls, records: Mapping[str, pa.Table], strips: bool | None, wafer: str | None, is_sure: bool
+    ) -> Self:
+        """`strips` says whether what the file calls wafers are strips, if the user knows.
+
+        With no WIR, the parts that have places are of this `wafer`, if that `is_sure` or likely.
+        """
         ends, (passed, failed), wafers = records["PRR"], _verdicts(records), _wafers(records)
-        x, y = (integers(ends, axis) - NO_COORDINATE for axis in ("X_COORD", "Y_COORD"))
-        places = np.where((x > 0) & (y > 0), numbered(wafers.codes, x, y), NONE)
+        x, y = (integers(ends, axis) for axis in ("X_COORD", "Y_COORD"))
+        is_placed = (x != NO_COORDINATE) & (y != NO_COORDINATE)
+        places = np.where(is_placed, numbered(wafers.codes, x - x.min(), y - y.min()), NONE)
+        is_new = flags(ends, "PART_FLG") & (_SAME_ID | _SAME_PLACE) == 0
+        passing = is_placed & is_new & passed
+        is_unnamed = bool(wafer and is_placed.any() and not wafers.given.any())
+        by_header = is_unnamed and (is_sure or _are_dies(places[passing], x, y))
+        if by_header:
+            wafers = Coded.repeated(wafer, len(x)).only(is_placed)
         if strips is None:
-            is_new = flags(ends, "PART_FLG") & (_SAME_ID | _SAME_PLACE) == 0
-            own = wafers.given & (places != NONE) & is_new & passed
-            strips = _are_strips(places[own], x[wafers.given], y[wafers.given])
-        return cls(ends, passed, failed, wafers.only(np.full(len(x), not strips)), places, strips)
+            on = wafers.given
+            strips = _are_strips(places[passing & on], x[on] - x.min(), y[on] - y.min())
+        wafers = wafers.only(np.full(len(x), not strips))
+        return cls(ends, passed, failed, wafers, places, strips, by_header)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -73,7 +103,7 @@ class Parts:
     def as_text(self, lot: str | None) -> dict[str, pa.Array]:
         """The columns that are not tests, with null for what is unknown, less the empty ones."""
         ends, nowhere = self.records, self.places == NONE
-        soft_bins = integers(ends, "SOFT_BIN")
+        hard_bins, soft_bins = integers(ends, "HARD_BIN"), integers(ends, "SOFT_BIN")
         wafers = self.wafers.map(lambda name: name if isinstance(name, str) else None)
         columns = {
             "part_id": pa.array([text or None for text in texts(ends, "PART_ID")]),
@@ -83,8 +113,8 @@ class Parts:
             "y": pa.array(integers(ends, "Y_COORD"), mask=nowhere),
             "site": ends["SITE_NUM"].combine_chunks(),
             "retest": pa.array([None, "id", "place", "id"]).take(self._retest_marks()),
-            "hard_bin": ends["HARD_BIN"].combine_chunks(),
-            "soft_bin": pa.array(soft_bins, mask=soft_bins == _NO_SOFT_BIN),
+            "hard_bin": pa.array(hard_bins, mask=hard_bins == _NO_BIN),
+            "soft_bin": pa.array(soft_bins, mask=soft_bins == _NO_BIN),
             "result": pa.array([None, "fail", "pass"]).take(self.failed + 2 * self.passed),
         }
         known = (name for name, cells in columns.items() if cells.null_count < len(self))
@@ -99,11 +129,15 @@ class Parts:
         return np.where(again, marks | _SAME_PLACE, marks)
 
     def check_counts(self, origin: str, records: Mapping[str, pa.Table], lost: int) -> list[str]:
-        """Refuse fewer parts than the file counts (WRR, PCR), and note any other difference."""
+        """Refuse fewer parts than the file counts (WRR, PCR), and note any other difference.
+
+        It may count the `lost` ones too.
+        """
         wafers, sites = records["WRR"], records["PCR"]
+        totals = wafers[-1:] if self._are_running_totals(wafers) else wafers
         lot = sites.filter(integers(sites, "HEAD_NUM") == _ALL_HEADS)[-1:] or sites
         notes = []
-        for kind, summaries in (("WRR", wafers), ("PCR", lot)):
+        for kind, summaries in (("WRR", totals), ("PCR", lot)):
             count, retests, aborts = (
                 int(counts[counts != _NO_COUNT].sum())
                 for counts in (integers(summaries, f"{n}_CNT") for n in ("PART", "RTST", "ABRT"))
@@ -122,6 +156,12 @@ class Parts:
                 )
             notes.append(f"{said}.")
         return notes[:1]
+
+    def _are_running_totals(self, wafers: pa.Table) -> bool:
+        """Whether the wafers' counts are nearer to all the parts so far than to their own."""
+        parts, ends = (integers(records, "sequence_number") for records in (self.records, wafers))
+        counts, so_far = integers(wafers, "PART_CNT"), np.searchsorted(parts, ends)
+        return bool(abs(counts - so_far).sum() < abs(counts - np.diff(so_far, prepend=0)).sum())
 
     def _distinct(self) -> set[int]:
         """The number of parts without their retests: by id, by place, and by the tester's marks."""
@@ -174,14 +214,24 @@ def _wafers(records: Mapping[str, pa.Table]) -> Coded:
     return Coded.of(spans).take(span_of)
 
 
+def _most_pass_again(passed_places: Indices) -> bool:
+    passes = np.bincount(passed_places)
+    return bool(2 * np.count_nonzero(passes > 1) > np.count_nonzero(passes))
+
+
+def _are_dies(passed_places: Indices, x: Integers, y: Integers) -> bool:
+    """Of one wafer. A handler passes parts at its few places again and again."""
+    is_placeholder = any(((x == a) & (y == b)).all() for a, b in _HANDLERS_PLACES)
+    return not (is_placeholder or _most_pass_again(passed_places))
+
+
 def _are_strips(passed_places: Indices, x: Integers, y: Integers) -> bool:
     """Strip test passes new parts at the same places again, and those fill a rectangle.
 
     So does a second probing of a square block of dies, which is no strip.
     """
-    passes = np.bincount(passed_places)
-    if 2 * np.count_nonzero(passes > 1) <= np.count_nonzero(passes):
+    if not _most_pass_again(passed_places):
         return False
     narrow, long = sorted((len(np.unique(x)), len(np.unique(y))))
     is_rectangle = numbered(x, y).max() + 1 == narrow * long > 1
-    return bool(is_rectangle and (passes.max() > 2 or long >= 2 * narrow > 2))
+    return bool(is_rectangle and (np.bincount(passed_places).max() > 2 or long >= 2 * narrow > 2))

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from os import SEEK_END
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,8 @@ from chipqa.files.formats.stdf.limits import StatedLimits
 from chipqa.files.formats.stdf.records import Integers, flags, integers, sockets
 from chipqa.files.size_limits import MAX_COLUMNS
 
-_UNUSABLE_TEST = 0b0010_1111  # TEST_FLG: alarm, invalid, unreliable, timeout, aborted
-_NOT_RUN, _NO_VERDICT, _FAILED = 0b0001_0000, 0b0100_0000, 0b1000_0000
+_UNUSABLE_TEST = 0b0010_1110  # TEST_FLG: invalid, unreliable, timeout, aborted
+_ALARM, _NOT_RUN, _NO_VERDICT, _FAILED = 0b0000_0001, 0b0001_0000, 0b0100_0000, 0b1000_0000
 _UNUSABLE_READING = 0b0000_0111  # PARM_FLG: scale error, drift, oscillation
 _RESULT_ENDS = 12  # bytes into a PTR; the arrays of an MPR start there
 _MOST_SLOTS = 64 * MAX_COLUMNS  # a test has one on each site
@@ -62,6 +63,10 @@ class Batch(NamedTuple):
     slot: NDArray[np.int32]
     value: NDArray[np.float32]  # NaN where it must not be used
     failed: Indices  # the results that failed, by the tester's flag or by the record's own limits
+    alarms: Indices  # the results in alarm that are not flagged as failed
+    declared: tuple[
+        NDArray[np.uint16], NDArray[np.uint32]
+    ]  # sockets and positions of tests not run
 
 
 class Results:
@@ -71,6 +76,7 @@ class Results:
         self.limits = StatedLimits()
         self.sockets: list[int] = []  # by slot
         self._origin, self._spool = origin, spool
+        self.has_declarations = False  # records of tests that were not run
         self._count = 0
         self._known: dict[str, pa.Table] = {}  # by type, the variants seen so far
         self._default_pins: dict[Hashable, tuple[int, ...]] = {}
@@ -83,9 +89,11 @@ class Results:
             return
         test_flags = flags(records, "TEST_FLG")
         run, failed = test_flags & _NOT_RUN == 0, test_flags & (_NO_VERDICT | _FAILED) == _FAILED
-        unusable = test_flags & _UNUSABLE_TEST > 0
+        alarm = (test_flags & _ALARM > 0) & ~failed
+        unusable = (test_flags & _UNUSABLE_TEST > 0) | (failed & (test_flags & _ALARM > 0))
         position = np.asarray(records["sequence_number"]).astype(np.uint32)
-        keys = [records["TEST_NUM"], pa.array(sockets(records)), records["TEST_TXT"]]
+        socket = sockets(records)
+        keys = [records["TEST_NUM"], pa.array(socket), records["TEST_TXT"]]
         record: Integers | slice = slice(None)  # of each result
         if kind == "FTR":
             _, slot, _ = self._slots(kind, keys, position)
@@ -115,13 +123,21 @@ class Results:
             value = np.where(unusable[record], np.float32(np.nan), value)
             failed = failed[record] | (value < low[record]) | (value > high[record])
         kept = slice(None) if run.all() else run[record]
-        batch = Batch(position[record][kept], slot[kept], value[kept], np.flatnonzero(failed[kept]))
+        batch = Batch(
+            position[record][kept],
+            slot[kept],
+            value[kept],
+            failed=np.flatnonzero(failed[kept]),
+            alarms=np.flatnonzero(alarm[record][kept]),
+            declared=(socket[~run], position[~run]),
+        )
+        self.has_declarations |= not run.all()
         pickle.dump(batch, self._spool, pickle.HIGHEST_PROTOCOL)
         self._count += len(batch.slot)
         size_limits.check_results(self._origin, self._count)
 
     def batches(self) -> Iterator[Batch]:
-        end = self._spool.tell()
+        end = self._spool.seek(0, SEEK_END)
         self._spool.seek(0)
         while self._spool.tell() < end:
             yield pickle.load(self._spool)

@@ -21,6 +21,17 @@ class Scores:
     strays: int  # results outside any part
 
 
+def declaring_parts(results: Results, bounds: Bounds, count: int) -> Flags:
+    """For each of so many parts: whether it logs tests, but ran none of them."""
+    logs, ran = np.zeros((2, count + 1), np.bool_)  # the last stands for no part
+    sockets = np.array(results.sockets, np.uint16)
+    for batch in results.batches() if results.has_declarations else ():
+        logs[bounds.parts_of(*batch.declared)] = True
+        ran[bounds.parts_of(sockets.take(batch.slot), batch.position)] = True
+    declaring: Flags = (logs & ~ran)[:-1]
+    return declaring
+
+
 def gather(results: Results, tests: Sequence[StdfTest], parts: Parts, bounds: Bounds) -> Scores:
     """A part's last result stands, unless it failed on another."""
     rows = np.empty(len(results.sockets), np.intp)
@@ -30,8 +41,12 @@ def gather(results: Results, tests: Sequence[StdfTest], parts: Parts, bounds: Bo
     values = np.full((len(tests), len(parts)), np.nan, np.float32)
     seen = np.zeros(values.shape, np.bool_)
     counts, strays, failing = np.zeros(len(tests), np.intp), 0, []
-    for position, slot, value, failed in results.batches():
+    low, high = np.reshape([test.spec.bounds for test in tests], (-1, 2)).T
+    for position, slot, value, failed, alarms, _ in results.batches():
         part, row = bounds.parts_of(sockets.take(slot), position), rows.take(slot)
+        # Some testers raise the alarm in place of the fail flag. Other readings in alarm are void.
+        is_out = beyond(widened(value[alarms]), low[row[alarms]], high[row[alarms]])
+        value[alarms[~is_out]], failed = np.nan, np.union1d(failed, alarms[is_out])
         cell = row * len(parts) + part
         fatal = failed[(part[failed] >= 0) & ~parts.passed[part[failed]]]
         failing.append((cell[fatal], value[fatal]))

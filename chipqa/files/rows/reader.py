@@ -1,11 +1,10 @@
 """From rows of text, a text file's or a sheet's, to a table, by their layout."""
 
-import re
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +12,21 @@ import pyarrow.compute as pc
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, listed
-from chipqa.files.cells import decimal_mark, fold, is_number, is_word
+from chipqa.files.cells import decimal_mark, fold, is_word
 from chipqa.files.formats import Sheet, Text
-from chipqa.files.layout.categories import masked
-from chipqa.files.layout.heading import Heading, named_apart
-from chipqa.files.layout.layout import Layout
-from chipqa.files.layout.preamble import datalog_of, stated
-from chipqa.files.layout.proposal import Proposal, first_rows, propose
-from chipqa.files.layout.row_kinds import Line, filled_width, is_summary, known_names, marker_of
+from chipqa.files.layout import FileLayout, Found, Heading, Layout, RowsLayout
 from chipqa.files.names import role_of
+from chipqa.files.rows.heading import ColumnSpecs, named_apart
+from chipqa.files.rows.known import heading_of, rows_under
+from chipqa.files.rows.other_texts import refuse_other_texts
+from chipqa.files.rows.preamble import datalog_of, stated
+from chipqa.files.rows.proposal import Proposal, first_rows, is_called, position_of, propose_rows
+from chipqa.files.rows.row_kinds import Line, filled_width, is_summary, marker_of
 from chipqa.files.size_limits import check_shape
 from chipqa.files.table import Body, Column, Row, Table, layout_error
 
 _BATCH_CELLS = 20_000
+_ONE_MARK: dict[str, Literal[".", ","]] = {".": ".", ",": ","}
 _REMEMBERED = 99  # rows of a footer, among which a repeated first cell shows a chip
 
 
@@ -36,15 +37,60 @@ def reader_of(page: Text | Sheet, layout: Layout) -> "TableReader | None":
         head = [
             Row(n, ["NA" if fold(c) in words and is_word(c) else c for c in r]) for n, r in head
         ]
-    proposal = propose(head, layout.rows, page.line_word) if head else None
-    if isinstance(page, Text) and not layout.rows.first_chip:
-        _refuse_records(page.origin, head, proposal)
-    return TableReader(page, proposal, layout.file.decimal) if proposal else None
+    known, stated = _known_rows(head, layout)
+    below = [] if known else _skipped_below(head, stated, page.line_word)
+    if known:
+        last = max(max(lines) for _, lines in stated if isinstance(lines, list) and lines)
+        below = [name for name in layout.rows.skip or () if not _is_above(head, name, last + 1)]
+    elif below:
+        stated = stated.model_copy(
+            update={"skip": [n for n in stated.skip or () if n not in below]}
+        )
+    head = [row for row in head if not any(is_called(row, name) for name in below)]
+    proposal = propose_rows(head, stated, page.line_word, is_known=bool(known)) if head else None
+    if isinstance(page, Text) and not (known or stated.first_chip):
+        refuse_other_texts(page.origin, head, proposal)
+    return TableReader(page, proposal, layout.file.decimal, known, below) if proposal else None
+
+
+def _known_rows(head: Sequence[Row], layout: Layout) -> tuple[Heading | None, RowsLayout]:
+    """The heading of training's that the file has, with its rows; or else the stated rows."""
+    for heading in layout.found.headings:
+        if rows := rows_under(heading, head):
+            lacking = {place: lines for place, lines in layout.rows if lines == []}
+            placed = {place: [rows[n].line for n in own] for place, own in heading.places.items()}
+            first_chip = layout.rows.first_chip and head[head.index(rows[-1]) + 1].line
+            return heading, RowsLayout.model_validate(lacking | placed | {"first_chip": first_chip})
+    return None, layout.rows
+
+
+def _skipped_below(head: Sequence[Row], stated: RowsLayout, word: str) -> list[int | str]:
+    """Those of the rows to skip that are not above the first chip."""
+    if not stated.skip:
+        return []
+    skipped = [position_of(head, name) for name in stated.skip]
+    others = [row for n, row in enumerate(head) if n not in skipped]
+    found = others and propose_rows(others, stated.model_copy(update={"skip": None}), word)
+    first_chip = (found and found.rows.first_chip) or head[-1].line + 1 if head else 0
+    return [name for name in stated.skip if not _is_above(head, name, first_chip)]
+
+
+def _is_above(head: Sequence[Row], name: int | str, line: int) -> bool:
+    return any(is_called(row, name) for row in head if row.line < line)
 
 
 class TableReader:
-    def __init__(self, page: Text | Sheet, proposal: Proposal, decimal: str | None) -> None:
+    def __init__(
+        self,
+        page: Text | Sheet,
+        proposal: Proposal,
+        decimal: Literal[".", ","] | None,
+        known: Heading | None,
+        skipped: Sequence[int | str],
+    ) -> None:
+        """The heading may be a `known` one. The `skipped` rows are among the chips or below."""
         self.page, self.proposal, self._sample = page, proposal, proposal.sample
+        self.is_known, self._skipped = known is not None, skipped
         self.first_line = proposal.rows.first_chip or 0
         self._above = [line for line in proposal.head if line.number < self.first_line]
         first_chips = [row.cells for row in proposal.head[len(self._above) :][:60]]
@@ -52,6 +98,7 @@ class TableReader:
         self.doubt = proposal.doubt
         if decimal and marks and decimal not in marks:
             self.doubt = f"the layout does not fit: the decimal mark is {marks!r}, not {decimal!r}"
+        decimal = decimal or (known.file.decimal if known and not marks else None)
         unproven = ".," if isinstance(page, Text) and page.delimiter == ";" else "."
         self.blank = Table(
             page.origin,
@@ -63,7 +110,11 @@ class TableReader:
             is_text=True,
             thousands_mark={".": ",", ",": "."}.get(decimal or ""),
         )
-        self.heading = Heading(self.blank, proposal)
+        self.file = FileLayout(decimal=decimal or _ONE_MARK.get(marks))
+        if isinstance(page, Text):
+            text = {"encoding": page.encoding, "delimiter": page.delimiter or " "}
+            self.file = self.file.model_copy(update=text)
+        self.heading = ColumnSpecs(self.blank, proposal)
         self.width = len(self.heading.names) or max(
             filled_width(row.cells[: self._sample.length]) for row in proposal.head
         )
@@ -90,7 +141,8 @@ class TableReader:
         if isinstance(self.page, Sheet):  # where a remark beside the table is no cell that slipped
             rows = (Row(n, _emptied(r, self.width)) for n, r in rows if any(r[: self.width]))
         footer: list[Row] = []
-        chips = self._without_footer(rows, footer)
+        skipped: list[int] = []
+        chips = self._without_footer(self._unskipped(rows, skipped), footer)
         lines, lengths = array("q"), {}
         chunks: list[list[pa.Array]] = [[] for _ in range(self.width)]
         while batch := list(islice(chips, max(100, _BATCH_CELLS // self.width))):
@@ -108,14 +160,35 @@ class TableReader:
             word = next(filter(None, (column[stray].as_py() for column in columns)))
             raise self._error(
                 lines[stray],
-                f"the row {word!r} is no chip, but stands among them; remove it, or save each "
-                "datalog in a file of its own",
+                f"the row {word!r} is no chip, but stands among them; remove it, name it in a "
+                "layout's `skip`, or save each datalog in a file of its own",
             )
-        return self._table(body, footer)
+        table = self._table(body, footer)
+        if skipped:
+            count = counted(len(skipped), self.page.line_word)
+            numbers = listed(map(str, skipped))
+            table.notes.append(f"Skipped {count} of {table.origin}, as the layout says: {numbers}.")
+        return table
+
+    def _unskipped(self, rows: Iterable[Row], skipped: list[int]) -> Iterator[Row]:
+        """A number is not believed of a chip: the next file may have one more."""
+        for row in rows:
+            if not any(is_called(row, name) for name in self._skipped):
+                yield row
+                continue
+            line = Line(*row, self._sample)
+            is_chip = line.is_judged or (line.kind == "chip" and not self._sample.verdicts)
+            if row.line in self._skipped and is_chip:
+                raise self._error(
+                    row.line,
+                    "the layout does not fit: its `skip` has this number, but the row is like a "
+                    "chip's. To skip such a row, name a cell that only it has",
+                )
+            skipped.append(row.line)
 
     def _read_at_speed(self, text: Text) -> Table | None:
         """What `read_rows` would give, or None if some row needs its closer look."""
-        if not text.delimiter:
+        if self._skipped or not text.delimiter:
             return None
         sample, marks = self._sample, self.blank.decimal_marks
         last, footer = self._footer_of(text.last_rows())
@@ -148,26 +221,28 @@ class TableReader:
         if lines := listed(f"{word} {line.number}" for line in skipped if line.marker is None):
             notes.append(f"Skipped as test conditions in {origin}: {lines}.")
         specs, preamble = map(self.heading.spec, range(self.width)), self._preamble()
+        columns = named_apart(list(map(Column, specs, body.columns)))
+        above = [Row(line.number, line.cells) for line in self._above]
+        heading = heading_of(above, self.proposal.rows, self.file)
         return replace(
             self.blank,
-            columns=named_apart(list(map(Column, specs, body.columns))),
+            columns=columns,
             lines=body.lines,
             short_rows=short,
             lot=stated("lot", preamble),
             wafer=stated("wafer", preamble),
             notes=notes,
             datalog=datalog_of(origin, preamble),
+            found=Found(headings=[heading] if heading else []),
         )
 
     def _preamble(self) -> list[Row]:
         """The rows above the heading, and what stands to the left of its markers."""
         rows = self.proposal.rows
-        heading = {line for _, lines in rows if isinstance(lines, list) for line in lines}
+        placed = rows.model_dump(exclude={"skip", "first_chip"}).values()
+        heading = {line for lines in placed for line in lines}
         return [
-            Row(
-                line.number,
-                line.cells[: line.marker or 0] if line.number in heading else line.cells,
-            )
+            Row(line.number, line.cells[: line.marker or (0 if line.number in heading else None)])
             for line in self._above
         ]
 
@@ -224,7 +299,7 @@ class TableReader:
         return max(lines, default=0), footer
 
     def _closes(self, cells: list[str], footer: Sequence[Row]) -> bool:
-        cells = cells if footer else masked(cells, self.proposal.categories)
+        cells = cells if footer else self.proposal.categories.masked(cells)
         first = cells[0]
         if first[:1].isdigit():
             # Only under a narrower header of the footer's own, as in a table of bins and counts.
@@ -256,28 +331,3 @@ def _decimal_marks(chips: Sequence[Sequence[str]]) -> str:
     """Those that some cell proves."""
     cells = {cell for cells in chips for cell in cells}
     return "".join(m for m in ".," if any(decimal_mark(cell) == m for cell in cells if m in cell))
-
-
-def _refuse_records(origin: str, head: Sequence[Row], proposal: Proposal | None) -> None:
-    """In a log of records, a line's first field says what its other fields mean."""
-    by_type: dict[str, list[list[str]]] = defaultdict(list)
-    for _, cells in head:
-        by_type[cells[0]].append(cells)
-    one, other = [*sorted(by_type.values(), key=len, reverse=True), [], []][:2]
-    has_header = proposal and any(known_names(row.cells) for row in proposal.placed("names"))
-    is_atdf = bool(head) and re.match(r"FAR:A\b", head[0].cells[0]) is not None
-    if is_atdf or (len(other) > 2 and not has_header and _differ(one, other)):
-        raise layout_error(
-            f"{origin} {'is ATDF, which ' * is_atdf}has a record on each line, and is not a table "
-            "with a row for each chip; export STDF from the tester"
-        )
-
-
-def _differ(one: Sequence[Sequence[str]], other: Sequence[Sequence[str]]) -> bool:
-    """Whether they differ in length, and one has words wherever the other has numbers."""
-    columns = zip(zip(*one, strict=False), zip(*other, strict=False), strict=False)
-    return filled_width(one[-1]) != filled_width(other[-1]) and any(
-        all(map(is_number, numbers)) and all(map(is_word, words))
-        for a, b in columns
-        for numbers, words in ((a, b), (b, a))
-    )

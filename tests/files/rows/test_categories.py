@@ -13,6 +13,7 @@ from tests.files.samples import ROWS, save
 
 WORDS = ["Min", "Max", "Low", "High", "Typ", "Nominal", "Average", "Ann", "TT"]
 CORNERS = "corner,vref\nMin,1.1\nMax,1.3\nTyp,1.2\n"
+RECURRING = "corner,vref\nMin,1.21\nnom,1.2\nMax,1.19\nMin,1.22\nnom,1.2\nMax,1.18\n"
 
 
 def vref(folder, text, **rows):
@@ -42,21 +43,12 @@ def test_a_row_with_a_verdict_or_an_id_is_a_chip(tmp_path_factory, words, key, o
     assert vref(tmp_path_factory.getbasetemp(), text) == (scores, (1.1, 1.3) if markers else OPEN)
 
 
-def test_with_neither_a_word_that_recurs_is_the_chips_own(tmp_path):
-    text = "corner,vref\nMin,1.21\nnom,1.2\nMax,1.19\nMin,1.22\nnom,1.2\nMax,1.18\n"
-    for footer in ("", "Mean,1.2\nMin,1.18\nMax,1.22\n"):
-        assert vref(tmp_path, text + footer) == ([1.21, 1.2, 1.19, 1.22, 1.2, 1.18], OPEN)
-
-
-def test_two_rows_that_have_many_chips_between_them_are_limits(tmp_path):
-    text = "operator,vref\nMin,1.1\nMax,1.3\n" + "Ann,1.2\n" * 8
-    assert vref(tmp_path, text) == ([1.2] * 8, (1.1, 1.3))
-
-
 @pytest.mark.parametrize(
     "text",
     [
         CORNERS,
+        RECURRING,
+        "operator,vref\nMin,1.1\nMax,1.3\n" + "Ann,1.2\n" * 8,
         "vref,operator\n1.2,Ann\n1.21,Max\n",
         "operator,vref\nMax,1.2\n" + "Ann,1.21\n" * 20,
         "supply,vref\nLow,1.1\nHigh,1.3\n" + "Low,1.19\nHigh,1.21\n" * 9,
@@ -70,6 +62,7 @@ def test_what_may_be_either_is_refused(tmp_path, text):
 
 def test_a_layout_settles_it_either_way(tmp_path):
     assert vref(tmp_path, CORNERS, first_chip=2) == ([1.1, 1.3, 1.2], OPEN)
+    assert vref(tmp_path, RECURRING, first_chip=2) == ([1.21, 1.2, 1.19, 1.22, 1.2, 1.18], OPEN)
     assert vref(tmp_path, CORNERS, low=2, high=3) == ([1.2], (1.1, 1.3))
     text = "operator,bin,vref\nMin,0,1.1\nMax,0,1.3\n" + "Ann,1,1.21\n" * 20
     assert vref(tmp_path, text, low="Min", high="Max") == ([1.21] * 20, (1.1, 1.3))

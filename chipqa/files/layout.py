@@ -1,4 +1,4 @@
-"""A file's layout, as plain data. Whatever it leaves out is found from the file."""
+"""A file's layout, as plain data: what a user states of it, and what was found in earlier files."""
 
 import re
 import tomllib
@@ -18,6 +18,11 @@ from pydantic import (
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Datalog
 from chipqa.core.text import printable
+from chipqa.store.artifact import Training
+
+# What was found goes with the table of the layout that it was found by.
+_REPLACES = {"file": "headings", "rows": "headings", "stdf": "stdf"}
+_MOST_HEADINGS = 10
 
 
 def _as_list(value: Any) -> Any:
@@ -33,8 +38,9 @@ RowNames = Annotated[list[int | str] | None, BeforeValidator(_as_list)]
 Words = Annotated[list[str], BeforeValidator(_as_list)]
 Millimetres = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 ColumnRole = Literal[
-    "test", "label", "bin", "chip_id", "lot", "wafer", "x", "y", "site", "retest", "ignore"
-]
+    "test", "label", "bin", "chip_id", "lot", "wafer", "x", "y", "site", "retest", "temperature",
+    "ignore",
+]  # fmt: skip
 
 
 class _Table(BaseModel):
@@ -54,7 +60,8 @@ class RowsLayout(_Table):
     units: RowNames = None
     low: RowNames = None
     high: RowNames = None
-    skip: RowNames = None
+    sides: RowNames = None  # of `<` and `>`, where one row is both `low` and `high`
+    skip: RowNames = None  # above the chips, among them or below them
     first_chip: Annotated[int, Field(gt=0)] | None = None
 
 
@@ -98,6 +105,40 @@ class WaferLayout(_Table):
 class StdfLayout(_Table):
     sampled: bool = False  # the tester counts parts that it does not log
     strips: bool | None = None
+    wafer: str | None = None  # the MIR's field that names a wafer with no WIR, or `none`
+
+    def over(self, other: Self) -> Self:
+        return other.model_copy(update=self.model_dump(exclude_defaults=True))
+
+
+class Heading(_Table):
+    """The rows from a table's first row of names, units or limits to its first chip."""
+
+    file: FileLayout
+    keys: list[str]  # for each row, what it is known again by
+    places: dict[str, list[int]]  # by the keys of [rows]: positions among those rows
+
+
+class Found(_Table):
+    """What training's files showed. It holds for a file as far as that file has the same."""
+
+    headings: list[Heading] = []
+    names: list[str] = []  # that were given to the columns of a file with no header
+    columns: dict[str, ColumnRole] = {}
+    placeholders: dict[str, list[float | None]] = {}  # by column: a low and a high, but no limits
+    stdf: StdfLayout = StdfLayout()
+
+    def __or__(self, other: Self) -> "Found":
+        """Of two files together. A column that either has a use for keeps that."""
+        headings = [*self.headings, *(new for new in other.headings if new not in self.headings)]
+        used = {name: role for name, role in self.columns.items() if role != "ignore"}
+        return Found(
+            headings=headings[-_MOST_HEADINGS:],
+            names=self.names or other.names,
+            columns=self.columns | other.columns | used,
+            placeholders=self.placeholders | other.placeholders,
+            stdf=self.stdf.over(other.stdf),
+        )
 
 
 class Layout(_Table):
@@ -108,18 +149,22 @@ class Layout(_Table):
     lot: LotLayout = LotLayout()
     wafer: WaferLayout = WaferLayout()
     stdf: StdfLayout = StdfLayout()
+    found: Found = Field(default=Found(), exclude=True)  # no user states it
 
     @classmethod
-    def stated(cls, path: Path | None, remembered: dict[str, Any] | None = None) -> Self:
+    def stated(cls, path: Path | None, training: Training | None = None) -> Self:
         """A model's layout, in which each table of this file replaces the model's own."""
-        tables, origin = dict(remembered or {}), "the model's layout"
+        tables: dict[str, Any] = dict((training and training.layout) or {})
+        found, origin = dict((training and training.found_layout) or {}), "the model's layout"
         if path:
-            origin, wafer = printable(path.name), tables.get("wafer")
-            tables |= _read_toml(path)
+            origin, wafer, given = printable(path.name), tables.get("wafer"), _read_toml(path)
+            tables |= given
+            for table in given.keys() & _REPLACES.keys():
+                found.pop(_REPLACES[table], None)
             if wafer and isinstance(tables["wafer"], dict):  # to lose an axis would mirror a map
                 tables["wafer"] = wafer | tables["wafer"]
         try:
-            return cls.model_validate(tables)
+            return cls.model_validate(tables | {"found": found})
         except ValidationError as error:
             raise InputError(f"{origin}: {printable(_fault(error))}") from None
 
@@ -143,7 +188,7 @@ def _fault(error: ValidationError) -> str:
     first = error.errors()[0]
     table, *keys = map(str, first["loc"][:2])
     if first["type"] == "extra_forbidden":
-        known = type(getattr(Layout(), table)).model_fields if keys else Layout.model_fields
+        known = (getattr(Layout(), table) if keys else Layout()).model_dump()
         what = f"[{table}] has no key {keys[0]!r}" if keys else f"there is no table [{table}]"
         return f"{what}; there are {', '.join(known)}"
     return f"[{table}] {''.join(keys)} cannot be {first['input']!r}: {first['msg'].lower()}"

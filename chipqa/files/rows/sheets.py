@@ -8,9 +8,9 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.text import listed
 from chipqa.files.formats import Pages, Sheet
-from chipqa.files.layout.layout import Layout
-from chipqa.files.layout.reader import TableReader, reader_of
+from chipqa.files.layout import Layout
 from chipqa.files.names import key, role_of
+from chipqa.files.rows.reader import TableReader, reader_of
 from chipqa.files.size_limits import MAX_HEADING_LINES
 from chipqa.files.table import Table, layout_error
 from chipqa.files.units import split_unit
@@ -36,9 +36,9 @@ def page_readers(origin: str, pages: Pages, layout: Layout) -> list[TableReader]
 
 
 def main_reader(readers: Sequence[TableReader]) -> TableReader:
-    return max(
-        readers, key=lambda r: (r.page.height * len(r.proposal.sample.numeric), r.page.height)
-    )
+    """The one with the most numbers, of those whose heading is known if any is."""
+    known = [reader for reader in readers if reader.is_known] or readers
+    return max(known, key=lambda r: (r.page.height * len(r.proposal.sample.numeric), r.page.height))
 
 
 def page_tables(origin: str, pages: Pages, layout: Layout) -> list[Table]:

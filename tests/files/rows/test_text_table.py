@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipqa.files.formats import Text, arrow_csv
-from chipqa.files.layout import Layout, page_tables
+from chipqa.files.layout import Layout
 from chipqa.files.numbers import numbers
+from chipqa.files.rows import page_tables
 from tests.files.samples import ROWS
 
 HEADER = ["id", "result", "vref", "idd"]

@@ -12,9 +12,10 @@ from itertools import chain, groupby, pairwise, takewhile
 from statistics import median
 
 from chipqa.files.cells import fold, is_missing, is_number, is_word
-from chipqa.files.layout.categories import Category, find_categories, masked
-from chipqa.files.layout.layout import RowsLayout
-from chipqa.files.layout.row_kinds import (
+from chipqa.files.layout import RowsLayout
+from chipqa.files.names import Role, role_of
+from chipqa.files.rows.categories import Categories
+from chipqa.files.rows.row_kinds import (
     Line,
     Sample,
     at,
@@ -25,7 +26,6 @@ from chipqa.files.layout.row_kinds import (
     majority,
     most,
 )
-from chipqa.files.names import Role, role_of
 from chipqa.files.size_limits import MAX_HEADING_LINES
 from chipqa.files.table import Row
 from chipqa.files.units import is_unit
@@ -44,7 +44,7 @@ _COMPARISON = re.compile(r"^[<>≤≥]=? ?[\d.+-]|\d\w* ?(?:~|±|\.\.|\+/-|to ) 
 class Proposal:
     head: list[Line]  # the file's first rows
     rows: RowsLayout  # by line number, with every key
-    categories: list[Category]
+    categories: Categories
     doubt: str | None  # why the file cannot be read by it
 
     @property
@@ -71,15 +71,20 @@ def first_rows(rows: Iterator[Row]) -> list[Row]:
     return head
 
 
-def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | None:
-    """None where there are no chips. `word` is what messages call a row."""
+def propose_rows(
+    rows: Sequence[Row], stated: RowsLayout, word: str, *, is_known: bool = False
+) -> Proposal | None:
+    """None where there are no chips. `word` is what messages call a row.
+
+    What is stated of a heading that `is_known` from training is not checked.
+    """
     keys = stated.model_dump(exclude_none=True, exclude={"first_chip"})
-    at_rows = {place: [_position(rows, name) for name in names] for place, names in keys.items()}
-    first_chip = _position(rows, stated.first_chip)
+    at_rows = {place: [position_of(rows, name) for name in names] for place, names in keys.items()}
+    first_chip = position_of(rows, stated.first_chip)
     known = [n for own in at_rows.values() for n in own if n is not None]
     lowest = first_chip or max(known, default=-1) + 1
-    categories = list(find_categories(rows, lowest))
-    rows = [*rows[:lowest], *(Row(n, masked(cells, categories)) for n, cells in rows[lowest:])]
+    categories = Categories.of(rows, lowest)
+    rows = [*rows[:lowest], *(Row(n, categories.masked(cells)) for n, cells in rows[lowest:])]
     sample = Sample(rows, lowest)
     head = [Line(*row, sample) for row in rows]
     given = {place: [head[n] for n in own if n is not None] for place, own in at_rows.items()}
@@ -107,28 +112,32 @@ def propose(rows: Sequence[Row], stated: RowsLayout, word: str) -> Proposal | No
     heading = _without([*above, *head[top:start]], given | {"names": found["names"]})
     found["units"] = _units(heading)
     found |= {side: own or bare.get(side, []) for side, own in _marked_limits(heading).items()}
+    found["sides"] = [line for line in heading if line.kind == "sides"]
+    if (found | given)["sides"] and not (found["low"] or found["high"]):
+        found["low"] = found["high"] = [line for line in heading if line.kind == "limits"]
     found |= given
     rest = _without(heading, found)
+    misfits = () if is_known else _misfits(head, start, stated, found, word)
     doubts = chain(
-        (f"the layout does not fit: {why}" for why in _misfits(head, start, stated, found, word)),
+        (f"the layout does not fit: {why}" for why in misfits),
         (_may_be_limits(some, word) for some in _unplaced_limits(rest, head[start:], found, given)),
     )
     doubt = next(doubts, None)
-    doubtful = [row for category in categories for row in category.doubtful]
-    if doubtful and first_chip is None and not given.keys() & _SIDES:
-        doubt = _may_be_chips(doubtful, word)
+    if categories.doubtful and first_chip is None and not given.keys() & _SIDES:
+        doubt = _may_be_chips(categories.doubtful, word)
     found["skip"] = [*given.get("skip", []), *(line for line in rest if line not in above)]
     numbers = {place: [line.number for line in own] for place, own in found.items()}
     layout = RowsLayout.model_validate(numbers | {"first_chip": head[start].number})
     return Proposal(head, layout, categories, doubt)
 
 
-def _position(rows: Sequence[Row], name: int | str | None) -> int | None:
+def position_of(rows: Sequence[Row], name: int | str | None) -> int | None:
     """Of the row with this number, or of the first that has this cell."""
-    for n, (number, cells) in enumerate(rows if name else ()):
-        if number == name or (isinstance(name, str) and _spelt(name) in map(_spelt, cells)):
-            return n
-    return None
+    return next((n for n, row in enumerate(rows) if name and is_called(row, name)), None)
+
+
+def is_called(row: Row, name: int | str) -> bool:
+    return _spelt(name) in map(_spelt, row.cells) if isinstance(name, str) else row.line == name
 
 
 def _spelt(cell: str) -> list[str]:
@@ -378,7 +387,7 @@ def _misfits(
     first, rows = head[start], [Row(line.number, line.cells) for line in head]
     for place, names in stated.model_dump(exclude_none=True).items():
         for name in names if isinstance(names, list) else [names]:
-            if (n := _position(rows, name)) is None:
+            if (n := position_of(rows, name)) is None:
                 row = (
                     f"no {word} has {name!r}"
                     if isinstance(name, str)
@@ -404,9 +413,12 @@ def _may_hold(line: Line, place: str) -> bool:
         return line.kind not in (*_SIDES, "condition") and (
             is_worded or most(map(str.isdigit, line.tests))
         )
+    if place == "sides":
+        return line.kind == place
     if place not in _SIDES:
         return place == "skip" or not (line.kind in _SIDES or has_number(line.tests))
     if line.kind == "chip":
         return line.side == _SIDES[place] or magnitude(line.cells[line.sample.first]) <= 0
     may_be_any = line.kind in _UNKNOWN and bool(line.beside_scores) and line.side != -_SIDES[place]
+    may_be_any |= line.kind == "limits"
     return may_be_any or _EXTREMES.get(line.kind, line.kind) == place

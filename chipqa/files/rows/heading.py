@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from chipqa.core.specs import OPEN, TestSpec
 from chipqa.files.cells import PLAIN_NUMBER, is_missing, is_number, is_verdict, is_word, tidy
-from chipqa.files.layout.proposal import Proposal
-from chipqa.files.layout.row_kinds import Line, at, filled_width, is_quantity
 from chipqa.files.names import role_of
 from chipqa.files.numbers import numbers
+from chipqa.files.rows.proposal import Proposal
+from chipqa.files.rows.row_kinds import Line, at, filled_width, is_quantity, magnitude, side_of
 from chipqa.files.table import Column, Row, Table, layout_error, unnamed
 from chipqa.files.units import (
     converted,
@@ -27,17 +27,18 @@ from chipqa.files.units import (
 )
 
 _COMPARISONS = {"low": ">=≥ ", "high": "<=≤ "}
+_UNJUDGED = "*"  # before a limit that the tester only logs
 _EXTREME = re.compile(r"(?:lo|low|hi|high)\W*", re.IGNORECASE)
 
 
-class Heading:
+class ColumnSpecs:
     def __init__(self, blank: Table, proposal: Proposal) -> None:
         """`blank` is the file's table, as yet without columns."""
         self._blank, self._sample = blank, proposal.sample
         self.names = self._names(proposal.placed("names"), proposal.placed("id_names"))
         self._rows = {
             place: [self._values(row, place) for row in proposal.placed(place)]
-            for place in ("units", *_COMPARISONS)
+            for place in ("units", "sides", *_COMPARISONS)
         }
 
     def take_limits_from(self, footer: Sequence[Row]) -> list[Row]:
@@ -101,14 +102,22 @@ class Heading:
         """Where only the limits have a unit, as in `420uA`, the scores are in its base unit."""
         for side, signs in _COMPARISONS.items():
             for _, cell in self._stated(side, column):
-                quantity = split_quantity(cell.lstrip(signs))
+                quantity = split_quantity(cell.lstrip(signs + _UNJUDGED))
                 if quantity and (base := split_prefix(quantity[1])[1]):
                     return base
         return None
 
     def _limits(self, side: str, column: int, spec: TestSpec) -> Iterator[float]:
+        sides = {side_of(cell) for _, cell in self._stated("sides", column)}
         for line, cell in self._stated(side, column):
             number, unit = cell.lstrip(_COMPARISONS[side]), ""
+            if cell.startswith(_UNJUDGED) or sides - {side}:
+                continue
+            if self._rows["sides"] and not sides and isfinite(magnitude(cell)):
+                raise layout_error(
+                    f"{self._blank.origin}, {self._blank.line_word} {line}: nothing says whether "
+                    f"{cell!r} is the low or the high limit of {spec.name!r}; add `>` or `<`"
+                )
             if is_number(bare := number.removesuffix(spec.unit or "").strip()):
                 number = bare
             elif quantity := split_quantity(number):

@@ -6,15 +6,16 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from chipqa.core.identity import Datalog
+from chipqa.core.steps import step_name
 from chipqa.files.cells import is_missing, tidy
-from chipqa.files.layout.row_kinds import known_names
-from chipqa.files.table import Row, step_name
+from chipqa.files.rows.row_kinds import known_names
+from chipqa.files.table import Row
 
 _GAP = "[ _-]?"
 _PROGRAM = f"(?:test{_GAP})?(?:program(?:me?)?|prog|job)"
 _NAMES = {
     "lot": "lot|charge|批[号號次]号?",
-    "wafer": "wafer|片[号號]|晶圆号",
+    "wafer": "wafer|w(?=#)|片[号號]|晶圆号",
     "part_type": f"part{_GAP}type?|(?:device|product)(?:{_GAP}type)?|产品型号",
     "program": f"{_PROGRAM}(?:{_GAP}(?:file|nam))?|测试程序",
     "revision": f"{_PROGRAM}{_GAP}(?:rev(?:ision)?|ver(?:sion)?)",
@@ -36,6 +37,13 @@ _DATES = {
     "%b %d %Y": re.compile(r"([a-z]{3})[a-z]* +(\d\d?),? (?:[\d:]+ )?(\d{4})", re.I),
 }
 _CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?[.\d]* ?([ap]m)?", re.I)
+# Not CST, IST or BST, which each name several zones.
+_ZONES = {"CET": 1, "CEST": 2, "JST": 9, "KST": 9, "SGT": 8, "MYT": 8, "HKT": 8}
+_ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE = re.compile(
+    r" ?\(?(?:UTC|GMT)? ?(?:(?P<name>(?!UTC|GMT)[A-Z]{3,4})\b"
+    r"|(?P<sign>[+-])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?(?![\d:]))"
+)
 
 
 def datalog_of(origin: str, preamble: Sequence[Row]) -> Datalog:
@@ -51,12 +59,11 @@ def datalog_of(origin: str, preamble: Sequence[Row]) -> Datalog:
 
 def stated(field: str, preamble: Sequence[Row]) -> str | None:
     """The value after the field's name, or under it in a small table."""
-    for n, row in enumerate(preamble):
-        line = "\t".join(row.cells)
-        key = _KEYS[field].search(line)
-        rest = _VALUE.match(line, key.end()) if key else None
-        if not (key and rest):
-            continue
+    lines = ["\t".join(row.cells) for row in preamble]
+    for n, key in ((n, k) for n, line in enumerate(lines) for k in _KEYS[field].finditer(line)):
+        row, line = preamble[n], lines[n]
+        rest = _VALUE.match(line, key.end())
+        assert rest  # it may be empty
         colon, value = rest.groups()
         if field not in ("date", "time"):
             value = re.split(r" {2,}|[,;] ", value)[0]  # the next setting on the line
@@ -76,7 +83,7 @@ def stated(field: str, preamble: Sequence[Row]) -> str | None:
 
 
 def _started(text: str) -> int:
-    """In seconds since 1970, by the tester's own clock, as in STDF; or 0."""
+    """In seconds since 1970, or 0. With no zone it is by the tester's own clock, as in STDF."""
     for form, pattern in _DATES.items():
         if date := pattern.search(text):
             with suppress(ValueError):
@@ -92,4 +99,8 @@ def _seconds_of_day(text: str) -> int:
     hours, minutes, seconds = (int(part or 0) for part in clock.groups()[:3])
     if clock[4]:
         hours = hours % 12 + 12 * (clock[4].lower() == "pm")
+    if zone := _ZONE.match(text, clock.end()):
+        sign = -1 if zone["sign"] == "-" else 1
+        hours -= _ZONES.get(zone["name"], 0) + sign * int(zone["hours"] or 0)
+        minutes -= sign * int(zone["minutes"] or 0)
     return 3_600 * hours + 60 * minutes + seconds

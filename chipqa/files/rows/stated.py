@@ -1,31 +1,53 @@
-"""What a layout states of any table, whatever its format: roles, words, the lot and the wafer."""
+"""What a layout states of any table, whatever its format: roles, words, lot, wafer and step."""
 
 import re
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from chipqa.core.specs import OPEN
-from chipqa.files.layout.layout import Layout
-from chipqa.files.names import Role, identity_field, role_of
-from chipqa.files.numbers import as_pass_fail, logs_verdicts, with_words
+from chipqa.core.steps import common_names, has_temperature, step_name
+from chipqa.files.cells import is_number
+from chipqa.files.ids import coded
+from chipqa.files.layout import Layout
+from chipqa.files.names import identity_field, key, role_of
+from chipqa.files.numbers import with_words
 from chipqa.files.table import Column, Table, layout_error
 
 
 def as_stated(table: Table, layout: Layout) -> Table:
-    roles = _stated_roles(table, layout)
-    columns = []
+    roles, columns = _stated_roles(table, layout), []
     for column in table.columns:
         role = roles.get(column)
-        role = role or ("test" if _is_pass_fail_test(table, column) else None)
-        if role == "test" and logs_verdicts(column):
-            column = as_pass_fail(column)
         if role == "test" or not (role or role_of(column.name)):
             column = with_words(table, column, layout.words.missing, layout.words.over_range)
         columns.append(replace(column, role=role) if role else column)
     table = replace(table, columns=columns, datalog=layout.wafer.over(table.datalog))
+    table = at_its_temperature(table, layout)
     return with_short_lots(table, layout.lot.pattern) if layout.lot.pattern else table
+
+
+def at_its_temperature(table: Table, layout: Layout) -> Table:
+    """A column of temperatures names the step. Plain numbers that vary are a test's, though."""
+    roles = {key(name): role for name, role in (layout.found.columns | layout.columns).items()}
+    for column in table.columns:
+        role = roles.get(key(column.name))
+        guess = column.spec.bounds == OPEN and identity_field(column.name)
+        if (role or guess) != "temperature":
+            continue
+        written = coded(column.cells)
+        own = written.map(lambda degrees: step_name(None, degrees))
+        steps = own.map(common_names(own.values).get)
+        if len(steps.values) > 1:
+            table = replace(table, temperatures=steps)
+        if not role and len(written.values) != 1 and all(map(is_number, written.values)):
+            break
+        table = table.with_columns({column: replace(column, role="temperature")})
+        if len(steps.values) == 1 and not has_temperature(step := table.datalog.step):
+            step = f"{step or ''} {steps.values[0]}".strip()
+            table = replace(table, datalog=replace(table.datalog, step=step))
+        break
+    return table
 
 
 def _stated_roles(table: Table, layout: Layout) -> dict[Column, str]:
@@ -34,28 +56,12 @@ def _stated_roles(table: Table, layout: Layout) -> dict[Column, str]:
     for name, role in layout.columns.items():
         if column := table.find(name):
             roles[column] = role
-        elif table.is_text and role not in ("test", "label", "ignore"):
+        elif table.is_text and role not in ("test", "label", "temperature", "ignore"):
             raise layout_error(
                 f"{table.origin}: the layout does not fit: there is no column {name!r} for its "
                 f"`{role}`"
             )
     return roles
-
-
-def _is_pass_fail_test(table: Table, column: Column) -> bool:
-    """Among tests with limits, a column of `PASS` and `FAIL` that fails only some of the bad chips.
-
-    One that fails them all restates the label, and one that fails good chips is of a later stage.
-    """
-    if table.is_stdf or role_of(column.name) or not logs_verdicts(column):
-        return False
-    labels = (c for c in table.columns if role_of(c.name) in (Role.label, Role.bin))
-    label = next((c.cells for c in labels if not c.cells.null_count), None)
-    if label is None or all(c.spec.bounds == OPEN for c in table.columns):
-        return False
-    values = np.asarray(label.combine_chunks().dictionary_encode().indices)
-    bad, fails = values != np.bincount(values).argmax(), np.asarray(as_pass_fail(column).cells) == 0
-    return not fails.any() or bool(bad[fails].all() and fails.sum() < bad.sum())
 
 
 def short_lot(lot: str, pattern: re.Pattern[str]) -> str | None:

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from math import inf, isfinite, nan
 
 from chipqa.files.cells import fold, is_missing, is_number, is_over_range, is_verdict, is_word
-from chipqa.files.names import Role, role_of, words
+from chipqa.files.names import Role, identity_field, role_of, words
 from chipqa.files.table import Row
 from chipqa.files.units import is_unit, split_prefix, split_quantity, split_unit, unbracketed
 
@@ -37,6 +37,7 @@ _SUMMARY = re.compile(
     r"(?: [^\W\d]+)*(?: ?[:=].*)?"
 )
 _REMARK = re.compile(r"```|(?:#|//)\s|[^\W\d]+(?: [^\W\d]+)*: ")
+_SIGNS = {">": "low", "≥": "low", "<": "high", "≤": "high"}
 _DIGIT, _CAPTION = re.compile(r"\d"), re.compile(r"\D{3,}\d{0,2}")
 
 
@@ -44,6 +45,11 @@ _DIGIT, _CAPTION = re.compile(r"\d"), re.compile(r"\D{3,}\d{0,2}")
 def marker_of(cell: str) -> str | None:
     squashed = "".join(words(split_unit(cell)[0]))
     return next((kind for kind, form in _MARKERS.items() if re.fullmatch(form, squashed)), None)
+
+
+def side_of(cell: str) -> str | None:
+    """Which limit a cell such as `<` or `Min` says that another is."""
+    return _SIGNS.get(cell.rstrip("=")) or {"min": "low", "max": "high"}.get(fold(cell))
 
 
 def is_summary(cells: Sequence[str]) -> bool:
@@ -89,6 +95,7 @@ class Sample:
         self.numeric = {n for n in self.used if _holds_numbers(columns[n])}
         self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
         headers = [row.cells for row in head if not has_number(row.cells)]
+        self.fractional -= {n for c in headers for n in self.fractional if _names_a_lot(at(c, n))}
         times = {n for cells in headers for n in self.fractional if _names_a_time(at(cells, n))}
         after_markers = [n for n in self.used if n > self.marker_column > 0]  # as in a dead lot
         self.tests = sorted(self.fractional - times or after_markers or self.numeric or self.used)
@@ -120,11 +127,13 @@ class Line:
 
     @cached_property
     def kind(self) -> str:
-        """A marker's kind; or `chip`, `units`, `remark`, or `nameless` for scores with no id."""
+        """A marker's kind; `chip`, `units`, `sides` or `remark`; or `nameless` for mere scores."""
         if self.marker is not None:
             return str(marker_of(self.cells[self.marker]))
         if self.is_judged:
             return "chip"
+        if most((side_of(cell) for cell in self.tests if cell), 1):
+            return "sides"
         stated = [cell for cell in self.scores if cell == "nA" or not is_missing(cell)]
         if most(map(_is_unit, stated), 0.5) and not (self.has_id or has_number(self.cells)):
             return "units"
@@ -160,7 +169,8 @@ class Line:
             return False
         # A test may be called `Range`, and a column of ids `Unit`.
         is_full = all(self.at(sample.used)) and not most(map(_is_unit, self.tests), 0.5)
-        is_name = n in sample.fractional or (marker_of(cell) == "units" and is_full)
+        is_over_scores = n in sample.fractional and self.number <= sample.header_line
+        is_name = is_over_scores or (marker_of(cell) == "units" and is_full)
         return not is_name or n == sample.marker_column != 0
 
     @cached_property
@@ -268,7 +278,7 @@ def majority(votes: Iterable[int]) -> int:
 
 def magnitude(cell: str) -> float:
     """A cell's value in base units, near enough to compare rows by."""
-    cell = cell.lstrip("<>=≤≥ ")
+    cell = cell.lstrip("<>=≤≥* ")
     number, unit = split_quantity(cell) or (cell, "")
     try:
         return float(number.replace(",", ".")) * 10.0 ** split_prefix(unit)[0]
@@ -282,7 +292,7 @@ def has_number(cells: Iterable[str]) -> bool:
 
 def is_quantity(cell: str) -> bool:
     """As `1.00mA`, `>1.1` and `(V)5V` are."""
-    bare = re.sub(r"^(?:[<>=≤≥ ]+|\(\w\))", "", cell)
+    bare = re.sub(r"^(?:[<>=≤≥* ]+|\(\w\))", "", cell)
     return split_quantity(bare) is not None or (bare != cell and is_number(bare))
 
 
@@ -292,6 +302,10 @@ def _is_unit(cell: str) -> bool:
 
 def _names_a_time(cell: str) -> bool:
     return role_of(split_unit(cell)[0]) is Role.time
+
+
+def _names_a_lot(cell: str) -> bool:
+    return identity_field(cell) in ("lot", "wafer")
 
 
 def _is_fraction(cell: str) -> bool:

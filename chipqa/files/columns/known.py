@@ -1,0 +1,50 @@
+"""What a model knows of a table's columns: its own tests, and the roles of training's others."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from chipqa.core.errors import InputError
+from chipqa.core.specs import OPEN, TestSpec
+from chipqa.files.layout import Found
+from chipqa.files.names import key
+from chipqa.files.table import Column, Table
+from chipqa.files.units import check_unit
+
+
+def with_known_roles(table: Table, found: Found, overruled: Collection[str]) -> Table:
+    """A stated role comes first, and so does the user's choice of the `overruled` ones."""
+    taken = {column.role for column in table.columns} - {"test", "bin", "ignore"} | {*overruled}
+    roles = {key(name): role for name, role in found.columns.items() if role not in taken}
+    placeholders = {key(name): limits for name, limits in found.placeholders.items()}
+    known = {}
+    for column in (column for column in table.columns if key(column.name) in roles):
+        spec, role = column.spec, roles[key(column.name)]
+        is_placeholder = [spec.low_limit, spec.high_limit] == placeholders.get(key(spec.name))
+        if role == "ignore" and not (is_placeholder or spec.bounds == OPEN):
+            continue  # a new revision may judge it
+        spec = spec.with_bounds(*OPEN) if role == "test" and is_placeholder else spec
+        known[column] = replace(column, spec=spec, role=column.role or role)
+    return table.with_columns(known)
+
+
+def tests_in(table: Table, tests: Sequence[TestSpec]) -> dict[str, Column]:
+    """By name. But a test program may be renumbered, so a text that is unique goes first."""
+    titles = Counter(key(test.title) for test in tests if test.title)
+    named = {test.name: table.find(test.name, test.title) for test in tests}
+    moved = {}
+    for test in tests:
+        own = named[test.name]
+        in_place = own is not None and own.spec.title in (None, "", test.title)
+        if test.title and titles[key(test.title)] == 1 and not in_place:
+            with suppress(InputError):  # several columns have that text
+                moved[test.name] = table.find(test.title)
+    claimed = set(moved.values())
+    found = {}
+    for test in tests:
+        own = named[test.name]
+        if column := moved.get(test.name) or (None if own in claimed else own):
+            check_unit(table.origin, test, column.spec.unit)
+            found[test.name] = column
+    return found
