@@ -117,6 +117,7 @@ class Heading(_Table):
     file: FileLayout
     keys: list[str]  # for each row, what it is known again by
     places: dict[str, list[int]]  # by the keys of [rows]: positions among those rows
+    scores: list[int]  # the columns that held fractions, as a dead wafer's may not
 
 
 class Found(_Table):
@@ -130,7 +131,7 @@ class Found(_Table):
 
     def __or__(self, other: Self) -> "Found":
         """Of two files together. A column that either has a use for keeps that."""
-        headings = [*self.headings, *(new for new in other.headings if new not in self.headings)]
+        headings = list({str(each.keys): each for each in self.headings + other.headings}.values())
         used = {name: role for name, role in self.columns.items() if role != "ignore"}
         return Found(
             headings=headings[-_MOST_HEADINGS:],

@@ -1,8 +1,8 @@
 """Files and frames to chips: to train on, for a model to decide, or as later verdicts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chipqa.core.chips import Chips, Origin, SourceFile
-from chipqa.core.errors import InputError, parameter, renamed
-from chipqa.core.steps import common_names
+from chipqa.core.errors import InputError, renamed
 from chipqa.core.text import listed
 from chipqa.files.columns import Clues, propose
 from chipqa.files.datasets import (
@@ -27,14 +26,7 @@ from chipqa.files.datasets import (
 from chipqa.files.layout import Layout, WaferLayout
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
 from chipqa.files.rows import with_short_lots
-from chipqa.files.sources import (
-    as_tables,
-    header_of,
-    read_content,
-    read_each,
-    read_rows,
-    read_tables,
-)
+from chipqa.files.sources import read_rows, read_tables
 from chipqa.files.table import Table, layout_error
 from chipqa.files.units import check_unit
 from chipqa.model.datalogs import decide_chips
@@ -60,17 +52,10 @@ def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _D
     return _to_decide(files, options, _later(options, files.layout), expected)
 
 
-def records_in(
-    files: Files,
-    axes: WaferLayout,
-    expected: Expected,
-    options: ReadOptions,
-    id_name: str | None = None,
-) -> Chips:
+def records_in(files: Files, axes: WaferLayout, clues: Clues) -> Chips:
     """For a model to decide, with a row for each time that a chip was tested."""
     # A layout that comes with the files settles their axes, and a remembered one does not.
     tables = [replace(table, datalog=axes.overruling(table.datalog)) for table in files.tables]
-    clues = Clues(options, files.layout.found, expected, id_name=id_name)
     return _from(files, chips_to_decide(tables, clues))
 
 
@@ -91,17 +76,17 @@ def read_for_either(source: Source, options: ReadOptions) -> Chips:
         if replace(options, encoding=None, layout=None) != _DEFAULTS:
             raise
         try:
-            chips = chips_to_train_on(
-                propose(files.tables, Clues(options)), options, (), str(error)
-            )
+            proposal = propose(files.tables, Clues(options))
+            chips = chips_to_train_on(proposal, options, refusal=str(error))
         except InputError:
             raise error from None
         chips = _finished(chips.last_results(), files, options, None)
 
     @lru_cache(maxsize=1)  # a caller may take one wafer after another
     def read_for(expected: Expected) -> Chips:
-        is_same = layout_for(options, expected) == files.layout
-        own = files if is_same else _read(source, options, expected)
+        layout = layout_for(options, expected)
+        is_same = layout.as_data() == files.layout.as_data()
+        own = files._replace(layout=layout) if is_same else _read(source, options, expected)
         return _to_decide(own, options, later, expected)
 
     origin = Origin(read_for, len(chips), np.arange(len(chips)), _checksums(chips))
@@ -164,33 +149,7 @@ def layout_for(options: ReadOptions, expected: Expected | None) -> Layout:
 
 def _read(source: Source, options: ReadOptions, expected: Expected | None = None) -> Files:
     layout = layout_for(options, expected)
-    read = read_each(source, partial(read_content, encoding=options.encoding, layout=layout))
-    found = [(file, each) for file, inside in read for content in inside for each in content]
-    if options.step is not None:
-        headers = {each: header_of(each, layout) for _, each in found}
-        found = [(f, e) for f, e in found if headers[e].program == options.step] or found
-        names = common_names(headers[each].step for _, each in found)
-        steps = {each: names.get(headers[each].step or "") for _, each in found}
-        step = _step_called(options.step, set(steps.values()))
-        found = [(file, each) for file, each in found if steps[each] == step]
-        read = [(file, []) for file in dict.fromkeys(file for file, _ in found)]
-    tables = as_tables([each for _, each in found], layout)
-    return Files(tables, [file for file, _ in read if file], layout)
-
-
-def _step_called(name: str, steps: Collection[str | None]) -> str | None:
-    """Files of one step may be called anything. `hot` and `125` both choose `HOT at 125`."""
-    stated = sorted(filter(None, steps))
-    exact = [step for step in stated if step.casefold() == name.casefold()]
-    partly = [step for step in stated if name.casefold() in step.casefold().split()]
-    chosen = list(steps) if len(steps) == 1 else exact or partly
-    if len(chosen) != 1:
-        raise InputError(
-            f"{parameter('step')} must name one of the files' steps, which are "
-            f"{listed(map(repr, stated))}{', and none' * (None in steps)}; to call a step "
-            f"{name!r}, give only its files"
-        )
-    return chosen[0]
+    return Files(*read_tables(source, options.encoding, layout, options.step), layout)
 
 
 def _later(options: ReadOptions, layout: Layout) -> Chips | None:
@@ -219,16 +178,8 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
         limits = options.limits or ()
         paths = [limits] if isinstance(limits, str | PathLike) else limits
         given = [row for p in paths for row in parse_limits(*read_rows(Path(p), options.encoding))]
-    limited, id_name = (
-        [row.test for row in given],
-        later.reading.id_column if later is not None else None,
-    )
-    steps = common_names(table.datalog.step for table in files.tables)
-    tables = [
-        replace(table, datalog=replace(table.datalog, step=steps.get(table.datalog.step or "")))
-        for table in files.tables
-    ]
-    proposal = propose(tables, Clues(options, limited=limited, id_name=id_name))
+    clues = Clues(options, limited=[row.test for row in given], id_name=_id_name(later))
+    proposal = propose(files.tables, clues)
     records = chips_to_train_on(proposal, options, given)
     chips = _finished(records.last_results(), files, options, later)
     has_copies = len({file.sha256 for file in files.names}) < len(files.names)
@@ -240,9 +191,13 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
 def _to_decide(
     files: Files, options: ReadOptions, later: Chips | None, expected: Expected
 ) -> Chips:
-    id_name = None if later is None else later.reading.id_column
-    records = records_in(files, layout_for(options, None).wafer, expected, options, id_name)
+    clues = Clues(options, files.layout.found, expected, id_name=_id_name(later))
+    records = records_in(files, layout_for(options, None).wafer, clues)
     return _finished(standing_for(records, expected), files, options, later)
+
+
+def _id_name(later: Chips | None) -> str | None:
+    return None if later is None else later.reading.id_column
 
 
 def _finished(chips: Chips, files: Files, options: ReadOptions, later: Chips | None) -> Chips:

@@ -51,6 +51,7 @@ class Router:
         self.models, self.options = models, options
         self.expected = {name: Expected.by(each) for name, each in models.artifacts.items()}
         self.layouts = {name: layout_for(options, each) for name, each in self.expected.items()}
+        self.clues = {n: Clues(options, self.layouts[n].found, e) for n, e in self.expected.items()}
         self.given_axes = layout_for(options, None).wafer
         self.model_axes = {n: layout_for(ReadOptions(), e).wafer for n, e in self.expected.items()}
 
@@ -70,7 +71,7 @@ class Router:
         for model in sorted(contents):
             tables = as_tables(contents[model], self.layouts[model])
             own = Files(tables, files[model], self.layouts[model])
-            records[model] = records_in(own, self.given_axes, self.expected[model], self.options)
+            records[model] = records_in(own, self.given_axes, self.clues[model])
         return Routed(records, passed_over)
 
     def _route(self, origin: str, item: Path | Frame) -> _Taken | PassedOver:
@@ -191,8 +192,7 @@ class _File:
         router = self._router
         with suppress(InputError):
             tables = as_tables(self.taken_by(model).content, self._router.layouts[model])
-            clues = Clues(router.options, router.layouts[model].found, router.expected[model])
-            chips = chips_to_decide(tables, clues)
+            chips = chips_to_decide(tables, router.clues[model])
             datalog: Datalog = chips.identity["datalog"][0]
             return datalog
         return None

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from chipqa.core.chips import SourceFile
-from chipqa.core.errors import InputError
+from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Datalog
-from chipqa.core.text import printable
+from chipqa.core.steps import common_names
+from chipqa.core.text import listed, printable
 from chipqa.files import formats, size_limits
 from chipqa.files.folders import files_in
 from chipqa.files.formats import Pages, StdfFile, Text
 from chipqa.files.layout import Layout
 from chipqa.files.options import Frame, Source
-from chipqa.files.rows import as_stated, at_its_temperature, first_rows, page_tables, rows_under
+from chipqa.files.rows import as_stated, at_its_temperature, first_rows, known_rows, page_tables
 from chipqa.files.table import Row, Table, layout_error
 
 Content = Table | StdfFile
@@ -31,12 +32,23 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 def read_tables(
-    source: Source, encoding: str | None = None, layout: Layout = _UNSTATED
+    source: Source, encoding: str | None = None, layout: Layout = _UNSTATED, step: str | None = None
 ) -> tuple[list[Table], list[SourceFile]]:
-    """A table for each frame, file, sheet or archived file; and the files' names and hashes."""
+    """A table for each frame, file, sheet or archived file; and the files' names and hashes.
+
+    With a `step`, only those that are of it, or of a program of that name.
+    """
     read = read_each(source, partial(read_content, encoding=encoding, layout=layout))
-    found = [each for _, inside in read for content in inside for each in content]
-    return as_tables(found, layout), [file for file, _ in read if file]
+    files = {each: file for file, inside in read for content in inside for each in content}
+    if step is None:
+        return as_tables(list(files), layout), [file for file, _ in read if file]
+    headers = {each: header_of(each, layout) for each in files}
+    headers = {each: own for each, own in headers.items() if own.program == step} or headers
+    names = common_names(own.step for own in headers.values())
+    steps = {each: names.get(own.step or "") for each, own in headers.items()}
+    chosen = _step_called(step, set(steps.values()))
+    found = [each for each in steps if steps[each] == chosen]
+    return as_tables(found, layout), list(dict.fromkeys(filter(None, map(files.get, found))))
 
 
 def read_each(
@@ -72,7 +84,9 @@ def as_tables(found: Sequence[Content], layout: Layout) -> list[Table]:
     tables = [next(merged) if isinstance(item, StdfFile) else item for item in found]
     if not any(tables):
         raise layout_error(f"{tables[0].origin} has no chips; it should have a row for each")
-    return [as_stated(table, layout) for table in tables]
+    tables = [as_stated(table, layout) for table in tables]
+    steps = common_names(table.datalog.step for table in tables)
+    return [table.at_step(steps.get(table.datalog.step or "")) for table in tables]
 
 
 def header_of(content: Content, layout: Layout) -> Datalog:
@@ -148,10 +162,10 @@ def pages_of(origin: str, path: Path, encoding: str | None, layout: Layout) -> P
     if content.startswith(_OLD_WORKBOOK):
         raise InputError(f"{origin} is an old or password-protected workbook; save it as xlsx")
     _check_encoding(encoding)
-    for heading in layout.found.headings:
+    for file in (heading.file for heading in layout.found.headings):
         with suppress(InputError):
-            text = Text(origin, content, encoding or heading.file.encoding, heading.file.delimiter)
-            if rows_under(heading, first_rows(text.rows())):
+            text = Text(origin, content, encoding or file.encoding, file.delimiter)
+            if known_rows(first_rows(text.rows()), layout)[0]:
                 return [text]
     return [Text(origin, content, encoding, layout.file.delimiter)]
 
@@ -168,3 +182,18 @@ def read_content(
     if formats.is_parquet(start):
         return [formats.read_parquet(origin, _content(origin, path))]
     return page_tables(origin, pages_of(origin, path, encoding, layout), layout)
+
+
+def _step_called(name: str, steps: Collection[str | None]) -> str | None:
+    """Files of one step may be called anything. `hot` and `125` both choose `HOT at 125`."""
+    stated = sorted(filter(None, steps))
+    exact = [step for step in stated if step.casefold() == name.casefold()]
+    partly = [step for step in stated if name.casefold() in step.casefold().split()]
+    chosen = list(steps) if len(steps) == 1 else exact or partly
+    if len(chosen) != 1:
+        raise InputError(
+            f"{parameter('step')} must name one of the files' steps, which are "
+            f"{listed(map(repr, stated))}{', and none' * (None in steps)}; to call a step "
+            f"{name!r}, give only its files"
+        )
+    return chosen[0]

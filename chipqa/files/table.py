@@ -109,6 +109,9 @@ class Table:
             short_rows={new: short[old] for new, old in enumerate(chips.tolist()) if old in short},
         )
 
+    def at_step(self, step: str | None) -> "Table":
+        return replace(self, datalog=replace(self.datalog, step=step))
+
     def with_columns(self, new: Mapping[Column, Column]) -> "Table":
         return replace(self, columns=[new.get(column, column) for column in self.columns])
 

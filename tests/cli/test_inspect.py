@@ -142,7 +142,7 @@ FILES = [
 
 @pytest.mark.parametrize("path", sorted(FILES), ids=lambda path: path.name)
 def test_a_proposal_taken_back_changes_nothing(run, tmp_path, path):
-    accept = "1" if path.name.startswith(("lot_text", "limits_with")) else None
+    accept = "1" if path.name.startswith(("lot_text", "limits_with", "prefixed")) else None
     layout = save(tmp_path, run("inspect", path), "layout.toml")
     guessed, stated = (
         read_to_train(path, ReadOptions(accept=accept, layout=each)) for each in (None, layout)

@@ -1,6 +1,6 @@
 """From rows to a table, in two steps: propose a layout, and then read by it."""
 
-from chipqa.files.rows.known import rows_under
+from chipqa.files.rows.known import known_rows
 from chipqa.files.rows.preamble import datalog_of as datalog_above
 from chipqa.files.rows.preamble import stated as stated_above
 from chipqa.files.rows.proposal import first_rows
@@ -14,11 +14,11 @@ __all__ = [
     "at_its_temperature",
     "datalog_above",
     "first_rows",
+    "known_rows",
     "main_reader",
     "page_readers",
     "page_tables",
     "reader_of",
-    "rows_under",
     "short_lot",
     "stated_above",
     "with_short_lots",

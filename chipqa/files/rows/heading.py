@@ -82,7 +82,7 @@ class ColumnSpecs:
     def _values(self, line: Line, place: str) -> Row:
         """Without its marker or caption, any text beyond that, and any columns' names."""
         cells, start = line.cells, 0
-        if line.marker is not None:
+        if line.marker is not None and place != "sides":
             is_among_tests = line.marker == self._sample.tests[-1]
             own = cells if is_among_tests else line.unmarked
             cells = ["" if cell == cells[line.marker] else cell for cell in own]

@@ -8,20 +8,24 @@ from collections.abc import Sequence
 from zlib import crc32
 
 from chipqa.files.cells import is_verdict, is_word
-from chipqa.files.layout import FileLayout, Heading, RowsLayout
+from chipqa.files.layout import FileLayout, Heading, Layout, RowsLayout
+from chipqa.files.rows.proposal import Proposal
 from chipqa.files.rows.row_kinds import filled_width, is_quantity
 from chipqa.files.table import Row
 
 _EXACT = "names", "id_names", "units"
 
 
-def heading_of(above: Sequence[Row], placed: RowsLayout, file: FileLayout) -> Heading | None:
-    """From the rows above the first chip. None where there is no header."""
+def heading_of(proposal: Proposal, file: FileLayout) -> Heading | None:
+    """None where there is no header."""
+    placed, scores = proposal.rows, sorted(proposal.sample.fractional)
     if not (placed.names or placed.id_names):
         return None
     numbers = placed.model_dump(exclude={"first_chip"})
     top = min(line for lines in numbers.values() for line in lines)
-    rows = [row for row in above if row.line >= top]
+    rows = [
+        Row(x.number, x.cells) for x in proposal.head if top <= x.number < (placed.first_chip or 0)
+    ]
     places = {
         place: [n for n, row in enumerate(rows) if row.line in lines]
         for place, lines in numbers.items()
@@ -31,19 +35,24 @@ def heading_of(above: Sequence[Row], placed: RowsLayout, file: FileLayout) -> He
     keys = [_checksum(row) if n in exact else _caption(row) for n, row in enumerate(rows)]
     if all(cell.isascii() for n in exact for cell in rows[n].cells):  # so it shows no encoding
         file = file.model_copy(update={"encoding": None})
-    return Heading(file=file, keys=keys, places=places)
+    return Heading(file=file, keys=keys, places=places, scores=scores)
 
 
-def rows_under(heading: Heading, head: Sequence[Row]) -> Sequence[Row]:
-    """The rows of a file that are this heading's, if it has them all."""
-    for start in range(len(head) - len(heading.keys)):
-        rows = head[start : start + len(heading.keys)]
-        if all(
-            key in (_checksum(row), _caption(row))
-            for key, row in zip(heading.keys, rows, strict=True)
-        ):
-            return rows
-    return []
+def known_rows(head: Sequence[Row], layout: Layout) -> tuple[Heading | None, RowsLayout, int]:
+    """The heading of training's that a file has, its rows there, and the line that follows them.
+
+    If it has none, the rows are as stated, and the line is 0.
+    """
+    for heading in sorted(layout.found.headings, key=lambda each: -len(each.keys)):
+        for start in range(len(head) - len(heading.keys)):
+            *rows, chip = head[start : start + len(heading.keys) + 1]
+            pairs = zip(heading.keys, rows, strict=True)
+            if all(key in (_checksum(row), _caption(row)) for key, row in pairs):
+                placed = {place: lines for place, lines in layout.rows if lines == []}
+                placed |= {p: [rows[n].line for n in own] for p, own in heading.places.items()}
+                placed["first_chip"] = layout.rows.first_chip and chip.line
+                return heading, RowsLayout.model_validate(placed), chip.line
+    return None, layout.rows, 0
 
 
 def _caption(row: Row) -> str:

@@ -14,7 +14,7 @@ from chipqa.files.table import Row, layout_error
 _MAP_FORMAT = re.compile(
     r"^(?:RowData ?:|<(?:\w+:)?(?:Maps?|MapData)\b)", re.MULTILINE
 )  # SINF, G85, E142
-_MAP_ROW = re.compile(r"(?:\d+ ?[|:])?([ ._*-]*)[^\W_](?:[\w #?@*-]|\.(?<!\d\.))*\.*")
+_MAP_ROW = re.compile(r"(?:\d+ ?[|:]|\d+ (?=\S+$))?([ ._*-]*)[^\W_](?:[\w #?@*-]|\.(?<!\d\.))*\.*")
 _FEWEST_MAP_ROWS = 5
 
 

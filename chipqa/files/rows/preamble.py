@@ -34,7 +34,9 @@ _VALUE = re.compile(r"(?:[ \t]*([:=\uff1a]))?[ \t]*([^\t]*)")
 _DATES = {
     "%Y %m %d": re.compile(r"(?<![\d/.-])(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)"),
     "%d %b %Y": re.compile(r"(\d\d?)[- ]([a-z]{3})[a-z]*[- ](\d{4})", re.I),
-    "%b %d %Y": re.compile(r"([a-z]{3})[a-z]* +(\d\d?),? (?:[\d:]+ )?(\d{4})", re.I),
+    "%b %d %Y": re.compile(
+        r"([a-z]{3})[a-z]* +(\d\d?),? (?:[\d:]+ (?:[a-z]{3,4} )?)?(\d{4})", re.I
+    ),
 }
 _CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?[.\d]* ?([ap]m)?", re.I)
 # Not CST, IST or BST, which each name several zones.

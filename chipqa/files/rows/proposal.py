@@ -12,7 +12,7 @@ from itertools import chain, groupby, pairwise, takewhile
 from statistics import median
 
 from chipqa.files.cells import fold, is_missing, is_number, is_word
-from chipqa.files.layout import RowsLayout
+from chipqa.files.layout import Heading, RowsLayout
 from chipqa.files.names import Role, role_of
 from chipqa.files.rows.categories import Categories
 from chipqa.files.rows.row_kinds import (
@@ -72,20 +72,20 @@ def first_rows(rows: Iterator[Row]) -> list[Row]:
 
 
 def propose_rows(
-    rows: Sequence[Row], stated: RowsLayout, word: str, *, is_known: bool = False
+    rows: Sequence[Row], stated: RowsLayout, word: str, known: Heading | None = None
 ) -> Proposal | None:
     """None where there are no chips. `word` is what messages call a row.
 
-    What is stated of a heading that `is_known` from training is not checked.
+    What is stated of a heading that is `known` from training is not checked.
     """
     keys = stated.model_dump(exclude_none=True, exclude={"first_chip"})
     at_rows = {place: [position_of(rows, name) for name in names] for place, names in keys.items()}
     first_chip = position_of(rows, stated.first_chip)
-    known = [n for own in at_rows.values() for n in own if n is not None]
-    lowest = first_chip or max(known, default=-1) + 1
+    placed = [n for own in at_rows.values() for n in own if n is not None]
+    lowest = first_chip or max(placed, default=-1) + 1
     categories = Categories.of(rows, lowest)
     rows = [*rows[:lowest], *(Row(n, categories.masked(cells)) for n, cells in rows[lowest:])]
-    sample = Sample(rows, lowest)
+    sample = Sample(rows, lowest, known.scores if known else ())
     head = [Line(*row, sample) for row in rows]
     given = {place: [head[n] for n in own if n is not None] for place, own in at_rows.items()}
 
@@ -117,7 +117,7 @@ def propose_rows(
         found["low"] = found["high"] = [line for line in heading if line.kind == "limits"]
     found |= given
     rest = _without(heading, found)
-    misfits = () if is_known else _misfits(head, start, stated, found, word)
+    misfits = () if known else _misfits(head, start, stated, found, word)
     doubts = chain(
         (f"the layout does not fit: {why}" for why in misfits),
         (_may_be_limits(some, word) for some in _unplaced_limits(rest, head[start:], found, given)),
@@ -326,7 +326,9 @@ def _precede_the_ids(pair: Sequence[Line], header: Sequence[Line]) -> bool:
         role, ids = role_of(at(header[-1].cells, n)), [magnitude(at(x.cells, n)) for x in pair]
         is_named = role is Role.identifier
         if ids[0] <= 0 >= ids[1] and (is_named or (n == sample.first and not role)):
-            counts = n not in sample.fractional and all(magnitude(chip[n]) > 0 for chip in chips)
+            counts = n not in sample.fractional and all(
+                magnitude(at(chip, n)) > 0 for chip in chips
+            )
             if counts and (one.side * other.side < 0 or (is_named and min(ids) < 0)):
                 return True
     return False

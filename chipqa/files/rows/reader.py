@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Literal
+from math import inf
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, listed
-from chipqa.files.cells import decimal_mark, fold, is_word
+from chipqa.files.cells import decimal_mark, fold, is_verdict, is_word
 from chipqa.files.formats import Sheet, Text
 from chipqa.files.layout import FileLayout, Found, Heading, Layout, RowsLayout
 from chipqa.files.names import role_of
 from chipqa.files.rows.heading import ColumnSpecs, named_apart
-from chipqa.files.rows.known import heading_of, rows_under
+from chipqa.files.rows.known import heading_of, known_rows
 from chipqa.files.rows.other_texts import refuse_other_texts
 from chipqa.files.rows.preamble import datalog_of, stated
 from chipqa.files.rows.proposal import Proposal, first_rows, is_called, position_of, propose_rows
@@ -26,7 +26,6 @@ from chipqa.files.size_limits import check_shape
 from chipqa.files.table import Body, Column, Row, Table, layout_error
 
 _BATCH_CELLS = 20_000
-_ONE_MARK: dict[str, Literal[".", ","]] = {".": ".", ",": ","}
 _REMEMBERED = 99  # rows of a footer, among which a repeated first cell shows a chip
 
 
@@ -37,46 +36,29 @@ def reader_of(page: Text | Sheet, layout: Layout) -> "TableReader | None":
         head = [
             Row(n, ["NA" if fold(c) in words and is_word(c) else c for c in r]) for n, r in head
         ]
-    known, stated = _known_rows(head, layout)
-    below = [] if known else _skipped_below(head, stated, page.line_word)
-    if known:
-        last = max(max(lines) for _, lines in stated if isinstance(lines, list) and lines)
-        below = [name for name in layout.rows.skip or () if not _is_above(head, name, last + 1)]
-    elif below:
-        stated = stated.model_copy(
-            update={"skip": [n for n in stated.skip or () if n not in below]}
-        )
-    head = [row for row in head if not any(is_called(row, name) for name in below)]
-    proposal = propose_rows(head, stated, page.line_word, is_known=bool(known)) if head else None
+    known, stated, line = known_rows(head, layout)
+    start = line or _start_without_skipped(head, stated, page.line_word)
+    # A row to skip may be of the heading. Otherwise, so is every later row that it names.
+    lines = {n: [row.line for row in head if is_called(row, n)] for n in layout.rows.skip or ()}
+    below = [
+        n for n, own in lines.items() if not own or (own[-1] >= start and not is_verdict(str(n)))
+    ]
+    if below:
+        above = [name for name in stated.skip or () if name not in below]
+        stated = stated.model_copy(update={"skip": above})
+        head = [row for row in head if not any(is_called(row, name) for name in below)]
+    proposal = propose_rows(head, stated, page.line_word, known) if head else None
     if isinstance(page, Text) and not (known or stated.first_chip):
         refuse_other_texts(page.origin, head, proposal)
     return TableReader(page, proposal, layout.file.decimal, known, below) if proposal else None
 
 
-def _known_rows(head: Sequence[Row], layout: Layout) -> tuple[Heading | None, RowsLayout]:
-    """The heading of training's that the file has, with its rows; or else the stated rows."""
-    for heading in layout.found.headings:
-        if rows := rows_under(heading, head):
-            lacking = {place: lines for place, lines in layout.rows if lines == []}
-            placed = {place: [rows[n].line for n in own] for place, own in heading.places.items()}
-            first_chip = layout.rows.first_chip and head[head.index(rows[-1]) + 1].line
-            return heading, RowsLayout.model_validate(lacking | placed | {"first_chip": first_chip})
-    return None, layout.rows
-
-
-def _skipped_below(head: Sequence[Row], stated: RowsLayout, word: str) -> list[int | str]:
-    """Those of the rows to skip that are not above the first chip."""
-    if not stated.skip:
-        return []
-    skipped = [position_of(head, name) for name in stated.skip]
-    others = [row for n, row in enumerate(head) if n not in skipped]
+def _start_without_skipped(head: Sequence[Row], stated: RowsLayout, word: str) -> float:
+    """The first chip's line, were each row to skip not there."""
+    skipped = [position_of(head, name) for name in stated.skip or ()]
+    others = [row for n, row in enumerate(head) if skipped and n not in skipped]
     found = others and propose_rows(others, stated.model_copy(update={"skip": None}), word)
-    first_chip = (found and found.rows.first_chip) or head[-1].line + 1 if head else 0
-    return [name for name in stated.skip if not _is_above(head, name, first_chip)]
-
-
-def _is_above(head: Sequence[Row], name: int | str, line: int) -> bool:
-    return any(is_called(row, name) for row in head if row.line < line)
+    return (found and found.rows.first_chip) or inf
 
 
 class TableReader:
@@ -84,7 +66,7 @@ class TableReader:
         self,
         page: Text | Sheet,
         proposal: Proposal,
-        decimal: Literal[".", ","] | None,
+        decimal: str | None,
         known: Heading | None,
         skipped: Sequence[int | str],
     ) -> None:
@@ -98,8 +80,12 @@ class TableReader:
         self.doubt = proposal.doubt
         if decimal and marks and decimal not in marks:
             self.doubt = f"the layout does not fit: the decimal mark is {marks!r}, not {decimal!r}"
-        decimal = decimal or (known.file.decimal if known and not marks else None)
-        unproven = ".," if isinstance(page, Text) and page.delimiter == ";" else "."
+        file = {"decimal": decimal or (marks if len(marks) == 1 else None)}
+        if isinstance(page, Text):
+            file |= {"encoding": page.encoding, "delimiter": page.delimiter or " "}
+        self.file = FileLayout.model_validate(file)
+        has_commas = self.file.delimiter == ";" or (known and known.file.decimal == ",")
+        unproven = ".," if has_commas else "."
         self.blank = Table(
             page.origin,
             [],
@@ -110,10 +96,6 @@ class TableReader:
             is_text=True,
             thousands_mark={".": ",", ",": "."}.get(decimal or ""),
         )
-        self.file = FileLayout(decimal=decimal or _ONE_MARK.get(marks))
-        if isinstance(page, Text):
-            text = {"encoding": page.encoding, "delimiter": page.delimiter or " "}
-            self.file = self.file.model_copy(update=text)
         self.heading = ColumnSpecs(self.blank, proposal)
         self.width = len(self.heading.names) or max(
             filled_width(row.cells[: self._sample.length]) for row in proposal.head
@@ -222,8 +204,7 @@ class TableReader:
             notes.append(f"Skipped as test conditions in {origin}: {lines}.")
         specs, preamble = map(self.heading.spec, range(self.width)), self._preamble()
         columns = named_apart(list(map(Column, specs, body.columns)))
-        above = [Row(line.number, line.cells) for line in self._above]
-        heading = heading_of(above, self.proposal.rows, self.file)
+        heading = heading_of(self.proposal, self.file)
         return replace(
             self.blank,
             columns=columns,

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import inf, isfinite, nan
@@ -78,8 +78,8 @@ def at(cells: Sequence[str], column: int) -> str:
 class Sample:
     """Some rows that are surely chips, and what their columns hold."""
 
-    def __init__(self, head: Sequence[Row], lowest: int) -> None:
-        """No chip is above the position `lowest`."""
+    def __init__(self, head: Sequence[Row], lowest: int, scores: Collection[int]) -> None:
+        """No chip is above the position `lowest`. Some columns may be known to hold `scores`."""
         worded = [row.cells for row in head if not row.cells[0].isdigit()]
         counts = Counter((n, c) for cells in worded for n, c in enumerate(cells) if c[:1].isalpha())
         # By column, the words that are too frequent for markers: an operator may be called Max.
@@ -94,6 +94,8 @@ class Sample:
         self.filled = [n for n in self.used if all(columns[n])]
         self.numeric = {n for n in self.used if _holds_numbers(columns[n])}
         self.fractional = {n for n in self.numeric if any(map(_is_fraction, columns[n]))}
+        self.numeric.update(scores)
+        self.fractional.update(scores)
         headers = [row.cells for row in head if not has_number(row.cells)]
         self.fractional -= {n for c in headers for n in self.fractional if _names_a_lot(at(c, n))}
         times = {n for cells in headers for n in self.fractional if _names_a_time(at(cells, n))}
@@ -128,12 +130,13 @@ class Line:
     @cached_property
     def kind(self) -> str:
         """A marker's kind; `chip`, `units`, `sides` or `remark`; or `nameless` for mere scores."""
+        is_a_header = self.number <= self.sample.header_line and "".join(self.tests).isalpha()
+        if most((side_of(cell) for cell in self.tests if cell), 1) and not is_a_header:
+            return "sides"
         if self.marker is not None:
             return str(marker_of(self.cells[self.marker]))
         if self.is_judged:
             return "chip"
-        if most((side_of(cell) for cell in self.tests if cell), 1):
-            return "sides"
         stated = [cell for cell in self.scores if cell == "nA" or not is_missing(cell)]
         if most(map(_is_unit, stated), 0.5) and not (self.has_id or has_number(self.cells)):
             return "units"
@@ -188,7 +191,7 @@ class Line:
         pairs = []
         for n, value in zip(self.sample.tests, map(magnitude, self.tests), strict=True):
             if isfinite(value):
-                scores = (magnitude(chip[n]) for chip in self.sample.rows)
+                scores = (magnitude(at(chip, n)) for chip in self.sample.rows)
                 pairs.append((value, list(filter(isfinite, scores)) or [value]))
         return pairs
 

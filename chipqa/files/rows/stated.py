@@ -44,8 +44,7 @@ def at_its_temperature(table: Table, layout: Layout) -> Table:
             break
         table = table.with_columns({column: replace(column, role="temperature")})
         if len(steps.values) == 1 and not has_temperature(step := table.datalog.step):
-            step = f"{step or ''} {steps.values[0]}".strip()
-            table = replace(table, datalog=replace(table.datalog, step=step))
+            table = table.at_step(f"{step or ''} {steps.values[0]}".strip())
         break
     return table
 

@@ -12,7 +12,7 @@ _ENOUGH_CHIPS = 100_000  # more would hardly move a range
 _FALSE_REJECTS = 0.001  # of fresh good chips, shared among all open sides
 _MOST_STRETCH = 100.0  # of a tail: any more, and a slip of a unit's prefix would pass
 _WRONG_UNIT = 200.0  # a score this many times farther out than the next is no part of the tail
-_FEW_SLIPS, _SLIP_SHARE = 2, 0.01  # good chips that may have such a score
+_FEW_SLIPS, _SLIP_SHARE = 1, 0.005  # good chips that may have such a score
 _WAFER_SHIFT = 3.0  # times the tail: nothing is extrapolated here, so other wafers get room
 
 

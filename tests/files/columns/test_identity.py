@@ -47,3 +47,18 @@ def test_ids_that_were_stored_as_floats_keep_their_digits(tmp_path):
     columns = {"serial": 1e15 + CHIP, "vref": NOISE[0], "passed": CHIP > 5}
     pq.write_table(pa.table(columns), tmp_path / "lot.parquet")
     assert last(to_train([tmp_path / "lot.parquet"]))["chip_id"] == "1000000000000059"
+
+
+@pytest.mark.parametrize(
+    ("ids", "count"),
+    [
+        ([f"SN{n}" for n in range(1_500)], 1_500),
+        ([f"SN{n}" for n in range(1_500)] + ["SN7"], 1_500),
+        ([f"{n}" for n in range(10**7, 10**7 + 1_500)] + [f"0{10**7}"], 1_500),
+    ],
+    ids=["rising", "a retest", "a retest in another spelling"],
+)
+def test_many_ids(tmp_path, ids, count):
+    rows = (f"{name},1.2{n}1,{'pass' if n % 7 else 'fail'}\n" for n, name in enumerate(ids))
+    chips = read_lots(tmp_path, "serial,vref,result\n" + "".join(rows))
+    assert (len(chips), chips.ids[count - 1]) == (count, ids[-1])

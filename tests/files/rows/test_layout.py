@@ -78,6 +78,14 @@ def read_by(folder, layout, content, **options):
         ("rows = {low = 2, high = 3}", NAMES + LIMITS + BODY, LIMITED),
         ('rows = {low = "floor", high = "CEILING"}', "Lot,1\n" + NAMES + LIMITS + BODY, LIMITED),
         ("rows.skip = [2, 3]", NAMES + LIMITS + BODY, PLAIN),
+        ("rows.skip = [82, 83]", CLEAN + "9999,1.2,300,\n0,53,27,66.3%,x\n", PLAIN),
+        ('rows.skip = ["golden", "Sigma 3"]', CLEAN + "Golden,1,3,pass\nSigma 3,1,2,\n", PLAIN),
+        (
+            'rows.skip = ["REF", "absent"]',
+            NAMES + "REF,1,3,pass\n" * 2 + BODY.replace("\n41,", "\nREF,1,3,fail\n41,"),
+            PLAIN,
+        ),
+        ('rows.skip = "Fail"', NAMES + "Fail,1.1,100,\n" + BODY, PLAIN),
         ("rows = {low = 0, high = 0}", NAMES + "LSL,1.1,,\nUSL,1.3,,\n" + BODY, PLAIN),
         ("rows = {skip = 2, first_chip = 3}", NAMES + "0,1.25,333,pass\n" + BODY, PLAIN),
         (
@@ -114,7 +122,7 @@ def read_by(folder, layout, content, **options):
             [TestSpec("test1"), TestSpec("test2")],
         ),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_what_is_stated_is_read(tmp_path, layout, content, tests):
     chips = read_by(tmp_path, layout, content)

@@ -1,9 +1,12 @@
 """Headings in the manner of several makes of tester, over the same simulated chips."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from chipqa.core.errors import InputError
 from chipqa.core.specs import TestSpec
+from chipqa.files.numbers import numbers
 from chipqa.files.sources import read_tables
 from tests.files.samples import BODY, CLEAN, assert_reference, lines, read, save
 
@@ -185,3 +188,69 @@ def test_bare_limits_among_bare_conditions(tmp_path):
 def test_tests_may_be_named_by_numbers_with_a_point(tmp_path):
     chips = read(tmp_path, "No,Bin,1.1,1.2\nLSL,,1.1,100\nUSL,,1.3,520\n" + BINNED, accept="1")
     assert chips.tests == [TestSpec("1.1", None, 1.1, 1.3), TestSpec("1.2", None, 100, 520)]
+
+
+PREFIXES = {"p": -12, "n": -9, "u": -6, "µ": -6, "m": -3, "": 0, "k": 3, "K": 3, "M": 6}
+
+
+@settings(max_examples=30)
+@given(
+    scores=st.lists(st.tuples(st.integers(-9999, 9999), st.sampled_from([*PREFIXES])), min_size=1),
+    unit=st.sampled_from([("", 0, ""), ("Hz", 0, ""), ("Hz", 0, "Hz"), ("kHz", 3, "Hz")]),
+    gap=st.sampled_from(["", " "]),
+)
+def test_scores_with_a_prefix(tmp_path_factory, scores, unit, gap):
+    (stated, power, written), expected = unit, []
+    text = f"id,result,vref,f\nUnit,,V,{stated}\n"
+    for n, (tenths, prefix) in enumerate(scores):
+        text += f"{n + 1},pass,1.2,{tenths / 10}{gap}{prefix}{written}\n"
+        expected.append(float(f"{tenths / 10}e{PREFIXES[prefix] - power}"))
+    (table,), _ = read_tables([save(tmp_path_factory.getbasetemp(), text)])
+    assert numbers(table, table.column("f")).tolist() == expected
+
+
+@pytest.mark.parametrize("cell", ["1.2P", "1.2F", "1.2 mA", "1.2mm"])
+def test_a_flag_or_another_unit_is_no_prefix(tmp_path, cell):
+    with pytest.raises(InputError, match=f"line 83.*'{cell}' is not a number"):
+        read(tmp_path, f"{HEADER}Unit,V,uA,\n{BODY}81,{cell},300,pass\n")
+
+
+@pytest.mark.parametrize("sides", ["Side,>,<=,", ",Min,Max,", "Limit Min Max,≥,<,"])
+def test_one_row_of_limits_and_one_of_their_sides(tmp_path, sides):
+    chips = read(tmp_path, f"{HEADER}Limit,1.1,520,\n{sides}\n{BODY}")
+    assert_reference(chips)
+    assert chips.tests == [TestSpec("vref", None, 1.1, None), TestSpec("idd", None, None, 520)]
+
+
+def test_a_limit_with_no_side_is_refused(tmp_path):
+    with pytest.raises(InputError, match="whether '520' is the low or the high limit of 'idd'"):
+        read(tmp_path, f"{HEADER}Limit,1.1,520,\nSide,>,,\n{BODY}")
+
+
+def test_a_starred_limit_is_not_judged(tmp_path):
+    chips = read(tmp_path, f"{HEADER}LSL,*1.25,>100,\nUSL,<1.3,*300.0,\n{BODY}")
+    assert chips.tests == [TestSpec("vref", None, None, 1.3), TestSpec("idd", None, 100, None)]
+
+
+DISC = [[abs(x) + abs(y) < 6 for x in range(-4, 5)] for y in range(-4, 5)]
+
+
+@pytest.mark.parametrize("preamble", ["", "Lot: L1\nWafer: 3\n"])
+@pytest.mark.parametrize(
+    ("start", "gap", "bins", "off"),
+    [
+        ("", "", "1X", "."),
+        ("", "", "17", "_"),
+        ("", ",", "14", ""),
+        ("", " ", ["01", "0A"], "__"),
+        ("RowData:", " ", ["01", "0A"], "__"),
+        ("{:02}|", "", "1X", "."),
+    ],
+)
+def test_a_wafer_map_is_named(tmp_path, preamble, start, gap, bins, off):
+    rows = (
+        start.format(y) + gap.join(bins[x * y % 7 == 3] if on else off for x, on in enumerate(row))
+        for y, row in enumerate(DISC)
+    )
+    with pytest.raises(InputError, match="is a wafer map, which has bins and no scores"):
+        read(tmp_path, preamble + "\n".join(rows))

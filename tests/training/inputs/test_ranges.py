@@ -41,3 +41,13 @@ def test_the_range_stops_short_of_bad_chips():
     scores = np.random.default_rng(0).normal(100, 1, (300, 1))
     scores[0] = 120
     assert 103 < ranges(scores, np.arange(300) > 0)[1] < 120
+
+
+@pytest.mark.parametrize("count", [27, 300, 20_000])
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.3])
+def test_a_coarse_test_whose_zero_is_noise_keeps_its_other_values(count, share):
+    scores = np.random.default_rng(0).choice([0, 0, 1.9e-6, -3.8e-6], (count, 1))
+    some = max(2, int(share * count))
+    scores[:some], scores[-some:] = 0.9524, -0.9524
+    low, high = ranges(scores)
+    assert low < -0.9524 < 0.9524 < high

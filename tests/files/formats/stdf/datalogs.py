@@ -18,12 +18,21 @@ def texts(*values):
 
 class Datalog:
     def __init__(self, order="<", lot="L1", started=0, retest=" ", step="FT1", **header):
-        """The `header` may have a part, mode, program, revision and temperature."""
+        """The `header` may have a part, mode, program, revision, sublot and temperature."""
         self.order, self.content = order, b""
         self.add(0, 10, "BB", 2 if order == "<" else 1, 4)
         fields = 0, started, 1, f"{header.get('mode', 'P')}{retest} ".encode(), 0, b" "
         job = header.get("program", "d"), header.get("revision", "")
-        names = lot, header.get("part", "a"), "b", "c", *job, *[""] * 4, step
+        names = (
+            lot,
+            header.get("part", "a"),
+            "b",
+            "c",
+            *job,
+            header.get("sublot", ""),
+            *[""] * 3,
+            step,
+        )
         self.add(1, 10, "IIB3sHc", *fields, tail=texts(*names, header.get("temperature", "")))
 
     def add(self, kind, subtype, layout, *fields, tail=b""):
