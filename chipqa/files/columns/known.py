@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from chipqa.core.errors import InputError
 from chipqa.core.specs import OPEN, TestSpec
+from chipqa.files.columns.patterns import SAMPLE_CHIPS
 from chipqa.files.layout import Found
-from chipqa.files.names import key
+from chipqa.files.names import Role, chip_id_rank, key, role_of
 from chipqa.files.table import Column, Table
 from chipqa.files.units import check_unit
 
@@ -22,11 +23,21 @@ def with_known_roles(table: Table, found: Found, overruled: Collection[str]) -> 
     for column in (column for column in table.columns if key(column.name) in roles):
         spec, role = column.spec, roles[key(column.name)]
         is_placeholder = [spec.low_limit, spec.high_limit] == placeholders.get(key(spec.name))
-        if role == "ignore" and not (is_placeholder or spec.bounds == OPEN):
+        if role == "ignore" and (
+            _may_stand_in(column) or not (is_placeholder or spec.bounds == OPEN)
+        ):
             continue  # a new revision may judge it
         spec = spec.with_bounds(*OPEN) if role == "test" and is_placeholder else spec
         known[column] = replace(column, spec=spec, role=column.role or role)
     return table.with_columns(known)
+
+
+def _may_stand_in(column: Column) -> bool:
+    """A spare label or id may be all that this file has. One id for all names the product."""
+    is_an_id = (
+        chip_id_rank(column.name) is not None and len(column.cells[:SAMPLE_CHIPS].unique()) > 1
+    )
+    return is_an_id or role_of(column.name) is Role.label
 
 
 def tests_in(table: Table, tests: Sequence[TestSpec]) -> dict[str, Column]:

@@ -25,7 +25,7 @@ from chipqa.files.columns.places import with_places
 from chipqa.files.columns.roles import Roles, is_pass_fail_test
 from chipqa.files.columns.specs import stated_ranges
 from chipqa.files.layout import Found
-from chipqa.files.names import Role, chip_id_rank, key, role_of
+from chipqa.files.names import key
 from chipqa.files.numbers import as_pass_fail, logs_verdicts
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.files.table import Column, Table
@@ -99,9 +99,7 @@ class Proposal:
         columns, placeholders = dict[str, Any](), {}
         for column, role, own in self.roles(file):
             name, spec = column.name, column.spec
-            # An empty column showed nothing, and a spare id or label may be all that a file has.
-            is_spare = chip_id_rank(name) is not None or role_of(name) is Role.label
-            if role == "ignore" and (is_spare or own is None or own.is_empty):
+            if role == "ignore" and own and own.is_empty:  # so it showed nothing
                 continue
             columns[name] = role
             if own and spec.bounds not in (OPEN, *self.limits.get(own, ())):
