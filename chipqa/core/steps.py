@@ -5,13 +5,15 @@ from collections.abc import Iterable
 
 DEGREES = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?) ?(?:[°º]|deg(?:rees)?)? ?[C℃]?", re.IGNORECASE)
 
-_ROUNDED_TO = 5  # degrees
+_APART, _SCATTER = 5, 1.5  # degrees: between set points, and of a measurement around one
 _AT = re.compile(r"(.*\bat )(-?\d{1,4})")
 
 
 def step_name(step: str | None, temperature: str | None) -> str | None:
     if degrees := DEGREES.fullmatch(temperature or ""):
-        temperature = str(_ROUNDED_TO * round(float(degrees[1].replace(",", ".")) / _ROUNDED_TO))
+        measured = float(degrees[1].replace(",", "."))
+        set_point = _APART * round(measured / _APART)
+        temperature = str(set_point if abs(measured - set_point) <= _SCATTER else round(measured))
     return f"{step or ''} at {temperature}".strip() if temperature else step or None
 
 
@@ -20,9 +22,9 @@ def has_temperature(step: str | None) -> bool:
 
 
 def is_same_step(one: str, other: str) -> bool:
-    """A measured 22.4 °C is named `at 20`, and its retest's 22.6 °C `at 25`."""
+    """A measured 22.4 °C is named `at 22`, and its retest's 22.6 °C `at 23`."""
     (name, degrees), (other_name, other_degrees) = _parts(one), _parts(other)
-    return name == other_name and abs(degrees - other_degrees) <= _ROUNDED_TO
+    return name == other_name and abs(degrees - other_degrees) < _APART
 
 
 def common_names(steps: Iterable[str | None]) -> dict[str, str]:

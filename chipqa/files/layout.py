@@ -18,6 +18,7 @@ from pydantic import (
 from chipqa.core.errors import InputError
 from chipqa.core.identity import Datalog
 from chipqa.core.text import printable
+from chipqa.files.names import key
 from chipqa.store.artifact import Training
 
 # What was found goes with the table of the layout that it was found by.
@@ -129,6 +130,10 @@ class Found(_Table):
     placeholders: dict[str, list[float | None]] = {}  # by column: a low and a high, but no limits
     stdf: StdfLayout = StdfLayout()
 
+    @property
+    def places(self) -> set[str]:
+        return {key(name) for name, role in self.columns.items() if role in ("x", "y")}
+
     def __or__(self, other: Self) -> "Found":
         """Of two files together. A column that either has a use for keeps that."""
         headings = list({str(each.keys): each for each in self.headings + other.headings}.values())
@@ -138,7 +143,9 @@ class Found(_Table):
             names=self.names or other.names,
             columns=self.columns | other.columns | used,
             placeholders=self.placeholders | other.placeholders,
-            stdf=self.stdf.over(other.stdf),
+            stdf=other.stdf.over(self.stdf)
+            if self.stdf.wafer == "none"
+            else self.stdf.over(other.stdf),
         )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from chipqa.core.chips import Chips, Origin, SourceFile
 from chipqa.core.errors import InputError, renamed
 from chipqa.core.text import listed
-from chipqa.files.columns import Clues, propose
+from chipqa.files.columns import Clues, propose, with_places
 from chipqa.files.datasets import (
     chips_to_decide,
     chips_to_train_on,
@@ -23,7 +23,7 @@ from chipqa.files.datasets import (
     limits_of_mapping,
     parse_limits,
 )
-from chipqa.files.layout import Layout, WaferLayout
+from chipqa.files.layout import Found, Layout, WaferLayout
 from chipqa.files.options import Expected, FilePath, ReadOptions, Source
 from chipqa.files.rows import with_short_lots
 from chipqa.files.sources import read_rows, read_tables
@@ -43,13 +43,13 @@ class Files(NamedTuple):
 def read_to_train(source: Source, options: ReadOptions = _DEFAULTS) -> Chips:
     """All the files as one set, matched by column name, with each chip once."""
     files = _read(source, options)
-    return _to_train(files, options, _later(options, files.layout))
+    return _to_train(files, options, _later(options, files))
 
 
 def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
     """Each chip once: the model's tests first, and then the files' others."""
     files = _read(source, options, expected)
-    return _to_decide(files, options, _later(options, files.layout), expected)
+    return _to_decide(files, options, _later(options, files), expected)
 
 
 def records_in(files: Files, axes: WaferLayout, clues: Clues) -> Chips:
@@ -69,7 +69,7 @@ def standing_for(records: Chips, expected: Expected) -> Chips:
 def read_for_either(source: Source, options: ReadOptions) -> Chips:
     """As `read_to_train`, but what only training would refuse is kept until training."""
     files = _read(source, options)
-    later = _later(options, files.layout)
+    later = _later(options, files)
     try:
         chips = _to_train(files, options, later)
     except InputError as error:
@@ -152,20 +152,25 @@ def _read(source: Source, options: ReadOptions, expected: Expected | None = None
     return Files(*read_tables(source, options.encoding, layout, options.step), layout)
 
 
-def _later(options: ReadOptions, layout: Layout) -> Chips | None:
-    """The layout is not of this file, but its lots may have the same long names."""
+def _later(options: ReadOptions, of: Files) -> Chips | None:
+    """The chips' layout is not of this file, but it may have their long lots and their pairs."""
     if options.labels is None:
         return None
     tables, names = read_tables(options.labels, options.encoding)
-    if pattern := layout.lot.pattern:
+    if pattern := of.layout.lot.pattern:
         tables = [with_short_lots(table, pattern, strict=False) for table in tables]
     label, accept = options.outcome_label, options.outcome_accept
+    largest = with_places(max(of.tables, key=len), known=of.layout.found.places)
+    places = {column.name: column.role for column in largest.columns if column.role in ("x", "y")}
+    layout = of.layout.model_copy(update={"found": Found.model_validate({"columns": places})})
     return _outcomes(Files(tables, names, layout), label, accept, options.unlisted == "good")
 
 
 def _outcomes(files: Files, label: str | None, accept: str | None, returns: bool) -> Chips:
     with renamed(label="outcome_label", accept="outcome_accept"):
-        return _from(files, later_verdicts(files.tables, label, accept, returns))
+        return _from(
+            files, later_verdicts(files.tables, label, accept, returns, files.layout.found)
+        )
 
 
 def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:

@@ -45,7 +45,7 @@ class Builder:
 
     @cached_property
     def pat_tests(self) -> Flags:
-        return part_average_tests(self.chips.tests, self.options.pat_tests)
+        return part_average_tests(self.chips, self.options.pat_tests)
 
     @cached_property
     def latent(self) -> Flags | None:

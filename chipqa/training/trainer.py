@@ -88,7 +88,7 @@ def train(
     given, (chips, no_outcome) = chips, inputs.usable(chips)
     options = replace(options, fits_all_tests=bool(chips.reading.named))
     if options.pat_tests:
-        named = compress(chips.tests, inputs.part_average_tests(chips.tests, options.pat_tests))
+        named = compress(chips.tests, inputs.part_average_tests(chips, options.pat_tests))
         options = replace(options, pat_tests=[test.name for test in named])
     limits = inputs.spec_limits(chips)
     limits = parent.passed_on(limits, chips) if parent else limits

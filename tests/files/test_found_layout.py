@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chipqa
-from chipqa.core.errors import InputError
 from chipqa.files.options import Expected, ReadOptions
 from chipqa.files.reading import read_to_decide
 from tests.files.formats.stdf.datalogs import Datalog, saved
@@ -152,10 +151,21 @@ def test_a_headerless_retest_has_trainings_columns(tmp_path):
     assert chips.bad.all()
 
 
-def test_a_coordinate_that_is_no_longer_one_is_refused(tmp_path):
-    expected = trained(tmp_path, lot(x=CHIP % 8, y=CHIP // 8))
-    with pytest.raises(InputError, match="column 'x', its `x`, does not hold whole numbers"):
-        next_file(tmp_path, expected, lot(x=CHIP / 8, y=CHIP // 8))
+def test_a_headerless_file_whose_columns_have_shifted_is_read_anew(tmp_path):
+    expected = trained(tmp_path, lines("{n},{vref},{idd},{good}"))
+    chips = next_file(tmp_path, expected, lines("{vref},{idd},{good},{site}"))
+    assert chips.scores[:, :2].tolist() == [[float(x) for x in row[1:3]] for row in ROWS]
+
+
+def test_a_sublot_of_packaged_parts_stays_one(tmp_path):
+    def handled(count):
+        log = Datalog(sublot="A")
+        for n in range(count):
+            log.part(str(n), 1 + n / 1000, at=(n % 8, 0), limits=(0x0E, 0, 9))
+        return saved(tmp_path, log)[0]
+
+    expected = trained(tmp_path, handled(60).rename(tmp_path / "past.stdf"))
+    assert "wafer" not in read_to_decide(handled(5), expected).identity
 
 
 def test_a_retest_of_strips_is_of_strips(tmp_path):

@@ -1,10 +1,12 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from threadpoolctl import threadpool_limits
 
+import chipqa
 from chipqa.core.errors import InputError
 from chipqa.model.decision import Reason
 from chipqa.store import codec
@@ -95,3 +97,15 @@ def test_odd_tables_train_or_are_refused(scores, options):
     except InputError:
         return
     assert codec.decode(codec.encode(outcome.artifact)).version == outcome.artifact.version
+
+
+@pytest.mark.parametrize("options", [{}, {"pat": 6}, {"dpat": 6}])
+@pytest.mark.parametrize("share", [0.05, 0.15])
+def test_a_coarse_test_whose_zero_is_noise_loses_no_good_chip(share, options):
+    random = np.random.default_rng(1)
+    vref, noise = random.normal(1.2, 0.02, 600), random.normal(0, 1e-6, 600)
+    step = np.where(random.random(600) < share, random.choice([-0.9524, 0.9524], 600), noise)
+    chips = pa.table({"vref": vref, "step": step, "passed": abs(vref - 1.2) < 0.025})
+    model = chipqa.train(chips, tests=["vref", "step"], degree=2, regularization=0.01, **options)
+    reasons = np.array(model.screen(chips)["reason"])
+    assert set(reasons[abs(vref - 1.2) < 0.02]) == {"above_threshold"}

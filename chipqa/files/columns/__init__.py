@@ -4,6 +4,7 @@ from chipqa.files.columns.identity import identity_in, identity_of, is_bin
 from chipqa.files.columns.label_search import no_label
 from chipqa.files.columns.labels import check_ones, no_good_chip
 from chipqa.files.columns.matching import MatchedColumn, side_by_side
+from chipqa.files.columns.places import with_places
 from chipqa.files.columns.proposal import Clues, Proposal, Proposed, propose
 from chipqa.files.columns.roles import EMPTY, refuse_long_form
 from chipqa.files.columns.specs import joined_spec, stated_ranges
@@ -25,4 +26,5 @@ __all__ = [
     "refuse_long_form",
     "side_by_side",
     "stated_ranges",
+    "with_places",
 ]

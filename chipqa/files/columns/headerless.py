@@ -59,15 +59,15 @@ def _is_as_known(table: Table, known: Sequence[str], training: Training | None) 
     """As wide as training's, and not so by having gained an id and lost the label."""
     if len(known) != len(table.columns):
         return False
-    named = dict(zip(known, table.columns, strict=True))
-    tests = [column for name, column in named.items() if _TEST.fullmatch(name)]
-    label = named.get("label")
-    if not (tests and all(map(holds_numbers, tests))):
+    tests = [c for name, c in zip(known, table.columns, strict=True) if _TEST.fullmatch(name)]
+    codes = (_scores(table, c) for c in table.columns if c not in tests and holds_numbers(c))
+    if not (tests and all(map(holds_numbers, tests)) and all(map(is_whole, codes))):
         return False
-    if label is None or not holds_numbers(label):
+    if "label" not in known or not holds_numbers(label := table.columns[known.index("label")]):
         return True
-    codes, starts_with_scores = _scores(table, label), not is_whole(_scores(table, tests[0]))
-    return _could_be_label(codes, training) or (is_whole(codes) and starts_with_scores)
+    return _could_be_label(_scores(table, label), training) or not is_whole(
+        _scores(table, tests[0])
+    )
 
 
 def _label_beside_tests(

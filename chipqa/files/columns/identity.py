@@ -7,7 +7,7 @@ from chipqa.core.verdicts import names_a_bin
 from chipqa.files.cells import label_value, meaning
 from chipqa.files.columns.patterns import SAMPLE_CHIPS
 from chipqa.files.columns.places import coordinates, with_places
-from chipqa.files.ids import as_ids, coded, encoded
+from chipqa.files.ids import as_ids, coded
 from chipqa.files.names import chip_id_rank, identity_field, key, words
 from chipqa.files.table import Column, Table
 
@@ -35,7 +35,7 @@ def identity_columns(
 
 def identity_of(table: Table, columns: Fields) -> Identity:
     fields = {
-        field: encoded(coordinates(table, column)) if field in ("x", "y") else coded(column.cells)
+        field: coordinates(table, column) if field in ("x", "y") else coded(column.cells)
         for field, column in columns.items()
     }
     for field, stated in (("lot", table.lot), ("wafer", table.wafer), ("datalog", table.datalog)):

@@ -11,65 +11,103 @@ import pyarrow as pa
 
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.errors import InputError
-from chipqa.core.identity import numbered
+from chipqa.core.identity import Coded, numbered
 from chipqa.core.text import listed
 from chipqa.files.columns.patterns import is_whole
 from chipqa.files.ids import coded, encoded
-from chipqa.files.names import Role, identity_field, role_of, words
+from chipqa.files.names import Role, identity_field, key, role_of, words
 from chipqa.files.numbers import numbers
 from chipqa.files.table import Column, Table, layout_error
 
 Pair = tuple[Column, Column]
 
-_AXES = {"x": "x", "col": "x", "column": "x", "y": "y", "row": "y"}
 _LARGEST_COORDINATE = 2**31 - 1
-_FEWEST_DIES = 20  # fewer scores may look like a grid by chance
-_FEWEST_PLACES, _MOST_PASSES = 3, 2  # no wafer has most of its dies passed more often
-_TELLS_APART = 0.8  # of the rows or the dies; the others are retests
+_FEWEST_DIES = 20  # fewer rows may look like a grid, or all differ, by chance
+_NEARLY_ALL = 0.8  # of the rows or the places; the others are retests
 
 
-def with_places(table: Table, taken: Collection[Column] = (), passed: Flags | None = None) -> Table:
-    """With the roles `x` and `y` on the one pair that tells the dies apart, if any does."""
+def with_places(
+    table: Table,
+    taken: Collection[Column] = (),
+    known: Collection[str] = (),
+    passed: Flags | None = None,
+) -> Table:
+    """With the roles `x` and `y` on the pair that tells the dies apart, if any does.
+
+    `known` has the keys of the pairs that did so in other files. Unless the table is only a list,
+    `passed` has the records that did not fail.
+    """
     columns = [column for column in table.columns if column not in taken]
-    stated = [column for column in columns if column.role in ("x", "y")]
-    pairs = list(zip(*([c for c in stated if c.role == axis] for axis in "xy"), strict=False))
-    if not (pairs := pairs or list(_pairs(columns))):
+    if {"x", "y"} <= {column.role for column in columns} or not (pairs := list(_pairs(columns))):
         return table
+    sure = [pair for pair in pairs if all(key(column.name) in known for column in pair)]
     wafer, is_named = _wafers(table, columns)
     dies, places = wafer, dict[Pair, Indices]()
     for pair in pairs:
-        try:
-            x, y = (encoded(coordinates(table, column)) for column in pair)
-        except InputError:
-            if stated:
-                raise
-            continue
-        place = numbered(wafer, x.codes, y.codes)
-        # Under other names only a grid will do: two tests that filled one would often repeat.
-        room = (wafer.max() + 1) * len(x.values) * len(y.values)
-        is_grid = place.max() + 1 >= max(_TELLS_APART * len(table), _FEWEST_DIES, room / 2)
-        if room and (stated or is_grid or _is_plain(pair)):
-            places[pair] = place
-        if pair in places or all(role_of(column.name) is Role.coordinate for column in pair):
-            dies = numbered(dies, place)
+        with suppress(InputError):
+            x, y = (coordinates(table, column) for column in pair)
+            place = numbered(wafer, x.codes, y.codes)
+            # Under other names only a grid will do: two tests that filled one would often repeat.
+            room = (wafer.max() + 1) * len(x.values) * len(y.values)
+            is_grid = place.max() + 1 >= max(_NEARLY_ALL * len(table), _FEWEST_DIES, room / 2)
+            if room and (pair in sure or is_grid or _is_plain(pair)):
+                places[pair] = place
+            if pair in places or all(role_of(column.name) is Role.coordinate for column in pair):
+                dies = numbered(dies, place)
     if not places:
         return table
 
-    x_and_y = max(places, key=lambda pair: (places[pair].max(), _is_plain(pair)))
-    place, roles = places[x_and_y], dict.fromkeys(stated, "ignore")
-    passes = np.bincount(place, passed) if is_named and passed is not None else np.zeros(1)
-    is_a_reticles = place.max() + 1 < _TELLS_APART * (dies.max() + 1) or (
-        len(passes) > _FEWEST_PLACES and np.median(passes) > _MOST_PASSES
-    )
-    if is_a_reticles and not stated:
-        note = (
-            f"{listed(column.name for column in x_and_y)} do not tell the dies of {table.origin} "
-            "apart, as in a reticle, so the dies have no places. A layout can state `x` and `y`."
+    count = max(place.max() + 1 for place in places.values())
+    fullest = [pair for pair, place in places.items() if place.max() + 1 == count]
+    best = min(fullest, key=lambda pair: (pair not in sure, not _is_plain(pair)))
+    names = listed(column.name for pair in fullest for column in pair)
+    if best not in sure and len(fullest) > 1 and count < _FEWEST_DIES:
+        raise layout_error(
+            f"{table.origin} has too few dies to show which of {names} are the wafer's `x` and "
+            "`y`, and not a reticle's; state them, or keep only those"
         )
-        table = replace(table, notes=[*table.notes, note])
-    else:
-        roles |= zip(x_and_y, "xy", strict=True)
-    return table.with_columns({c: replace(c, role=role) for c, role in roles.items()})
+    is_a_reticles = count < _NEARLY_ALL * (dies.max() + 1)
+    if best not in sure and (is_a_reticles or (is_named and _repeats(places[best], passed))):
+        note = (
+            f"{names} do not tell the dies of {table.origin} apart, as in a reticle, so the dies "
+            "have no places. A layout can state `x` and `y`."
+        )
+        return replace(table, notes=[*table.notes, note])
+    return table.with_columns({c: replace(c, role=a) for c, a in zip(best, "xy", strict=True)})
+
+
+def coordinates(table: Table, column: Column) -> Coded:
+    with suppress(InputError):
+        values = numbers(table, column)
+        if is_whole(values) and not (np.abs(values) > _LARGEST_COORDINATE).any():
+            return encoded(pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())]))
+    raise layout_error(
+        f"{table.origin}: the layout does not fit: column {column.name!r}, its `{column.role}`, "
+        "does not hold whole numbers"
+    )
+
+
+def _pairs(columns: Sequence[Column]) -> Iterator[Pair]:
+    """The first x and y that are stated or plainly so named, and names that differ in the axis."""
+    columns = [c for c in columns if c.role in (None, "x", "y") and not c.is_stdf_test]
+    first, twins = dict[str | None, Column](), defaultdict[str, list[Column]](list)
+    for column in sorted(columns, key=lambda column: column.role is None):
+        first.setdefault(column.role or identity_field(column.name), column)
+        if identity_field(column.name) or not column.spec.unit:
+            name = "".join(words(column.name))
+            twins[re.sub("[xy]", "?", re.sub("column|col|row", "#", name))].append(column)
+    pairs = [sorted(two, key=lambda c: words(c.name)) for two in twins.values() if len(two) == 2]
+    found = [(x, y) for x, y in pairs if words(x.name) != words(y.name)]
+    if "x" in first and "y" in first:
+        is_half_stated = first["x"].role or first["y"].role
+        if is_half_stated or not any(map(_is_plain, found)):
+            yield first["x"], first["y"]
+        found = [] if is_half_stated else found
+    yield from found
+
+
+def _is_plain(pair: Pair) -> bool:
+    return all(column.role or identity_field(column.name) for column in pair)
 
 
 def _wafers(table: Table, columns: Sequence[Column]) -> tuple[Indices, bool]:
@@ -81,34 +119,9 @@ def _wafers(table: Table, columns: Sequence[Column]) -> tuple[Indices, bool]:
     return numbered(np.zeros(len(table), np.intp), *codes), is_named
 
 
-def coordinates(table: Table, column: Column) -> pa.ChunkedArray:
-    with suppress(InputError):
-        values = numbers(table, column)
-        if is_whole(values) and not (np.abs(values) > _LARGEST_COORDINATE).any():
-            return pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
-    raise layout_error(
-        f"{table.origin}: the layout does not fit: column {column.name!r}, its `{column.role}`, "
-        "does not hold whole numbers"
-    )
-
-
-def _pairs(columns: Sequence[Column]) -> Iterator[Pair]:
-    """Those whose names differ only in the axis, and the first two that plainly are x and y."""
-    twins, plain = defaultdict[str, dict[str, Column]](dict), dict[str, Column]()
-    for column in sorted(columns, key=lambda column: column.role is None):
-        parts, field = words(column.name), column.role or identity_field(column.name)
-        if field in ("x", "y"):
-            plain.setdefault(field, column)
-        elif column.role or column.spec.unit or column.is_stdf_test:
-            continue
-        if axis := field if field in ("x", "y") else next(filter(None, map(_AXES.get, parts)), ""):
-            twins[re.sub("column|col|row|x|y", "", "".join(parts))].setdefault(axis, column)
-    is_half_stated = any(column.role for column in plain.values())
-    found = [] if is_half_stated else [each for each in twins.values() if len(each) == 2]
-    if len(plain) == 2 and not any(_is_plain((each["x"], each["y"])) for each in found):
-        found.insert(0, plain)
-    yield from ((each["x"], each["y"]) for each in found)
-
-
-def _is_plain(pair: Pair) -> bool:
-    return all(identity_field(column.name) for column in pair)
+def _repeats(places: Indices, passed: Flags | None) -> bool:
+    """Whether many places pass three times. A wafer that is probed so often has them all alike."""
+    if passed is None or places.max() < 3 or np.mean(np.bincount(places, passed) >= 3) < 0.15:
+        return False
+    records = np.bincount(places)
+    return bool(np.median(records) > 3 or np.mean(records == np.median(records)) < _NEARLY_ALL)

@@ -111,7 +111,10 @@ class Proposal:
 def propose(tables: Sequence[Table], clues: Clues) -> Proposal:
     files = _doubting_ones([_labelled(table, clues) for table in tables if len(table)])
     own_tests = [tests_in(file.table, clues.expected.tests) for file in files]
-    files = [_placed(f, own.values(), clues) for f, own in zip(files, own_tests, strict=True)]
+    files, known = list(files), clues.found.places
+    for n in sorted(range(len(files)), key=lambda n: -len(files[n].table)):  # it shows the most
+        files[n] = _placed(files[n], own_tests[n].values(), known, clues)
+        known |= {key(c.name) for c in files[n].table.columns if c.role in ("x", "y")}
     tables = [file.table for file in files]
 
     expected = {MatchedColumn(tables): test for test in clues.expected.tests}
@@ -205,13 +208,13 @@ def _likely(file: Proposed) -> Verdicts:
     return file.verdicts
 
 
-def _placed(file: Proposed, tests: Collection[Column], clues: Clues) -> Proposed:
+def _placed(file: Proposed, tests: Collection[Column], known: set[str], clues: Clues) -> Proposed:
     """With roles for the tests that the user names, and for the dies' places."""
     table, taken = file.table, {*tests, *([file.label.column] if file.label else [])}
     named = set(filter(None, map(table.find, clues.options.tests))) - taken
     table = table.with_columns({column: replace(column, role="test") for column in named})
     passed = None if clues.later or table.is_stdf else ~_likely(file).bad
-    return replace(file, table=with_places(table, taken, passed))
+    return replace(file, table=with_places(table, taken, known, passed))
 
 
 def _with_pass_fail(table: Table, expected: Sequence[TestSpec]) -> Table:

@@ -17,18 +17,19 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.files.columns import Clues, Proposal, Proposed, no_good_chip, propose, stated_ranges
 from chipqa.files.datasets.records import read_chips
 from chipqa.files.ids import coded
+from chipqa.files.layout import Found
 from chipqa.files.names import chip_id_rank, identity_field
 from chipqa.files.options import ReadOptions
 from chipqa.files.table import Column, Table, is_unnamed, layout_error, unnamed
 
 
 def later_verdicts(
-    tables: Sequence[Table], label: str | None, accept: str | None, returns: bool
+    tables: Sequence[Table], label: str | None, accept: str | None, returns: bool, found: Found
 ) -> Chips:
     """The rows that give a verdict. Each has a `chip_id`, or `x` and `y`."""
     tables = [_with_id(_without_false_header(table)) for table in filter(len, tables)]
     options = ReadOptions(label, accept, exclude=["stage"])
-    proposal = propose(tables, Clues(options, later="returns" if returns else "verdicts"))
+    proposal = propose(tables, Clues(options, found, later="returns" if returns else "verdicts"))
     are_datalogs = [_has_tests(table, proposal) for table in proposal.tables]
     files = [_checked(file, options, returns) for file in proposal.files]
     files = [_numbered_afresh(f) if own else f for f, own in zip(files, are_datalogs, strict=True)]
@@ -37,9 +38,9 @@ def later_verdicts(
     reading = Reading(notes=notes, id_column=named_by.name if named_by else None)
     rows = read_chips(replace(proposal, files=files), {}, reading)
     identity, verdicts = rows.identity, rows.label
-    found = next((file.label for file in files if file.label), None)
-    if accept and found and len(found.values) > 1 and not (verdicts.good.any() or returns):
-        raise InputError(no_good_chip(verdicts, found.values))
+    first = next((file.label for file in files if file.label), None)
+    if accept and first and len(first.values) > 1 and not (verdicts.good.any() or returns):
+        raise InputError(no_good_chip(verdicts, first.values))
     _check_identity(tables, identity, verdicts)
     if blank := int(np.count_nonzero(~verdicts.given)):
         if returns:

@@ -62,7 +62,7 @@ def _identity(file: Proposed, proposal: Proposal, tests: Tests) -> Identity:
             limits[spec.name] = part.spec.bounds if is_real else OPEN
     datalog = replace(table.datalog, tests=limits)
     identity = identity_of(replace(table, datalog=datalog), file.identity)
-    if (steps := table.temperatures) is not None:
+    if tests and (steps := table.temperatures) is not None:
         last = last_records(identity, file.verdicts.bad)
         if (differs := steps.given & steps.given[last] & (steps.codes != steps.codes[last])).any():
             both = int(differs.argmax()), int(last[differs.argmax()])

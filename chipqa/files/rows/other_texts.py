@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+
+import numpy as np
 
 from chipqa.core.errors import InputError
 from chipqa.files.cells import is_number, is_word
@@ -14,14 +15,13 @@ from chipqa.files.table import Row, layout_error
 _MAP_FORMAT = re.compile(
     r"^(?:RowData ?:|<(?:\w+:)?(?:Maps?|MapData)\b)", re.MULTILINE
 )  # SINF, G85, E142
-_MAP_ROW = re.compile(r"(?:\d+ ?[|:]|\d+ (?=\S+$))?([ ._*-]*)[^\W_](?:[\w #?@*-]|\.(?<!\d\.))*\.*")
-_FEWEST_MAP_ROWS = 5
+_FEWEST_MAP_ROWS, _LONGEST_BIN, _ROUND = 7, 3, 0.85
 
 
 def refuse_other_texts(origin: str, head: Sequence[Row], proposal: Proposal | None) -> None:
-    lines = [" ".join(cell or "." for cell in row.cells) for row in head]
+    text = "\n".join(" ".join(row.cells) for row in head)
     has_header = proposal and any(known_names(row.cells) for row in proposal.placed("names"))
-    if _MAP_FORMAT.search("\n".join(lines)) or (_draw_a_wafer(lines) and not has_header):
+    if _MAP_FORMAT.search(text) or (not has_header and _draw_a_wafer(head)):
         raise InputError(
             f"{origin} is a wafer map, which has bins and no scores; give the tester's datalog of "
             "that wafer, and keep maps out of the datalogs' folder"
@@ -49,14 +49,18 @@ def _differ(one: Sequence[Sequence[str]], other: Sequence[Sequence[str]]) -> boo
     )
 
 
-def _draw_a_wafer(lines: Sequence[str]) -> bool:
-    """Whether some lines of bins are equally long, with margins that narrow and widen again."""
-    for _, group in groupby(lines, lambda line: len(line.split()) if " " in line else -len(line)):
-        margins = [len(row[1]) for row in map(_MAP_ROW.fullmatch, group) if row]
-        if len(margins) >= _FEWEST_MAP_ROWS:
-            middle = margins.index(min(margins))
-            upper, lower = margins[:middle], margins[middle:]
-            is_round = upper == sorted(upper, reverse=True) and lower == sorted(lower)
-            if is_round and min(margins[0], margins[-1]) > margins[middle]:
-                return True
+def _draw_a_wafer(head: Sequence[Row]) -> bool:
+    """Whether rows of a few short codes have ever more dies towards the middle one."""
+    codes = (cells if len(cells) > 2 else list(cells[-1]) for _, cells in head)
+    rows = [
+        r for r in codes if r and max(map(len, r)) <= _LONGEST_BIN and 2 * len(set(r)) <= len(r) + 4
+    ]
+    if len(rows) < _FEWEST_MAP_ROWS:
+        return False
+    off_centre = np.linspace(-1, 1, len(rows)) ** 2
+    # The corner's code stands for no die, unless blanks do.
+    for dies in ([len(r) - r.count(rows[0][-1]) for r in rows], list(map(len, rows))):
+        is_varied = len(set(dies)) > 2 and max(dies) >= _FEWEST_MAP_ROWS
+        if is_varied and np.corrcoef(dies, off_centre)[0, 1] < -_ROUND:
+            return True
     return False

@@ -44,7 +44,7 @@ _ZONES = {"CET": 1, "CEST": 2, "JST": 9, "KST": 9, "SGT": 8, "MYT": 8, "HKT": 8}
 _ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE = re.compile(
     r" ?\(?(?:UTC|GMT)? ?(?:(?P<name>(?!UTC|GMT)[A-Z]{3,4})\b"
-    r"|(?P<sign>[+-])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?(?![\d:]))"
+    r"|(?P<sign>[+\u2212-])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?(?![\d:]))"
 )
 
 
@@ -101,8 +101,9 @@ def _seconds_of_day(text: str) -> int:
     hours, minutes, seconds = (int(part or 0) for part in clock.groups()[:3])
     if clock[4]:
         hours = hours % 12 + 12 * (clock[4].lower() == "pm")
-    if zone := _ZONE.match(text, clock.end()):
-        sign = -1 if zone["sign"] == "-" else 1
+    is_a_span = not clock[3] and re.match(r" ?-\d\d?:", text[clock.end() :])  # as in 10:00-11:30
+    if (zone := _ZONE.match(text, clock.end())) and not is_a_span:
+        sign = 1 if zone["sign"] == "+" else -1
         hours -= _ZONES.get(zone["name"], 0) + sign * int(zone["hours"] or 0)
         minutes -= sign * int(zone["minutes"] or 0)
     return 3_600 * hours + 60 * minutes + seconds

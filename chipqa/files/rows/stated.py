@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from chipqa.core.specs import OPEN
-from chipqa.core.steps import common_names, has_temperature, step_name
+from chipqa.core.steps import DEGREES, common_names, has_temperature, step_name
 from chipqa.files.cells import is_number
 from chipqa.files.ids import coded
 from chipqa.files.layout import Layout
@@ -28,7 +28,7 @@ def as_stated(table: Table, layout: Layout) -> Table:
 
 
 def at_its_temperature(table: Table, layout: Layout) -> Table:
-    """A column of temperatures names the step. Plain numbers that vary are a test's, though."""
+    """A column of temperatures such as `25C` names the step. Plain numbers may be a test's."""
     roles = {key(name): role for name, role in (layout.found.columns | layout.columns).items()}
     for column in table.columns:
         role = roles.get(key(column.name))
@@ -40,7 +40,10 @@ def at_its_temperature(table: Table, layout: Layout) -> Table:
         steps = own.map(common_names(own.values).get)
         if len(steps.values) > 1:
             table = replace(table, temperatures=steps)
-        if not role and len(written.values) != 1 and all(map(is_number, written.values)):
+        has_degrees = any(
+            DEGREES.fullmatch(cell) and not is_number(cell) for cell in written.values
+        )
+        if not (role or has_degrees):
             break
         table = table.with_columns({column: replace(column, role="temperature")})
         if len(steps.values) == 1 and not has_temperature(step := table.datalog.step):

@@ -1,5 +1,7 @@
 """Outliers: chips with a score so far from all others that it would swamp the fit."""
 
+from typing import Any
+
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
@@ -8,10 +10,22 @@ from chipqa.core.specs import OVER_RANGE
 _GAP = 2.0  # in spans of the scores nearer in
 _FEW_FAILED = 3  # too few to learn from
 _MOST_SORTED, _TAIL = 200_000, 0.01  # of more scores, only a sample and the tails are sorted
+_ACCIDENTS, _MULTIPLE = 0.005, 100  # a share of the good chips; times the median
+NOISE = 1e-4  # of a coarse test's step: a smaller spread is only rounding
 _FEW_GOOD = 12  # chips, among which wide gaps arise by chance
 # Among many heavy-tailed tests, some chips lie far out by chance. While outliers are more than this
 # share of the good chips, the gap is doubled, but at most once for each doubling of the tests.
 _RARE, _FEW_TESTS = 0.002, 10
+
+
+def is_a_level(beyond: Any, chips: Any, median: Any, spread: Any, jump: Any) -> Any:
+    """Whether the good chips `beyond` a jump read another value of a coarse test.
+
+    The `spread` before it is then mere rounding noise. But a few chips are accidents, and so is a
+    multiple of a median that is not zero, as from a slip of the unit. It takes arrays too.
+    """
+    is_a_multiple = (abs(median) > spread) & (jump > _MULTIPLE * abs(median))
+    return (beyond > np.maximum(1, _ACCIDENTS * chips)) & (spread < NOISE * jump) & ~is_a_multiple
 
 
 def find_outliers(scores: Floats, good: Flags, reference: Flags) -> tuple[Flags, Flags]:
@@ -72,6 +86,7 @@ def _upper_edge(good: Floats, bad: Floats, floor: float, gap: float) -> float:
         good_inside = np.searchsorted(good, chain[at], side="right")
         # Good chips out there are signs of a heavy tail or a second mode, not of an accident.
         doubt = (1 + len(good) - good_inside) ** 1.5 * (1 + (_FEW_GOOD / good_inside) ** 2)
-        if steps[at] > gap * spans[at] * doubt:
+        is_own = is_a_level(len(good) - good_inside, len(good), middle, spans[at], steps[at])
+        if steps[at] > gap * spans[at] * doubt and not is_own:
             return float(chain[at])
     return float(chain[-1])

@@ -7,20 +7,30 @@ from typing import Self
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.specs import OVER_RANGE, TestSpec
+from chipqa.core.specs import OPEN, OVER_RANGE
 from chipqa.core.text import listed
 from chipqa.files.names import key
 from chipqa.model.limits import Limits
+from chipqa.training.inputs.outliers import NOISE
 from chipqa.training.inputs.ranges import GoodScores
 from chipqa.wafer.measures.departures import IQR_PER_SIGMA
 
 _SIGMAS_IN_98_PERCENT = 4.65  # of a bell curve
 
 
-def part_average_tests(tests: Sequence[TestSpec], names: Sequence[str]) -> Flags:
-    """Those with these names or STDF titles; all of them where there is no name."""
-    chosen = np.full(len(tests), not names)
+def part_average_tests(chips: Chips, names: Sequence[str]) -> Flags:
+    """Those with these names or STDF titles.
+
+    With no name it is all, but for coarse ones with no limits whose IQR is only rounding noise.
+    """
+    tests, chosen = chips.tests, np.full(len(chips.tests), not names)
+    unlimited = np.flatnonzero([test.bounds == OPEN and not names for test in tests])
+    if len(unlimited) and chips.good.any():
+        readings = GoodScores(chips.scores, chips.good, unlimited)
+        low, first, third, high = (readings.around(share)[1] for share in (0.02, 0.25, 0.75, 0.98))
+        chosen[unlimited] = ~((first < third) & (third - first < NOISE * (high - low)))
     for name in names:
         found = [test.name == name for test in tests]
         if not any(found):

@@ -7,12 +7,12 @@ import numpy as np
 from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.specs import OVER_RANGE
 from chipqa.model.limits import Limits
+from chipqa.training.inputs.outliers import is_a_level
 
 _ENOUGH_CHIPS = 100_000  # more would hardly move a range
 _FALSE_REJECTS = 0.001  # of fresh good chips, shared among all open sides
 _MOST_STRETCH = 100.0  # of a tail: any more, and a slip of a unit's prefix would pass
 _WRONG_UNIT = 200.0  # a score this many times farther out than the next is no part of the tail
-_FEW_SLIPS, _SLIP_SHARE = 1, 0.005  # good chips that may have such a score
 _WAFER_SHIFT = 3.0  # times the tail: nothing is extrapolated here, so other wafers get room
 
 
@@ -85,8 +85,7 @@ def _tail(readings: GoodScores, median: Floats, sign: int, sides: int) -> Floats
     top = readings.ranked(counts[:, None] - 1 - ranks if sign > 0 else ranks)
     top = sign * (top - median[:, None])  # rising
     jumps = (top[:, 1:] > _WRONG_UNIT * top[:, :-1]) & (top[:, :-1] > 0)
-    # More chips than a few beyond a jump are a level of a coarse test, whose zero may be noise.
-    jumps &= ranks[:, :-1] <= np.maximum(_FEW_SLIPS, _SLIP_SHARE * counts)[:, None]
+    jumps &= ~is_a_level(ranks[:, :-1], counts[:, None], median[:, None], top[:, :-1], top[:, 1:])
     kept = top > 0
     kept[:, 1:] &= ~np.logical_or.accumulate(jumps, axis=1)
     nearest = np.min(top, axis=1, where=kept, initial=np.inf, keepdims=True)

@@ -87,7 +87,7 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
         )
     runs = Runs.of(model, WaferStep(), chips)
     chips, groups = runs.chips, runs.groups
-    named = part_average_tests(chips.tests, options.pat_tests)
+    named = part_average_tests(chips, options.pat_tests)
     step = WaferStep(
         dpat=options.dpat,
         dpat_tests=np.flatnonzero(named & (options.dpat is not None)),

@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.files.samples import names, read, save
+from chipqa.core.errors import InputError
+from chipqa.files.reading import read_outcomes
+from tests.files.samples import names, read, save, to_train
 
 DIES = [(x, y) for y in range(-6, 7) for x in range(-6, 7) if x * x + y * y <= 41]
 WAFER, SHOT, WITHIN = (lambda n: n), (lambda n: n // 3), (lambda n: n % 3)
@@ -23,12 +25,12 @@ def places(chips):
     return list(zip(chips.identity["x"].tolist(), chips.identity["y"].tolist(), strict=True))
 
 
-NAMES = ["X,Y", "DIE_X,DIE_Y", "Prober_X,Prober_Y", "XCOORD,YCOORD", "MAP_COL,MAP_ROW"]
+NAMES = ["X,Y", "DIE_X,DIE_Y", "Prober_X,Prober_Y", "XCOORD,YCOORD", "Col,Row"]
 
 
 @settings(max_examples=40)
 @given(
-    called=st.permutations([*NAMES, "Stage X,Stage Y"]),
+    called=st.permutations([*NAMES, "PX,PY"]),
     ways=st.permutations([WAFER, SHOT, WITHIN]),
     retests=st.lists(st.sampled_from(DIES), max_size=10, unique=True),
 )
@@ -47,8 +49,9 @@ def test_where_none_does_the_dies_have_no_places(tmp_path, pairs):
     assert "do not tell the dies of chips.csv apart" in chips.reading.notes[0]
 
 
-def test_a_wafer_that_is_probed_twice_keeps_its_places(tmp_path):
-    assert places(read(tmp_path, wafer({"X,Y": WAFER}, DIES * 2))) == DIES
+@pytest.mark.parametrize("dies", [DIES * 2, DIES * 3, DIES[:90] + DIES], ids=range(3))
+def test_a_wafer_that_is_probed_again_keeps_its_places(tmp_path, dies):
+    assert places(read(tmp_path, wafer({"X,Y": WAFER}, dies))) == DIES
 
 
 def test_a_layout_overrules(tmp_path):
@@ -62,3 +65,17 @@ def test_tests_on_two_axes_are_tests(tmp_path, spread):
     noise = np.random.default_rng(0)
     text = wafer({"X,Y": WAFER, "offset_x,offset_y": lambda _: noise.integers(spread)})
     assert names(read(tmp_path, text)) == ["offset_x", "offset_y", "vref"]
+
+
+BOTH = {"X,Y": SHOT, "Prober_X,Prober_Y": WAFER}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_few_dies_go_by_the_pair_of_the_whole_wafer(tmp_path, step):
+    files = [save(tmp_path, wafer(BOTH), "a.csv"), save(tmp_path, wafer(BOTH, DIES[::60]), "b.csv")]
+    assert sorted(places(to_train(files[::step]))) == sorted(DIES)
+    returns = save(tmp_path, wafer(BOTH, DIES[::60]).replace("pass", "fail"), "returns.csv")
+    chips = to_train(files[:1], labels=returns, unlisted="good")
+    assert [place for place, bad in zip(places(chips), chips.bad, strict=True) if bad] == DIES[::60]
+    with pytest.raises(InputError, match="too few dies to show which of X, Y, Prober_X, Prober_Y"):
+        read_outcomes(returns)

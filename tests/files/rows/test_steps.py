@@ -13,9 +13,9 @@ from tests.files.samples import names, save
 from tests.wafer.wafers import AXES
 
 
-@given(st.floats(-60, 200), st.floats(0, 4.9), st.floats(15.1, 100))
+@given(st.floats(-60, 200), st.floats(0, 2), st.floats(8.2, 100))
 def test_near_temperatures_are_one_step_and_far_ones_are_not(degrees, near, far):
-    steps = [step_name("CP", f"{degrees + more:.1f}") for more in (0, near, far + 5)]
+    steps = [step_name("CP", f"{degrees + more:.1f}") for more in (0, near, far + near)]
     one, same, other = map(common_names(steps).get, steps)
     assert one == same != other
 
@@ -43,7 +43,7 @@ def test_a_retest_in_a_warmer_room_is_a_retest(tmp_path, monkeypatch, trained_at
 
 
 @pytest.mark.parametrize(
-    ("cells", "step"), [("25C", "at 25"), ("-40 °C", "at -40"), (125, "at 125"), ("hot", "at hot")]
+    ("cells", "step"), [("25C", "at 25"), ("-40 °C", "at -40"), ("22.4C", "at 22"), (125, None)]
 )
 def test_a_column_of_one_temperature_names_the_step(tmp_path, cells, step):
     chips = read_to_train(save(tmp_path, lot(Temperature=cells)))

@@ -31,7 +31,7 @@ def test_fresh_good_chips_pass_hundreds_of_unfitted_tests(shape):
 @pytest.mark.parametrize("level", [1.2, -60e-6, 700])
 def test_a_shifted_wafer_passes_and_a_slip_of_the_prefix_does_not(level):
     scores = level * np.random.default_rng(0).normal(1, 0.002, (300, 1))
-    scores[0] *= 1_000  # a good chip's, in the training file
+    scores[:5] *= 1_000  # good chips', in the training file
     low, high = ranges(scores)
     passes = [low <= factor * level <= high for factor in (0.001, 0.9, 1.1, 1_000)]
     assert passes == [False, True, True, False]

@@ -119,9 +119,9 @@ def _read(origin: str, path: Path, results: Results, layout: StdfLayout) -> Stdf
         notes.append(f"Left out {counted(scores.strays, 'result')} outside any part of {origin}.")
     if not closed:
         notes.append(f"{origin} has no closing record, so it may not hold the whole lot.")
-    found = StdfLayout(
-        strips=parts.is_strip_test or None, wafer=field if parts.is_named_by_header else None
-    )
+    has_no_wafer = wafer and not (len(records["WIR"]) or parts.is_named_by_header)
+    named_by = field if parts.is_named_by_header else "none" if has_no_wafer else None
+    found = StdfLayout(strips=parts.is_strip_test or None, wafer=named_by)
     return StdfFile(header, about["LOT_ID"], parts, notes, tests, scores, found)
 
 

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from chipqa.core.arrays import Flags, Indices
 from chipqa.core.errors import InputError
 from chipqa.core.identity import NO_COORDINATE, NONE, Coded, numbered
+from chipqa.core.same_chip import greatest
 from chipqa.core.text import counted
 from chipqa.files.formats.stdf.records import Integers, flags, integers, sockets, texts
 
-_NO_BIN, _NO_COUNT, _ALL_HEADS = 65_535, 2**32 - 1, 255
+_NO_BIN, _NO_COUNT, _NO_SITE, _ALL_HEADS = 65_535, 2**32 - 1, 255, 255
+_RETESTED_PASSES = 0.2  # of a wafer's dies; a site is retested with its neighbours
 _SAME_ID, _SAME_PLACE, _ABNORMAL_END, _FAILED, _NO_VERDICT = 1, 2, 4, 8, 16  # PART_FLG
 _POSITION_BITS = 32
 _DUMMY_ID = "Test Plan Delimiter"  # of Eagle's testers
@@ -48,12 +50,14 @@ class Bounds:
 
 
 def dummies(ends: pa.Table, declaring: Flags) -> Flags:
-    """The parts that only state the tests: those with no bin, or that open the file unplaced."""
-    is_unplaced = integers(ends, "X_COORD") == NO_COORDINATE
-    is_opening = np.logical_and.accumulate(declaring) & (flags(ends, "PART_FLG") & _FAILED == 0)
+    """The parts that only state the tests, and have no real bin, site or place."""
+    is_placed = integers(ends, "X_COORD") != NO_COORDINATE
+    # Where no part has a place, a dummy comes first.
+    is_apart = ~is_placed & (is_placed.any() | np.logical_and.accumulate(declaring))
+    is_apart |= integers(ends, "SITE_NUM") == _NO_SITE
+    is_apart &= flags(ends, "PART_FLG") & (_FAILED | _ABNORMAL_END) == 0
     is_named = np.asarray(pc.equal(ends["PART_ID"], _DUMMY_ID).fill_null(False))
-    has_no_bin = integers(ends, "HARD_BIN") == _NO_BIN
-    found: Flags = (declaring & has_no_bin) | (is_opening & is_unplaced) | is_named
+    found: Flags = (declaring & (is_apart | (integers(ends, "HARD_BIN") == _NO_BIN))) | is_named
     return found
 
 
@@ -79,21 +83,22 @@ class Parts:
     ) -> Self:
         """`strips` says whether what the file calls wafers are strips, if the user knows.
 
-        With no WIR, the parts that have places are of this `wafer`, if that `is_sure` or likely.
+        With no WIR, the parts that have places are of this `wafer`, if they are like a wafer's.
+        That `is_sure` where a layout says so.
         """
         ends, (passed, failed), wafers = records["PRR"], _verdicts(records), _wafers(records)
         x, y = (integers(ends, axis) for axis in ("X_COORD", "Y_COORD"))
         is_placed = (x != NO_COORDINATE) & (y != NO_COORDINATE)
         places = np.where(is_placed, numbered(wafers.codes, x - x.min(), y - y.min()), NONE)
         is_new = flags(ends, "PART_FLG") & (_SAME_ID | _SAME_PLACE) == 0
-        passing = is_placed & is_new & passed
         is_unnamed = bool(wafer and is_placed.any() and not wafers.given.any())
-        by_header = is_unnamed and (is_sure or _are_dies(places[passing], x, y))
+        own = is_placed & (is_new | ~is_new.any())  # a reprobe may mark every part
+        by_header = is_unnamed and _are_dies(places[own], passed[own], x[own], y[own], is_sure)
         if by_header:
             wafers = Coded.repeated(wafer, len(x)).only(is_placed)
         if strips is None:
             on = wafers.given
-            strips = _are_strips(places[passing & on], x[on] - x.min(), y[on] - y.min())
+            strips = _are_strips(places[own & passed & on], x[on] - x.min(), y[on] - y.min())
         wafers = wafers.only(np.full(len(x), not strips))
         return cls(ends, passed, failed, wafers, places, strips, by_header)
 
@@ -152,16 +157,18 @@ class Parts:
             if len(self) + lost < count and not is_of_more:
                 raise InputError(
                     f"{said}, so it is damaged; copy it again. If the tester logs only some of its "
-                    "parts, state `sampled = true` in a layout, as `chipqa inspect` shows"
+                    "parts, or counts on from earlier files, state `sampled = true` in a layout, "
+                    "as `chipqa inspect` shows"
                 )
             notes.append(f"{said}.")
         return notes[:1]
 
     def _are_running_totals(self, wafers: pa.Table) -> bool:
-        """Whether the wafers' counts are nearer to all the parts so far than to their own."""
+        """Whether the counts rise, and are nearer to all the parts so far than to each wafer's."""
         parts, ends = (integers(records, "sequence_number") for records in (self.records, wafers))
         counts, so_far = integers(wafers, "PART_CNT"), np.searchsorted(parts, ends)
-        return bool(abs(counts - so_far).sum() < abs(counts - np.diff(so_far, prepend=0)).sum())
+        is_nearer = abs(counts - so_far).sum() < abs(counts - np.diff(so_far, prepend=0)).sum()
+        return bool(is_nearer and (np.diff(counts) > 0).all())
 
     def _distinct(self) -> set[int]:
         """The number of parts without their retests: by id, by place, and by the tester's marks."""
@@ -214,15 +221,16 @@ def _wafers(records: Mapping[str, pa.Table]) -> Coded:
     return Coded.of(spans).take(span_of)
 
 
-def _most_pass_again(passed_places: Indices) -> bool:
-    passes = np.bincount(passed_places)
-    return bool(2 * np.count_nonzero(passes > 1) > np.count_nonzero(passes))
+def _are_dies(places: Indices, passed: Flags, x: Integers, y: Integers, is_usual: bool) -> bool:
+    """Of one wafer, to which only retests come back. A handler uses its few places again.
 
-
-def _are_dies(passed_places: Indices, x: Integers, y: Integers) -> bool:
-    """Of one wafer. A handler passes parts at its few places again and again."""
+    Unless that `is_usual` for these files, most records must also have a place of their own.
+    """
+    is_last = greatest(places, np.arange(len(places))) == np.arange(len(places))
+    if np.count_nonzero(passed & ~is_last) > _RETESTED_PASSES * np.count_nonzero(is_last):
+        return False
     is_placeholder = any(((x == a) & (y == b)).all() for a, b in _HANDLERS_PLACES)
-    return not (is_placeholder or _most_pass_again(passed_places))
+    return is_usual or not (is_placeholder or is_last.mean() <= 0.5)
 
 
 def _are_strips(passed_places: Indices, x: Integers, y: Integers) -> bool:
@@ -230,8 +238,9 @@ def _are_strips(passed_places: Indices, x: Integers, y: Integers) -> bool:
 
     So does a second probing of a square block of dies, which is no strip.
     """
-    if not _most_pass_again(passed_places):
+    passes = np.bincount(passed_places)
+    if 2 * np.count_nonzero(passes > 1) <= np.count_nonzero(passes):
         return False
     narrow, long = sorted((len(np.unique(x)), len(np.unique(y))))
     is_rectangle = numbered(x, y).max() + 1 == narrow * long > 1
-    return bool(is_rectangle and (np.bincount(passed_places).max() > 2 or long >= 2 * narrow > 2))
+    return bool(is_rectangle and (passes.max() > 2 or long >= 2 * narrow > 2))

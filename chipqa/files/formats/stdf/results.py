@@ -22,7 +22,7 @@ from chipqa.files.formats.stdf.records import Integers, flags, integers, sockets
 from chipqa.files.size_limits import MAX_COLUMNS
 
 _UNUSABLE_TEST = 0b0010_1110  # TEST_FLG: invalid, unreliable, timeout, aborted
-_ALARM, _NOT_RUN, _NO_VERDICT, _FAILED = 0b0000_0001, 0b0001_0000, 0b0100_0000, 0b1000_0000
+_ALARM, _INVALID, _NOT_RUN, _NO_VERDICT, _FAILED = 0x01, 0x02, 0x10, 0x40, 0x80
 _UNUSABLE_READING = 0b0000_0111  # PARM_FLG: scale error, drift, oscillation
 _RESULT_ENDS = 12  # bytes into a PTR; the arrays of an MPR start there
 _MOST_SLOTS = 64 * MAX_COLUMNS  # a test has one on each site
@@ -76,7 +76,7 @@ class Results:
         self.limits = StatedLimits()
         self.sockets: list[int] = []  # by slot
         self._origin, self._spool = origin, spool
-        self.has_declarations = False  # records of tests that were not run
+        self.has_declarations = False  # records of tests that were not run, or are invalid
         self._count = 0
         self._known: dict[str, pa.Table] = {}  # by type, the variants seen so far
         self._default_pins: dict[Hashable, tuple[int, ...]] = {}
@@ -122,6 +122,7 @@ class Results:
             unusable |= is_cut | (reading_flags & _UNUSABLE_READING > 0)
             value = np.where(unusable[record], np.float32(np.nan), value)
             failed = failed[record] | (value < low[record]) | (value > high[record])
+        is_void = test_flags & (_NOT_RUN | _INVALID) > 0
         kept = slice(None) if run.all() else run[record]
         batch = Batch(
             position[record][kept],
@@ -129,9 +130,9 @@ class Results:
             value[kept],
             failed=np.flatnonzero(failed[kept]),
             alarms=np.flatnonzero(alarm[record][kept]),
-            declared=(socket[~run], position[~run]),
+            declared=(socket[is_void], position[is_void]),
         )
-        self.has_declarations |= not run.all()
+        self.has_declarations |= bool(is_void.any())
         pickle.dump(batch, self._spool, pickle.HIGHEST_PROTOCOL)
         self._count += len(batch.slot)
         size_limits.check_results(self._origin, self._count)

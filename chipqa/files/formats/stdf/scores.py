@@ -22,12 +22,13 @@ class Scores:
 
 
 def declaring_parts(results: Results, bounds: Bounds, count: int) -> Flags:
-    """For each of so many parts: whether it logs tests, but ran none of them."""
+    """For each of so many parts: whether it logs tests, but has a result of none."""
     logs, ran = np.zeros((2, count + 1), np.bool_)  # the last stands for no part
     sockets = np.array(results.sockets, np.uint16)
     for batch in results.batches() if results.has_declarations else ():
         logs[bounds.parts_of(*batch.declared)] = True
-        ran[bounds.parts_of(sockets.take(batch.slot), batch.position)] = True
+        read = ~np.isnan(batch.value)
+        ran[bounds.parts_of(sockets.take(batch.slot[read]), batch.position[read])] = True
     declaring: Flags = (logs & ~ran)[:-1]
     return declaring
 

@@ -6,11 +6,13 @@ from chipqa.core.errors import InputError
 from chipqa.files.options import ReadOptions
 from chipqa.files.reading import read_to_train
 from tests.files.formats.stdf.datalogs import (
+    ABNORMAL,
     ALARM,
     BOTH_LIMITS,
     FAIL,
     NOT_RUN,
     PASS,
+    SAME_PLACE,
     Datalog,
     saved,
     scored,
@@ -38,13 +40,19 @@ def probed(places, sublot="W7", **header):
         ([(-32768, -32768)] * 5, "", None),
         ([(0, 0)], "", None),
         ([(7, 7)] * 5, "", None),
-        ([(0, 1), (0, 2), (1, 1)] * 4, "", None),
+        ([(n % 8, 0) for n in range(12)], "", None),
+        (DIES * 2, 'stdf.wafer = "SBLOT_ID"', None),
     ],
 )
 def test_with_no_wir_the_sublot_names_a_wafer_of_dies(tmp_path, places, layout, wafer):
     options = ReadOptions(layout=save(tmp_path, layout, "layout.toml"))
     chips = read_to_train(saved(tmp_path, probed(places)), options)
     assert (len(chips), set(chips.identity["wafer"].tolist())) == (len(places), {wafer})
+
+
+def test_a_reprobe_that_marks_every_part_is_of_that_wafer(tmp_path):
+    again = Datalog(sublot="W7").part("1", 2, SAME_PLACE, at=DIES[1])
+    assert len(read_to_train(saved(tmp_path, probed(DIES), again))) == len(DIES)
 
 
 def test_a_field_that_an_mir_lacks(tmp_path):
@@ -70,14 +78,19 @@ def test_a_dummy_gives_its_limits_and_is_no_chip(tmp_path, dummy, counts_it):
 
 
 def test_a_real_part_whose_tests_were_not_run_is_a_chip(tmp_path):
-    for first in ({"flags": FAIL}, {"at": (1, 1)}):
+    for first in ({"flags": FAIL}, {"flags": ABNORMAL}):
         log = declared(declared(Datalog(), "a", **first).part("b", 1), "c")
         assert list(scored(tmp_path, log)) == ["a", "b", "c"]
 
 
+def test_on_a_wafer_a_dummy_has_no_place_or_no_site(tmp_path):
+    log = declared(Datalog(), "dummy", site=255, at=(0, 0)).part("a", 1, at=(0, 1))
+    assert list(scored(tmp_path, declared(declared(log, "dummy"), "b", at=(0, 2)))) == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("parts", "counts", "is_whole"),
-    [([5, 4, 6], [5, 9, 15], True), ([5, 3, 6], [5, 9, 15], False), ([0, 0, 5], [5, 5, 5], False)],
+    [([5, 4, 6], [5, 9, 15], True), ([5, 3, 6], [5, 9, 15], False), ([2, 3], [5, 5], False)],
 )
 def test_running_totals_still_show_damage(tmp_path, parts, counts, is_whole):
     log = Datalog()
