@@ -22,7 +22,7 @@ from chipqa.files.numbers import numbers
 from chipqa.files.options import ReadOptions
 from chipqa.files.rows import TableReader, as_stated, main_reader, page_readers
 from chipqa.files.sources import first_pages, read_tables, rereadable
-from chipqa.files.table import SEE_INSPECT, Column, Row, Table, unnamed
+from chipqa.files.table import SEE_INSPECT, Column, Table, unnamed
 
 Roles = dict[Column, tuple[str | None, str]]
 
@@ -97,7 +97,8 @@ def _text(reader: TableReader | None, pages: Pages, stated: Mapping[str, Any]) -
     first_chip = reader.first_line if reader else 0
     shown = [row for row in islice(page.rows(), 1_000) if row.line <= first_chip or not reader]
     for row in shown[-2 * _ROWS :] if reader else shown[:_ROWS]:
-        yield _clipped(f"# {row.line:>4}: {_cells(row)}")
+        line = f"# {row.line:>4}: {'|'.join(row.cells[:_WIDTH])}"
+        yield line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."
     yield from _remark("Give a row by its number, or by a cell that only it has; 0 is none.")
     for place, what in _PLACES.items():
         own = stated.get("rows", {}).get(place)
@@ -185,11 +186,3 @@ def _toml(value: Any) -> str:
 
 def _remark(text: str) -> Iterable[str]:
     return wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
-
-
-def _cells(row: Row) -> str:
-    return "|".join(row.cells[:_WIDTH])
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."

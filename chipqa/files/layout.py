@@ -118,6 +118,7 @@ class Heading(_Table):
     file: FileLayout
     keys: list[str]  # for each row, what it is known again by
     places: dict[str, list[int]]  # by the keys of [rows]: positions among those rows
+    first_chip: int  # its line there. A smaller number in `skip` is of the heading, which may move
     scores: list[int]  # the columns that held fractions, as a dead wafer's may not
 
 
@@ -133,6 +134,12 @@ class Found(_Table):
     @property
     def places(self) -> set[str]:
         return {key(name) for name, role in self.columns.items() if role in ("x", "y")}
+
+    def corrects(self, own: Self) -> bool:
+        """Whether it might have read a file otherwise, in which this was found without it."""
+        placings = [heading.places for heading in self.headings]
+        is_other = any(placings and heading.places not in placings for heading in own.headings)
+        return is_other or self.stdf.over(own.stdf) != own.stdf
 
     def __or__(self, other: Self) -> "Found":
         """Of two files together. A column that either has a use for keeps that."""

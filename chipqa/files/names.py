@@ -31,7 +31,7 @@ def _built_on(core: str, others: str) -> re.Pattern[str]:
 _CHIP = "chip die part dut device unit sample ic module board item bauteil teil"
 _NUMBERED = "id no nr num number nummer index idx name code #"
 _PLACE = (
-    "wafer map prober? chuck stage global abs axis coord(?:inate)?s? pos(?:ition)? loc(?:ation)? "
+    "wafer map prober? chuck stage coord(?:inate)?s? pos(?:ition)? loc(?:ation)? "
     "adr addr(?:ess)? index idx"
 )
 _GOOD = "pass(?:ed|es)? good ok accept(?:ed|ance)? go gut bestanden"

@@ -20,7 +20,6 @@ from chipqa.files.units import UNIT, converted, is_unit, split_prefix
 
 # `1.2 V`, `<0.5` and `3.3*` are readings too: a column of them is a test to mend, not free text.
 _READING = rf"[<>~*(]? ?{cells.PLAIN_NUMBER}(?: ?{UNIT}| ?[-*!)pnu]| ?\(.*\))?"
-_SUFFIXED = r"^\s*(?P<number>[+-]?[0-9]*[.,]?[0-9]+) ?(?P<suffix>[\pL%°]{1,5})\s*$"
 _OVER_RANGE = 9.9e37  # as instruments write it
 _FIRST_CELLS = 50
 _BLOCK = 2**14  # numbers that stay in the processor's cache
@@ -142,22 +141,26 @@ def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
 def _without_prefixes(table: Table, column: Column) -> pa.ChunkedArray:
     """Its cells as text in its own unit: `820.8m` is `820.8e-3`, and so is `820.8mV` in volts."""
     text, unit = column.cells.cast(pa.string()), column.spec.unit
-    found = pc.extract_regex(text, _SUFFIXED)
-    suffixes = pc.struct_field(found, "suffix").combine_chunks().dictionary_encode()
-    exponents: list[str | None] = []
-    for suffix in suffixes.dictionary.to_pylist():
-        exponents.append(None)
-        if re.fullmatch(cells.PREFIX, suffix) or (unit and _has_base_unit(suffix)):
-            with suppress(InputError):  # it is in another unit
-                exponents[-1] = f"e{round(log10(converted(1.0, suffix, unit, table.origin)))}"
-    powers = pa.array(exponents, pa.string()).take(suffixes.indices)
-    return pc.coalesce(
-        pc.binary_join_element_wise(pc.struct_field(found, "number"), powers, ""), text
+    mark = f"[{table.decimal_marks or '.'}]"
+    found = pc.extract_regex(
+        text, rf"^\s*(?P<number>[+-]?[0-9]*{mark}?[0-9]+) ?(?P<suffix>[\pL%°]+)\s*$"
     )
+    suffixes = pc.struct_field(found, "suffix").combine_chunks().dictionary_encode()
+    exponents = [_exponent(suffix, unit) for suffix in suffixes.dictionary.to_pylist()]
+    parts = (
+        pc.struct_field(found, "number"),
+        pa.array(exponents, pa.string()).take(suffixes.indices),
+    )
+    return pc.coalesce(pc.binary_join_element_wise(*parts, ""), text)
 
 
-def _has_base_unit(suffix: str) -> bool:
-    return is_unit(suffix) and bool(split_prefix(suffix)[1])
+def _exponent(suffix: str, unit: str | None) -> str | None:
+    """None for what is no prefix and no multiple of the unit. `MOHM` may be milli or mega."""
+    is_a_unit = unit and is_unit(suffix) and split_prefix(suffix)[1] and suffix != "MOHM"
+    if is_a_unit or re.fullmatch(cells.PREFIX, suffix):
+        with suppress(InputError):
+            return f"e{round(log10(converted(1.0, suffix, unit, '')))}"
+    return None
 
 
 def _ungrouped(text: pa.ChunkedArray) -> pa.ChunkedArray:

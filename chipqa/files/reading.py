@@ -1,6 +1,7 @@
 """Files and frames to chips: to train on, for a model to decide, or as later verdicts."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
@@ -87,6 +88,10 @@ def read_for_either(source: Source, options: ReadOptions) -> Chips:
         layout = layout_for(options, expected)
         is_same = layout.as_data() == files.layout.as_data()
         own = files._replace(layout=layout) if is_same else _read(source, options, expected)
+        if is_same and any(layout.found.corrects(table.found) for table in files.tables):
+            with suppress(InputError):  # the files may have gone, or changed
+                again = _read(source, options, expected)
+                own = again if again.names == files.names else own
         return _to_decide(own, options, later, expected)
 
     origin = Origin(read_for, len(chips), np.arange(len(chips)), _checksums(chips))

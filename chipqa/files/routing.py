@@ -15,7 +15,7 @@ from chipqa.files.columns import Clues
 from chipqa.files.datasets import chips_to_decide
 from chipqa.files.options import Expected, Frame, ReadOptions, Source
 from chipqa.files.reading import Files, layout_for, records_in
-from chipqa.files.salvage import wafers_in
+from chipqa.files.salvage import Remains
 from chipqa.files.sources import Content, as_tables, header_of, read_content, read_each
 from chipqa.store.products import LiveModels
 from chipqa.wafer.hold_limits import changes_in, new_tests
@@ -198,5 +198,6 @@ class _File:
         return None
 
     def wafers(self) -> frozenset[tuple[str, str]]:
-        named = wafers_in(self._content, self._router.layouts.values())
-        return frozenset((lot, wafer) for lot, wafer in named if wafer)
+        remains = Remains()
+        remains.add_tables(self._content, self._router.layouts.values())
+        return frozenset((lot, wafer) for lot, wafer in remains.wafers if wafer)

@@ -64,11 +64,6 @@ class Remains:
         return bool(marks) and all(2 * len(theirs & own) >= len(theirs) for theirs in kinds)
 
 
-def wafers_in(content: Sequence[Content], layouts: Collection[Layout]) -> Wafers:
-    (found := Remains()).add_tables(content, layouts)
-    return found.wafers
-
-
 def remains_of(path: Path, encoding: str | None, layouts: Collection[Layout]) -> Remains:
     """It raises nothing, as the file may have failed already."""
     found, distinct = Remains(), {each.model_dump_json(): each for each in layouts}.values()

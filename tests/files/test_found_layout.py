@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import chipqa
 from chipqa.files.options import Expected, ReadOptions
-from chipqa.files.reading import read_to_decide
+from chipqa.files.reading import for_model, read_to_decide
 from tests.files.formats.stdf.datalogs import Datalog, saved
 from tests.files.lots import BAD, CHIP, FAILS_IDD, lot
 from tests.files.rows.test_testers import LAYOUTS
@@ -177,6 +177,7 @@ def test_a_retest_of_strips_is_of_strips(tmp_path):
 
     expected = trained(tmp_path, strips(48))
     assert "wafer" not in read_to_decide(strips(3), expected).identity
+    assert "wafer" not in for_model(chipqa.read(strips(3)), expected).identity
 
 
 def test_chips_that_were_read_need_no_file_to_be_decided(tmp_path):
@@ -184,3 +185,9 @@ def test_chips_that_were_read_need_no_file_to_be_decided(tmp_path):
     chips = chipqa.read(path)
     path.unlink()
     assert len(model.decide(chips)) == len(ROWS)
+
+
+def test_skipped_rows_move_with_their_heading(tmp_path):
+    text = "chip_id,vref,idd,result\nFloor,1.1,100,\nCeiling,1.3,520,\n" + BODY
+    expected = trained(tmp_path, "Lot,L1\nWafer,2\n" + text, "rows.skip = [4, 5]")
+    assert len(next_file(tmp_path, expected, text)) == len(ROWS)

@@ -1,6 +1,6 @@
 """From tables to their columns' roles: the label, the chips' identity, and tests with limits."""
 
-from chipqa.files.columns.identity import identity_in, identity_of, is_bin
+from chipqa.files.columns.identity import identity_in, identity_of
 from chipqa.files.columns.label_search import no_label
 from chipqa.files.columns.labels import check_ones, no_good_chip
 from chipqa.files.columns.matching import MatchedColumn, side_by_side
@@ -18,7 +18,6 @@ __all__ = [
     "check_ones",
     "identity_in",
     "identity_of",
-    "is_bin",
     "joined_spec",
     "no_good_chip",
     "no_label",

@@ -46,7 +46,8 @@ def with_names(
         label = _label_beside_tests(table, label, count, expected.training)
     names = {column: f"test{n}" for n, column in enumerate(_tests(table, label, count), 1)}
     first = next((column for column in table.columns if column is not label), None)
-    if first and first not in names and (first.role or _all_differ(first)) in (True, "chip_id"):
+    is_an_id = first and (first.role == "chip_id" if first.role else _all_differ(first))
+    if first and is_an_id and first not in names:
         names[first] = "chip_id"
     return _renamed(table, names | ({label: "label"} if label else {}))
 

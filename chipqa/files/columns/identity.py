@@ -1,5 +1,6 @@
 """Which columns say which chip a row is, and its bins."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from chipqa.core.identity import Coded, Identity
@@ -52,6 +53,16 @@ def identity_in(table: Table) -> Identity:
     """Of a table whose other columns are of no interest."""
     table = with_places(table)
     return identity_of(table, identity_columns(table))
+
+
+def bin_columns(table: Table, label: Column | None, usual: str | None) -> dict[str, Column]:
+    """As `bin`, the label if that is one, or else the `usual` or the hard one; and the `soft`."""
+    bins = list(filter(is_bin, table.columns))
+    soft = [c for c in bins if re.match("soft|sw|sb|s$", words(c.name)[0])]
+    bins.sort(key=lambda column: (key(column.name) != key(usual or ""), column in soft))
+    if label and names_a_bin(label.name):
+        bins.insert(0, label)
+    return {kind: found[0] for kind, found in (("bin", bins), ("soft", soft)) if found}
 
 
 def is_bin(column: Column) -> bool:

@@ -16,8 +16,8 @@ from chipqa.files.units import check_unit
 
 def with_known_roles(table: Table, found: Found, overruled: Collection[str]) -> Table:
     """A stated role comes first, and so does the user's choice of the `overruled` ones."""
-    taken = {column.role for column in table.columns} - {"test", "bin", "ignore"} | {*overruled}
-    taken |= {"x", "y"}  # which only settle a tie between pairs
+    stated = {column.role for column in table.columns} - {"test", "bin", "ignore"}
+    taken = {*stated, *overruled, "x", "y"}  # a known pair only settles a tie between pairs
     roles = {key(name): role for name, role in found.columns.items() if role not in taken}
     placeholders = {key(name): limits for name, limits in found.placeholders.items()}
     known = {}

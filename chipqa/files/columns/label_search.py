@@ -141,8 +141,6 @@ def _has_few_values(column: Column, most: int) -> bool:
     first = column.cells[:5_000]
     if pa.types.is_floating(first.type) and (first[0].as_py() or 0) % 1 > 0:
         return False
-    if pa.types.is_dictionary(first.type):
-        first = first.cast(pa.string())
     first = first.unique().drop_null()
     if len(first) > most:
         return False

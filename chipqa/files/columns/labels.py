@@ -114,10 +114,7 @@ class Label:
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
-        cells = self.column.cells
-        if pa.types.is_dictionary(cells.type):  # Parquet's own gives an empty cell no entry
-            cells = cells.cast(cells.type.value_type)
-        return cells.combine_chunks().dictionary_encode("encode")
+        return self.column.cells.combine_chunks().dictionary_encode("encode")
 
     @cached_property
     def _spellings(self) -> list[str]:

@@ -123,9 +123,8 @@ class MatchedColumn:
         """`values`, without a copy where the reader has parsed them."""
         if not (self._is_parsed and self.is_everywhere):
             return pa.chunked_array([self.values])
-        first, *others = (part.cells for part in self.parts.values())
-        return (
-            pa.chunked_array(chain(first.chunks, *(c.chunks for c in others))) if others else first
+        return pa.chunked_array(
+            chain(*(part.cells.chunks for part in self.parts.values())), pa.float64()
         )
 
     @property

@@ -42,18 +42,7 @@ def with_places(
         return table
     sure = [pair for pair in pairs if all(key(column.name) in known for column in pair)]
     wafer, is_named = _wafers(table, columns)
-    dies, places = wafer, dict[Pair, Indices]()
-    for pair in pairs:
-        with suppress(InputError):
-            x, y = (coordinates(table, column) for column in pair)
-            place = numbered(wafer, x.codes, y.codes)
-            # Under other names only a grid will do: two tests that filled one would often repeat.
-            room = (wafer.max() + 1) * len(x.values) * len(y.values)
-            is_grid = place.max() + 1 >= max(_NEARLY_ALL * len(table), _FEWEST_DIES, room / 2)
-            if room and (pair in sure or is_grid or _is_plain(pair)):
-                places[pair] = place
-            if pair in places or all(role_of(column.name) is Role.coordinate for column in pair):
-                dies = numbered(dies, place)
+    places, dies = _places(table, pairs, sure, wafer)
     if not places:
         return table
 
@@ -66,7 +55,7 @@ def with_places(
             f"{table.origin} has too few dies to show which of {names} are the wafer's `x` and "
             "`y`, and not a reticle's; state them, or keep only those"
         )
-    is_a_reticles = count < _NEARLY_ALL * (dies.max() + 1)
+    is_a_reticles = count < _NEARLY_ALL * dies
     if best not in sure and (is_a_reticles or (is_named and _repeats(places[best], passed))):
         note = (
             f"{names} do not tell the dies of {table.origin} apart, as in a reticle, so the dies "
@@ -74,6 +63,27 @@ def with_places(
         )
         return replace(table, notes=[*table.notes, note])
     return table.with_columns({c: replace(c, role=a) for c, a in zip(best, "xy", strict=True)})
+
+
+def _places(
+    table: Table, pairs: Sequence[Pair], sure: Collection[Pair], wafer: Indices
+) -> tuple[dict[Pair, Indices], int]:
+    """By each pair that may be the wafer's, a number for each row's place; and how many dies all
+    the pairs of coordinates tell apart together.
+    """
+    dies, places = wafer, dict[Pair, Indices]()
+    for pair in pairs:
+        with suppress(InputError):
+            x, y = (coordinates(table, column) for column in pair)
+            place = numbered(wafer, x.codes, y.codes)
+            # Under other names only a grid will do: two tests that filled one would often repeat.
+            room = (wafer.max() + 1) * len(x.values) * len(y.values)
+            is_grid = place.max() + 1 >= max(_NEARLY_ALL * len(table), _FEWEST_DIES, room / 2)
+            if room and (pair in sure or is_grid or _is_plain(pair)):
+                places[pair] = place
+            if pair in places or all(role_of(column.name) is Role.coordinate for column in pair):
+                dies = numbered(dies, place)
+    return places, dies.max() + 1
 
 
 def coordinates(table: Table, column: Column) -> Coded:

@@ -1,4 +1,4 @@
-"""What each column of some tables is. All guessing ends here, whatever the chips are read for.
+"""What each column of some tables is. It is the same, whatever the chips are read for.
 
 A role is taken from the user's options or layout, or else from the model's training, and only
 failing those is it guessed.
@@ -16,7 +16,7 @@ from chipqa.core.specs import OPEN, Bounds, TestSpec
 from chipqa.core.verdicts import Verdicts, good_values
 from chipqa.files.cells import is_number
 from chipqa.files.columns.headerless import with_names
-from chipqa.files.columns.identity import Fields, identity_columns, is_bin
+from chipqa.files.columns.identity import Fields, bin_columns, identity_columns, is_bin
 from chipqa.files.columns.known import tests_in, with_known_roles
 from chipqa.files.columns.label_search import find_label, label_of_list
 from chipqa.files.columns.labels import Label, check_ones
@@ -55,6 +55,7 @@ class Proposed:
     is_guess: bool = False  # which of the label's values means good
     doubt: InputError | None = None  # about the label, which then gives no verdicts
     identity: Fields = field(default_factory=dict)
+    bins: Fields = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,12 @@ class Proposal:
         fields = {column: name for name, column in file.identity.items()}
         for column in file.table.columns:
             own = self.matched.get(column)
-            role = "bin" if is_bin(column) else "ignore"
-            role = column.role if column.role == "temperature" else fields.get(column, role)
-            yield column, "label" if own is None else role if own in self.non_tests else "test", own
+            if own not in self.non_tests:
+                yield column, "test" if own else "label", own
+            elif column.role == "temperature":
+                yield column, column.role, own
+            else:
+                yield column, fields.get(column, "bin" if is_bin(column) else "ignore"), own
 
     def found(self) -> dict[str, Any]:
         """The layout, for a model to keep."""
@@ -132,9 +136,14 @@ def propose(tables: Sequence[Table], clues: Clues) -> Proposal:
 
     limits = {column: roles.limits(column) for column in columns if column not in non_tests}
     for column in present:  # on a dead wafer, the model's own limits may look like placeholders
-        limits[column] = roles.limits(column) | stated_ranges(column) & {expected[column].bounds}
+        limits[column] = roles.limits(column) | (stated_ranges(column) & {expected[column].bounds})
     taken.update(part for column in limits for part in column.parts.values())
-    files = [replace(f, identity=identity_columns(f.table, taken, clues.id_name)) for f in files]
+    for n, file in enumerate(files):
+        label = file.label.column if file.label and not file.doubt else None
+        bins = bin_columns(file.table, label, clues.expected.bin_column)
+        files[n] = replace(
+            file, identity=identity_columns(file.table, taken, clues.id_name), bins=bins
+        )
     return Proposal(files, expected, columns, non_tests, limits)
 
 
@@ -147,8 +156,8 @@ def _labelled(table: Table, clues: Clues) -> Proposed:
             if expected.tests:  # whose scores could then be any of the columns
                 raise
             doubt = error
-    has_id = clues.id_name and table.find(clues.id_name)
-    overruled = ["label"] * bool(options.label) + ["chip_id"] * bool(has_id)
+    chosen = {"label": options.label, "chip_id": clues.id_name and table.find(clues.id_name)}
+    overruled = {role for role, column in chosen.items() if column}
     table = _with_pass_fail(with_known_roles(table, clues.found, overruled), expected.tests)
     file = Proposed(table, Verdicts.unknown(len(table)), doubt=doubt)
     try:

@@ -46,7 +46,11 @@ class Roles:
     def limits(self, column: MatchedColumn) -> set[Bounds]:
         """Those that the tables state for a test, placeholders aside."""
         if column not in self._limits:
-            self._limits[column] = specs.real_ranges(column, self._labels, self._fillers)
+            self._limits[column] = {
+                limits
+                for limits in specs.stated_ranges(column)
+                if not specs.is_placeholder(limits, column, self._labels, self._fillers)
+            }
         return self._limits[column]
 
     def non_tests(self, given_limits: Collection[MatchedColumn]) -> dict[MatchedColumn, str]:

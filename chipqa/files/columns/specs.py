@@ -25,17 +25,6 @@ def stated_ranges(column: MatchedColumn) -> set[Bounds]:
     return {part.spec.bounds for part in column.parts.values()} - {OPEN}
 
 
-def real_ranges(
-    column: MatchedColumn, labels: Verdicts, fillers: Collection[Bounds]
-) -> set[Bounds]:
-    """Its limits that are no placeholders. `fillers` are those that stand over ids and bins."""
-    return {
-        limits
-        for limits in stated_ranges(column)
-        if not (column.is_readable and _is_placeholder(limits, column, labels, fillers))
-    }
-
-
 def tightest(ranges: Iterable[Bounds]) -> Bounds:
     lows, highs = zip(OPEN, *ranges, strict=True)
     return max(lows), min(highs)
@@ -66,9 +55,12 @@ def joined_spec(
     return replace(column.spec, unit=column.unit).with_bounds(low, high)
 
 
-def _is_placeholder(
+def is_placeholder(
     limits: Bounds, column: MatchedColumn, labels: Verdicts, fillers: Collection[Bounds]
 ) -> bool:
+    """`fillers` are the limits that stand over ids and bins."""
+    if not column.is_readable:
+        return False
     if limits[0] != limits[1]:
         return limits in fillers and not mostly_meet(column.values[labels.good], limits)
     good, bad = column.values[labels.good], column.values[labels.bad]

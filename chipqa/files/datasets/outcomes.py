@@ -74,7 +74,9 @@ def _checked(file: Proposed, options: ReadOptions, returns: bool) -> Proposed:
             f"{listed(column.name for column in table.columns)}"
         )
     stages = {"stage": stage} if (stage := table.find("stage") or table.find("test stage")) else {}
-    verdicts = file.verdicts if file.label else replace(file.verdicts, bad=~file.verdicts.bad)
+    verdicts = (
+        file.verdicts if file.label else replace(file.verdicts, bad=np.full(len(table), True))
+    )
     return replace(file, verdicts=verdicts, identity={**file.identity, **stages})
 
 

@@ -17,25 +17,21 @@ from chipqa.files.columns import (
     Proposal,
     Proposed,
     identity_of,
-    is_bin,
     side_by_side,
 )
 from chipqa.files.ids import coded
-from chipqa.files.names import key, words
-from chipqa.files.table import Column, Table, layout_error
+from chipqa.files.table import Table, layout_error
 
 Tests = Mapping[MatchedColumn, TestSpec]
 
 
 def read_chips(proposal: Proposal, tests: Tests, reading: Reading) -> Chips:
-    """With these of its tests. The `reading` names the column to prefer for the bin."""
+    """With these of its tests."""
     files, tables = proposal.files, proposal.tables
     for file in files:
         if file.doubt and file.table.short_rows:  # which are whole only where a chip failed
             raise file.doubt
         file.table.check_short_rows(file.verdicts)
-    bins = [_bin_column(file, reading.bin_column) for file in files]
-    soft_bins = [next((c for c in t.columns if is_bin(c) and _is_soft(c)), None) for t in tables]
     label = proposal.verdicts
     return Chips(
         tests=list(tests.values()),
@@ -43,13 +39,13 @@ def read_chips(proposal: Proposal, tests: Tests, reading: Reading) -> Chips:
         identity=Identity.joined([_identity(file, proposal, tests) for file in files]),
         tester=Verdicts.joined(list(map(_tester_verdicts, files))),
         flagged=np.concatenate([_flagged(table, list(tests)) for table in tables]),
-        bins=Coded.joined(list(map(_bins, tables, bins))),
-        soft_bins=Coded.joined(list(map(_bins, tables, soft_bins))),
+        bins=_bins(files, "bin"),
+        soft_bins=_bins(files, "soft"),
         label=label,
         reading=replace(
             reading,
             notes=[*proposal.notes, *reading.notes],
-            bin_column=next((column.name for column in bins if column), None),
+            bin_column=next((file.bins["bin"].name for file in files if file.bins), None),
         ),
     )
 
@@ -88,18 +84,12 @@ def _flagged(table: Table, columns: Sequence[MatchedColumn]) -> Indices:
     return first
 
 
-def _bins(table: Table, column: Column | None) -> Coded:
-    return Coded.repeated(None, len(table)) if column is None else coded(column.cells)
-
-
-def _bin_column(file: Proposed, preferred: str | None) -> Column | None:
-    if file.label and names_a_bin(file.verdicts.column):
-        return file.label.column
-    columns = filter(is_bin, file.table.columns)
-    return min(
-        columns, key=lambda c: (key(c.name) != key(preferred or ""), _is_soft(c)), default=None
+def _bins(files: Sequence[Proposed], kind: str) -> Coded:
+    return Coded.joined(
+        [
+            coded(file.bins[kind].cells)
+            if kind in file.bins
+            else Coded.repeated(None, len(file.table))
+            for file in files
+        ]
     )
-
-
-def _is_soft(column: Column) -> bool:
-    return words(column.name)[0].startswith(("soft", "sw", "sb")) or words(column.name)[0] == "s"

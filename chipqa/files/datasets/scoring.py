@@ -30,9 +30,10 @@ def chips_to_decide(tables: Sequence[Table], clues: Clues) -> Chips:
         # An unclear label costs only the comparison with it, unless more depends on it.
         if file.doubt and (options.accept or options.labels or (options.label and not file.label)):
             raise file.doubt
-        notes += [f"No escapes or overkill are counted, because {file.doubt}."] * bool(file.doubt)
+        if file.doubt:
+            notes.append(f"No escapes or overkill are counted, because {file.doubt}.")
     tests = proposal.expected | dict(_other_tests(proposal, expected))
-    reading = Reading(notes=list(dict.fromkeys(notes)), bin_column=expected.bin_column)
+    reading = Reading(notes=list(dict.fromkeys(notes)))
     chips, start = read_chips(proposal, tests, reading), 0
     for table in proposal.tables:
         own, start = slice(start, start + len(table)), start + len(table)

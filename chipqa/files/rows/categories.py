@@ -22,7 +22,7 @@ class Categories:
     """A row with an id and a verdict, as far as its table has those, is a chip whatever it says."""
 
     keys: Sequence[int]  # the columns of the ids and verdicts
-    columns: Sequence[int]  # in which all such rows have words, and some have everyday ones
+    columns: Sequence[int]  # in which all such rows have words
     doubtful: Sequence[Row]  # those that may yet be limits or statistics
 
     @classmethod
@@ -40,9 +40,9 @@ class Categories:
         for n in range(len(rows[0].cells) if rows else 0):
             if all(_is_plain_word(at(row.cells, n)) for row in rows):
                 odd = [row for row in rows if _EVERYDAY.fullmatch(fold(row.cells[n]))]
-                columns += [n] * bool(odd)
-                are_first = len(rows) >= _MANY_CHIPS and odd == rows[:2]
-                doubtful += odd * (are_first or not keys)
+                columns.append(n)
+                if not keys or (len(rows) >= _MANY_CHIPS and odd == rows[:2]):
+                    doubtful += odd
         return cls(keys, columns, doubtful)
 
     def masked(self, cells: list[str]) -> list[str]:

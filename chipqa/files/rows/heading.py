@@ -13,7 +13,7 @@ from chipqa.core.specs import OPEN, TestSpec
 from chipqa.files.cells import PLAIN_NUMBER, is_missing, is_number, is_verdict, is_word, tidy
 from chipqa.files.names import role_of
 from chipqa.files.numbers import numbers
-from chipqa.files.rows.proposal import Proposal
+from chipqa.files.rows.proposal import PlacedRows
 from chipqa.files.rows.row_kinds import Line, at, filled_width, is_quantity, magnitude, side_of
 from chipqa.files.table import Column, Row, Table, layout_error, unnamed
 from chipqa.files.units import (
@@ -32,7 +32,7 @@ _EXTREME = re.compile(r"(?:lo|low|hi|high)\W*", re.IGNORECASE)
 
 
 class ColumnSpecs:
-    def __init__(self, blank: Table, proposal: Proposal) -> None:
+    def __init__(self, blank: Table, proposal: PlacedRows) -> None:
         """`blank` is the file's table, as yet without columns."""
         self._blank, self._sample = blank, proposal.sample
         self.names = self._names(proposal.placed("names"), proposal.placed("id_names"))

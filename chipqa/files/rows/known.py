@@ -9,23 +9,22 @@ from zlib import crc32
 
 from chipqa.files.cells import is_verdict, is_word
 from chipqa.files.layout import FileLayout, Heading, Layout, RowsLayout
-from chipqa.files.rows.proposal import Proposal
+from chipqa.files.rows.proposal import PlacedRows
 from chipqa.files.rows.row_kinds import filled_width, is_quantity
 from chipqa.files.table import Row
 
 _EXACT = "names", "id_names", "units"
 
 
-def heading_of(proposal: Proposal, file: FileLayout) -> Heading | None:
+def heading_of(proposal: PlacedRows, file: FileLayout) -> Heading | None:
     """None where there is no header."""
     placed, scores = proposal.rows, sorted(proposal.sample.fractional)
+    first_chip = placed.first_chip or 0
     if not (placed.names or placed.id_names):
         return None
     numbers = placed.model_dump(exclude={"first_chip"})
     top = min(line for lines in numbers.values() for line in lines)
-    rows = [
-        Row(x.number, x.cells) for x in proposal.head if top <= x.number < (placed.first_chip or 0)
-    ]
+    rows = [Row(x.number, x.cells) for x in proposal.head if top <= x.number < first_chip]
     places = {
         place: [n for n, row in enumerate(rows) if row.line in lines]
         for place, lines in numbers.items()
@@ -35,7 +34,7 @@ def heading_of(proposal: Proposal, file: FileLayout) -> Heading | None:
     keys = [_checksum(row) if n in exact else _caption(row) for n, row in enumerate(rows)]
     if all(cell.isascii() for n in exact for cell in rows[n].cells):  # so it shows no encoding
         file = file.model_copy(update={"encoding": None})
-    return Heading(file=file, keys=keys, places=places, scores=scores)
+    return Heading(file=file, keys=keys, places=places, first_chip=first_chip, scores=scores)
 
 
 def known_rows(head: Sequence[Row], layout: Layout) -> tuple[Heading | None, RowsLayout, int]:
@@ -50,7 +49,8 @@ def known_rows(head: Sequence[Row], layout: Layout) -> tuple[Heading | None, Row
             if all(key in (_checksum(row), _caption(row)) for key, row in pairs):
                 placed = {place: lines for place, lines in layout.rows if lines == []}
                 placed |= {p: [rows[n].line for n in own] for p, own in heading.places.items()}
-                placed["first_chip"] = layout.rows.first_chip and chip.line
+                if layout.rows.first_chip:
+                    placed["first_chip"] = chip.line
                 return heading, RowsLayout.model_validate(placed), chip.line
     return None, layout.rows, 0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from chipqa.core.errors import InputError
 from chipqa.files.cells import is_number, is_word
-from chipqa.files.rows.proposal import Proposal
+from chipqa.files.rows.proposal import PlacedRows
 from chipqa.files.rows.row_kinds import filled_width, known_names
 from chipqa.files.table import Row, layout_error
 
@@ -18,7 +18,7 @@ _MAP_FORMAT = re.compile(
 _FEWEST_MAP_ROWS, _LONGEST_BIN, _ROUND = 7, 3, 0.85
 
 
-def refuse_other_texts(origin: str, head: Sequence[Row], proposal: Proposal | None) -> None:
+def refuse_other_texts(origin: str, head: Sequence[Row], proposal: PlacedRows | None) -> None:
     text = "\n".join(" ".join(row.cells) for row in head)
     has_header = proposal and any(known_names(row.cells) for row in proposal.placed("names"))
     if _MAP_FORMAT.search(text) or (not has_header and _draw_a_wafer(head)):

@@ -41,7 +41,7 @@ _COMPARISON = re.compile(r"^[<>≤≥]=? ?[\d.+-]|\d\w* ?(?:~|±|\.\.|\+/-|to ) 
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PlacedRows:
     head: list[Line]  # the file's first rows
     rows: RowsLayout  # by line number, with every key
     categories: Categories
@@ -73,7 +73,7 @@ def first_rows(rows: Iterator[Row]) -> list[Row]:
 
 def propose_rows(
     rows: Sequence[Row], stated: RowsLayout, word: str, known: Heading | None = None
-) -> Proposal | None:
+) -> PlacedRows | None:
     """None where there are no chips. `word` is what messages call a row.
 
     What is stated of a heading that is `known` from training is not checked.
@@ -128,7 +128,7 @@ def propose_rows(
     found["skip"] = [*given.get("skip", []), *(line for line in rest if line not in above)]
     numbers = {place: [line.number for line in own] for place, own in found.items()}
     layout = RowsLayout.model_validate(numbers | {"first_chip": head[start].number})
-    return Proposal(head, layout, categories, doubt)
+    return PlacedRows(head, layout, categories, doubt)
 
 
 def position_of(rows: Sequence[Row], name: int | str | None) -> int | None:

@@ -20,7 +20,7 @@ from chipqa.files.rows.heading import ColumnSpecs, named_apart
 from chipqa.files.rows.known import heading_of, known_rows
 from chipqa.files.rows.other_texts import refuse_other_texts
 from chipqa.files.rows.preamble import datalog_of, stated
-from chipqa.files.rows.proposal import Proposal, first_rows, is_called, position_of, propose_rows
+from chipqa.files.rows.proposal import PlacedRows, first_rows, is_called, position_of, propose_rows
 from chipqa.files.rows.row_kinds import Line, filled_width, is_summary, marker_of
 from chipqa.files.size_limits import check_shape
 from chipqa.files.table import Body, Column, Row, Table, layout_error
@@ -38,15 +38,19 @@ def reader_of(page: Text | Sheet, layout: Layout) -> "TableReader | None":
         ]
     known, stated, line = known_rows(head, layout)
     start = line or _start_without_skipped(head, stated, page.line_word)
-    # A row to skip may be of the heading. Otherwise, so is every later row that it names.
-    lines = {n: [row.line for row in head if is_called(row, n)] for n in layout.rows.skip or ()}
+    # `Fail` names a legend's row, and not every chip that failed.
     below = [
-        n for n, own in lines.items() if not own or (own[-1] >= start and not is_verdict(str(n)))
+        name
+        for name in layout.rows.skip or ()
+        if (
+            name >= (known.first_chip if known else start)
+            if isinstance(name, int)
+            else not is_verdict(name)
+        )
     ]
-    if below:
-        above = [name for name in stated.skip or () if name not in below]
-        stated = stated.model_copy(update={"skip": above})
-        head = [row for row in head if not any(is_called(row, name) for name in below)]
+    head = [row for row in head if row.line < start or not any(is_called(row, n) for n in below)]
+    above = [name for name in stated.skip or () if position_of(head, name) is not None]
+    stated = stated.model_copy(update={"skip": above}) if stated.skip else stated
     proposal = propose_rows(head, stated, page.line_word, known) if head else None
     if isinstance(page, Text) and not (known or stated.first_chip):
         refuse_other_texts(page.origin, head, proposal)
@@ -65,7 +69,7 @@ class TableReader:
     def __init__(
         self,
         page: Text | Sheet,
-        proposal: Proposal,
+        proposal: PlacedRows,
         decimal: str | None,
         known: Heading | None,
         skipped: Sequence[int | str],
@@ -170,7 +174,7 @@ class TableReader:
 
     def _read_at_speed(self, text: Text) -> Table | None:
         """What `read_rows` would give, or None if some row needs its closer look."""
-        if self._skipped or not text.delimiter:
+        if not text.delimiter or any(isinstance(name, int) for name in self._skipped):
             return None
         sample, marks = self._sample, self.blank.decimal_marks
         last, footer = self._footer_of(text.last_rows())
@@ -186,6 +190,10 @@ class TableReader:
         check_shape(text.origin, last - self.first_line + 1, self.width)
         body = text.body(self.first_line, last, numeric, self._length, mark)
         if body is None or self._stray_row(body) is not None:
+            return None
+        words = pa.array([fold(str(name)) for name in self._skipped], pa.string())
+        texts = (cells for cells in body.columns if len(words) and cells.type == pa.string())
+        if any(pc.any(pc.is_in(pc.utf8_lower(cells), words)).as_py() for cells in texts):
             return None
         return self._table(body, footer)
 

@@ -30,26 +30,24 @@ def as_stated(table: Table, layout: Layout) -> Table:
 def at_its_temperature(table: Table, layout: Layout) -> Table:
     """A column of temperatures such as `25C` names the step. Plain numbers may be a test's."""
     roles = {key(name): role for name, role in (layout.found.columns | layout.columns).items()}
-    for column in table.columns:
-        role = roles.get(key(column.name))
-        guess = column.spec.bounds == OPEN and identity_field(column.name)
-        if (role or guess) != "temperature":
-            continue
-        written = coded(column.cells)
-        own = written.map(lambda degrees: step_name(None, degrees))
-        steps = own.map(common_names(own.values).get)
-        if len(steps.values) > 1:
-            table = replace(table, temperatures=steps)
-        has_degrees = any(
-            DEGREES.fullmatch(cell) and not is_number(cell) for cell in written.values
-        )
-        if not (role or has_degrees):
-            break
-        table = table.with_columns({column: replace(column, role="temperature")})
-        if len(steps.values) == 1 and not has_temperature(step := table.datalog.step):
-            table = table.at_step(f"{step or ''} {steps.values[0]}".strip())
-        break
-    return table
+    named = (
+        column
+        for column in table.columns
+        if roles.get(key(column.name), column.spec.bounds == OPEN and identity_field(column.name))
+        == "temperature"
+    )
+    if (column := next(named, None)) is None:
+        return table
+    written = coded(column.cells)
+    steps = written.map(lambda degrees: step_name(None, degrees))
+    steps = steps.map(common_names(steps.values).get)
+    table = replace(table, temperatures=steps) if len(steps.values) > 1 else table
+    has_degrees = any(DEGREES.fullmatch(cell) and not is_number(cell) for cell in written.values)
+    if not (has_degrees or key(column.name) in roles):
+        return table
+    if len(steps.values) == 1 and not has_temperature(step := table.datalog.step):
+        table = table.at_step(f"{step or ''} {steps.values[0]}".strip())
+    return table.with_columns({column: replace(column, role="temperature")})
 
 
 def _stated_roles(table: Table, layout: Layout) -> dict[Column, str]:

@@ -71,6 +71,7 @@ def test_bookkeeping_is_never_a_test(tmp_path, name):
         "tx",
         "rx",
         "offset_x",
+        "x_axis",
         "test1",
         "binning_voltage",
         "serial_clk_freq",

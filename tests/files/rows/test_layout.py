@@ -130,6 +130,12 @@ def test_what_is_stated_is_read(tmp_path, layout, content, tests):
     assert chips.tests == tests
 
 
+def test_a_word_skips_its_rows_however_late_they_come(tmp_path):
+    rows = [f"{n},{'Golden' if n in (1, 1_500) else 'DUT'},1.2{n}1,pass\n" for n in range(1, 2_001)]
+    chips = read_by(tmp_path, 'rows.skip = "golden"', "id,kind,vref,result\n" + "".join(rows))
+    assert len(chips) == 1_998
+
+
 def test_stated_columns_say_which_chip_a_row_is(tmp_path):
     text = "id,Teil2,Los,Scheibe,H,V,Kat,vref,result\n1,A7,L1-T2,3,4,5,6,1.5,pass\n"
     text += "2,A8,L1,3,4,6,7,1.6,pass"

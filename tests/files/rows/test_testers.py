@@ -209,10 +209,10 @@ def test_scores_with_a_prefix(tmp_path_factory, scores, unit, gap):
     assert numbers(table, table.column("f")).tolist() == expected
 
 
-@pytest.mark.parametrize("cell", ["1.2P", "1.2F", "1.2 mA", "1.2mm"])
+@pytest.mark.parametrize("cell", ["1.2P", "1.2F", "1.2 mA", "1.2mm", "1,201k"])
 def test_a_flag_or_another_unit_is_no_prefix(tmp_path, cell):
     with pytest.raises(InputError, match=f"line 83.*'{cell}' is not a number"):
-        read(tmp_path, f"{HEADER}Unit,V,uA,\n{BODY}81,{cell},300,pass\n")
+        read(tmp_path, f'{HEADER}Unit,V,uA,\n{BODY}81,"{cell}",300,pass\n')
 
 
 @pytest.mark.parametrize("sides", ["Side,>,<=,", ",Min,Max,", "Limit Min Max,≥,<,"])
