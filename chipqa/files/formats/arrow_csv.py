@@ -79,7 +79,8 @@ class ArrowReader:
             if quoted[offsets[1:] - 1].any() or self._has(b' "', span):
                 raise _IrregularError
             separators &= ~quoted
-        repeats = [line for line in self.heading if self._has(line, span)]
+        starts = data[offsets[:-1]].tobytes()
+        repeats = [line for line in self.heading if line[0] in starts and self._has(line, span)]
         cells, table = np.full(len(ends) + 1, self.length, np.int32), None
         if np.count_nonzero(separators) == len(cells) * (len(self.numeric) - 1) and not repeats:
             with suppress(pa.ArrowInvalid):
