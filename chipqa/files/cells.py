@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from chipqa.core.text import printable
 
@@ -32,6 +33,8 @@ _MEANINGS = {word: meaning for meaning, words in _SYNONYMS.items() for word in w
 
 def fold(text: str) -> str:
     """One spelling for text that differs only in case, width, padding or Unicode form."""
+    if text.isascii():
+        return text.strip(PADDING).lower()
     return unicodedata.normalize("NFKC", text).strip(PADDING).casefold().replace("\u2212", "-")
 
 
@@ -39,6 +42,7 @@ def is_missing(cell: str) -> bool:
     return fold(cell) in MISSING
 
 
+@lru_cache(maxsize=2**12)  # the rules for rows ask about the same cells many times
 def is_number(cell: str) -> bool:
     return bool(cell and (_AS_WRITTEN.fullmatch(cell) or _NUMBER.fullmatch(fold(cell))))
 

@@ -137,8 +137,8 @@ class Found(_Table):
 
     def corrects(self, own: Self) -> bool:
         """Whether it might have read a file otherwise, in which this was found without it."""
-        placings = [heading.places for heading in self.headings]
-        is_other = any(placings and heading.places not in placings for heading in own.headings)
+        ways = [(heading.places, heading.file) for heading in self.headings]
+        is_other = any(ways and (each.places, each.file) not in ways for each in own.headings)
         return is_other or self.stdf.over(own.stdf) != own.stdf
 
     def __or__(self, other: Self) -> "Found":

@@ -17,6 +17,7 @@ from chipqa.files.options import Expected, Frame, ReadOptions, Source
 from chipqa.files.reading import Files, layout_for, records_in
 from chipqa.files.salvage import Remains
 from chipqa.files.sources import Content, as_tables, header_of, read_content, read_each
+from chipqa.files.table import Table
 from chipqa.store.products import LiveModels
 from chipqa.wafer.hold_limits import changes_in, new_tests
 from chipqa.wafer.product import TrainedOn
@@ -118,7 +119,12 @@ class _File:
     def taken_by(self, model: str) -> _Taken:
         layout = self._router.layouts[model]
         way = layout.model_dump_json(include={"file", "rows", "words", "stdf"})
-        way += layout.found.model_dump_json(include={"headings", "stdf"})
+        way += layout.found.stdf.model_dump_json()
+        earlier = self._contents.get(way, ())
+        if isinstance(earlier, InputError) or any(
+            isinstance(each, Table) and layout.found.corrects(each.found) for each in earlier
+        ):
+            way += layout.found.model_dump_json(include={"headings"})
         if way not in self._contents:
             try:
                 self._contents[way] = self._read(layout)

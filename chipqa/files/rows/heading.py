@@ -10,7 +10,15 @@ from math import isfinite
 import pyarrow as pa
 
 from chipqa.core.specs import OPEN, TestSpec
-from chipqa.files.cells import PLAIN_NUMBER, is_missing, is_number, is_verdict, is_word, tidy
+from chipqa.files.cells import (
+    PLAIN_NUMBER,
+    PREFIX,
+    is_missing,
+    is_number,
+    is_verdict,
+    is_word,
+    tidy,
+)
 from chipqa.files.names import role_of
 from chipqa.files.numbers import numbers
 from chipqa.files.rows.proposal import PlacedRows
@@ -118,7 +126,8 @@ class ColumnSpecs:
                     f"{self._blank.origin}, {self._blank.line_word} {line}: nothing says whether "
                     f"{cell!r} is the low or the high limit of {spec.name!r}; add `>` or `<`"
                 )
-            if is_number(bare := number.removesuffix(spec.unit or "").strip()):
+            bare = number.removesuffix(spec.unit or "").strip()
+            if is_number(bare) and not re.match(PREFIX, bare[-1]):
                 number = bare
             elif quantity := split_quantity(number):
                 number, unit = quantity
