@@ -128,7 +128,8 @@ def test_an_outlier_is_reached_by_keyboard_and_says_why(page, fab):
     outliers = sum(die["rule"] == "dpat" for die in dies)
     expect(page.locator("#wafer-legend")).to_contain_text(f"dpat: {outliers}")
     page.locator("#colour").select_option("bin")
-    expect(page.locator("#wafer-legend")).to_contain_text(f"bin 231, rejected: {outliers}")
+    open_dies = sum(die["bin"] == "2" for die in dies)  # the lot's rarest bins share one colour
+    expect(page.locator("#wafer-legend")).to_contain_text(f"bin 2, rejected: {open_dies}")
 
     wafer, pointed = page.locator("#wafer-map"), page.locator("#die")
     wafer.focus()
