@@ -114,7 +114,9 @@ def propose_rows(
     found |= {side: own or bare.get(side, []) for side, own in _marked_limits(heading).items()}
     found["sides"] = [line for line in heading if line.kind == "sides"]
     if (found | given)["sides"] and not (found["low"] or found["high"]):
-        found["low"] = found["high"] = [line for line in heading if line.kind == "limits"]
+        called_so = [line for line in heading if line.kind == "limits"]
+        over_sides = [line for line, below in pairwise(heading) if below.kind == "sides"]
+        found["low"] = found["high"] = called_so or over_sides
     found |= given
     rest = _without(heading, found)
     misfits = () if known else _misfits(head, start, stated, found, word)

@@ -216,8 +216,9 @@ def test_a_flag_or_another_unit_is_no_prefix(tmp_path, cell):
 
 
 @pytest.mark.parametrize("sides", ["Side,>,<=,", ",Min,Max,", "Limit Min Max,≥,<,"])
-def test_one_row_of_limits_and_one_of_their_sides(tmp_path, sides):
-    chips = read(tmp_path, f"{HEADER}Limit,1.1,520,\n{sides}\n{BODY}")
+@pytest.mark.parametrize("caption", ["Limit", "Judge at", ""])
+def test_one_row_of_limits_and_one_of_their_sides(tmp_path, caption, sides):
+    chips = read(tmp_path, f"{HEADER}{caption},1.1,520,\n{sides}\n{BODY}")
     assert_reference(chips)
     assert chips.tests == [TestSpec("vref", None, 1.1, None), TestSpec("idd", None, None, 520)]
 
