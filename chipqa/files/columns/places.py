@@ -23,6 +23,7 @@ Pair = tuple[Column, Column]
 
 _LARGEST_COORDINATE = 2**31 - 1
 _FEWEST_DIES = 20  # fewer rows may look like a grid, or all differ, by chance
+_MANY, _MOST_PASSES = 0.15, 3  # a share of the places; times that a whole wafer may be probed
 _NEARLY_ALL = 0.8  # of the rows or the places; the others are retests
 
 
@@ -56,7 +57,9 @@ def with_places(
             "`y`, and not a reticle's; state them, or keep only those"
         )
     is_a_reticles = count < _NEARLY_ALL * dies
-    if best not in sure and (is_a_reticles or (is_named and _repeats(places[best], passed))):
+    if best not in sure and (
+        is_a_reticles or (is_named and _repeats(table, best, places[best], passed))
+    ):
         note = (
             f"{names} do not tell the dies of {table.origin} apart, as in a reticle, so the dies "
             "have no places. A layout can state `x` and `y`."
@@ -129,9 +132,17 @@ def _wafers(table: Table, columns: Sequence[Column]) -> tuple[Indices, bool]:
     return numbered(np.zeros(len(table), np.intp), *codes), is_named
 
 
-def _repeats(places: Indices, passed: Flags | None) -> bool:
-    """Whether many places pass three times. A wafer that is probed so often has them all alike."""
-    if passed is None or places.max() < 3 or np.mean(np.bincount(places, passed) >= 3) < 0.15:
+def _repeats(table: Table, pair: Pair, places: Indices, passed: Flags | None) -> bool:
+    """Whether many places pass three times, or twice where they fill a rectangle as a reticle's do.
+
+    A wafer that is probed so often has all its places equally often.
+    """
+    passes, records = np.bincount(places, passed), np.bincount(places)
+    if passed is None or len(table) < _FEWEST_DIES or np.mean(passes > 1) < _MANY:
         return False
-    records = np.bincount(places)
-    return bool(np.median(records) > 3 or np.mean(records == np.median(records)) < _NEARLY_ALL)
+    columns, rows = (coordinates(table, column) for column in pair)
+    count = numbered(columns.codes, rows.codes).max() + 1
+    is_rectangle = count == len(columns.values) * len(rows.values) > 1
+    is_uneven = np.mean(records == np.median(records)) < _NEARLY_ALL
+    is_often = is_rectangle or np.mean(passes > 2) >= _MANY
+    return bool(is_often and (is_uneven or np.median(records) > _MOST_PASSES))

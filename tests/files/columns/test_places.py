@@ -41,7 +41,13 @@ def test_the_pair_that_tells_the_dies_apart(tmp_path_factory, called, ways, rete
 
 
 @pytest.mark.parametrize(
-    "pairs", [{"X,Y": SHOT}, {"X,Y": WITHIN}, {"Shot_X,Shot_Y": SHOT, "Die_X,Die_Y": WITHIN}]
+    "pairs",
+    [
+        {"X,Y": SHOT},
+        {"X,Y": WITHIN},
+        {"X,Y": lambda n: n % 8},
+        {"Shot_X,Shot_Y": SHOT, "Die_X,Die_Y": WITHIN},
+    ],
 )
 def test_where_none_does_the_dies_have_no_places(tmp_path, pairs):
     chips = read(tmp_path, wafer(pairs))
