@@ -41,7 +41,7 @@ class Remains:
         for columns in {(), *(tuple(layout.columns.items()) for layout in layouts)}:
             with suppress(InputError):  # it has no chips, or the layout does not fit
                 tables = as_tables(content, Layout(columns=dict(columns)))
-                identity = Identity.joined(list(map(identity_in, tables)))
+                identity = Identity.joined([identity_in(t, needs_places=False) for t in tables])
                 named = set(zip(identity["lot"].tolist(), identity["wafer"].tolist(), strict=True))
                 self.add(named, layouts, tables[0].datalog.started)
                 for at in range(min(len(identity), _FIRST_ROWS)):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from chipqa.core.errors import InputError
 from chipqa.core.identity import Coded, Identity
 from chipqa.core.verdicts import names_a_bin
 from chipqa.files.cells import label_value, meaning
@@ -49,9 +50,13 @@ def identity_of(table: Table, columns: Fields) -> Identity:
     return Identity(len(table), fields)
 
 
-def identity_in(table: Table) -> Identity:
+def identity_in(table: Table, *, needs_places: bool = True) -> Identity:
     """Of a table whose other columns are of no interest."""
-    table = with_places(table)
+    try:
+        table = with_places(table)
+    except InputError:  # it has several pairs
+        if needs_places:
+            raise
     return identity_of(table, identity_columns(table))
 
 

@@ -28,7 +28,8 @@ def chips_to_decide(tables: Sequence[Table], clues: Clues) -> Chips:
         if not (file.label or file.doubt) and (options.label or options.accept):
             raise InputError(no_label(file.table))
         # An unclear label costs only the comparison with it, unless more depends on it.
-        if file.doubt and (options.accept or options.labels or (options.label and not file.label)):
+        is_needed = options.accept or options.labels is not None
+        if file.doubt and (is_needed or (options.label and not file.label)):
             raise file.doubt
         if file.doubt:
             notes.append(f"No escapes or overkill are counted, because {file.doubt}.")

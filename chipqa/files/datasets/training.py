@@ -29,7 +29,7 @@ def chips_to_train_on(
     """With a `refusal`, which says why they cannot be trained on, the label is not checked."""
     labels = [file.label for file in proposal.files if file.label]
     notes = [] if refusal else _checked(proposal, options)
-    has_no_label = not (labels or refusal or options.labels)
+    has_no_label = not (labels or refusal) and options.labels is None
     keeps_constant = bool(refusal) or (has_no_label and sum(map(len, proposal.tables)) == 1)
     tests, reading = choose_tests(proposal, options, limits, keeps_constant=keeps_constant)
     positions = {label.position for label in labels} - {None}

@@ -4,7 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipqa.core.errors import InputError
+from chipqa.files.layout import Layout
 from chipqa.files.reading import read_outcomes
+from chipqa.files.salvage import remains_of
 from tests.files.samples import names, read, save, to_train
 
 DIES = [(x, y) for y in range(-6, 7) for x in range(-6, 7) if x * x + y * y <= 41]
@@ -85,3 +87,8 @@ def test_a_few_dies_go_by_the_pair_of_the_whole_wafer(tmp_path, step):
     assert [place for place, bad in zip(places(chips), chips.bad, strict=True) if bad] == DIES[::60]
     with pytest.raises(InputError, match="too few dies to show which of X, Y, Prober_X, Prober_Y"):
         read_outcomes(returns)
+
+
+def test_a_few_dies_that_cannot_be_placed_still_name_their_wafer(tmp_path):
+    rows = "lot,wafer,X,Y,Prober_X,Prober_Y,vref\nL1,7,0,0,1,2,1.21\nL1,7,1,1,4,5,1.22\n"
+    assert remains_of(save(tmp_path, rows), None, [Layout()]).wafers == {("L1", "7")}

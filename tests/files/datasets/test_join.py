@@ -1,10 +1,12 @@
+import pandas as pd
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from chipqa.core.errors import InputError
-from chipqa.files.options import ReadOptions
-from chipqa.files.reading import read_outcomes, read_to_train
+from chipqa.core.specs import TestSpec
+from chipqa.files.options import Expected, ReadOptions
+from chipqa.files.reading import read_outcomes, read_to_decide, read_to_train
 from chipqa.training.inputs import LeftOut, usable
 from tests.files.samples import save
 
@@ -192,3 +194,12 @@ def test_outcomes_keep_their_spelling_and_their_stage(tmp_path):
         [1, 0],
         ["burn-in", None],
     )
+
+
+def test_later_verdicts_may_be_a_frame(tmp_path):
+    later = ReadOptions(labels=pd.DataFrame({"serial": ["A1", "A2"], "result": ["pass", "fail"]}))
+    path = save(tmp_path, "serial,vref\nA1,1.1\nA2,1.2\n")
+    assert read_to_train(path, later).good.tolist() == [True, False]
+    unclear = save(tmp_path, "serial,vref,failure\nA1,1.1,0\nA2,1.2,1\n")
+    with pytest.raises(InputError, match="speaks of failures"):
+        read_to_decide(unclear, Expected([TestSpec("vref")]), later)
