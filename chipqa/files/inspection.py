@@ -7,7 +7,7 @@ from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from chipqa.core.text import printable
 from chipqa.files.columns import EMPTY, Clues, Proposal, Proposed, propose
 from chipqa.files.datasets import chips_to_train_on
 from chipqa.files.formats import Pages, Text
-from chipqa.files.layout import Layout
+from chipqa.files.layout import ColumnRole, Layout
 from chipqa.files.numbers import numbers
 from chipqa.files.options import ReadOptions
 from chipqa.files.rows import TableReader, as_stated, main_reader, page_readers
@@ -143,9 +143,8 @@ def _about(spec: TestSpec) -> str:
 
 def _columns(table: Table | None, roles: Roles) -> Iterator[str]:
     yield from ("", "[columns]")
-    yield from _remark(
-        "test, label, bin, chip_id, lot, wafer, x, y, site, retest, temperature or ignore."
-    )
+    *others, last = get_args(ColumnRole)
+    yield from _remark(f"{', '.join(others)} or {last}.")
     names = [column.name.casefold() for column in roles]
     for n, (column, (role, remark)) in enumerate(roles.items()):
         name = column.name if table and table.headed else unnamed(n)

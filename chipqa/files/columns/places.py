@@ -137,8 +137,10 @@ def _repeats(table: Table, pair: Pair, places: Indices, passed: Flags | None) ->
 
     A wafer that is probed so often has all its places equally often.
     """
+    if passed is None or len(table) < _FEWEST_DIES:
+        return False
     passes, records = np.bincount(places, passed), np.bincount(places)
-    if passed is None or len(table) < _FEWEST_DIES or np.mean(passes > 1) < _MANY:
+    if np.mean(passes > 1) < _MANY:
         return False
     columns, rows = (coordinates(table, column) for column in pair)
     count = numbered(columns.codes, rows.codes).max() + 1

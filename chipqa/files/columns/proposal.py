@@ -115,7 +115,7 @@ class Proposal:
 def propose(tables: Sequence[Table], clues: Clues) -> Proposal:
     files = _doubting_ones([_labelled(table, clues) for table in tables if len(table)])
     own_tests = [tests_in(file.table, clues.expected.tests) for file in files]
-    files, known = list(files), clues.found.places
+    known = clues.found.places
     for n in sorted(range(len(files)), key=lambda n: -len(files[n].table)):  # it shows the most
         files[n] = _placed(files[n], own_tests[n].values(), known, clues)
         known |= {key(c.name) for c in files[n].table.columns if c.role in ("x", "y")}
@@ -192,7 +192,7 @@ def _trained_accept(label: Label, training: Training | None) -> str | None:
     return training.accept if are_codes or label.has(training.accept) else None
 
 
-def _doubting_ones(files: Sequence[Proposed]) -> Sequence[Proposed]:
+def _doubting_ones(files: list[Proposed]) -> list[Proposed]:
     """Whether 1 means good shows in all the files together, as one may be of a dead wafer."""
     try:
         if guessed := [file for file in files if file.is_guess]:

@@ -16,6 +16,7 @@ from chipqa.files.layout import Heading, RowsLayout
 from chipqa.files.names import Role, role_of
 from chipqa.files.rows.categories import Categories
 from chipqa.files.rows.row_kinds import (
+    EXTREMES,
     Line,
     Sample,
     at,
@@ -34,7 +35,6 @@ Places = dict[str, list[Line]]  # by the keys of a layout's [rows]
 
 _ENOUGH_CELLS, _ENOUGH_WIDE_ROWS = 10_000, 40
 _SIDES = {"low": -1, "high": 1}
-_EXTREMES = {"min": "low", "max": "high"}
 _UNKNOWN = ("limits", "remark", "nameless")  # the kinds of row whose meaning no word gives
 _NUMBER = re.compile(r"[Tt#]?[\d.]+")  # of a test
 _COMPARISON = re.compile(r"^[<>≤≥]=? ?[\d.+-]|\d\w* ?(?:~|±|\.\.|\+/-|to ) ?[+-]?\.?\d")
@@ -292,10 +292,10 @@ def _units(heading: Sequence[Line]) -> list[Line]:
 def _marked_limits(heading: Sequence[Line]) -> Places:
     """`Min` and `Max` are limits too, but the last beside a `Mean` are the lot's extremes."""
     spare: Places = {side: [] for side in _SIDES}
-    for _, group in groupby(heading, lambda line: line.kind in (*_EXTREMES, "statistic")):
+    for _, group in groupby(heading, lambda line: line.kind in (*EXTREMES, "statistic")):
         block = list(group)
         has_mean = any(line.kind == "statistic" for line in block)
-        for kind, side in _EXTREMES.items():
+        for kind, side in EXTREMES.items():
             spare[side] += [line for line in block if line.kind == kind][: -1 if has_mean else None]
     return {side: [x for x in heading if x.kind == side] or spare[side] for side in _SIDES}
 
@@ -425,4 +425,4 @@ def _may_hold(line: Line, place: str) -> bool:
         return line.side == _SIDES[place] or magnitude(line.cells[line.sample.first]) <= 0
     may_be_any = line.kind in _UNKNOWN and bool(line.beside_scores) and line.side != -_SIDES[place]
     may_be_any |= line.kind == "limits"
-    return may_be_any or _EXTREMES.get(line.kind, line.kind) == place
+    return may_be_any or EXTREMES.get(line.kind, line.kind) == place

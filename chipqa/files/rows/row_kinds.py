@@ -37,6 +37,7 @@ _SUMMARY = re.compile(
     r"(?: [^\W\d]+)*(?: ?[:=].*)?"
 )
 _REMARK = re.compile(r"```|(?:#|//)\s|[^\W\d]+(?: [^\W\d]+)*: ")
+EXTREMES = {"min": "low", "max": "high"}
 _SIGNS = {">": "low", "≥": "low", "<": "high", "≤": "high"}
 _DIGIT, _CAPTION = re.compile(r"\d"), re.compile(r"\D{3,}\d{0,2}")
 
@@ -49,7 +50,7 @@ def marker_of(cell: str) -> str | None:
 
 def side_of(cell: str) -> str | None:
     """Which limit a cell such as `<` or `Min` says that another is."""
-    return _SIGNS.get(cell.rstrip("=")) or {"min": "low", "max": "high"}.get(fold(cell))
+    return _SIGNS.get(cell.rstrip("=")) or EXTREMES.get(fold(cell))
 
 
 def is_summary(cells: Sequence[str]) -> bool:

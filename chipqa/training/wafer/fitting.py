@@ -87,10 +87,10 @@ def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progr
         )
     runs = Runs.of(model, WaferStep(), chips)
     chips, groups = runs.chips, runs.groups
-    named = part_average_tests(chips, options.pat_tests)
+    named = options.dpat is not None and part_average_tests(chips, options.pat_tests)
     step = WaferStep(
         dpat=options.dpat,
-        dpat_tests=np.flatnonzero(named & (options.dpat is not None)),
+        dpat_tests=np.flatnonzero(named),
         geometry=_geometry(groups),
         trained_on=fit_trained_on(runs, options.product),
     )
