@@ -88,3 +88,8 @@ def publish(models_dir, model, name="default", live=True):
     if live:
         repository.promote(artifact.version)
     return artifact.version
+
+
+def decide_one(model, scores):
+    """A chip's reason, probability and failed test, when it is decided alone."""
+    return model.decide(np.array([scores], float)).of_chip(0)

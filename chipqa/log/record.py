@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from pydantic_core import to_json
 
-from chipqa.core.arrays import Floats
+from chipqa.core.arrays import Flags, Floats
 from chipqa.core.specs import has_any_score
 from chipqa.log.blocks import Block
 from chipqa.model.decision import Decisions
@@ -37,7 +37,7 @@ class ChipDecision(NamedTuple):
 
     decider: Decider
     identity: dict[str, Any]
-    scores: Floats | list[float]
+    scores: Floats
     other_scores: dict[str, Any]
     reason: int
     probability: float
@@ -89,9 +89,7 @@ def pack_columns(
     )
     size = max(1, min(BLOCK_CHIPS, _BLOCK_SCORES // width))
     tests = orjson.Fragment(orjson.dumps(decider.tests))
-    measured = has_any_score(scores).tolist()
-    if others and not all(measured):
-        measured = [own or _has_other_score(others, at) for at, own in enumerate(measured)]
+    measured = is_measured(scores, others).tolist()
     failed = np.array([*decider.tests, None], object)[decisions.failed_tests].tolist()
 
     def block(part: slice) -> Block:
@@ -116,9 +114,14 @@ def pack_columns(
     return records
 
 
-def _has_other_score(others: list[dict[str, Any]] | Columns, at: int) -> bool:
-    sent = others[at].values() if isinstance(others, list) else (c[at] for c in others.values())
-    return any(score is not None and score == score for score in sent)
+def is_measured(scores: Floats, others: OtherScores) -> Flags:
+    """The chips that have any score, if only on a test that the model does not know."""
+    measured = has_any_score(scores)
+    if others:
+        for at in np.flatnonzero(~measured).tolist():
+            own = others[at] if isinstance(others, list) else {t: others[t][at] for t in others}
+            measured[at] = any(score is not None and score == score for score in own.values())
+    return measured
 
 
 def _cut(columns: Columns, part: slice) -> dict[str, list[Any]]:

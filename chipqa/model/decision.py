@@ -1,22 +1,22 @@
 """The one decision path: the limits, the tester's verdict, the guard, then the threshold."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from math import isnan, nan
-from typing import Any, NamedTuple, Self
+from math import nan
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from chipqa.core.arrays import Codes, Column, Flags, Floats, Indices, Rows
+from chipqa.core.arrays import Codes, Flags, Floats, Indices, Rows
 from chipqa.core.specs import NO_TEST, has_any_score
 from chipqa.core.verdicts import Verdicts
-from chipqa.model.limits import FEW_TESTS, Limits, Violation
+from chipqa.model.limits import Limits, Violation
 from chipqa.model.regression import Regression
 from chipqa.model.tester import TesterRules
 
 _BLOCK_CHIPS, _BLOCK_SCORES = 8_192, 2**19  # keep the partial results in the processor's cache
+_FEW_TESTS = 32
 
 
 class Reason(IntEnum):
@@ -129,7 +129,7 @@ class Model:
             measured = has_any_score(scores) if measured is None else measured
             # A score that rejects a failed chip says more than the tester's verdict does.
             failed = tester.bad & ~(measured & (faults < Violation.absent.value))
-            trusted = tester.good & ~measured & self._trusts_tester
+            trusted = tester.good & ~measured & (self.tester.unmeasured != "reject")
             settled = failed | trusted
             reasons, probabilities, failed_tests = decisions
             reasons[failed], reasons[trusted] = Reason.tester_fail.value, Reason.tester_pass.value
@@ -137,7 +137,8 @@ class Model:
             lacking &= ~settled
         if absent is not None and np.count_nonzero(lacking):
             chip = int(lacking.argmax())
-            raise self._absent_error(chip, absent[chip])
+            tests = np.array(self.tests)[absent[chip] & self.limits.required]
+            raise AbsentScoresError(chip, tests.tolist())
         return decisions
 
     def _by_scores(self, scores: Floats, absent: Flags | None) -> tuple[Decisions, Codes]:
@@ -149,14 +150,15 @@ class Model:
             block = slice(start, start + step)
             unsent = None if absent is None else absent[block]
             some = scores[block]
-            if len(self.tests) <= FEW_TESTS:
+            if len(self.tests) <= _FEW_TESTS:
                 some = np.asfortranarray(some)  # NumPy is slow along short rows
             chips, faults, tests = self.guarded_limits.first_faults(some, unsent)
             reasons, probabilities, failed_tests = decisions.take(block)
             probabilities[:] = self.regression.probabilities(some.T[self._fitted_array].T)
             reasons[:] = probabilities < self.threshold
             if self.retest_band:
-                reasons[self._needs_retest(probabilities)] = Reason.retest.value
+                near = abs(probabilities - self.threshold) <= self.retest_band
+                reasons[near] = Reason.retest.value
             reasons[np.isnan(probabilities)] = Reason.out_of_range.value
             reasons[chips], failed_tests[chips] = _REASON_OF_FAULT[faults], tests
             probabilities[chips], gravest[block][chips] = nan, faults
@@ -165,49 +167,6 @@ class Model:
                 reasons[unmeasured], probabilities[unmeasured] = Reason.no_measurement.value, nan
         return decisions, gravest
 
-    def decide_one(
-        self,
-        scores: Floats | Sequence[float],
-        absent: Flags | None = None,
-        passed: bool | None = None,
-        measured: bool = True,
-    ) -> tuple[int, float, int]:
-        """`decide` for one chip, to the last bit, at a small part of its cost."""
-        if not measured and passed is False:
-            return Reason.tester_fail.value, nan, NO_TEST
-        if not measured and passed and self._trusts_tester:
-            return Reason.tester_pass.value, nan, NO_TEST
-        fault, test = self.guarded_limits.first_fault(scores, absent)
-        if passed is False and fault >= Violation.absent:
-            return Reason.tester_fail.value, nan, NO_TEST
-        if absent is not None and fault == Violation.absent:
-            raise self._absent_error(0, absent)
-        if test != NO_TEST:
-            return _REASON_OF_FAULT.item(fault), nan, test
-        if not self.required and np.isnan(scores).all():
-            return Reason.no_measurement.value, nan, NO_TEST
-        if isinstance(scores, np.ndarray):
-            fitted: Floats | list[float] = scores.take(self._fitted_array)
-        else:
-            fitted = [scores[test] for test in self.fitted]
-        probability = self.regression.probability(fitted)
-        if isnan(probability):
-            return Reason.out_of_range.value, nan, NO_TEST
-        if self._needs_retest(probability):
-            return Reason.retest.value, probability, NO_TEST
-        return int(probability < self.threshold), probability, NO_TEST
-
-    def _absent_error(self, chip: int, absent: Flags) -> AbsentScoresError:
-        return AbsentScoresError(chip, np.array(self.tests)[absent & self.limits.required].tolist())
-
-    @property
-    def _trusts_tester(self) -> bool:
-        """On a chip that it passed with no score."""
-        return self.tester.unmeasured != "reject"
-
     @cached_property
     def _fitted_array(self) -> Indices:
         return np.array(self.fitted, np.intp)
-
-    def _needs_retest(self, probability: Column) -> Any:
-        return self.retest_band > 0 and abs(probability - self.threshold) <= self.retest_band

@@ -1,17 +1,11 @@
 """The region of scores that the training chips support."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from operator import mul, sub
-from typing import Any
 
 import numpy as np
 
-from chipqa.core.arrays import Column, Flags, Floats
+from chipqa.core.arrays import Flags, Floats
 from chipqa.model.support import Gap, Support
-
-FEW_TESTS = 6  # up to here plain arithmetic beats a BLAS call per chip
 
 _ROUNDING = 1e-6  # far more than two ways of summing a squared distance can differ by
 
@@ -38,57 +32,20 @@ class Guard:
 
     def surrounds(self, scores: Floats) -> Flags:
         """`contains`, without the check of the box."""
-        columns: Any = scores.T
         with np.errstate(over="ignore", invalid="ignore"):  # far outside
-            if len(columns) <= FEW_TESTS:
-                inside: Flags = self._plain_distance(columns) <= self.radius * self.radius
-            else:
-                inside = self._in_wide_ellipsoid(scores)
+            inside = self._in_ellipsoid(scores)
             for gap in self.gaps:
-                inside &= gap.excludes(columns)
+                inside &= gap.excludes(scores)
             return self.support.contains(scores, inside) if self.support else inside
 
-    def surrounds_one(self, scores: Any) -> bool:
-        """`surrounds` for one chip, to the last bit. A few scores are quickest in a list."""
-        is_few = len(scores) <= FEW_TESTS
-        distance = self._plain_distance(scores) if is_few else self._wide_distance(scores)
-        for gap in self.gaps:
-            if not gap.excludes(scores):
-                return False
-        if distance <= self.radius * self.radius:
-            return self.support is None or self.support.contains_one(scores)
-        return False
-
-    def _in_wide_ellipsoid(self, scores: Floats) -> Flags:
-        """One matrix product settles all but the chips on the very edge."""
-        white, edge = (scores - self._centre) @ self.whitening.T, self.radius * self.radius
-        distances = np.vecdot(white, white)
-        unsure = np.abs(distances - edge) <= _ROUNDING * edge
-        distances[unsure] = self._wide_distance(scores[unsure])
+    def _in_ellipsoid(self, scores: Floats) -> Flags:
+        """A matrix product rounds differently in different batches, so it leaves the very edge to
+        matvec and vecdot, which work chip by chip.
+        """
+        offsets, edge = scores - self.centre, self.radius * self.radius
+        distances = np.square(self.whitening @ offsets.T).sum(axis=0)
+        if (unsure := np.abs(distances - edge) <= _ROUNDING * edge).any():
+            white = np.matvec(self.whitening, np.ascontiguousarray(offsets[unsure]))
+            distances[unsure] = np.vecdot(white, white)
         inside: Flags = distances <= edge
         return inside
-
-    def _wide_distance(self, scores: Floats) -> Any:
-        """Squared. matvec and vecdot work chip by chip, so they round alike in any batch."""
-        white = np.matvec(self.whitening, np.subtract(scores, self._centre, order="C"))
-        return np.vecdot(white, white)
-
-    def _plain_distance(self, columns: Sequence[Column]) -> Any:
-        """Squared."""
-        offsets = list(map(sub, columns, self.centre))
-        total: Any = 0.0
-        for row in self._rows:
-            axis: Any = 0.0
-            for part in map(mul, row, offsets):
-                axis += part
-            total += axis * axis
-        return total
-
-    @cached_property
-    def _centre(self) -> Floats:
-        return np.array(self.centre)
-
-    @cached_property
-    def _rows(self) -> list[list[float]]:
-        rows: list[list[float]] = self.whitening.tolist()
-        return rows

@@ -4,15 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from operator import le
 from typing import Self
 
 import numpy as np
 
 from chipqa.core.arrays import Codes, Flags, Floats, Indices
-from chipqa.core.specs import NO_TEST, OVER_RANGE, Bounds, TestSpec, beyond, in_single_precision
-
-FEW_TESTS = 32  # up to here, plain Python checks one chip faster than NumPy does
+from chipqa.core.specs import OVER_RANGE, Bounds, TestSpec, beyond, in_single_precision
 
 _NO_FAULTS = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0, np.intp)
 
@@ -61,25 +58,6 @@ class Limits:
         low, high = np.maximum(self.low, self.range_low), np.minimum(self.high, self.range_high)
         return np.maximum(low, -edge), np.minimum(high, edge)
 
-    def first_fault(
-        self, scores: Floats | Sequence[float], absent: Flags | None
-    ) -> tuple[int, int]:
-        """`first_faults` for one chip. With none, the test is NO_TEST."""
-        if not self._is_clear(scores):
-            row = np.asarray(scores, np.float64)[None]
-            _, faults, tests = self.first_faults(row, None if absent is None else absent[None])
-            if len(faults):
-                return faults.item(), tests.item()
-        return Violation.none, NO_TEST
-
-    def _is_clear(self, scores: Floats | Sequence[float]) -> bool:
-        """Whether one chip has all its scores, and each within `clear`."""
-        if len(scores) <= FEW_TESTS:
-            below, above = self._clear_lists
-            return all(map(le, below, scores)) and all(map(le, scores, above))
-        low, high = self.clear
-        return 0 not in (low <= scores).tobytes() and 0 not in (scores <= high).tobytes()
-
     def first_faults(
         self, scores: Floats, absent: Flags | None = None
     ) -> tuple[Indices, Codes, Indices]:
@@ -118,10 +96,6 @@ class Limits:
         faults[unmeasured] = Violation.unmeasured.value
         faults[beyond(scores, self.low[tests], self.high[tests])] = Violation.beyond_limit.value
         return faults
-
-    @cached_property
-    def _clear_lists(self) -> tuple[list[float], list[float]]:
-        return self.clear[0].tolist(), self.clear[1].tolist()
 
     @cached_property
     def _optional(self) -> Flags | None:

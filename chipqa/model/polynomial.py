@@ -1,18 +1,13 @@
 """The polynomial feature map: all monomials up to a degree, of centred and scaled scores."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement
 from math import comb
-from operator import sub, truediv
-from typing import Any
 
 import numpy as np
 
-from chipqa.core.arrays import Column, Floats, Indices
-
-_FEW_TERMS = 64  # up to here, one chip's sum is quicker in plain arithmetic than in arrays
+from chipqa.core.arrays import Floats, Indices
 
 
 def term_count(tests: int, degree: int) -> int:
@@ -45,94 +40,51 @@ class Polynomial:
         position = {monomial: term for term, monomial in enumerate(self.monomials)}
         return [(term, position[m[:-1]], m[-1]) for m, term in position.items() if m]
 
-    @cached_property
-    def _horner_steps(self) -> list[tuple[int, int, int]]:
-        # Children before parents, depth first, so that only `degree` partial sums are alive.
-        return sorted(self.recipe, key=lambda step: self.monomials[step[0]], reverse=True)
-
-    def scaled(self, columns: Sequence[Column]) -> list[Column]:
-        return list(map(truediv, map(sub, columns, self.centres), self.scales))
+    def scaled(self, scores: Floats) -> Floats:
+        """From (chips, tests) scores to (tests, chips)."""
+        scaled: Floats = np.subtract(scores.T, np.array(self.centres)[:, None], order="C")
+        scaled /= np.array(self.scales)[:, None]
+        return scaled
 
     def terms(self, scores: Floats) -> Floats:
         """The design matrix, (chips, terms), with each term contiguous in memory."""
-        scaled = self.scaled(list(scores.T))
+        scaled = self.scaled(scores)
         terms = np.empty((len(self.monomials), len(scores)))
         terms[0] = 1.0
         for term, parent, test in self.recipe:
             np.multiply(terms[parent], scaled[test], out=terms[term])
         return terms.T
 
-    def logit_function(self, theta: Sequence[float]) -> Callable[[Any], Any]:
-        """theta . terms, of one chip or of (tests, chips) scores, to the same last bit."""
-        centres, scales = np.array(self.centres), np.array(self.scales)
-        is_small, weights = self.size <= _FEW_TERMS, np.array([*theta, 0.0])
+    def logits(self, theta: Floats, scores: Floats) -> Floats:
+        """theta . terms by Horner's rule: from the top degree down, each term joins its parent.
 
-        def logit(scores: Any) -> Any:
-            if isinstance(scores, list):
-                if is_small:
-                    return self._horner(theta, self.scaled(scores))
-                scores = np.array(scores)
-            if scores.ndim == 2:
-                scaled = (scores - centres[:, None]) / scales[:, None]
-                if self.degree <= 2 and not is_small:
-                    return self._horner_by_test(weights, scaled)
-                return self._horner(theta, list(scaled))
-            scaled = (scores - centres) / scales
-            if is_small:
-                return self._horner(theta, scaled.tolist())
-            return self._horner_by_degree(weights.copy(), scaled)
-
-        return logit
-
-    def _horner_by_degree(self, sums: Floats, scaled: Floats) -> float:
-        """The same sums as `_horner` in the same order, for one chip, a whole degree at a time."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            for parents, children in self._children:
-                parts = sums[children] * scaled[::-1]
-                parts[:, 0] += sums[parents]
-                sums[parents] = np.add.accumulate(parts, axis=1)[:, -1]
-        return sums.item(0)
-
-    def _horner_by_test(self, theta: Floats, scaled: Floats) -> Floats:
-        """The same sums again, for many chips and up to degree 2, a whole test at a time."""
-        sums = np.repeat(theta[1 : 1 + len(scaled), None], scaled.shape[1], axis=1)
-        if self.degree == 2:
-            products = theta[self._children[0][1]][:, ::-1]
-            for test in reversed(range(len(scaled))):
-                sums[: test + 1] += products[: test + 1, test, None] * scaled[test]
-        sums *= scaled
-        total: Floats = sums[-1] + theta[0]
-        for part in sums[-2::-1]:
-            total += part
-        return total
+        A matrix product would round a chip's sum differently in different batches.
+        """
+        scaled, by_degree = self.scaled(scores), self._terms_by_last_test
+        sums = theta[by_degree[-1], None]
+        for degree in reversed(range(self.degree)):
+            children, sums = sums, np.repeat(theta[by_degree[degree], None], len(scores), axis=1)
+            end = len(children)
+            for test in reversed(range(len(self.tests))):
+                count = comb(test + degree, degree)  # of the parents that have no later test
+                sums[:count] += children[end - count : end] * scaled[test]
+                end -= count
+        logits: Floats = sums[0]
+        return logits
 
     @cached_property
-    def _children(self) -> list[tuple[slice, Indices]]:
-        """By falling degree, its terms and each one's child by falling test, or else `size`."""
-        tests = len(self.tests)
-        ends = [0, *(term_count(tests, degree) for degree in range(self.degree))]
-        table = np.full((ends[-1], tests), self.size)
-        for term, parent, test in self.recipe:
-            table[parent, -1 - test] = term
-        return [(slice(start, end), table[start:end]) for start, end in pairwise(ends)][::-1]
-
-    def _horner(self, theta: Sequence[float], scaled: Sequence[Column]) -> Column:
-        """theta . terms by Horner's rule, which never builds the terms."""
-        sums: list[Any] = list(theta)
-        for term, parent, test in self._horner_steps:
-            part, sums[term] = sums[term], None
-            part *= scaled[test]  # in place, once it is an array
-            part += sums[parent]
-            sums[parent] = part
-        total: Column = sums[0]
-        return total
+    def _terms_by_last_test(self) -> list[Indices]:
+        """Each degree's terms. Those that end in one test are in the order of their parents."""
+        order = sorted(range(self.size), key=lambda term: self.monomials[term][::-1])
+        degrees = np.array([len(self.monomials[term]) for term in order])
+        return [np.array(order)[degrees == degree] for degree in range(self.degree + 1)]
 
     def contributions(self, theta: Floats, start: Floats, end: Floats) -> Floats:
         """Each test's part of logit(end) - logit(start), by integrated gradients."""
         # The gradient is a polynomial along the path, so Gauss-Legendre nodes integrate it exactly.
         nodes, weights = np.polynomial.legendre.leggauss(self.degree // 2 + 1)
         path = start + np.outer((nodes + 1) / 2, end - start)
-        terms, scaled = self.terms(path).T, self.scaled(list(path.T))
+        terms, scaled = self.terms(path).T, self.scaled(path)
         sums = np.outer(theta, np.ones(len(nodes)))
         gradient = np.zeros((len(start), len(nodes)))
         for term, parent, test in reversed(self.recipe):

@@ -1,15 +1,13 @@
 """The probability that a chip is good, from its fitted tests' scores, and what made it so."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from math import isfinite, nan
+from math import nan
 from typing import Any, Self
 
 import numpy as np
 
-from chipqa.core.arrays import Column, Floats
-from chipqa.model.guard import FEW_TESTS, Guard
+from chipqa.core.arrays import Floats
+from chipqa.model.guard import Guard
 from chipqa.model.polynomial import Polynomial
 from chipqa.model.splines import SplineMap
 
@@ -18,10 +16,9 @@ FeatureMap = Polynomial | SplineMap
 MAX_TERMS = 2_000  # theta's covariance, which an artifact holds, is then 32 MB
 
 
-def sigmoid(logit: Column) -> Any:
+def sigmoid(logit: Floats | float) -> Any:
     # The floor keeps exp finite; the probability there is 1e-304.
-    floored = max(logit, -700.0) if isinstance(logit, float) else np.maximum(logit, -700.0)
-    return 1.0 / (1.0 + np.exp(-floored))
+    return 1.0 / (1.0 + np.exp(-np.maximum(logit, -700.0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,34 +41,16 @@ class Regression:
         if not self.tests:
             return np.full(len(scores), self.theta[0])
         with np.errstate(over="ignore", invalid="ignore"):  # far outside the guard
-            logits: Floats = self._logit(np.ascontiguousarray(scores.T))
-        return logits
+            return self.features.logits(np.array(self.theta), scores)
 
     def probabilities(self, scores: Floats) -> Floats:
         """For (chips, fitted tests) scores. NaN outside the guard, whose box is not checked."""
         if not self.tests:
             return np.full(len(scores), sigmoid(self.theta[0]))
-        scores = np.asfortranarray(scores)
         logits = self.logits(scores)
         probabilities: Floats = sigmoid(logits)
         probabilities[~(self.guard.surrounds(scores) & np.isfinite(logits))] = nan
         return probabilities
-
-    def probability(self, scores: list[float] | Floats) -> float:
-        """`probabilities` for one chip inside the box, to the last bit, and much quicker."""
-        if not isinstance(scores, list) and len(scores) <= FEW_TESTS:
-            scores = scores.tolist()
-        if self.guard.surrounds_one(scores) and isfinite(logit := self._logit(scores)):
-            return float(sigmoid(logit))
-        return nan
-
-    @cached_property
-    def _logit(self) -> Callable[[Any], Any]:
-        return self.features.logit_function(self.theta)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A closure cannot be pickled, so a child process makes its own `_logit`."""
-        return type(self), (self.features, self.theta, self.guard)
 
 
 @dataclass(frozen=True)

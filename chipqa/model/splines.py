@@ -10,8 +10,7 @@ its level is its score warped, between the knots, to a spread like a bell curve'
 Beyond its outer knots, an input counts as being at them.
 """
 
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate, pairwise
@@ -19,7 +18,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from chipqa.core.arrays import Column, Floats
+from chipqa.core.arrays import Floats
 
 _BLOCK_CHIPS = 512  # their radial terms stay in the processor's cache
 _PATH_NODES = 32  # for the integral of the radial terms' gradient
@@ -34,7 +33,7 @@ class Spline:
     knots: tuple[float, ...]  # rising
     levels: tuple[float, ...]  # at the knots
 
-    def value(self, columns: Sequence[Column], levels: Sequence[Column]) -> Any:
+    def value(self, columns: Sequence[Floats], levels: Sequence[Floats]) -> Any:
         if self.test is not None:
             return columns[self.test]
         total: Any = 0.0
@@ -78,56 +77,27 @@ class SplineMap:
         terms[self._starts[-1] :] = self._radial(levels).T
         return terms.T
 
-    def logit_function(self, theta: Sequence[float]) -> Callable[[Any], Any]:
-        """theta . terms, of one chip or of (tests, chips) scores, to the same last bit."""
-        tables = [
-            _segments(spline, heights)
-            for spline, heights in zip(self.splines, self._heights(theta), strict=True)
-        ]
-        steps = [
-            (spline, 1 / length**2, table.T.tolist(), table)
-            for spline, length, table in zip(self.splines, self.lengths, tables, strict=True)
-        ]
-        intercept, weights = theta[0], np.array(theta[self._starts[-1] :])
-        expansion = self._expansion
-
-        def radial(points: Floats) -> Any:
+    def logits(self, theta: Floats, scores: Floats) -> Floats:
+        """theta . terms, without building the terms."""
+        values, levels = spline_inputs(self.splines, scores)
+        logits, norms = np.full(len(scores), theta[0]), np.zeros(len(scores))
+        for at, heights in enumerate(self._heights(theta)):
+            logits += np.interp(values[at], self.splines[at].knots, heights)
+            norms += levels[:, at] ** 2 * (1 / self.lengths[at] ** 2)
+        points = np.ascontiguousarray(np.column_stack([levels, norms, np.ones(len(scores))]))
+        for start in range(0, len(scores), _BLOCK_CHIPS):
+            block = slice(start, start + _BLOCK_CHIPS)
             # matvec and vecdot work chip by chip, so they round alike in any batch.
-            return np.vecdot(np.reciprocal(np.matvec(expansion, points)), weights)
-
-        def logit(scores: Any) -> Any:
-            is_array = isinstance(scores, np.ndarray)
-            is_one = not is_array or scores.ndim == 1
-            columns = scores.tolist() if is_one and is_array else scores
-            total: Any = intercept
-            norm, levels = 0.0, list[Any]()
-            for spline, per_length_squared, rows, table in steps:
-                value = spline.value(columns, levels)
-                knot, level, level_slope, height, height_slope = (
-                    rows[bisect_right(spline.knots, value)]
-                    if is_one
-                    else table.take(np.searchsorted(spline.knots, value, "right"), axis=1)
-                )
-                past = value - knot
-                level = level + level_slope * past
-                total = total + (height + height_slope * past)
-                norm = norm + level * level * per_length_squared
-                levels.append(level)
-            if is_one:
-                return total + float(radial(np.array([*levels, norm, 1.0])))
-            points = np.column_stack([*levels, norm, np.ones(len(total))])
-            for start in range(0, len(total), _BLOCK_CHIPS):
-                total[start : start + _BLOCK_CHIPS] += radial(points[start : start + _BLOCK_CHIPS])
-            return total
-
-        return logit
+            radial = np.reciprocal(np.matvec(self._expansion, points[block]))
+            logits[block] += np.vecdot(radial, theta[self._starts[-1] :])
+        return logits
 
     def contributions(self, theta: Floats, start: Floats, end: Floats) -> Floats:
         """Each test's part of logit(end) - logit(start), by integrated gradients over levels."""
         values, levels = spline_inputs(self.splines, np.array([start, end]))
         step = levels[1] - levels[0]
         parts = self._radial_parts(theta[self._starts[-1] :], levels)
-        by_test, heights = np.zeros(len(self.tests)), self._heights(theta.tolist())
+        by_test, heights = np.zeros(len(self.tests)), self._heights(theta)
         for at, spline in reversed(list(enumerate(self.splines))):
             before, after = np.interp(values[at], spline.knots, heights[at])
             part = parts[at] + after - before
@@ -155,7 +125,7 @@ class SplineMap:
         norms = np.square(levels / self.lengths).sum(axis=1)
         return 1 / (np.column_stack([levels, norms, np.ones(len(levels))]) @ self._expansion.T)
 
-    def _heights(self, theta: Sequence[float]) -> list[Sequence[float]]:
+    def _heights(self, theta: Floats) -> list[Floats]:
         return [theta[start:end] for start, end in pairwise(self._starts)]
 
     @cached_property
@@ -170,15 +140,6 @@ class SplineMap:
         norms = np.square(scaled).sum(axis=1)
         rows = np.column_stack([-2 * scaled / self.lengths, np.ones(len(scaled)), 1 + norms])
         return np.asfortranarray(rows)
-
-
-def _segments(spline: Spline, heights: Sequence[float]) -> Floats:
-    """Each segment's first knot, and its level and height with their slopes. The ends are flat."""
-    rows = [np.array([spline.knots[0], *spline.knots])]
-    for values in (spline.levels, heights):
-        slopes = np.diff(values) / np.diff(spline.knots)
-        rows += [np.array([values[0], *values]), np.array([0.0, *slopes, 0.0])]
-    return np.array(rows)
 
 
 @cache

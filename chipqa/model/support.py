@@ -1,13 +1,12 @@
 """The scores that are near a training chip. Unlike an ellipsoid, it can have holes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from chipqa.core.arrays import Column, Flags, Floats
+from chipqa.core.arrays import Flags, Floats
 
 _FARTHEST = 4.0  # widths; `compressed` draws a long tail in to this
 _FIRST_ANCHORS = 16  # among many tests, most chips are near one of these
@@ -31,11 +30,11 @@ class Gap:
     low: float
     high: float
 
-    def excludes(self, columns: Sequence[Column]) -> Any:
+    def excludes(self, scores: Floats) -> Any:
         """Whether the chips lie outside the gap."""
         total: Any = 0.0
         for test, weight in self.weights:
-            total = total + weight * columns[test]
+            total = total + weight * scores[:, test]
         return (total <= self.low) | (total >= self.high)
 
 
@@ -47,15 +46,6 @@ class Support:
     widths: Floats
     anchors: Floats  # (anchors, tests), compressed: training chips that stand for all the rest
     radius: float
-
-    def contains_one(self, scores: Sequence[float] | Floats) -> bool:
-        if len(scores) <= 2:
-            (x_start, y_start), (x_rate, y_rate), _, sure = self._lookup
-            x, y = (scores[0] - x_start) * x_rate, (scores[-1] - y_start) * y_rate
-            if 0 <= x < _CELLS and 0 <= y < _CELLS and sure[int(x) * _CELLS + int(y)]:
-                return True
-        point = compressed(np.asarray(scores), self.middle, self.widths)
-        return any(_is_near(point, *group) for group in self._groups)
 
     def contains(self, scores: Floats, among: Flags) -> Flags:
         """For those of the (chips, tests) scores that are `among`; False for the others."""
@@ -82,7 +72,7 @@ class Support:
         ]
 
     def _surely_contains(self, scores: Floats) -> Flags:
-        starts, rates, sure, _ = self._lookup
+        starts, rates, sure = self._lookup
         x, y = (
             np.fmin(np.fmax((scores[:, test] - start) * rate, 0), _CELLS - 1).astype(np.intp)
             for test, start, rate in zip((0, -1), starts, rates, strict=True)
@@ -90,7 +80,7 @@ class Support:
         return sure.take(x * _CELLS + y)
 
     @cached_property
-    def _lookup(self) -> tuple[list[float], list[float], Flags, list[bool]]:
+    def _lookup(self) -> tuple[list[float], list[float], Flags]:
         """A grid over the first and last tests: its start, cells a unit, and those all inside."""
         anchors = self.anchors.clip(-0.8 * _FARTHEST, 0.8 * _FARTHEST)
         offsets = anchors / np.sqrt(1 - (anchors / _FARTHEST) ** 2)  # undoes the compression
@@ -105,7 +95,7 @@ class Support:
             near = farthest[0, cell] < (room := self.radius**2 - _ROUNDING)
             sure[cell, 1:-1] = (farthest[0, cell, near] + across[1:-1, near] < room).any(axis=1)
         starts, rates = edges[0, [0, -1]], (_CELLS / (edges[-1] - edges[0]))[[0, -1]]
-        return starts.tolist(), rates.tolist(), sure.ravel(), sure.ravel().tolist()
+        return starts.tolist(), rates.tolist(), sure.ravel()
 
 
 def _is_near(points: Floats, doubled_anchors: Floats, room: Floats) -> Any:

@@ -21,8 +21,5 @@ class TesterRules:
     # these, so their models have None, and apply no file's limits.
     settled: frozenset[tuple[str, str]] | None = None
 
-    def verdict(self, passed: bool | None, chip_bin: object) -> bool | None:
-        return self.bins.judge(chip_bin, passed) if self.bins else passed
-
     def verdicts(self, flags: Verdicts, bins: Coded) -> Verdicts:
         return self.bins.verdicts(bins, flags) if self.bins else flags

@@ -1,6 +1,5 @@
 """Puts the service together."""
 
-import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -31,6 +30,7 @@ from service.api.server.run import stop_with_supervisor
 from service.api.settings import Settings
 from service.api.state import State
 from service.api.v2 import routes as v2_routes
+from service.memory import settle_memory
 
 _ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is at fault"},
@@ -58,7 +58,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         stop_with_supervisor()
         async with state.running():
-            _settle_memory()
+            settle_memory()
             yield
 
     app = _App(
@@ -77,13 +77,6 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(v2_routes.router)
     add_pages(app)
     return app
-
-
-def _settle_memory() -> None:
-    gc.freeze()  # or every full collection walks all of start-up's objects, mid-request
-    gc.set_threshold(20_000)  # a batch makes thousands of dicts, and no cycles
-    # Once it has freed a block this large, glibc stops handing pages back between requests.
-    bytes(30 * 2**20)
 
 
 async def _on_error(request: Request, error: Exception) -> Response:

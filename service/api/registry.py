@@ -33,7 +33,7 @@ class Served(Version):
         self.inline_chips = min(
             _INLINE_CHIPS, _INLINE_PRODUCTS // (len(self.model.tests) + len(artifact.theta))
         )
-        self.model.decide_one(artifact.typical_scores)  # fills the model's caches
+        self.model.decide(artifact.typical_scores[None])  # fills the model's caches
 
 
 class Registry:

@@ -63,7 +63,6 @@ def _column_of(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(column, config=ConfigDict(strict=True))
 
 
-NUMBERS = _column_of(float)
 SCORE_COLUMN = _column_of(Score)
 SCORES = TypeAdapter(dict[str, Score], config=ConfigDict(strict=True))
 UNUSED_SCORES = TypeAdapter(dict[str, UnusedScore], config=ConfigDict(strict=True))

@@ -29,6 +29,7 @@ from service.cli import (
     train,
 )
 from service.cli.options import as_flag
+from service.memory import settle_memory
 
 app = typer.Typer(
     help="Learn from past microchips' test scores which ones to accept.",
@@ -61,8 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Arrow's own allocator asks for huge pages, and clearing them took as long as parsing a file.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if arguments is None:  # the process is ours
-        bytes(30 * 2**20)  # once it has freed such a block, glibc keeps its pages between files
-        gc.set_threshold(20_000)
+        settle_memory()
         atexit.register(gc.freeze)  # or the last collections take as long as the imports
     # As an exception, so that half-written files are removed.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

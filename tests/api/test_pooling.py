@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chipqa.core.verdicts import KnownBins
+from chipqa.model.decision import AbsentScoresError
 from chipqa.model.tester import TesterRules
 from service.api.deciding.batch import read_batch
 from service.api.deciding.chip import answer_chip
@@ -33,7 +34,10 @@ async def as_one_chip(chip):
 
 async def as_a_batch(chip):
     batch = read_batch(SERVED, json.dumps({"chips": [chip, chip]}).encode(), Budget(2))
-    return batch.reply(await SERVED.pool.decide(batch))[0]
+    try:
+        return batch.reply(await SERVED.pool.decide(batch.sent))[0]
+    except AbsentScoresError as error:
+        raise batch.name_absent(error) from None
 
 
 @pytest.mark.parametrize("ask", [as_one_chip, as_a_batch])

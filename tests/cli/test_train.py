@@ -12,6 +12,7 @@ from chipqa.store.repository import Repository
 from service.cli.demo_models import train_on_two_tests
 from service.cli.main import main
 from service.cli.training_run import progress_lines
+from tests.artifacts import decide_one
 from tests.training.chips import ring
 
 QUICK = "--degree", "2", "--lambda", "0.1"
@@ -51,7 +52,7 @@ def test_the_course_example(run, models, public_data):
     assert (code, result | expected) == (0, result)
     assert result["path"] == str(repository.path(result["version"]))
     assert result["cost"] == pytest.approx(0.5290027297, abs=1e-9)
-    assert repository.load().model.decide_one([0.25, 0.5]) == (
+    assert decide_one(repository.load().model, [0.25, 0.5]) == (
         0,
         pytest.approx(0.773644, abs=1e-6),
         -1,
@@ -168,7 +169,7 @@ def test_several_bins_may_be_good(chipqa, tmp_path, accept):
     assert (result["good"], result["bad"], result["live"]) == (80, 20, True)
     rows = chipqa("score", datalog("today.csv", [3, 2, 5, 1]), *models)[1].splitlines()[1:]
     assert [row.split(",")[1] for row in rows] == ["accept", "accept", "reject", "accept"]
-    assert library.load(tmp_path).artifact.model.tester.verdict(None, 3)  # as a station sends it
+    assert library.load(tmp_path).artifact.model.tester.bins.judge(3, None)  # as a station sends it
     assert library.read(past, accept=[1, 2, 3]).good.sum() == 80
 
 

@@ -16,7 +16,6 @@ from chipqa.store.artifact import Evaluation
 from chipqa.store.baseline import Baseline, ScoreBaseline
 from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
-from service.api.deciding.batch import read_by_chip
 from service.api.deciding.scores import ScoreReader
 from tests.artifacts import artifact_of, disc_model
 from tests.serving import in_process
@@ -30,7 +29,8 @@ def chip(test1=0.0, test2=0.0, **identity):
 
 
 def records_of(chips, decider=DECIDER, model=MODEL):
-    sent, identity = read_by_chip({"chips": chips})
+    identity = {field: column_of(chips, field) for field in set().union(*chips)}
+    sent = identity.pop("scores")
     scores, others = ScoreReader(decider.tests).read(sent)
     return pack_columns(decider, scores, model.decide(scores), identity, others)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from chipqa.model.decision import REASONS
-from tests.artifacts import disc_model, model_of, random_model
+from tests.artifacts import decide_one, disc_model, model_of, random_model
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from tests.artifacts import disc_model, model_of, random_model
     ],
 )
 def test_reasons(scores, reason, probability):
-    found = disc_model().decide_one(scores)
+    found = decide_one(disc_model(), scores)
     assert (REASONS[found[0]], found[1]) == (reason, pytest.approx(probability, nan_ok=True))
 
 
@@ -39,7 +39,7 @@ def test_the_retest_band_rejects_on_both_sides_of_the_threshold():
 
 def test_a_polynomial_that_overflows_inside_the_guard_does_not_accept():
     model = model_of([0, 1e308, 1e308], ["a"], 2)
-    assert REASONS[model.decide_one([1.9])[0]] == "out_of_range"
+    assert REASONS[decide_one(model, [1.9])[0]] == "out_of_range"
     assert not model.decide(np.array([[1.9]])).accepted[0]
 
 
@@ -51,10 +51,12 @@ def test_one_chip_and_a_batch_agree_to_the_last_bit(shape, seed, odd_score):
     # On the very edges, where any difference in rounding would show.
     scores[4] *= model.regression.guard.radius / np.linalg.norm(scores[4])
     scores[5] /= 10
-    model = replace(model, threshold=model.decide_one(scores[5].tolist())[1])
+    model = replace(model, threshold=decide_one(model, scores[5].tolist())[1])
 
     batch = model.decide(scores)
-    reasons, probabilities, failed_tests = zip(*map(model.decide_one, scores.tolist()), strict=True)
+    reasons, probabilities, failed_tests = zip(
+        *(decide_one(model, chip) for chip in scores), strict=True
+    )
     np.testing.assert_array_equal(batch.reasons, reasons)
     np.testing.assert_array_equal(batch.failed_tests, failed_tests)
     np.testing.assert_array_equal(batch.probabilities, probabilities)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from chipqa.core.verdicts import Verdicts
 from chipqa.model.decision import REASONS, AbsentScoresError
 from chipqa.model.tester import TesterRules
-from tests.artifacts import limited_model
+from tests.artifacts import decide_one, limited_model
 from tests.model.order import CHIPS, TESTS, expected
 
 MODEL = limited_model(threshold=0.4, retest_band=0.1, tester=TesterRules(unmeasured="accept"))
@@ -28,14 +28,14 @@ def test_the_order_of_a_decision(tested):
     absent = np.array([[test not in chip for test in TESTS] for chip in chips])
     wanted = [expected(chip, 0.4, 0.1, verdict) for chip, verdict in tested]
 
-    def one(row, unsent, verdict):
+    def one(own):
         try:
-            reason, _, test = MODEL.decide_one(row, unsent, verdict, not np.isnan(row).all())
+            reason, _, test = MODEL.decide(scores[own], absent[own], tester.take(own)).of_chip(0)
         except AbsentScoresError as error:
             return "absent", error.tests
         return REASONS[reason], NAMES[test]
 
-    assert list(map(one, scores, absent, passed)) == wanted
+    assert [one([at]) for at in range(len(chips))] == wanted
     whole = np.array([reason != "absent" for reason, _ in wanted])
     reasons, _, tests = MODEL.decide(scores[whole], absent[whole], tester.take(whole))
     found = [(REASONS[reason], NAMES[test]) for reason, test in zip(reasons, tests, strict=True)]
@@ -56,4 +56,4 @@ def test_the_order_of_a_decision(tested):
 )
 def test_only_the_over_range_reading_that_good_chips_gave_is_a_reading(leak, reason):
     model = replace(MODEL, limits=replace(MODEL.limits, good_over_range={3: [-9.9e37]}))
-    assert REASONS[model.decide_one([0.5, 0, 0, leak])[0]] == reason
+    assert REASONS[decide_one(model, [0.5, 0, 0, leak])[0]] == reason

@@ -24,7 +24,7 @@ def test_terms_and_their_sum_match_scikit_learn(tests, degree, seed):
     theta = random.normal(size=expected.shape[1])
 
     np.testing.assert_allclose(features.terms(scores), expected, rtol=1e-12)
-    sums = features.logit_function(theta.tolist())(scores.T)
+    sums = features.logits(theta, scores)
     np.testing.assert_allclose(sums, expected @ theta, rtol=1e-9, atol=1e-9)
 
 
@@ -33,9 +33,15 @@ def test_many_terms_round_alike_for_one_chip_and_a_batch(tests, degree):
     random = np.random.default_rng(0)
     centres, scales = random.uniform(0.5, 2, (2, tests)).tolist()
     features = Polynomial(("t",) * tests, degree, tuple(centres), tuple(scales))
-    logit = features.logit_function(theta := random.normal(size=features.size).tolist())
-    scores = random.normal(size=(20, tests))
-    for chips in (scores, scores.tolist()):
-        assert [logit(chip) for chip in chips] == logit(scores.T).tolist()
-    # Format 1 artifacts were decided term by term, and must still get the same bits.
-    assert logit(scores.T).tolist() == features._horner(theta, features.scaled(scores.T)).tolist()
+    theta, scores = random.normal(size=features.size), random.normal(size=(20, tests))
+
+    def term_by_term(chip):
+        """As released models were decided. A guaranteed threshold may rest on the last bit."""
+        scaled, sums = (chip - centres) / scales, dict(zip(features.monomials, theta, strict=True))
+        for monomial in sorted(sums, reverse=True)[:-1]:
+            sums[monomial[:-1]] += sums[monomial] * scaled[monomial[-1]]
+        return sums[()]
+
+    together = features.logits(theta, scores).tolist()
+    assert together == [features.logits(theta, chip[None]).item() for chip in scores]
+    assert together == list(map(term_by_term, scores))

@@ -11,7 +11,7 @@ from chipqa.model.regression import explain
 from chipqa.model.splines import Spline, SplineMap
 from chipqa.store.codec import decode, encode
 from chipqa.store.model_config import load_regression, regression_sections
-from tests.artifacts import artifact_of, random_model
+from tests.artifacts import artifact_of, decide_one, random_model
 
 
 def spline_model(tests, seed=0):
@@ -65,8 +65,7 @@ def test_one_chip_and_a_batch_agree_to_the_last_bit(tests, seed):
     scores = np.random.default_rng(seed).normal(0, 0.7, (600, tests))
     scores[0, 0] = np.nan
     batch = model.decide(scores).probabilities[::20]
-    for chips in (scores[::20], scores[::20].tolist()):
-        np.testing.assert_array_equal([model.decide_one(chip)[1] for chip in chips], batch)
+    np.testing.assert_array_equal([decide_one(model, chip)[1] for chip in scores[::20]], batch)
 
 
 @settings(max_examples=25)

@@ -17,4 +17,3 @@ def test_the_shortcuts_give_what_a_search_of_every_anchor_gives(tests, anchors, 
     scores, among = middle + widths * offsets, random.random(1_500) < 0.9
 
     assert near.contains(scores, among).tolist() == (among & (distances <= radius)).tolist()
-    assert list(map(near.contains_one, scores[:100].tolist())) == list(distances[:100] <= radius)

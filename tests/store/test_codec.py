@@ -12,7 +12,7 @@ import chipqa
 from chipqa.store import codec
 from chipqa.store.codec import ArtifactError
 from chipqa.store.repository import Repository
-from tests.artifacts import artifact_of, disc_model
+from tests.artifacts import artifact_of, decide_one, disc_model
 from tests.wafer.probing import PLACES, probe
 
 ARTIFACT = artifact_of(disc_model())
@@ -101,7 +101,7 @@ def test_format_1_still_opens(tmp_path):
     features = stored["feature_map"]
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
     expected = expit(np.dot(stored["theta"], [1, a, b, a * a, a * b, b * b]))
-    assert artifact.model.decide_one([1.2, 320.0]) == (0, pytest.approx(expected), -1)
+    assert decide_one(artifact.model, [1.2, 320.0]) == (0, pytest.approx(expected), -1)
 
 
 def test_format_2_still_opens_and_decides_as_it_did():

@@ -11,6 +11,7 @@ from chipqa.model.decision import REASONS
 from chipqa.training.options import Options
 from chipqa.training.summary import as_text
 from chipqa.training.trainer import train
+from tests.artifacts import decide_one
 
 AUTO = {"degree": None, "regularization": None}
 
@@ -61,5 +62,5 @@ def summary_of(run):
 
 def why(model, *scores):
     """A chip's reason and failed test."""
-    reason, _, failed = model.decide_one([float(score) for score in scores])
+    reason, _, failed = decide_one(model, [float(score) for score in scores])
     return REASONS[reason], model.tests[failed] if failed >= 0 else None

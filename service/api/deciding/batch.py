@@ -1,19 +1,17 @@
 """Reading a `/predict/batch` request, and writing its answer."""
 
-from contextlib import suppress
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import orjson
 
-from chipqa.log.record import Columns, column_of
+from chipqa.log.record import column_of
 from chipqa.model.decision import DECISIONS, REASONS, AbsentScoresError, Decisions
 from service.api.deciding.documents import has_over, load, refuse_repeats, validate
-from service.api.deciding.many import Batch, Budget, OverBudgetError, Version
+from service.api.deciding.many import Batch, Budget, OverBudgetError, Sent, Version
 from service.api.errors import JSON, ApiError, Reply, invalid, missing
 from service.api.limits import MAX_CHIPS
-from service.api.schemas import BATCH, FIELD_COLUMNS
+from service.api.schemas import BATCH
 
 
 def read_batch(version: Version, body: bytes, budget: Budget) -> Batch:
@@ -21,8 +19,9 @@ def read_batch(version: Version, body: bytes, budget: Budget) -> Batch:
         raise OverBudgetError
     if has_over(2 + 2 * MAX_CHIPS, b"{[", body):  # two for the batch, and two for each chip
         raise invalid(f"List should have at most {MAX_CHIPS} items", "body", "chips")
-    batch = load(body)
-    sent, identity = read_by_column(batch) or read_by_chip(batch)
+    chips = validate(BATCH, load(body), "body")["chips"]
+    identity = {field: column_of(chips, field) for field in set[str]().union(*chips)}
+    sent = identity.pop("scores", [])
     if len(sent) > budget.chips:
         raise OverBudgetError
     try:
@@ -31,31 +30,9 @@ def read_batch(version: Version, body: bytes, budget: Budget) -> Batch:
         for at, named in enumerate(sent):
             version.reader.check(named, "body", "chips", at, "scores")
         raise
-    refuse_repeats(body, 1 + sum(map(len, batch["chips"])) + sum(map(len, sent)))
+    refuse_repeats(body, 1 + sum(map(len, chips)) + sum(map(len, sent)))
     reply = partial(_reply, version, identity.get("chip_id") or [None] * len(sent))
-    return Batch(scores, identity, others, reply, _name_absent)
-
-
-def read_by_chip(batch: Any) -> tuple[list[Any], Columns]:
-    """Each chip's scores, unchecked, and the chips' identity."""
-    chips = validate(BATCH, batch, "body")["chips"]
-    fields = set[str]().union(*chips) - {"scores"}
-    return column_of(chips, "scores"), {field: column_of(chips, field) for field in fields}
-
-
-def read_by_column(batch: Any) -> tuple[list[Any], Columns] | None:
-    """The same in half the time, or None for whatever is odd: the full schema can name a fault."""
-    with suppress(ValueError, TypeError, KeyError):
-        chips = batch["chips"]
-        if len(batch) > 1 or type(chips) is not list or len(chips) > MAX_CHIPS:
-            return None
-        sent = list(map(itemgetter("scores"), chips))
-        if set(map(type, sent)) <= {dict}:
-            return sent, {
-                field: FIELD_COLUMNS[field].validate_python(column_of(chips, field))
-                for field in set[str]().union(*chips) - {"scores"}
-            }
-    return None
+    return Batch(Sent(scores, identity, others), reply, _name_absent)
 
 
 def _name_absent(error: AbsentScoresError) -> ApiError:

@@ -14,9 +14,7 @@ from chipqa.model.decision import DECISIONS, REASONS, AbsentScoresError
 from chipqa.model.limits import Violation
 from chipqa.model.regression import explain
 from service.api.deciding.documents import load, refuse_repeats, validate
-from service.api.deciding.many import Answer, is_measured
-from service.api.deciding.pooling import Chip
-from service.api.deciding.scores import Named
+from service.api.deciding.many import Answer, Sent
 from service.api.errors import JSON, missing
 from service.api.registry import Served
 
@@ -24,12 +22,20 @@ from service.api.registry import Served
 async def answer_chip(
     served: Served, schema: TypeAdapter[Any], body: bytes, explained: bool
 ) -> Answer:
-    chip, identity, others = _read_chip(served, schema, body)
-    decider = served.decider
+    identity = validate(schema, load(body), "body")
+    named = identity.pop("scores")
     try:
-        reason, probability, failed_test = await served.pool.decide_one(chip)
+        scores, others = served.reader.read([named])
+    except ValueError:
+        served.reader.check(named, "body", "scores")
+        raise
+    refuse_repeats(body, 1 + len(identity) + len(named))
+    verdict = {field: [identity[field]] for field in ("passed", "bin") if field in identity}
+    try:
+        decisions = await served.pool.decide(Sent(scores, verdict, others))
     except AbsentScoresError as error:
         raise missing(error.tests, "body", "scores") from None
+    decider, (reason, probability, failed_test) = served.decider, decisions.of_chip(0)
     answer = {
         "decision": DECISIONS[reason],
         "probability": probability,  # orjson writes NaN as null
@@ -41,23 +47,10 @@ async def answer_chip(
         "chip_id": identity.get("chip_id"),
     }
     if explained:
-        answer |= _explanation(served, np.asarray(chip.scores), probability)
-    entry = ChipDecision(decider, identity, chip.scores, others, reason, probability, failed_test)
+        answer |= _explanation(served, scores[0], probability)
+    unknown = others[0] if others else {}
+    entry = ChipDecision(decider, identity, scores[0], unknown, reason, probability, failed_test)
     return Answer((orjson.dumps(answer), JSON), reason.to_bytes(), entry)
-
-
-def _read_chip(served: Served, schema: TypeAdapter[Any], body: bytes) -> tuple[Chip, Named, Named]:
-    """The chip, its other fields, and its scores on tests that the model does not know."""
-    fields = validate(schema, load(body), "body")
-    sent = fields.pop("scores")
-    try:
-        scores, others = served.reader.read_one(sent)
-    except ValueError:
-        served.reader.check(sent, "body", "scores")
-        raise
-    refuse_repeats(body, 1 + len(fields) + len(sent))
-    passed = served.model.tester.verdict(fields.get("passed"), fields.get("bin"))
-    return Chip(scores, passed, is_measured(sent.values())), fields, others
 
 
 def _explanation(served: Served, scores: Floats, probability: float) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from service.api.errors import from_validation, invalid
 
 _LONG_BODY = 8_192  # bytes, from which NumPy counts faster than Python does
+_PIECE = 2**18  # bytes at a time, so that counting takes little memory
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
 
@@ -39,7 +40,7 @@ def validate(schema: TypeAdapter[Any], value: Any, *place: str | int) -> Any:
 
 def has_over(most: int, marks: bytes, body: bytes) -> bool:
     """Whether JSON has more of these marks outside its strings: known long before it is parsed."""
-    if len(body) <= most or sum(map(body.count, marks)) <= most:
+    if len(body) <= most or sum(_count(body, mark) for mark in marks) <= most:
         return False
     up_to_a_mark = rb'(?:[^"%(marks)s]++|"(?:[^"\\]++|\\.)*+")*+[%(marks)s]'
     pattern = up_to_a_mark % {b"marks": re.escape(marks)}
@@ -51,17 +52,18 @@ def refuse_repeats(body: bytes, keys_read: int | None = None) -> None:
 
     Each key has its colon, so a body with no more colons than `keys_read` repeats none.
     """
-    if _colons(body) != keys_read:
+    if _count(body, ord(":")) != keys_read:
         try:
             json.loads(body, object_pairs_hook=_check_keys, parse_int=len, parse_float=len)
         except RecursionError:  # in a value that its repeat hid from validation
             raise invalid("it is nested too deeply", "body") from None
 
 
-def _colons(body: bytes) -> int:
+def _count(body: bytes, mark: int) -> int:
     if len(body) < _LONG_BODY:
-        return body.count(b":")
-    return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord(":")))
+        return body.count(mark)
+    pieces = np.array_split(np.frombuffer(body, np.uint8), 1 + len(body) // _PIECE)
+    return sum(int(np.count_nonzero(piece == mark)) for piece in pieces)
 
 
 def _check_keys(pairs: list[tuple[str, Any]]) -> None:

@@ -1,17 +1,25 @@
 """What every deciding route works with, and how many chips are decided by any protocol."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Sequence
+from itertools import accumulate, chain, pairwise, starmap
 from operator import not_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chipqa.core.arrays import Flags, Floats
+from chipqa.core.arrays import Floats
 from chipqa.core.identity import Coded
 from chipqa.core.specs import has_any_score, is_absent
 from chipqa.core.verdicts import Verdicts
-from chipqa.log.record import ChipDecision, Columns, Decider, OtherScores, Record, pack_columns
+from chipqa.log.record import (
+    ChipDecision,
+    Columns,
+    Decider,
+    OtherScores,
+    Record,
+    is_measured,
+    pack_columns,
+)
 from chipqa.model.decision import AbsentScoresError, Decisions, Model
 from service.api.deciding.scores import ScoreReader
 from service.api.errors import ApiError, Reply
@@ -53,64 +61,49 @@ class OverBudgetError(Exception):
     pass
 
 
-class Batch(NamedTuple):
-    """A request's chips, and how its protocol answers."""
+class Sent(NamedTuple):
+    """A request's chips."""
 
     scores: Floats
     identity: Columns
     others: OtherScores
+
+    def column(self, field: str) -> list[Any]:
+        return self.identity.get(field) or [None] * len(self.scores)
+
+
+def decide_together(model: Model, requests: Sequence[Sent]) -> list[Decisions]:
+    arrays = [each.scores for each in requests]
+    scores = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    parts = list(starmap(slice, pairwise(accumulate(map(len, arrays), initial=0))))
+    tester = measured = None
+    if any("passed" in each.identity or "bin" in each.identity for each in requests):
+        passed, bins = (
+            Coded.of(chain.from_iterable(each.column(field) for each in requests))
+            for field in ("passed", "bin")
+        )
+        tester = model.tester.verdicts(Verdicts(passed.where(bool), passed.where(not_)), bins)
+        measured = has_any_score(scores)
+        for part, each in zip(parts, requests, strict=True):
+            if each.others:
+                measured[part] = is_measured(each.scores, each.others)
+    decisions = model.decide(scores, is_absent(scores), tester, measured)
+    return list(map(decisions.take, parts))
+
+
+class Batch(NamedTuple):
+    """A request of many chips, and how its protocol answers."""
+
+    sent: Sent
     reply: Callable[[Decisions], Reply]
     name_absent: Callable[[AbsentScoresError], ApiError]
 
-    def decide(self, model: Model) -> Decisions:
-        try:
-            return decide_together(model, [self])[0]
-        except AbsentScoresError as error:
-            raise self.name_absent(error) from None
-
-    def verdicts(self, model: Model) -> Verdicts:
-        passed, bins = (
-            Coded.of(self.identity[name])
-            if name in self.identity
-            else Coded.repeated(None, len(self.scores))
-            for name in ("passed", "bin")
-        )
-        return model.tester.verdicts(Verdicts(passed.where(bool), passed.where(not_)), bins)
-
-    def measured(self) -> Flags:
-        """The chips that have any score, if only on a test that the model does not know."""
-        measured, others = has_any_score(self.scores), self.others or {}
-        for chip in np.flatnonzero(~measured).tolist():
-            if isinstance(others, list):
-                measured[chip] = is_measured(others[chip].values())
-            else:
-                measured[chip] = is_measured(column[chip] for column in others.values())
-        return measured
-
     def answer(self, version: Version, decisions: Decisions, logged: bool) -> Answer:
-        columns = self.scores, decisions, self.identity, self.others
-        records = pack_columns(version.decider, *columns) if logged else []
+        scores, identity, others = self.sent
+        records = []
+        if logged:
+            records = pack_columns(version.decider, scores, decisions, identity, others)
         return Answer(self.reply(decisions), decisions.reasons.tobytes(), records)
-
-
-def is_measured(sent: Iterable[Any]) -> bool:
-    """Whether any of a chip's scores is neither null nor NaN."""
-    for score in sent:  # noqa: SIM110, as `any` takes five times as long
-        if score is not None and score == score:
-            return True
-    return False
-
-
-def decide_together(model: Model, batches: Sequence[Batch]) -> list[Decisions]:
-    arrays = [batch.scores for batch in batches]
-    scores = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
-    tester = measured = None
-    if any("passed" in batch.identity or "bin" in batch.identity for batch in batches):
-        tester = Verdicts.joined([batch.verdicts(model) for batch in batches])
-        measured = np.concatenate([batch.measured() for batch in batches])
-    decisions = model.decide(scores, is_absent(scores), tester, measured)
-    edges = accumulate(map(len, arrays), initial=0)
-    return [decisions.take(slice(start, end)) for start, end in pairwise(edges)]
 
 
 Reader = Callable[[Version, bytes, Budget], Batch]
@@ -119,7 +112,11 @@ Reader = Callable[[Version, bytes, Budget], Batch]
 def answer_many(read: Reader, version: Version, body: bytes, logged: bool) -> Answer:
     tests = len(version.model.tests)
     try:
-        chips = read(version, body, Budget(most := MAX_SCORES // tests))
+        batch = read(version, body, Budget(most := MAX_SCORES // tests))
     except OverBudgetError:
         raise ApiError(413, f"with {tests:,} tests, the limit is {most:,} chips") from None
-    return chips.answer(version, chips.decide(version.model), logged)
+    try:
+        (decisions,) = decide_together(version.model, [batch.sent])
+    except AbsentScoresError as error:
+        raise batch.name_absent(error) from None
+    return batch.answer(version, decisions, logged)

@@ -11,9 +11,8 @@ import orjson
 
 from chipqa.core.arrays import Floats
 from chipqa.core.specs import ABSENT
-from chipqa.model.limits import FEW_TESTS
 from service.api.deciding.documents import validate
-from service.api.schemas import NUMBERS, SCORE_COLUMN, SCORES, UNUSED_SCORES
+from service.api.schemas import SCORE_COLUMN, SCORES, UNUSED_SCORES
 
 _BLOCK_SCORES = 16_384  # Python's lists take several times the memory of the array
 
@@ -33,7 +32,6 @@ class ScoreReader:
         names = orjson.loads(orjson.dumps(dict.fromkeys(tests)))
         self._unsent = dict.fromkeys(names, ABSENT)
         self._in_order = itemgetter(*names)
-        self._pack = struct.Struct(f"{len(tests)}d").pack
 
     def read(self, chips: Sequence[Named]) -> tuple[Floats, list[Named] | None]:
         """The known tests' scores, and each chip's others if there are any.
@@ -55,20 +53,6 @@ class ScoreReader:
         if not has_others:
             return scores, None
         return scores, [UNUSED_SCORES.validate_python(self._others(chip)) for chip in chips]
-
-    def read_one(self, chip: Named) -> tuple[Floats | list[float], Named]:
-        """`read` for one chip, without the steps that a usual one does not need."""
-        whole = self._unsent | chip
-        if len(whole) == len(self._unsent):
-            try:
-                values = NUMBERS.validator.validate_python(list(whole.values()))
-            except ValueError:  # a null, or a fault
-                pass
-            else:
-                is_few = len(values) <= FEW_TESTS
-                return (values if is_few else np.frombuffer(self._pack(*values))), {}
-        scores, others = self.read([chip])
-        return scores[0], others[0] if others else {}
 
     def check(self, chip: Named, *place: str | int) -> None:
         validate(SCORES, {test: chip[test] for test in chip if test in self._unsent}, *place)

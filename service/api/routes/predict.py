@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from starlette.types import Scope
 
+from chipqa.model.decision import AbsentScoresError
 from service.api.access import Headers
 from service.api.deciding.batch import read_batch
 from service.api.deciding.chip import answer_chip
@@ -26,7 +27,6 @@ from service.api.v2.reply import JSON_LENGTH
 _INFER_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 # Up to these, a batch is a few milliseconds of work. A larger one goes to the child process.
 _INLINE_JSON, _INLINE_BYTES = 256 * 2**10, 4 * 2**20
-_POOLED_JSON = 48 * 2**10  # a longer one's objects would leave the processor's cache as they wait
 
 
 class Route(NamedTuple):
@@ -53,7 +53,7 @@ async def trial(state: State, scope: Scope, _headers: Headers, body: bytes) -> R
 async def predict_batch(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
     query = parse_query(ModelChoice, scope["query_string"])
     served = await state.registry.choose(query.model, query.version)
-    return await _decide_many(state, served, read_batch, body, len(body))
+    return await _decide_many(state, served, read_batch, body)
 
 
 async def infer(state: State, scope: Scope, headers: Headers, body: bytes) -> Reply:
@@ -67,20 +67,20 @@ async def infer(state: State, scope: Scope, headers: Headers, body: bytes) -> Re
             raise invalid("it must be a length within the body", "Inference-Header-Content-Length")
         json_length = int(stated)
     read = partial(read_inference, json_length)
-    return await _decide_many(state, served, read, body, json_length)
+    return await _decide_many(state, served, read, body)
 
 
-async def _decide_many(
-    state: State, served: Served, read: Reader, body: bytes, json_length: int
-) -> Reply:
-    chips, logged = None, state.log is not None
+async def _decide_many(state: State, served: Served, read: Reader, body: bytes) -> Reply:
+    batch, logged = None, state.log is not None
     if len(body) <= _INLINE_BYTES:
         with suppress(OverBudgetError):
-            chips = read(served, body, Budget(served.inline_chips, _INLINE_JSON))
-    if chips:
-        is_pooled = json_length <= _POOLED_JSON
-        decisions = await served.pool.decide(chips) if is_pooled else chips.decide(served.model)
-        answer = chips.answer(served, decisions, logged)
+            batch = read(served, body, Budget(served.inline_chips, _INLINE_JSON))
+    if batch:
+        try:
+            decisions = await served.pool.decide(batch.sent)
+        except AbsentScoresError as error:
+            raise batch.name_absent(error) from None
+        answer = batch.answer(served, decisions, logged)
     else:
         seconds = BATCH_SECONDS_PER_MIB * len(body) / 2**20
         job = answer_many, read, served, body, logged

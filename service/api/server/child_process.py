@@ -16,6 +16,7 @@ from starlette.requests import Request
 
 from service.api import limits
 from service.api.errors import ApiError
+from service.memory import settle_memory
 
 logger = logging.getLogger(__name__)
 
@@ -145,6 +146,7 @@ def _work() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if sys.platform != "win32":
         os.nice(5)  # single chips go first, where the two share a core
+    settle_memory()
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             pickle.dump(_attempt(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

@@ -11,7 +11,7 @@ from chipqa.core.specs import ABSENT
 from chipqa.core.text import listed
 from chipqa.model.decision import AbsentScoresError, Model
 from service.api.deciding.documents import validate
-from service.api.deciding.many import Batch, Budget, OverBudgetError, Version
+from service.api.deciding.many import Batch, Budget, OverBudgetError, Sent, Version
 from service.api.deciding.scores import to_array
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_CHIPS
@@ -54,7 +54,7 @@ def read_inference(json_length: int, version: Version, body: bytes, budget: Budg
         else:
             others[name] = sent
     answer = partial(reply, request, version.decider)
-    return Batch(scores, identity, others, answer, _name_absent)
+    return Batch(Sent(scores, identity, others), answer, _name_absent)
 
 
 @lru_cache(maxsize=32)
@@ -91,16 +91,16 @@ def _take_scores(inputs: Inputs, model: Model) -> Floats:
     matrix = None
     if len(unknown) == 1 and not required_by_name:
         matrix = _take_matrix(inputs, unknown[0], model, alone=not named)
-    if matrix is not None:
-        if matrix.shape[1] == len(model.tests):
-            return matrix
-        chips = len(matrix)
-    scores = np.full((chips, len(model.tests)), ABSENT)
-    if matrix is not None:
-        scores[np.broadcast_to(model.limits.required, scores.shape)] = matrix.ravel()
+    if matrix is None:
+        scores = np.full((chips, len(model.tests)), ABSENT)
+    elif matrix.shape[1] == len(model.tests):
+        return matrix
+    else:
+        scores = matrix.take(np.cumsum(model.limits.required) - 1, axis=1)
+        scores[:, ~model.limits.required] = ABSENT
     for name, at in named.items():
         _require_numbers(inputs, name)
-        scores[:, at] = _column(inputs, name, chips)
+        scores[:, at] = _column(inputs, name, len(scores))
         if inputs.pop(name)[0]["datatype"] == "FP16":
             _round_to_limits(scores[:, at], model, at)
     return scores

@@ -7,7 +7,6 @@ arrays are cut out of the text, and the little that is left is parsed and checke
 import re
 import sys
 from contextlib import suppress
-from math import inf, nan
 from secrets import token_hex
 from typing import Any
 
@@ -27,13 +26,8 @@ _COMMAS_A_TENSOR = 10  # besides those between its values
 _MOST_BUDGETS = 8  # a text may be so many times its budget, if the rest is arrays of scores
 _LONG_ARRAY = re.compile(rb'"data"\s*+:\s*+(?=\[[^"}]{512})')
 _MARK = token_hex()  # stands in for an array: no request can hold it
-# simdjson takes none of these as a number. So each word has a number to stand in for its value.
-_WORDS = [
-    (b"null", 1.1e308, nan),
-    (b"NaN", 1.2e308, nan),
-    (b"-Infinity", 1.3e308, -inf),
-    (b"Infinity", 1.4e308, inf),
-]
+_STAND_IN = b"9e9"  # for null and NaN, which simdjson takes for no numbers; it is no longer
+_IS_SEPARATOR = np.isin(np.arange(256), list(b"[], \t\r\n"))
 
 
 def parse_request(text: bytes, budget: int) -> Any:
@@ -105,24 +99,37 @@ def _cut_out_arrays(text: bytes) -> tuple[bytes, dict[str, bytes]]:
 
 
 def _numbers(array: bytes, shape: list[int]) -> Floats:
-    """From a flat array, or from rows of this shape."""
+    """The numbers of a flat JSON array, or of rows of this shape."""
     import simdjson
 
-    replaced = []
-    for word, stand_in, value in _WORDS:
-        if word.lstrip(b"-")[:1] in array:  # one letter is found many times sooner
-            array, count = re.subn(word, b" %a " % stand_in, array)
-            replaced.append((stand_in, value, count))
+    text, missing = _with_stand_ins(array)
     # A parser that was kept would hold on to the memory of the largest request.
-    parsed: Any = simdjson.Parser().parse(array)
+    parsed: Any = simdjson.Parser().parse(text)
     if array.find(b"[", 1) > 0:  # `as_buffer` would flatten rows of any length and depth
         is_two_deep = array.count(b"[") == 1 + len(parsed)
         if not is_two_deep or [len(parsed), *set(map(len, parsed))] != shape:
             raise ValueError
     numbers = np.frombuffer(parsed.as_buffer(of_type="d"))
-    for stand_in, value, count in replaced:
-        stands_in = numbers == stand_in
-        if np.count_nonzero(stands_in) != count:  # that very number was sent too
+    if missing:
+        stands_in = numbers == float(_STAND_IN)
+        if np.count_nonzero(stands_in) != missing:  # that very number was sent too
             raise ValueError
-        numbers[stands_in] = value
+        numbers[stands_in] = np.nan
     return numbers
+
+
+def _with_stand_ins(array: bytes) -> tuple[Any, int]:
+    """The text with a number in place of each missing score, and how many those are."""
+    text: Any = array
+    count = 0
+    for word in b"null", b"NaN":
+        if word[1] in array:  # one letter is found many times sooner than a word
+            text = np.frombuffer(text, np.uint8).copy()
+            words = np.ndarray(len(text) - len(word), f"S{len(word)}", text, strides=1)
+            starts = np.flatnonzero(text[1 : 1 + len(words)] == word[1])
+            is_apart = _IS_SEPARATOR.take(text.take([starts - 1, starts + len(word)]))
+            if not is_apart.all() or words[starts].tobytes() != word * len(starts):
+                raise ValueError
+            words[starts] = _STAND_IN.ljust(len(word))
+            count += len(starts)
+    return text, count

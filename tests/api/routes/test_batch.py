@@ -1,13 +1,17 @@
-"""The quick reader takes nothing that the full schema would refuse, and reads it the same."""
+"""A batch is read as the schema that /docs shows would read it."""
 
 import json
 
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
-from service.api.deciding.batch import read_batch, read_by_chip, read_by_column
-from service.api.deciding.many import Version, answer_many
+from service.api.deciding.batch import read_batch
+from service.api.deciding.many import Budget, Version, answer_many
+from service.api.errors import ApiError
+from service.api.schemas import requests_for
 from tests.artifacts import model_of
 
 TESTS = ("a", "b")
@@ -25,14 +29,23 @@ PLACES += [("chips", 0, "scores", test) for test in "abc"]
 
 
 def check(batch):
-    if quick := read_by_column(batch):
-        assert quick == read_by_chip(batch)
-    return quick
+    body, version = json.dumps(batch).encode(), Version("m", "v", model_of([0, 1, 1], TESTS, 1))
+    try:
+        chips = requests_for(TESTS).batch.validate_json(body)["chips"]
+    except ValidationError:
+        with pytest.raises(ApiError):
+            read_batch(version, body, Budget(9))
+        return False
+    sent = read_batch(version, body, Budget(9)).sent
+    expected = [[chip["scores"].get(test) for test in TESTS] for chip in chips]
+    np.testing.assert_array_equal(sent.scores, np.array(expected, float).reshape(-1, 2))
+    assert sent.column("chip_id") == [chip.get("chip_id") for chip in chips]
+    return True
 
 
 @given(st.lists(CHIP, max_size=4))
 @example([])
-def test_ordinary_batches_are_read_quickly(chips):
+def test_ordinary_batches_are_read(chips):
     assert check({"chips": chips})
 
 

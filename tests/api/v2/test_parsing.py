@@ -1,6 +1,7 @@
 """Cutting the long arrays out takes nothing that the plain way refuses, and reads it the same."""
 
 import json
+from math import nan
 
 import numpy as np
 import pytest
@@ -19,13 +20,13 @@ NUMBER = (
     st.floats(-1e300, 1e300).map(repr)
     | st.integers(-(2**63), 2**64 - 1).map(str)
     | st.from_regex(r"-?[1-9][0-9]{0,25}\.[0-9]{1,25}([eE][+-]?[0-9]{1,2})?", fullmatch=True)
-    | st.sampled_from(["null", "NaN", "Infinity", "-Infinity"])
+    | st.sampled_from(["null", "NaN"])
     | st.sampled_from(["-0.0", "-0", "5e-324", "1e-999", "9007199254740993"])
 )
 ODD = [
     *("true", '"1"', "[1]", "[]", "{}", "", "1,", "1]", "[1", "1],[1", "01", "+1", "1.", "nul"),
     *("-null", "1null", "null1", "nullNaN", "-NaN", "nan", "--Infinity", "1e999", "9" * 40),
-    *("1.1e308,null", "[" * 2_000 + "]" * 2_000),
+    *("Infinity", "NaN1", "1NaN", "aN", "1NaN,9e9", "[" * 2_000 + "]" * 2_000),
 ]
 
 
@@ -62,9 +63,10 @@ def test_an_odd_value_is_left_to_the_plain_way(value, in_rows):
     assert not parse_with_arrays(text, ENOUGH)
 
 
-def test_the_stand_in_for_a_missing_score_is_still_a_score():
-    for values in (["1.1e308", "null"], ["1.1e308", "1"]):
-        assert parse_request(text_of(values), ENOUGH)["inputs"][0]["data"][0] == 1.1e308
+def test_the_stand_in_for_a_missing_score_and_infinity_are_still_scores():
+    for last in ("1", "9e9", "-Infinity"):
+        data = parse_request(text_of(["0", "null", "NaN", last]), ENOUGH)["inputs"][0]["data"]
+        np.testing.assert_array_equal(np.array(data[:5], float), [0, nan, nan, float(last), 0])
 
 
 LONG = f"[{'1,' * 300}1]"

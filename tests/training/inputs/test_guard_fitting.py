@@ -7,6 +7,7 @@ from chipqa.core.errors import InputError
 from chipqa.model.decision import Reason
 from chipqa.training.inputs.guard_fitting import fit_guard
 from chipqa.training.inputs.outliers import find_outliers
+from tests.artifacts import decide_one
 from tests.training.chips import ring, trained
 
 SHAPES = {
@@ -118,7 +119,7 @@ def test_failed_chips_that_all_lie_far_out_are_learned_from():
     assert not outcome.outliers.any()
     assert outcome.objection is None
     assert outcome.artifact.evaluation.escape_rate.value == 0
-    assert outcome.artifact.model.decide_one([100.0, 0.0])[0] == Reason.out_of_range
+    assert decide_one(outcome.artifact.model, [100.0, 0.0])[0] == Reason.out_of_range
 
 
 def test_failed_chips_that_all_lack_a_reading_are_an_error():

@@ -44,7 +44,6 @@ def test_a_hole_is_outside_and_fresh_chips_are_inside(name):
     (draw, hole), random = HOLES[name], np.random.default_rng(0)
     guard = fit_guard(draw(random, 1_000), random.random(1_000) < 0.7)
     assert not guard.contains(np.array([hole], float))
-    assert not guard.surrounds_one(hole)
     assert guard.contains(draw(random, 5_000)).mean() > 0.99
 
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from chipqa.training.options import Options
 from chipqa.training.selection.choice import select
 from chipqa.training.solvers.objective import FitError
+from tests.artifacts import decide_one
 from tests.training.chips import ring, trained
 
 
@@ -48,7 +49,7 @@ def test_the_exam_scores(public_data):
     scores, good = course_chips(public_data, "ex2data1.txt")
     model = trained(scores, good, degree=1, regularization=0.0, scale="none").artifact.model
     assert model.regression.theta == pytest.approx([-25.1613, 0.2062, 0.2015], abs=1e-4)
-    assert model.decide_one([45.0, 85.0])[1] == pytest.approx(0.7763, abs=1e-4)
+    assert decide_one(model, [45.0, 85.0])[1] == pytest.approx(0.7763, abs=1e-4)
     assert trained(scores, good, degree=6, regularization=1.0).artifact.training.accuracy > 0.9
 
 
