@@ -98,7 +98,7 @@ def _model(limits, fitted, degree, scores, good):
     fit = select(tests, scores, good, Options(degree=degree, regularization=1, scale="none")).fit
     theta = tuple(map(float, fit.theta))
     tester = TesterRules(KnownBins("bin", good=frozenset("1"), failing=frozenset("7")))
-    return Model(limits, Regression(fit.features, theta, fit_guard(scores, good)), tester=tester)
+    return Model(limits, Regression(theta, fit.features, fit_guard(scores, good)), tester=tester)
 
 
 def two_tests():

@@ -72,7 +72,7 @@ def interval():
         for seed in range(20):
             chips, fresh, truth = draw(process, seed, count, fresh=300)
             artifact = train(chips, Options()).artifact
-            known = artifact.model.regression, artifact.theta_covariance, artifact.typical_scores
+            known = artifact.model.regression, artifact.covariance, artifact.typical_scores
             inside = np.isfinite(artifact.model.decide(fresh).probabilities)
             for scores, probability in zip(fresh[inside], truth[inside], strict=True):
                 low, high = explain(*known, scores).interval

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Identity
@@ -68,7 +69,7 @@ from chipqa.monitoring.trace import Wanted, trace
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import DEFAULT, LiveModels
 from chipqa.store.repository import Repository
-from chipqa.wafer.maps import SUFFIXES, MapFormat
+from chipqa.wafer.maps import MapFormat, check_format
 
 if TYPE_CHECKING:  # a server reads no files and trains nothing, and its image lacks their libraries
     from chipqa.core.chips import Chips
@@ -124,7 +125,7 @@ class DecisionLog:
     ) -> Page:
         """Newest first. Pass a page's `next` as the `cursor` for the one after it."""
         with self.database.reading() as connection:
-            return entries.page(connection, DecisionQuery(**filters), limit, cursor)
+            return entries.page(connection, _query(filters), limit, cursor)
 
     def files(
         self, *, model: str | None = None, unreadable: bool = False, limit: int | None = 100
@@ -201,7 +202,7 @@ class DecisionLog:
     ) -> dict[str, Any]:
         """How two versions would decide the logged chips."""
         with self.database.reading() as connection:
-            chips = Chosen.chips(connection, DecisionQuery(**filters), last)
+            chips = Chosen.chips(connection, _query(filters), last)
             return comparison.compare_logged(connection, chips, a, b)
 
     def trace(
@@ -232,7 +233,7 @@ class DecisionLog:
     ) -> "tuple[Chips, Options, Parent]":
         from chipqa.log.training_set import logged_training_set
 
-        query = DecisionQuery(**filters | {"model": repository.name})
+        query = _query(filters | {"model": repository.name})
         return logged_training_set(
             self.database, query, repository, options, unlisted_good=unlisted_good
         )
@@ -246,7 +247,7 @@ class DecisionLog:
         **filters: Unpack[DecisionFilters],
     ) -> int:
         """Oldest first. Returns the number of decisions."""
-        table = Export(self.database, DecisionQuery(**filters), wide=wide)
+        table = Export(self.database, _query(filters), wide=wide)
         return table.write_parquet(file) if file_format == "parquet" else table.write_csv(file)
 
     # Wafers
@@ -281,7 +282,7 @@ class DecisionLog:
         account: str | None = None,
     ) -> MapFile:
         """To ship from, and on record as handed out. Only a wafer that may ship has one."""
-        _check_format(map_format)
+        check_format(map_format)
         product = self.models.judged_with(self._live(model, lot)[0])
         how = {"map_format": map_format, "account": account or own_account()}
         while True:  # again if the wafer was screened anew while its map was drawn
@@ -437,7 +438,11 @@ class DecisionLog:
         """Each has `good`, its chip's name and perhaps a `stage`, as in `POST /outcomes`."""
         fields = "lot", "wafer", "chip_id", "x", "y", "stage"
         identity = Identity.of(len(sent), **{name: column_of(sent, name) for name in fields})
-        good = np.array([each["good"] for each in sent], np.bool_)
+        try:
+            good = np.array(TypeAdapter(list[bool]).validate_python(column_of(sent, "good")), bool)
+        except ValidationError as error:
+            (at,) = error.errors()[0]["loc"]
+            raise InputError(f"outcome {at} must have `good`, as true or false") from None
         return outcomes.add(self.database, outcomes.Sent.of(identity, good), correct=correct)
 
     # Upkeep
@@ -477,7 +482,7 @@ class DecisionLog:
         self, filters: Filters, last: int | None
     ) -> tuple[str, Artifact, DecisionQuery, int | None]:
         name, live = self._live(filters.get("model"), filters.get("lot"))
-        query = DecisionQuery(**filters | {"model": name})
+        query = _query(filters | {"model": name})
         return name, live, query, last or (None if query.is_bounded else LAST_BY_DEFAULT)
 
     def _survey(
@@ -527,11 +532,10 @@ class DecisionLog:
                 "the maps would be taken for datalogs; "
                 f"put {parameter('maps')} outside their folder"
             )
-        _check_format(map_format)
+        check_format(map_format)
         folder = MapFolder(self.database, Path(maps), map_format) if maps else None
         return Intake(self.database, self.models, decide_options(reading), folder), listed
 
 
-def _check_format(map_format: str) -> None:
-    if map_format not in SUFFIXES:
-        raise InputError(f"{parameter('map_format')} must be sinf or g85, not {map_format}")
+def _query(filters: Any) -> DecisionQuery:
+    return DecisionQuery(**filters)

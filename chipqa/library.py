@@ -6,10 +6,11 @@ from dataclasses import fields
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.options import unknown_option
 from chipqa.files.options import Expected, GivenBounds, ReadOptions, Source
 from chipqa.model.datalogs import decide_chips
 from chipqa.store.artifact import Artifact
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from chipqa.training.trainer import TrainingRun
 
 DEFAULT_LOG = "sqlite:///var/decisions.db"
+MODELS_DIR = Path("model_artifacts")
 
 
 class DecideKeywords(TypedDict, total=False):
@@ -46,8 +48,8 @@ class ReadKeywords(DecideKeywords, total=False):
 
 
 class TrainKeywords(ReadKeywords, total=False):
-    degree: int | None
-    regularization: float | None
+    degree: int | Literal["auto"] | None
+    regularization: float | Literal["auto"] | None
     l1_ratio: float
     scale: Literal["auto", "none"]
     solver: Literal["newton", "gd"]
@@ -69,7 +71,7 @@ def read(source: Source, **options: Unpack[ReadKeywords]) -> Chips:
     """The chips of some files, or of tables of pandas, polars or Arrow: each once."""
     from chipqa.files.reading import read_for_either
 
-    return read_for_either(source, _read_options(options))
+    return read_for_either(source, ReadOptions(**cast(Any, options)))
 
 
 def train(chips: Chips | Source, **options: Unpack[TrainKeywords]) -> "TrainedModel":
@@ -86,7 +88,7 @@ def train(chips: Chips | Source, **options: Unpack[TrainKeywords]) -> "TrainedMo
     if isinstance(chips, Chips):
         _refuse_reading(reading)
     else:
-        chips = read_to_train(chips, _read_options(reading))
+        chips = read_to_train(chips, ReadOptions(**reading))
     run = trainer.train(chips, checked)
     return TrainedModel(run.artifact, run, f"chipqa.train({', '.join(arguments)})")
 
@@ -110,7 +112,7 @@ def compare(
 
 def open_log(
     url: str | PathLike[str] | None = None,
-    models: str | PathLike[str] | LiveModels = "model_artifacts",
+    models: str | PathLike[str] | LiveModels | None = None,
     *,
     create: bool = False,
     webhook: str | None = None,
@@ -118,8 +120,9 @@ def open_log(
 ) -> "DecisionLog":
     """A decision log, by its URL or its SQLite file; by default, that of CHIPQA_DECISION_LOG.
 
-    `models` is the folder of the live ones. Only `create` makes a log where there is none, as an
-    empty one would hide that it is lost. `progress` hears how far any migration has come. With
+    `models` is the folder of the live ones, by default that of CHIPQA_MODELS_DIR. Only `create`
+    makes a log where there is none, as an empty
+    one would hide that it is lost. `progress` hears how far any migration has come. With
     None, a call that finds one unfinished after a second raises an error that says how far it is.
     The `webhook` is by default that of CHIPQA_WEBHOOK, and an empty one is none.
     """
@@ -135,6 +138,7 @@ def open_log(
         with database.reading(migrated=False):
             pass  # so that a wrong name is told at once
     listener = os.environ.get("CHIPQA_WEBHOOK", "").strip() if webhook is None else webhook
+    models = models or os.environ.get("CHIPQA_MODELS_DIR", "").strip() or MODELS_DIR
     live = models if isinstance(models, LiveModels) else Path(models)
     return DecisionLog(database, live, Webhook(database, listener) if listener else None)
 
@@ -236,11 +240,6 @@ def _shown(value: object) -> str:
     return repr(value) if is_plain else f"<{type(value).__name__}>"
 
 
-def _read_options(keywords: Any) -> ReadOptions:
-    _refuse_others(keywords, ReadKeywords.__annotations__)
-    return ReadOptions(**keywords)
-
-
 def decide_options(keywords: Any) -> ReadOptions:
     """A limit or a test given here would be ignored, as a model has its own."""
     _refuse_others(keywords, DecideKeywords.__annotations__)
@@ -249,7 +248,7 @@ def decide_options(keywords: Any) -> ReadOptions:
 
 def _refuse_others(keywords: Iterable[str], known: Collection[str]) -> None:
     for name in (name for name in keywords if name not in known):
-        raise InputError(f"there is no {parameter(name)} here; there are {', '.join(known)}")
+        raise unknown_option(name, known)
 
 
 def _refuse_reading(keywords: Any) -> None:

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from chipqa.core.section import pack
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
 from chipqa.model.guard import Guard
 from chipqa.model.limits import Limits
 from chipqa.model.polynomial import Polynomial, term_count
 from chipqa.model.regression import Regression
-from chipqa.store.artifact import Artifact, Profile, Sample, Training, model_sections
-from chipqa.store.model_config import limit_sections
+from chipqa.store.artifact import Artifact, Profile, Sample, Training
 from chipqa.store.repository import Repository
 
 
@@ -21,7 +19,7 @@ def model_of(theta, tests=("test1", "test2"), degree=2, limits=None, **settings)
     guard = Guard((-2.0,) * count, (2.0,) * count, (0.0,) * count, np.eye(count), 2.5)
     return Model(
         limits or Limits.of([TestSpec(name) for name in tests]),
-        Regression(features, tuple(map(float, theta)), guard),
+        Regression(tuple(map(float, theta)), features, guard),
         **settings,
     )
 
@@ -44,6 +42,7 @@ def limited_model(**settings):
         high=np.array([0.9, 1.5, inf, 10.0]),
         range_low=np.array([-inf, -inf, -inf, -5.0]),
         range_high=np.full(4, inf),
+        good_over_range=((),) * 4,
     )
     return disc_model(limits=limits, **settings)
 
@@ -53,16 +52,19 @@ def random_model(tests, degree, seed=0, **settings):
     return model_of(theta, [f"test{n + 1}" for n in range(tests)], degree, **settings)
 
 
+def side(limit):
+    return limit if np.isfinite(limit) else None
+
+
 def artifact_of(model):
-    limits = limit_sections(model.limits)
     middle = np.clip(0.0, model.limits.low, model.limits.high)[model.limits.required].tolist()
     spread = {"min": -1.0, "max": 1.0, "mean": 0.0, "std": 0.5, "good_median": 0.0}
-    return Artifact(
-        **model_sections(model),
-        covariance=pack(0.01 * np.eye(len(model.regression.theta))),
+    return Artifact.of(
+        model,
+        covariance=0.01 * np.eye(len(model.regression.theta)),
         profiles=[
-            Profile(name=each.test, unit="V", low_limit=each.low, high_limit=each.high, **spread)
-            for each in limits
+            Profile(name=test, unit="V", low_limit=side(low), high_limit=side(high), **spread)
+            for test, (low, high) in model.limits.bounds.items()
         ],
         evaluation=None,
         training=Training(

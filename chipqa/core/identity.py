@@ -5,16 +5,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
+from chipqa.core.section import (
+    AS_LIST,
+    stored,
+)
 from chipqa.core.specs import Bounds
 from chipqa.core.text import printable
 
 NONE = -1  # in place of a code, or of a record's position
 NO_COORDINATE = -32_768  # STDF's
+Place = Annotated[tuple[int, int], AS_LIST]
 
 _WHOLE_NUMBER = re.compile(r"([0-9]+)(?:[.,]0+)?")
 _NO_ID = {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
@@ -42,6 +47,7 @@ def is_canonical(ids: Sequence[str]) -> bool:
     return is_plain and not _RESPELT.search("\n".join(["", *ids, ""]))
 
 
+@stored
 @dataclass(frozen=True)
 class Geometry:
     """How a wafer's coordinates lie, seen from above as its map is drawn. None is unknown."""
@@ -51,8 +57,8 @@ class Geometry:
     flat: Literal["up", "down", "left", "right"] | None = None
     die_width: float | None = None  # in millimetres
     die_height: float | None = None
-    reference: tuple[int, int] | None = None  # the x and y of a map's reference die, by a layout
-    centre: tuple[int, int] | None = None  # by the datalog
+    reference: Place | None = None  # the x and y of a map's reference die, by a layout
+    centre: Place | None = None  # by the datalog
     fnloc_zero: Literal["top", "bottom"] | None = None  # where SINF's angle of the flat starts
 
     @classmethod

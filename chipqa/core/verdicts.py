@@ -3,12 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import PlainSerializer
 
 from chipqa.core.arrays import Flags, Rows
 from chipqa.core.identity import Coded, canonical_id
+from chipqa.core.section import (
+    stored,
+)
 
 _BIN = re.compile(
     r"(?:hard|soft|hw|sw|final|[hs])?(?:ware)?bin(?:s|ning|no|num|number|code|id)?\d*|[hs]b"
@@ -50,13 +54,17 @@ class Verdicts:
         return replace(self, good=(self.good | other.good) & ~bad, bad=bad)
 
 
+Bins = Annotated[frozenset[str], PlainSerializer(lambda bins: sorted(bins))]
+
+
+@stored
 @dataclass(frozen=True)
 class KnownBins:
     """What training showed of the tester's bins."""
 
     column: str
-    good: frozenset[str]
-    failing: frozenset[str] | None  # None where the user named the good bin, so all others fail
+    good: Bins
+    failing: Bins | None  # None where the user named the good bin, so all others fail
 
     def judge(self, value: object, passed: bool | None) -> bool | None:
         """The tester's verdict on a chip in this bin, given what its flags say, if anything.

@@ -1,11 +1,14 @@
 """What decides how files are read: the user's options, and what a model knows."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Literal, Protocol, Self
 
+import pydantic.dataclasses
+
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.options import Checked, Names, Text
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
 from chipqa.store.artifact import Artifact, Training
@@ -22,40 +25,24 @@ GivenBounds = Mapping[str, tuple[float | None, float | None]]
 Source = FilePath | Frame | Sequence[FilePath | Frame]
 
 
-def between_commas(given: object) -> str | None:
-    """One value, or a list of them, as text."""
-    if isinstance(given, Collection) and not isinstance(given, str):
-        return ", ".join(map(str, given)) or None
-    return None if given is None else str(given)
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    label: str | None = None
-    accept: str | None = None  # the values that mean good, between commas
-    tests: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    limits: FilePath | Sequence[FilePath] | GivenBounds | None = None
+@pydantic.dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadOptions(Checked):
+    label: Text = None
+    accept: Text = None  # the values that mean good, between commas
+    tests: Names = field(default_factory=list)
+    exclude: Names = field(default_factory=list)
+    limits: Any = None  # files, or `GivenBounds`
     encoding: str | None = None
-    labels: Source | None = None  # later verdicts
-    outcome_label: str | None = None
-    outcome_accept: str | None = None
+    labels: Any = None  # a `Source` of later verdicts
+    outcome_label: Text = None
+    outcome_accept: Text = None
     unlisted: Literal["good"] | None = None  # then later verdicts with no label list bad chips
     layout: FilePath | None = None
-    step: str | None = None  # which of the files' test steps to train on, or a name for theirs
+    step: Text = None  # which of the files' test steps to train on, or a name for theirs
 
     def __post_init__(self) -> None:
-        # In Python a bin or a position is naturally a number, and one test a string.
-        for name in ("label", "accept", "outcome_label", "outcome_accept", "step"):
-            object.__setattr__(self, name, between_commas(getattr(self, name)))
-        for name in ("tests", "exclude"):
-            names = getattr(self, name)
-            names = [names] if isinstance(names, str) else () if names is None else names
-            object.__setattr__(self, name, tuple(map(str, names)))
         if self.step is not None and not self.step.strip():
             raise InputError(f"{parameter('step')} is empty; give the step's name")
-        if self.unlisted not in (None, "good"):
-            raise InputError(f"{parameter('unlisted')} can only be 'good', not {self.unlisted!r}")
         of_labels = self.outcome_label, self.outcome_accept, self.unlisted
         if self.labels is None and of_labels != (None, None, None):
             raise InputError(

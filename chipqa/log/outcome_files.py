@@ -1,17 +1,19 @@
 """Outcomes from files or frames, read as training reads later verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic.dataclasses import dataclass
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Coded, Identity, canonical_id
+from chipqa.core.options import Checked, Text
 from chipqa.core.text import counted, printable
-from chipqa.files.options import FilePath, Frame, Source, between_commas
+from chipqa.files.options import FilePath, Frame, Source
 from chipqa.files.reading import read_outcomes
 from chipqa.log import outcomes
 from chipqa.log.database import Database
@@ -30,13 +32,13 @@ class Added(NamedTuple):
     unlisted: int | None = None  # made good; None unless that was asked, and every row matched
 
 
-@dataclass(frozen=True)
-class OutcomeOptions:
-    stage: str | None = None  # this and the next two are for the rows that name none
-    lot: str | None = None
-    wafer: str | None = None
-    label: str | None = None
-    accept: str | int | Sequence[str | int] | None = None
+@dataclass(frozen=True, kw_only=True)
+class OutcomeOptions(Checked):
+    stage: Text = None  # this and the next two are for the rows that name none
+    lot: Text = None
+    wafer: Text = None
+    label: Text = None
+    accept: Text = None
     returns: bool = False  # a file with no verdicts lists bad chips
     unlisted: Literal["good"] | None = None  # the same, and the lot's other accepted chips are good
     correct: bool = False
@@ -66,7 +68,7 @@ def add(database: Database, source: Source, options: OutcomeOptions) -> Added:
 
 def _read(source: FilePath | Frame, options: OutcomeOptions, notes: list[str]) -> Sent:
     name = printable(Path(source).name) if isinstance(source, str | PathLike) else "the table"
-    accept, returns = between_commas(options.accept), options.returns or bool(options.unlisted)
+    accept, returns = options.accept, options.returns or bool(options.unlisted)
     read = read_outcomes(
         source,
         label=options.label,
@@ -93,9 +95,9 @@ def _read(source: FilePath | Frame, options: OutcomeOptions, notes: list[str]) -
         ) from None
 
 
-def _filled(file: str, field: str, values: Coded, given: object) -> Coded:
+def _filled(file: str, field: str, values: Coded, text: str | None) -> Coded:
     """With the option's value where a row has none."""
-    longest, text = MAX_STAGE if field == "stage" else MAX_NAME, between_commas(given)
+    longest = MAX_STAGE if field == "stage" else MAX_NAME
     for value in filter(None, [*values.values, text]):
         if len(value) > longest or "\0" in value:
             raise InputError(f"{value[:20]!r}... is no {field}: at most {longest} plain characters")

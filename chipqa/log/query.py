@@ -1,8 +1,14 @@
 """Which decisions a reader asks for. The log's times are nanoseconds since 1970."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TypedDict
+from typing import Annotated, Literal, TypedDict
+
+from pydantic import BeforeValidator
+from pydantic.dataclasses import dataclass
+
+from chipqa.core.errors import InputError
+from chipqa.core.options import Checked, Text
+from chipqa.model.decision import REASONS
 
 MAX_DECISIONS = 5_000_000  # in one summary, comparison or training
 LAST_BY_DEFAULT = 100_000
@@ -19,8 +25,8 @@ class Filters(TypedDict, total=False):
     wafer: str | None
     site: str | None
     station: str | None
-    since: datetime | None
-    until: datetime | None  # left out
+    since: datetime | str | None
+    until: datetime | str | None  # left out
 
 
 class DecisionFilters(Filters, total=False):
@@ -29,18 +35,26 @@ class DecisionFilters(Filters, total=False):
     reason: str | None
 
 
+def as_time(given: datetime | str | None) -> datetime | None:
+    """Not by pydantic's parser, which reads 20261231 as seconds since 1970."""
+    try:
+        return datetime.fromisoformat(given) if isinstance(given, str) else given
+    except ValueError:
+        raise InputError(f"{given!r} is not a date; write 2026-03-31 or 2026-03-31T14:00") from None
+
+
 @dataclass(frozen=True, kw_only=True)
-class DecisionQuery:
-    model: str | None = None
-    lot: str | None = None
-    wafer: str | None = None
-    site: str | None = None
-    station: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    chip_id: str | None = None
-    decision: str | None = None
-    reason: str | None = None
+class DecisionQuery(Checked):
+    model: Text = None
+    lot: Text = None
+    wafer: Text = None
+    site: Text = None
+    station: Text = None
+    since: Annotated[datetime | None, BeforeValidator(as_time)] = None
+    until: Annotated[datetime | None, BeforeValidator(as_time)] = None
+    chip_id: Text = None
+    decision: Literal["accept", "reject"] | None = None
+    reason: Literal[REASONS] | None = None  # type: ignore[valid-type]
 
     @property
     def start(self) -> int:

@@ -108,7 +108,9 @@ class Model:
         low, high = limits.range_low.copy(), limits.range_high.copy()
         low[fitted] = np.maximum(low[fitted], guard.low)
         high[fitted] = np.minimum(high[fitted], guard.high)
-        readings = {t: known for t, known in limits.good_over_range.items() if t not in fitted}
+        readings = tuple(
+            own if own and at not in fitted else () for at, own in enumerate(limits.good_over_range)
+        )
         return replace(limits, range_low=low, range_high=high, good_over_range=readings)
 
     def decide(

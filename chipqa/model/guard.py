@@ -1,15 +1,25 @@
 """The region of scores that the training chips support."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from chipqa.core.arrays import Flags, Floats
+from chipqa.core.section import (
+    Listed,
+    Positive,
+    as_bytes,
+    check_lengths,
+    stored,
+)
 from chipqa.model.support import Gap, Support
 
 _ROUNDING = 1e-6  # far more than two ways of summing a squared distance can differ by
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Guard:
     """A box, cut by an ellipsoid, by the support of the training chips, and by gaps.
@@ -17,13 +27,20 @@ class Guard:
     The box is low <= x <= high, and the ellipsoid is |whitening @ (x - centre)| <= radius.
     """
 
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    centre: tuple[float, ...]
-    whitening: Floats  # (tests, tests)
-    radius: float
-    support: Support | None = None  # None in format 1
-    gaps: tuple[Gap, ...] = ()
+    low: Listed[float]
+    high: Listed[float]
+    centre: Listed[float]
+    whitening: Annotated[Floats, as_bytes(lambda own: (len(own["low"]), len(own["low"])))]
+    radius: Positive
+    support: Annotated[Support | None, Field(alias="neighbourhood")] = None  # None in format 1
+    gaps: Listed[Gap] = ()
+
+    def __post_init__(self) -> None:
+        check_lengths(len(self.low), self.high, self.centre)
+        if self.support:
+            check_lengths(len(self.low), self.support.middle, self.support.widths)
+        if any(test >= len(self.low) for gap in self.gaps for test in gap.tests):
+            raise ValueError("a gap is not in the fitted tests")
 
     def contains(self, scores: Floats) -> Flags:
         """For (chips, tests) scores. NaN is outside."""

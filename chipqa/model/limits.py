@@ -1,14 +1,22 @@
 """What each score must meet by itself, before the regression sees the chip."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field
 
 from chipqa.core.arrays import Codes, Flags, Floats, Indices
+from chipqa.core.section import (
+    Booleans,
+    Highs,
+    Listed,
+    Lows,
+    stored,
+)
 from chipqa.core.specs import OVER_RANGE, Bounds, TestSpec, beyond, in_single_precision
 
 _NO_FAULTS = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0, np.intp)
@@ -25,25 +33,27 @@ class Violation(IntEnum):
     none = 5
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Limits:
     """Every test that a model knows, in the file's order. An open side is infinite."""
 
-    tests: tuple[str, ...]
-    required: Flags
-    low: Floats  # the spec limits
-    high: Floats
-    range_low: Floats  # what training supports: the guard, and part average testing
-    range_high: Floats
-    # By test: the over-range readings that good chips gave, as on an isolation test.
-    good_over_range: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    tests: Annotated[Listed[str], Field(alias="test")]
+    required: Booleans
+    low: Lows  # the spec limits
+    high: Highs
+    range_low: Lows  # what training supports: the guard, and part average testing
+    range_high: Highs
+    # Each test's over-range readings that good chips gave, as on an isolation test.
+    good_over_range: Listed[Listed[float]]
 
     @classmethod
     def of(cls, tests: Sequence[TestSpec]) -> Self:
         """All required, and with no ranges."""
         names, anywhere = tuple(test.name for test in tests), np.full(len(tests), np.inf)
         low, high = np.array([test.bounds for test in tests], np.float64).T.copy()
-        return cls(names, np.ones(len(tests), np.bool_), low, high, -anywhere, anywhere)
+        required, no_readings = np.ones(len(tests), np.bool_), ((),) * len(tests)
+        return cls(names, required, low, high, -anywhere, anywhere, no_readings)
 
     @cached_property
     def bounds(self) -> dict[str, Bounds]:
@@ -105,5 +115,6 @@ class Limits:
     def _good_readings(self) -> dict[int, Floats]:
         return {
             test: np.append(readings, in_single_precision(np.array(readings)))
-            for test, readings in self.good_over_range.items()
+            for test, readings in enumerate(self.good_over_range)
+            if readings
         }

@@ -4,22 +4,36 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from chipqa.core.arrays import Floats, Indices
+from chipqa.core.section import (
+    Listed,
+    Positive,
+    check_lengths,
+    stored,
+)
+
+MAX_TERMS = 2_000  # theta's covariance, which an artifact holds, is then 32 MB
 
 
 def term_count(tests: int, degree: int) -> int:
     return comb(tests + degree, degree)
 
 
+@stored
 @dataclass(frozen=True)
 class Polynomial:
-    tests: tuple[str, ...]
-    degree: int
-    centres: tuple[float, ...]
-    scales: tuple[float, ...]
+    tests: Listed[str]  # none, in a model that is only its limits
+    degree: Annotated[int, Field(ge=0, le=MAX_TERMS)]
+    centres: Listed[float]
+    scales: Listed[Positive]
+
+    def __post_init__(self) -> None:
+        check_lengths(len(self.tests), self.centres, self.scales)
 
     @property
     def size(self) -> int:

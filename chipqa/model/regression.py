@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass
 from math import nan
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from chipqa.core.arrays import Floats
+from chipqa.core.section import (
+    Listed,
+    check_lengths,
+    stored,
+)
 from chipqa.model.guard import Guard
 from chipqa.model.polynomial import Polynomial
 from chipqa.model.splines import SplineMap
 
 FeatureMap = Polynomial | SplineMap
-
-MAX_TERMS = 2_000  # theta's covariance, which an artifact holds, is then 32 MB
 
 
 def sigmoid(logit: Floats | float) -> Any:
@@ -21,16 +25,22 @@ def sigmoid(logit: Floats | float) -> Any:
     return 1.0 / (1.0 + np.exp(-np.maximum(logit, -700.0)))
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Regression:
-    features: FeatureMap
-    theta: tuple[float, ...]
+    theta: Listed[float]
+    features: Annotated[FeatureMap, Field(alias="feature_map")]
     guard: Guard
+
+    def __post_init__(self) -> None:
+        check_lengths(len(self.tests), self.guard.low)
+        if len(self.theta) != self.features.size:
+            raise ValueError("theta does not fit the feature map")
 
     @classmethod
     def constant(cls, intercept: float) -> Self:
         """On no test at all: for a model that is only its limits."""
-        return cls(Polynomial((), 0, (), ()), (intercept,), Guard((), (), (), np.eye(0), 1.0))
+        return cls((intercept,), Polynomial((), 0, (), ()), Guard((), (), (), np.eye(0), 1.0))
 
     @property
     def tests(self) -> tuple[str, ...]:

@@ -14,30 +14,46 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from chipqa.core.arrays import Floats
+from chipqa.core.section import (
+    Listed,
+    Positive,
+    as_bytes,
+    check_lengths,
+    stored,
+)
 
 _BLOCK_CHIPS = 512  # their radial terms stay in the processor's cache
 _PATH_NODES = 32  # for the integral of the radial terms' gradient
 
 
+@stored
 @dataclass(frozen=True)
 class Spline:
     """One input: the score of `test`, or else the sum of earlier inputs' levels by `weights`."""
 
-    test: int | None
-    weights: tuple[tuple[int, float], ...]  # (input, weight)
-    knots: tuple[float, ...]  # rising
-    levels: tuple[float, ...]  # at the knots
+    test: NonNegativeInt | None
+    inputs: Listed[NonNegativeInt]
+    weights: Listed[float]  # one for each of those
+    knots: Listed[float]
+    levels: Listed[float]  # at the knots
+    length: Positive = 1.0  # in levels, for the radial terms
+
+    def __post_init__(self) -> None:
+        check_lengths(len(self.inputs), self.weights)
+        if not 0 < len(self.knots) == len(self.levels) or (np.diff(self.knots) <= 0).any():
+            raise ValueError("a spline's knots do not rise, each with its level")
 
     def value(self, columns: Sequence[Floats], levels: Sequence[Floats]) -> Any:
         if self.test is not None:
             return columns[self.test]
         total: Any = 0.0
-        for earlier, weight in self.weights:
+        for earlier, weight in zip(self.inputs, self.weights, strict=True):
             total = total + weight * levels[earlier]
         return total
 
@@ -51,14 +67,23 @@ def spline_inputs(splines: Sequence[Spline], scores: Floats) -> tuple[list[Float
     return values, np.array(levels).T
 
 
-@dataclass(frozen=True, eq=False)
+@stored
+@dataclass(frozen=True, eq=False, kw_only=True)
 class SplineMap:
-    tests: tuple[str, ...]
-    splines: tuple[Spline, ...]
-    lengths: tuple[float, ...]  # by input
-    centres: Floats  # (centres, inputs), in levels
+    tests: Listed[str]
+    degree: None = None
+    splines: Annotated[Listed[Spline], Field(min_length=1)]
+    centres: Annotated[Floats, as_bytes(lambda own: (-1, len(own["splines"])))]  # in levels
 
-    degree: ClassVar[None] = None
+    def __post_init__(self) -> None:
+        for at, spline in enumerate(self.splines):
+            has_source = spline.inputs if spline.test is None else spline.test < len(self.tests)
+            if not has_source or any(earlier >= at for earlier in spline.inputs):
+                raise ValueError("a spline is neither of a fitted test nor of earlier inputs")
+
+    @cached_property
+    def lengths(self) -> list[float]:
+        return [spline.length for spline in self.splines]
 
     @property
     def size(self) -> int:
@@ -103,9 +128,8 @@ class SplineMap:
             part = parts[at] + after - before
             if spline.test is not None:
                 by_test[spline.test] += part
-            elif moved := sum(weight * step[earlier] for earlier, weight in spline.weights):
-                for earlier, weight in spline.weights:
-                    parts[earlier] += part * weight * step[earlier] / moved
+            elif (moves := step[list(spline.inputs)] * spline.weights).sum():
+                parts[list(spline.inputs)] += part * moves / moves.sum()
         return by_test
 
     def _radial_parts(self, weights: Floats, ends: Floats) -> Floats:

@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from chipqa.core.arrays import Flags, Floats
+from chipqa.core.section import (
+    Listed,
+    Numbers,
+    Positive,
+    Positives,
+    as_bytes,
+    check_lengths,
+    stored,
+)
 
 _FARTHEST = 4.0  # widths; `compressed` draws a long tail in to this
 _FIRST_ANCHORS = 16  # among many tests, most chips are near one of these
@@ -22,30 +32,37 @@ def compressed(scores: Floats, middle: Floats, widths: Floats) -> Floats:
     return points
 
 
+@stored
 @dataclass(frozen=True)
 class Gap:
     """An empty range between two populations, of one test or of a weighted sum of tests."""
 
-    weights: tuple[tuple[int, float], ...]  # (test, weight)
+    tests: Listed[NonNegativeInt]  # positions among the fitted tests
+    weights: Listed[float]
     low: float
     high: float
+
+    def __post_init__(self) -> None:
+        check_lengths(len(self.tests), self.weights)
 
     def excludes(self, scores: Floats) -> Any:
         """Whether the chips lie outside the gap."""
         total: Any = 0.0
-        for test, weight in self.weights:
+        for test, weight in zip(self.tests, self.weights, strict=True):
             total = total + weight * scores[:, test]
         return (total <= self.low) | (total >= self.high)
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Support:
     """A chip is inside when its compressed scores are within `radius` of an anchor's."""
 
-    middle: Floats
-    widths: Floats
-    anchors: Floats  # (anchors, tests), compressed: training chips that stand for all the rest
-    radius: float
+    middle: Numbers
+    widths: Positives
+    # Compressed: training chips that stand for all the rest.
+    anchors: Annotated[Floats, as_bytes(lambda own: (-1, len(own["middle"])))]
+    radius: Positive
 
     def contains(self, scores: Floats, among: Flags) -> Flags:
         """For those of the (chips, tests) scores that are `among`; False for the others."""

@@ -4,6 +4,7 @@ A `message` has no path and no account, so that it can go to a customer.
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
@@ -185,3 +186,18 @@ def _maps(
                     account=row.account,
                     recalled=row.recalled and to_datetime(row.recalled),
                 )
+
+
+def timeline(found: Any) -> list[tuple[datetime, str, dict[str, Any]]]:
+    """A `History` as one list, oldest first: each event's time, sentence and entry."""
+    events = [
+        (e["time"], e["message"], e) for kind in ("runs", "screenings", "maps") for e in found[kind]
+    ]
+    for hold in found["holds"]:
+        events.append((hold["time"], f"Hold {hold['id']}. {hold['message']}", {}))
+        if hold["lapsed"] and hold["cause"] != "manual":
+            events.append((hold["lapsed"], f"Hold {hold['id']} is no longer true.", {}))
+    for each in found["dispositions"]:
+        undone = f" Undone by disposition {each['undone']}." if each["undone"] else ""
+        events.append((each["time"], f"Disposition {each['id']}. {each['message']}{undone}", each))
+    return sorted(events, key=lambda each: each[0])

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import orjson
@@ -11,24 +11,15 @@ from pydantic import Field, JsonValue, model_validator
 from chipqa.core.arrays import Floats
 from chipqa.core.binomial import Estimate
 from chipqa.core.capability import Side
-from chipqa.core.section import Section, unpack
+from chipqa.core.section import ByRow, Section, as_bytes
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
-from chipqa.model.regression import MAX_TERMS
+from chipqa.model.guard import Guard
+from chipqa.model.limits import Limits
+from chipqa.model.polynomial import MAX_TERMS
+from chipqa.model.regression import FeatureMap, Regression
+from chipqa.model.tester import TesterRules
 from chipqa.store.baseline import Baseline
-from chipqa.store.model_config import (
-    FeatureMapConfig,
-    GuardConfig,
-    LimitConfig,
-    TesterConfig,
-    limit_sections,
-    load_limits,
-    load_regression,
-    load_tester,
-    regression_sections,
-    tester_config,
-)
-from chipqa.store.wafer_config import WaferConfig, load_wafer_step
 from chipqa.wafer.step import WaferStep
 
 FORMAT = 4
@@ -171,22 +162,38 @@ class Sample(Section):
 class Artifact(Section):
     format: Literal[4] = 4
     theta: list[float] = Field(max_length=MAX_TERMS)
-    feature_map: FeatureMapConfig
+    feature_map: FeatureMap
     threshold: float = Field(gt=0, le=1)
     retest_band: float = Field(ge=0, lt=1)
-    limits: list[LimitConfig] = Field(min_length=1)
-    tester: TesterConfig
-    guard: GuardConfig
-    covariance: bytes  # of theta, by the Laplace approximation
+    limits: ByRow[Limits]
+    tester: TesterRules
+    guard: Guard
+    # Of theta, by the Laplace approximation.
+    covariance: Annotated[Floats, as_bytes(lambda own: (len(own["theta"]), len(own["theta"])))]
     profiles: list[Profile]
     ranking: list[Rank] = []  # noqa: RUF012 (pydantic copies it)
     part_average: PartAverageCost | None = None
     evaluation: Evaluation | None  # None when there are too few chips to hold any out
     baseline: Baseline | None = None  # None in format 1
-    wafer: WaferConfig | None = None  # None in formats 1 and 2
+    wafer: WaferStep | None = None  # None in formats 1 and 2
     training: Training
     sample: Sample
     migrated_from: str | None = None  # the version that an earlier format gave it, which it keeps
+
+    @classmethod
+    def of(cls, model: Model, **fields: Any) -> Self:
+        """The artifact of this model, checked and rounded as it will be when it is loaded."""
+        unchecked = cls.model_construct(
+            theta=list(model.regression.theta),
+            feature_map=model.regression.features,
+            guard=model.regression.guard,
+            limits=model.limits,
+            tester=model.tester,
+            threshold=model.threshold,
+            retest_band=model.retest_band,
+            **fields,
+        )
+        return cls.model_validate(unchecked.model_dump())
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -199,8 +206,8 @@ class Artifact(Section):
             raise ValueError("the sample does not have one score for each required test")
         if self.baseline and len(self.baseline.tests) != len(tests):
             raise ValueError("the baseline does not have one entry for each test")
-        self.theta_covariance  # noqa: B018 (it raises unless it is whole and finite)
-        self.wafer_step  # noqa: B018 (likewise)
+        if max(self.wafer_step.tests_used, default=0) >= len(tests):
+            raise ValueError("a screened test is not among the model's")
         return self
 
     @cached_property
@@ -209,9 +216,8 @@ class Artifact(Section):
 
     @cached_property
     def model(self) -> Model:
-        regression = load_regression(self.theta, self.feature_map, self.guard)
-        limits, tester = load_limits(self.limits), load_tester(self.tester)
-        return Model(limits, regression, self.threshold, self.retest_band, tester)
+        regression = Regression(tuple(self.theta), self.feature_map, self.guard)
+        return Model(self.limits, regression, self.threshold, self.retest_band, self.tester)
 
     @property
     def only_agrees(self) -> bool:
@@ -229,20 +235,16 @@ class Artifact(Section):
 
     @cached_property
     def wafer_step(self) -> WaferStep:
-        return load_wafer_step(self.wafer, len(self.limits))
+        return self.wafer or WaferStep()
 
     @cached_property
     def tests(self) -> list[TestSpec]:
         return [profile.spec for profile in self.profiles]
 
     @cached_property
-    def theta_covariance(self) -> Floats:
-        return unpack(self.covariance, len(self.theta), len(self.theta))
-
-    @cached_property
     def sample_scores(self) -> Floats:
         """The sample on all known tests, with NaN for those that are not required."""
-        scores = np.full((len(self.sample.good), len(self.limits)), np.nan)
+        scores = np.full((len(self.sample.good), len(self.tests)), np.nan)
         scores[:, self.model.limits.required] = np.array(self.sample.scores, np.float64)
         return scores
 
@@ -257,17 +259,6 @@ class Artifact(Section):
         is_bad, unscored = np.logical_not(self.sample.good), np.isnan(decisions.probabilities)
         typical: Floats = scores[np.lexsort((distances, ~decisions.accepted, unscored, is_bad))[0]]
         return typical
-
-
-def model_sections(model: Model) -> dict[str, Any]:
-    """The fields of an `Artifact` whose `.model` is this one."""
-    return {
-        **regression_sections(model.regression),
-        "limits": limit_sections(model.limits),
-        "tester": tester_config(model.tester),
-        "threshold": model.threshold,
-        "retest_band": model.retest_band,
-    }
 
 
 def version_of(content: dict[str, Any]) -> str:

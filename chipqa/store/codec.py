@@ -71,7 +71,7 @@ def decode(raw: bytes) -> Artifact:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise ArtifactError(f"it is not a valid model: {place}: {first['msg']}") from error
-    except (KeyError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError) as error:
         raise ArtifactError(f"it is not a valid model of format {content['format']}") from error
 
 
@@ -113,7 +113,9 @@ def migrate(content: dict[str, Any]) -> dict[str, Any]:
     if content["format"] == 1:
         # Format 1 required and fitted every test. Its spec limits cut the guard's box, so that a
         # chip beyond them is out_of_range: stating them as limits would change that reason.
-        limits = [{"test": test} for test in content["feature_map"]["tests"]]
+        sides = dict.fromkeys(("low", "high", "range_low", "range_high"))
+        unlimited: dict[str, Any] = {"required": True, **sides, "good_over_range": []}
+        limits = [{"test": test} | unlimited for test in content["feature_map"]["tests"]]
         content |= {"format": 2, "limits": limits}
     if content["format"] == 2:
         label, accept = content["training"]["label"], content["training"]["accept"]

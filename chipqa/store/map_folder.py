@@ -7,7 +7,7 @@ from pathlib import Path
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.store.atomic import write_atomically
-from chipqa.wafer.maps import SUFFIXES, MapFormat, WaferMap
+from chipqa.wafer.maps import SUFFIXES, MapFormat, WaferMap, check_format
 from chipqa.wafer.units import Judgement
 
 
@@ -20,8 +20,7 @@ def write_maps(
     force: bool = False,
 ) -> list[Path]:
     """Withdraws the maps of held wafers, unless `force` releases those, and writes the others."""
-    if map_format not in SUFFIXES:
-        raise InputError(f"{parameter('map_format')} must be sinf or g85, not {map_format}")
+    check_format(map_format)
     wafers = {
         each: judgement.is_held(each) and not force
         for judgement in judgements

@@ -88,7 +88,7 @@ class Builder:
         if not fit.features.tests:
             return Regression.constant(theta[0])
         guard = fit_guard(self.scores(rows, fit.features.tests), self.chips.good[rows])
-        return Regression(fit.features, theta, guard)
+        return Regression(theta, fit.features, guard)
 
     def around(self, regression: Regression, seen: Flags) -> Model:
         """The regression, behind the limits and the ranges of the tests that it does not guard."""

@@ -52,6 +52,6 @@ def _gains(builder: Builder, tests: Flags) -> Floats:
         fit = select(names, scores, good, Options()).fit
         if fitted := fit.features.tests:
             scores = scores[:, np.isin(names, fitted)]
-            regression = Regression(fit.features, tuple(fit.theta), fit_guard(scores, good))
+            regression = Regression(tuple(fit.theta), fit.features, fit_guard(scores, good))
             gains[np.isin(builder.limits.tests, fitted)] = shuffle_gains(regression, scores, good)
     return gains

@@ -55,7 +55,10 @@ class Parent:
             required=old.required,
             range_low=np.minimum(old.range_low, lowest),
             range_high=np.maximum(old.range_high, highest),
-            good_over_range={**old.good_over_range, **limits.good_over_range},
+            good_over_range=tuple(
+                own or earlier
+                for own, earlier in zip(limits.good_over_range, old.good_over_range, strict=True)
+            ),
         )
 
     def wafer_fit(self, chips: Chips) -> WaferFit:

@@ -1,58 +1,62 @@
 """What the user asks of training. Checking it needs no data, so mistakes are refused at once."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from math import inf
-from numbers import Integral, Real
-from typing import Literal
+from dataclasses import field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+from pydantic.dataclasses import dataclass
 
 from chipqa.core.errors import InputError, parameter
+from chipqa.core.options import Checked, Names, Text
 from chipqa.core.text import printable
 
 MAX_DEGREE = 30  # beyond it, powers of one test cannot be told apart in double precision
 DEFAULT_ITERS = 100_000
 
-_COUNTS = ("degree", "iters")
-_CHOICES = {
-    "scale": ("auto", "none"),
-    "solver": ("newton", "gd"),
-    "unmeasured": ("accept", "reject", None),
-}
+
+def _must_be(wanted: str, **bounds: Any) -> Any:
+    return Field(description=wanted, **bounds)
+
+
+_AUTO = BeforeValidator(lambda given: None if str(given).lower() == "auto" else given)
+Degree = Annotated[
+    int | None, _must_be(f"a whole number from 1 to {MAX_DEGREE}, or auto", ge=1, le=MAX_DEGREE)
+]
+Lambda = Annotated[float | None, _must_be("a number from 0 to 1e100, or auto", ge=0, le=1e100)]
+AboveZero = Annotated[float | None, _must_be("a number above 0", gt=0)]
+Sigmas = Annotated[float | None, _must_be("a number above 0, such as 6", gt=0)]
+EscapeRate = Annotated[
+    float | None, _must_be("a share above 0 and below 1, such as 0.05 for 5%", ge=1e-9, lt=1)
+]
+Budget = Annotated[float | None, _must_be("a share from 0 to 0.2, such as 0.005", ge=0, le=0.2)]
 
 
 @dataclass(frozen=True)
-class Options:
-    degree: int | None = None  # None asks for a search
-    regularization: float | None = None  # lambda; None asks for a search
-    l1_ratio: float = 0.0
-    scale: Literal["auto", "none"] = "auto"
-    solver: Literal["newton", "gd"] = "newton"
-    alpha: float | None = None
-    iters: int | None = None
-    threshold: float | None = None
-    escape_cost: float | None = None
-    max_escape_rate: float | None = None
-    retest_band: float = 0.0
-    pat: float | None = None  # part average testing, in robust standard deviations
-    pat_tests: Sequence[str] = ()  # the only tests for `pat` and `dpat`; all by default
-    screen: float | None = None  # the share of good dies that the wafer step's outliers may cost
-    dpat: float | None = None  # dynamic part average testing, in robust standard deviations
+class Options(Checked):
+    degree: Annotated[Degree, _AUTO] = None  # None asks for a search
+    regularization: Annotated[Lambda, _AUTO] = None  # likewise
+    l1_ratio: Annotated[float, _must_be("from 0 to 1", ge=0, le=1)] = 0.0
+    scale: Annotated[Literal["auto", "none"], _must_be("auto or none")] = "auto"
+    solver: Annotated[Literal["newton", "gd"], _must_be("newton or gd")] = "newton"
+    alpha: AboveZero = None
+    iters: Annotated[int | None, _must_be("from 1 to 10,000,000", ge=1, le=10**7)] = None
+    threshold: Annotated[float | None, _must_be("above 0 and below 1", gt=0, lt=1)] = None
+    escape_cost: AboveZero = None
+    max_escape_rate: EscapeRate = None
+    retest_band: Annotated[float, _must_be("at least 0 and below 1", ge=0, lt=1)] = 0.0
+    pat: Sigmas = None  # static part average testing
+    pat_tests: Names = field(default_factory=list)  # for `pat` and `dpat`; all by default
+    screen: Budget = None  # the share of good dies that the wafer step's outliers may cost
+    dpat: Sigmas = None  # dynamic part average testing
     unmeasured: Literal["accept", "reject"] | None = None  # None leaves it to the kind of model
-    product: str | None = None  # None leaves it to the datalogs' part type, or the model's name
+    product: Text = None  # None leaves it to the datalogs' part type, or the model's name
     fits_all_tests: bool = False  # where the user named them
 
     def __post_init__(self) -> None:
-        self._check_ranges()
         if self.product is not None:
-            object.__setattr__(self, "product", printable(str(self.product).strip()))
+            object.__setattr__(self, "product", printable(self.product.strip()))
             if not self.product:
                 raise InputError(f"{parameter('product')} is empty; give the product's name")
-        # The version is a hash of the options too, in which 10 and 10.0 would differ.
-        for name, value in asdict(self).items():
-            if isinstance(value, Real) and name != "fits_all_tests":
-                object.__setattr__(self, name, (int if name in _COUNTS else float)(value))  # type: ignore[call-overload]
-        names = [self.pat_tests] if isinstance(self.pat_tests, str) else self.pat_tests or ()
-        object.__setattr__(self, "pat_tests", list(map(str, names)))
         if self.pat_tests and (self.pat, self.dpat) == (None, None):
             raise InputError(
                 f"{parameter('pat_tests')} needs {parameter('pat')} or {parameter('dpat')}"
@@ -72,7 +76,7 @@ class Options:
 
     @property
     def leaves_all_open(self) -> bool:
-        """Whether nothing ties the model to one plain fit, so that it may be a blend."""
+        """Whether the search is free to choose the tests and the feature map too."""
         asked = self.degree, self.regularization, self.l1_ratio, self.scale, self.solver
         return asked == (None, None, 0.0, "auto", "newton")
 
@@ -98,39 +102,3 @@ class Options:
                 f"no chip could be accepted at the threshold {threshold:.6g} with a retest band "
                 f"of {self.retest_band:g}; {mend}ask for a lower threshold"
             )
-
-    def _check_ranges(self) -> None:
-        # Each rule is written so that NaN breaks it.
-        rules = (
-            ("degree", self.degree, lambda x: 1 <= x <= MAX_DEGREE, f"from 1 to {MAX_DEGREE}"),
-            ("regularization", self.regularization, lambda x: 0 <= x <= 1e100, "from 0 to 1e100"),
-            ("l1_ratio", self.l1_ratio, lambda x: 0 <= x <= 1, "from 0 to 1"),
-            ("alpha", self.alpha, lambda x: 0 < x < inf, "a number above 0"),
-            ("iters", self.iters, lambda x: 1 <= x <= 10**7, "from 1 to 10,000,000"),
-            ("threshold", self.threshold, lambda x: 0 < x < 1, "above 0 and below 1"),
-            ("escape_cost", self.escape_cost, lambda x: 0 < x < inf, "a number above 0"),
-            (
-                "max_escape_rate",
-                self.max_escape_rate,
-                lambda x: 1e-9 <= x < 1,
-                "a share above 0 and below 1, such as 0.05 for 5%",
-            ),
-            ("pat", self.pat, lambda x: 0 < x < inf, "a number above 0, such as 6"),
-            ("dpat", self.dpat, lambda x: 0 < x < inf, "a number above 0, such as 6"),
-            (
-                "screen",
-                self.screen,
-                lambda x: 0 <= x <= 0.2,
-                "a share from 0 to 0.2, such as 0.005",
-            ),
-            ("retest_band", self.retest_band, lambda x: 0 <= x < 1, "at least 0 and below 1"),
-        )
-        for name, value, holds, wanted in rules:
-            is_number = isinstance(value, Integral if name in _COUNTS else Real)
-            if value is not None and not (is_number and holds(value)):  # type: ignore[no-untyped-call]
-                raise InputError(f"{parameter(name)} must be {wanted}, not {value}")
-        for name, choices in _CHOICES.items():
-            if (choice := getattr(self, name)) not in choices:
-                raise InputError(
-                    f"{parameter(name)} must be {choices[0]} or {choices[1]}, not {choice}"
-                )

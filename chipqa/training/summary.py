@@ -278,8 +278,8 @@ def _with_unit(test: Profile) -> str:
 
 
 def _limits(artifact: Artifact) -> str:
-    limits, pat = artifact.limits, artifact.training.options.get("pat")
-    with_limits = sum(each.low is not None or each.high is not None for each in limits)
+    limits, pat = artifact.tests, artifact.training.options.get("pat")
+    with_limits = sum(each.low_limit is not None or each.high_limit is not None for each in limits)
     text = f"on {with_limits:,} of {counted(len(limits), 'test')}" if with_limits else "none"
     text += f", and part average limits at {pat:g} sigma" if pat else ""
     return f"{text}; {counted(len(artifact.model.required), 'test')} required of every chip"
@@ -287,7 +287,7 @@ def _limits(artifact: Artifact) -> str:
 
 def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
     artifact, options = run.artifact, run.options
-    if len(artifact.feature_map.tests) < len(artifact.limits) or not run.fitted.all():
+    if len(artifact.feature_map.tests) < len(artifact.tests) or not run.fitted.all():
         tests = listed(artifact.feature_map.tests) or "no test"
         yield "Fitted", f"{tests}, on {counted(int(run.fitted.sum()), 'chip')} in spec"
     if gaps := run.left_out:

@@ -10,11 +10,10 @@ from threadpoolctl import threadpool_limits
 from chipqa.core.arrays import Flags
 from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.section import pack
 from chipqa.core.text import counted, listed
 from chipqa.model.decision import Model
 from chipqa.model.tester import TesterRules
-from chipqa.store.artifact import Artifact, Source, Training, model_sections
+from chipqa.store.artifact import Artifact, Source, Training
 from chipqa.training import evaluation, inputs
 from chipqa.training.attempts import Attempt, NothingToFitError, limits_only, with_regression
 from chipqa.training.builder import Builder
@@ -193,15 +192,15 @@ def _finish(
     wafer = _wafer_fit(builder, given, model, progress)
     screened = wafer.rejected[inputs.is_usable(given)]
     figures = risk_figures(builder, attempt, screened, own, given, model)
-    artifact = Artifact(
-        **model_sections(model),
-        covariance=pack(fit.covariance if fit else builder.constant_variance()),
+    artifact = Artifact.of(
+        model,
+        covariance=fit.covariance if fit else builder.constant_variance(),
         profiles=profiles,
         ranking=evaluation.rank_tests(chips, model, own, attempt.fitted, given.scores),
         part_average=part_average,
         evaluation=figures,
         baseline=evaluation.baseline(chips, profiles, *decided, int((~given.measured).sum())),
-        wafer=wafer.config,
+        wafer=wafer.step,
         training=Training(
             sources=[Source(name=name, sha256=digest) for name, digest in reading.files],
             options=_as_named(options),

@@ -191,7 +191,7 @@ def _of_screens(runs: Runs, group: Group, screens: Screens) -> Iterator[UsedLimi
     scales = screens.scales
     dies = runs.chip_step.departures(group, scales, runs.chips.scores)
     offsets, spreads = (each * scales.units[:, None] for each in dies.wafer)
-    sigmas = np.maximum(spreads, (screens.floors["wafer"] * scales.units)[:, None])
+    sigmas = np.maximum(spreads, (screens.measures["wafer"].floors * scales.units)[:, None])
     reaches = np.pad(screens.cuts["wafer"] * sigmas * [-1, 1], [(0, 0), (1, 0)])
     sites, centres = runs.chips.identity["site"].canonical, dies.readings - offsets
     for site, first in enumerate(np.unique(group.sites, return_index=True)[1]):

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from chipqa.core.arrays import Floats, Indices
-from chipqa.core.errors import InputError
+from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import NONE, Geometry
 from chipqa.core.text import natural_order, printable
 from chipqa.wafer.groups import Unit, coordinates_of, in_dies
@@ -70,6 +70,11 @@ class WaferMap:
     def content(self, map_format: MapFormat) -> bytes:
         lines = _sinf(self) if map_format == "sinf" else _g85(self)
         return "".join(f"{line}\n" for line in lines).encode()
+
+
+def check_format(map_format: str) -> None:
+    if map_format not in SUFFIXES:
+        raise InputError(f"{parameter('map_format')} must be sinf or g85, not {map_format}")
 
 
 def in_frame(

@@ -1,15 +1,27 @@
 """The wafer step's settings, and its rules on one group of dies."""
 
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from chipqa.core.arrays import Flags, Floats, Indices
 from chipqa.core.identity import Geometry
+from chipqa.core.section import (
+    ByRow,
+    Cuts,
+    Positions,
+    Positive,
+    Positives,
+    as_bytes,
+    check_lengths,
+    stored,
+)
 from chipqa.core.specs import NO_TEST, beyond
 from chipqa.model.regression import Regression, sigmoid
 from chipqa.wafer.hold_limits import HoldLimits
@@ -54,22 +66,75 @@ RULE_OF: dict[Measure, Rule] = {
 _FARTHEST = 8.0  # sigmas: the regression takes a die any farther out as this far
 
 
+@stored
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What training set for one measure, with a value for each of its rows."""
+
+    floors: Positives  # the least sigma
+    tails: Positives  # how much longer than a bell curve's
+    below: Cuts  # in sigmas; an infinite one rejects nothing
+    above: Cuts
+
+    def __post_init__(self) -> None:
+        check_lengths(len(self.floors), self.tails, self.below, self.above)
+
+
+@stored
 @dataclass(frozen=True, eq=False)
 class Screens:
     """What `screen` asked for."""
 
-    scales: Scales
-    basis: Floats  # (joint tests, rank): see `unexplained`
-    floors: Mapping[Measure, Floats]  # the least sigma of each row
-    tails: Mapping[Measure, Floats]  # how much longer each row's are than a bell curve's
-    cuts: Mapping[Measure, Floats]  # (rows, 2): sigmas below and above; only of the rules in use
+    scales: ByRow[Scales]
+    rank: NonNegativeInt
+    # See `unexplained`.
+    basis: Annotated[Floats, as_bytes(lambda own: (own["scales"].joint.sum(), own["rank"]))]
+    measures: Mapping[Measure, Calibration]
     regression: Regression | None = None  # on `features`; its guard is only a box to clip them to
+
+    def __post_init__(self) -> None:
+        tests, joint = len(self.scales.tests), int(self.scales.joint.sum())
+        rows = {measure: len(own.floors) for measure, own in self.measures.items()}
+        if rows != dict(zip(RULE_OF, (tests, tests, joint, 1, 2), strict=True)):
+            raise ValueError("a screen does not have one cut for each of its tests")
+        features = range(sum(rows.values()) + 4)
+        if self.regression and not all(int(name) in features for name in self.regression.tests):
+            raise ValueError("the wafer's regression has an unknown feature")
+
+    @classmethod
+    def uncut(cls, scales: Scales, basis: Floats, floors: Mapping[Measure, Floats]) -> Self:
+        """Screens that measure, and reject nothing."""
+        measures = {}
+        for measure, own in floors.items():
+            no_cut = np.full(len(own), np.inf)
+            measures[measure] = Calibration(own, np.ones(len(own)), no_cut, no_cut)
+        return cls(scales, basis.shape[1], basis, measures)
+
+    def with_tails(self, tails: Mapping[Measure, Floats]) -> Self:
+        measures = {name: replace(own, tails=tails[name]) for name, own in self.measures.items()}
+        return replace(self, measures=measures)
+
+    def with_cuts(self, cuts: Mapping[Measure, Floats]) -> Self:
+        changed = {
+            name: replace(self.measures[name], below=sides[:, 0], above=sides[:, 1])
+            for name, sides in cuts.items()
+        }
+        return replace(self, measures={**self.measures, **changed})
+
+    @cached_property
+    def cuts(self) -> dict[Measure, Floats]:
+        """Of the measures that reject anything, as (rows, 2): sigmas below and above."""
+        sides = {name: np.column_stack([m.below, m.above]) for name, m in self.measures.items()}
+        return {name: own for name, own in sides.items() if np.isfinite(own).any()}
 
     def measure(self, dies: Departures, wanted: Container[Measure] = RULE_OF) -> Sigmas:
         return self.sigmas(departures_of(dies, unexplained(dies.joint_offsets, self.basis), wanted))
 
     def sigmas(self, departures: Mapping[Measure, Departure]) -> Sigmas:
-        return {measure: each.sigmas(self.floors[measure]) for measure, each in departures.items()}
+        return {
+            measure: each.sigmas(self.measures[measure].floors)
+            for measure, each in departures.items()
+        }
 
     def features(self, sigmas: Sigmas) -> Floats:
         """(features, dies): every measure's rows, the worst of the first three's, and of those.
@@ -77,7 +142,7 @@ class Screens:
         Returns are few, and each may stand out on another test.
         """
         rows = [
-            np.nan_to_num(own) / self.tails[measure][:, None].astype(own.dtype)
+            np.nan_to_num(own) / self.measures[measure].tails[:, None].astype(own.dtype)
             for measure, own in sigmas.items()
         ]
         worst = [np.abs(each).max(axis=0, initial=0) for each in rows[:3]]
@@ -95,20 +160,28 @@ class Screens:
     def tests_of(self, measure: Measure) -> Indices:
         """For each of its rows, a position in the model's tests, or NO_TEST."""
         if measure in ("distance", "failures"):
-            return np.full(len(self.floors[measure]), NO_TEST)
+            return np.full(len(self.measures[measure].floors), NO_TEST)
         return self.scales.tests[self.scales.joint if measure == "others" else slice(None)]
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class WaferStep:
     """The default rejects nothing, and has no limits for holds."""
 
     screens: Screens | None = None
-    dpat: float | None = None  # AEC-Q001's K
-    dpat_tests: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    dpat: Positive | None = None  # AEC-Q001's K
+    dpat_tests: Positions = field(default_factory=lambda: np.empty(0, np.intp))
     holds: HoldLimits | None = None
     geometry: Geometry = field(default_factory=Geometry)  # of the training wafers
     trained_on: TrainedOn = field(default_factory=TrainedOn)
+
+    @property
+    def tests_used(self) -> list[int]:
+        """Their positions in the model's."""
+        levels = chain.from_iterable(self.holds.levels.values() if self.holds else ())
+        screened = self.screens.scales.tests if self.screens else ()
+        return [*self.dpat_tests, *screened, *(level.test for level in levels)]
 
     @property
     def reads_scores(self) -> bool:

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
-from fastapi import Request, Response
-from pydantic_core import to_json
+from fastapi import Request
+from pydantic import TypeAdapter
 
 from chipqa.core.errors import InputError
 from chipqa.log.errors import LogUnavailableError, NotLoggedError, NotReadyError
 from chipqa.monitoring.charts import position_of
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import LiveModels
-from service.api.errors import ApiError, invalid
+from service.api.errors import JSON, ApiError, Reply, invalid
 from service.api.state import State
 
 if TYPE_CHECKING:
@@ -117,7 +117,6 @@ def _attempt_and_close(log: "DecisionLog", *call: Any) -> Any:
         return _attempt(*call)
 
 
-def as_json(answer: object) -> Response:
-    return Response(
-        to_json(answer, by_alias=True, inf_nan_mode="null"), media_type="application/json"
-    )
+def as_reply(kind: TypeAdapter[Any], answer: object) -> Reply:
+    """For the POST routes: checked against its type, as FastAPI does for the others."""
+    return kind.dump_json(kind.validate_python(answer)), JSON

@@ -7,12 +7,12 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from chipqa.core.errors import InputError
-from chipqa.library import DEFAULT_LOG, log_url
+from chipqa.library import DEFAULT_LOG, MODELS_DIR, log_url
 
 
 @dataclass(frozen=True)
 class Settings:
-    models_dir: Path = Path("model_artifacts")
+    models_dir: Path = MODELS_DIR
     model: str = "default"
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     station_keys: tuple[str, ...] = field(default=(), repr=False)

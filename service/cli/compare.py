@@ -9,11 +9,11 @@ from typer import Argument, Option
 
 from chipqa.core.binomial import proportion
 from chipqa.core.errors import InputError
+from chipqa.core.options import between_commas
 from chipqa.core.text import counted, listed, percent, printable
-from chipqa.files.options import ReadOptions, between_commas
+from chipqa.files.options import ReadOptions
 from chipqa.log.query import MAX_DECISIONS
 from chipqa.store.repository import Repository
-from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
     MODELS_DIR,
     NAME,
@@ -23,11 +23,15 @@ from service.cli.options import (
     Label,
     LabelsFile,
     LayoutFile,
+    Lot,
     ModelsDir,
     Name,
     OutcomeAccept,
     OutcomeLabel,
+    Since,
     Unlisted,
+    Until,
+    open_log,
 )
 
 Version = Annotated[str, Argument(help="A version, or `live`.")]
@@ -76,9 +80,8 @@ def compare(
                 "--label, --accept, --labels and --encoding are for --data FILE; "
                 "logged chips get their verdicts from `chipqa outcomes add`"
             )
-        start, end = parse_time(since), parse_time(until)
         with open_log() as log:
-            result = log.compare(old, new, last=last, model=name, lot=lot, since=start, until=end)
+            result = log.compare(old, new, last=last, model=name, lot=lot, since=since, until=until)
     elif lot or since or until or last:
         raise InputError("--lot, --since, --until and --last choose logged chips; drop --data")
     else:

@@ -10,8 +10,7 @@ from typer import Argument, Option
 from chipqa.core.errors import InputError
 from chipqa.core.text import printable
 from chipqa.log.results import Action
-from service.cli.decisions import UnusedModels, open_log
-from service.cli.options import MAPS_FOLLOW, MODELS_DIR, By, Json, ModelsDir
+from service.cli.options import MAPS_FOLLOW, MODELS_DIR, By, Json, ModelsDir, UnusedModels, open_log
 
 _Lot = Annotated[str | None, Option(help="The lot. With no wafer, all of it.")]
 _Wafer = Annotated[str | None, Option(help="One wafer of the lot.")]
@@ -84,6 +83,8 @@ def history(
     _models: UnusedModels = None,
 ) -> None:
     """Show a lot's or a wafer's files, screenings, holds, dispositions and maps, oldest first."""
+    from chipqa.monitoring.history import timeline
+
     with open_log() as log:
         found: Any = log.history(
             lot, wafer, file=file, model=name, limits=as_json or wafer is not None
@@ -91,17 +92,7 @@ def history(
     if as_json:
         print(to_json(found, inf_nan_mode="null").decode())
         return
-    events = [
-        (e["time"], e["message"], e) for kind in ("runs", "screenings", "maps") for e in found[kind]
-    ]
-    for hold in found["holds"]:
-        events.append((hold["time"], f"Hold {hold['id']}. {hold['message']}", {}))
-        if hold["lapsed"] and hold["cause"] != "manual":
-            events.append((hold["lapsed"], f"Hold {hold['id']} is no longer true.", {}))
-    for each in found["dispositions"]:
-        undone = f" Undone by disposition {each['undone']}." if each["undone"] else ""
-        events.append((each["time"], f"Disposition {each['id']}. {each['message']}{undone}", each))
-    for time, message, event in sorted(events, key=lambda each: each[0]):
+    for time, message, event in timeline(found):
         details = [f"{key}: {event[key]}" for key in ("reason", "by", *_DETAILS) if event.get(key)]
         details += map(_limit, event.get("limits") or ())
         print(f"{time:%Y-%m-%dT%H:%M:%SZ}  {printable(message)}")

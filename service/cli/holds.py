@@ -9,13 +9,11 @@ import typer
 from typer import Option
 
 from chipqa.core.text import counted, csv_cell, printable
-from service.cli.decisions import Lot, UnusedModels, open_log
-from service.cli.options import MAPS_FOLLOW, By
+from service.cli.options import MAPS_FOLLOW, By, Lot, OnlyName, UnusedModels, open_log
 
 app = typer.Typer(help="List and release the holds on wafers and lots.", no_args_is_help=True)
 
 _LISTED = "id", "time", "model", "lot", "wafer", "file", "cause", "subject", "message"
-_Name = Annotated[str | None, Option(help="Only this model's; all by default.")]
 
 
 @app.command("list")
@@ -24,7 +22,7 @@ def list_holds(
     released: Annotated[
         bool, Option("--released", help="Those that were released, with the reasons.")
     ] = False,
-    name: _Name = None,
+    name: OnlyName = None,
     _models: UnusedModels = None,
 ) -> None:
     """Write the open holds to standard output as CSV, newest first."""
@@ -53,7 +51,7 @@ def release(
         list[int] | None, Option("--id", min=1, max=2**63 - 1, help="A hold's id; repeatable.")
     ] = None,
     by: By = None,
-    name: _Name = None,
+    name: OnlyName = None,
     _models: UnusedModels = None,
 ) -> None:
     """Release holds, so that their wafers get maps."""

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from chipqa.core.errors import InputError
 from chipqa.core.text import counted, printable
 from chipqa.store.products import LiveModels
-from service.cli.decisions import open_log
 from service.cli.options import (
     MODELS_DIR,
     Accept,
@@ -19,6 +18,7 @@ from service.cli.options import (
     LayoutFile,
     MapFormat,
     ModelsDir,
+    open_log,
 )
 
 if TYPE_CHECKING:

@@ -14,12 +14,9 @@ from chipqa.core.errors import InputError, wording
 from chipqa.log.errors import LogUnavailableError
 from service.cli import (
     decisions,
-    demo,
     dispose,
-    export,
     holds,
     ingest,
-    inspect,
     models,
     outcomes,
     score,
@@ -38,18 +35,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(train.train)
+app.command(cls=train.WithGroups)(train.train)
 app.command()(score.score)
 app.command()(screen.screen)
 app.command()(ingest.ingest)
 app.command()(dispose.dispose)
 app.command()(dispose.history)
 app.command()(trace.trace)
-app.command()(inspect.inspect)
+app.command()(score.inspect)
 app.command()(serve.serve)
-app.command()(demo.demo)
+app.command()(serve.demo)
 app.add_typer(models.app, name="models")
-decisions.app.command()(export.export)
 app.add_typer(decisions.app, name="decisions")
 app.add_typer(holds.app, name="holds")
 app.add_typer(outcomes.app, name="outcomes")

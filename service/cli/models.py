@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from chipqa.core.errors import InputError
 from chipqa.core.text import percent, printable
-from chipqa.store.repository import NAME as NAME_PATTERN
+from chipqa.store.listing import listings
 from chipqa.store.repository import Repository
 from service.cli.compare import compare
 from service.cli.options import MODELS_DIR, NAME, By, Json, ModelsDir, Name
@@ -27,17 +26,11 @@ def list_versions(
     as_json: Json = False,
 ) -> None:
     """Show each model's versions and promotions, oldest first."""
-    found = {path.parent.name for path in models.glob("*/*.joblib")}
-    names = sorted(filter(NAME_PATTERN.fullmatch, found))
-    if name is not None and name not in names:
-        raise InputError(
-            f"{models} holds no model {name!r}; it holds: {', '.join(names) or 'none'}"
-        )
-    listings = [_listing(Repository(models, each)) for each in ([name] if name else names)]
+    found = listings(models, name)
     if as_json:
-        print(json.dumps({"models": listings}))
+        print(json.dumps({"models": found}))
     else:
-        print("\n\n".join(map(_as_text, listings)) or f"{models} holds no model; train one.")
+        print("\n\n".join(map(_as_text, found)) or f"{models} holds no model; train one.")
 
 
 @app.command()
@@ -65,39 +58,6 @@ def rollback(
 
 
 app.command()(compare)
-
-
-def _listing(repository: Repository) -> dict[str, Any]:
-    return {
-        "model": repository.name,
-        "live": repository.readable_live_version(),
-        "versions": [_version(repository, version) for version in repository.versions()],
-        "promotions": [promotion.model_dump(mode="json") for promotion in repository.promotions()],
-    }
-
-
-def _version(repository: Repository, version: str) -> dict[str, Any]:
-    try:
-        artifact = repository.load(version)
-    except InputError as error:
-        return {"version": version, "problem": str(error)}
-    risk = artifact.promised
-    row: dict[str, Any] = {
-        "version": version,
-        "chips": artifact.training.chips,
-        "degree": artifact.feature_map.degree,
-        "lambda": artifact.training.regularization,
-        "threshold": artifact.threshold,
-    }
-    rates = {
-        "escape_rate": risk and risk.escape_rate,
-        "latent_escape_rate": risk and risk.latent and risk.latent.escape_rate,
-        "overkill": risk and risk.on_the_line((risk.latent or risk).overkill),
-    }
-    for name, rate in rates.items():
-        row[name] = rate.value if rate else None
-        row[f"{name}_interval"] = [rate.low, rate.high] if rate else None
-    return row
 
 
 def _as_text(listing: dict[str, Any]) -> str:

@@ -1,11 +1,18 @@
-"""Options that several commands share."""
+"""What several commands share: options, and the way to the log."""
 
+import sys
+import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+import chipqa
+from chipqa.store.products import LiveModels
 from service.api.settings import Settings
+
+if TYPE_CHECKING:
+    from chipqa.decision_log import DecisionLog
 
 MODELS_DIR = Settings.models_dir
 NAME = Settings.model
@@ -28,6 +35,7 @@ AnyName = Annotated[
         help="Only this model's product. By default, each file goes to the live model that fits.",
     ),
 ]
+OnlyName = Annotated[str | None, Option(help="Only this model's; all by default.")]
 Label = Annotated[
     str | None, Option(metavar="COLUMN", help="The column that says which chips were good.")
 ]
@@ -63,8 +71,34 @@ Unlisted = Annotated[
 ]
 
 
+_PROGRESS_SECONDS = 2
+
+Lot = Annotated[str | None, Option(help="Only this lot.")]
+Since = Annotated[str | None, Option(metavar="DATE", help="From this ISO date or time (UTC).")]
+Until = Annotated[str | None, Option(metavar="DATE", help="Before this ISO date or time (UTC).")]
+# Taken as by every command, though the log is not kept there.
+UnusedModels = Annotated[Path | None, Option("--models", hidden=True)]
+
+
 def as_flag(name: str, value: str | None) -> str:
     """How the command line words a parameter that the library names."""
     others = {"regularization": "lambda", "dies": "die", "model": "name"}
     flag = f"--{others.get(name, name).replace('_', '-')}"
     return flag if value is None else f"{flag}{'=' if value.startswith('-') else ' '}{value}"
+
+
+def open_log(models: LiveModels | Path = MODELS_DIR, *, create: bool = False) -> "DecisionLog":
+    return chipqa.open_log(models=models, create=create, progress=_Progress())
+
+
+class _Progress:
+    """A line on standard error, once in a while, until a migration is done."""
+
+    def __init__(self) -> None:
+        self._told: float | None = None
+
+    def __call__(self, done: float) -> None:
+        is_due = self._told is None or time.monotonic() > self._told + _PROGRESS_SECONDS
+        if is_due if done < 1 else self._told is not None:
+            print(f"The decision log is being migrated: {int(100 * done)}% done.", file=sys.stderr)
+            self._told = time.monotonic()

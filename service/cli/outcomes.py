@@ -11,8 +11,7 @@ from chipqa.core.errors import InputError
 from chipqa.core.identity import describe
 from chipqa.core.text import counted, printable
 from chipqa.log.results import Decision, Receipt
-from service.cli.decisions import open_log
-from service.cli.options import Encoding, Json, LayoutFile
+from service.cli.options import Encoding, Json, LayoutFile, UnusedModels, open_log
 
 app = typer.Typer(help="Record what became of chips after their decision.", no_args_is_help=True)
 
@@ -48,7 +47,7 @@ def add(
     encoding: Encoding = None,
     layout: LayoutFile = None,
     as_json: Json = False,
-    _models: Annotated[Path | None, Option("--models", hidden=True)] = None,  # as every command
+    _models: UnusedModels = None,
     _name: Annotated[str | None, Option("--name", hidden=True)] = None,
 ) -> None:
     """Record later verdicts, as from final test or burn-in. Adding a file again changes nothing."""

@@ -1,17 +1,16 @@
 """`chipqa screen`: both steps on the wafers in files, with their holds and maps."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from chipqa.core.errors import InputError
+from chipqa.core.options import between_commas
 from chipqa.core.text import counted, listed, printable
-from chipqa.files.options import ReadOptions, between_commas
-from chipqa.model.datalogs import differences
+from chipqa.files.options import ReadOptions
+from chipqa.monitoring import sentences
 from chipqa.store.atomic import write_atomically
 from chipqa.store.products import LiveModels
 from service.cli.options import (
@@ -24,10 +23,6 @@ from service.cli.options import (
     MapFormat,
     ModelsDir,
 )
-from service.cli.score import reject_counts, unmeasured_counts
-
-if TYPE_CHECKING:
-    from chipqa.wafer.screening import Screening
 
 
 def screen(
@@ -64,7 +59,9 @@ def screen(
     if export_limits and export_limits.resolve() in [file.resolve() for file in files]:
         raise InputError(f"--export-limits would overwrite the datalog {export_limits}")
     live = LiveModels.load(models, name, version)
-    options = ReadOptions(label, between_commas(accept), encoding=encoding, layout=layout)
+    options = ReadOptions(
+        label=label, accept=between_commas(accept), encoding=encoding, layout=layout
+    )
     screened = Screened.of_files(files, live, options)
     written = screened.write_maps(maps, map_format, force=force) if maps else []
     if export_limits:
@@ -75,39 +72,19 @@ def screen(
 
     report, holds = [], screened.holds
     for model, screening in screened.screenings.items():
-        report += _report(f"Model {model}, version {live.artifacts[model].version}", screening)
+        title, runs = f"Model {model}, version {live.artifacts[model].version}", screening.runs
+        report += sentences.of_decisions(title, runs.model, runs.chips, screening.decisions)
+        report += sentences.of_wafer_step(screening)
     report += (each.message for each in screened.passed_over)
     if holds:
-        report.append(f"{counted(len(holds), 'hold')}{', released by --force' * force}:")
+        report.append(counted(len(holds), "hold") + (", released by --force:" if force else ":"))
         report += (f"  {hold.message}" for hold in holds)
     if maps:
         report.append(f"Wrote {counted(len(written), 'map')} to {maps}.")
-        report += ["A held wafer has no map until --force releases it."] * bool(holds and not force)
+        if holds and not force:
+            report.append("A held wafer has no map until --force releases it.")
     print(*map(printable, report), sep="\n", file=sys.stderr)
     if unclaimed := [each.file for each in screened.passed_over if each.is_unclaimed]:
         raise InputError(f"no model took {listed(unclaimed, 5)}")
     if holds and not force:
         raise Exit(1)
-
-
-def _report(model_name: str, screening: "Screening") -> list[str]:
-    model, chips, decisions = screening.runs.model, screening.runs.chips, screening.decisions
-    return [
-        *chips.reading.notes,
-        *differences(model, chips),
-        f"{model_name}, accepted {decisions.accepted.sum():,} of {len(chips):,} chips.",
-        *reject_counts(decisions.take(chips.measured), chips.tests),
-        *unmeasured_counts(model, chips, decisions),
-        *_wafer_step(screening),
-    ]
-
-
-def _wafer_step(screening: "Screening") -> Iterator[str]:
-    if not screening.runs.wafer_step.reads_scores:
-        yield "This model has no screen, so the wafer step rejects nothing more."
-        return
-    rules = Counter(screening.rules.take(screening.rules.given).tolist())
-    yield f"The wafer step rejected {counted(rules.total(), 'die')}" + (":" if rules else ".")
-    yield from (f"  {count:>7,}  {rule}" for rule, count in rules.most_common())
-    if count := int(screening.unscreened.sum()):
-        yield f"{counted(count, 'accepted die')} could not be screened."

@@ -13,8 +13,7 @@ from chipqa.core.text import counted, percent, printable
 from chipqa.log.query import ALIKE_BY_DEFAULT
 from chipqa.log.results import Alike, Screen, Trace, alike_as_csv
 from chipqa.store.atomic import write_atomically
-from service.cli.decisions import open_log
-from service.cli.options import MODELS_DIR, Json, ModelsDir
+from service.cli.options import MODELS_DIR, Json, ModelsDir, open_log
 
 _COLUMNS = "lot", "wafer", "x", "y", "chip_id", "likeness", "state", "outcome"
 

@@ -1,16 +1,16 @@
 """`chipqa train`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, cast
 
 from typer import Argument, Context, Option
+from typer.core import TyperCommand
 
 from chipqa.core.errors import InputError
-from chipqa.files.options import ReadOptions, between_commas
+from chipqa.core.options import between_commas
+from chipqa.files.options import ReadOptions
 from chipqa.store.repository import Repository
-from service.cli.decisions import Lot, Since, Until, open_log, parse_time
 from service.cli.options import (
     MODELS_DIR,
     NAME,
@@ -20,14 +20,34 @@ from service.cli.options import (
     Label,
     LabelsFile,
     LayoutFile,
+    Lot,
     ModelsDir,
     Name,
     OutcomeAccept,
     OutcomeLabel,
+    Since,
     Unlisted,
+    Until,
+    open_log,
 )
 
-Number = TypeVar("Number", int, float)
+_GROUPS = {
+    "Chips to learn from": "files label accept labels layout",
+    "Usual options": "screen escape_cost name models promote as_json help",
+    "Tests and limits": "tests exclude limits pat dpat pat_tests unmeasured",
+    "Product and files": "product step encoding outcome_label outcome_accept unlisted",
+    "Training from the log": "from_log lot since until",
+    "Other ways to the threshold": "threshold max_escape_rate retest_band",
+    "Choosing the fit yourself": "degree regularization l1_ratio scale solver alpha iters",
+}
+
+
+class WithGroups(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        rows = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([rows[name] for name in names.split()])
 
 
 def train(
@@ -121,8 +141,8 @@ def train(
 
     repository = Repository(models, name)
     options = Options(
-        degree=_auto_or(int, "--degree", degree),
-        regularization=_auto_or(float, "--lambda", regularization),
+        degree=cast(Any, degree),
+        regularization=cast(Any, regularization),
         l1_ratio=l1_ratio,
         scale=scale,
         solver=solver,
@@ -148,15 +168,14 @@ def train(
                 "--from-log takes the chips and outcomes from the log, and the tests and limits "
                 "from the version that decided them; drop the files and their options"
             )
-        start, end = parse_time(since), parse_time(until)
         with open_log() as log:
             chips, options, parent = log.training_set(
                 repository,
                 options,
                 unlisted_good=unlisted == "good",
                 lot=lot,
-                since=start,
-                until=end,
+                since=since,
+                until=until,
             )
         if retest_band == 0:  # as against none given, which keeps the deciding version's
             options = replace(options, retest_band=0.0)
@@ -198,11 +217,3 @@ def _names(option: str, given: list[str] | None) -> list[str]:
     if not all(names):
         raise InputError(f"{option} has an empty name; give names between commas, as in vref,idd")
     return names
-
-
-def _auto_or(number: Callable[[str], Number], option: str, text: str) -> Number | None:
-    try:
-        return None if text.lower() == "auto" else number(text)
-    except ValueError:
-        wanted = "a whole number" if number is int else "a number"
-        raise InputError(f"{option} must be {wanted} or auto, not {text!r}") from None

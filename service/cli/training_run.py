@@ -5,11 +5,9 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 from chipqa.core.chips import Chips
 from chipqa.core.text import printable
@@ -17,7 +15,7 @@ from chipqa.store.repository import Repository
 from chipqa.training import summary, trainer
 from chipqa.training.inheritance import Parent
 from chipqa.training.options import Options
-from chipqa.training.saving import Saved, save
+from chipqa.training.saving import Saved, as_object, save
 from chipqa.training.summary import row
 from chipqa.training.trainer import TrainingRun
 from service.cli.options import MODELS_DIR, NAME
@@ -39,7 +37,7 @@ def train_and_save(
     typed = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
     saved = save(run.artifact, run, repository, typed, command, promote=promote)
     if as_json:
-        print(json.dumps(_as_object(run, saved, repository)))
+        print(json.dumps(as_object(run, saved, repository)))
     else:
         print(summary.as_text(run.artifact, run))
         print(printable(f"{'Saved':<14}{saved.path}"))
@@ -63,8 +61,10 @@ def progress_lines(quiet_seconds: float = 3.0) -> Callable[[str], None]:
 
 def promote_command(repository: Repository, version: str) -> str:
     command, folder = ["chipqa", "models", "promote", version], repository.folder.parent
-    command += ["--models", str(folder)] * (folder != MODELS_DIR)
-    command += ["--name", repository.name] * (repository.name != NAME)
+    if folder != MODELS_DIR:
+        command += ["--models", str(folder)]
+    if repository.name != NAME:
+        command += ["--name", repository.name]
     return shlex.join(command)
 
 
@@ -87,47 +87,6 @@ def command_for_each_step(typed: Sequence[str], steps: Sequence[str], product: s
     return commands
 
 
-def _as_object(run: TrainingRun, saved: Saved, repository: Repository) -> dict[str, Any]:
-    artifact, trained_on = run.artifact, run.artifact.wafer_step.trained_on
-    training, good_outliers = artifact.training, int((run.outliers & run.chips.good).sum())
-    return {
-        "model": repository.name,
-        "version": artifact.version,
-        "path": str(saved.path),
-        "report": str(saved.report),
-        "live": saved.live,
-        "objection": run.objection,
-        "product": trained_on.product or repository.name,
-        "steps": [step.called for step in trained_on.steps if step.called],
-        "chips": training.chips,
-        "good": training.good,
-        "bad": training.chips - training.good,
-        "unmeasured": run.unmeasured,
-        "outcomes": run.chips.reading.joined,
-        "label": training.label,
-        "accept": training.accept,
-        "tests": artifact.model.required,
-        "fitted_tests": artifact.feature_map.tests,
-        "known_tests": artifact.model.tests,
-        "ranking": [rank.model_dump() for rank in artifact.ranking],
-        "left_out": [asdict(group) for group in (*run.no_outcome, *run.left_out)],
-        "wild": {"good": good_outliers, "bad": int(run.outliers.sum()) - good_outliers},
-        "held_out": run.held_out,
-        "degree": artifact.feature_map.degree,
-        "lambda": training.regularization,
-        "blended": run.selection.blended if run.selection else 0,
-        "cost": training.cost,
-        "iterations": len(run.selection.fit.history) - 1 if run.selection else 0,
-        "training_accuracy": training.accuracy,
-        "threshold": artifact.threshold,
-        "retest_band": artifact.retest_band,
-        "evaluation": artifact.promised and artifact.promised.model_dump(),
-        "pat": artifact.part_average and artifact.part_average.model_dump(),
-        "screen": run.wafer.figures,
-        "notes": summary.remarks(artifact, run),
-    }
-
-
 def _standing(run: TrainingRun, saved: Saved, name: str, command: str) -> list[str]:
     objection = run.objection
     if saved.live:
@@ -135,6 +94,6 @@ def _standing(run: TrainingRun, saved: Saved, name: str, command: str) -> list[s
         return [row("Live", f"Version {saved.version} now decides for {name!r}."), *warning]
     why = f"Held back because {objection}" if objection else "Another version stays live"
     return [
-        row("Not live", f"{why}. To put this one on the line{' anyway' * bool(objection)}:"),
+        row("Not live", f"{why}. To put this one on the line{' anyway' if objection else ''}:"),
         " " * 14 + printable(command),
     ]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from service.cli.demo import LOG
+from service.cli.serve import LOG
 from tests.serving import in_process
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]

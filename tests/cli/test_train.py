@@ -6,11 +6,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
 import chipqa as library
 from chipqa.store.repository import Repository
-from service.cli.demo_models import train_on_two_tests
-from service.cli.main import main
+from service.cli.main import app, main
+from service.cli.serve import demo
 from service.cli.training_run import progress_lines
 from tests.artifacts import decide_one
 from tests.training.chips import ring
@@ -140,7 +141,7 @@ def test_names_stay_text(run, models, tmp_path):
 
 
 def test_the_demo_is_live_simulated_and_alone(models, capsys):
-    train_on_two_tests(models)
+    demo(models=models, serving=False)
     model = Repository(models, "demo").load().model
     assert model.decide(np.array([[0.25, 0.5], [0.9, -0.7]])).accepted.tolist() == [True, False]
     assert "simulated" in capsys.readouterr().out
@@ -197,3 +198,12 @@ def test_repeated_files_of_limits_and_of_returns_add_up(chipqa, tmp_path, monkey
     out = chipqa("train", "chips.csv", *options, "--unlisted", "good", "--json", "--promote")[1]
     assert json.loads(out)["bad"] == 2
     assert [test.high_limit for test in library.load("model_artifacts").artifact.tests] == [99, 99]
+
+
+def test_the_help_has_every_option_and_the_usual_ones_first(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    text = capsys.readouterr().out
+    flags = [each.opts[0] for each in get_command(app).commands["train"].params[1:]]
+    assert all(f"\n  {flag} " in text for flag in flags)
+    assert text.index("--label ") < text.index("--screen ") < text.index("--degree ")

@@ -30,7 +30,7 @@ def chip(test1=0.0, test2=0.0, **identity):
 
 def records_of(chips, decider=DECIDER, model=MODEL):
     identity = {field: column_of(chips, field) for field in set().union(*chips)}
-    sent = identity.pop("scores")
+    sent = identity.pop("scores", [])
     scores, others = ScoreReader(decider.tests).read(sent)
     return pack_columns(decider, scores, model.decide(scores), identity, others)
 

@@ -156,7 +156,7 @@ def test_it_keeps_the_parents_screens_and_holds(chipqa, tmp_path, monkeypatch):
         return library.load("model_artifacts", version=json.loads(out)["version"])
 
     child = retrained()
-    assert child.artifact.wafer == parent.artifact.wafer
+    assert child.artifact.model_dump()["wafer"] == parent.artifact.model_dump()["wafer"]
     chips.scores[at(chips, 2, 3), 2] *= 100
     assert child.screen(chips)["rule"][at(chips, 2, 3)].as_py() == "dpat"
     assert retrained("--dpat", 6).artifact.wafer.screens is None

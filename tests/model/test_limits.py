@@ -55,5 +55,5 @@ def test_the_order_of_a_decision(tested):
     ],
 )
 def test_only_the_over_range_reading_that_good_chips_gave_is_a_reading(leak, reason):
-    model = replace(MODEL, limits=replace(MODEL.limits, good_over_range={3: [-9.9e37]}))
+    model = replace(MODEL, limits=replace(MODEL.limits, good_over_range=((), (), (), (-9.9e37,))))
     assert REASONS[decide_one(model, [0.5, 0, 0, leak])[0]] == reason

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 from scipy.spatial.distance import cdist
 
 from chipqa.model.regression import explain
 from chipqa.model.splines import Spline, SplineMap
 from chipqa.store.codec import decode, encode
-from chipqa.store.model_config import load_regression, regression_sections
 from tests.artifacts import artifact_of, decide_one, random_model
 
 
@@ -18,13 +18,14 @@ def spline_model(tests, seed=0):
     """A spline for each test, and one for the first level less twice the last."""
     random, model = np.random.default_rng(seed), random_model(tests, 1)
 
-    def spline(test, weights=()):
+    def spline(test, inputs=(), weights=()):
         knots, levels = np.sort(random.normal(size=(2, random.integers(1, 6))))
-        return Spline(test, weights, tuple(knots.tolist()), tuple(levels.tolist()))
+        return Spline(test, inputs, weights, tuple(knots), tuple(levels), random.uniform(0.3, 3))
 
-    splines = (*map(spline, range(tests)), spline(None, ((0, 1.0), (tests - 1, -2.0))))
-    lengths = tuple(random.uniform(0.3, 3, tests + 1).tolist())
-    features = SplineMap(model.tests, splines, lengths, random.normal(size=(37, tests + 1)))
+    splines = (*map(spline, range(tests)), spline(None, (0, tests - 1), (1.0, -2.0)))
+    features = SplineMap(
+        tests=model.tests, splines=splines, centres=random.normal(size=(37, tests + 1))
+    )
     theta = tuple((0.3 * random.normal(size=features.size)).tolist())
     return replace(model, regression=replace(model.regression, features=features, theta=theta))
 
@@ -81,8 +82,10 @@ def test_contributions_add_up_and_an_unchanged_test_has_none(tests, seed):
 
 
 def test_radial_contributions_are_the_integrals_of_the_gradient():
-    straight = tuple(Spline(test, (), (-9.0, 9.0), (-9.0, 9.0)) for test in range(2))
-    features = SplineMap(("a", "b"), straight, (1.0, 2.0), np.zeros((1, 2)))
+    straight = tuple(
+        Spline(test, (), (), (-9.0, 9.0), (-9.0, 9.0), 1.0 + test) for test in range(2)
+    )
+    features = SplineMap(tests=("a", "b"), splines=straight, centres=np.zeros((1, 2)))
     parts = features.contributions(
         np.array([0, 0, 0, 0, 0, 1.0]), np.zeros(2), np.array([2.0, 2.0])
     )
@@ -108,7 +111,7 @@ def test_it_survives_the_artifact_and_a_child_process():
     ],
 )
 def test_a_spline_that_makes_no_sense_is_refused(change):
-    theta, config, guard = regression_sections(spline_model(2).regression).values()
-    config.splines[0] = config.splines[0].model_copy(update=change)
+    content = artifact_of(spline_model(2)).model_dump()
+    content["feature_map"]["splines"][0] |= change
     with pytest.raises(ValueError, match="a spline"):
-        load_regression(theta, config, guard)
+        TypeAdapter(SplineMap).validate_python(content["feature_map"])

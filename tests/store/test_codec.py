@@ -82,11 +82,21 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"theta": [1.0]}, {"theta": [np.nan] * 6}, {"threshold": 0.0}, {"covariance": b""}]
+    "change",
+    [{"theta": [1.0]}, {"theta": [np.nan] * 6}, {"threshold": 0.0}, {"covariance": np.eye(0)}],
 )
 def test_a_whole_file_of_a_senseless_model_is_refused(change):
     with pytest.raises(ArtifactError, match="not a valid model"):
         codec.decode(codec.encode(ARTIFACT.model_copy(update=change)))
+
+
+def holds_all_of(opened, stored):
+    """A later format may add fields, but changes and drops none."""
+    if isinstance(stored, dict):
+        return all(holds_all_of(opened[key], own) for key, own in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds_all_of, opened, stored))
+    return (type(opened), opened) == (type(stored), stored)
 
 
 def test_format_1_still_opens(tmp_path):
@@ -95,8 +105,7 @@ def test_format_1_still_opens(tmp_path):
     artifact = repository.load()
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
-    opened = artifact.model_dump(exclude_unset=True, exclude={"limits", "tester", "migrated_from"})
-    assert opened == stored | {"format": 4}
+    assert holds_all_of(artifact.model_dump(), stored | {"format": 4})
     assert [promotion.version for promotion in repository.promotions()] == [artifact.version]
     features = stored["feature_map"]
     a, b = (np.array([1.2, 320.0]) - features["centres"]) / features["scales"]
@@ -110,8 +119,8 @@ def test_format_2_still_opens_and_decides_as_it_did():
     artifact = repository.load()
     stored = joblib.load(repository.path(artifact.version))
     del stored["checksum"]
-    opened = artifact.model_dump(exclude_unset=True, exclude={"tester"})
-    assert opened == stored | {"format": 4, "migrated_from": "52d9854ef6fb"}
+    migrated = stored | {"format": 4, "migrated_from": "52d9854ef6fb"}
+    assert holds_all_of(artifact.model_dump(), migrated)
     chips = np.array([[0.2, 1, 1], [6, -1, 0], [1, 2.1, 0], [1, 0, 2.5], [1, 50, 0]])
     reasons, probabilities, failed_tests = artifact.model.decide(chips)
     assert (reasons.tolist(), failed_tests.tolist()) == ([0, 0, 1, 5, 3], [-1, -1, -1, 2, 1])
@@ -124,10 +133,8 @@ def test_format_3_still_opens_and_screens_as_it_did():
     model = chipqa.load(folder, "format_3")
     stored = joblib.load(folder / "format_3" / f"{model.version}.joblib")
     del stored["checksum"]
-    assert model.artifact.model_dump(exclude_unset=True) == stored | {
-        "format": 4,
-        "migrated_from": "cf6c3cd1576e",
-    }
+    migrated = stored | {"format": 4, "migrated_from": "cf6c3cd1576e"}
+    assert holds_all_of(model.artifact.model_dump(), migrated)
 
     screened = model.screening(folder / "format_3" / "wafer.csv")
     dies = {(die["x"], die["y"]): die for die in screened.table.to_pylist()}
@@ -160,7 +167,7 @@ def test_format_4_opens_with_its_product_step_and_places(tmp_path):
     model = chipqa.load(folder, "format_4")
     stored = joblib.load(folder / "format_4" / f"{model.version}.joblib")
     del stored["checksum"]
-    assert model.artifact.model_dump(exclude_unset=True) == stored
+    assert model.artifact.model_dump() == stored
     alone = chipqa.TrainedModel(model.artifact)
     (hold,) = alone.screening(probe(tmp_path / "a.stdf", PLACES[7:])).holds
     assert (hold.cause, hold.step, hold.count, hold.of) == ("incomplete", "warm", 7, 97)

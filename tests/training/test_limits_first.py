@@ -28,7 +28,7 @@ def test_limits_that_explain_every_verdict_are_the_model(seed, tests):
     run = trained(*stop_on_fail(400, tests, seed), **AUTO)
     fresh, good, _ = stop_on_fail(500, tests, seed + 1)
     assert run.artifact.model.decide(fresh).accepted.tolist() == good.tolist()
-    assert (run.artifact.feature_map.tests, run.objection) == ([], None)
+    assert (run.artifact.feature_map.tests, run.objection) == ((), None)
     assert run.artifact.evaluation.overkill.value == 0
     assert "only its limits" in remarks(run.artifact, run)[0]
 
@@ -55,7 +55,10 @@ def test_a_fit_without_skill_gives_way_to_the_limits_unless_it_is_asked_for():
     run = trained(scores, good, tests, **AUTO)
     assert (run.selection, run.objection) == (None, None)
     assert run.artifact.evaluation.escape_rate.value == pytest.approx(20 / (~good).sum())
-    assert trained(scores, good, tests).artifact.feature_map.tests == ["test1", "test2"]
+    assert trained(scores, good, tests).artifact.feature_map.tests == (
+        "test1",
+        "test2",
+    )
 
 
 def test_the_regression_is_fitted_to_the_chips_in_spec():
@@ -104,7 +107,7 @@ def test_without_limits_a_test_that_no_bad_chip_reached_is_required_but_not_fitt
     scores[~good, 1] = nan
     run = trained(scores, good)
     assert (run.artifact.model.required, run.objection) == (("test1", "test2"), None)
-    assert run.artifact.feature_map.tests == ["test1"]
+    assert run.artifact.feature_map.tests == ("test1",)
     with pytest.raises(InputError, match=r"bad chips has a score for test2"):
         train(chips_of(scores, good, named=("test1", "test2")), Options(2, 0.1))
 
@@ -129,7 +132,10 @@ def test_a_gappy_test_that_tells_the_label_is_fitted_and_its_gaps_are_counted(li
     scores[::15, 1] = nan
     tests = [TestSpec(name, high_limit=limit) for name in ("test1", "test2")]
     artifact = trained(scores, good, tests).artifact
-    assert artifact.feature_map.tests == ["test1", "test2"]
+    assert artifact.feature_map.tests == (
+        "test1",
+        "test2",
+    )
     assert artifact.evaluation.overkill.value > np.isnan(scores[good, 1]).mean()
 
 

@@ -28,7 +28,7 @@ def later_verdicts(
 ) -> Chips:
     """The rows that give a verdict. Each has a `chip_id`, or `x` and `y`."""
     tables = [_with_id(_without_false_header(table)) for table in filter(len, tables)]
-    options = ReadOptions(label, accept, exclude=["stage"])
+    options = ReadOptions(label=label, accept=accept, exclude=["stage"])
     proposal = propose(tables, Clues(options, found, later="returns" if returns else "verdicts"))
     are_datalogs = [_has_tests(table, proposal) for table in proposal.tables]
     files = [_checked(file, options, returns) for file in proposal.files]

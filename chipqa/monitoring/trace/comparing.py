@@ -103,6 +103,6 @@ def measured(wafers: Sequence[Wafer], screens: Screens | None) -> tuple[Screens,
         dies = [wafer.departures(scales) for wafer in wafers]
         basis = fit_basis(np.hstack([each.joint_offsets for each in dies]))
         departures = [departures_of(each, unexplained(each.joint_offsets, basis)) for each in dies]
-        screens = Screens(scales, basis, fit_floors(departures, scales, steps), {}, {})
+        screens = Screens.uncut(scales, basis, fit_floors(departures, scales, steps))
         found = list(map(screens.sigmas, departures))
     return screens, {name: np.hstack([own[name] for own in found]) for name in found[0]}

@@ -30,11 +30,10 @@ def spec_limits(chips: Chips) -> Limits:
         else (coverage(chips) >= REQUIRED_SHARE) & in_newest_revisions(chips)
     )
     huge = over_range(chips.scores) & chips.good[:, None]
-    readings = {
-        test: np.unique(chips.scores[huge[:, test], test]).tolist()
-        for test in np.flatnonzero(huge.any(axis=0)).tolist()
-    }
-    return replace(limits, required=required, good_over_range=readings)
+    readings: list[tuple[float, ...]] = [()] * len(names)
+    for test in np.flatnonzero(huge.any(axis=0)):
+        readings[test] = tuple(np.unique(chips.scores[huge[:, test], test]).tolist())
+    return replace(limits, required=required, good_over_range=tuple(readings))
 
 
 def coverage(chips: Chips) -> Floats:

@@ -94,13 +94,13 @@ def _is_chance(points: Floats, middle: Floats) -> bool:
 def find_gaps(scores: Floats) -> tuple[Gap, ...]:
     """The widest ones, in single tests or else along the principal axes."""
     found = [
-        (width, Gap(((test, 1.0),), low, high))
+        (width, Gap((test,), (1.0,), low, high))
         for test, column in enumerate(scores.T)
         for width, low, high in _empty_ranges(column)
     ]
     if not found and scores.shape[1] > 2:  # on two tests, the support sees the other holes
         found = [
-            (width, Gap(tuple(enumerate(axis.tolist())), low, high))
+            (width, Gap(tuple(range(len(axis))), tuple(axis.tolist()), low, high))
             for axis in _principal_axes(scores)
             for width, low, high in _empty_ranges(scores @ axis)
         ]

@@ -76,8 +76,8 @@ class Figures:
             drawing = curves.selection_figure(paths, self._artifact.training.regularization)
             yield plot_section("Selection over lambda and degree", caption, drawing)
         solver = "Gradient descent" if options.solver == "gd" else "Newton's method"
-        caption = solver + (", on the leading candidate." if selection.blended > 1 else ".")
-        yield plot_section("Cost by iteration", caption, curves.cost_figure(selection.fit.history))
+        costs = curves.cost_figure(selection.fit.history)
+        yield plot_section("Cost by iteration", f"{solver}.", costs)
         if self._plane:
             yield plot_section(
                 "Underfit, chosen and overfit",
@@ -93,7 +93,7 @@ class Figures:
         if shown < chips:
             caption = f"{shown:,} of the {chips:,} chips in the fit; a rare class is favoured."
         caption += " Any dashed line is a limit."
-        if len(self._fitted) < len(self._artifact.limits):
+        if len(self._fitted) < len(self._artifact.tests):
             caption += " The boundary holds for chips that pass the other tests, as these do."
         return plot_section("Decision boundary", caption, boundary_figure(plane))
 
@@ -117,7 +117,7 @@ class Figures:
         scores, paths = chips.scores[rows[:, None], self._fitted], []
         for degree in sorted({*_OTHER_DEGREES, run.options.degree or 1}):
             if comb(len(tests) + degree, degree) <= _MOST_TERMS:
-                options = Options(degree, scale=run.options.scale)
+                options = Options(degree=degree, scale=run.options.scale)
                 with suppress(FitError):
                     paths += select(tests, scores, chips.good[rows], options).paths
         return paths

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from chipqa.store.artifact import Artifact, Histogram, Profile, Rank
-from chipqa.store.model_config import LimitConfig
 from chipqa.training.report.markup import Html, each, fill, joined, legend, section
 from chipqa.training.report.plot_style import BAD, GOOD, round_ticks
 from chipqa.training.report.ranking import LOW_CPK, full_name, weights
@@ -29,7 +28,7 @@ def histograms_section(artifact: Artifact) -> Html:
     cards = []
     for rank in ranks:
         at = artifact.model.positions[rank.test]
-        cards.append(_card(artifact.profiles[at], artifact.limits[at], rank, shares.get(rank.test)))
+        cards.append(_card(artifact.profiles[at], rank, shares.get(rank.test)))
     key = legend([(GOOD, "good chips"), (BAD, "bad chips")])
     grid = fill('<div class="histograms">{}</div>', joined(cards))
     return section("Histograms", caption, key, grid, wide=True)
@@ -45,7 +44,7 @@ def _tests_that_matter(artifact: Artifact) -> list[Rank]:
     return [rank for rank in artifact.ranking if rank.test in chosen]
 
 
-def _card(test: Profile, limits: LimitConfig, rank: Rank, weight: float | None) -> Html:
+def _card(test: Profile, rank: Rank, weight: float | None) -> Html:
     histogram, name = test.histogram, full_name(test) + (f" ({test.unit})" if test.unit else "")
     assert histogram  # only artifacts of format 1 lack it
     facts = [f"{sum(histogram.good):,} good, {sum(histogram.bad):,} bad"]
@@ -58,7 +57,7 @@ def _card(test: Profile, limits: LimitConfig, rank: Rank, weight: float | None) 
         _bars(histogram.bad, _BOTTOM - _AXIS, BAD),
         fill('<path class="axis" d="M{} {}H{}"/>', _LEFT, _AXIS, _RIGHT),
         _ticks(histogram),
-        *_limit_marks(histogram, limits),
+        *_limit_marks(histogram, test),
     ]
     return fill(
         "<figure><figcaption><b>{0}</b>{1}</figcaption>"
@@ -88,9 +87,9 @@ def _ticks(histogram: Histogram) -> Html:
     )
 
 
-def _limit_marks(histogram: Histogram, limits: LimitConfig) -> Iterator[Html]:
+def _limit_marks(histogram: Histogram, test: Profile) -> Iterator[Html]:
     """A limit that is off the axis has no line, and its label points to where it is."""
-    sides = ("low", limits.low, 0, "start"), ("high", limits.high, _WIDTH, "end")
+    sides = ("low", test.low_limit, 0, "start"), ("high", test.high_limit, _WIDTH, "end")
     for side, limit, corner, anchor in sides:
         if limit is None:
             continue

@@ -56,13 +56,18 @@ def _rows(artifact: Artifact) -> Iterator[list[str]]:
     shares, most_caught = weights(artifact), max(rank.caught for rank in artifact.ranking)
     for place, rank in enumerate(artifact.ranking, 1):
         at = artifact.model.positions[rank.test]
-        test, limits, share = artifact.profiles[at], artifact.limits[at], shares.get(rank.test)
-        bounds = ["" if limit is None else f"{limit:.10g}" for limit in (limits.low, limits.high)]
+        test, share = artifact.profiles[at], shares.get(rank.test)
+        sides = test.low_limit, test.high_limit
+        bounds = ["" if limit is None else f"{limit:.10g}" for limit in sides]
         yield [
             f"{place:,}",
             full_name(test),
             test.unit or "",
-            "fitted" if share is not None else "required" if limits.required else "optional",
+            "fitted"
+            if share is not None
+            else "required"
+            if artifact.limits.required[at]
+            else "optional",
             *bounds,
             _cpk(rank),
             _bar(f"{rank.caught:,}", rank.caught / (most_caught or 1))

@@ -53,11 +53,11 @@ class ScoreAxis:
         else:
             margin = max(_MARGIN * (most - least), 1e-9 * abs(least)) or 1.0
             low, high = least - margin, most + margin
-        profile, spec = artifact.profiles[test], artifact.limits[test]
+        profile = artifact.profiles[test]
         others = [printable(full_name(artifact.profiles[at])) for at in beside if at != test]
         label = _shortened(printable(full_name(profile)), others)
         label += f" ({printable(profile.unit)[:10]})" if profile.unit else ""
-        limits = [at for at in (spec.low, spec.high) if at is not None and low < at < high]
+        limits = [at for at in profile.spec.bounds if low < at < high]
         return cls(_in_lines(label), low, high, is_log, limits)
 
     def points(self, count: int) -> Floats:

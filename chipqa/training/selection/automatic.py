@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.model.regression import MAX_TERMS
+from chipqa.model.polynomial import MAX_TERMS
 from chipqa.model.splines import SplineMap
 from chipqa.training.options import Options
-from chipqa.training.selection.blending import blend
 from chipqa.training.selection.candidates import (
     MANY_CHIPS,
     Candidate,
@@ -27,7 +26,7 @@ from chipqa.training.selection.spline_candidate import (
 
 _FEW_TESTS = 4  # are all fitted: there is little to gain by dropping one
 _SOME_TESTS = 12  # are tried all together, whatever the tests of each say
-# Nats. On few tests, a blend of polynomials does better than its best one's criterion says.
+# Nats. On few tests, splines must be clearly better than a polynomial, which is the plainer.
 _SPLINE_HANDICAP = 2.0
 _FEWEST_FOR_SPLINES = 5  # chips of the rarer class
 _SCREENED_CHIPS = 6_000
@@ -97,24 +96,15 @@ def _on_all_tests(splines: Candidate, tests: Sequence[str]) -> Candidate:
     return replace(splines, features=features, columns=tuple(range(len(tests))))
 
 
-def final_fit(search: Search, sample: CaseControl, scores: Floats, good: Flags) -> tuple[Fit, int]:
-    """The leader on as many chips as can be afforded, and the number of candidates blended."""
-    leader = search.leader()
+def final_fit(leader: LambdaPath, sample: CaseControl, scores: Floats, good: Flags) -> Fit:
+    """Refits the leader on as many chips as can be afforded."""
     candidate = leader.candidate
-    if candidate.features.degree and len(sample.good) == len(good):
-        return blend([path for path in search.paths if _is_akin(path, leader)], scores, good)
     size = int(_FINAL_WORK / candidate.size**2)
     if candidate.features.degree is None:
         size = min(size, _FINAL_SPLINE_CHIPS)
     final = case_control(scores, good, max(size, len(sample.good)))
-    start = leader.weights[leader.criteria.argmax()].copy()
+    start = leader.best_weights.copy()
     start[0] += sample.shift - final.shift
     best = fit(candidate, final.scores, final.good, leader.best_lambda, start=start)
     best.theta[0] += final.shift
-    return best, 1
-
-
-def _is_akin(path: LambdaPath, leader: LambdaPath) -> bool:
-    """Whether it is a polynomial on the same tests."""
-    candidate = path.candidate
-    return bool(candidate.features.degree) and candidate.columns == leader.candidate.columns
+    return best

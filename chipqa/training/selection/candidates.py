@@ -7,8 +7,8 @@ from math import log
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.model.polynomial import Polynomial, term_count
-from chipqa.model.regression import MAX_TERMS, FeatureMap
+from chipqa.model.polynomial import MAX_TERMS, Polynomial, term_count
+from chipqa.model.regression import FeatureMap
 from chipqa.training.solvers import LogLoss
 
 LAMBDAS = tuple(float(f"{digit}e{power}") for power in range(-6, 4) for digit in (1, 3))

@@ -7,8 +7,7 @@ import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
 from chipqa.core.errors import InputError, parameter
-from chipqa.model.polynomial import term_count
-from chipqa.model.regression import MAX_TERMS
+from chipqa.model.polynomial import MAX_TERMS, term_count
 from chipqa.training.options import DEFAULT_ITERS, Options
 from chipqa.training.selection.automatic import final_fit, search_all
 from chipqa.training.selection.candidates import linear, of_degree, rising_degrees
@@ -28,7 +27,6 @@ class Selection:
     fit: Fit
     options: Options
     paths: list[LambdaPath]  # none when nothing was searched
-    blended: int = 1  # candidates with a weight of 1% or more
     work: float = 0.0  # of the search, roughly in arithmetic operations
 
     @property
@@ -49,9 +47,6 @@ class Selection:
         fit, l1_ratio = self.fit, self.options.l1_ratio
         tried = sum(len(path.lambdas) for path in self.paths)
         text = f"{fit.candidate.label}, lambda {fit.regularization:g}"
-        if self.blended > 1:
-            blend = f"a blend of the best {self.blended} of {tried} candidates"
-            return f"degree {fit.features.degree}: {blend}, led by {text}"
         if l1_ratio:
             text += f", L1 ratio {l1_ratio:g}, {np.count_nonzero(fit.theta[1:])} weights not 0"
         if tried:
@@ -101,8 +96,8 @@ def _select(
 ) -> Selection:
     if options.leaves_all_open:
         search, sample = search_all(tests, scores, good, options, progress)
-        best, blended = final_fit(search, sample, scores, good)
-        return Selection(best, options, search.paths, blended, search.work)
+        best = final_fit(search.leader(), sample, scores, good)
+        return Selection(best, options, search.paths, search.work)
 
     plane = linear(tests, scores, range(len(tests)), scaled=options.scale == "auto")
     if options.degree is not None and options.regularization is not None:

@@ -13,13 +13,16 @@ from chipqa.training.solvers import Curvature, Penalty, Solution, newton
 
 @dataclass(frozen=True)
 class Fit:
-    candidate: Candidate  # in a blend, the one of most weight
-    features: FeatureMap
+    candidate: Candidate
     regularization: float
     theta: Floats
     covariance: Floats  # of theta
     cost: float
     history: list[float]  # the cost by iteration
+
+    @property
+    def features(self) -> FeatureMap:
+        return self.candidate.features
 
 
 def fit(
@@ -36,8 +39,7 @@ def fit(
     theta, covariance = solution.theta, laplace_covariance(solution, penalty, len(good))
     if (basis := candidate.basis) is not None:
         theta, covariance = basis @ theta, basis @ covariance @ basis.T
-    cost, history = solution.cost, solution.history
-    return Fit(candidate, candidate.features, regularization, theta, covariance, cost, history)
+    return Fit(candidate, regularization, theta, covariance, solution.cost, solution.history)
 
 
 def laplace_covariance(solution: Solution, penalty: Penalty, chips: int) -> Floats:

@@ -8,7 +8,6 @@ import numpy as np
 from chipqa.core.arrays import Flags, Floats
 from chipqa.training.options import Options
 from chipqa.training.selection.candidates import MANY_CHIPS, Candidate
-from chipqa.training.selection.fitting import laplace_covariance
 from chipqa.training.solvers import (
     WORST_LOSS,
     Curvature,
@@ -37,8 +36,7 @@ class LambdaPath:
     candidate: Candidate
     lambdas: list[float]
     criteria: Floats  # with the candidate's prior
-    weights: Floats  # (lambdas, the candidate's weights)
-    covariance: Floats  # of the weights, at the best lambda
+    best_weights: Floats
 
     @property
     def label(self) -> str:
@@ -78,9 +76,9 @@ class Search:
         start = len(grid) // 2
         if self.paths and self.paths[-1].candidate.lambdas == grid:
             start = grid.index(self.paths[-1].best_lambda)
-        found: dict[float, tuple[float, Floats]] = {}
+        found: dict[float, float] = {}
         first: Solution | None = None
-        peak: tuple[float, Solution, Penalty] | None = None
+        best, weights = -np.inf, None
         for side in (grid[start::-1], grid[start + 1 :]):
             last = first
             for regularization in side:
@@ -92,18 +90,16 @@ class Search:
                     self.failure = error
                     break
                 self.work += len(last.history) * _step_work(loss.chips, loss.size)
-                first, found[regularization] = first or last, (value, last.theta)
-                if peak is None or value > peak[0]:
-                    peak = value, last, penalty
-                elif value < peak[0] - _HOPELESS:
+                first, found[regularization] = first or last, value
+                if weights is None or value > best:
+                    best, weights = value, last.theta
+                elif value < best - _HOPELESS:
                     break
-        if peak is None:
-            return -np.inf
-        lambdas = sorted(found)
-        criteria, weights = map(np.array, zip(*(found[key] for key in lambdas), strict=True))
-        covariance = laplace_covariance(peak[1], peak[2], loss.chips)
-        self.paths.append(LambdaPath(candidate, lambdas, criteria, weights, covariance))
-        return peak[0]
+        if weights is not None:
+            lambdas = sorted(found)
+            criteria = np.array([found[key] for key in lambdas])
+            self.paths.append(LambdaPath(candidate, lambdas, criteria, weights))
+        return best
 
     def leader(self) -> LambdaPath:
         if not self.paths:

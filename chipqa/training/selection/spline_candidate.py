@@ -1,13 +1,14 @@
 """Building a spline feature map and its prior: knots, levels, centres, and then their tuning."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit, ndtri
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.model.regression import MAX_TERMS
+from chipqa.model.polynomial import MAX_TERMS
 from chipqa.model.splines import Spline, SplineMap, spline_inputs
 from chipqa.training.selection.candidates import Candidate, share_of
 from chipqa.training.selection.combinations import Combination
@@ -52,7 +53,7 @@ def spline_candidate(
 def radial_candidate(tests: Sequence[str], scores: Floats, good: Flags) -> Candidate:
     """For many weak tests: a slope in each one's level, and radial terms with one shared length."""
     knots = min(_RADIAL_KNOTS, (MAX_TERMS - 1 - MOST_CENTRES) // len(tests))
-    splines = [_spline(at, (), column, _RANK_SHARE, knots) for at, column in enumerate(scores.T)]
+    splines = [_spline(at, column, _RANK_SHARE, knots) for at, column in enumerate(scores.T)]
     count = min(MOST_CENTRES, len(good))
     features, basis, tuning = _tuned(tuple(tests), splines, scores, good, count, alike=True)
     return Candidate("radial terms", features, tuple(range(len(tests))), tuning, basis, _LAMBDAS)
@@ -79,7 +80,9 @@ def _tuned(
     curve_bases = (
         at_knots * each for (at_knots, _), each in zip(shapes, tuned.scales, strict=True)
     )
-    features = SplineMap(tests, tuple(splines), tuple(tuned.lengths.tolist()), centres)
+    lengths = zip(splines, tuned.lengths.tolist(), strict=True)
+    with_lengths = tuple(replace(spline, length=length) for spline, length in lengths)
+    features = SplineMap(tests=tests, splines=with_lengths, centres=centres)
     return features, block_diag(np.eye(1), *curve_bases, tuned.radial_basis), tuned.log_prior
 
 
@@ -89,28 +92,22 @@ def _splines(
     """A test in a combination keeps its normal scores, in which a correlation is straight."""
     combined = {test for each in combinations for test in each.tests}
     splines = [
-        _spline(at, (), scores[:, at], 0.0 if test in combined else _RANK_SHARE)
+        _spline(at, scores[:, at], 0.0 if test in combined else _RANK_SHARE)
         for at, test in enumerate(columns)
     ]
     levels = spline_inputs(splines, scores)[1]
     for each in combinations:
         inputs = [columns.index(test) for test in each.tests]
-        weights = tuple(zip(inputs, each.weights, strict=True))
-        splines.append(_spline(None, weights, levels[:, inputs] @ each.weights, _RANK_SHARE))
+        spline = _spline(None, levels[:, inputs] @ each.weights, _RANK_SHARE)
+        splines.append(replace(spline, inputs=tuple(inputs), weights=each.weights))
     return splines
 
 
-def _spline(
-    test: int | None,
-    weights: tuple[tuple[int, float], ...],
-    values: Floats,
-    rank_share: float,
-    most_knots: int = KNOTS,
-) -> Spline:
+def _spline(test: int | None, values: Floats, rank_share: float, most_knots: int = KNOTS) -> Spline:
     knots, shares = quantile_knots(values, most_knots)
     ranks = (shares - 0.5) * 12**0.5  # with a variance of 1
     levels = rank_share * ranks + (1 - rank_share) * ndtri(shares)
-    return Spline(test, weights, tuple(knots.tolist()), tuple(levels.tolist()))
+    return Spline(test, (), (), tuple(knots.tolist()), tuple(levels.tolist()))
 
 
 def _shapes(spline: Spline, values: Floats, only_level: bool) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""How far to go from a Newton step: by damping, and by a quick stand-in for the loss."""
+"""How far to go along a Newton step."""
 
 import numpy as np
 
@@ -6,37 +6,7 @@ from chipqa.core.arrays import Floats
 from chipqa.training.solvers.loss import Expansion, LogLoss
 from chipqa.training.solvers.objective import Penalty
 
-
-class SurrogateLoss:
-    """A quick stand-in for the log loss: exact on the chips farthest out, quadratic on the rest.
-
-    Among many chips, Newton's method is slowed by the few farthest out, whose high powers are huge.
-    Minimising this between passes over all chips saves a quarter or more of a large fit's time.
-    """
-
-    def __init__(self, loss: LogLoss, here: Expansion) -> None:
-        self._far, self._share = loss.far_chips, loss.far_chips.chips / loss.chips
-        far = self._far.expand(here.theta)
-        self._core = Expansion(
-            here.theta,
-            here.loss - self._share * far.loss,
-            here.gradient - self._share * far.gradient,
-            here.hessian - self._share * far.hessian,
-        )
-
-    def expand(self, theta: Floats, hessian: Floats | None = None) -> Expansion:
-        core, far = self._core, self._far.expand(theta, hessian)
-        step = theta - core.theta
-        bend = core.hessian @ step
-        return Expansion(
-            theta,
-            core.loss + float((core.gradient + bend / 2) @ step) + self._share * far.loss,
-            core.gradient + bend + self._share * far.gradient,
-            core.hessian + self._share * far.hessian if hessian is None else hessian,
-        )
-
-
-ROUNDING = 1e-14  # in a cost
+_ROUNDING = 1e-14  # in a cost
 SLIGHT_GAIN = 1e-11  # one that the rounding of a cost may hide
 
 _ARMIJO = 1e-4  # the share of its promised gain that a step must make good: the usual value
@@ -45,17 +15,14 @@ _MAX_BISECTIONS, _NARROWEST = 70, 1e-15  # both reach the rounding of a step's l
 
 
 def line_search(
-    loss: LogLoss | SurrogateLoss,
-    penalty: Penalty,
-    here: Expansion,
-    target: Floats,
-    gain: float,
-    hessian: Floats | None = None,
+    loss: LogLoss, penalty: Penalty, here: Expansion, target: Floats, gain: float
 ) -> Expansion | None:
-    """None if no point on the way is lower. A full step keeps the `hessian`, if one is given."""
+    """None if no point on the way is lower."""
     # Only the last steps may hide in the rounding; others must show a gain, or be found stuck.
-    ceiling = here.loss + penalty.value(here.theta) + ROUNDING * (gain < SLIGHT_GAIN)
-    there = loss.expand(target, hessian)
+    ceiling = here.loss + penalty.value(here.theta)
+    if gain < SLIGHT_GAIN:
+        ceiling += _ROUNDING
+    there = loss.expand(target)
     if there.loss + penalty.value(target) < ceiling - _ARMIJO * gain:
         return there
 

@@ -3,20 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.model.polynomial import Polynomial
 from chipqa.model.regression import FeatureMap
-from chipqa.training.solvers.moments import PairMoments
 from chipqa.training.solvers.objective import pointwise
 
 # A design matrix up to this size is built once and kept. One with a basis is dearer to build.
 _HELD_NUMBERS, _HELD_WITH_BASIS = 2**22, 2**25
-_MANY_CHIPS = 8_192  # from which sums of moments beat a design matrix
-_FAR_SHARE, _FAR_SAMPLE = 0.03, 10_000  # the far chips' share, and the chips that set their edge
 _BLOCK_CHIPS, _FEW_TERMS = 2_048, 32  # a block fits the processor's cache; with few terms, two do
 
 
@@ -50,22 +46,6 @@ class LogLoss:
     def every(self, step: int) -> Self:
         return replace(self, scores=self.scores[::step].copy(), good=self.good[::step].copy())
 
-    @cached_property
-    def far_chips(self) -> Self:
-        """The chips farthest from the middle."""
-        few = self.scores[:: 1 + self.chips // _FAR_SAMPLE]
-        middle, spread = few.mean(axis=0), few.std(axis=0).clip(1e-100)  # a test may be constant
-
-        def distances(scores: Floats) -> Any:
-            return sum(
-                ((x - m) * (1 / s)) ** 2 for x, m, s in zip(scores.T, middle, spread, strict=True)
-            )
-
-        edge, blocks = np.quantile(distances(few), 1 - _FAR_SHARE), 1 + self.chips // _MANY_CHIPS
-        beyond = [distances(block) >= edge for block in np.array_split(self.scores, blocks)]
-        far = np.flatnonzero(np.concatenate(beyond))
-        return replace(self, scores=self.scores[far], good=self.good[far])
-
     def base_rate_theta(self) -> Floats:
         """The best theta that ignores the scores."""
         theta, good = np.zeros(self.size), np.count_nonzero(self.good)
@@ -74,14 +54,10 @@ class LogLoss:
 
     def expand(self, theta: Floats, hessian: Floats | None = None) -> Expansion:
         """Given a Hessian to reuse, this skips the dearest part."""
-        sums = self._pair.sums if self._pair else self._sums
         with np.errstate(over="ignore", invalid="ignore"):  # solvers refuse what is not finite
-            loss, gradient, curvature = sums(theta, hessian is None)
+            loss, gradient, curvature = self._sums(theta, hessian is None)
         hessian = curvature / self.chips if hessian is None else hessian
         return Expansion(theta, loss / self.chips, gradient / self.chips, hessian)
-
-    def value(self, theta: Floats) -> float:
-        return self.expand(theta, hessian=np.empty((0, 0))).loss
 
     def largest_logit(self, theta: Floats) -> float:
         return max(float(np.abs(terms @ theta).max()) for terms, _ in self.blocks())
@@ -116,10 +92,3 @@ class LogLoss:
     def _held(self) -> list[tuple[Floats, Flags]]:
         most = _HELD_NUMBERS if self.basis is None else _HELD_WITH_BASIS
         return list(self._built()) if self.chips * self.size <= most else []
-
-    @cached_property
-    def _pair(self) -> PairMoments | None:
-        features, is_many = self.features, self.chips >= _MANY_CHIPS
-        if isinstance(features, Polynomial) and len(features.tests) == 2 and is_many:
-            return PairMoments(features, self.scores, self.good)
-        return None

@@ -1,13 +1,12 @@
 """Damped Newton's method, proximal when there is an L1 penalty."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from chipqa.core.arrays import Floats
 from chipqa.core.errors import parameter
-from chipqa.training.solvers.line_search import ROUNDING, SLIGHT_GAIN, SurrogateLoss, line_search
+from chipqa.training.solvers.line_search import SLIGHT_GAIN, line_search
 from chipqa.training.solvers.loss import Expansion, LogLoss
 from chipqa.training.solvers.objective import FitError, Penalty
 from chipqa.training.solvers.quadratic import Curvature, lasso_minimum
@@ -29,11 +28,6 @@ _THINNING = 7  # a prime, so as not to fall in step with a tester's sites
 _FEWEST_THINNED = 10  # of each class, for a guess better than the base rate
 _LEAST_THINNED_LAMBDA = 1e-4  # keeps the few from being separable when the many are not
 
-_SURROGATE_STEPS = 30  # each costs a thirtieth of a pass, so together at most one
-_SURROGATE_TOLERANCE = 0.01  # of the gain that Newton's own step promised
-# Near the end, where the gain is this share of the cost and of the last gain, the Hessian is kept.
-_NEARLY_DONE, _MUCH_LESS = 1e-5, 0.01
-
 
 @dataclass(frozen=True)
 class Solution:
@@ -47,7 +41,7 @@ def newton(
     loss: LogLoss, penalty: Penalty, start: Expansion | None = None, tolerance: float | None = None
 ) -> Solution:
     """Find the minimum exactly, or given a `tolerance`, to within about that share of its cost."""
-    large, exact = loss.chips >= _LARGE, tolerance is None
+    exact = tolerance is None
     tolerance = tolerance or float(
         np.clip(_TOLERANCE_A_SQUARED_CHIP * loss.chips**2, *_TOLERANCE_RANGE)
     )
@@ -58,7 +52,7 @@ def newton(
         history.append(cost := here.loss + penalty.value(here.theta))
         if not penalty and here.loss * loss.chips < np.log(2):  # no chip is on the wrong side
             raise _separable()
-        target, gain = newton_step(here, penalty)
+        target, gain = _newton_step(here, penalty)
         # A gain that shrinks slowly is not the end: one far chip may be holding theta back.
         creeping = exact and penalty and max(last_gain / _CONVERGING, _NO_GAIN) < gain
         idle_steps = idle_steps + 1 if gain <= SLIGHT_GAIN * cost else 0
@@ -67,11 +61,7 @@ def newton(
             if exact and not penalty and loss.largest_logit(target - here.theta) > _DIVERGING_STEP:
                 raise _separable()
             return Solution(target, cost - gain, here, [*history, cost - gain])
-        there = None
-        if large and penalty:  # with no penalty, the far chips alone might be separable
-            is_ending = gain < min(_NEARLY_DONE * cost, _MUCH_LESS * last_gain)
-            there = _surrogate_step(loss, penalty, here, gain, reuse_hessian=is_ending)
-        if not (there := there or line_search(loss, penalty, here, target, gain)):
+        if not (there := line_search(loss, penalty, here, target, gain)):
             if idle_steps:  # as low as rounding lets it go
                 return Solution(here.theta, cost, here, history)
             break
@@ -82,7 +72,7 @@ def newton(
     )
 
 
-def newton_step(here: Expansion, penalty: Penalty) -> tuple[Floats, float]:
+def _newton_step(here: Expansion, penalty: Penalty) -> tuple[Floats, float]:
     """The minimum of the cost's quadratic model, and how much lower than here it lies."""
     if not np.isfinite(here.hessian).all():
         raise FitError(
@@ -113,27 +103,6 @@ def _first_guess(loss: LogLoss, penalty: Penalty) -> Expansion:
         return loss.expand(newton(few, steadied, tolerance=few.size / few.chips).theta)
     except FitError:
         return loss.expand(theta)
-
-
-def _surrogate_step(
-    loss: LogLoss, penalty: Penalty, here: Expansion, gain: float, reuse_hessian: bool
-) -> Expansion | None:
-    """Step to the minimum of the surrogate loss, which takes no pass over all chips to find."""
-    model, ahead = SurrogateLoss(loss, here), here
-    cost = here.loss + penalty.value(here.theta)
-    enough = max(min(gain / cost, _SURROGATE_TOLERANCE) * gain, ROUNDING)
-    with suppress(FitError):  # the point reached so far is still a gain
-        for _ in range(_SURROGATE_STEPS):
-            target, gain = newton_step(ahead, penalty)
-            there = line_search(model, penalty, ahead, target, gain)
-            ahead = there or ahead
-            if there is None or gain <= enough:
-                break
-    promised = cost - ahead.loss - penalty.value(ahead.theta)
-    hessian = ahead.hessian if reuse_hessian else None
-    return (
-        line_search(loss, penalty, here, ahead.theta, promised, hessian) if promised > 0 else None
-    )
 
 
 def _separable() -> FitError:

@@ -17,7 +17,6 @@ from chipqa.core.errors import InputError
 
 WORST_LOSS = 13.8  # charged to one chip when fits are compared: -log(1e-6)
 _SURE = 300.0  # log-odds; beyond it, products of odds would be slow subnormal numbers
-_FACTORS = 32  # in one product of odds
 
 
 class FitError(InputError):
@@ -60,19 +59,10 @@ class Pointwise(NamedTuple):
 
 def pointwise(logits: Floats, good: Flags) -> Pointwise:
     """The log loss and its derivatives by the logit, with no overflow and no log(0)."""
-    signs = good * -2.0 + 1.0
+    signs = np.where(good, -1.0, 1.0)
     errors = logits * signs  # positive where the chip is on the wrong side
     odds = np.exp(np.clip(errors, -_SURE, _SURE))
     totals = odds + 1.0
     wrong = odds / totals
-    return Pointwise(_summed_softplus(errors, odds, totals), wrong * signs, wrong / totals)
-
-
-def _summed_softplus(errors: Floats, odds: Floats, totals: Floats) -> float:
-    if len(errors) % _FACTORS**2 == 0:
-        # In a full block, one logarithm of a product stands for many of the slowest step.
-        with np.errstate(over="ignore"):
-            products = totals.reshape(_FACTORS, -1).prod(axis=0)
-        if products.max() < np.exp(_SURE):  # so no error was clipped
-            return float(np.log(products).sum())
-    return float(np.log1p(odds).sum() + np.maximum(errors - _SURE, 0.0).sum())
+    loss = np.log1p(odds).sum() + np.maximum(errors - _SURE, 0.0).sum()
+    return Pointwise(float(loss), wrong * signs, wrong / totals)

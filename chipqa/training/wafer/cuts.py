@@ -10,7 +10,6 @@ not needed is not used. But known returns come first, and their cuts may be anyw
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from math import sqrt
 from typing import NamedTuple, Self
 
@@ -169,5 +168,5 @@ def least_factor(factors: Floats, affordable: float) -> float:
 def _findings(measured: Measured, cuts: Sides, among: Flags) -> Iterator[Findings]:
     dies = np.flatnonzero(among)
     sigmas = {name: measured.sigmas[name].take(dies, axis=1) for name in cuts}
-    for found in by_cuts(replace(measured.screens, cuts=cuts), sigmas):
+    for found in by_cuts(measured.screens.with_cuts(cuts), sigmas):
         yield found._replace(dies=dies[found.dies])

@@ -16,7 +16,6 @@ from chipqa.core.text import percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.model.decision import Model
 from chipqa.model.limits import Limits
-from chipqa.store.wafer_config import WaferConfig, wafer_config
 from chipqa.training.inputs import limited, part_average_tests, passes_limits
 from chipqa.training.options import Options
 from chipqa.training.selection import Progress
@@ -51,10 +50,6 @@ class WaferFit:
     facts: list[tuple[str, str]] = field(default_factory=list)  # rows of the summary
     notes: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)  # to follow "Held back because"
-
-    @property
-    def config(self) -> WaferConfig:
-        return wafer_config(self.step)
 
     @property
     def figures(self) -> dict[str, Any] | None:
@@ -132,7 +127,7 @@ def _with_screens(
     if options.screen:
         progress("setting the screens' cuts")
         cuts = fit_cuts(measured, options.screen)
-        screens, found[BUDGETED] = replace(screens, cuts=cuts.cuts), cuts.unseen
+        screens, found[BUDGETED] = screens.with_cuts(cuts.cuts), cuts.unseen
     if options.screen is not None and chips.later is not None:
         learnt = learn(measured, chips.truth.given[rows], progress)
         screens = replace(screens, regression=learnt.regression)

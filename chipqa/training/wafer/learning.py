@@ -63,4 +63,4 @@ def _fitted(every: Floats, good: Flags, seen: Flags) -> Regression:
     theta = (float(fit.theta[0]) + log(len(passed) / size), *fit.theta[1:].tolist())
     own = values[list(map(int, fit.features.tests))]
     low, high = (tuple(side.tolist()) for side in (own.min(axis=1), own.max(axis=1)))
-    return Regression(fit.features, theta, Guard(low, high, low, np.zeros((len(own),) * 2), 1.0))
+    return Regression(theta, fit.features, Guard(low, high, low, np.zeros((len(own),) * 2), 1.0))

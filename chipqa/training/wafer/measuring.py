@@ -1,7 +1,7 @@
 """Every training die as the screens would see it if its lot, its wafer or itself were new."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -78,7 +78,7 @@ def measure(
 
     known = {group: unseen(dies) for group, dies in sampled.items()}
     floors = fit_floors(list(known.values()), scales, steps)
-    screens = Screens(scales, fit_basis(offsets[:, good]), floors, {}, {})
+    screens = Screens.uncut(scales, fit_basis(offsets[:, good]), floors)
 
     sigmas: dict[Measure, Any] = {
         name: np.empty((len(own), len(rows)), np.float32) for name, own in floors.items()
@@ -101,7 +101,7 @@ def measure(
     # The rarest good dies lie out by about the square of that ratio.
     tails = {name: tail_ratios(own, good, 0.01) ** 2 for name, own in sigmas.items()}
     return Measured(
-        replace(screens, tails=tails),
+        screens.with_tails(tails),
         rows,
         good,
         folds,

@@ -6,11 +6,19 @@ Readings are laid out as (tests, dies), with NaN for a die that is not to be jud
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 import numpy as np
+from pydantic import Field
 
 from chipqa.core.arrays import Flags, Floats, Indices
+from chipqa.core.section import (
+    Booleans,
+    Numbers,
+    Positions,
+    Positives,
+    stored,
+)
 from chipqa.core.specs import OVER_RANGE
 from chipqa.wafer.groups import Group
 
@@ -47,16 +55,17 @@ class Departure(NamedTuple):
         return self.offsets / np.maximum(self.spreads, floors[:, None], dtype=self.offsets.dtype)
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Scales:
     """What training learnt of each screened test."""
 
-    tests: Indices  # positions in the model's
+    tests: Annotated[Positions, Field(alias="test")]  # in the model's
     # A skewed test is judged by asinh(score / |knee|), which is a logarithm that takes 0 too. The
     # knee has the sign of its scores, and is 0 for any other test.
-    knees: Floats
-    units: Floats  # the usual sigma within a wafer
-    joint: Flags  # the tests of the multivariate rule
+    knees: Annotated[Numbers, Field(alias="knee")]
+    units: Annotated[Positives, Field(alias="unit")]  # the usual sigma within a wafer
+    joint: Booleans  # the tests of the multivariate rule
 
     def readings(self, scores: Floats, judged: Flags) -> Floats:
         readings = readings_of(scores, self.tests, judged)

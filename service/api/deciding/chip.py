@@ -62,7 +62,7 @@ def _explanation(served: Served, scores: Floats, probability: float) -> dict[str
         return {"interval": None, "contributions": None, "offending_tests": offending}
     why = explain(
         model.regression,
-        artifact.theta_covariance,
+        artifact.covariance,
         artifact.typical_scores[model.fitted],
         scores[model.fitted],
     )

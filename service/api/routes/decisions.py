@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
@@ -13,7 +13,7 @@ from chipqa.log.results import File, Page
 from chipqa.model.decision import REASONS
 from chipqa.monitoring.summary import By, Summary
 from chipqa.store.repository import NAME
-from service.api.asking import Asking, as_json
+from service.api.asking import Asking
 from service.api.limits import MAX_IDENTIFIER, MAX_PAGE
 from service.api.state import StateOf
 
@@ -74,28 +74,28 @@ class Files(TypedDict):
     files: list[File]
 
 
-@router.get("/decisions", response_model=Page)
+@router.get("/decisions")
 async def decisions(
     state: StateOf, request: Request, query: Annotated[DecisionsQuery, Query()]
-) -> Response:
+) -> Page:
     """Recorded decisions, newest first."""
     asked = Asking(state, request)
     is_little = query.chip_id is not None and query.limit <= _DEFAULT_PAGE  # to wait for a summary
     run = asked.in_thread if is_little else asked.in_process
-    return as_json(await run(asked.log.decisions, **dict(query)))
+    return await run(asked.log.decisions, **dict(query))
 
 
-@router.get("/files", response_model=Files)
-async def files(state: StateOf, query: Annotated[FilesQuery, Query()]) -> Response:
+@router.get("/files")
+async def files(state: StateOf, query: Annotated[FilesQuery, Query()]) -> Files:
     """The files that `chipqa ingest` has taken in, or could not read, newest first."""
     asked = Asking(state)
-    return as_json({"files": await asked.in_thread(asked.log.files, **dict(query))})
+    return {"files": await asked.in_thread(asked.log.files, **dict(query))}
 
 
-@router.get("/summary", response_model=Summary)
+@router.get("/summary")
 async def summary(
     state: StateOf, request: Request, query: Annotated[SummaryQuery, Query()]
-) -> Response:
+) -> Summary:
     """One model's yield, outcomes, drift and alarms. A chip counts once, by its last decision."""
     asked = await Asking(state, request).about(query.model, query.lot)
-    return as_json(await asked.in_process(asked.log.summary, **dict(query)))
+    return await asked.in_process(asked.log.summary, **dict(query))

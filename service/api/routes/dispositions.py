@@ -2,16 +2,15 @@
 
 from typing import Annotated, NotRequired
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, with_config
-from pydantic_core import to_json
 from starlette.types import Scope
 
 from chipqa.log.query import EXAMPLE_CHIP
-from chipqa.log.results import Action, History
+from chipqa.log.results import Action, Disposed, History
 from service.api.access import Headers
-from service.api.asking import Asking, as_json
-from service.api.errors import JSON, Reply
+from service.api.asking import Asking, as_reply
+from service.api.errors import Reply
 from service.api.routes.decisions import Text
 from service.api.routes.screening import Id, Signed, read_signed
 from service.api.schemas import STRICT, Coordinate, ModelQuery, parse_query
@@ -43,7 +42,7 @@ class HistoryQuery(BaseModel):
     limits: bool = Field(True, description="Give each screening's dynamic limits.")
 
 
-DISPOSE = TypeAdapter(DispositionRequest)
+DISPOSE, _DISPOSED = TypeAdapter(DispositionRequest), TypeAdapter(Disposed)
 
 
 async def dispose(state: State, scope: Scope, headers: Headers, body: bytes) -> Reply:
@@ -52,13 +51,13 @@ async def dispose(state: State, scope: Scope, headers: Headers, body: bytes) -> 
     asked = Asking(state, blamed=("body",)).to_write().with_every_model()
     # A hold or a scrap judges no wafer, and so need not wait behind a screening.
     run = asked.in_thread if request["action"] in ("hold", "scrap") else asked.in_process
-    return to_json(await run(asked.log.dispose, model=query.model, **request)), JSON
+    return as_reply(_DISPOSED, await run(asked.log.dispose, model=query.model, **request))
 
 
-@router.get("/history", response_model=History)
+@router.get("/history")
 async def history(
     state: StateOf, request: Request, query: Annotated[HistoryQuery, Query()]
-) -> Response:
+) -> History:
     """A lot's or a wafer's files, screenings, holds, dispositions and maps."""
     asked = Asking(state, request, ("query", "lot"))
-    return as_json(await asked.in_process(asked.log.history, **dict(query)))
+    return await asked.in_process(asked.log.history, **dict(query))

@@ -2,18 +2,17 @@
 
 from typing import Annotated, Any, NotRequired
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, with_config
-from pydantic_core import to_json
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from chipqa.log.query import EXAMPLE_CHIP
-from chipqa.log.results import Hold
+from chipqa.log.results import Hold, ScreenResult
 from service.api.access import Headers
-from service.api.asking import Asking, as_json
+from service.api.asking import Asking, as_reply
 from service.api.deciding.documents import parse, refuse_repeats
-from service.api.errors import JSON, ApiError, Reply
+from service.api.errors import ApiError, Reply
 from service.api.routes.decisions import Text
 from service.api.schemas import STRICT, Identifier, ModelQuery, parse_query
 from service.api.state import State, StateOf
@@ -68,6 +67,7 @@ class HoldsQuery(BaseModel):
 
 
 SCREEN, RELEASE = TypeAdapter(ScreenRequest), TypeAdapter(ReleaseRequest)
+_SCREENED, _RELEASED = TypeAdapter(ScreenResult), TypeAdapter(Released)
 
 
 async def screen(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
@@ -76,14 +76,14 @@ async def screen(state: State, scope: Scope, _headers: Headers, body: bytes) -> 
     refuse_repeats(body, keys_read=len(request))
     lot, wafer = _text(request.get("lot")), _text(request.get("wafer"))
     asked = await Asking(state, blamed=("body", "lot")).to_write().about(query.model)
-    return to_json(await asked.in_process(asked.log.screen, lot, wafer, asked.model)), JSON
+    return as_reply(_SCREENED, await asked.in_process(asked.log.screen, lot, wafer, asked.model))
 
 
-@router.get("/holds", response_model=Holds)
-async def holds(state: StateOf, query: Annotated[HoldsQuery, Query()]) -> Response:
+@router.get("/holds")
+async def holds(state: StateOf, query: Annotated[HoldsQuery, Query()]) -> Holds:
     """The open holds on wafers and lots, newest first: of every model, unless one is named."""
     asked = Asking(state)
-    return as_json({"holds": await asked.in_thread(asked.log.holds, **dict(query))})
+    return {"holds": await asked.in_thread(asked.log.holds, **dict(query))}
 
 
 def read_signed(
@@ -106,7 +106,7 @@ async def release(state: State, scope: Scope, headers: Headers, body: bytes) -> 
         if error.status != 404 or named["lot"] != EXAMPLE_CHIP["lot"]:
             raise
         released = []
-    return to_json({"released": released}), JSON
+    return as_reply(_RELEASED, {"released": released})
 
 
 def _text(name: object) -> str | None:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from chipqa.log.query import ALIKE_BY_DEFAULT, EXAMPLE_CHIP, MAX_ALIKE
 from chipqa.log.results import Trace, alike_as_csv
-from service.api.asking import Asking, as_json
+from service.api.asking import Asking
 from service.api.routes.decisions import Cursor, Text
 from service.api.routes.dispositions import FileName
 from service.api.schemas import Coordinate
@@ -34,10 +34,10 @@ class TraceQuery(BaseModel):
 @router.get("/trace", response_model=Trace, responses={200: {"content": {"text/csv": {}}}})
 async def trace(
     state: StateOf, request: Request, query: Annotated[TraceQuery, Query()]
-) -> Response:
+) -> Trace | Response:
     """Which screens would have stopped a chip, at what cost, and the accepted dies like it."""
     asked = Asking(state, request, ("query",)).with_every_model()
     found = await asked.in_process(asked.log.trace, **query.model_dump(exclude={"format"}))
     if query.format == "csv":
         return Response(alike_as_csv(found["alike"]), media_type="text/csv")
-    return as_json(found)
+    return found

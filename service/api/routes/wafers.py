@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from chipqa.log.results import LotYield, Wafer, WaferDies
 from chipqa.wafer.maps import MapFormat
-from service.api.asking import Asking, as_json, check_test
+from service.api.asking import Asking, check_test
 from service.api.errors import invalid
 from service.api.limits import MAX_IDENTIFIER
 from service.api.routes.decisions import Text
@@ -40,19 +40,19 @@ class Wafers(TypedDict):
     wafers: list[Wafer]
 
 
-@router.get("/lots", response_model=Lots)
-async def lots(state: StateOf, query: Annotated[ModelQuery, Query()]) -> Response:
+@router.get("/lots")
+async def lots(state: StateOf, query: Annotated[ModelQuery, Query()]) -> Lots:
     """The lots that a model has decided lately, the newest first, with their yields."""
     asked = await Asking(state).about(query.model)
     found = await asked.in_process(asked.log.lots)
-    return as_json({"lots": [each["lot"] for each in found], "yields": found})
+    return {"lots": [each["lot"] for each in found], "yields": found}
 
 
-@router.get("/wafers", response_model=Wafers)
-async def wafers(state: StateOf, query: Annotated[WafersQuery, Query()]) -> Response:
+@router.get("/wafers")
+async def wafers(state: StateOf, query: Annotated[WafersQuery, Query()]) -> Wafers:
     """A lot's wafers, with their yields, and whether each may ship."""
     asked = await Asking(state, blamed=("query", "lot")).about(query.model, query.lot)
-    return as_json({"wafers": await asked.in_thread(asked.log.wafers, query.lot, asked.model)})
+    return {"wafers": await asked.in_thread(asked.log.wafers, query.lot, asked.model)}
 
 
 @router.get(
@@ -62,7 +62,7 @@ async def wafers(state: StateOf, query: Annotated[WafersQuery, Query()]) -> Resp
 )
 async def wafer_map(
     state: StateOf, request: Request, query: Annotated[WaferQuery, Query()]
-) -> Response:
+) -> WaferDies | Response:
     """The newest wafer that matches, as lists with an entry for each die's last decision.
 
     With `format`, it is the map to ship from. A wafer that is held or not screened has none.
@@ -73,7 +73,7 @@ async def wafer_map(
         dies = asked.in_process(
             asked.log.dies, query.lot, query.wafer, test=query.test, model=asked.model
         )
-        return as_json(await dies)
+        return await dies
     if query.lot is None and query.wafer is None:
         raise invalid("name the lot and the wafer whose map is wanted", "query", "lot")
     account = state.access.account(request.scope, dict(request.scope["headers"]))

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from chipqa.demo import run_line
 from chipqa.store.repository import Repository
-from service.cli.demo_line import run_line
 from tests.api.console.product import MARKUP, publish_disc, publish_product, publish_screen, wafer
 from tests.artifacts import model_of, publish
 from tests.serving import BAD, GOOD, Server

@@ -20,7 +20,9 @@ TYPICAL = dict.fromkeys(TESTS, 0.0)
 def publish_product(models_dir, name="default", fitted=True):
     """Every test is held to -1..1, and the logit is 10 - 20 (1010)^2, or there is no fit."""
     ones = np.ones(len(TESTS))
-    limits = Limits(tuple(TESTS), ones > 0, -ones, ones, -np.inf * ones, np.inf * ones)
+    limits = Limits(
+        tuple(TESTS), ones > 0, -ones, ones, -np.inf * ones, np.inf * ones, ((),) * len(TESTS)
+    )
     model = Model(limits, Regression.constant(9.0))
     if fitted:
         model = model_of([10, 0, 0, 0, -20, 0, 0, 0, 0, 0], FITTED, 2, limits, threshold=0.9998)

@@ -49,7 +49,7 @@ def test_held_out_chips_move_nothing_but_the_threshold():
     options = {"degree": None, "regularization": None, "max_escape_rate": 0.1}
     first, second = (trained(x, good, **options).artifact for x in (scores, moved))
     assert (first.theta, first.feature_map) == (second.theta, second.feature_map)
-    assert first.guard == second.guard
+    assert first.model_dump()["guard"] == second.model_dump()["guard"]
     assert first.threshold < second.threshold
 
 

@@ -62,7 +62,7 @@ def test_failed_outliers_change_nothing(readings):
     clean = trained(scores, good).artifact
     outcome = trained(np.vstack([far, scores]), np.append(np.zeros(len(far)), good))
     for part in ("theta", "feature_map", "guard", "sample"):
-        assert getattr(outcome.artifact, part) == getattr(clean, part)
+        assert outcome.artifact.model_dump()[part] == clean.model_dump()[part]
     for found, expected in zip(outcome.artifact.profiles, clean.profiles, strict=True):
         assert found.model_dump(exclude={"histogram"}) == expected.model_dump(exclude={"histogram"})
     assert outcome.artifact.training.notes[0].startswith(f"{len(far)} outlier")

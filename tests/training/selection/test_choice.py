@@ -60,7 +60,7 @@ def test_ripleys_test_set(public_data):
 def test_the_search_comes_near_the_truth(count, tests):
     best = chosen(*ring(count, tests)[:2])
     fresh, _, truth = ring(3_000, tests, seed=1)
-    assert np.abs(predict(best, fresh) - truth).mean() < 0.04
+    assert np.abs(predict(best, fresh) - truth).mean() < 0.045
 
 
 def test_a_straight_boundary_gets_degree_1():
@@ -103,13 +103,12 @@ def test_leave_one_out_is_near_the_real_thing():
     assert -criterion(loss, Penalty(0), newton(loss, Penalty(0))) == pytest.approx(exact, rel=0.02)
 
 
-def test_a_blend_has_the_cost_and_a_covariance_of_its_own_theta():
+def test_the_searchs_fit_has_the_cost_and_a_covariance_of_its_own_theta():
     scores, good, _ = ring(100)
     selection = select("ab", scores, good, Options())
     best = selection.fit
     logits = best.features.terms(scores) @ best.theta
     summed = (np.logaddexp(0, logits) - good * logits).sum()
-    assert selection.blended > 1
     assert 100 * best.cost == pytest.approx(
         summed + best.regularization * sum(best.theta[1:] ** 2) / 2
     )

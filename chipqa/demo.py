@@ -1,4 +1,4 @@
-"""The simulated line of `demo --wafers`: lots with the troubles that the console is there for."""
+"""The demo of wafers: simulated lots to train on, and a line with troubles for the console."""
 
 import gzip
 from dataclasses import replace
@@ -8,13 +8,23 @@ import numpy as np
 
 import chipqa
 from chipqa.core.arrays import Flags
+from chipqa.core.chips import Chips
+from chipqa.files.options import ReadOptions
+from chipqa.files.reading import read_to_train
 from chipqa.store.atomic import write_atomically
 from chipqa.store.products import LiveModels
 from chipqa.store.repository import Repository
-from chipqa.training.simulation import SimulatedLot, datalog, simulated_lot
+from chipqa.training.options import Options
+from chipqa.training.simulation import (
+    SimulatedLot,
+    burn_in_results,
+    datalog,
+    simulated_lot,
+)
 from chipqa.training.simulation.wafers import SPECS
 
-LAST_LOT = "L10"
+OPTIONS = Options(escape_cost=10.0, screen=0.005)
+_PAST_LOTS, _LAST_LOT = (1, 2, 3, 4), "L10"
 
 _AXES = '[wafer]\nx_grows = "right"\ny_grows = "up"\nflat = "down"\n'
 _TESTS = [spec.name for spec in SPECS]
@@ -22,6 +32,21 @@ _CONTACT, _LEAK = _TESTS.index("contact"), _TESTS.index("leak_in")
 # The tester has a failing bin for each group of tests, from 2. These tests start a group.
 _FIRST_OF_BINS = [_TESTS.index(t) for t in ("contact", "leak_in", "iddq", "vt_n", "ring", "vref")]
 _OPEN_CONTACT, _LEAKY = -1.5, (45, 90)  # in V, out of spec; and in nA, within it
+
+
+def past_chips(folder: Path) -> Chips:
+    """To train on. They come by way of files, which stay for trying the commands on."""
+    lots = list(map(simulated_lot, _PAST_LOTS))
+    paths, burn_in = [folder / f"{lot.name}.csv" for lot in lots], folder / "burn_in.csv"
+    for path, lot in zip(paths, lots, strict=True):
+        write_atomically(path, datalog(lot).encode())
+    write_atomically(burn_in, burn_in_results(lots).encode())
+    return read_to_train(paths, ReadOptions(labels=burn_in)).noting("These chips are simulated.")
+
+
+def has_run(log_url: str) -> bool:
+    with chipqa.open_log(log_url, create=True) as log:
+        return log.model_of(_LAST_LOT) is not None
 
 
 def run_line(log_url: str, repository: Repository, folder: Path) -> None:
