@@ -295,6 +295,11 @@ class DecisionLog:
                     handouts.record_download(connection, product, found, content, **how)
                     return MapFile(drawn.file_name(map_format), content)
 
+    def keeps_maps_in(self, folder: FilePath) -> bool:
+        """Whether `ingest` has written maps to this folder."""
+        with self.database.reading(migrated=False) as connection:
+            return handouts.has_handed_to(connection, Path(folder))
+
     def screen(
         self, lot: str | None = None, wafer: str | None = None, model: str | None = None
     ) -> ScreenResult:

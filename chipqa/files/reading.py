@@ -44,7 +44,7 @@ class Files(NamedTuple):
 def read_to_train(source: Source, options: ReadOptions = _DEFAULTS) -> Chips:
     """All the files as one set, matched by column name, with each chip once."""
     files = _read(source, options)
-    return _to_train(files, options, _later(options, files))
+    return _to_train(files, options, _later(options, files), consume=True)
 
 
 def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _DEFAULTS) -> Chips:
@@ -178,7 +178,9 @@ def _outcomes(files: Files, label: str | None, accept: str | None, returns: bool
         )
 
 
-def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
+def _to_train(
+    files: Files, options: ReadOptions, later: Chips | None, *, consume: bool = False
+) -> Chips:
     for name in files.layout.columns:
         if not any(table.find(name) for table in files.tables):
             raise layout_error(f"the layout names a column {name!r}, which no file has")
@@ -190,7 +192,7 @@ def _to_train(files: Files, options: ReadOptions, later: Chips | None) -> Chips:
         given = [row for p in paths for row in parse_limits(*read_rows(Path(p), options.encoding))]
     clues = Clues(options, limited=[row.test for row in given], id_name=_id_name(later))
     proposal = propose(files.tables, clues)
-    records = chips_to_train_on(proposal, options, given)
+    records = chips_to_train_on(proposal, options, given, consume=consume)
     chips = _finished(records.last_results(), files, options, later)
     has_copies = len({file.sha256 for file in files.names}) < len(files.names)
     if has_copies and len(chips) == sum(map(len, files.tables)):

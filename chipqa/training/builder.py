@@ -96,7 +96,8 @@ class Builder:
         fitted = np.isin(self.limits.tests, regression.tests)
         required = self.limits.required | fitted
         is_open = not (chips.reading.named or self.parent)
-        if is_open and self._measured[:, required].all(axis=1).mean() < REQUIRED_SHARE:
+        lacking = np.count_nonzero(self._gaps[:, required].any(axis=1))
+        if is_open and 1 - lacking / chips.good.sum() < REQUIRED_SHARE:
             required &= fitted | limited(self.limits)
         good, bad = seen & chips.good, seen & self.in_spec & ~chips.good
         limits = with_ranges(self.limits, chips.scores, good, bad, fitted)
@@ -112,7 +113,7 @@ class Builder:
         return self.chips.scores[np.ix_(rows, np.isin(self.limits.tests, tests))]
 
     @cached_property
-    def _measured(self) -> Flags:
-        """Of the good chips."""
-        measured: Flags = np.isfinite(self.chips.scores)[self.chips.good]
-        return measured
+    def _gaps(self) -> Flags:
+        """For each good chip that lacks a score, the tests that it lacks."""
+        lacks_any = ~np.isfinite(self.chips.scores).all(axis=1)
+        return ~np.isfinite(self.chips.scores[self.chips.good & lacks_any])

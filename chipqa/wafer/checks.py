@@ -11,6 +11,7 @@ import numpy as np
 from chipqa.core.arrays import Flags
 from chipqa.core.identity import NONE
 from chipqa.core.specs import OPEN
+from chipqa.core.text import natural_order
 from chipqa.wafer.chip_step import Tally
 from chipqa.wafer.groups import Group, Unit
 from chipqa.wafer.hold_limits import RARE, HoldLimits, Rate, Rates, changes_in
@@ -95,6 +96,7 @@ class Tested:
     def holds(self) -> Iterator[Hold]:
         yield from self._other_program()
         yield from self._unjudged()
+        yield from self._unknown_bins()
         if limits := self.runs.wafer_step.holds:
             rates = limits.wafers, limits.wafers_before_retests
             yield from _excesses(self.group.unit, self.step_name, self.counts, *rates)
@@ -194,6 +196,16 @@ class Tested:
             and not len(group.places)
         ):
             yield self.hold(Check.no_places)
+
+    def _unknown_bins(self) -> Iterator[Hold]:
+        """With no verdict beside the bins, and no bin known to be good, one may be a fail."""
+        runs, limits = self.runs, self.runs.wafer_step.holds
+        if runs.model.tester.bins:
+            return
+        rows = self.group.rows[self.accepted]
+        bins = set(runs.chip_step.bins.take(rows[~runs.chips.tester.good[rows]]).distinct())
+        if len(bins) > 1 and bins.difference((limits and limits.grades) or ()):
+            yield self.hold(Check.unknown_bins, names=tuple(sorted(bins, key=natural_order)))
 
     def off_the_map(self) -> Iterator[Hold]:
         """Such a reject may be a retest of a die that the map shows as good."""

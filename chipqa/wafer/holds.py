@@ -72,6 +72,10 @@ class Check(Enum):
         "unjudged",
         "it has {count:,} passing die{s} with scores, and a screen needs {limit}",
     )
+    unknown_bins = (
+        "unjudged",
+        "its accepted dies are in the bins {names}, and nothing says which of those are good",
+    )
     no_places = ("unjudged", "its dies have no x and y, so none has neighbours")
     off_the_map = ("unjudged", "its map cannot show {count:,} reject{s} with no x and y{which}")
     pruned = ("unjudged", "its older results were pruned, so its map may lack failures")
@@ -81,6 +85,11 @@ class Check(Enum):
         "conflict",
         "{count:,} of its {of:,} dies were probed twice{which}, and not as a marked retest, so "
         "these may be two wafers",
+    )
+    unnamed_retest = (
+        "conflict",
+        "{count:,} of its good dies failed in a file that names no wafer either, and may be its "
+        "retest{which}",
     )
     other_axes = ("conflict", "its datalogs and the model disagree on `{subject}`{which}")
     other_places = (

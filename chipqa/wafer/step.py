@@ -146,7 +146,8 @@ class Screens:
             for measure, own in sigmas.items()
         ]
         worst = [np.abs(each).max(axis=0, initial=0) for each in rows[:3]]
-        return np.vstack([*rows, *worst, np.max(worst, axis=0)]).clip(-_FARTHEST, _FARTHEST)
+        features = np.vstack([*rows, *worst, np.max(worst, axis=0)])
+        return features.clip(-_FARTHEST, _FARTHEST, out=features)
 
     def tests_behind(self, features: Floats) -> Indices:
         """For each of one die's `features`, the test that it comes from, or NO_TEST."""

@@ -3,6 +3,7 @@
 `judge` reads no clock, database or folder, and the order of the runs does not matter to it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,6 +44,7 @@ class JudgedUnit:
     unit: Unit
     tested: Sequence[Tested]  # at each step
     left_out: Mapping[str, Check]
+    retested_in: Mapping[str, int]  # by file that may be its retest, the good dies that fail there
 
     @cached_property
     def holds(self) -> list[Hold]:
@@ -60,6 +62,8 @@ class JudgedUnit:
             holds.append(
                 Hold(self.unit, None, Check.other_places, count=self._strays, of=len(self._probed))
             )
+        for file, count in self.retested_in.items():
+            holds.append(Hold(self.unit, None, Check.unnamed_retest, count=count, names=(file,)))
         for check in Check.left_out, Check.unreadable:
             if files := sorted(name for name, why in self.left_out.items() if why == check):
                 holds.append(Hold(self.unit, None, check, names=tuple(files)))
@@ -132,9 +136,9 @@ class JudgedUnit:
     @cached_property
     def _untested(self) -> list[Indices]:
         """For each step that it needs, the places that lack it. One may skip another's rejects."""
-        rejected = [each.group.places[each.failed[each.group.placed]] for each in self.tested]
+        rejected = _rejected(self.tested)
         return [
-            np.setdiff1d(self._places, union_of([*rejected, *self._at(step)]), assume_unique=True)
+            np.setdiff1d(self._places, union_of([rejected, *self._at(step)]), assume_unique=True)
             for _, step in self.product.steps
         ]
 
@@ -208,6 +212,33 @@ class JudgedUnit:
         return max(spellings, key=lambda text: (len(text), text))
 
 
+def _rejected(steps: Sequence[Tested]) -> Indices:
+    """The places of the dies that failed at any of these."""
+    return union_of(each.group.places[each.failed[each.group.placed]] for each in steps)
+
+
+def _unnamed_retests(steps: Mapping[Unit, Sequence[Tested]]) -> dict[Unit, dict[str, int]]:
+    """Each unit's `retested_in`.
+
+    Where a lot's files name no wafer, each is taken for one. But a file with far fewer dies may be
+    the retest of any other. That does no harm if one of those has all its failures already.
+    """
+    found = defaultdict[Unit, dict[str, int]](dict)
+    unnamed = {unit: own for unit, own in steps.items() if unit.lot and unit.file}
+    places = {unit: union_of(each.group.places for each in own) for unit, own in unnamed.items()}
+    rejected = {unit: _rejected(own) for unit, own in unnamed.items()}
+    for part in unnamed:
+        lost = {
+            whole: len(np.setdiff1d(np.intersect1d(rejected[part], own), rejected[whole]))
+            for whole, own in places.items()
+            if whole.lot == part.lot and len(own) > 2 * len(places[part])
+        }
+        if all(lost.values()):
+            for whole, count in lost.items():
+                found[whole][part.file or ""] = count
+    return found
+
+
 def _bins_at(steps: Sequence[Tested], places: Indices) -> tuple[list[Bin], Indices]:
     """For each place, the worst of its bins: a failing one before a good one, and the highest."""
     found = []
@@ -260,12 +291,14 @@ def judge(
     for screening in screenings:
         for group in screening.runs.groups:
             steps.setdefault(group.unit, []).append(Tested(screening, group))
+    retests = _unnamed_retests(steps)
     units = [
         JudgedUnit(
             product,
             unit,
             sorted(steps[unit], key=lambda each: natural_order(each.step_name)),
             (left_out or {}).get((unit.lot, unit.wafer), {}),
+            retests.get(unit, {}),
         )
         for unit in sorted(steps, key=lambda u: [*map(natural_order, (u.lot, u.wafer, u.file))])
     ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import g85
 import pytest
+from openpyxl import Workbook
 
 import chipqa as library
 from tests.wafer.probing import (
@@ -493,3 +494,71 @@ def test_an_engineering_run_among_the_training_files_approves_nothing():
     model = train(header={"revision": "1"})
     assert model.artifact.tests[1].high_limit == 100
     assert [h.cause for h in model.screening(probe("a.stdf", mode="E")).holds] == ["program"]
+
+
+def as_text(path, dies, *, verdict="result", wafer=True):
+    """A datalog of these places, each with its verdict, and all in spec."""
+    names = f"lot,{'wafer,' if wafer else ''}x,y,{verdict},vref,leak"
+    rows = (
+        f"L1,{'1,' if wafer else ''}{x},{y},{said},{0.99 + 0.02 * n / 97},{45 + n % 11}"
+        for n, ((x, y), said) in enumerate(dies.items())
+    )
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text("\n".join([names, *rows, ""]))
+
+
+def train_on_text():
+    for n in range(3):
+        as_text(f"past/{n}.csv", dict.fromkeys(PLACES, "pass"))
+        Path(f"past/{n}.csv").write_text(Path(f"past/{n}.csv").read_text().replace("L1", f"P{n}"))
+    Path("axes.toml").write_text('[wafer]\nx_grows = "right"\ny_grows = "down"\nflat = "down"\n')
+    limits = {"vref": (0, 3), "leak": (0, 100)}
+    publish(library.train("past", layout="axes.toml", limits=limits).artifact)
+
+
+@pytest.mark.parametrize(("first", "maps"), [("pass", 0), ("fail", 1)])
+def test_a_retest_that_names_no_wafer_holds_any_that_it_may_contradict(held, first, maps):
+    train_on_text()
+    as_text("in/first.csv", dict.fromkeys(PLACES, "pass") | {DIE: first}, wafer=False)
+    as_text("in/retest.csv", {DIE: "fail", OTHER: "pass"}, wafer=False)
+    assert ("conflict" in held()) == (not maps)
+    assert len(list(Path().glob("maps/*"))) == maps
+
+
+@pytest.mark.parametrize(("odd", "causes"), [(1, set()), (5, {"unjudged"})])
+def test_several_bins_with_no_word_on_which_are_good(held, odd, causes):
+    train_on_text()
+    as_text("in/a.csv", dict.fromkeys(PLACES, 1) | {DIE: odd}, verdict="Bin")
+    assert held() == causes
+    assert MAP.exists() == (not causes)
+
+
+def test_a_retests_sheet_may_have_few_of_the_columns(held):
+    train_on_text()
+    as_text("whole.csv", dict.fromkeys(PLACES, "pass"))
+    names, *rows = csv.reader(Path("whole.csv").read_text().splitlines())
+    book, more = Workbook(), [f"other{n}" for n in range(9)]
+    book.active.append(names + more)
+    for n, (lot, wafer, x, y, verdict, *scores) in enumerate(rows):
+        scores = [*map(float, scores), *(n / (k + 3) for k in range(9))]
+        book.active.append([lot, int(wafer), int(x), int(y), verdict, *scores])
+    retest = book.create_sheet("retest")
+    retest.append(names)
+    retest.append(["L1", 1, *DIE, "fail", 1.001, 250.5])
+    Path("in").mkdir()
+    book.save("in/a.xlsx")
+    assert not held()
+    assert good_dies(MAP) == ALL - {DIE}
+
+
+def test_screen_does_not_undo_ink_in_the_logs_folder(chipqa):
+    train()
+    probe("in/a.stdf")
+    assert chipqa("ingest", "in", "--maps", "maps")[0] == 0
+    assert (
+        chipqa("dispose", "ink", "--lot=L1", "--wafer=1", "--die=1,2", "--reason=scratch")[0] == 0
+    )
+    assert chipqa("ingest", "in", "--maps", "maps")[0] == 0
+    code, _, errors = chipqa("screen", "in", "--maps", "maps")
+    assert (code, "choose another --maps" in errors) == (2, True)
+    assert good_dies(MAP) == ALL - {DIE}

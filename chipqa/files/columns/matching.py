@@ -19,6 +19,7 @@ from chipqa.files.table import Column, Table
 
 _FIRST_CHIPS = 200
 _BLOCK_SCORES, _FEWEST_BLOCK_CHIPS = 2**18, 256
+_BLOCKS_A_RELEASE = 64  # after which freed memory goes back to the system
 
 
 @dataclass(eq=False)
@@ -127,6 +128,11 @@ class MatchedColumn:
             chain(*(part.cells.chunks for part in self.parts.values())), pa.float64()
         )
 
+    def empty(self) -> None:
+        vars(self).pop("values", None)
+        for part in self.parts.values():
+            object.__setattr__(part, "cells", pa.chunked_array([], pa.float64()))
+
     @property
     def _is_parsed(self) -> bool:
         return all(pa.types.is_float64(part.cells.type) for part in self.parts.values())
@@ -141,15 +147,24 @@ class MatchedColumn:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
-def side_by_side(columns: Sequence[MatchedColumn]) -> Floats:
-    """A row for each chip, filled by blocks that stay in the processor's cache."""
+def side_by_side(columns: Sequence[MatchedColumn], *, consume: bool = False) -> Floats:
+    """A row for each chip, filled by blocks that stay in the processor's cache.
+
+    To `consume` the columns empties them on the way, so that no score is ever held twice.
+    """
     table = pa.table([column.floats() for column in columns], [""] * len(columns))
     scores, start = np.empty(table.shape), 0
-    for block in table.to_reader(max(_FEWEST_BLOCK_CHIPS, _BLOCK_SCORES // len(columns))):
-        if len(block):
+    blocks = table.to_batches(max(_FEWEST_BLOCK_CHIPS, _BLOCK_SCORES // len(columns)))[::-1]
+    del table
+    for column in columns if consume else ():
+        column.empty()
+    while blocks:
+        if len(block := blocks.pop()):
             tensor = block.to_tensor(null_to_nan=True, row_major=False)
             scores[start : start + len(block)] = tensor.to_numpy()
             start += len(block)
+        if consume and len(blocks) % _BLOCKS_A_RELEASE == 1:
+            pa.default_memory_pool().release_unused()
     return scores
 
 

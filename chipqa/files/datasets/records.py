@@ -25,17 +25,19 @@ from chipqa.files.table import Table, layout_error
 Tests = Mapping[MatchedColumn, TestSpec]
 
 
-def read_chips(proposal: Proposal, tests: Tests, reading: Reading) -> Chips:
-    """With these of its tests."""
+def read_chips(
+    proposal: Proposal, tests: Tests, reading: Reading, *, consume: bool = False
+) -> Chips:
+    """The proposal's chips, with these of its tests. `consume` is as in `side_by_side`."""
     files, tables = proposal.files, proposal.tables
     for file in files:
         if file.doubt and file.table.short_rows:  # which are whole only where a chip failed
             raise file.doubt
         file.table.check_short_rows(file.verdicts)
     label = proposal.verdicts
+    no_scores = np.empty((len(label.good), 0))
     return Chips(
         tests=list(tests.values()),
-        scores=side_by_side(list(tests)) if tests else np.empty((len(label.good), 0)),
         identity=Identity.joined([_identity(file, proposal, tests) for file in files]),
         tester=Verdicts.joined(list(map(_tester_verdicts, files))),
         flagged=np.concatenate([_flagged(table, list(tests)) for table in tables]),
@@ -47,6 +49,7 @@ def read_chips(proposal: Proposal, tests: Tests, reading: Reading) -> Chips:
             notes=[*proposal.notes, *reading.notes],
             bin_column=next((file.bins["bin"].name for file in files if file.bins), None),
         ),
+        scores=side_by_side(list(tests), consume=consume) if tests else no_scores,
     )
 
 

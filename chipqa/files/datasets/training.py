@@ -25,6 +25,8 @@ def chips_to_train_on(
     options: ReadOptions,
     limits: Sequence[GivenLimits] = (),
     refusal: str | None = None,
+    *,
+    consume: bool = False,
 ) -> Chips:
     """With a `refusal`, which says why they cannot be trained on, the label is not checked."""
     labels = [file.label for file in proposal.files if file.label]
@@ -42,7 +44,7 @@ def chips_to_train_on(
         found_layout=proposal.found(),
         step=options.step and tidy(options.step),
     )
-    chips = read_chips(proposal, tests, reading)
+    chips = read_chips(proposal, tests, reading, consume=consume)
     if options.accept is None and not refusal:
         check_ones(labels, chips.label, lambda: _out_of_spec(chips))
     return chips

@@ -9,7 +9,7 @@ from chipqa.core.arrays import Flags
 from chipqa.core.text import listed
 from chipqa.files.formats import Pages, Sheet
 from chipqa.files.layout import Layout
-from chipqa.files.names import key, role_of
+from chipqa.files.names import chip_id_rank, identity_field, key, role_of
 from chipqa.files.rows.reader import TableReader, reader_of
 from chipqa.files.size_limits import MAX_HEADING_LINES
 from chipqa.files.table import Table, layout_error
@@ -84,7 +84,14 @@ def _alike(one: TableReader, other: TableReader) -> bool:
     )
     if not (ours and theirs):
         return ours == theirs and one.width == other.width
-    return 2 * len(ours & theirs) > len(theirs)
+    return 2 * len(ours & theirs) > len(theirs) or (ours <= theirs and _names_chips(one))
+
+
+def _names_chips(sheet: TableReader) -> bool:
+    """A retest may repeat only a few tests, but says which chips it is of."""
+    names = list(filter(None, sheet.heading.names))
+    has_id = any(chip_id_rank(name) is not None for name in names)
+    return has_id or {"x", "y"} <= set(map(identity_field, names))
 
 
 def _copies(table: Table, original: Table) -> Flags:

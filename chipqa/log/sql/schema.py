@@ -388,8 +388,10 @@ FINAL = {
 
 
 def create(connection: sql.Connection) -> None:
-    """With the views for a site's own SQL."""
+    """Creates the tables, and the views for a site's own SQL."""
     tables.create_all(connection)
+    if connection.dialect.name == "postgresql":  # compressing scores takes long, and saves little
+        connection.exec_driver_sql(f"ALTER TABLE {blocks} ALTER numbers SET STORAGE EXTERNAL")
     for name, view in zip(VIEWS, (_chips(connection.dialect.name), _lots()), strict=True):
         text = view.compile(connection, compile_kwargs={"literal_binds": True})
         connection.exec_driver_sql(f"CREATE VIEW {name} AS {text}")

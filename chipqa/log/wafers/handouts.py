@@ -46,10 +46,20 @@ class _Map(NamedTuple):
     told: str | None = None  # the fault that the log has of it
 
 
+def _key_of(folder: Path) -> str:
+    return printable(str(folder.resolve()))
+
+
+def has_handed_to(connection: sql.Connection, folder: Path) -> bool:
+    if not sql.inspect(connection).has_table(handouts.name):  # an earlier format
+        return False
+    return bool(connection.scalar(sql.exists().where(_ROW.folder == _key_of(folder)).select()))
+
+
 class MapFolder:
     def __init__(self, database: Database, folder: Path, map_format: MapFormat) -> None:
         self._database, self._folder, self._format = database, folder, map_format
-        self._key = printable(str(folder.resolve()))
+        self._key = _key_of(folder)
         self._faults: dict[Path, str] = {}  # as they were last told
         self._to_retry = set[Scope]()
         self._seen: tuple[int, int, int, set[tuple[Any, ...]]] | None = None

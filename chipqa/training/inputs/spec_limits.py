@@ -55,7 +55,7 @@ def limited(limits: Limits) -> Flags:
 
 def passes_limits(limits: Limits, scores: Floats) -> Flags:
     """The chips that are in spec, and were not stopped before a required test that has limits."""
-    reached = np.isfinite(scores[:, limits.required & limited(limits)]).all(axis=1)
+    reached = np.isfinite(scores).all(axis=1, where=limits.required & limited(limits))
     return np.asarray(reached & ~beyond(scores, limits.low, limits.high).any(axis=1))
 
 

@@ -1,6 +1,6 @@
 """The wafer step's regression: what the dies that failed later looked like on their wafers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log
 
 import numpy as np
@@ -48,7 +48,13 @@ def learn(measured: Measured, known: Flags, progress: Progress) -> Learnt:
         regression = _fitted(every, good, known)
     except FitError as error:
         return Learnt(why_not=str(error))
-    return Learnt(regression, unseen) if regression.tests else Learnt(why_not="it found no sign")
+    if not regression.tests:
+        return Learnt(why_not="it found no sign")
+    if (share := measured.good_share) < 1:  # the odds of a good die are higher on the line
+        intercept, *weights = regression.theta
+        regression = replace(regression, theta=(intercept - log(share), *weights))
+        unseen /= unseen + share * (1 - unseen)
+    return Learnt(regression, unseen)
 
 
 def _fitted(every: Floats, good: Flags, seen: Flags) -> Regression:

@@ -23,7 +23,11 @@ from chipqa.wafer.measures.departures import (
 from chipqa.wafer.measures.scales import fit_basis, fit_floors, fit_scales, tail_ratios
 from chipqa.wafer.step import Screens
 
-_SAMPLE_SCORES, _FEWEST_SAMPLED = 2_000_000, 12  # and groups, for the scales and correlations
+# The scales and the correlations come from a sample of the groups, with about so many scores. It
+# has a dozen groups if that is not too many scores, and always a few.
+_SAMPLE_SCORES, _MOST_SAMPLE_SCORES = 2_000_000, 8_000_000
+_SAMPLE_GROUPS, _FEWEST_GROUPS = 12, 4
+_MOST_SCORES = 25_000_000  # that are kept: each takes 12 bytes, and as many again to learn from
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,7 @@ class Measured:
     dies: dict[Group, Indices]  # each group's, as positions here
     # Of the dies that are not good: the nearer of `sigmas`, and of what the saved screens will see.
     returns: Sigmas
+    good_share: float  # of the good dies that it has: of very many, it is a sample
 
 
 def measure(
@@ -50,7 +55,10 @@ def measure(
 ) -> Measured:
     """For groups that each have enough dies. Of the `mavericks`, only the bad dies are kept."""
     judged = chip_step.judged
-    kept = {g: judged[g.rows] & (chips.bad[g.rows] | (g not in mavericks)) for g in groups}
+    share = min(1.0, _MOST_SCORES / (np.count_nonzero(judged) * tests))
+    drawn = np.random.default_rng(0).random(len(chips)) < share
+    of_mavericks, of_others = judged & chips.bad, judged & (chips.bad | drawn)
+    kept = {g: (of_mavericks if g in mavericks else of_others)[g.rows] for g in groups}
     kept = {group: own for group, own in kept.items() if own.any()}
     groups = [group for group in groups if group not in mavericks]
     rows = np.concatenate([group.rows[own] for group, own in kept.items()])
@@ -58,7 +66,9 @@ def measure(
     fold_of = np.zeros(len(chips), np.intp)
     fold_of[rows] = folds.of_chip
 
-    count = max(_FEWEST_SAMPLED, len(groups) * _SAMPLE_SCORES // (len(rows) * tests))
+    of_a_group = len(rows) * tests / (share * len(groups))
+    most = max(_FEWEST_GROUPS, _MOST_SAMPLE_SCORES / of_a_group)
+    count = int(min(max(_SAMPLE_GROUPS, _SAMPLE_SCORES / of_a_group), most))
     sample = [groups[at] for at in np.random.default_rng(0).permutation(len(groups))[:count]]
     scales, steps = fit_scales([(g, chips.scores[g.rows, :tests], judged[g.rows]) for g in sample])
 
@@ -109,6 +119,7 @@ def measure(
         has_places=not np.isnan(sigmas["neighbours"]).all(),
         dies=places,
         returns={name: np.hstack(own) for name, own in returns.items()},
+        good_share=share,
     )
 
 

@@ -12,6 +12,7 @@ from chipqa.core.text import percent
 from chipqa.core.verdicts import Verdicts
 from chipqa.training.report.screen import screen_sections
 from chipqa.training.simulation import lot_with_defects, training_chips
+from chipqa.training.wafer import measuring
 from chipqa.wafer.explanation import whys
 from tests.training.chips import summary_of
 from tests.wafer.wafers import judged, screened, trained, wafers, with_fields
@@ -246,3 +247,22 @@ def test_costly_plain_dpat_is_pointed_out():
     assert f"The costliest tests are {name}" in summary_of(chipqa.train(past, dpat=6)._run)
     steady = chipqa.train(past, dpat=6, pat_tests=[past.tests[0].name])
     assert "costliest" not in summary_of(steady._run)
+
+
+def test_a_sample_of_very_many_dies_gives_the_same_loss_and_the_same_odds(monkeypatch):
+    past, fresh = wafers(PAST, 3, seed=1, failing=0), wafers(FRESH, 3, seed=2, failing=0)
+    past.scores[::127, 3:5] += 3.5
+    fresh.scores[::101, 3:5] += 3.5
+    past = with_returns(past, slice(None, None, 127))
+
+    def stated_and_rejected():
+        model = chipqa.train(past, screen=0.01)
+        return model._run.wafer.losses, screened(fresh, model).rules.given
+
+    whole, by_whole = stated_and_rejected()
+    monkeypatch.setattr(measuring, "_MOST_SCORES", past.scores.size // 4)
+    sampled, by_sample = stated_and_rejected()
+    assert sampled.good == pytest.approx(whole.good / 4, rel=0.1)
+    assert by_sample[::101].mean() == pytest.approx(by_whole[::101].mean(), abs=0.15)
+    lost = np.delete(by_sample, slice(None, None, 101)).mean()
+    assert sampled.total.low <= lost <= min(sampled.total.high, 0.01)
