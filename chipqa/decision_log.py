@@ -106,7 +106,7 @@ class DecisionLog:
         self.close()
 
     def close(self) -> None:
-        """It waits for the webhook to be told of what this process found."""
+        """Closes the log. It waits for the webhook to be told of what this process found."""
         if self.webhook:
             self.webhook.close()
         self.database.close()
@@ -130,7 +130,7 @@ class DecisionLog:
     def files(
         self, *, model: str | None = None, unreadable: bool = False, limit: int | None = 100
     ) -> list[File]:
-        """Those that were taken in, or could not be read, newest first."""
+        """The files that were taken in, or could not be read, newest first."""
         with self.database.reading() as connection:
             return files.newest_files(connection, model, unreadable, limit)
 
@@ -177,7 +177,7 @@ class DecisionLog:
             )
 
     def line_alarms(self, model: str | None = None) -> list[Alarm]:
-        """On the reject rate and on drift, from the newest decisions."""
+        """The alarms on the reject rate and on drift, from the newest decisions."""
         name, live = self._live(model)
         self._survey(DecisionQuery(model=name), ALARM_DECISIONS, monitor := Monitor(live))
         return monitor.alarms()
@@ -189,7 +189,7 @@ class DecisionLog:
         return summary.escapes(kinds, live, self._versions(name, live))
 
     def alarms(self, model: str | None = None) -> Alarms:
-        """Those on escapes, on the reject rate and on drift."""
+        """The alarms on escapes, on the reject rate and on drift."""
         escapes = self.escape_alarms(model)
         return escapes.model_copy(update={"alarms": escapes.alarms + self.line_alarms(model)})
 
@@ -266,7 +266,7 @@ class DecisionLog:
         test: str | None = None,
         model: str | None = None,
     ) -> WaferDies:
-        """Of the newest wafer that matches, each with its score on `test`."""
+        """The dies of the newest wafer that matches, each with its score on `test`."""
         name, live = self._live(model, lot)
         query = DecisionQuery(model=name, lot=lot, wafer=wafer)
         with self.database.reading() as connection:
@@ -281,7 +281,7 @@ class DecisionLog:
         model: str | None = None,
         account: str | None = None,
     ) -> MapFile:
-        """To ship from, and on record as handed out. Only a wafer that may ship has one."""
+        """Hands out the map of a wafer that may ship, and records that."""
         check_format(map_format)
         product = self.models.judged_with(self._live(model, lot)[0])
         how = {"map_format": map_format, "account": account or own_account()}
@@ -341,7 +341,7 @@ class DecisionLog:
         model: str | None = None,
         limits: bool = True,
     ) -> History:
-        """Its files, screenings, holds, dispositions and maps; by default, under every model."""
+        """A lot's or wafer's files, screenings, holds, dispositions and maps, of any model."""
         with self.database.reading() as connection:
             return history(connection, Named.of(lot, wafer, file), model, with_limits=limits)
 
@@ -391,7 +391,7 @@ class DecisionLog:
             )
 
     def writer(self) -> Writer:
-        """For a server's decisions."""
+        """The writer for a server's decisions."""
         return Writer(self.database)
 
     def ingest(
@@ -425,14 +425,14 @@ class DecisionLog:
         map_format: MapFormat = "sinf",
         **reading: Unpack[DecideKeywords],
     ) -> "Iterator[Event]":
-        """As `ingest`, for ever, of each file that has not changed for `settle` seconds."""
+        """Does as `ingest`, for ever, of each file that has not changed for `settle` seconds."""
         from chipqa.log.ingest import watch
 
         self._tell(watching=True)
         return watch(*self._intake(paths, maps, map_format, reading), settle)
 
     def add_outcomes(self, source: Source, **options: Any) -> "Added":
-        """From files or frames, with the options of `chipqa outcomes add`."""
+        """Records outcomes from files or frames, with the options of `chipqa outcomes add`."""
         from chipqa.log import outcome_files
 
         return outcome_files.add(self.database, source, outcome_files.OutcomeOptions(**options))
@@ -461,7 +461,7 @@ class DecisionLog:
         return pruning.prune(self.database, to_nanoseconds(before), model)
 
     def back_up(self, file: FilePath) -> int:
-        """To a new SQLite file. Returns the number of decisions."""
+        """Copies the log to a new SQLite file. Returns the number of decisions."""
         if Path(file).exists():  # it may be the log itself, or all that is left of pruned decisions
             raise InputError(f"{file} exists already; name another file")
         return backup.back_up(self.database, Path(file))

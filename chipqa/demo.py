@@ -35,7 +35,7 @@ _OPEN_CONTACT, _LEAKY = -1.5, (45, 90)  # in V, out of spec; and in nA, within i
 
 
 def past_chips(folder: Path) -> Chips:
-    """To train on. They come by way of files, which stay for trying the commands on."""
+    """The chips to train on. They come by way of files, which stay for trying the commands on."""
     lots = list(map(simulated_lot, _PAST_LOTS))
     paths, burn_in = [folder / f"{lot.name}.csv" for lot in lots], folder / "burn_in.csv"
     for path, lot in zip(paths, lots, strict=True):

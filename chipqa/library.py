@@ -144,7 +144,7 @@ def open_log(
 
 
 def log_url() -> str | None:
-    """None if the log is off."""
+    """The URL of CHIPQA_DECISION_LOG, or None if the log is off."""
     url = os.environ.get("CHIPQA_DECISION_LOG", "").strip() or DEFAULT_LOG
     return None if url.lower() == "off" else url
 
@@ -182,7 +182,7 @@ class TrainedModel:
         return self.screening(chips, **options).table
 
     def screening(self, chips: Chips | Source, **options: Unpack[DecideKeywords]) -> "Screened":
-        """As `screen`, with the holds, the maps, the limits used and the reasons.
+        """Does as `screen`, with the holds, the maps, the limits used and the reasons.
 
         The live models in its folder judge the files of its product's other steps.
         """
@@ -205,7 +205,7 @@ class TrainedModel:
     def save(
         self, folder: str | PathLike[str], name: str = "default", *, promote: bool = False
     ) -> "Saved":
-        """As a version of this name, with its report. A first version goes live by itself."""
+        """Saves a version of this name, with its report. A first one goes live by itself."""
         from chipqa.training.saving import save
 
         how = f"model.save({str(folder)!r}, name={name!r}, promote=True)"

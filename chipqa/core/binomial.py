@@ -21,7 +21,7 @@ class Estimate(BaseModel):
 
 
 def proportion(count: float, total: float, per: float = 1.0) -> Estimate:
-    """With its Clopper-Pearson interval, which holds even when the count is 0.
+    """A share, with its Clopper-Pearson interval, which holds even when the count is 0.
 
     The counts are fractional where chips that differ together stand for fewer independent ones.
     """

@@ -78,18 +78,20 @@ class Chips:
 
     @classmethod
     def of(cls, tests: Sequence[TestSpec], scores: Floats, **fields: Any) -> Self:
-        """With nothing known of the chips but these fields."""
+        """Chips with these scores, and with nothing known of the chips but these fields."""
         count = len(scores)
         unknown, no_bins = Verdicts.unknown(count), Coded.repeated(None, count)
         unflagged = np.broadcast_to(np.intp(NO_TEST), count)
-        blank = cls(tests, scores, Identity(count), unknown, unflagged, no_bins, no_bins, unknown)
-        return replace(blank, **fields)
+        blank: dict[str, Any] = {"identity": Identity(count), "tester": unknown, "label": unknown}
+        blank |= {"flagged": unflagged, "bins": no_bins, "soft_bins": no_bins}
+        return cls(tests, scores, **blank | fields)
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __repr__(self) -> str:
-        labels = f", {self.good.sum():,} good and {self.bad.sum():,} bad" * bool(self.truth.column)
+        labels = f", {self.good.sum():,} good and {self.bad.sum():,} bad"
+        labels = labels if self.truth.column else ""
         tests = f"{counted(len(self.tests), 'test')}: {listed(map(str, self.tests))}"
         return "\n".join([f"{counted(len(self), 'chip')}{labels}; {tests}", *self.reading.notes])
 
@@ -126,7 +128,7 @@ class Chips:
         return Coded.of(np.where(unnamed, positions, np.array(ids.tolist(), object)).tolist())
 
     def latent(self, in_spec: Flags) -> Flags | None:
-        """Those that passed their tester and failed later. None without later verdicts.
+        """The chips that passed their tester and failed later. None without later verdicts.
 
         A chip with no verdict of its own passed if it is in spec.
         """
@@ -175,7 +177,7 @@ class Chips:
         return replace(self, reading=replace(self.reading, notes=[*self.reading.notes, *notes]))
 
     def with_tests_first(self, tests: Sequence[TestSpec]) -> "Chips":
-        """These tests, by name and ABSENT where the chips lack them, and then all the others."""
+        """The chips with these tests first, ABSENT where they lack one, and then the others."""
         return self.with_retests(lambda chips: chips._reordered(tests))
 
     def _reordered(self, tests: Sequence[TestSpec]) -> Self:

@@ -44,7 +44,7 @@ def adds_nothing(part: "Chips", whole: "Chips") -> bool:
 
 
 def is_beginning(part: "Chips", whole: "Chips") -> bool:
-    """By the records alone. A retest may start with the same dies, but never reads just alike."""
+    """Whether the records of `part` begin `whole`. A retest never reads just alike."""
     if len(part) > len(whole):
         return False
     tests = {test.name for test in part.tests} & {test.name for test in whole.tests}
@@ -130,7 +130,7 @@ def _is_cut_short(part: "Chips", whole: "Chips", tests: Collection[str]) -> bool
 
 
 def _digits(score: float) -> str:
-    """Without its point and its exponent, as `1.5e-06` may have been cut to `1.5`."""
+    """A score's digits alone, as `1.5e-06` may have been cut to `1.5`."""
     return np.format_float_positional(score).replace(".", "").strip("-0")
 
 

@@ -28,7 +28,7 @@ def parameter(name: str, value: str | None = None) -> str:
 
 @contextmanager
 def wording(word: Wording) -> Iterator[None]:
-    """For a front end whose users do not type keywords."""
+    """Words parameters by this function, for a front end whose users do not type keywords."""
     token = _wording.set(word)
     try:
         yield
@@ -37,6 +37,6 @@ def wording(word: Wording) -> Iterator[None]:
 
 
 def renamed(**names: str) -> AbstractContextManager[None]:
-    """For a caller that passes its own parameters on under other names."""
+    """Renames parameters in messages, for a caller that passes its own on under other names."""
     word = _wording.get()
     return wording(lambda name, value: word(names.get(name, name), value))

@@ -63,7 +63,7 @@ class Geometry:
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:
-        """From plain data, in which a place is a list."""
+        """A geometry from plain data, in which a place is a list."""
         fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
         return cls(**fields)
 
@@ -142,14 +142,14 @@ class Coded:
         return [self.values[code] for code in np.unique(self.codes[self.given]).tolist()]
 
     def numbers(self) -> Floats:
-        """With NaN for none."""
+        """The values as floats, with NaN for none."""
         return np.array([*self.values, np.nan], np.float64)[self.codes]
 
     def take(self, chips: Rows) -> Self:
         return type(self)(self.values, self.codes[chips])
 
     def only(self, chips: Flags) -> Self:
-        """With none for the other chips."""
+        """The column, with none for the other chips."""
         return type(self)(self.values, np.where(chips, self.codes, NONE))
 
     def map(self, function: Callable[[Any], Any]) -> Self:
@@ -168,7 +168,7 @@ class Coded:
 
 @dataclass(frozen=True, eq=False)
 class Identity:
-    """By field, a value or none for each record.
+    """What names some records: by field, a value or none for each record.
 
     | Field | Holds |
     | `chip_id`, `lot`, `wafer`, `site` | Text, as it was spelt |
@@ -224,7 +224,7 @@ class Identity:
 
 
 def describe(chip: Mapping[str, Any]) -> str:
-    """Its name, as a message gives it."""
+    """A chip's name, as a message gives it."""
     names = (name for name in ("lot", "wafer", "x", "y", "chip_id") if chip.get(name) is not None)
     spelt = {name: chip[name] if name in ("x", "y") else str(chip[name]) for name in names}
     return printable(", ".join(f"{name} {value!r}" for name, value in spelt.items())) or "no id"

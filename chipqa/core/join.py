@@ -60,7 +60,7 @@ def match(chips: Identity, failed: Flags, rows: Identity) -> Match:
     best, fits, example, key_of = np.full((4, len(rows)), NONE)
     keys: dict[tuple[str, ...], int] = {}
     for (chip, these), (row, those) in product(_split(kinds[:count]), _split(kinds[count:])):
-        scope = ("lot",) * (chip.lot and row.lot) + ("wafer",) * (chip.wafer and row.wafer)
+        scope = tuple(f for f in ("lot", "wafer") if getattr(chip, f) and getattr(row, f))
         for sureness, key in _keys(chip, row):
             name, rank = numbered_by(*scope, *key), 4 * len(scope) + sureness
             distinct = these[np.unique(numbered(name[these], numbers[these]), return_index=True)[1]]
@@ -102,7 +102,7 @@ def _keys(chip: _Has, row: _Has) -> Iterator[tuple[int, tuple[str, ...]]]:
 
 
 def _chip_numbers(chips: Identity, failed: Flags) -> tuple[Indices, Indices]:
-    """And how many chips each number may stand for.
+    """A number for each chip, and how many chips each number may stand for.
 
     Off a wafer, two parts of one name that both passed may be two chips; where only one passed,
     no other went on to a later test. A chip is met again by another model of its lot, and a serial

@@ -7,7 +7,7 @@ from chipqa.core.text import natural_order
 
 
 def in_production(datalogs: Iterable[Datalog]) -> list[Datalog]:
-    """Without engineering runs and the like, unless the tester marks no run as production."""
+    """The datalogs of production runs, or all of them if the tester marks none so."""
     datalogs = list(datalogs)
     if any(datalog.mode == "P" for datalog in datalogs):
         return [datalog for datalog in datalogs if datalog.mode in ("P", None)]
@@ -15,7 +15,7 @@ def in_production(datalogs: Iterable[Datalog]) -> list[Datalog]:
 
 
 def of_newest_revisions(datalogs: Iterable[Datalog]) -> list[Datalog]:
-    """At each step, a program's newest revision is the one that came into use last."""
+    """The datalogs of each program's newest revision: at each step, the last to come into use."""
     datalogs, first_used = list(datalogs), dict[tuple[str | None, str | None], dict[str, int]]()
     for each in sorted(in_production(datalogs), key=lambda each: each.started):
         if each.revision:

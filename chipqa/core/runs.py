@@ -83,7 +83,7 @@ def in_turn(identity: Identity) -> Indices:
 
 
 def _is_reprobe(identity: Identity, chips: Indices, is_reject: Flags) -> Flags:
-    """Of runs' last results: those of an unmarked run that goes back to what others failed.
+    """Among runs' last results, those of an unmarked run that goes back to what others failed.
 
     One that goes back to most of what they passed, too, is a second pass, perhaps of another wafer.
     With no lot there is no such doubt, as only serial numbers tie the runs together.

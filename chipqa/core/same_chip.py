@@ -21,7 +21,7 @@ _ID = "lot", "wafer", "chip_id"
 
 
 def is_running_number(chip_id: str) -> bool:
-    """For a canonical id. Every tester gives such numbers afresh; any other id is a serial."""
+    """Whether a canonical id is a count that every tester gives afresh, and not a serial."""
     return len(chip_id) <= _LONGEST_RUNNING_NUMBER and chip_id.isdecimal()
 
 
@@ -94,7 +94,7 @@ def chip_names(identity: Identity, failed: Flags) -> Indices:
 
 
 def order_of_testing(identity: Identity) -> Indices:
-    """By start times, and else by file names; then the marked retests; and then the requests.
+    """The records by start time or else file name; then marked retests; and then requests.
 
     It serves to link a chip's records. Which of them stands must not turn on their arrival.
     """
@@ -166,7 +166,10 @@ def _by_mark(identity: Identity, named: Flags, placed: Flags) -> Indices:
 
 
 def _by_serial(identity: Identity, named: Flags, failed: Flags) -> Indices:
-    """In a request any id names its chip, as the station knows which chip it means."""
+    """The records linked by their serial numbers.
+
+    In a request any id names its chip, as the station knows which chip it means.
+    """
     ids, files = identity["chip_id"].canonical, identity["datalog"]
     named = named & (sharing(ids.codes + 1) > 1)
     if not named.any():
@@ -227,7 +230,7 @@ def _has_id(identity: Identity) -> Flags:
 
 
 def wafer_numbers(identity: Identity) -> Indices:
-    """With no lot, wafer 1 of one datalog need not be wafer 1 of the next."""
+    """Numbers each record's wafer. With no lot, two datalogs' wafer 1 are two wafers."""
     lots = identity.codes("lot")
     datalogs = np.where(lots == NONE, identity.codes("datalog"), NONE)
     return numbered(lots, datalogs, identity.codes("wafer"))

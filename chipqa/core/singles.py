@@ -12,7 +12,7 @@ _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a doubl
 
 
 def shortest(single: NDArray[np.float32]) -> tuple[Floats, Flags]:
-    """As doubles, and which of them are so. The others, beyond 1e-14 to 1e6, are only widened."""
+    """Singles' shortest decimals, and which are so. Beyond 1e-14 to 1e6 they are only widened."""
     with np.errstate(all="ignore"):
         exact = single.astype(np.float64)
         places = 5 - np.floor(np.log10(np.abs(exact)))  # for the six digits that always survive
@@ -29,7 +29,7 @@ def shortest(single: NDArray[np.float32]) -> tuple[Floats, Flags]:
 
 
 def are_shortest(scores: Floats, singles: NDArray[np.float32]) -> Flags:
-    """For (chips, tests) in both precisions: where `shortest` gives back every bit.
+    """Flags for (chips, tests) in both precisions: where `shortest` gives back every bit.
 
     A test that is written with a few decimals, as in most text, takes a quicker look.
     """

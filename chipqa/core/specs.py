@@ -79,7 +79,7 @@ def is_absent(scores: Floats) -> Flags:
 
 
 def has_any_score(scores: Floats) -> Flags:
-    """For each chip."""
+    """Whether each chip has any score."""
     found = ~np.asarray(np.isnan(scores[:, :1]).all(axis=1))
     doubtful = np.flatnonzero(~found)  # nearly every chip has the first
     found[doubtful] = ~np.isnan(scores[doubtful]).all(axis=1)

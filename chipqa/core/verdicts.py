@@ -49,7 +49,7 @@ class Verdicts:
         return replace(self, good=self.good[chips], bad=self.bad[chips])
 
     def __or__(self, other: Self) -> Self:
-        """Where they disagree, the fail wins."""
+        """Both verdicts together. Where they disagree, the fail wins."""
         bad = self.bad | other.bad
         return replace(self, good=(self.good | other.good) & ~bad, bad=bad)
 

@@ -169,7 +169,7 @@ def _first_chips(table: Table, roles: Roles) -> Iterator[str]:
     columns = [[c.name[:24], f"({role})", *_values(table, c, role)] for c, role in used[:_COLUMNS]]
     for row in zip(*columns, strict=True):
         cells = (cell.rjust(max(map(len, own))) for cell, own in zip(row, columns, strict=True))
-        yield "#   " + "  ".join(cells) + "  ..." * (len(used) > _COLUMNS)
+        yield "#   " + "  ".join(cells) + ("  ..." if len(used) > _COLUMNS else "")
 
 
 def _values(table: Table, column: Column, role: str | None) -> list[str]:

@@ -89,7 +89,7 @@ class WaferLayout(_Table):
         return replace(datalog, geometry=geometry)
 
     def in_place_of(self, earlier: Self, datalog: Datalog) -> Datalog:
-        """For a datalog that was read under the earlier one. What is the same in both stays."""
+        """Applies what differs in this layout to a datalog that was read under the earlier."""
         changed: dict[str, Any] = {
             name: own or datalog.own_axes.get(name)
             for name, own in self
@@ -98,7 +98,7 @@ class WaferLayout(_Table):
         return replace(datalog, geometry=replace(datalog.geometry, **changed))
 
     def overruling(self, datalog: Datalog) -> Datalog:
-        """For a layout that comes with the datalog: its user knows what that states."""
+        """Applies a layout that came with the datalog, whose user knows what that states."""
         unstated = {axis: way for axis, way in datalog.own_axes.items() if not getattr(self, axis)}
         return replace(self.over(datalog), own_axes=unstated)
 
@@ -142,7 +142,7 @@ class Found(_Table):
         return is_other or self.stdf.over(own.stdf) != own.stdf
 
     def __or__(self, other: Self) -> "Found":
-        """Of two files together. A column that either has a use for keeps that."""
+        """The findings of two files together. A column that either has a use for keeps that."""
         headings = list({str(each.keys): each for each in self.headings + other.headings}.values())
         used = {name: role for name, role in self.columns.items() if role != "ignore"}
         return Found(

@@ -134,7 +134,7 @@ def words(name: str) -> list[str]:
 
 @lru_cache(maxsize=2**16)
 def role_of(name: str) -> Role | None:
-    """None for a name that could be a test's."""
+    """The role that a column's name gives it. None for a name that could be a test's."""
     parts = words(name)
     if not parts or len(name) > 60:
         return None
@@ -147,7 +147,7 @@ def role_of(name: str) -> Role | None:
 
 @lru_cache(maxsize=2**16)
 def identity_field(name: str) -> str | None:
-    """Such as `lot` or `x`, for a name that plainly is one of those."""
+    """The field, such as `lot` or `x`, for a name that plainly is one of those."""
     squashed = "".join(words(name))
     return next(
         (field for field, form in _IDENTITY_FIELDS.items() if form.fullmatch(squashed)), None
@@ -166,7 +166,7 @@ def speaks_of_failure(name: str) -> bool:
 
 
 def speaks_of_success(name: str) -> bool:
-    """As `passed`, `is_good` and `PASSFG` do, and `target` does not."""
+    """Whether a name says that true is good, as `passed` and `PASSFG` do, but not `target`."""
     parts = "".join(words(name)) if role_of(name) is Role.label else " ".join(words(name))
     edge = "" if role_of(name) is Role.label else r"\b"
     return re.search(edge + _any_of(_GOOD) + edge, parts) is not None and not speaks_of_failure(
@@ -175,6 +175,6 @@ def speaks_of_success(name: str) -> bool:
 
 
 def speaks_of_both(name: str) -> bool:
-    """As `pass/fail` and `OK/NG` do."""
+    """Whether a name has both verdicts, as `pass/fail` and `OK/NG` do."""
     good, bad = _any_of(_GOOD), _any_of(_BAD)
     return re.search(f"{good}(?:or)?{bad}|{bad}(?:or)?{good}", "".join(words(name))) is not None

@@ -64,7 +64,7 @@ def holds_numbers(column: Column) -> bool:
 def with_words(
     table: Table, column: Column, missing: Sequence[str], over_range: Sequence[str]
 ) -> Column:
-    """With the user's words for these. A number, such as `999.9`, counts however it is spelt."""
+    """Replaces the user's words for missing and over-range. `999.9` counts however it is spelt."""
     for words, value in ((missing, None), (over_range, _OVER_RANGE)):
         if words and not pa.types.is_floating(column.cells.type):
             found = pc.is_in(_folded(column.cells), pa.array(map(cells.fold, words)))
@@ -139,7 +139,7 @@ def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _without_prefixes(table: Table, column: Column) -> pa.ChunkedArray:
-    """Its cells as text in its own unit: `820.8m` is `820.8e-3`, and so is `820.8mV` in volts."""
+    """The cells as text in the column's unit: `820.8m`, or `820.8mV` in volts, is `820.8e-3`."""
     text, unit = column.cells.cast(pa.string()), column.spec.unit
     mark = f"[{table.decimal_marks or '.'}]"
     found = pc.extract_regex(
@@ -155,7 +155,7 @@ def _without_prefixes(table: Table, column: Column) -> pa.ChunkedArray:
 
 
 def _exponent(suffix: str, unit: str | None) -> str | None:
-    """None for what is no prefix and no multiple of the unit. `MOHM` may be milli or mega."""
+    """A suffix's exponent, such as `e-3`; None if it has none, or is unsure, as `MOHM` is."""
     is_a_unit = unit and is_unit(suffix) and split_prefix(suffix)[1] and suffix != "MOHM"
     if is_a_unit or re.fullmatch(cells.PREFIX, suffix):
         with suppress(InputError):
@@ -164,7 +164,7 @@ def _exponent(suffix: str, unit: str | None) -> str | None:
 
 
 def _ungrouped(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without the thousands separators that cannot be anything else."""
+    """The cells, without the thousands separators that cannot be anything else."""
     for pattern, separator in (
         (cells.GROUPED_BY_COMMAS, ","),
         (cells.GROUPED_BY_POINTS, r"\."),

@@ -45,7 +45,7 @@ def as_arrow(columns: Columns) -> pa.Table:
 
 
 def as_csv(columns: Columns) -> Iterator[str]:
-    """In blocks of lines."""
+    """Yields the columns as CSV, in blocks of lines."""
     yield ",".join(columns) + "\n"
     texts = {n: [*map(_safe, c.values), ""] for n, c in columns.items() if isinstance(c, Coded)}
     for start in range(0, len(next(iter(columns.values()))), _BLOCK_CHIPS):

@@ -54,7 +54,7 @@ def read_to_decide(source: Source, expected: Expected, options: ReadOptions = _D
 
 
 def records_in(files: Files, axes: WaferLayout, clues: Clues) -> Chips:
-    """For a model to decide, with a row for each time that a chip was tested."""
+    """The chips for a model to decide, with a row for each time that one was tested."""
     # A layout that comes with the files settles their axes, and a remembered one does not.
     tables = [replace(table, datalog=axes.overruling(table.datalog)) for table in files.tables]
     return _from(files, chips_to_decide(tables, clues))
@@ -68,7 +68,7 @@ def standing_for(records: Chips, expected: Expected) -> Chips:
 
 
 def read_for_either(source: Source, options: ReadOptions) -> Chips:
-    """As `read_to_train`, but what only training would refuse is kept until training."""
+    """Reads as `read_to_train`, but what only training would refuse is kept until training."""
     files = _read(source, options)
     later = _later(options, files)
     try:

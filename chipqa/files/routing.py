@@ -98,7 +98,8 @@ class Router:
             cause = f"no live model fits its {_description(file.header)}"
         possible = [model for model in wanted if not file.names_another_part(model)]
         wafers = file.wafers() if possible else frozenset()
-        return PassedOver(origin, cause, bool(ours) or not models.named, possible, wafers)
+        is_unclaimed = bool(ours) or not models.named
+        return PassedOver(origin, cause, is_unclaimed, possible, wafers)
 
 
 def _description(datalog: Datalog) -> str:

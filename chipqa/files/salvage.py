@@ -37,7 +37,7 @@ class Remains:
     rows: set[str] = field(default_factory=set)
 
     def add_tables(self, content: Sequence[Content], layouts: Collection[Layout]) -> None:
-        """By the columns of any of the layouts, and with the lots as any would shorten them."""
+        """Notes the tables' wafers and first chips, as any of the layouts would read them."""
         for columns in {(), *(tuple(layout.columns.items()) for layout in layouts)}:
             with suppress(InputError):  # it has no chips, or the layout does not fit
                 tables = as_tables(content, Layout(columns=dict(columns)))
@@ -65,7 +65,7 @@ class Remains:
 
 
 def remains_of(path: Path, encoding: str | None, layouts: Collection[Layout]) -> Remains:
-    """It raises nothing, as the file may have failed already."""
+    """The wafers and first chips that a damaged file still shows. It raises nothing."""
     found, distinct = Remains(), {each.model_dump_json(): each for each in layouts}.values()
     with suppress(Exception), closing(formats.members_before_damage(path)) as members:
         for member in members:
@@ -125,7 +125,7 @@ def _rows_before_damage(page: Text | Sheet) -> Iterator[Row]:
 
 
 def _tables(page: Text | Sheet, rows: list[Row], layout: Layout) -> Iterator[Table]:
-    """Of all the rows, cut to the table's width, and of ever fewer."""
+    """Yields tables of all the rows, cut to the table's width, and of ever fewer."""
     with suppress(InputError):
         reader = reader_of(page, layout.model_copy(update={"found": Found()}))
         while reader and rows and rows[-1].line >= reader.first_line:

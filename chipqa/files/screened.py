@@ -82,7 +82,7 @@ class Screened:
         return as_arrow(self.limit_columns())
 
     def why(self, row: int) -> Why | None:
-        """None unless the wafer step rejected the chip in this row of the table."""
+        """Why the wafer step rejected the chip in this row of the table; None if it did not."""
         return self._whys.get(row)
 
     def write_maps(
@@ -97,7 +97,7 @@ class Screened:
         return write_maps(self.judgements, Path(folder), map_format, device=device, force=force)
 
     def columns(self) -> Columns:
-        """With the `product` and the `step` where those tell the rows apart."""
+        """The table's columns, with `product` and `step` where those tell the rows apart."""
         columns = _joined(list(self._columns_by_model()))
         if any(len(np.unique(columns[name].codes)) > 1 for name in ("product", "step")):
             return columns

@@ -173,7 +173,7 @@ def pages_of(origin: str, path: Path, encoding: str | None, layout: Layout) -> P
 def read_content(
     origin: str, path: Path | Frame, encoding: str | None, layout: Layout
 ) -> Sequence[Content]:
-    """Of an unpacked file or a frame. Only the layout's file, rows, words and stdf count here."""
+    """Parses an unpacked file or a frame, by the layout's file, rows, words and stdf."""
     if not isinstance(path, Path):
         return [formats.read_frame(origin, path)]
     start = formats.first_bytes(path)
@@ -193,7 +193,7 @@ def _step_called(name: str, steps: Collection[str | None]) -> str | None:
     if len(chosen) != 1:
         raise InputError(
             f"{parameter('step')} must name one of the files' steps, which are "
-            f"{listed(map(repr, stated))}{', and none' * (None in steps)}; to call a step "
+            f"{listed(map(repr, stated))}{', and none' if None in steps else ''}; to call a step "
             f"{name!r}, give only its files"
         )
     return chosen[0]

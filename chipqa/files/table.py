@@ -22,7 +22,7 @@ SEE_INSPECT = ". `chipqa inspect FILE` shows how a file is read"
 
 
 class Row(NamedTuple):
-    """Of a text file or a sheet, before anyone knows which rows are chips."""
+    """A row of a text file or a sheet, before anyone knows which rows are chips."""
 
     line: int
     cells: list[str]  # stripped, and not all empty

@@ -90,7 +90,7 @@ class Scores:
         return others[at] if type(others) is list else {k: v[at] for k, v in others.items()}
 
     def of_tests(self, tests: Sequence[str]) -> Floats:
-        """For any tests, known to the model that decided or not."""
+        """The scores for any tests, known to the model that decided or not."""
         if list(tests) == self.tests[: len(tests)]:
             return self._columns(slice(len(tests)))
         scores = np.full((self._block.count, len(tests)), ABSENT)
@@ -119,5 +119,5 @@ def _from_json(score: Any) -> float:
 
 def for_json(number: float) -> Any:
     if isinf(number):
-        return INFINITIES[number < 0]
+        return "-Infinity" if number < 0 else "Infinity"
     return None if isnan(number) else number

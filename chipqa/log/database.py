@@ -49,13 +49,13 @@ class Database:
         return partial(Database, create=False), (self._url,)
 
     def reading(self, *, migrated: bool = True) -> AbstractContextManager[sql.Connection]:
-        """It sees the log as of one moment."""
+        """A transaction that sees the log as of one moment."""
         return self._transaction(self.backend.reading(), migrated)
 
     def writing(
         self, size: int = 0, *, after_others: bool = False, brief: bool = False
     ) -> AbstractContextManager[sql.Connection]:
-        """It holds the log's one write lock, and is durable once it ends.
+        """A transaction that holds the log's one write lock, and is durable once it ends.
 
         `size` is about how many bytes a large one will write. The next step of a long job comes
         `after_others`. A `brief` one is ended by PostgreSQL if its process falls silent.

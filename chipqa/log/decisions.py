@@ -1,6 +1,5 @@
 """Adding decisions to the log's history, and deleting them. All here holds the write lock."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
@@ -12,7 +11,7 @@ from chipqa.log.keys import Names
 from chipqa.log.record import Record
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import blocks, decisions, states
-from chipqa.log.units import Scope, Spelling, Totals
+from chipqa.log.units import Scope, Spelling
 from chipqa.model.decision import ACCEPTS
 
 _ROW = decisions.c
@@ -22,7 +21,7 @@ _END_OF_BLOCKS = f"SELECT id + count FROM {blocks} ORDER BY id DESC LIMIT 1"
 
 
 def next_id(connection: sql.Connection) -> int:
-    """It comes from the blocks, as the last block's last decisions may have been deleted."""
+    """The next decision's id. It goes by the blocks, as the last decisions may be deleted."""
     end = bulk.execute(connection, _END_OF_BLOCKS)
     return max(1, int(end[0])) if end else 1
 
@@ -43,7 +42,7 @@ def insert(
     chip_keys: list[str],
     runs: list[int],
 ) -> None:
-    """Its decisions get the ids from `first`, which is the next. Each list has a value for each."""
+    """Inserts a record, with the ids from `first`. Each list has a value for each decision."""
     decider, block_rows, of_block = record.decider, [], list[int]()
     for block in record.blocks:
         block_rows.append((first + len(of_block), times[len(of_block)], decider.model, *block))
@@ -91,14 +90,11 @@ def _add_requests(connection: sql.Connection, record: Record, times: list[int]) 
     chip_keys = keys.of_requests(model, names, range(first, first + record.chips))
     of_chips = list(map(run_of.__getitem__, places))
     accepted = list(map(_ACCEPTS.__getitem__, record.reasons))
-    changes = requests.follow(
+    added = requests.follow(
         connection, record.decider, names, chip_keys, of_chips, accepted, first, times
     )
     insert(connection, record, first, times, names, chip_keys, of_chips)
 
-    added = defaultdict[int, Totals](Totals)
-    for (run, *state), count in changes.items():
-        added[run] = added[run].plus(Totals.of_chip(*state), count)
     revision, changed = units.next_revision(connection), []
     for place, at in last.items():
         unit = found[Scope.of(*place)][0]
@@ -114,7 +110,7 @@ def spelling(record: Record, at: int) -> Spelling:
 
 
 def delete(connection: sql.Connection, ids: Sequence[int]) -> None:
-    """With their states, and with the blocks that they leave empty."""
+    """Deletes decisions, with their states, and with the blocks that they leave empty."""
     those = bulk.among(connection, _ROW.id, ids)
     (theirs,) = bulk.fetch(connection, sql.select(_ROW.block).where(those).distinct())
     connection.execute(states.delete().where(bulk.among(connection, states.c.decision, ids)))

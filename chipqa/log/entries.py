@@ -43,7 +43,7 @@ def rows_of(connection: sql.Connection, chosen: Chosen, order: Any, most: int) -
 
 
 def in_full(connection: sql.Connection, rows: Sequence[Any]) -> Iterator[Decision]:
-    """From `rows_of`, to values that JSON can hold."""
+    """Turns rows from `rows_of`, to values that JSON can hold."""
     stages = outcomes.by_stage(connection, {row.chip_key for row in rows})
     files = datalogs.of_ids(connection, (row.datalog for row in rows))
     withdrawn = Withdrawn.of(connection).datalogs if files else ()

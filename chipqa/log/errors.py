@@ -21,7 +21,7 @@ class NotReadyError(InputError):
 
 
 class NamelessError(InputError):
-    """Its argument is the positions of the outcomes that name no chip."""
+    """Some outcomes name no chip. The argument is their positions."""
 
     @property
     def rows(self) -> Sequence[int]:

@@ -40,7 +40,7 @@ class Export:
         self.columns = [*_FIRST, *_LAST] if wide else [*_FIRST, "scores", *_LAST]
         if wide:
             self._find_tests()
-        self.columns += [*_ADDED, *["scores"] * self._has_more]
+        self.columns += [*_ADDED, "scores"] if self._has_more else _ADDED
 
     def write_csv(self, file: BinaryIO) -> int:
         """Returns the number of decisions."""
@@ -121,7 +121,7 @@ class Export:
             None if (score := scores.pop(test, None)) is None else (str if text else float)(score)
             for test, text in self._holds_text.items()
         ]
-        more = [orjson.dumps(scores).decode() if scores else None] * self._has_more
+        more = [orjson.dumps(scores).decode() if scores else None] if self._has_more else []
         return [*first, *last, *cells, *added, *more]
 
 

@@ -56,7 +56,7 @@ class Withdrawn(NamedTuple):
         )
 
     def has(self, file: Any) -> bool:
-        """Of a row of the table of files."""
+        """Whether the file in this row of the table of files is withdrawn."""
         return bool(self.by(file.sha256, datalogs_in([file.datalogs or "[]"])))
 
 
@@ -78,21 +78,21 @@ def called(connection: sql.Connection, name: str) -> dict[str, str]:
 
 
 def add(connection: sql.Connection, **file: Any) -> int:
-    """Under the write lock. Returns its id."""
+    """Adds a file's row, under the write lock, and returns its id."""
     number = bulk.next_id(connection, files)
     connection.execute(files.insert(), {"id": number, "time": time.time_ns()} | file)
     return number
 
 
 def add_copy(connection: sql.Connection, original: int, **source: Any) -> None:
-    """Under the write lock. So its datalogs are known by this path too. It is not listed."""
+    """Notes another path of a logged file, under the write lock. It is not listed."""
     row = connection.execute(files.select().filter_by(id=original)).one()
     same = "model", "version", "datalogs"
     add(connection, **{name: getattr(row, name) for name in same}, **source)
 
 
 def datalogs_in(stored: Iterable[str]) -> set[int]:
-    """From logged files' `datalogs`."""
+    """The ids from logged files' `datalogs`."""
     return {number for text in stored for number in orjson.loads(text)}
 
 
@@ -158,6 +158,6 @@ def newest_files(
 
 
 def count_unreadable(connection: sql.Connection) -> dict[str, int]:
-    """By model."""
+    """The number of unreadable files, by model."""
     select = sql.select(files.c.model, sql.func.count().label("files")).where(_IS_REPORTED)
     return {row.model: row.files for row in connection.execute(select.group_by(files.c.model))}

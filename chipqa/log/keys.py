@@ -88,12 +88,12 @@ def of_requests(model: str, names: Names, numbers: Sequence[int]) -> list[str]:
 
 
 def _no_lot(model: str) -> str:
-    """With no lot, another model's chip may be another product's. No lot's key has this space."""
+    """Stands for no lot in a key, apart for each model's product. No real lot has its space."""
     return f" {model}"
 
 
 def in_datalog(identity: Identity, failed: Flags) -> Names:
-    """For all the records of one datalog, which together tell a placeholder from a place."""
+    """The names of all a datalog's records, which together tell a placeholder from a place."""
     sent = {name: identity[name].tolist() for name in ("lot", "wafer", "chip_id", "x", "y")}
     return Names.of(sent, len(identity))._replace(placed=has_place(identity, failed).tolist())
 

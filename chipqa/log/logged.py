@@ -60,7 +60,7 @@ class Logged(NamedTuple):
         return Verdicts(passed == 1, passed == 0)
 
     def identity(self, connection: sql.Connection) -> Identity:
-        """As it was sent, placeholders and all."""
+        """The decisions' identity, as it was sent, placeholders and all."""
         names = "lot", "wafer", "chip_id", "x", "y", "site", "retest"
         fields = {name: Coded.of(getattr(self, name)) for name in names}
         files = Coded.of(self.datalog)
@@ -95,7 +95,7 @@ def blocks_of(connection: sql.Connection, ids: Sequence[int]) -> Iterator[Scores
 def scores_of(
     connection: sql.Connection, ids: Numbers, in_blocks: Numbers, tests: Sequence[str]
 ) -> Floats:
-    """For decisions in the order of their ids, rising or falling."""
+    """The scores on these tests, for decisions in the order of their ids, rising or falling."""
     scores, of_block = np.empty((len(ids), len(tests))), np.array(in_blocks, np.intp)
     positions, starts = np.array(ids) - of_block, np.flatnonzero(np.diff(of_block, prepend=-1))
     found = blocks_of(connection, of_block[starts].tolist())
@@ -107,7 +107,7 @@ def scores_of(
 def scores_in_parts(
     connection: sql.Connection, ids: Numbers, in_blocks: Numbers, tests: Sequence[str]
 ) -> Iterator[tuple[slice, Floats]]:
-    """So that they take little memory."""
+    """Yields the scores in slices, so that they take little memory."""
     size = max(BLOCK_CHIPS, _SCORES_AT_ONCE // max(1, len(tests)))
     for part in (slice(start, start + size) for start in range(0, len(ids), size)):
         yield part, scores_of(connection, ids[part], in_blocks[part], tests)

@@ -83,7 +83,7 @@ def open_ones(connection: sql.Connection, names: Names) -> set[int]:
 
 
 def find_outcomes(connection: sql.Connection, names: Names) -> None:
-    """For chips that have just been logged."""
+    """Joins the outcomes that were waiting to the chips that have just been logged."""
     if ids := open_ones(connection, names):
         stored = Outcomes.of_ids(connection, ids)
         found = find_chips(connection, stored.names)
@@ -99,7 +99,7 @@ def reopen(connection: sql.Connection, ids: Iterable[int]) -> None:
 
 
 def restate(connection: sql.Connection, stored: Outcomes, found: Found) -> None:
-    """For the first outcomes of `found`. One that is not open keeps its chip in any case."""
+    """Updates how the first outcomes of `found` fit. One that is not open keeps its chip."""
     if not (count := len(stored.ids)):
         return
     unlink(connection, compress(stored.ids, stored.is_open))
@@ -201,7 +201,7 @@ def _namesakes(connection: sql.Connection, names: Names) -> set[int]:
 
 
 def _condition(connection: sql.Connection, key: str, has_lot: bool, has_wafer: bool) -> str:
-    """It follows the index of ids, or that of places."""
+    """SQL that matches a name. It follows the index of ids, or that of places."""
     lots = "= sent.lot_key" if has_lot else bulk.one_of(connection, _EVERY_LOT)
     same = {
         "short id": [f"own.id_lot {lots}", "own.id_key = sent.id_key"],

@@ -96,7 +96,7 @@ def _read(source: FilePath | Frame, options: OutcomeOptions, notes: list[str]) -
 
 
 def _filled(file: str, field: str, values: Coded, text: str | None) -> Coded:
-    """With the option's value where a row has none."""
+    """A field's values, with the option's value where a row has none."""
     longest = MAX_STAGE if field == "stage" else MAX_NAME
     for value in filter(None, [*values.values, text]):
         if len(value) > longest or "\0" in value:

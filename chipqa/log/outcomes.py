@@ -43,7 +43,7 @@ class Sent(NamedTuple):
 
     @classmethod
     def of(cls, identity: Identity, good: Flags, *, returns: bool = False) -> Self:
-        """With `returns`, the bad ones came back, of all that were shipped."""
+        """These chips' outcomes. With `returns`, the bad ones came back, of all shipped."""
         sent = cls.named(identity, good, returns=returns)
         has_name = enumerate(zip(sent.names.ids, sent.names.placed, strict=True))
         if nameless := [at for at, (chip_id, placed) in has_name if not (chip_id or placed)]:
@@ -52,7 +52,7 @@ class Sent(NamedTuple):
 
     @classmethod
     def named(cls, identity: Identity, good: Flags, *, returns: bool = False) -> Self:
-        """As `of`, but those that name no chip are not refused."""
+        """Does as `of`, but those that name no chip are not refused."""
         columns = {name: identity[name].tolist() for name in (*_SPELT, "x", "y")}
         names = Names.of(columns, len(identity))
         # In a request, a placeholder is told among all the outcomes that have named its place.
@@ -104,7 +104,7 @@ def add(database: "Database", sent: Sent, *, correct: bool = False) -> Receipt:
 
 
 def record(connection: sql.Connection, sent: Sent, times: list[int]) -> list[int]:
-    """Under the write lock. Returns each one's id, which for a repeat is the first's."""
+    """Stores outcomes, under the write lock. Returns their ids; a repeat has the first's."""
     contents = sent.contents()
     ids = _ids_of(connection, contents)
     again = {*ids.values(), *matching.open_ones(connection, sent.names)}
@@ -177,7 +177,7 @@ def _linked(connection: sql.Connection, wanted: str, by: str, values: Iterable[A
 
 
 def _receipt(connection: sql.Connection, sent: Sent, ids: Sequence[int]) -> Receipt:
-    """From what is stored, as a later row may have made an earlier one ambiguous."""
+    """The receipt, from what is stored, as a later row may have made an earlier one ambiguous."""
     # As a join, PostgreSQL would start from all the bad outcomes that there are.
     own, others = matches.alias(), matches.alias()
     of_key = sql.select(sql.func.max(others.c.verdict)).where(others.c.chip_key == own.c.chip_key)

@@ -36,7 +36,7 @@ class DecisionFilters(Filters, total=False):
 
 
 def as_time(given: datetime | str | None) -> datetime | None:
-    """Not by pydantic's parser, which reads 20261231 as seconds since 1970."""
+    """Reads an ISO time. pydantic's parser would read 20261231 as seconds since 1970."""
     try:
         return datetime.fromisoformat(given) if isinstance(given, str) else given
     except ValueError:

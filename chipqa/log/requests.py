@@ -4,9 +4,9 @@ This is `core.runs` for one more request, which needs nothing of the chip's hist
 decision. `settlement` applies the rule in full, and a property test holds the two together.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
@@ -15,6 +15,7 @@ from chipqa.log.keys import Names
 from chipqa.log.record import Decider
 from chipqa.log.sql import bulk
 from chipqa.log.sql.schema import ACCEPTED, OWN_IS_IN_FORCE, decisions, states
+from chipqa.log.units import Totals
 
 _STANDING = f"""
 JOIN {decisions} AS found ON found.id = (
@@ -36,8 +37,16 @@ _FOUND = (
 _REPLACING = """ON CONFLICT (decision) DO UPDATE SET superseded = excluded.superseded,
     first_accepted = excluded.first_accepted, overruled = excluded.overruled"""
 
-# A chip's run, and whether it is accepted, was so at its first test, and is overruled.
-Kind = tuple[int, bool, bool, bool]
+
+class _Standing(NamedTuple):
+    """A chip's decision that stands, as `_FOUND` selects it."""
+
+    id: int
+    accepted: bool
+    is_of_datalog: bool
+    is_trial: bool
+    first_accepted: bool
+    overruled: int | None
 
 
 def follow(
@@ -49,34 +58,37 @@ def follow(
     accepted: Sequence[bool],
     first: int,
     times: Sequence[int],
-) -> Counter[Kind]:
-    """Under the write lock, before the requests are inserted with the ids from `first`.
+) -> dict[int, Totals]:
+    """Updates the chips' states, under the write lock, before requests get ids from `first`.
 
-    Returns how many more chips of each kind there are.
+    Returns what they add to each run's totals.
     """
     found_keys, *found = same_key.look_up(connection, names, keys, _FOUND, _STANDING, decider.model)
-    standing = dict(zip(found_keys, zip(*found, strict=True), strict=True))
-    new, gained, lost = dict[int, Any](), list[Kind](), list[Kind]()
+    standing = dict(zip(found_keys, map(_Standing, *found), strict=True))
+    rows = dict[int, Any]()  # of `states`, by decision
+    gained, lost = list[Any](), list[Any]()  # each chip's run, and what `Totals.of_chip` takes
     for number, (key, run, is_accept, time) in enumerate(
         zip(keys, in_runs, accepted, times, strict=True), first
     ):
         at_first, overruled = is_accept, None
-        if key in standing:
-            old, was_accept, of_datalog, was_trial, at_first, overruled = standing[key]
-            if not was_accept and (of_datalog or (decider.is_trial and not was_trial)):
-                new[number] = number, time, at_first, None
+        if old := standing.get(key):
+            at_first, overruled = old.first_accepted, old.overruled
+            if not old.accepted and (old.is_of_datalog or (decider.is_trial and not old.is_trial)):
+                rows[number] = number, time, at_first, None  # that reject stands
                 continue
-            new[old] = old, time, at_first, None
-            lost.append((run, was_accept, at_first, overruled is not None))
+            rows[old.id] = old.id, time, at_first, None
+            lost.append((run, old.accepted, at_first, overruled is not None))
             if overruled or at_first != is_accept:  # no retest undoes the wafer step's reject
-                new[number] = number, None, at_first, overruled
-        standing[key] = number, is_accept, False, decider.is_trial, at_first, overruled
+                rows[number] = number, None, at_first, overruled
+        standing[key] = _Standing(number, is_accept, False, decider.is_trial, at_first, overruled)
         gained.append((run, is_accept, at_first, overruled is not None))
-    if new:
-        store(connection, *map(list, zip(*new.values(), strict=True)))
-    changes = Counter(gained)
+    if rows:
+        store(connection, *map(list, zip(*rows.values(), strict=True)))
+    changes, added = Counter(gained), defaultdict[int, Totals](Totals)
     changes.subtract(Counter(lost))
-    return changes
+    for (run, *chip), count in changes.items():
+        added[run] = added[run].plus(Totals.of_chip(*chip), count)
+    return added
 
 
 def store(connection: sql.Connection, *columns: list[object]) -> None:

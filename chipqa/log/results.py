@@ -205,7 +205,7 @@ class Disposed(Disposition):
 
 
 class Entry(TypedDict):
-    """Of a wafer's history."""
+    """An entry of a wafer's history."""
 
     time: datetime
     wafer: str | None
@@ -229,7 +229,7 @@ class Run(Entry):
 
 
 class Limit(TypedDict):
-    """As `chipqa screen` exports it."""
+    """A dynamic limit, as `chipqa screen` exports it."""
 
     step: str | None
     site: str | None

@@ -30,9 +30,9 @@ def look_up(
     model: str = "",
     marks: Sequence[str] = (keys.PLACE, keys.ID),
 ) -> list[list[Any]]:
-    """As `bulk.look_up`, once for each key. `{same}` in the `joins` finds its decisions as `own`.
+    """Does as `bulk.look_up`, once for each key.
 
-    A chip that has no name is not looked for.
+    `{same}` in the `joins` finds its decisions as `own`. A chip that has no name is not looked for.
     """
     found: list[list[Any]] = [[] for _ in columns]
     positions = dict(zip(chip_keys, range(len(chip_keys)), strict=True))

@@ -55,7 +55,7 @@ class Chosen:
 
     @classmethod
     def decisions(cls, connection: sql.Connection, query: DecisionQuery) -> Self:
-        """Of those that have arrived by now."""
+        """A query's decisions, of those that have arrived by now."""
         return cls._matching(connection, query).where(IS_NOT_PENDING)
 
     @classmethod
@@ -118,14 +118,14 @@ class Chosen:
     def scored(
         self, connection: sql.Connection, tests: Sequence[str], *columns: str
     ) -> Iterator[tuple[Floats, list[list[Any]]]]:
-        """As `parts`, with their scores on these tests."""
+        """Does as `parts`, with their scores on these tests."""
         for ids, in_blocks, *others in self.parts(connection, "block", *columns):
             for part, scores in scores_in_parts(connection, ids, in_blocks, tests):
                 yield scores, [column[part] for column in (ids, *others)]
 
 
 def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
-    """Only the most telling filter goes by its index. Also says if that is in the order of ids."""
+    """A query's conditions, of which the most telling uses its index; and if that is by id."""
     values: dict[str, Any] = {}
     for name, key in ("chip_id", "id_key"), ("wafer", "wafer_key"), ("lot", "lot_key"):
         if (spelt := getattr(query, name)) is not None:
@@ -160,7 +160,7 @@ def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
 
 
 def columns_of(connection: sql.Connection, ids: Sequence[int], *columns: str) -> list[list[Any]]:
-    """As `Chosen.read` for these decisions, but oldest first."""
+    """Does as `Chosen.read` for these decisions, but oldest first."""
     those = Chosen((bulk.among(connection, _ROW.id, ids),), _ROW.id)
     return bulk.fetch(connection, those.select(*columns).order_by(_ROW.id))
 

@@ -26,7 +26,7 @@ _ROW = decisions.c
 
 
 class _States(NamedTuple):
-    """As in their table, with 0 for none."""
+    """The decisions' states, as in their table, with 0 for none."""
 
     superseded: Indices
     first_accepted: Flags
@@ -35,7 +35,7 @@ class _States(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Settlement:
-    """Its arrays have a place for each decision that the rule was given."""
+    """Which of a unit's decisions stand. Each array has a place for each decision."""
 
     unit: Unit
     since: int  # the id of the first decision that it has not seen
@@ -57,7 +57,7 @@ class Settlement:
         *,
         alone: bool = False,
     ) -> tuple[Self, Logged, Identity]:
-        """As it will be with the pending runs `adding`, and without the decisions `dropping`.
+        """Settles a unit, with the pending runs `adding`, and without the decisions `dropping`.
 
         If those runs are taken `alone`, their chips are all new ones.
         """
@@ -114,7 +114,7 @@ class Settlement:
     def write(
         self, connection: sql.Connection, time: int, overruled: Indices | None = None
     ) -> Unit:
-        """Under the write lock. Returns the unit with its new totals, for the caller to save."""
+        """Stores the states, under the write lock. The caller saves the unit that it returns."""
         chips, records, first = self.stands
         stands = records[chips] == np.arange(len(chips))
         new = _States(

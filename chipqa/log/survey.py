@@ -40,7 +40,7 @@ class Kind(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Of the chips, newest first."""
+    """A part of the chips, newest first."""
 
     kinds: Counter[Kind]
     ids: Indices

@@ -120,7 +120,8 @@ def _choose(
     survey: _Survey, deciding: Artifact, unlisted_good: bool
 ) -> tuple[Flags, Flags, Flags, list[str]]:
     """The good chips; the rejects that are presumed bad; all that are kept; and notes on that."""
-    _, reasons, screened, again, measured, failed, verdicts = survey
+    reasons, screened, again = survey.reasons, survey.screened, survey.again
+    measured, failed, verdicts = survey.measured, survey.failed, survey.verdicts
     if not verdicts.any():
         raise InputError(
             f"none of the {counted(len(verdicts), 'logged chip')} has an outcome; add them with "
@@ -154,7 +155,8 @@ def _choose(
         f"Counted as bad: {counted(int(presumed.sum()), 'reject')} with no outcome.",
     ]
     if pending.any():
-        thinned = f", and kept {percent(share)} of such rejects to match" * (share < _NEARLY_ALL)
+        thinned = f", and kept {percent(share)} of such rejects to match"
+        thinned = thinned if share < _NEARLY_ALL else ""
         notes.append(
             f"Left out {counted(int(pending.sum()), 'accepted chip')} with no outcome{thinned}."
         )

@@ -52,7 +52,7 @@ class Extent(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Of the decisions that stand, after both steps."""
+    """The counts of the decisions that stand, after both steps."""
 
     chips: int = 0
     accepted: int = 0
@@ -114,7 +114,7 @@ LEFT JOIN {runs} AS run ON run.unit = unit.id AND run.datalog IS NULL
 def named(
     connection: sql.Connection, model: str, spellings: Mapping[Scope, Spelling]
 ) -> dict[Scope, tuple[Unit, int | None]]:
-    """Under the write lock. It adds those that are new. Each comes with its run of requests."""
+    """Finds or adds units, under the write lock. Each comes with its run of requests."""
     sent = _cells(spellings, Scope._fields)
     columns = [*(f"unit.{name}" for name in Unit._fields), "run.id"]
     rows = bulk.look_up(connection, sent | {_ROW.model: model}, columns, _NAMED)
@@ -169,7 +169,7 @@ def revise(connection: sql.Connection, *conditions: Any) -> None:
 
 
 def save(connection: sql.Connection, changed: Collection[Unit]) -> None:
-    """Of units that were read under the same write lock."""
+    """Writes back the counts of units that were read under the same write lock."""
     fields = "id", "revision", "settled", "newest", "time", "pruned", "inked", *Totals._fields
     bulk.update(connection, _cells(changed, fields))
 

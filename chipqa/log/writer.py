@@ -123,7 +123,7 @@ class Writer:
                 waiter.set_result(None)
 
     async def _attempt(self, work: Callable[[], None]) -> bool:
-        """When the work is late, its callers are refused. Later still, it is interrupted."""
+        """Runs work, and says if it passed. Late work is refused, and later interrupted."""
         self._watchdog = self._loop.call_later(PATIENCE_SECONDS, self._time_out)
         try:
             await self._loop.run_in_executor(self._thread, work)

@@ -28,7 +28,7 @@ class MovedLimit(NamedTuple):
 
 
 def decide_chips(model: Model, chips: Chips, *, by_scores_alone: bool = False) -> Decisions:
-    """For chips whose first tests are the model's. Failed tests are positions in the chips'."""
+    """Decides chips whose first tests are the model's. Failed tests are positions in theirs."""
     scores = chips.scores[:, : len(model.tests)]
     tester = Verdicts.unknown(len(chips)) if by_scores_alone else tester_verdicts(model, chips)
     if model.tester.unmeasured == "accept_within_limits":
@@ -78,7 +78,7 @@ def differences(model: Model, chips: Chips) -> list[str]:
 
 
 def moved_limits(model: Model, datalog: Datalog) -> Iterator[MovedLimit]:
-    """Of the known tests. A datalog that states no limit at all has moved none."""
+    """The known tests' limits that a datalog has moved. One that states none has moved none."""
     if set(datalog.tests.values()) <= {OPEN}:
         return
     settled = model.tester.settled or ()

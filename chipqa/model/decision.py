@@ -75,7 +75,7 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """It knows the tests of its limits. Some of those are required, and some of those fitted."""
+    """The chip step. Of the tests that it knows, some are required, and some of those fitted."""
 
     limits: Limits
     regression: Regression
@@ -144,7 +144,7 @@ class Model:
         return decisions
 
     def _by_scores(self, scores: Floats, absent: Flags | None) -> tuple[Decisions, Codes]:
-        """Also gives each chip's gravest violation."""
+        """The decisions by the scores alone, and each chip's gravest violation."""
         decisions = Decisions.empty(len(scores))
         gravest = np.full(len(scores), Violation.none.value, np.uint8)
         step = max(1, min(_BLOCK_CHIPS, _BLOCK_SCORES // len(self.tests)))

@@ -43,7 +43,7 @@ class Guard:
             raise ValueError("a gap is not in the fitted tests")
 
     def contains(self, scores: Floats) -> Flags:
-        """For (chips, tests) scores. NaN is outside."""
+        """Which chips are inside, for (chips, tests) scores. NaN is outside."""
         in_box = (self.low <= scores) & (scores <= self.high)
         return np.asarray(in_box.all(axis=1) & self.surrounds(scores))
 

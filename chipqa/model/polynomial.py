@@ -55,7 +55,7 @@ class Polynomial:
         return [(term, position[m[:-1]], m[-1]) for m, term in position.items() if m]
 
     def scaled(self, scores: Floats) -> Floats:
-        """From (chips, tests) scores to (tests, chips)."""
+        """Centres and scales, from (chips, tests) scores to (tests, chips)."""
         scaled: Floats = np.subtract(scores.T, np.array(self.centres)[:, None], order="C")
         scaled /= np.array(self.scales)[:, None]
         return scaled

@@ -39,7 +39,7 @@ class Regression:
 
     @classmethod
     def constant(cls, intercept: float) -> Self:
-        """On no test at all: for a model that is only its limits."""
+        """A regression on no test at all: for a model that is only its limits."""
         return cls((intercept,), Polynomial((), 0, (), ()), Guard((), (), (), np.eye(0), 1.0))
 
     @property
@@ -54,7 +54,7 @@ class Regression:
             return self.features.logits(np.array(self.theta), scores)
 
     def probabilities(self, scores: Floats) -> Floats:
-        """For (chips, fitted tests) scores. NaN outside the guard, whose box is not checked."""
+        """Each chip's chance of being good. NaN outside the guard, whose box is not checked."""
         if not self.tests:
             return np.full(len(scores), sigmoid(self.theta[0]))
         logits = self.logits(scores)

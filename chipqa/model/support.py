@@ -26,7 +26,7 @@ _BLOCK_CHIPS = 512  # their distances stay in the processor's cache
 
 
 def compressed(scores: Floats, middle: Floats, widths: Floats) -> Floats:
-    """In widths from the middle, with the tails drawn in, since chips there lie far apart."""
+    """Scores in widths from the middle, with the tails drawn in, as chips there lie far apart."""
     offsets = np.subtract(scores, middle, order="C") / widths
     points: Floats = offsets / np.sqrt(1 + offsets * offsets / _FARTHEST**2)
     return points
@@ -65,7 +65,7 @@ class Support:
     radius: Positive
 
     def contains(self, scores: Floats, among: Flags) -> Flags:
-        """For those of the (chips, tests) scores that are `among`; False for the others."""
+        """Which of the (chips, tests) scores are inside, and `among` those asked about."""
         inside = among & (self._surely_contains(scores) if scores.shape[1] <= 2 else False)
         unsure = (among ^ inside).nonzero()[0]
         for start in range(0, len(unsure), _BLOCK_CHIPS):

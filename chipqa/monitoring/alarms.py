@@ -39,7 +39,7 @@ class Point(BaseModel):
 
 
 class Shift(BaseModel):
-    """Of a test's mean from the training data's, in the training data's standard deviations."""
+    """A test's mean less the training data's, in the training data's standard deviations."""
 
     test: str
     shift: float | None
@@ -81,7 +81,7 @@ class Monitor:
         self._unmeasured.append(unmeasured)
 
     def add_turns(self, arrivals: Indices, first_tests: Indices) -> None:
-        """When the chips came and were first tested, as any numbers that rise with time."""
+        """Notes when the chips came and were first tested, as any numbers that rise with time."""
         self._turns.append(np.array([arrivals, first_tests]))
 
     def period(self) -> tuple[datetime, datetime] | tuple[None, None]:
@@ -115,7 +115,7 @@ class Monitor:
         return shifts
 
     def alarms(self) -> list[Alarm]:
-        """At most one for the reject rate, and one for each test."""
+        """The alarms: at most one for the reject rate, and one for each test."""
         rejects = islice(chain(self._reject_alarms(), self._unmeasured_alarms()), 1)
         return [*rejects, *self._drift_alarms()]
 
@@ -144,7 +144,7 @@ class Monitor:
         return within[np.argsort(-first[within], kind="stable")]
 
     def _point(self, rejected: Flags, size: int, end: int = 0) -> Point:
-        """Of the newest `size` of these chips."""
+        """The point of the newest `size` of these chips."""
         run = rejected[:size]
         low, high = reject_limits(self.baseline, run, rejected[size:])
         rate = np.count_nonzero(run) / len(run)
@@ -205,7 +205,7 @@ class Monitor:
 
 
 def _told_apart(*shares: float) -> list[str]:
-    """As percentages, with the decimals that tell the first from the others."""
+    """The shares as percentages, with the decimals that tell the first from the others."""
     for decimals in range(1, 7):
         first, *others = (f"{share:.{decimals}%}" for share in shares)
         if first not in others:

@@ -97,17 +97,17 @@ def _compare(
         names, scores = chips.ids, chips.scores[:, : len(tests)]
         for_a, for_b = chips.with_tests_first(a.tests), chips.with_tests_first(b.tests)
         old, new = _decide(a, for_a), _decide(b, for_b)
-        outcomes = chips.good + 2 * chips.bad
-        cells = 4 * outcomes + 2 * old.accepted + new.accepted
+        outcomes = np.select([chips.good, chips.bad], [1, 2])  # positions in _OUTCOMES
+        accepts = np.array([old.accepted, new.accepted], np.intp)
         # As in training and `score`, a chip with no score at all is no model's mistake.
         missing = np.isnan(scores)
-        cells[missing.all(axis=1)] %= 4
+        np.add.at(counts, (np.where(missing.all(axis=1), 0, outcomes), *accepts), 1)
         sent |= ~missing.all(axis=0)
-        counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
         # With no verdict of its own, a chip passed if it is within either version's limits.
         in_spec = ~(np.isin(old.reasons, _BY_LIMITS) & np.isin(new.reasons, _BY_LIMITS))
         if (latent := chips.latent(in_spec)) is not None:
-            of_latent.append(np.bincount(cells[latent & chips.measured] % 4, minlength=4))
+            of_latent.append(np.zeros((2, 2), np.int64))
+            np.add.at(of_latent[-1], tuple(accepts[:, latent & chips.measured]), 1)
         changes += [
             {
                 "chip_id": names[at],
@@ -119,7 +119,7 @@ def _compare(
         ]
     unknown, of_good, of_bad = counts
     known = {
-        "latent": _mistakes(np.sum(of_latent, axis=0).reshape(2, 2)) if of_latent else None,
+        "latent": _mistakes(np.sum(of_latent, axis=0)) if of_latent else None,
         "escapes": _mistakes(of_bad),
         "overkill": _mistakes(np.flip(of_good)),
         "unknown_newly_accepted": int(unknown[0, 1]),
@@ -142,7 +142,7 @@ def _compare(
 
 
 def _decide(version: Artifact, chips: Chips) -> Decisions:
-    """By the scores, or by the tester's word for a chip that has none; and by the wafer step."""
+    """Both steps' decisions: by the scores, or by the tester's word for a chip that has none."""
     model = version.model
     decisions, unmeasured = decide_chips(model, chips, by_scores_alone=True), ~chips.measured
     trusted = decide_chips(model, chips.take(unmeasured)).accepted
@@ -166,7 +166,7 @@ def _decision(chips: Chips, decisions: Decisions, at: int) -> dict[str, Any]:
 
 
 def _mistakes(counts: NDArray[np.int64]) -> dict[str, Any]:
-    """From the chips by whether A errs, and B. Only those on which they differ are evidence."""
+    """Which errs less, from counts by whether A errs, and B. Only differences are evidence."""
     (_, only_b), (only_a, both) = counts.tolist()
     p_value = sign_test(only_a, only_b)
     return {

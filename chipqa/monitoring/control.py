@@ -59,7 +59,7 @@ def baseline_of(artifact: Artifact) -> Baseline:
 
 
 def reject_limits(baseline: Baseline, run: Flags, earlier: Flags) -> tuple[float, float]:
-    """For the reject rate of a run of chips, which followed the earlier ones on the line."""
+    """The limits on the reject rate of a run of chips, which followed the earlier ones."""
     rate, correlation, chips = baseline.reject_rate, baseline.wafer_correlation, len(run)
     high = rate_limits(rate, baseline.chips, correlation, chips)[1]
     worst = min(1.0, _worst_run(baseline.worst_runs, chips))
@@ -98,7 +98,7 @@ def _largest_cluster(baseline: Baseline, run: Flags) -> int:
 
 
 def unmeasured_limit(baseline: Baseline, chips: int) -> float:
-    """For the share of chips with no score at all, on a line that datalogs only some."""
+    """The limit on the share of chips with no score, on a line that datalogs only some."""
     return rate_limits(baseline.unmeasured_share, baseline.chips, _UNKNOWN_CORRELATION, chips)[1]
 
 
@@ -133,7 +133,7 @@ def has_drifted(test: ScoreBaseline, mean: float, readings: int, tests: int) -> 
 
 
 def _worst_run(worst: Sequence[float], chips: int) -> float:
-    """For a length between those that training measured."""
+    """Training's worst run, for a length between those that training measured."""
     if not worst:
         return 0.0
     lengths = run_lengths(len(worst))

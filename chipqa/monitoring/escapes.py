@@ -97,12 +97,12 @@ def _no_chips() -> Counts:
 
 
 def _plain(counts: Counts) -> list[tuple[int, int, int]]:
-    """With no outcome, good and bad."""
+    """The counts of chips with no outcome, good and bad."""
     return [(none, good, returned + bad) for none, good, returned, bad in counts.tolist()]
 
 
 def _dppm(counts: Counts) -> tuple[Estimate | None, int, str]:
-    """And how many chips it is a share of, in figures and in words.
+    """The DPPM, and how many chips it is a share of, in figures and in words.
 
     Returns are of all that were shipped, and so are failures where no chip is listed as good.
     """

@@ -33,7 +33,7 @@ _NO_LONGER = {
 def history(
     connection: sql.Connection, named: Named, model: str | None, *, with_limits: bool
 ) -> History:
-    """With a `model`, it is of all those that its wafers were judged with."""
+    """A lot's or a wafer's history. A `model` stands for all that its wafers were judged with."""
     of_file = records.of_file(connection, called(connection, named.file) if named.file else ())
     try:
         found = units_called(connection, named, None)

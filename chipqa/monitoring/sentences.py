@@ -53,7 +53,7 @@ def _unmeasured_counts(model: Model, chips: Chips, decisions: Decisions) -> Iter
 
 
 def against_labels(model: Model, chips: Chips, decisions: Decisions) -> Iterator[str]:
-    """Of the scores alone, or a model would be credited with what only the tester stops."""
+    """The mistakes by the scores alone, lest a model get credit for what the tester stops."""
     labels, measured = chips.truth, chips.measured
     has_verdicts = (decisions.reasons == Reason.tester_fail).any()
     accepted = (

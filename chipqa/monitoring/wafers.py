@@ -38,7 +38,7 @@ _RECENT_DECISIONS = 250_000  # where a wafer is looked for, if neither it nor it
 def units_of(
     connection: sql.Connection, model: str, lot: str | None, wafer: str | None
 ) -> list[Unit]:
-    """With no wafer, all of the lot's. With no lot, only of none, as each lot has a wafer 1."""
+    """A wafer's units, or all of a lot's. With no lot, those of none: each lot has a wafer 1."""
     row = schema.units.c
     named = [row.lot_key == key_of(lot), row.lot_key != EXAMPLE_CHIP["lot"]]
     named += [] if wafer is None else [row.wafer_key == key_of(wafer)]
@@ -48,7 +48,7 @@ def units_of(
 def wafers_of_lot(
     connection: sql.Connection, models: LiveModels, model: str, lot: str
 ) -> list[Wafer]:
-    """With one entry for its chips that name no wafer.
+    """A lot's wafers, with one entry for its chips that name no wafer.
 
     A wafer that only the product's other models have decided is listed too, with no chips.
     """
@@ -90,7 +90,8 @@ def wafers_of_lot(
 def _state(found: Sequence[Shipping]) -> tuple[State, str | None]:
     """A wafer's state, and the sentence that says why it has no map."""
     unknown = Shipping(Scope.of("", ""), "unscreened", NOT_SCREENED)
-    _, state, cause, *_ = min(found, key=lambda each: each.state == "released", default=unknown)
+    worst = min(found, key=lambda each: each.state == "released", default=unknown)
+    state, cause = worst.state, worst.no_map
     if state == "released" and len(found) > 1:
         cause = "the files name no wafer, so only `chipqa ingest` can write their maps"
     elif len({each.state for each in found}) > 1:
@@ -102,7 +103,7 @@ def _state(found: Sequence[Shipping]) -> tuple[State, str | None]:
 
 
 def shipping(connection: sql.Connection, models: Collection[str], lot: str, wafer: str) -> Shipping:
-    """Of a wafer that has a map to ship from."""
+    """The state of a wafer that has a map to ship from."""
     if not (found := _standings(connection, models, Scope.of(key_of(lot), key_of(wafer)))):
         raise NotLoggedError("the log has no such wafer; name both its lot and the wafer")
     if no_map := _state(found)[1]:
@@ -178,7 +179,7 @@ def wafer_dies(
     if len(found[0]) > MAX_DIES:
         raise InputError(f"that wafer has more than the limit of {MAX_DIES:,} dies")
 
-    shown = _shown(*found[:4])
+    shown = _shown(*(found[columns.index(name)] for name in ("x", "y", "datalog", "final_reason")))
     own = dict(zip(columns, taken(found, shown), strict=True))
     x, y, files = own["x"], own["y"], own["datalog"]
     scores: list[Any] = [None] * len(shown)

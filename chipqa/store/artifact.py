@@ -65,7 +65,7 @@ class Rank(Section):
 
 
 class PartAverageLimits(Section):
-    """Of one test, and never beyond its spec limits."""
+    """The static limits of one test, and never beyond its spec limits."""
 
     test: str
     low: float

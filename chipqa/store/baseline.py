@@ -30,7 +30,7 @@ class ScoreBaseline(Section):
 
 
 class Baseline(Section):
-    """Of the chips that had any score."""
+    """The baseline of the chips that had any score."""
 
     chips: int = Field(ge=1)
     reject_rate: Share
@@ -43,7 +43,7 @@ class Baseline(Section):
 def standardized(
     scores: Floats, mean: Floats | float, std: Floats | float, clip: float = CLIP
 ) -> Floats:
-    """By the tests' profiles, with NaN for no reading. A test that never varied has no scale."""
+    """Scores in their profiles' deviations; NaN for no reading. A constant test has no scale."""
     readings = np.where(np.abs(scores) < OVER_RANGE, scores, np.nan)
     scale = np.where(np.greater(std, 0), std, 1.0)
     standard: Floats = (readings - mean).clip(-clip * scale, clip * scale) / scale
@@ -70,7 +70,7 @@ def worst_runs(series: Floats) -> list[float]:
 
 
 def score_baseline(standard: Floats, good: Floats, in_order: Floats) -> ScoreBaseline:
-    """From one test's scores of all chips, of the good ones, and of those in the line's order."""
+    """One test's baseline, from all chips' scores, the good ones', and those in line order."""
     standard, good, in_order = (each[~np.isnan(each)] for each in (standard, good, in_order))
     mean = float(standard.mean()) if len(standard) else 0.0
     return ScoreBaseline(

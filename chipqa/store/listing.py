@@ -8,7 +8,7 @@ from chipqa.store.repository import NAME, Repository
 
 
 def listings(models_dir: Path, name: str | None) -> list[dict[str, Any]]:
-    """Of one model, or of all that have a version."""
+    """The listings of one model, or of all that have a version."""
     names = sorted(filter(NAME.fullmatch, {p.parent.name for p in models_dir.glob("*/*.joblib")}))
     if name is not None and name not in names:
         raise InputError(

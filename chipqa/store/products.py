@@ -50,7 +50,7 @@ class LiveModels:
         return self if current.versions == known else current
 
     def with_versions(self, versions: Mapping[str, str], only: Collection[str] | None) -> Self:
-        """Where the folder no longer has one, the live one stays."""
+        """The models in these versions. Where the folder no longer has one, the live one stays."""
         artifacts = {n: a for n, a in self.artifacts.items() if only is None or n in only}
         for name, version in versions.items():
             if self.folder and version != artifacts[name].version:
@@ -94,13 +94,13 @@ class LiveModels:
         return model != of and model in self.siblings(of) and theirs.has_steps_of(own)
 
     def judged_with(self, model: str) -> list[str]:
-        """Those whose logged results make up its wafers. A trial of the default stands alone."""
+        """The models whose results make up its wafers. A trial of the default stands alone."""
         siblings = sorted(each for each in self.siblings(model) if not self._tries_default(each))
         return siblings if model in siblings else [model]
 
     @property
     def shipping(self) -> list[str]:
-        """Those whose maps are wanted."""
+        """The models whose maps are wanted."""
         if self.named:
             return self.judged_with(self.named)
         return [each for each in self.artifacts if not self._tries_default(each)]

@@ -48,7 +48,7 @@ def limits_only(builder: Builder, progress: Progress) -> Attempt:
     if (rate := builder.options.max_escape_rate) is not None:
         accepted = (unseen.decisions if unseen else own).accepted[builder.targets]
         check_without_threshold(rate, int(accepted.sum()), len(accepted), builder.target_name)
-    return Attempt(model, unseen, nobody, nobody, nobody)
+    return Attempt(model, unseen, fitted=nobody, outliers=nobody, held=nobody)
 
 
 def with_regression(builder: Builder, progress: Progress) -> Attempt:

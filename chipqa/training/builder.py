@@ -34,7 +34,7 @@ class Builder:
 
     @property
     def has_limits(self) -> bool:
-        """Or anything else that stops chips without a fit."""
+        """Whether it has limits, or anything else that stops chips without a fit."""
         options = self.options
         return bool(limited(self.limits).any() or options.pat or options.screens_wafers)
 
@@ -61,7 +61,7 @@ class Builder:
         return "bad chip" if self.latent is None else "latent failure"
 
     def limits_only(self, seen: Flags) -> Model:
-        """No threshold makes it reject a chip in spec: it has no way to tell one from another."""
+        """A model with no fit. No threshold makes it reject a chip in spec, as all look alike."""
         regression = self.constant(seen)
         level = floor(1e6 * sigmoid(regression.theta[0])) / 1e6 or 1e-300
         return replace(
@@ -78,12 +78,12 @@ class Builder:
         return np.array([[sum(1 / count for count in self._counts(self.in_spec))]])
 
     def _counts(self, seen: Flags) -> tuple[float, float]:
-        """Of good and bad chips in spec, with half a chip more to keep their odds finite."""
+        """The good and bad chips in spec, with half a chip more to keep their odds finite."""
         good = self.chips.good[seen & self.in_spec]
         return float(good.sum()) + 0.5, float((~good).sum()) + 0.5
 
     def fitted(self, fit: Fit, rows: Flags, shift: float) -> Regression:
-        """From a fit to these chips. The `shift` is added to its intercept."""
+        """A fit to these chips, with its guard. The `shift` is added to its intercept."""
         theta = (float(fit.theta[0]) + shift, *fit.theta[1:].tolist())
         if not fit.features.tests:
             return Regression.constant(theta[0])

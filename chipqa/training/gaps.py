@@ -38,7 +38,7 @@ def offered_tests(builder: Builder, progress: Progress) -> Flags:
 
 
 def _gains(builder: Builder, tests: Flags) -> Floats:
-    """From a trial fit, in which each gap is filled with some good chip's score."""
+    """Each test's gain in a trial fit, in which each gap is filled with a good chip's score."""
     rows, names = builder.in_spec, tuple(np.array(builder.limits.tests, object)[tests])
     scores, good = builder.scores(rows, names).copy(), builder.chips.good[rows]
     random = np.random.default_rng(0)

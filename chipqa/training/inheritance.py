@@ -22,7 +22,7 @@ _SET_THE_THRESHOLD = "threshold", "escape_cost", "max_escape_rate"
 
 
 def inherited_options(options: Options, parents: Mapping[str, Any]) -> Options:
-    """With the parent's way to its threshold, and its retest band, unless others are given."""
+    """The options, with the parent's threshold and retest band unless others are given."""
     if all(getattr(options, name) is None for name in _SET_THE_THRESHOLD):
         stated: dict[str, Any] = {name: parents.get(name) for name in _SET_THE_THRESHOLD}
         options = replace(options, **stated)
@@ -39,7 +39,7 @@ class Parent:
     others: Floats  # those of them that are not among the training chips
 
     def passed_on(self, limits: Limits, chips: Chips) -> Limits:
-        """Its required tests and its ranges, which widen only as far as good chips have been."""
+        """Limits with the parent's required tests and ranges, widened to where good chips were."""
         old = self.model.guarded_limits
         proven = (np.abs(chips.scores) < OVER_RANGE) & chips.good[:, None]
         lowest = np.min(chips.scores, axis=0, where=proven, initial=np.inf)
@@ -62,7 +62,7 @@ class Parent:
         )
 
     def wafer_fit(self, chips: Chips) -> WaferFit:
-        """Its own screens and holds: the chips that have outcomes are seldom whole wafers."""
+        """The parent's screens and holds: the chips that have outcomes are seldom whole wafers."""
         text = "the deciding version's screens and holds, which the figures below leave out"
         rejected = np.zeros(len(chips), np.bool_)
         return WaferFit(self.wafer_step, rejected, facts=[("Wafer step", text)])

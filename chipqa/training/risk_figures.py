@@ -29,7 +29,8 @@ def risk_figures(
         method += ", search " + (
             "repeated in each fold" if selection.repeats_search else "not repeated in folds"
         )
-    method += f"; escapes on the held-out {builder.target_name}s" * bool(held.any())
+    if held.any():
+        method += f"; escapes on the held-out {builder.target_name}s"
     held, in_fit, latent = held[rows], (builder.targets & ~held & held.any())[rows], None
     figures = evaluation.evaluate(method, *unseen.among(), held, in_fit, groups)
     if builder.latent is not None:

@@ -28,7 +28,7 @@ def save(
     *,
     promote: bool,
 ) -> Saved:
-    """With no `run` to say whether it passed its checks, it goes live only when asked.
+    """Saves a version. With no `run` to say that it passed its checks, it goes live only if asked.
 
     A version keeps its first report, which may have been filed.
     """

@@ -116,7 +116,7 @@ def _unmeasured(run: TrainingRun) -> str:
 
 
 def risks(artifact: Artifact, run: TrainingRun | None) -> list[Risk]:
-    """With later verdicts, of the latent failures: the tester's rejects would dilute them."""
+    """The risk figures; with later verdicts, of the latent failures, undiluted by the tester's."""
     evaluation = artifact.evaluation
     if evaluation is None:
         return []
@@ -154,7 +154,7 @@ def _plain_risks(artifact: Artifact, evaluation: Evaluation) -> Iterator[Risk]:
     else:
         yield Risk("Escape rate", "unknown", "as no chip was bad")
     yield from _unexplained(evaluation, bool(artifact.model.fitted))
-    meaning = "of good chips are rejected" + " by the chip step" * _screens(artifact)
+    meaning = "of good chips are rejected" + (" by the chip step" if _screens(artifact) else "")
     yield _overkill(evaluation, evaluation.overkill, meaning)
 
 
@@ -175,8 +175,8 @@ def _latent_risks(artifact: Artifact, evaluation: Evaluation, latent: Latent) ->
     screens = _screens(artifact)
     if latent.escape_rate:
         which = "that the tester passed and that failed later"
-        which += f" (those held out, of {latent.chips + latent.in_fit:,})" * bool(latent.in_fit)
-        how = f", {latent.stopped_by_wafer_step:,} by the wafer step" * screens
+        which += f" (those held out, of {latent.chips + latent.in_fit:,})" if latent.in_fit else ""
+        how = f", {latent.stopped_by_wafer_step:,} by the wafer step" if screens else ""
         yield Risk(
             "Latent",
             f"{latent.stopped:,} of {latent.chips:,}",
@@ -186,7 +186,7 @@ def _latent_risks(artifact: Artifact, evaluation: Evaluation, latent: Latent) ->
         yield _risk("Escape rate", latent.escape_rate, percent, meaning)
     else:
         yield Risk("Escape rate", "unknown", "as no chip that the tester passed has failed later")
-    meaning = "of good chips are rejected" + " by either step" * screens
+    meaning = "of good chips are rejected" + (" by either step" if screens else "")
     overkill = _overkill(evaluation, latent.overkill, meaning)
     alone = f"; limits alone reject {percent(latent.overkill_by_limits)}"
     yield overkill._replace(detail=overkill.detail + alone)
@@ -222,7 +222,7 @@ def part_average_rows(artifact: Artifact, cost: PartAverageCost) -> Iterator[lis
     for each in cost.tests:
         test = _with_unit(artifact.profiles[artifact.model.positions[each.test]])
         limits = f"{each.low:.6g}", f"{each.high:.6g}"
-        yield [test, *limits, percent(each.overkill), "widened" * each.widened]
+        yield [test, *limits, percent(each.overkill), "widened" if each.widened else ""]
 
 
 def _part_average_lines(artifact: Artifact, cost: PartAverageCost) -> Iterator[str]:
@@ -299,10 +299,9 @@ def _fit(run: TrainingRun) -> Iterator[tuple[str, str]]:
             f", which keeps the escape rate within {100 * options.max_escape_rate:g}% at 95% "
             f"confidence, by {run.held_out:,} {run.counted_name}"
         )
-    yield (
-        "Threshold",
-        text + f"; retest within {options.retest_band:g} of it" * bool(options.retest_band),
-    )
+    if options.retest_band:
+        text += f"; retest within {options.retest_band:g} of it"
+    yield "Threshold", text
 
 
 def _threshold(artifact: Artifact, options: Options | None) -> str:

@@ -107,7 +107,7 @@ def train(
 
 
 def _why_the_wafer_step_is_enough(builder: Builder, run: TrainingRun) -> str | None:
-    """Where lots shift, the guard of a fit to a few returns can cost far more than it stops."""
+    """Why to drop a fit to a few returns, if its guard costs more than it stops, as lots shift."""
     options, model = builder.options, run.artifact.model
     is_wanted = builder.needs_a_fit or options.asks_for_a_fit or options.max_escape_rate
     if (
@@ -224,20 +224,20 @@ def _finish(
     objections = objections or list(evaluation.risk_objections(model, options, figures, unskilled))
     objections += evaluation.part_average_objections(part_average, figures) if part_average else ()
     return TrainingRun(
-        artifact,
-        options,
-        given,
-        chips,
-        no_outcome,
-        attempt.selection,
-        attempt.fitted,
-        attempt.outliers,
-        attempt.left_out,
-        builder.latent,
-        attempt.held,
-        unseen,
-        wafer,
-        [*objections, *wafer.objections],
+        artifact=artifact,
+        options=options,
+        given=given,
+        chips=chips,
+        no_outcome=no_outcome,
+        selection=attempt.selection,
+        fitted=attempt.fitted,
+        outliers=attempt.outliers,
+        left_out=attempt.left_out,
+        latent=builder.latent,
+        held=attempt.held,
+        unseen=unseen,
+        wafer=wafer,
+        objections=[*objections, *wafer.objections],
     )
 
 
@@ -252,7 +252,7 @@ def _wafer_fit(builder: Builder, given: Chips, model: Model, progress: Progress)
 
 
 def _tester_rules(builder: Builder, model: Model, given: Chips) -> TesterRules:
-    """Only a model that asks no more than the tester did can take its word for a chip."""
+    """The tester's rules. Only a model that asks no more than the tester takes its word."""
     options, parent = builder.options, builder.parent
     rules = parent.model.tester if parent else inputs.tester_rules(given)
     asks_more = bool(model.fitted) or options.pat is not None

@@ -15,7 +15,7 @@ CHIP_STEP = 230  # for its reject of a die that is in no failing bin; the rules'
 
 
 def bins_of(groups: Sequence[Group], chip_step: ChipStep, accepted: Flags, rules: Coded) -> Coded:
-    """No bin of a wafer holds both accepted and rejected dies."""
+    """Each die's final bin. No bin of a wafer holds both accepted and rejected dies."""
     own = chip_step.bins
     names, codes = list(own.values), own.codes.copy()
     ours = np.where(accepted, PASSED, CHIP_STEP + 1 + rules.codes)
@@ -28,11 +28,12 @@ def bins_of(groups: Sequence[Group], chip_step: ChipStep, accepted: Flags, rules
         for number in np.unique(ours[rows[~stands]]).tolist():
             is_shared = number == PASSED and str(PASSED) in map(names.__getitem__, {*good} - {NONE})
             name = str(PASSED) if is_shared else _free(number, taken)
-            names += [name] * (name not in names)
+            if name not in names:
+                names.append(name)
             codes[rows[~stands & (ours[rows] == number)]] = names.index(name)
     return Coded(names, codes)
 
 
 def _free(number: int, taken: Container[str]) -> str:
-    """Where the tester uses one of our numbers, ours moves up by ten."""
+    """One of our bins. Where the tester uses one of our numbers, ours moves up by ten."""
     return next(name for name in map(str, count(number, 10)) if name not in taken)

@@ -54,7 +54,7 @@ class Tested:
 
     @cached_property
     def step(self) -> Step | None:
-        """None if its model was not trained on it."""
+        """The step as training saw it, or None if its model was not trained on it."""
         return self.runs.wafer_step.trained_on.step_of(self.group.stated_step)
 
     @property
@@ -63,7 +63,7 @@ class Tested:
 
     @cached_property
     def accepted(self) -> Flags:
-        """After both steps, in the order of its group."""
+        """The dies that are accepted after both steps, in the order of its group."""
         return self.screening.decisions.take(self.group.rows).accepted
 
     @cached_property
@@ -173,7 +173,7 @@ class Tested:
             yield self.hold(Check.other_program, names=tuple(dict.fromkeys(changes)))
 
     def _unjudged(self) -> Iterator[Hold]:
-        """Only the gravest, as each implies the next."""
+        """A hold for dies that could not be judged: only the gravest, as each implies the next."""
         screening, group, tally = self.screening, self.group, self.counts.final
         scored, passing = (
             int(self.runs.has_scores[group.rows].sum()),
@@ -198,7 +198,7 @@ class Tested:
             yield self.hold(Check.no_places)
 
     def _unknown_bins(self) -> Iterator[Hold]:
-        """With no verdict beside the bins, and no bin known to be good, one may be a fail."""
+        """A hold for several bins, none known to be good, with no verdict beside them."""
         runs, limits = self.runs, self.runs.wafer_step.holds
         if runs.model.tester.bins:
             return
@@ -208,7 +208,7 @@ class Tested:
             yield self.hold(Check.unknown_bins, names=tuple(sorted(bins, key=natural_order)))
 
     def off_the_map(self) -> Iterator[Hold]:
-        """Such a reject may be a retest of a die that the map shows as good."""
+        """A hold for rejects with no place, as each may be a retest of a good die on the map."""
         if len(lost := self.group.rows[~self.group.placed & ~self.accepted]):
             ids = filter(None, self.runs.chips.identity["chip_id"].take(lost).tolist())
             yield self.hold(Check.off_the_map, count=len(lost), names=tuple(ids))
@@ -221,7 +221,7 @@ def lot_holds(
     wafers: Sequence[Counts],
     limits: HoldLimits | None,
 ) -> list[Hold]:
-    """For the counts of a lot's wafers together."""
+    """The holds for the counts of a lot's wafers together."""
     if limits is None or len(wafers) < 2:
         return []
     found = _excesses(
@@ -233,7 +233,7 @@ def lot_holds(
 def _excesses(
     unit: Unit, step: str | None, counts: Counts, rates: Rates, before_retests: Rates | None
 ) -> list[Hold]:
-    """In the final results or else before any retest, so that no retest clears a hold."""
+    """Holds for excesses in the final results, or before any retest, which so clears no hold."""
     holds = {(h.check, h.subject): h for h in _beyond(unit, step, counts.final, rates)}
     if counts.before_retests != counts.final._replace(screened=0):
         for hold in _beyond(unit, step, counts.before_retests, before_retests or rates):

@@ -66,7 +66,7 @@ class ChipStep:
         )
 
     def with_retests(self, retests: "ChipStep", chips: Indices, among: Rows) -> Self:
-        """With each of the `chips` by the first result `among` its `retests`."""
+        """The results, with each of the `chips` by the first result `among` its `retests`."""
         chosen, rows = np.arange(len(chips))[among], np.arange(len(self.failed))
         retested, first = np.unique(chips[chosen], return_index=True)
         rows[retested] = len(rows) + chosen[first]
@@ -90,14 +90,14 @@ class ChipStep:
         rows = group.rows
         failed, counted = rows[self.failed[rows]], rows[~self.unjudged[rows]]
         return Tally(
-            len(counted),
-            len(failed),
-            _counts(self.bins.take(failed[self.tester_failed[failed]])),
-            int(self.measured[counted].sum()),
-            _counts(self.failed_tests.take(failed)),
-            int(self.judged[rows].sum()),
-            screened,
-            len(rows) - len(counted),
+            dies=len(counted),
+            rejects=len(failed),
+            bins=_counts(self.bins.take(failed[self.tester_failed[failed]])),
+            measured=int(self.measured[counted].sum()),
+            tests=_counts(self.failed_tests.take(failed)),
+            judged=int(self.judged[rows].sum()),
+            screened=screened,
+            unjudged=len(rows) - len(counted),
         )
 
 

@@ -37,7 +37,7 @@ class Why(NamedTuple):
 
 
 def whys(screening: Screening) -> dict[int, Why]:
-    """For each chip that the wafer step rejected, by its position."""
+    """The reason for each chip that the wafer step rejected, by its position."""
     runs = screening.runs
     reasons = {c: Why(Rule.inked.name, nan, nan, ink.message) for c, ink in screening.inked.items()}
     for group, turn, found in screening.found:

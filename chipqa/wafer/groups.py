@@ -100,7 +100,7 @@ class Group:
 
 
 def groups_of(chips: Chips) -> Iterator[Group]:
-    """For chips that each stand once."""
+    """Each unit's chips at each step, for chips that each stand once."""
     if not len(chips):
         return
     identity, datalogs = chips.identity, chips.identity["datalog"]
@@ -180,7 +180,7 @@ def coordinates_of(places: Indices) -> tuple[Floats, Floats]:
 
 
 def in_dies(coordinates: Floats) -> Indices:
-    """From the lowest. Some probers count in steps of 2 or 10, and some in micrometres."""
+    """Counts dies from the lowest. Some probers step by 2 or 10, and some in micrometres."""
     lines, line_of = np.unique(coordinates, return_inverse=True)
     gaps = np.diff(lines).astype(np.intp)
     step = np.gcd.reduce(gaps) if len(lines) >= _FEWEST_LINES else 1

@@ -94,7 +94,7 @@ def new_tests(model: Model, datalog: Datalog) -> list[str]:
 
 
 def changes_in(model: Model, datalog: Datalog) -> Iterator[str]:
-    """Of its tests and limits."""
+    """A datalog's changes of its tests and limits."""
     yield from (f"test {test} is new" for test in new_tests(model, datalog))
     for test, side, _, stated in moved_limits(model, datalog):
         yield f"the {side} limit of {test} is " + (

@@ -107,7 +107,7 @@ class Check(Enum):
 
 @dataclass(frozen=True, repr=False)
 class Hold:
-    """Only figures. Its sentence is made from them."""
+    """A hold, as only figures. Its sentence is made from them."""
 
     unit: Unit
     step: str | None

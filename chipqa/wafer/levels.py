@@ -20,7 +20,7 @@ _QUARTILE_REACHES = 2  # that a quarter of the dies may be from training's media
 
 
 class Level(Section):
-    """Of one test, in its own unit."""
+    """The usual level of one test, in its own unit."""
 
     test: NonNegativeInt  # its position in the model's
     median: float
@@ -31,7 +31,7 @@ class Level(Section):
 
 
 class Readings(NamedTuple):
-    """Of a group's passing dies. The last axis is of the tests, with NaN for too few dies."""
+    """A group's passing dies' readings. The last axis is the tests, with NaN for too few dies."""
 
     quartiles: Floats  # all three, of its median site, as sites may differ by far more than dies
     site_medians: Floats  # a row for each site
@@ -65,7 +65,7 @@ class Readings(NamedTuple):
         return cls(whole, medians, np.where(is_small, np.nan, highs - lows))
 
     def apart_from(self, usual: Floats) -> Floats:
-        """By its median, or by a share of the way to a quartile, where part of it has moved."""
+        """How far it has moved: by its median or, if only part has, by a share of a quartile."""
         shares = np.array([[1 / _QUARTILE_REACHES], [1], [1 / _QUARTILE_REACHES]])
         apart: Floats = (np.abs(self.quartiles - usual) * shares).max(axis=0)
         return apart
@@ -89,7 +89,7 @@ class Shift(NamedTuple):
 
 
 def shifts(levels: Sequence[Level], readings: Readings) -> Iterator[Shift]:
-    """For the readings of these levels' tests. A test has only the plainest of its shifts."""
+    """The shifts in the readings of these levels' tests: for each test, only the plainest."""
     usual, reach, site_reach, least_range = np.transpose(
         [(each.median, each.reach, each.site_reach, each.least_range) for each in levels]
     )

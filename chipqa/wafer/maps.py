@@ -52,7 +52,7 @@ class Bin:
 
 @dataclass(frozen=True, eq=False)
 class WaferMap:
-    """As the wafer is seen from above, with its flat where the geometry has it."""
+    """A map, as the wafer is seen from above, with its flat where the geometry has it."""
 
     name: str  # of its file, without the suffix
     lot: str

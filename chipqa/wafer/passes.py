@@ -13,7 +13,7 @@ from chipqa.wafer.holds import Check, Hold
 
 
 def cut_files(tested: Tested) -> Iterator[Hold]:
-    """Those whose rest has not come: in a later file that is more than a retest of theirs."""
+    """A hold for cut files, unless the rest came in a later file that is more than a retest."""
     datalogs = tested.group.datalogs
     if not any(datalog.is_cut for datalog in datalogs):
         return
@@ -39,7 +39,7 @@ def _dies_by_datalog(tested: Tested) -> dict[Datalog, set[int]]:
 
 
 def second_pass(tested: Tested, places: int) -> Iterator[Hold]:
-    """Over most of a wafer. A reprobe may cover as much, but leaves the passing dies alone."""
+    """A hold for a second pass over most of a wafer. A reprobe leaves the passing dies alone."""
     runs, group = tested.runs, tested.group
     retests, dies = runs.retests, max(places, len(group.places))
     if not group.placed.any() or len(group.retests) <= dies:

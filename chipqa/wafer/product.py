@@ -68,7 +68,7 @@ class TrainedOn(Section):
         return next((s for s in self.steps if s.stated == stated or s.is_called(stated)), None)
 
     def has_step(self, stated: str | None) -> bool | None:
-        """None where the datalog or the model does not say."""
+        """Whether the model is of this step. None where the datalog or the model does not say."""
         if any(step.is_called(stated) for step in self.steps):
             return True
         return False if stated and self.steps and all(s.stated for s in self.steps) else None
@@ -81,7 +81,7 @@ class TrainedOn(Section):
         return step.name if step and step.name else stated
 
     def has_part(self, part_type: str | None) -> bool | None:
-        """None where the datalog or the model does not say."""
+        """Whether it is of this part type; None where the datalog or the model does not say."""
         known = {name.casefold() for name in (*self.part_types, self.product) if name}
         if part_type and part_type.casefold() in known:
             return True
@@ -99,13 +99,13 @@ class Product:
 
     @cached_property
     def steps(self) -> list[tuple[str, Step]]:
-        """Those that its wafers need, each with its model's name."""
+        """The steps that its wafers need, each with its model's name."""
         every = ((name, step) for name, model in self.models.items() for step in model.steps)
         return [(name, step) for name, step in every if step.on_wafers]
 
     @cached_property
     def places(self) -> Indices:
-        """Of a whole wafer, or none if training did not learn them."""
+        """The places of a whole wafer, or none if training did not learn them."""
         packed = b"".join(step.places for _, step in self.steps)
         return union_of([places_of(*np.frombuffer(packed, "<i4").reshape(-1, 2).T)])
 

@@ -56,7 +56,7 @@ class Runs:
 
     @classmethod
     def of(cls, model: Model, wafer_step: WaferStep, chips: Chips) -> Self:
-        """For the chips of datalogs."""
+        """The runs for the chips of datalogs."""
         chips = as_tested(chips)
         retests = decide_chips(model, chips.retests.records) if chips.retests else _NO_DECISIONS
         return cls(model, wafer_step, chips, decide_chips(model, chips), retests)
@@ -79,7 +79,7 @@ class Runs:
 
     @cached_property
     def before_retests(self) -> ChipStep:
-        """With each die by its first failing result."""
+        """The chip step's results, with each die by its first failing result."""
         records, chips, _ = self.retests
         among, limits = self.of_retests.failed, self.wafer_step.holds
         if limits and not limits.wafers_before_retests:  # its limits are of each datalog's last
@@ -98,7 +98,7 @@ class Runs:
         return scored & self.decided.accepted
 
     def results(self, group: Group) -> Iterator[Results]:
-        """Those that stand, and then the same with each other passing result in its place."""
+        """The results that stand, and then the same with each other passing result in its place."""
         rows, chip_step = group.rows, self.chip_step
         scores, judged, failed = (
             self.chips.scores[rows],
@@ -129,7 +129,7 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """Its arrays have a place for each chip."""
+    """The result of both steps. Its arrays have a place for each chip."""
 
     runs: Runs
     decisions: Decisions  # after both steps
@@ -147,14 +147,14 @@ class Screening:
 
 
 def as_tested(chips: Chips) -> Chips:
-    """Where chips are about to ship, any verdict in their file is the tester's."""
+    """Takes any verdict in the chips' file for the tester's, as they are about to ship."""
     return chips.with_retests(lambda own: replace(own, tester=own.own_verdicts))
 
 
 def screen(
     runs: Runs, inks: Sequence[Ink] = (), groups: Sequence[Group] | None = None
 ) -> Screening:
-    """These `groups`, or else all. A die that is an outlier by any passing result stays one."""
+    """Screens these `groups`, or all. A die that is an outlier by any passing result stays one."""
     count = len(runs.chips)
     decisions, rules = runs.decided.take(np.arange(count)), np.full(count, NONE)
     found, (screened, outliers) = [], np.zeros((2, count), np.bool_)
@@ -205,7 +205,7 @@ def _reject(decisions: Decisions, rows: Indices, found: Findings) -> None:
 
 
 def _findings_in(runs: Runs, group: Group, results: Results) -> Iterator[Findings]:
-    """In the order of the rules. Only failed neighbours can tell against a die with no scores."""
+    """Findings in the order of the rules. Only failed neighbours tell against an unscored die."""
     step, screens, judged = runs.wafer_step, runs.wafer_step.screens, results.judged
     if step.dpat is not None:
         yield by_plain_dpat(step.dpat, step.dpat_tests, results.scores, judged)

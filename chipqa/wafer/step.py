@@ -123,7 +123,7 @@ class Screens:
 
     @cached_property
     def cuts(self) -> dict[Measure, Floats]:
-        """Of the measures that reject anything, as (rows, 2): sigmas below and above."""
+        """The cuts of the measures that reject anything, as (rows, 2): sigmas below and above."""
         sides = {name: np.column_stack([m.below, m.above]) for name, m in self.measures.items()}
         return {name: own for name, own in sides.items() if np.isfinite(own).any()}
 
@@ -179,7 +179,7 @@ class WaferStep:
 
     @property
     def tests_used(self) -> list[int]:
-        """Their positions in the model's."""
+        """The positions in the model's tests of those that it screens, or keeps a level of."""
         levels = chain.from_iterable(self.holds.levels.values() if self.holds else ())
         screened = self.screens.scales.tests if self.screens else ()
         return [*self.dpat_tests, *screened, *(level.test for level in levels)]
@@ -263,7 +263,7 @@ def below_threshold(probabilities: Floats, threshold: float) -> Findings:
 
 
 def probabilities_of(regression: Regression, every: Floats) -> Floats:
-    """That each die is good. The regression names its features by their positions."""
+    """Each die's chance of being good. The regression names its features by their positions."""
     own = every[list(map(int, regression.tests))].T
     probabilities: Floats = sigmoid(
         regression.logits(own.clip(regression.guard.low, regression.guard.high))

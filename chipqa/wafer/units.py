@@ -48,7 +48,7 @@ class JudgedUnit:
 
     @cached_property
     def holds(self) -> list[Hold]:
-        """Its own, without its lot's."""
+        """The unit's own holds, without its lot's."""
         holds, places = [], len(self.product.places)
         for tested in self.tested:
             holds += [*tested.holds(), *second_pass(tested, places)]
@@ -128,7 +128,7 @@ class JudgedUnit:
 
     @cached_property
     def _strays(self) -> int:
-        """Its dies that are not on the product's places, if the two have little in common."""
+        """How many of its dies are off the product's places, if the two have little in common."""
         usual, probed = self.product.places, self._probed
         shared = int(np.isin(probed, usual, assume_unique=True).sum())
         return len(probed) - shared if 2 * shared < min(len(probed), len(usual)) else 0
@@ -146,7 +146,7 @@ class JudgedUnit:
         return [t.group.places for t in self.tested if t.step and step.is_met_by(t.step)]
 
     def _incomplete(self) -> list[Hold]:
-        """Where wafers usually lack a few places, so may this one, but only at every step."""
+        """Holds for missing dies. It may lack as many as usual, but only at every step."""
         holds, product = [], self.product
         for (model, step), untested in zip(product.steps, self._untested, strict=True):
             if (
@@ -184,7 +184,7 @@ class JudgedUnit:
                 )
 
     def _stated(self, field: str) -> set[Any]:
-        """By its datalogs and their layouts; for dies that came in none, by training's."""
+        """A geometry's field, as its datalogs and layouts state it; with none, as training did."""
         stated = [datalog.geometry for each in self.tested for datalog in each.group.datalogs]
         stated = stated or [each.runs.wafer_step.geometry for each in self.tested]
         return {getattr(geometry, field) for geometry in stated} - {None}
@@ -204,7 +204,7 @@ class JudgedUnit:
         return Geometry(**{field: min(values, default=None) for field, values in stated.items()})
 
     def _spelt(self, field: str) -> str:
-        """As the tester did. Of `8` and `08`, the fuller."""
+        """The lot or the wafer, spelt as the tester did. Of `8` and `08`, the fuller."""
         if getattr(self.unit, field) is None:
             return ""
         cells = (each.runs.chips.identity[field].take(each.group.rows) for each in self.tested)
@@ -265,7 +265,7 @@ def _bins_at(steps: Sequence[Tested], places: Indices) -> tuple[list[Bin], Indic
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """Of one product's units."""
+    """The judgement of one product's units."""
 
     product: Product
     screenings: Sequence[Screening]  # one for each of the runs that were given

@@ -64,7 +64,7 @@ class Access:
         return None
 
     def account(self, scope: Scope, headers: Headers) -> str:
-        """Of a caller who was let in, for the record."""
+        """The account of a caller who was let in, for the record."""
         for offer in _offered_keys(headers):
             if _is_among([offer], self._keys):
                 return f"key {sha256(offer).hexdigest()[:_FINGERPRINT_DIGITS]}"

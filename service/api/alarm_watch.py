@@ -24,7 +24,7 @@ class AlarmWatch:
         self._line, self._escapes = _Findings(self._judge_line), _Findings(self._judge_escapes)
 
     async def states(self) -> dict[tuple[str, ...], bool]:
-        """By model, kind and test."""
+        """Whether each alarm is on, by model, kind and test."""
         live = self._state.registry.live
         seconds = _WAIT_SECONDS if live.keys() <= self._line.alarms.keys() else _FIRST_WAIT_SECONDS
         await asyncio.wait([self._line.refresh(live), self._escapes.refresh(live)], timeout=seconds)

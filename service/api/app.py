@@ -40,7 +40,7 @@ _HANDLED_ERRORS = ApiError, LogUnavailableError, RequestValidationError, HTTPExc
 
 
 class _App(FastAPI):
-    """As middleware, the dispatcher would sit behind three layers that every chip would pay for."""
+    """FastAPI behind the dispatcher, which as middleware would cost each chip three layers."""
 
     def __init__(self, state: State, **options: Any) -> None:
         super().__init__(**options)

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 
 class Asking:
-    """For one request. An error of its input is `blamed` on one of its fields."""
+    """One request's way to the log. An error of its input is `blamed` on one of its fields."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Asking:
         self._process = state.query_process
 
     def to_write(self) -> Self:
-        """Then it waits behind no engineer's query."""
+        """Chooses the process for writing. Then it waits behind no engineer's query."""
         if self._state.writer and self._state.writer.failure:
             raise LogUnavailableError(self._state.writer.failure)
         self._process = self._state.outcome_process
@@ -72,7 +72,7 @@ class Asking:
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
-        """For what takes a moment."""
+        """Runs a job in a thread, for what takes a moment."""
         return await asyncio.to_thread(_attempt, self._blamed, job, arguments, keywords)
 
     async def in_process(
@@ -81,7 +81,7 @@ class Asking:
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
-        """For what would hold the GIL for long, and stall single chips."""
+        """Runs in a child process what would hold the GIL for long, and stall single chips."""
         call = _attempt_and_close, self.log, self._blamed, job, arguments, keywords
         found: Result = await (
             self._process.run_for(self._request, *call)
@@ -118,5 +118,5 @@ def _attempt_and_close(log: "DecisionLog", *call: Any) -> Any:
 
 
 def as_reply(kind: TypeAdapter[Any], answer: object) -> Reply:
-    """For the POST routes: checked against its type, as FastAPI does for the others."""
+    """A reply for the POST routes: checked against its type, as FastAPI does for the others."""
     return kind.dump_json(kind.validate_python(answer)), JSON

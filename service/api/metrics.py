@@ -40,7 +40,7 @@ class Metrics:
         return self._requests.labels(route, status), self._seconds.labels(route)
 
     def _find_decision_series(self, model: str) -> list[prometheus.Counter]:
-        """By reason code."""
+        """A model's counters, by reason code."""
         return [
             self._decisions.labels(model, *pair) for pair in zip(DECISIONS, REASONS, strict=True)
         ]

@@ -101,7 +101,7 @@ def _as_text(receipt: Receipt) -> str:
 
 
 def _of_unmatched(receipt: Receipt, newest: list[Decision]) -> str:
-    """With an example from each side, which shows how they name chips differently."""
+    """A note with an example from each side, which shows how they name chips differently."""
     logged = newest and describe(newest[0])
     return (
         f"No logged chip is {receipt.examples.unmatched[0]}. "

@@ -46,7 +46,7 @@ def train_and_save(
 
 
 def progress_lines(quiet_seconds: float = 3.0) -> Callable[[str], None]:
-    """On standard error, once a run has taken more than a few seconds."""
+    """Tells of progress on standard error, once a run has taken more than a few seconds."""
     started = monotonic()
     due = started + quiet_seconds
 

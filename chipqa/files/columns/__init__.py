@@ -8,22 +8,3 @@ from chipqa.files.columns.places import with_places
 from chipqa.files.columns.proposal import Clues, Proposal, Proposed, propose
 from chipqa.files.columns.roles import EMPTY, refuse_long_form
 from chipqa.files.columns.specs import joined_spec, stated_ranges
-
-__all__ = [
-    "EMPTY",
-    "Clues",
-    "MatchedColumn",
-    "Proposal",
-    "Proposed",
-    "check_ones",
-    "identity_in",
-    "identity_of",
-    "joined_spec",
-    "no_good_chip",
-    "no_label",
-    "propose",
-    "refuse_long_form",
-    "side_by_side",
-    "stated_ranges",
-    "with_places",
-]

@@ -57,7 +57,7 @@ def _renamed(table: Table, names: Mapping[Column, str]) -> Table:
 
 
 def _is_as_known(table: Table, known: Sequence[str], training: Training | None) -> bool:
-    """As wide as training's, and not so by having gained an id and lost the label."""
+    """Whether the table is as wide as training's, but not by an id in place of the label."""
     if len(known) != len(table.columns):
         return False
     tests = [c for name, c in zip(known, table.columns, strict=True) if _TEST.fullmatch(name)]
@@ -74,7 +74,7 @@ def _is_as_known(table: Table, known: Sequence[str], training: Training | None) 
 def _label_beside_tests(
     table: Table, likeliest: Column | None, test_count: int, training: Training | None
 ) -> Column | None:
-    """For a model of so many tests. To take a label for a score would shift all the others."""
+    """Finds the label beside so many tests. Taken for a score, it would shift the others."""
     if len(_tests(table, None, test_count, likeliest)) <= test_count:
         scores = likeliest is not None and holds_numbers(likeliest) and len(table) < _FEW_CHIPS
         return None if scores else likeliest
@@ -121,7 +121,7 @@ def _scores(table: Table, column: Column) -> Floats:
 
 
 def _could_be_label(values: Floats, training: Training | None) -> bool:
-    """Where no chip is good, by the usual codes: -1, 0, 1 and 2."""
+    """Whether the values could be a label. With no good chip, they must be -1, 0, 1 or 2."""
     has_good = bool(_good_codes(training) & _spellings(values))
     return is_whole(values) and (has_good or bool((abs(values) <= 2).all()))
 

@@ -21,7 +21,7 @@ _FEW_ROWS = 10
 def identity_columns(
     table: Table, taken: Collection[Column] = (), id_name: str | None = None
 ) -> dict[str, Column]:
-    """Of those not `taken` as tests or labels. One called `id_name` is the chip's id.
+    """The identity's columns, among those not `taken`. One called `id_name` is the chip's id.
 
     The places must have their roles already.
     """
@@ -51,7 +51,7 @@ def identity_of(table: Table, columns: Fields) -> Identity:
 
 
 def identity_in(table: Table, *, needs_places: bool = True) -> Identity:
-    """Of a table whose other columns are of no interest."""
+    """The identity of a table whose other columns are of no interest."""
     try:
         table = with_places(table)
     except InputError:  # it has several pairs
@@ -61,7 +61,7 @@ def identity_in(table: Table, *, needs_places: bool = True) -> Identity:
 
 
 def bin_columns(table: Table, label: Column | None, usual: str | None) -> dict[str, Column]:
-    """As `bin`, the label if that is one, or else the `usual` or the hard one; and the `soft`."""
+    """The `soft` bin's column, and as `bin` the label, or else the `usual` or the hard bin's."""
     bins = list(filter(is_bin, table.columns))
     soft = [c for c in bins if re.match("soft|sw|sb|s$", words(c.name)[0])]
     bins.sort(key=lambda column: (key(column.name) != key(usual or ""), column in soft))
@@ -105,7 +105,7 @@ def _has_ids(column: Column) -> bool:
 
 
 def _retest_mark(cell: str) -> str | None:
-    """As `Identity` has it. The STDF reader writes `id` and `place` itself."""
+    """A cell's mark of a retest: `id`, `place` or None. The STDF reader writes the first two."""
     value = label_value(cell)
     is_marked = meaning(value) == "true" or value in ("id", "r", "rt", "retest")
     return value if value == "place" else "id" if is_marked or value.strip("0").isdigit() else None

@@ -42,7 +42,7 @@ def _may_stand_in(column: Column) -> bool:
 
 
 def tests_in(table: Table, tests: Sequence[TestSpec]) -> dict[str, Column]:
-    """By name. But a test program may be renumbered, so a text that is unique goes first."""
+    """Finds the model's tests. Programs get renumbered, so a unique text outranks a name."""
     titles = Counter(key(test.title) for test in tests if test.title)
     named = {test.name: table.find(test.name, test.title) for test in tests}
     moved = {}

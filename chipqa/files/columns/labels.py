@@ -58,7 +58,7 @@ class Label:
         return bool(self.meaning_good(accept))
 
     def meaning_good(self, accept: str) -> list[str]:
-        """Those of its values that `accept` lists."""
+        """The label's values that `accept` lists."""
         good = set(map(meaning, self._listed(accept)))
         return [value for value in self.values if meaning(value) in good]
 
@@ -105,7 +105,7 @@ class Label:
 
     @property
     def position(self) -> int | None:
-        """Among the columns of a table that has no header."""
+        """The label's position among the columns of a table that has no header."""
         return None if self.table.headed else self.table.columns.index(self.column)
 
     @property

@@ -43,7 +43,7 @@ class MatchedColumn:
 
     @property
     def unit(self) -> str | None:
-        """As the first table that states one has it."""
+        """The column's unit, as the first table that states one has it."""
         return next((part.spec.unit for part in self.parts.values() if part.spec.unit), None)
 
     @property
@@ -67,7 +67,7 @@ class MatchedColumn:
 
     @cached_property
     def first_values(self) -> Floats | None:
-        """Of its first chips; None if one is no number. They settle most columns' roles."""
+        """Its first chips' values, which settle most roles; None if one is no number."""
         table, part = next(iter(self.parts.items()))
         try:
             return numbers(table, Column(part.spec, part.cells[:_FIRST_CHIPS]))
@@ -174,7 +174,7 @@ def _varies(values: Floats | None) -> bool:
 
 
 def match_columns(tables: Sequence[Table], skipped: Collection[Column]) -> list[MatchedColumn]:
-    """In the first table's order. A column that it lacks follows its neighbour in its own."""
+    """Matches columns by name, in the first table's order. Any other follows its neighbour."""
     matched: list[MatchedColumn] = []
     by_part: dict[Column, MatchedColumn] = {}
     for number, table in enumerate(tables):

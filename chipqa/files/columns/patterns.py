@@ -59,19 +59,19 @@ def is_settled_by(values: Floats, groups: Floats) -> bool:
 
 
 def keeps_rising(values: Floats, fewest_rises: int) -> bool:
-    """As a clock does, though sites and retests may put one chip in ten out of order."""
+    """Whether values rise as a clock's do. Sites and retests may put a tenth out of order."""
     rises, falls = int((values[1:] > values[:-1]).sum()), int((values[1:] < values[:-1]).sum())
     return len(values) >= _ENOUGH_CHIPS and rises >= max(fewest_rises, 10 * falls)
 
 
 def could_be_unix_times(values: Floats) -> bool:
-    """By the first: in seconds, or in their thousandths, millionths or billionths."""
+    """Whether the first value is a Unix time, in seconds or their thousandths and so on."""
     first = values[np.isfinite(values).argmax()]
     return any(_UNIX_TIMES[0] < first / scale < _UNIX_TIMES[1] for scale in (1, 1e3, 1e6, 1e9))
 
 
 def restates_label(values: Floats, labels: Verdicts) -> bool:
-    """As a bin does: all good chips have one value, and no bad chip has it."""
+    """Whether all good chips have one value and no bad chip has it, as with a bin."""
     good, bad = values[labels.good], values[labels.bad]
     if not (len(good) > 2 and np.isfinite(bad).any()):
         return False
@@ -102,7 +102,7 @@ def counts_tests(values: Floats, scores_by_chip: Indices, labels: Verdicts) -> b
 
 
 def own_columns(table: Table) -> set[Column]:
-    """Those that chipqa itself writes. To learn from them would be to copy an earlier model."""
+    """The columns that chipqa writes. To learn from them would copy an earlier model."""
     named = [(key(column.name), column) for column in table.columns]
     first = dict(reversed(named))
     decided = _holds_only(first.get("reason"), REASONS) or (

@@ -33,7 +33,7 @@ def with_places(
     known: Collection[str] = (),
     passed: Flags | None = None,
 ) -> Table:
-    """With the roles `x` and `y` on the pair that tells the dies apart, if any does.
+    """The table, with the roles `x` and `y` on the pair that tells the dies apart, if any does.
 
     `known` has the keys of the pairs that did so in other files. Unless the table is only a list,
     `passed` has the records that did not fail.

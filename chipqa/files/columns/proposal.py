@@ -209,7 +209,7 @@ def _doubting_ones(files: list[Proposed]) -> list[Proposed]:
 
 
 def _likely(file: Proposed) -> Verdicts:
-    """Where the good value is in doubt, most chips are likely to be good."""
+    """The likely verdicts. Where the good value is in doubt, most chips are likely to be good."""
     if file.doubt and file.label:
         with suppress(InputError):
             each = map(file.label.read, file.label.values)
@@ -218,7 +218,7 @@ def _likely(file: Proposed) -> Verdicts:
 
 
 def _placed(file: Proposed, tests: Collection[Column], known: set[str], clues: Clues) -> Proposed:
-    """With roles for the tests that the user names, and for the dies' places."""
+    """The file, with roles for the tests that the user names, and for the dies' places."""
     table, taken = file.table, {*tests, *([file.label.column] if file.label else [])}
     named = set(filter(None, map(table.find, clues.options.tests))) - taken
     table = table.with_columns({column: replace(column, role="test") for column in named})

@@ -44,7 +44,7 @@ class Roles:
         self._fillers = {limits for table in tables for limits in _fillers(table)}
 
     def limits(self, column: MatchedColumn) -> set[Bounds]:
-        """Those that the tables state for a test, placeholders aside."""
+        """The limits that the tables state for a test, placeholders aside."""
         if column not in self._limits:
             self._limits[column] = {
                 limits
@@ -133,7 +133,7 @@ class Roles:
         return None
 
     def _role_by_place(self, column: MatchedColumn) -> Role | None:
-        """Such as a die's row within the stepper's field, or a touchdown's count of good sites."""
+        """The role of a column that follows from the place, as a row in the stepper's field."""
         last = "".join(words(column.name)[-1:])
         if role := _OF_WHOLE_NUMBERS.get(last):
             return role
@@ -227,7 +227,8 @@ def refuse_long_form(table: Table) -> None:
 
 
 def is_pass_fail_test(table: Table, column: Column) -> bool:
-    """Among tests with limits, a column of `PASS` and `FAIL` that fails only some of the bad chips.
+    """Whether this is, among tests with limits, a column of `PASS` and `FAIL` that fails only some
+    of the bad chips.
 
     One that fails them all restates the label, and one that fails good chips is of a later stage.
     """

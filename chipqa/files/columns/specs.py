@@ -33,7 +33,7 @@ def tightest(ranges: Iterable[Bounds]) -> Bounds:
 def joined_spec(
     column: MatchedColumn, ranges: set[Bounds], given: Mapping[str, float], notes: list[str]
 ) -> TestSpec:
-    """With the tightest of the ranges, but for the sides that are `given`."""
+    """One spec for a test, with the tightest of the ranges, but for the sides that are `given`."""
     name, specs = column.name, {table.origin: part.spec for table, part in column.parts.items()}
     units = [(origin, each.unit) for origin, each in specs.items() if each.unit]
     for origin, unit in units[1:]:

@@ -6,13 +6,3 @@ from chipqa.files.datasets.join import joined
 from chipqa.files.datasets.outcomes import later_verdicts
 from chipqa.files.datasets.scoring import chips_to_decide
 from chipqa.files.datasets.training import chips_to_train_on
-
-__all__ = [
-    "chips_to_decide",
-    "chips_to_train_on",
-    "dies_by_wafer",
-    "joined",
-    "later_verdicts",
-    "limits_of_mapping",
-    "parse_limits",
-]

@@ -11,7 +11,7 @@ from chipqa.files.table import Table
 
 
 def dies_by_wafer(tables: Sequence[Table]) -> dict[tuple[str | None, ...], list[tuple[int, int]]]:
-    """By lot and wafer; and by the column `file`, where those do not say which it is."""
+    """The dies' places by lot and wafer, and by `file` where those do not say which it is."""
     found = defaultdict[tuple[str | None, ...], list[tuple[int, int]]](list)
     for table in tables:
         identity, column = identity_in(table), table.find("file")

@@ -43,7 +43,7 @@ class GivenLimits:
 
 
 def limits_of_mapping(limits: GivenBounds) -> list[GivenLimits]:
-    """None leaves a limit as it is, and an infinite one removes it."""
+    """Reads a mapping of limits. None leaves a limit as it is, and infinity removes it."""
     given, place = [], parameter("limits")
     for test, pair in limits.items():
         if not isinstance(pair, tuple | list) or len(pair) != len(_OPEN):
@@ -97,7 +97,7 @@ def _is_header(cells: Sequence[str]) -> bool:
 
 
 def _limit(cell: str, side: str, place: str) -> tuple[float, str] | None:
-    """None leaves the limit as it is, so that an empty cell never removes one."""
+    """A cell's limit and unit. An empty cell gives None, and so never removes a limit."""
     text = fold(cell)
     if text == "none":
         return _OPEN[side], ""

@@ -78,7 +78,7 @@ def _check_unique(chips: Identity, rows: Identity, found: Match) -> None:
             f"no later verdict matches any chip. The first verdicts are for "
             f"{_examples(rows, range(len(rows)))}; the first chips are "
             f"{_examples(chips, range(len(chips)))}. They must agree in "
-            + "chip_id or in " * (not afresh)
+            + ("" if afresh else "chip_id or in ")
             + "x and y, and in any lot and wafer"
         )
 

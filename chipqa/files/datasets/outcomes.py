@@ -59,13 +59,12 @@ def later_verdicts(
 
 
 def _checked(file: Proposed, options: ReadOptions, returns: bool) -> Proposed:
-    """With its stage. In a list of returns with no label, every chip is bad."""
+    """Checks the label and adds the stage. In returns with no label, every chip is bad."""
     table = file.table
     if file.doubt:
         may_go = returns and str(file.doubt).endswith(parameter("accept", "VALUE"))
-        raise InputError(
-            f"{file.doubt}{', or remove that column if every listed chip is bad' * may_go}"
-        )
+        mend = ", or remove that column if every listed chip is bad" if may_go else ""
+        raise InputError(f"{file.doubt}{mend}")
     if not file.label and (options.label or options.accept or not returns):
         raise InputError(
             f"no column of {table.origin} says which chips were good; name it with "
@@ -87,7 +86,7 @@ def _has_tests(table: Table, proposal: Proposal) -> bool:
 
 
 def _numbered_afresh(file: Proposed) -> Proposed:
-    """For a datalog: marked as such, if its tester counted the parts from 0 or 1."""
+    """The file. A datalog is marked as such, if its tester counted the parts from 0 or 1."""
     ids = coded(column.cells).canonical.values if (column := file.identity.get("chip_id")) else ()
     is_afresh = bool({"0", "1"}.intersection(ids)) and all(map(is_running_number, ids))
     datalog = replace(file.table.datalog, has_own_numbers=is_afresh)
@@ -95,7 +94,7 @@ def _numbered_afresh(file: Proposed) -> Proposed:
 
 
 def _without_false_header(table: Table) -> Table:
-    """Where every cell is text, the first row passes for a header, though it is `SN0007,fail`."""
+    """Takes back a first row such as `SN0007,fail`, which passed for a header as it is text."""
     names = [column.name for column in table.columns]
     identified = any(chip_id_rank(name) is not None or identity_field(name) for name in names)
     identified = identified or any(column.role for column in table.columns)
@@ -112,7 +111,7 @@ def _without_false_header(table: Table) -> Table:
 
 
 def _with_id(table: Table) -> Table:
-    """Without a header, the chip's id comes first."""
+    """The table with its id named. Without a header, the chip's id comes first."""
     if table.headed or any(column.role for column in table.columns):
         return table
     first = table.columns[0]

@@ -63,7 +63,7 @@ def _other_tests(
 
 
 def _with_empty_rows(table: Table, tests: Sequence[TestSpec]) -> Table:
-    """Where rows hold only scores, an empty one is an unmeasured chip, and counts in the order."""
+    """Puts the empty rows back. Where rows hold only scores, each is an unmeasured chip."""
     if not table.empty_rows or table.short_rows or len(table.columns) != len(tests):
         return table
     lines = np.concatenate([table.lines, table.empty_rows])

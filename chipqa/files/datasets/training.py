@@ -28,7 +28,7 @@ def chips_to_train_on(
     *,
     consume: bool = False,
 ) -> Chips:
-    """With a `refusal`, which says why they cannot be trained on, the label is not checked."""
+    """The proposal's chips. With a `refusal` of training, the label is not checked."""
     labels = [file.label for file in proposal.files if file.label]
     notes = [] if refusal else _checked(proposal, options)
     has_no_label = not (labels or refusal) and options.labels is None

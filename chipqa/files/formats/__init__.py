@@ -22,24 +22,3 @@ from chipqa.files.formats.stdf import (
 from chipqa.files.formats.workbook import Sheet, visible_sheets
 
 Pages = Sequence[Text | Sheet]  # one text, or a workbook's sheets
-
-__all__ = [
-    "Pages",
-    "Sheet",
-    "StdfFile",
-    "Text",
-    "copied",
-    "datalog_tables",
-    "first_bytes",
-    "is_parquet",
-    "is_stdf",
-    "is_zip",
-    "members_before_damage",
-    "most_bytes",
-    "names_before_damage",
-    "read_frame",
-    "read_parquet",
-    "read_stdf",
-    "unpacked",
-    "visible_sheets",
-]

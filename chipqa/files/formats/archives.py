@@ -45,7 +45,7 @@ def first_bytes(path: Path) -> bytes:
 
 
 def most_bytes(start: bytes) -> int:
-    """Only STDF is read without holding the whole file in memory."""
+    """This format's size limit. Only STDF is read without holding the whole file in memory."""
     may_be_stdf = is_stdf(start) or is_zip(start) or _compression(start)
     return size_limits.MAX_STDF_BYTES if may_be_stdf else size_limits.MAX_BYTES
 
@@ -70,7 +70,7 @@ def unpacked(origin: str, path: Path) -> Generator[tuple[str, Path], None, None]
 
 
 def members_before_damage(path: Path) -> Generator[Path, None, None]:
-    """As `unpacked`; and of a damaged archive, what is left of each file in its first 256 MiB."""
+    """Yields an archive's files; of a damaged one, what its first 256 MiB hold."""
     with suppress(InputError):
         yield from (member for _, member in unpacked(path.name, path))
         return
@@ -85,7 +85,7 @@ def members_before_damage(path: Path) -> Generator[Path, None, None]:
 
 
 def _zipped(content: bytes) -> Iterator[bytes]:
-    """Its members, by their own headers, as the directory at its end may be lost."""
+    """Yields a zip's members by their own headers, as its directory may be lost."""
     for member in content.split(b"PK\x03\x04", size_limits.MAX_ARCHIVED_FILES)[1:]:
         with suppress(struct.error):
             method, *lengths = _ZIP_MEMBER.unpack_from(member)

@@ -66,7 +66,7 @@ class ArrowReader:
             start = end
 
     def _block(self, span: tuple[int, int]) -> tuple[pa.Table, Counts]:
-        """Its rows, and each line's count of cells. Most blocks need no evening out."""
+        """A block's rows, and each line's count of cells. Most blocks need no evening out."""
         block = pa.py_buffer(self.content)[slice(*span)]
         data = np.frombuffer(block, np.uint8)
         ends = np.flatnonzero(data[:-1] == ord("\n")) + 1
@@ -103,11 +103,13 @@ class ArrowReader:
     def _evened(
         self, block: pa.Buffer, offsets: Counts, cells: Counts, repeats: Sequence[bytes]
     ) -> tuple[pa.Buffer, Counts]:
-        """Its rows, each with a cell for each column; and the counts, with those of no row."""
+        """A block's rows, each with a cell for each column; and every line's count of cells."""
         lines = pa.Array.from_buffers(pa.string(), len(cells), [None, pa.py_buffer(offsets), block])
         filled = pc.ascii_rtrim(lines, f"\r\n{self.delimiter}")
         data = np.frombuffer(block, np.uint8)
-        line_end = (data[offsets[1:] - 1] == ord("\n")) * (1 + (data[offsets[1:] - 2] == ord("\r")))
+        has_feed = data[offsets[1:] - 1] == ord("\n")
+        has_return = data[offsets[1:] - 2] == ord("\r")
+        line_end = np.select([has_feed & has_return, has_feed], [2, 1])
         trailing = np.diff(offsets) - line_end - np.asarray(pc.binary_length(filled))
         lacking = len(self.numeric) - (cells - trailing)
         blank = rf'^[ \t"\x{ord(self.delimiter):02x}]*$'

@@ -37,7 +37,7 @@ def read_parquet(origin: str, content: bytes) -> Table:
 
 
 def _decoded(origin: str, file: pyarrow.parquet.ParquetFile) -> pa.Table:
-    """Its flat columns. A long text is stored once, however often it stands, so it is measured."""
+    """The flat columns. A long text is stored once however often it stands, so it is measured."""
     fields = [field for field in file.schema_arrow if not pa.types.is_nested(field.type)]
     size = 8 * file.metadata.num_rows * len(fields)
     size_limits.check_bytes(origin, size, size_limits.MAX_BYTES)

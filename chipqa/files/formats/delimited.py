@@ -92,7 +92,8 @@ class Text:
     def body(
         self, first: int, last: int, numeric: Sequence[bool], length: int, decimal_mark: str
     ) -> Body | None:
-        """These lines at speed, less any that repeat a line above them, or None if that is unsafe.
+        """Reads these lines at speed, less any that repeat a line above them, or None if that is
+        unsafe.
 
         `numeric` says which columns to parse, and `length` is how many cells a line usually has.
         """
@@ -113,7 +114,7 @@ class Text:
 
     @property
     def cut_within(self) -> Literal["cell", "word"] | None:
-        """As a `Datalog` has it."""
+        """Where a last line with no line break may be cut, as a `Datalog` has it."""
         if self._content.endswith((b"\n", b"\r")):
             return None
         last = re.split(r"[\s,;|]", self._content[-_BLANK_TAIL:].decode(errors="replace"))[-1]
@@ -204,7 +205,7 @@ def _has_spaced_numbers(cells: Sequence[str], spaced: Sequence[str]) -> bool:
 
 
 def _stripped(cells: Sequence[str]) -> list[str]:
-    """No cells for a row that is blank."""
+    """A row's cells, stripped. No cells for a row that is blank."""
     cells = [cell.strip(PADDING) for cell in cells]
     return cells if any(cells) and not (len(cells) == 1 and _is_rule(cells[0])) else []
 

@@ -94,7 +94,7 @@ def _check_size(origin: str, content: bytes) -> None:
 
 
 def _extent(sheet: IO[bytes], uses: Counter[bytes]) -> tuple[int, int]:
-    """Its last row and column. The uses of each shared string are added to the count."""
+    """A sheet's last row and column. The uses of each shared string are added to the count."""
     rows = columns = 0
     while block := sheet.read(_BLOCK_BYTES):
         uses.update(_SHARED_STRING.findall(block))

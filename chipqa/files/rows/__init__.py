@@ -7,19 +7,3 @@ from chipqa.files.rows.proposal import first_rows
 from chipqa.files.rows.reader import TableReader, reader_of
 from chipqa.files.rows.sheets import main_reader, page_readers, page_tables
 from chipqa.files.rows.stated import as_stated, at_its_temperature, short_lot, with_short_lots
-
-__all__ = [
-    "TableReader",
-    "as_stated",
-    "at_its_temperature",
-    "datalog_above",
-    "first_rows",
-    "known_rows",
-    "main_reader",
-    "page_readers",
-    "page_tables",
-    "reader_of",
-    "short_lot",
-    "stated_above",
-    "with_short_lots",
-]

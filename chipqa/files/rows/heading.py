@@ -88,7 +88,7 @@ class ColumnSpecs:
         return names[: filled_width(names)]
 
     def _values(self, line: Line, place: str) -> Row:
-        """Without its marker or caption, any text beyond that, and any columns' names."""
+        """A row's values, without its marker or caption, text beyond that, or columns' names."""
         cells, start = line.cells, 0
         if line.marker is not None and place != "sides":
             is_among_tests = line.marker == self._sample.tests[-1]
@@ -107,7 +107,7 @@ class ColumnSpecs:
                 yield line, cell
 
     def _base_unit(self, column: int) -> str | None:
-        """Where only the limits have a unit, as in `420uA`, the scores are in its base unit."""
+        """The scores' unit: where only limits have one, as in `420uA`, that one's base unit."""
         for side, signs in _COMPARISONS.items():
             for _, cell in self._stated(side, column):
                 quantity = split_quantity(cell.lstrip(signs + _UNJUDGED))

@@ -17,7 +17,7 @@ _EXACT = "names", "id_names", "units"
 
 
 def heading_of(proposal: PlacedRows, file: FileLayout) -> Heading | None:
-    """None where there is no header."""
+    """The heading's fingerprint, for a model to keep. None where there is no header."""
     placed, scores = proposal.rows, sorted(proposal.sample.fractional)
     first_chip = placed.first_chip or 0
     if not (placed.names or placed.id_names):
@@ -56,7 +56,7 @@ def known_rows(head: Sequence[Row], layout: Layout) -> tuple[Heading | None, Row
 
 
 def _caption(row: Row) -> str:
-    """Its words, as its numbers may change. A row that starts as a chip might has none."""
+    """A row's words, as its numbers may change. A row that starts as a chip might has none."""
     first, *others = filter(None, row.cells)
     if not is_word(first) or is_quantity(first) or is_verdict(first):
         return _checksum(row)

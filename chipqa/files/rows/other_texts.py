@@ -33,8 +33,9 @@ def refuse_other_texts(origin: str, head: Sequence[Row], proposal: PlacedRows | 
     one, other = [*sorted(by_type.values(), key=len, reverse=True), [], []][:2]
     is_atdf = bool(head) and re.match(r"FAR:A\b", head[0].cells[0]) is not None
     if is_atdf or (len(other) > 2 and not has_header and _differ(one, other)):
+        subject = f"{origin} is ATDF, which" if is_atdf else origin
         raise layout_error(
-            f"{origin} {'is ATDF, which ' * is_atdf}has a record on each line, and is not a table "
+            f"{subject} has a record on each line, and is not a table "
             "with a row for each chip; export STDF from the tester"
         )
 

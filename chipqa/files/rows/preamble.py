@@ -71,7 +71,8 @@ def stated(field: str, preamble: Sequence[Row]) -> str | None:
             value = re.split(r" {2,}|[,;] ", value)[0]  # the next setting on the line
         in_own_cell = line[key.end() : key.end() + 1] == "\t"
         is_plain = in_own_cell and (key[1] or field not in ("lot", "wafer"))
-        beside = [value] if in_own_cell else row.cells[-2:-1] * (key.end() == len(line))
+        before = row.cells[-2:-1] if key.end() == len(line) else []
+        beside = [value] if in_own_cell else before
         below = preamble[n + 1].cells if n + 1 < len(preamble) else []
         if not colon and known_names(beside) and len(below) == len(row.cells):
             value = below[line.count("\t", 0, key.end())]
@@ -85,7 +86,7 @@ def stated(field: str, preamble: Sequence[Row]) -> str | None:
 
 
 def _started(text: str) -> int:
-    """In seconds since 1970, or 0. With no zone it is by the tester's own clock, as in STDF."""
+    """The run's start in seconds since 1970, or 0. With no zone, by the tester's clock."""
     for form, pattern in _DATES.items():
         if date := pattern.search(text):
             with suppress(ValueError):
@@ -100,7 +101,7 @@ def _seconds_of_day(text: str) -> int:
         return 0
     hours, minutes, seconds = (int(part or 0) for part in clock.groups()[:3])
     if clock[4]:
-        hours = hours % 12 + 12 * (clock[4].lower() == "pm")
+        hours = hours % 12 + (12 if clock[4].lower() == "pm" else 0)
     is_a_span = not clock[3] and re.match(r" ?-\d\d?:", text[clock.end() :])  # as in 10:00-11:30
     if (zone := _ZONE.match(text, clock.end())) and not is_a_span:
         sign = 1 if zone["sign"] == "+" else -1

@@ -74,7 +74,7 @@ def first_rows(rows: Iterator[Row]) -> list[Row]:
 def propose_rows(
     rows: Sequence[Row], stated: RowsLayout, word: str, known: Heading | None = None
 ) -> PlacedRows | None:
-    """None where there are no chips. `word` is what messages call a row.
+    """Places a page's rows. None where there are no chips. `word` is what messages call a row.
 
     What is stated of a heading that is `known` from training is not checked.
     """
@@ -134,7 +134,7 @@ def propose_rows(
 
 
 def position_of(rows: Sequence[Row], name: int | str | None) -> int | None:
-    """Of the row with this number, or of the first that has this cell."""
+    """The position of the row with this number, or of the first that has this cell."""
     return next((n for n, row in enumerate(rows) if name and is_called(row, name)), None)
 
 
@@ -154,7 +154,7 @@ def _without(lines: Sequence[Line], places: Mapping[str, Sequence[Line]]) -> lis
 
 
 def _first_sure_chip(head: Sequence[Line], lowest: int) -> int:
-    """No later row can be the header. A lone row of a preamble may look like a chip."""
+    """The first row that is surely a chip. A lone row of a preamble may only look like one."""
     wide = (n for n, line in enumerate(head) if filled_width(line.cells) >= line.sample.width)
     lone = len(head)
     for n in (n for n in range(max(lowest, next(wide)), len(head)) if head[n].fits):
@@ -216,7 +216,7 @@ def _names(lines: Sequence[Line]) -> list[Line]:
 
 
 def _is_wide(line: Line) -> bool:
-    """As wide as the chips or, where it leaves the start to another row, as their tests."""
+    """Whether a row is as wide as the chips or, if another row has its start, as their tests."""
     is_partial = line.marker is not None or not line.cells[0]
     width = line.sample.tests[-1] + 1 if is_partial else line.sample.width
     return filled_width(line.cells) >= width
@@ -278,12 +278,13 @@ def _lines_up(line: Line, below: Line) -> bool:
     if line.marker is not None:
         is_wide = len(cells) >= line.sample.width or (len(cells) > 2 and not cells[1])
         return is_wide and not (line.kind == "units" and has_number(line.unmarked))
-    has_values = 2 * len(line.beside_scores) > len(line.tests) > bool(cells[0])
+    least = 1 if cells[0] else 0
+    has_values = 2 * len(line.beside_scores) > len(line.tests) and len(line.tests) > least
     return has_values and below.number == line.number + 1
 
 
 def _units(heading: Sequence[Line]) -> list[Line]:
-    """Or else the first row that has only words, under the tests, such as `,,mV/dec,LSBs`."""
+    """The rows of units, or else the first with only words under the tests, as `,,mV,LSBs`."""
     remarks = (line for line in heading if line.kind == "remark" and not line.cells[0])
     worded = [r for r in remarks if not (r.has_names or re.search(r"\d", "".join(r.cells)))]
     return [line for line in heading if line.kind == "units"] or worded[:1]
@@ -301,7 +302,7 @@ def _marked_limits(heading: Sequence[Line]) -> Places:
 
 
 def _bare_limits(above: Sequence[Line], below: Sequence[Line], placed: Places) -> Places:
-    """Of the rows with no id, the two that are nearest the scores; or those numbered -1 and 0."""
+    """Unmarked limits: the two rows with no id that are nearest the scores, or rows -1 and 0."""
     if placed.keys() & _SIDES:
         return {}
     above, below = _without(above, placed), _without(below, placed)
@@ -327,7 +328,7 @@ def _precede_the_ids(pair: Sequence[Line], header: Sequence[Line]) -> bool:
     for n in sample.numeric:
         role, ids = role_of(at(header[-1].cells, n)), [magnitude(at(x.cells, n)) for x in pair]
         is_named = role is Role.identifier
-        if ids[0] <= 0 >= ids[1] and (is_named or (n == sample.first and not role)):
+        if all(number <= 0 for number in ids) and (is_named or (n == sample.first and not role)):
             counts = n not in sample.fractional and all(
                 magnitude(at(chip, n)) > 0 for chip in chips
             )
@@ -369,16 +370,16 @@ def _unplaced_limits(
 def _may_be_limits(lines: Sequence[Line], word: str) -> str:
     numbers = " and ".join(map(str, sorted(line.number for line in lines)[:4]))
     return (
-        f"{word}{'s' * (len(lines) > 1)} {numbers} may be limits, but no known word says which; "
-        "mark them LimitL and LimitU, or state them as `low` and `high`, or as `skip`"
+        f"{word}{'s' if len(lines) > 1 else ''} {numbers} may be limits, but no known word says "
+        "which; mark them LimitL and LimitU, or state them as `low` and `high`, or as `skip`"
     )
 
 
 def _may_be_chips(rows: Sequence[Row], word: str) -> str:
     numbers = " and ".join(str(row.line) for row in rows[:4])
     return (
-        f"{word}{'s' * (len(rows) > 1)} {numbers} may be chips, or else limits or statistics; add "
-        "a column of ids, or state the `first_chip`, and any `low` and `high`"
+        f"{word}{'s' if len(rows) > 1 else ''} {numbers} may be chips, or else limits or "
+        "statistics; add a column of ids, or state the `first_chip`, and any `low` and `high`"
     )
 
 

@@ -30,7 +30,7 @@ _REMEMBERED = 99  # rows of a footer, among which a repeated first cell shows a 
 
 
 def reader_of(page: Text | Sheet, layout: Layout) -> "TableReader | None":
-    """None where it has no chips."""
+    """A page's reader, or None where it has no chips."""
     head = first_rows(page.rows())
     if words := set(map(fold, [*layout.words.missing, *layout.words.over_range])):
         head = [
@@ -317,6 +317,6 @@ def _emptied(cells: list[str], width: int) -> list[str]:
 
 
 def _decimal_marks(chips: Sequence[Sequence[str]]) -> str:
-    """Those that some cell proves."""
+    """The decimal marks that some cell proves."""
     cells = {cell for cells in chips for cell in cells}
     return "".join(m for m in ".," if any(decimal_mark(cell) == m for cell in cells if m in cell))

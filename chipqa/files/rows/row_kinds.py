@@ -188,7 +188,7 @@ class Line:
 
     @cached_property
     def beside_scores(self) -> list[tuple[float, list[float]]]:
-        """Its value in each test where it has one, with some chips' scores."""
+        """The row's value in each test where it has one, with some chips' scores."""
         pairs = []
         for n, value in zip(self.sample.tests, map(magnitude, self.tests), strict=True):
             if isfinite(value):
@@ -210,7 +210,7 @@ class Line:
 
     @cached_property
     def unmarked(self) -> list[str]:
-        """Its cells without the marker, and without any text on the far side of that."""
+        """The row's cells without the marker, and without any text on the far side of that."""
         if self.marker is not None and self.marker > self.sample.tests[-1]:
             numeric = self.sample.numeric - {self.marker}
             return [c if n < self.marker or n in numeric else "" for n, c in enumerate(self.cells)]
@@ -295,7 +295,7 @@ def has_number(cells: Iterable[str]) -> bool:
 
 
 def is_quantity(cell: str) -> bool:
-    """As `1.00mA`, `>1.1` and `(V)5V` are."""
+    """Whether a cell is a number with a unit or a sign, as `1.00mA`, `>1.1` and `(V)5V` are."""
     bare = re.sub(r"^(?:[<>=≤≥* ]+|\(\w\))", "", cell)
     return split_quantity(bare) is not None or (bare != cell and is_number(bare))
 
@@ -323,7 +323,7 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
 
 
 def _marker_column(rows: Sequence[list[str]], rare: Iterable[tuple[int, str]]) -> int:
-    """Where markers of most kinds stand. A lone one with no values may be a column's name."""
+    """The column with markers of most kinds. A lone one with no values may be a name."""
     kinds: dict[int, set[str]] = defaultdict(set)
     for n, word in rare:
         if kind := marker_of(word):

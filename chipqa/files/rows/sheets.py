@@ -17,7 +17,7 @@ from chipqa.files.units import split_unit
 
 
 def page_readers(origin: str, pages: Pages, layout: Layout) -> list[TableReader]:
-    """Of the text, or of each sheet that has chips."""
+    """A reader of the text, or of each sheet that has chips."""
     sheets, names = [page for page in pages if isinstance(page, Sheet)], layout.file.sheets
     if sheets and names:
         pages = [sheet for sheet in sheets if sheet.name in names]

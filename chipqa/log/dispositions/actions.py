@@ -191,7 +191,7 @@ class Disposer(NamedTuple):
         return self._at_once(add, outdated=[scope])
 
     def _with_runs(self, withdrawn: Record, record: Record) -> Disposed:
-        """Its wafers have no map from the moment that it is on record, until they are screened."""
+        """Withdraws or restores a file. Its wafers then have no map until they are screened."""
         products = self._of_each_product(withdrawn.models)
         number, due = withdrawal.apply(self.database, withdrawn, record)
         warnings = []

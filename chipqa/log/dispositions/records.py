@@ -40,7 +40,7 @@ class Said(NamedTuple):
         return cls(storable(reason.strip()), signature.by, signature.account)
 
     def clause(self, done: str) -> str:
-        """It may go to a chat or a customer, so it has no account."""
+        """What was done, and why. It may go to a chat or a customer, so it has no account."""
         by = f" by {self.by}" if self.by else ""
         return printable(f"{done}{by}: {' '.join(self.reason.split()).removesuffix('.')}")
 
@@ -70,7 +70,7 @@ class Record(NamedTuple):
         return not set(Extent.around(scope)).isdisjoint(self.scopes)
 
     def is_of(self, models: Iterable[str] | None) -> bool:
-        """None stands for any."""
+        """Whether it is of any of these models. None stands for any."""
         return models is None or not set(self.models).isdisjoint(models)
 
     def as_ink(self) -> Ink:
@@ -108,7 +108,7 @@ class Stored(NamedTuple):
 
 
 def add(connection: sql.Connection, record: Record, now: int | None = None) -> int:
-    """Under the write lock. Returns its id."""
+    """Adds a disposition, under the write lock, and returns its id."""
     if record.undoes and of_ids(connection, [record.undoes])[record.undoes].undone:
         raise NotReadyError("somebody else has just undone that")
     row = record._asdict()
@@ -164,7 +164,7 @@ def standing(connection: sql.Connection, action: str, lot_keys: Iterable[str]) -
 
 
 class Scraps:
-    """Those that stand in some lots."""
+    """The scraps that stand in some lots."""
 
     def __init__(self, connection: sql.Connection, lot_keys: Iterable[str]) -> None:
         self._by_extent = defaultdict[Extent, list[Stored]](list)
@@ -172,7 +172,7 @@ class Scraps:
             self._by_extent[each.record.scopes[0]].append(each)
 
     def on(self, extent: Extent, file: str | None, models: Iterable[str] | None) -> Stored | None:
-        """Its own, or its whole lot's. A file tells apart the wafers of one scope."""
+        """A wafer's scrap, or its whole lot's. A file tells apart the wafers of one scope."""
         for own in extent, Extent(extent.lot_key, None, extent.datalog):
             for each in self._by_extent.get(own, ()):
                 if each.record.file in (None, file) and each.record.is_of(models):
@@ -181,18 +181,18 @@ class Scraps:
 
 
 def in_lot(connection: sql.Connection, lot_key: str) -> list[Stored]:
-    """With those that may be of it among other lots."""
+    """A lot's dispositions, with those that may be of it among other lots."""
     of_several = _ROW.lot_key.is_(None) & _ROW.scopes.contains(_as_json(lot_key), autoescape=True)
     return _find(connection, (_ROW.lot_key == lot_key) | of_several)
 
 
 def of_file(connection: sql.Connection, sha256s: Collection[str]) -> list[Stored]:
-    """Its withdrawals, and their undos."""
+    """A file's withdrawals, and their undos."""
     found = _find(connection, _ROW.action == "withdraw") if sha256s else []
     own = [each for each in found if set(each.record.sha256s).intersection(sha256s)]
     return [*own, *of_ids(connection, (each.undone for each in own)).values()]
 
 
 def lots_since(connection: sql.Connection, first: int) -> set[Scope]:
-    """Those that the dispositions from this id concern."""
+    """The lots that the dispositions from this id concern."""
     return {lot for each in _find(connection, _ROW.id >= first) for lot in each.record.lots}

@@ -33,7 +33,7 @@ def release(
     wafer: str | None = None,
     every_wafer: bool = False,
 ) -> list[Hold]:
-    """Under the write lock. A lot with no wafer stands for the lot's own holds."""
+    """Releases holds, under the write lock. A lot with no wafer stands for the lot's own holds."""
     is_named = lot is not None or wafer is not None
     if bool(ids) == is_named or (every_wafer and (lot is None or wafer is not None)):
         raise InputError(
@@ -68,7 +68,7 @@ def record(connection: sql.Connection, rows: Sequence[Any], said: Said, now: int
 
 
 def undo(connection: sql.Connection, number: int, ids: Collection[int]) -> None:
-    """Under the write lock. A hold that has lapsed since it was released stays ended."""
+    """Reopens a release's holds, under the write lock, but for those that have lapsed."""
     those = bulk.among(connection, _ROW.id, ids), _ROW.release == number
     reopen = schema.holds.update().where(*those).values(release=None, ended=_ROW.lapsed)
     if connection.execute(reopen).rowcount < len(ids):

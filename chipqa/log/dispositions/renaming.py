@@ -31,7 +31,7 @@ class _Decided(NamedTuple):
 def hold_renamed(
     connection: sql.Connection, earlier: int, datalog: int, file: str | None, *, is_corrected: bool
 ) -> None:
-    """Under the write lock, once the `datalog` that follows the `earlier` one is in force.
+    """Holds wafers that `datalog` renamed from `earlier`. Under the lock, once it is in force.
 
     The two are the same, unless that one was withdrawn. Its name was `file`, and that is all that
     has changed, unless its lot, wafer or places are corrected.

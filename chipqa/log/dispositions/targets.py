@@ -44,7 +44,7 @@ class Named(NamedTuple):
                 raise InputError(f"{parameter(kind)} names nothing: {name!r}")
 
     def conditions(self) -> list[Any]:
-        """On units. With no lot or file, it is of the wafers that have no lot."""
+        """The conditions on units. With no lot or file, it is of the wafers that have no lot."""
         found = [] if self.wafer is None else [_UNIT.wafer_key == key_of(self.wafer)]
         return (
             found if self.lot is None and self.file else [*found, _UNIT.lot_key == key_of(self.lot)]
@@ -52,7 +52,7 @@ class Named(NamedTuple):
 
 
 def datalogs_called(connection: sql.Connection, name: str) -> set[int]:
-    """Those in the files of this path, name or checksum; or else of this name within a file."""
+    """The datalogs in files of this path, name or checksum; or else of this name in a file."""
     theirs = bulk.among(connection, schema.files.c.sha256, files.called(connection, name))
     stored = connection.scalars(sql.select(schema.files.c.datalogs).where(theirs, files.IS_LOGGED))
     within = sql.select(datalogs.c.id).where(datalogs.c.name == printable(name))
@@ -128,7 +128,7 @@ def target_of(
 
 
 def _product_of(unit: Unit, live: LiveModels, screened: list[Any]) -> tuple[str, Collection[str]]:
-    """Its product, and the other names of that. For a model that is gone, the log knows them."""
+    """A model's product and its other names. For a model that is gone, the log knows them."""
     if unit.model in live.artifacts:
         return live.product_key(unit.model), live.names_of(unit.model)
     product = screened[0].product if screened else None

@@ -39,7 +39,7 @@ class _Chosen(NamedTuple):
 
 
 def planned(connection: sql.Connection, named: Named, said: Said) -> Record:
-    """With a lot or a wafer, it is of only those datalogs of the file that have it."""
+    """A withdrawal's record. With a lot or a wafer, of only the datalogs that have it."""
     named.check()
     chosen = _called(connection, str(named.file))
     if named.lot or named.wafer:
@@ -196,8 +196,8 @@ def _move(connection: sql.Connection, moved: list[int], *, back: bool) -> _Move:
         sql.select(runs.c.id).where(those, is_empty).limit(1)
     ):
         raise NotReadyError("results of that file were pruned; hold or scrap its wafers instead")
-    change = (moved, sql.false()) if back else ((), theirs)
-    return _Move(moved, [Settlement.of(connection, unit, *change)[0] for unit in found])
+    change: Any = {"adding": moved} if back else {"dropping": theirs}
+    return _Move(moved, [Settlement.of(connection, unit, **change)[0] for unit in found])
 
 
 def apply(database: Database, withdrawal: Record, record: Record) -> tuple[int, list[Unit]]:

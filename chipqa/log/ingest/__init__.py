@@ -5,15 +5,3 @@ from chipqa.log.ingest.reading import Ingested
 from chipqa.log.ingest.watching import watch
 from chipqa.log.wafers.handouts import MapChange
 from chipqa.log.wafers.screening import NotScreened, Screened
-
-__all__ = [
-    "Event",
-    "Held",
-    "Ingested",
-    "Intake",
-    "MapChange",
-    "NotScreened",
-    "Screened",
-    "Trouble",
-    "watch",
-]

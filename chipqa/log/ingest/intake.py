@@ -163,7 +163,7 @@ class Intake:
             yield from self.maps.withdraw(self.models, concerned.union(*logged.values()))
 
     def _is_withdrawn(self, file: File) -> bool:
-        """By its records, as when it was packed anew or has grown."""
+        """Whether a file is withdrawn, going by its records, as it may be repacked or grown."""
         with self.database.reading() as connection:
             rows = connection.execute(
                 schema.files.select().filter_by(sha256=file.source.sha256)
@@ -225,8 +225,9 @@ class Intake:
 def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[Missing]:
     """The wafers in what could not be read of a file, or was passed over."""
     path, size, _, sha256 = file.source
+    as_read: Any = {"path": path, "size": size, "sha256": sha256, "whole_sha256": sha256}
     found = {
-        Missing(model, lot, wafer, 0, each.file, False, path, size, sha256, sha256)
+        Missing(model, lot, wafer, datalog=0, name=each.file, is_unreadable=False, **as_read)
         for each in file.passed_over
         for model in each.models
         for lot, wafer in each.wafers
@@ -239,8 +240,9 @@ def _missing(connection: sql.Connection, models: LiveModels, file: File) -> set[
         stored = connection.scalars(last.order_by(schema.files.c.id.desc()).limit(1))
         named |= {scope for scope in files.scopes_in(connection, stored) if not scope.lot_key}
     name, marks = printable(file.path.name), "\n".join(sorted(file.remains.telling))
+    as_written = as_read | dict(zip(("size", "sha256"), file.written, strict=True))
     return found | {
-        Missing(model, *scope, name, True, path, *file.written, sha256, marks)
+        Missing(model, *scope, name=name, is_unreadable=True, marks=marks, **as_written)
         for model in models.wanted
         for scope in named
     }

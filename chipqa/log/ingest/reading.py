@@ -103,7 +103,7 @@ class File:
 
 
 def read(database: Database, router: Router, path: Path) -> File:
-    """Only the log's failures are raised."""
+    """Reads and decides a file. Only the log's failures are raised."""
     source = Source(path_name(path))
     try:
         source, copied = Source.of(path), {}
@@ -203,7 +203,7 @@ def _check_names(chips: Chips) -> None:
 
 
 def sha256(path: Path, size: int) -> str:
-    """Of its first so many bytes."""
+    """The checksum of the file's first so many bytes."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while part := file.read(min(_READ_BYTES, size - file.tell())):

@@ -26,7 +26,7 @@ _ROW = schema.files.c
 
 
 def watch(intake: Intake, paths: Sequence[Path], settle_seconds: float) -> Iterator[Event]:
-    """For ever. It tells of an error of the log, a model or a folder once, and waits that out."""
+    """Takes files in for ever. An error of the log, a model or a folder is told, and waited out."""
     watcher, last_error = Watcher(intake, paths, settle_seconds), None
     while True:
         try:

@@ -147,7 +147,7 @@ class _Writing:
 
     @property
     def _runs(self) -> list[int]:
-        """Those that will count."""
+        """The runs that will count."""
         return [n for plan, _, own in self._pending if not plan.is_withdrawn for n in own.values()]
 
     def _settlement(self, connection: sql.Connection, unit: Unit) -> Settlement:
@@ -216,7 +216,7 @@ class _Writing:
 
 
 def _batches(decider: Decider, new: list[Plan]) -> Iterator[list[tuple[int, int, Record]]]:
-    """At least one. Each record comes with its plan's position, and its first chip's."""
+    """Yields one batch or more. Each record has its plan's position, and its first chip's."""
     size = max(1, min(_PACKED_CHIPS, _PACKED_SCORES // len(decider.tests)))
     batch, room = list[tuple[int, int, Record]](), size
     for at, plan in enumerate(new):
@@ -240,7 +240,7 @@ def _batches(decider: Decider, new: list[Plan]) -> Iterator[list[tuple[int, int,
 
 
 def _restate(connection: sql.Connection, datalog: int, row: dict[str, Any], **more: Any) -> None:
-    """Its units are screened again if it now says anything else."""
+    """Updates what a logged datalog states. If that changed, its units are screened again."""
     table = schema.datalogs
     stated = connection.execute(sql.select(*table.c[*row]).filter_by(id=datalog)).one()._asdict()
     if stated != row:
@@ -250,8 +250,8 @@ def _restate(connection: sql.Connection, datalog: int, row: dict[str, Any], **mo
 
 
 def restate_axes(database: Database, digests: Iterable[str | None], router: Router) -> None:
-    """Of the logged files with these hashes: by the given layout, and by what a newer version's
-    layout has changed. A wafer with no axes, or wrong ones, needs its map.
+    """Updates the axes of the logged files with these hashes: by the given layout, and by what a
+    newer version's layout has changed. A wafer with no axes, or wrong ones, needs its map.
     """
     row, table = schema.files.c, schema.datalogs.c
     with database.reading() as connection:

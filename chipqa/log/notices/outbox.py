@@ -35,7 +35,7 @@ def add(
     fields: Mapping[str, Any],
     key: str | None = None,
 ) -> None:
-    """Under the write lock. Of those with one `key`, only the first is told."""
+    """Queues a notice, under the write lock. Of those with one `key`, only the first is told."""
     if key and connection.scalar(sql.select(_ROW.id).where(_ROW.key == key).limit(1)):
         return
     number, now = bulk.next_id(connection, notices), time.time_ns()
@@ -64,7 +64,7 @@ def next_one(connection: sql.Connection) -> Notice | None:
 
 
 def claim(connection: sql.Connection, seconds: float) -> Notice | None:
-    """Under the write lock. If its process dies, another takes it after so long."""
+    """Claims a notice for so long, under the write lock. Then another process may take it."""
     if notice := next_one(connection):
         until = time.time_ns() + int(seconds * 1e9)
         connection.execute(notices.update().filter_by(id=notice.id).values(claimed=until))

@@ -26,14 +26,14 @@ _CLOSING_SECONDS = 15.0  # a command that is done starts no new try after so lon
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """They would turn the POST into a GET, whose 200 would pass for a delivery."""
+    """Refuses redirects: the POST would become a GET, whose 200 would pass for delivery."""
 
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
 
 
 def _attempt(work: Callable[[], bool | None]) -> bool | None:
-    """No fault may end the thread, or nobody would be told of anything again."""
+    """Tries to send. No fault may end the thread, or nobody would be told again."""
     try:
         return work()
     except LogUnavailableError:  # which others report
@@ -79,7 +79,7 @@ class Webhook:
             atexit.register(self.close)
 
     def close(self) -> None:
-        """After a last round, for what this process has just found."""
+        """Stops, after a last round, for what this process has just found."""
         if self._thread:
             self._deadline = time.monotonic() + _CLOSING_SECONDS
             self._closing.set()
@@ -121,7 +121,7 @@ class Webhook:
         return True
 
     def _record(self) -> None:
-        """It is tried until the log takes it, or the notice would be sent twice."""
+        """Records a sending, again until the log takes it, or the notice would go twice."""
         if self._unrecorded:
             notice, is_sent = self._unrecorded
             with self._database.writing(brief=True) as connection:

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 1_024  # SQLite takes 32,766 parameters
 
 
 def fetch(connection: sql.Connection, select: Select) -> list[list[Any]]:
-    """Through JSON, so floats do not pass exactly, and SQLite gives booleans as 0 and 1."""
+    """A select's rows, as a list a column. Through JSON, floats are inexact, and flags 0 or 1."""
     rows = select.subquery("found")
     lists = sql.text(_as_lists(connection, (f'found."{name}"' for name in rows.c.keys())))  # noqa: SIM118
     return _from_lists(connection.execute(sql.select(lists).select_from(rows)).one())
@@ -45,7 +45,8 @@ def hidden(column: sql.ColumnElement[Any]) -> sql.ColumnElement[Any]:
 
 
 def execute(connection: sql.Connection, text: str, *parameters: Sequence[Any]) -> Any:
-    """For what every commit runs, straight on the driver: SQLAlchemy would take most of its time.
+    """Runs SQL for what every commit runs, straight on the driver: SQLAlchemy would take most of
+    its time.
 
     Runs it for each set of `?` parameters. Returns the first row of any result.
     """
@@ -61,7 +62,7 @@ def execute(connection: sql.Connection, text: str, *parameters: Sequence[Any]) -
 
 
 def next_id(connection: sql.Connection, table: sql.Table) -> int:
-    """For whoever holds the write lock."""
+    """A table's highest id plus one, for whoever holds the write lock."""
     return 1 + (int(execute(connection, f"SELECT coalesce(max(id), 0) FROM {table}")[0]))
 
 

@@ -61,7 +61,7 @@ class Postgres:
         self._lock = Lock()
 
     def _connect(self) -> Any:
-        """To the first host that answers. libpq would sit out a silent one's whole time."""
+        """Connects to the first host that answers. libpq would sit out a silent one's time."""
         threads, attempts = ThreadPoolExecutor(len(self.hosts)), list[Future[Any]]()
         for host in self.hosts:
             # A prepared statement belongs to one session, which PgBouncer shares between clients.
@@ -82,7 +82,7 @@ class Postgres:
         return self._begin(_BEGIN.format(isolation="REPEATABLE READ", idle=_IDLE_SECONDS))
 
     def writing(self, _size: int = 0, brief: bool = False) -> Any:
-        """At read committed, whatever the site's default, to see what the last writer wrote."""
+        """Holds the write lock, at read committed, to see what the last writer wrote."""
         idle = _BRIEF_SECONDS if brief else _IDLE_SECONDS
         return self._begin(_BEGIN.format(isolation="READ COMMITTED", idle=idle) + _LOCK)
 
@@ -117,7 +117,7 @@ class Postgres:
 
 
 def _each_host(options: dict[str, Any]) -> list[dict[str, Any]]:
-    """As in libpq, the lists of hosts, addresses and ports go together, and one port serves all."""
+    """Each host's options. As in libpq, the lists go together, and one port serves all."""
     lists = {key: options[key].split(",") for key in ("host", "hostaddr", "port") if key in options}
     count = max(map(len, lists.values()), default=1)
     if len(lists.get("port", ())) == 1:

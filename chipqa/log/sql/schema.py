@@ -53,7 +53,7 @@ def _optional(kind: Any, *names: str) -> list[Column[Any]]:
 
 
 def _names() -> list[Column[Any]]:
-    """As they were spelt, and as `keys.Names` has them."""
+    """The columns of a chip's names, as they were spelt, and as `keys.Names` has them."""
     return [
         *_optional(Text, "lot", "wafer", "chip_id", "id_key"),
         *_required(Text, "lot_key", "wafer_key"),
@@ -63,7 +63,7 @@ def _names() -> list[Column[Any]]:
 
 
 def _scope() -> list[Column[Any]]:
-    """As `units.Scope` has it."""
+    """The columns of a scope, as `units.Scope` has it."""
     return [*_required(Text, "lot_key", "wafer_key"), *_required(BigInteger, "datalog")]
 
 

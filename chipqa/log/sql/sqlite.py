@@ -82,7 +82,7 @@ class Sqlite:
         return connection
 
     def _make_space_to_open(self) -> None:
-        """Even a reader must make the journal's index, if no other process has the log open."""
+        """Frees some reserve on a full disk, as the first to open the log must write an index."""
         spare = _size_of(self._reserve) - _OPENING_BYTES
         is_closed = not _size_of(Path(f"{self.file}-shm"))
         if spare >= 0 and is_closed and shutil.disk_usage(self.file.parent).free < _OPENING_BYTES:

@@ -103,7 +103,7 @@ def _tables(connection: sql.Connection) -> list[sql.Table]:
 
 
 def _verify(backup: sql.Connection) -> int:
-    """Its structure, and every block of scores. Returns the number of decisions."""
+    """Checks a backup's structure, and every block of scores. Returns the number of decisions."""
     count, tables = 0, _tables(backup)
     if (fault := backup.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
         raise LogDamagedError(str(fault).rpartition("\n")[2])

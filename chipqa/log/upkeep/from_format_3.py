@@ -36,7 +36,7 @@ def _old(name: str) -> str:
 
 
 def set_aside(connection: sql.Connection) -> None:
-    """Their indexes go, which frees their names, and space for the new ones."""
+    """Renames the old tables. Their indexes go, which frees their names and their space."""
     connection.exec_driver_sql("DROP VIEW IF EXISTS chipqa_chips")
     connection.exec_driver_sql("DROP TABLE chipqa_lots")
     listing = "SELECT name FROM sqlite_master WHERE type = 'index' AND name"

@@ -51,7 +51,7 @@ def work_done(connection: sql.Connection) -> int:
 
 
 def work_left(connection: sql.Connection) -> int:
-    """In decisions and outcomes, once the first step is done."""
+    """What is left to move, in decisions and outcomes, once the first step is done."""
     counts = from_format_3.COUNTS | from_format_2.COUNTS
     return sum(
         connection.exec_driver_sql(f"SELECT {counts[name]} FROM {name}").scalar() or 0
@@ -61,7 +61,7 @@ def work_left(connection: sql.Connection) -> int:
 
 
 def step(connection: sql.Connection) -> None:
-    """Under the write lock."""
+    """Does the next step, under the write lock."""
     if (found := format_of(connection)) < FORMAT:
         (from_format_3 if found == 3 else from_format_2).set_aside(connection)
         schema.create(connection)

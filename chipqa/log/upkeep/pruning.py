@@ -45,7 +45,7 @@ def prune(database: Database, before: int, model: str | None = None) -> int:
 
 
 def _delete_oldest(before: int, model: str | None, connection: sql.Connection, most: int) -> int:
-    """With the outcomes of the chips that they were the last decisions on."""
+    """Deletes the oldest decisions, and the outcomes of chips that then have none."""
     oldest = sql.select(*blocks.c["id", "count"]).where(blocks.c.time < before, _of(blocks, model))
     ids = list[int]()
     for first, count in connection.execute(oldest.order_by(blocks.c.time).limit(most)).all():
@@ -106,7 +106,7 @@ def _delete_ended_holds(before: int, model: str | None, connection: sql.Connecti
 
 
 def _delete_unmatched(before: int, connection: sql.Connection, most: int) -> int:
-    """Or a chip that is given the same id, much later, would get them."""
+    """Deletes old unmatched outcomes, or a much later chip of that id would get them."""
     row = schema.outcomes.c
     is_linked = sql.exists().where(matches.c.outcome == row.id)
     waiting = sql.select(row.id).where(sql.text("fits <> 1"), row.time < before, ~is_linked)

@@ -71,7 +71,7 @@ class MapFolder:
                 yield from self._withdraw(models, each)
 
     def update(self, models: LiveModels, scopes: Iterable[Scope]) -> Iterator[MapChange]:
-        """For all their lots' wafers. What is wrong goes first, in case nothing can be written."""
+        """Updates these wafers' lots. Wrong maps go first, in case nothing can be written."""
         lots = sorted({scope.lot for scope in scopes})
         yield from self.withdraw(models, lots)
         for lot in lots:
@@ -80,7 +80,7 @@ class MapFolder:
                 yield from self.withdraw(models, [lot])  # a retest may have come meanwhile
 
     def follow(self, models: LiveModels) -> Iterator[MapChange]:
-        """For the lots that have changed since the last call; at first, for those in the folder."""
+        """Updates the lots that changed since the last call; at first, those in the folder."""
         with self._database.reading() as connection:
             select = sql.select(*holds.c["id", *Scope._fields]).where(IS_OPEN)
             held = set(zip(*bulk.fetch(connection, select), strict=True))
@@ -222,7 +222,7 @@ class MapFolder:
 
 
 def _standing(handout: Any) -> str | None:
-    """Its checksum, unless it was taken back or recalled."""
+    """A handout's checksum, unless it was taken back or recalled."""
     return None if handout is None or handout.recalled else handout.sha256
 
 
@@ -234,7 +234,7 @@ def _add(connection: sql.Connection, models: Iterable[str], scope: Scope, **hand
 def record_download(
     connection: sql.Connection, models: list[str], wafer: Shipping, content: bytes, **how: str
 ) -> None:
-    """Under the write lock, with its `map_format` and `account`. A repeat adds nothing."""
+    """Records a download's `map_format` and `account`, once, under the write lock."""
     own, checksum = {"name": wafer.name, **how}, hashlib.sha256(content).hexdigest()
     select = handouts.select().where(*wafer.scope.is_in(handouts))
     select = select.filter_by(**own, models=",".join(models))

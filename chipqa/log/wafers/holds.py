@@ -47,7 +47,7 @@ def update(
     by_lot: bool,
     is_empty: bool = False,
 ) -> None:
-    """Under the write lock, with all that a product's models now find against a unit or its lot.
+    """Stores all that a product's models now find against a unit or lot, under the write lock.
 
     A release is of a finding as it was stated, so one with other figures is a new hold. But an
     open one keeps its id while it gets no worse. A unit that `is_empty` has lost all its runs.
@@ -98,7 +98,7 @@ def add(
     models: Collection[str],
     **more: Any,
 ) -> int:
-    """Under the write lock. Returns its id."""
+    """Adds a hold, under the write lock, and returns its id."""
     hold, number = found.hold, bulk.next_id(connection, holds)
     row = _row_of(found, models) | {"id": number, "time": time.time_ns(), "by_lot": hold.by_lot}
     row |= {"model": found.model, "version": version}
@@ -115,7 +115,7 @@ def add_manual(
     clause: str,
     file: str | None = None,
 ) -> int:
-    """Under the write lock. No screening ends such a hold. Returns its id."""
+    """Adds a person's hold, under the write lock. No screening ends such a hold. Returns its id."""
     name = Unit(extent.lot_key or None, extent.wafer_key or None)
     hold = Hold(name, None, Check.manual, names=(clause,), by_lot=extent.wafer_key is None)
     found = Found(hold, unit.model, unit.lot, unit.wafer)
@@ -123,14 +123,14 @@ def add_manual(
 
 
 def made_by(connection: sql.Connection, disposition: records.Stored) -> Sequence[int]:
-    """Its holds that are left. A later one may have the id of one that was pruned."""
+    """A disposition's holds that are left. A later one may have the id of one that was pruned."""
     own = bulk.among(connection, holds.c.id, disposition.record.holds)
     select = sql.select(holds.c.id).where(own, holds.c.time <= disposition.time)
     return connection.scalars(select).all()
 
 
 def revive(connection: sql.Connection, scopes: Collection[Scope], since: int) -> None:
-    """Under the write lock. Brings back the holds of these wafers that have lapsed `since` then,
+    """Under the write lock, brings back the holds of these wafers that have lapsed `since` then,
     and that another version might not find again. The next screening ends any that are untrue.
     """
     then = holds.c.time < since, holds.c.lapsed >= since, holds.c.cause.in_(_BY_A_VERSIONS_LIMITS)
@@ -150,7 +150,7 @@ def lapse(connection: sql.Connection, ids: Collection[int]) -> None:
 
 
 def announce(connection: sql.Connection, ids: Collection[int]) -> None:
-    """Under the write lock. A wafer's open holds of one screening are one event."""
+    """Queues notices, under the write lock: one for a wafer's open holds of one screening."""
     rows = open_rows(connection, None, bulk.among(connection, holds.c.id, ids)) if ids else []
     events = defaultdict[tuple[Any, ...], list[Any]](list)
     for row in reversed(rows):
@@ -257,7 +257,7 @@ def count_open(connection: sql.Connection, field: str, model: str | None = None)
 
 
 def true_in(connection: sql.Connection, lot_keys: Collection[str]) -> dict[Scope, list[Any]]:
-    """By lot, those that are open or released, and have not lapsed."""
+    """The holds: by lot, those that are open or released, and have not lapsed."""
     found = defaultdict[Scope, list[Any]](list)
     in_lots = bulk.among(connection, holds.c.lot_key, lot_keys)
     for row in rows_of(connection, None, in_lots, holds.c.lapsed.is_(None)):
@@ -272,7 +272,7 @@ def on(
     *,
     ever: bool = False,
 ) -> list[results.Hold]:
-    """Those that hold any of these wafers, or `ever` did, scrapped or not. Oldest first."""
+    """The holds that hold any of these wafers, or `ever` did, scrapped or not. Oldest first."""
     wanted = set(scopes)
     found = [
         row

@@ -35,7 +35,7 @@ def in_lots(connection: sql.Connection, models: Iterable[str], lots: Iterable[st
 
 
 def replace(connection: sql.Connection, old: set[Missing], new: set[Missing]) -> set[Scope]:
-    """Under the write lock. Returns the logged units that either concerns."""
+    """Replaces a file's rows, under the write lock. Returns the logged units of old and new."""
     for row in old | new:
         same = (_ROW[name] == value for name, value in row._asdict().items())
         connection.execute(left_out.delete().where(*same))

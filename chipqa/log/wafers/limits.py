@@ -28,7 +28,7 @@ def used_on(wafers: Iterable[groups.Unit], runs: Runs) -> Used:
 
 
 def add(connection: sql.Connection, unit: Unit, version: str, now: int, used: Used) -> None:
-    """Under the write lock. Only what differs from the last time is added."""
+    """Stores a screening's limits, under the write lock, if they differ from the last."""
     for file, content in used.items():
         select = sql.select(*limits.c["version", "limits"]).filter_by(unit=unit.id, file=file)
         last = connection.execute(select.order_by(limits.c.id.desc()).limit(1)).first()

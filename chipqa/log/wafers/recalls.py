@@ -26,7 +26,7 @@ _SETTLING_SECONDS = 4.0  # in which a retest is mostly screened, and may prove t
 
 
 def check(connection: sql.Connection, lot: Scope, outdated: Collection[Scope] = ()) -> None:
-    """Under the write lock, after any change to a lot. The webhook is told once of each map.
+    """Recalls a changed lot's wrong maps, under the write lock. The webhook hears of each once.
 
     A recall is for good. If the same map becomes right again, it is handed out anew.
     A wafer that waits to be screened is left until it is, unless it is among the `outdated`.

@@ -97,7 +97,7 @@ class Rejects(NamedTuple):
         return cls(overruled, list(texts), [c in reasons for c in texts], record, chip_keys, runs)
 
     def write(self, connection: sql.Connection, time: int) -> Indices:
-        """Under the write lock. Returns the reject that now stands for each chip."""
+        """Stores the rejects, under the write lock. Returns the one that stands for each chip."""
         if record := self.record:
             first, names = decisions.next_id(connection), Names.of(record.sent, record.chips)
             times = [time] * record.chips

@@ -132,7 +132,7 @@ def screen_units(
 
 
 def inks_on(connection: sql.Connection, names: Collection[str], scope: Scope) -> dict[int, Ink]:
-    """By their dispositions' ids."""
+    """The inks on a wafer, by their dispositions' ids."""
     found = records.standing(connection, "ink", [scope.lot_key])
     own = (each for each in found if each.record.is_of(names) and each.record.covers(scope))
     return {each.id: each.record.as_ink() for each in own}
@@ -195,7 +195,7 @@ def _judged(
     *,
     screens: bool = True,
 ) -> _Judged:
-    """Without `screens`, their earlier rejects stand as they are."""
+    """Loads and judges a wafer's runs. Without `screens`, their earlier rejects stand."""
     parts, loaded = list[_Part](), list[tuple[Settlement, Runs, dict[int, rejects.Earlier]]]()
     for unit in found:
         if unit.chips > MAX_DECISIONS:
@@ -269,7 +269,7 @@ def _runs(
     logged: Logged,
     identity: Identity,
 ) -> Runs:
-    """With the decisions as they were made, by whichever version."""
+    """A unit's runs, with the decisions as they were made, by whichever version."""
     others = sorted({test for test in logged.failed_test if test} - {*artifact.model.tests})
     tests = [*artifact.tests, *map(TestSpec, others)]
     positions: dict[str | None, int] = {test.name: at for at, test in enumerate(tests)}

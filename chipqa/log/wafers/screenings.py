@@ -27,7 +27,7 @@ _WITH_UNITS = screenings.join(units, units.c.id == _ROW.unit)
 
 
 def row_of(judged: JudgedUnit, by: Screening) -> dict[str, Any]:
-    """For one of the models that screened it. Each has the whole product's map."""
+    """A screening's row for one of its models. Each has the whole product's map."""
     tallies = [
         (tested.step_name, *map(Tally._asdict, counts))
         for tested, counts in judged.lot_counts()
@@ -59,7 +59,7 @@ def unpacked(stored: bytes) -> Any:
 
 
 def keep(connection: sql.Connection, unit: Unit, rows: list[dict[str, Any]]) -> None:
-    """In place of its earlier ones, and under new ids.
+    """Stores a unit's screenings, in place of its earlier ones, and under new ids.
 
     A wafer that has lost its results keeps the name of its map, which may still be in a folder.
     """
@@ -95,7 +95,7 @@ def _refuse_namesakes(connection: sql.Connection, model: str, name: str) -> None
 
 
 def of_units(connection: sql.Connection, found: Collection[Unit]) -> dict[int, list[Any]]:
-    """Their rows but for the large columns, by the unit's id."""
+    """The screenings' rows but for the large columns, by the unit's id."""
     select = sql.select(*_ROW[*_SMALL])
     theirs = bulk.among(connection, _ROW.unit, (unit.id for unit in found))
     rows: dict[int, list[Any]] = {unit.id: [] for unit in found}
@@ -115,12 +115,12 @@ def are_current(found: Iterable[Unit], stored: dict[int, list[Any]], models: set
 
 
 def models_of(rows: Iterable[Any]) -> set[str]:
-    """Those that were judged together in these screenings, holds or handouts."""
+    """The models that were judged together in these screenings, holds or handouts."""
     return {name for row in rows for name in row.models.split(",")}
 
 
 def names_of_emptied(connection: sql.Connection, models: list[str], lot: Scope) -> dict[str, Scope]:
-    """Of the maps of a lot's named wafers whose results were all withdrawn or corrected."""
+    """The maps' names of a lot's named wafers whose results were all withdrawn or corrected."""
     select = sql.select(_ROW.name, units.c.wafer_key).select_from(_WITH_UNITS)
     select = select.where(*lot.lot_is_in(units), units.c.model.in_(models))
     emptied = units.c.newest == 0, ~units.c.pruned, _ROW.file.is_(None), _ROW.name.is_not(None)
@@ -129,7 +129,7 @@ def names_of_emptied(connection: sql.Connection, models: list[str], lot: Scope) 
 
 
 def products_in(connection: sql.Connection, models: Iterable[str], lots: set[str]) -> set[str]:
-    """Those that these models have screened these lots as."""
+    """The products that these models have screened these lots as."""
     theirs = bulk.among(connection, units.c.lot_key, lots), units.c.model.in_(models)
     select = sql.select(_ROW.product).select_from(_WITH_UNITS).where(*theirs)
     return set(connection.scalars(select.where(_ROW.product.is_not(None))))

@@ -17,7 +17,7 @@ NOT_SCREENED = "the wafer has not been screened since its last chip was tested"
 
 
 class Shipping(NamedTuple):
-    """Of a wafer, or of a lot's packaged parts."""
+    """The state of a wafer, or of a lot's packaged parts."""
 
     scope: Scope
     state: State
@@ -32,7 +32,7 @@ class Shipping(NamedTuple):
 def standings(
     connection: sql.Connection, models: Collection[str], lots: Collection[Scope]
 ) -> Iterator[Shipping]:
-    """Of each unit in the lots that a product's models have, or had before pruning."""
+    """The state of each unit in the lots that a product's models have, or had before pruning."""
     row, keys = schema.units.c, {lot.lot_key for lot in lots}
     files = bulk.among(connection, row.datalog, {lot.datalog for lot in lots})
     in_lots = units.find(connection, bulk.among(connection, row.lot_key, keys), files)

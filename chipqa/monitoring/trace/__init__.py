@@ -2,5 +2,3 @@
 
 from chipqa.monitoring.trace.finding import Wanted
 from chipqa.monitoring.trace.tracing import trace
-
-__all__ = ["Wanted", "trace"]

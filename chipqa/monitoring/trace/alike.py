@@ -49,7 +49,7 @@ class Matches(NamedTuple):
 
 
 class Row(NamedTuple):
-    """Of a measure, with the return's place on it."""
+    """A row of a measure, with the return's place on it."""
 
     measure: Measure
     row: int

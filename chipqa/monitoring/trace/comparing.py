@@ -23,7 +23,7 @@ _SAMPLE_SCORES, _SAMPLE_DIES = 2_000_000, (2_000, 20_000)
 
 
 class Look(NamedTuple):
-    """At one of the die's results."""
+    """A look at one of the die's results."""
 
     wafer: Wafer  # with that result in the die's place
     die: int
@@ -36,7 +36,7 @@ class Look(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """At one test step."""
+    """A die beside the others, at one test step."""
 
     model: str
     artifact: Artifact
@@ -53,7 +53,7 @@ class Comparison:
         result: Any,
         retested: Sequence[Any],
     ) -> Self:
-        """For a `result` that stands. `retested` are the die's others, at any step."""
+        """Compares a `result` that stands. `retested` are the die's others, at any step."""
         tests, trained_on = artifact.model.tests, artifact.wafer_step.trained_on
         drawn = [units[at] for at in np.random.default_rng(0).permutation(len(units))]
         drawn.sort(key=lambda unit: unit.id != result.unit)
@@ -81,7 +81,7 @@ class Comparison:
         return any(wafer.group is self.looks[0].wafer.group for wafer in self.sample)
 
     def ordinary(self, connection: sql.Connection) -> tuple[Screens, Ordinary]:
-        """By the model's screens; or, if it has none, by those that training would start from.
+        """The good dies, measured by the model's screens, or else by those of a new training.
 
         The ordinary dies are the others that were accepted, and are not known to have failed since.
         """

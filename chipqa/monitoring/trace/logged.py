@@ -22,16 +22,11 @@ from chipqa.wafer.measures.departures import Departures, Scales
 from chipqa.wafer.product import TrainedOn
 
 _ROW = decisions.c
-# Each column takes a while for a million dies, so a reason has these flags added to it.
-_OVERRULED, _PASSED = 256, 512  # beyond the byte that a reason is
 _COLUMNS = (
     *_ROW["id", "block", "run", "site"],
     *(sql.case((_ROW.placed, _ROW[axis])).label(axis) for axis in "xy"),
-    (
-        _ROW.reason
-        + sql.case((states.c.overruled.is_(None), 0), else_=_OVERRULED)
-        + sql.case((_ROW.passed, _PASSED), else_=0)
-    ).label("flags"),
+    *_ROW["reason", "passed"],
+    states.c.overruled,
 )
 
 
@@ -62,7 +57,8 @@ def wafers_of(
     run_ids, of_units, files = bulk.fetch(connection, select)
     stands = bulk.among(connection, _ROW.run, run_ids), states.c.superseded.is_(None)
     chosen = Chosen((*stands, _ROW.why.is_(None)), _ROW.id)
-    ids, blocks, in_runs, sites, x, y, flags = bulk.fetch(connection, chosen.select(*_COLUMNS))
+    found = bulk.fetch(connection, chosen.select(*_COLUMNS))
+    ids, blocks, in_runs, sites, x, y, codes, *flags = found
     order = np.argsort(numbers := np.array(ids, np.intp), kind="stable")
 
     of_runs = {
@@ -74,8 +70,7 @@ def wafers_of(
     identity = identity.with_fields(site=Coded.of(sites), x=Coded.of(x), y=Coded.of(y)).take(order)
     scores = scores_of(connection, numbers[order], np.array(blocks, np.intp)[order], tests)
 
-    codes = np.array(flags, np.intp)[order]
-    reasons, passed, overruled = codes % _OVERRULED, codes & _PASSED > 0, codes & _OVERRULED > 0
+    reasons, (passed, overruled) = np.array(codes, np.intp)[order], np.array(flags, bool)[:, order]
     accepted, unjudged = ACCEPTS[reasons], passed & (reasons == Reason.no_measurement)
     judged = accepted & (reasons != Reason.tester_pass)
     failed, accepted = ~(accepted | unjudged), accepted & ~overruled

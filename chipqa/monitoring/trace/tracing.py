@@ -87,7 +87,7 @@ def trace(
 def _seen(
     connection: sql.Connection, live: LiveModels, standing: Sequence[Any], retested: Sequence[Any]
 ) -> list[Seen]:
-    """At each step where its wafer has enough dies to compare."""
+    """How the die looks, at each step where its wafer has enough dies to compare."""
     comparisons, row = [], schema.units.c
     for result in standing:
         is_counted = (row.lot_key != EXAMPLE_CHIP["lot"]) | (row.id == result.unit)
@@ -109,7 +109,7 @@ def _seen(
 def _tests_not_looked_at(
     connection: sql.Connection, standing: Sequence[Any], seen: Sequence[Seen]
 ) -> list[str]:
-    """Those that the live version has dropped; and those that never varied, but do on this die."""
+    """The tests that the live version dropped; and those that never varied but on this die."""
     found = list[str]()
     for each in seen:
         wafer, die, _ = each.look

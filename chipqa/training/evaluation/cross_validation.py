@@ -47,7 +47,7 @@ def deal_folds(chips: Chips, rare: Flags) -> Folds:
 
 
 def _sorted_by_verdict(groups: Indices, good: Flags) -> bool:
-    """As with a file of passed chips and a file of failed ones, which are no wafers."""
+    """Whether the groups are no wafers, but as a file of passed chips and one of failed ones."""
     without_good = np.bincount(groups, good) == 0
     return bool(np.count_nonzero(without_good[groups]) > np.count_nonzero(~good) / 2)
 
@@ -78,7 +78,7 @@ class Unseen:
 
 
 def with_outliers(chip_step: Decisions, rejected: Flags) -> Decisions:
-    """As the wafer step leaves them, which rejects these chips too."""
+    """The decisions as the wafer step leaves them, which rejects these chips too."""
     decisions = chip_step.take(np.arange(len(rejected)))
     more = rejected & decisions.accepted
     decisions.reasons[more], decisions.probabilities[more] = Reason.outlier, np.nan
@@ -93,7 +93,7 @@ def cross_validate(
     model_from: Callable[[Flags], Model],
     progress: Progress,
 ) -> Unseen | None:
-    """None for too few chips. No fit saw the `held` ones, so the model's `own` decisions count."""
+    """Decides chips unseen; None for too few. The model's `own` decisions count for the `held`."""
     good = chips.good
     folds = deal_folds(chips, fitted & ~good)
     if folds.count < 2:

@@ -62,7 +62,7 @@ def guaranteed(model: Model, rate: float, scores: Floats, good: Flags, held: Fla
 
 
 def guaranteed_threshold(held_out: Floats, rate: float, lowest_good: float) -> float:
-    """From the held-out chips' probabilities, NaN for those that the guard stops."""
+    """The threshold from held-out chips' probabilities, which are NaN outside the guard."""
     ranked = np.sort(np.nan_to_num(held_out, nan=0.0))[::-1]
     # If the escape rate were `rate`, how likely is it that no more than k chips would escape?
     chances = bdtr(np.arange(len(ranked)), len(ranked), rate)

@@ -46,7 +46,7 @@ def _first_filled(*choices: Floats) -> Floats:
 
 
 def _histogram(test: TestSpec, column: Floats, good: Flags, low: float, high: float) -> Histogram:
-    """Over the good chips' bulk from `low` to `high` with as much again, and any limit near it."""
+    """A histogram of the bulk from `low` to `high`, as much again, and any limit near it."""
     span = (high - low) or abs(low) / 10 or 1.0
     start, end = low - span / 2, high + span / 2
     for limit in (test.low_limit, test.high_limit):
@@ -69,7 +69,7 @@ def sample(chips: Chips, required: Flags, among: Flags) -> Sample:
 
 
 def sample_rows(good: Flags, count: int) -> Indices:
-    """At random, except that the rarer class fills a quarter where it can."""
+    """Rows chosen at random, except that the rarer class fills a quarter where it can."""
     rarer, other = sorted((np.flatnonzero(good), np.flatnonzero(~good)), key=len)
     of_rarer = min(len(rarer), max(count // 4, count * len(rarer) // len(good)))
     random = np.random.default_rng(0)

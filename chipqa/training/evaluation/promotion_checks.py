@@ -51,7 +51,7 @@ def limit_objections(chips: Chips, broken: Sequence[BrokenLimit]) -> Iterator[st
 
 
 def stops_a_useful_share(evaluation: Evaluation) -> bool:
-    """Of the latent failures, and surely more than rejecting as many chips at random would."""
+    """Whether it stops enough latent failures, and surely more than random rejects would."""
     if not ((latent := evaluation.latent) and (escapes := latent.escape_rate)):
         return False
     return 1 - escapes.value >= _USEFUL_SHARE and 1 - escapes.high > latent.overkill.value

@@ -55,7 +55,7 @@ def evaluate(
     in_fit: Flags,
     groups: Indices | None = None,
 ) -> Evaluation:
-    """Under a guarantee, the bad chips `held` out of the fit also stand for those `in_fit`.
+    """The risk figures. Under a guarantee, the `held` bad chips also stand for those `in_fit`.
 
     Intervals widen by as much as the `groups`, lots or wafers, differ beyond chance.
     """

@@ -16,25 +16,3 @@ from chipqa.training.inputs.spec_limits import (
     spec_limits,
 )
 from chipqa.training.inputs.tester import tester_rules
-
-__all__ = [
-    "BrokenLimit",
-    "LeftOut",
-    "PartAverage",
-    "SeveralStepsError",
-    "broken_limits",
-    "check_steps",
-    "coverage",
-    "find_outliers",
-    "fit_guard",
-    "fit_input",
-    "is_usable",
-    "limited",
-    "over_range",
-    "part_average_tests",
-    "passes_limits",
-    "spec_limits",
-    "tester_rules",
-    "usable",
-    "with_ranges",
-]

@@ -35,7 +35,7 @@ def is_usable(chips: Chips) -> Flags:
 
 
 def usable(chips: Chips) -> tuple[Chips, list[LeftOut]]:
-    """Those that have a label and any score; and those that lack a verdict that still holds."""
+    """The chips that have a label and any score; and those that lack a verdict that still holds."""
     if chips.reading.unlabelled:
         raise InputError(chips.reading.unlabelled)
     measured, own = chips.measured, chips.label
@@ -86,9 +86,10 @@ def fit_input(chips: Chips, offered: Flags, in_spec: Flags) -> FitInput:
             having = measured[members].sum(axis=0)
             blamed = usable & (having == 0)
             blamed = blamed if blamed.any() else usable & (having < members.sum())
+            which = ("all of " if blamed.sum() > 1 else "") + listed(names[blamed], 30)
             raise InputError(
                 f"none of the {counted(int(members.sum()), kind + ' chip')} has a score for "
-                f"{'all of ' * int(blamed.sum() > 1)}{listed(names[blamed], 30)}, so none is left "
+                f"{which}, so none is left "
                 f"to learn from; choose other {parameter('tests')}, or have the tester go on after "
                 "a failure"
             )
@@ -96,7 +97,7 @@ def fit_input(chips: Chips, offered: Flags, in_spec: Flags) -> FitInput:
 
 
 def _reached(measured: Flags, usable: Flags, good: Flags, bad: Flags) -> Flags:
-    """From the most measured test to the least, those that leave enough chips of each class."""
+    """The tests that leave enough chips of each class, taken from the most measured down."""
     of_good, of_bad = measured[good], measured[bad]
     most_good = of_good.sum(axis=0)[usable].max(initial=0)
     most_bad = of_bad.sum(axis=0)[usable].max(initial=0)

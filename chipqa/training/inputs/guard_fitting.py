@@ -30,7 +30,7 @@ _PLENTY_A_TEST = 100  # chips, from which fresh ones lie no farther out than the
 
 
 def fit_guard(scores: Floats, good: Flags) -> Guard:
-    """From chips that are not outliers."""
+    """Fits the guard, from chips that are not outliers."""
     if not scores.shape[1]:
         return Guard((), (), (), np.eye(0), 1.0)
     passed, failed = _thinned(scores, good, _ENOUGH), _thinned(scores, ~good, _ENOUGH)
@@ -53,7 +53,7 @@ def fit_guard(scores: Floats, good: Flags) -> Guard:
 
 
 def _strays(distances: Floats, most: int) -> Flags:
-    """Those of the `most` farthest chips that lie beyond a jump in distance."""
+    """Which of the `most` farthest chips that lie beyond a jump in distance."""
     farthest = np.sort(distances)[-1 - most :]
     before_jumps = farthest[:-1][farthest[1:] > _JUMP * farthest[:-1]]
     strays: Flags = distances > before_jumps.min(initial=np.inf)

@@ -63,7 +63,7 @@ def _is_far(column: Floats, good: Flags, reference: Flags, gap: float) -> Flags:
 
 
 def _usual_range(good: Floats, bad: Floats, gap: float) -> tuple[float, float]:
-    """From the sorted scores of each class."""
+    """The range beyond which a score is an outlier, from the sorted scores of each class."""
     if len(good) < 3:
         return -np.inf, np.inf
     # An outlier on one side would stretch the span that the other is measured by, and hide

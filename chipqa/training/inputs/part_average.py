@@ -21,7 +21,7 @@ _SIGMAS_IN_98_PERCENT = 4.65  # of a bell curve
 
 
 def part_average_tests(chips: Chips, names: Sequence[str]) -> Flags:
-    """Those with these names or STDF titles.
+    """The tests with these names or STDF titles.
 
     With no name it is all, but for coarse ones with no limits whose IQR is only rounding noise.
     """
@@ -74,7 +74,7 @@ class PartAverage:
         return replace(limits, range_low=low, range_high=high)
 
     def broken_by(self, scores: Floats) -> Flags:
-        """By chip, and by each of its `tests`."""
+        """Which limits are broken: by chip, and by each of its `tests`."""
         own = scores[:, self.tests]
         broken: Flags = ((own < self.low) | (own > self.high)) & (np.abs(own) < OVER_RANGE)
         return broken

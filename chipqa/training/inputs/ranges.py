@@ -42,7 +42,7 @@ class GoodScores:
 
 
 def with_ranges(limits: Limits, scores: Floats, good: Flags, bad: Flags, fitted: Flags) -> Limits:
-    """From the `good` chips, and the `bad` ones that the limits let through."""
+    """Adds ranges, from the `good` chips, and the `bad` ones that the limits let through."""
     low, high = limits.range_low.copy(), limits.range_high.copy()
     is_open = np.isinf([limits.low, limits.high]) & ~fitted
     tests = np.flatnonzero(is_open.any(axis=0))

@@ -21,7 +21,7 @@ class BrokenLimit(NamedTuple):
 
 
 def spec_limits(chips: Chips) -> Limits:
-    """With no ranges yet: those depend on which tests are fitted."""
+    """The chips' limits, with no ranges yet: those depend on which tests are fitted."""
     limits = Limits.of(chips.tests)
     names = limits.tests
     required = (

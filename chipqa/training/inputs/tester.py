@@ -10,13 +10,13 @@ from chipqa.model.tester import TesterRules, Unmeasured
 
 
 def tester_rules(chips: Chips) -> TesterRules:
-    """For a model that is only these chips' limits."""
+    """The tester's rules, for a model that is only these chips' limits."""
     unmeasured: Unmeasured = "reject" if _has_tighter_limits(chips) else "accept_within_limits"
     return TesterRules(_known_bins(chips), unmeasured, chips.reading.settled)
 
 
 def _known_bins(chips: Chips) -> KnownBins | None:
-    """None unless the bins give the files' own verdicts."""
+    """The good and the failing bins. None unless the bins give the files' own verdicts."""
     own, bins, column = chips.own_verdicts, chips.bins.map(bin_name), chips.reading.bin_column
     is_the_label = names_a_bin(chips.label.column)
     good, failing = (

@@ -42,7 +42,7 @@ class PlotPlane:
 
     @classmethod
     def of(cls, chips: Chips, run: TrainingRun) -> Self | None:
-        """None if other tests stop every chip of one class."""
+        """The plane to plot, or None if other tests stop every chip of one class."""
         model = run.artifact.model
         own = model.decide(chips.scores)
         decided = run.fitted & np.isin(own.failed_tests, [NO_TEST, *model.fitted])

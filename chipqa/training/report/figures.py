@@ -124,7 +124,7 @@ class Figures:
 
 
 def _tradeoff(run: TrainingRun) -> Tradeoff | None:
-    """On the chips that the risk figures count: for a guarantee, only the bad ones held out."""
+    """The tradeoff on the chips that the figures count; under a guarantee, the held-out ones."""
     unseen, model, wafer = run.unseen, run.artifact.model, run.wafer
     if unseen is None or not (model.fitted or wafer.probabilities is not None):
         return None

@@ -35,7 +35,7 @@ def histograms_section(artifact: Artifact) -> Html:
 
 
 def _tests_that_matter(artifact: Artifact) -> list[Rank]:
-    """In the ranking's order, with room kept for the fit's leading tests and the lowest Cpks."""
+    """The tests to draw, by rank, with room for the fit's leading ones and the lowest Cpks."""
     weighty = [test for test, share in weights(artifact).items() if share >= _LEAST_WEIGHT]
     useful = [rank.test for rank in artifact.ranking if rank.caught or rank.test in weighty]
     cpks = sorted((rank.cpk, rank.test) for rank in artifact.ranking if rank.cpk is not None)

@@ -36,7 +36,7 @@ def table(headings: list[str], rows: Iterable[Iterable[object]], kind: str = "fi
 
 
 def legend(entries: Iterable[tuple[str, str]]) -> Html:
-    """Of colours, and what they mean."""
+    """A legend of colours, and what they mean."""
     swatches = each('<span><i style="background: {}"></i>{}</span>', entries)
     return fill('<p class="legend">{}</p>', swatches)
 

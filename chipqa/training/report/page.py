@@ -22,7 +22,7 @@ from chipqa.training.trainer import TrainingRun
 
 
 class Report:
-    """It is drawn when it is made, before a promotion, and given its verdict afterwards."""
+    """A run's report, drawn before a promotion, and given its verdict afterwards."""
 
     def __init__(self, run: TrainingRun, command: str) -> None:
         self._run, self._command, self._time = run, command, datetime.now(UTC)

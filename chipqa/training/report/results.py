@@ -17,7 +17,7 @@ from chipqa.training.trainer import TrainingRun
 
 
 class ChipResult(IntEnum):
-    """From the least grave to the most."""
+    """What became of a chip, from the least grave to the most."""
 
     no_verdict = 0
     good_accepted = 1

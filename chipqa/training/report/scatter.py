@@ -108,7 +108,8 @@ def _shortened(name: str, others: list[str]) -> str:
     differs = max((len(commonprefix([name, other])) for other in others), default=0)  # noqa: RUF071
     start = min(max(head, differs - head), len(name) - (room - head))
     end = start + room - head
-    return f"{name[:head]}{'…' * (start > head)}{name[start:end]}{'…' * (end < len(name))}"
+    before, after = "…" if start > head else "", "…" if end < len(name) else ""
+    return f"{name[:head]}{before}{name[start:end]}{after}"
 
 
 def _in_lines(label: str) -> str:

@@ -168,6 +168,6 @@ def _logit(probabilities: Floats) -> Floats:
 
 
 def _exact(threshold: float) -> str:
-    """With enough digits that a threshold near 1 is not shown as 1."""
+    """A threshold as text, with enough digits that a threshold near 1 is not shown as 1."""
     nines = int(-np.log10(max(1 - threshold, 1e-15)))
     return f"{threshold:.{3 + nines}g}"

@@ -12,7 +12,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.identity import Geometry
 from chipqa.core.text import counted, listed
 from chipqa.training.report.markup import Html, fill, image, joined, legend, section
-from chipqa.training.report.results import RESULT_COLOURS, RESULT_NAMES
+from chipqa.training.report.results import RESULT_COLOURS, RESULT_NAMES, ChipResult
 from chipqa.wafer.groups import in_dies
 
 _MOST_WAFERS = 25  # a lot
@@ -22,7 +22,7 @@ _MOST_OBLONG_DIE = 3  # a map more oblong than this is of a strip, and not of a 
 
 
 def wafer_sections(chips: Chips, results: Indices, how: str) -> Iterator[Html]:
-    """None without coordinates."""
+    """The section of wafer maps, unless the chips have no coordinates."""
     x, y = (chips.identity[axis].numbers() for axis in "xy")
     placed = np.flatnonzero(np.isfinite(x + y))
     if not len(placed) or not (np.ptp(x[placed]) or np.ptp(y[placed])):
@@ -66,7 +66,9 @@ def wafer_sections(chips: Chips, results: Indices, how: str) -> Iterator[Html]:
             f" They include {counted(unmeasured, 'chip')} with no score at all, which the table "
             "of decisions leaves out."
         )
-    key = list(zip(RESULT_COLOURS, RESULT_NAMES, strict=True))[int(chips.truth.given.all()) :]
+    key = list(zip(RESULT_COLOURS, RESULT_NAMES, strict=True))
+    if chips.truth.given.all():
+        del key[ChipResult.no_verdict]
     grid = fill('<div class="wafers">{}</div>', joined(cards))
     yield section("Wafer maps", caption, legend(key), grid, wide=True)
 

@@ -3,5 +3,3 @@
 from chipqa.training.selection.choice import Selection, select
 from chipqa.training.selection.fitting import Fit
 from chipqa.training.selection.search import LambdaPath, Progress
-
-__all__ = ["Fit", "LambdaPath", "Progress", "Selection", "select"]

@@ -57,7 +57,8 @@ def search_all(
             search.climb(rising_degrees(plane, len(good), _POLYNOMIAL_WORK))
         if len(columns) <= MOST_INPUTS and rarer >= _FEWEST_FOR_SPLINES:
             progress("tuning splines")
-            log_prior -= _SPLINE_HANDICAP * (len(columns) <= _FEW_TESTS)
+            if len(columns) <= _FEW_TESTS:
+                log_prior -= _SPLINE_HANDICAP
             splines = spline_candidate(
                 tests, scores, good, columns, relevant.combinations, log_prior
             )

@@ -28,7 +28,7 @@ class Candidate:
     lambdas: tuple[float, ...] = LAMBDAS
 
     def loss(self, scores: Floats, good: Flags) -> LogLoss:
-        """From the scores of all offered tests."""
+        """The candidate's loss, from the scores of all offered tests."""
         if len(self.columns) < scores.shape[1]:
             scores = scores[:, list(self.columns)]
         return LogLoss(self.features, scores, good, self.basis)
@@ -55,12 +55,12 @@ def linear(
 
 
 def constant() -> Candidate:
-    """It knows only the yield."""
+    """The candidate that knows only the yield."""
     return Candidate("no test", Polynomial((), 0, (), ()), (), lambdas=(1.0,))
 
 
 def of_degree(plane: Candidate, degree: int) -> Candidate:
-    """From a `linear` candidate."""
+    """A polynomial, from a `linear` candidate."""
     assert isinstance(plane.features, Polynomial)
     return replace(
         plane,
@@ -71,7 +71,7 @@ def of_degree(plane: Candidate, degree: int) -> Candidate:
 
 
 def rising_degrees(plane: Candidate, chips: int, most_work: float) -> list[Candidate]:
-    """Those that the chips can support, and whose Hessian takes at most `most_work` products."""
+    """The degrees that the chips support, and whose Hessian takes at most `most_work` products."""
     top = _TOP_DEGREE if chips >= MANY_CHIPS else _TOP_DEGREE_FOR_FEW
     most_terms = min(MAX_TERMS, _MOST_TERMS_A_CHIP * chips, np.sqrt(most_work / chips))
     degrees = (d for d in range(2, top + 1) if term_count(len(plane.columns), d) <= most_terms)
@@ -79,4 +79,4 @@ def rising_degrees(plane: Candidate, chips: int, most_work: float) -> list[Candi
 
 
 def share_of(columns: Sequence[int], tests: Sequence[str]) -> str:
-    return f" on {len(columns):,} of {len(tests):,} tests" * (len(columns) < len(tests))
+    return f" on {len(columns):,} of {len(tests):,} tests" if len(columns) < len(tests) else ""

@@ -36,7 +36,7 @@ class Selection:
         return self.options.leaves_all_open or (bool(self.paths) and self.work <= _AFFORDABLE_WORK)
 
     def refit(self, tests: Sequence[str], scores: Floats, good: Flags) -> Fit:
-        """For a fold of cross-validation: the same tests as were offered, on fewer chips."""
+        """Fits a fold of cross-validation: the same tests as were offered, on fewer chips."""
         if self.repeats_search:
             return _select(tests, scores, good, self.options, lambda _: None).fit
         regularization = max(self.fit.regularization, _LEAST_FOLD_LAMBDA)
@@ -61,7 +61,7 @@ def select(
     options: Options,
     progress: Progress = lambda _: None,
 ) -> Selection:
-    """Unless all is left to us, the result is a plain fit that its degree and lambda reproduce."""
+    """Chooses and fits a model. With any choice given, its degree and lambda reproduce it."""
     if options.fits_all_tests or not options.leaves_all_open:
         _check_term_count(len(tests), options.degree or 1)
     selection = _select(tests, scores, good, options, progress)

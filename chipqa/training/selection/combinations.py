@@ -28,7 +28,7 @@ class Combination(NamedTuple):
 
 
 def combinations(normal: Singles, good: Flags) -> list[Combination]:
-    """From normal scores, (tests, chips)."""
+    """The combinations worth trying, from normal scores, (tests, chips)."""
     if len(normal) < 2 or min(good.sum(), (~good).sum()) < 4:
         return []
     (passed, spreads), (failed, _) = _unit_rows(normal[:, good]), _unit_rows(normal[:, ~good])

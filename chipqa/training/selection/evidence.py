@@ -155,7 +155,7 @@ def _whitening(kernel: Floats) -> Floats:
 
 
 def _by_nearness(by_kernel: Floats, kernel: Floats, points: Floats, centres: Floats) -> Floats:
-    """From a gradient by the kernel's entries to one by each input's log nearness."""
+    """Carries a gradient by the kernel's entries to one by each input's log nearness."""
     pulls = by_kernel * kernel * kernel
     squares = pulls.sum(axis=1) @ points**2 + pulls.sum(axis=0) @ centres**2
     gradient: Floats = 4 * np.einsum("ij,ij->j", pulls @ centres, points) - 2 * squares

@@ -53,7 +53,7 @@ def laplace_covariance(solution: Solution, penalty: Penalty, chips: int) -> Floa
 
 @dataclass(frozen=True)
 class CaseControl:
-    """Where one class is rare, most of the other adds little to a fit."""
+    """A sample for a search. Where one class is rare, most of the other adds little to a fit."""
 
     scores: Floats
     good: Flags
@@ -61,7 +61,7 @@ class CaseControl:
 
 
 def case_control(scores: Floats, good: Flags, size: int) -> CaseControl:
-    """At most `size` chips, with all of the rarer class, or enough of it to make up half."""
+    """Samples `size` chips at most, with all of the rarer class, or enough to make up half."""
     if len(good) <= size:
         return CaseControl(scores, good, 0.0)
     random, (passed, failed) = np.random.default_rng(0), map(np.flatnonzero, (good, ~good))

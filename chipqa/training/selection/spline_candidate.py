@@ -37,7 +37,7 @@ def spline_candidate(
     combinations: Sequence[Combination],
     log_prior: float,
 ) -> Candidate:
-    """On the tests at `columns`, and on combinations of those."""
+    """Splines on the tests at `columns`, and on combinations of those."""
     scores = scores[:, list(columns)]
     splines = _splines(scores, columns, combinations)
     count = min(
@@ -51,7 +51,7 @@ def spline_candidate(
 
 
 def radial_candidate(tests: Sequence[str], scores: Floats, good: Flags) -> Candidate:
-    """For many weak tests: a slope in each one's level, and radial terms with one shared length."""
+    """A candidate for many weak tests: a slope in each, and radial terms of one shared length."""
     knots = min(_RADIAL_KNOTS, (MAX_TERMS - 1 - MOST_CENTRES) // len(tests))
     splines = [_spline(at, column, _RANK_SHARE, knots) for at, column in enumerate(scores.T)]
     count = min(MOST_CENTRES, len(good))

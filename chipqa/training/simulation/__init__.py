@@ -9,15 +9,3 @@ from chipqa.training.simulation.wafers import (
     simulated_lot,
     training_chips,
 )
-
-__all__ = [
-    "DEFECTS",
-    "SimulatedLot",
-    "burn_in_results",
-    "datalog",
-    "lot_with_defects",
-    "simulated_chips",
-    "simulated_lot",
-    "training_chips",
-    "true_probability",
-]

@@ -42,7 +42,7 @@ _LATENT_IN_A_CLUSTER = 0.5
 def lot_with_defects(
     number: int, wafers: int = 5, rate: float = 0.001, kinds: Sequence[str] = DEFECTS
 ) -> tuple[SimulatedLot, Indices]:
-    """Also each die's defect, as a position in DEFECTS, or NONE. All but the last have `rate`."""
+    """A lot, and each die's position in DEFECTS, or NONE. All but the last defect have `rate`."""
     random = np.random.default_rng([number, 1])
     wafer, x, y, _ = places(wafers)
     dies, (process, noise) = len(x), variation(random, wafers, _LOT_SHIFT)

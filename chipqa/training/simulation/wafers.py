@@ -121,7 +121,7 @@ def tested_lot(
     struck: Indices,
     survives: Flags,
 ) -> SimulatedLot:
-    """From each score's change from nominal, and the test that a gross defect has `struck`."""
+    """Tests a lot, given each score's change from nominal, and what gross defects `struck`."""
     scores, dies = np.empty_like(changes), len(changes)
     for at, (test, change) in enumerate(zip(TESTS, changes.T, strict=True)):
         values = test.nominal * np.exp(change) if test.is_log_normal else test.nominal + change
@@ -175,7 +175,7 @@ def datalog(lot: SimulatedLot) -> str:
 
 
 def burn_in_results(lots: Sequence[SimulatedLot]) -> str:
-    """Of the dies that passed sort."""
+    """The burn-in's results as CSV, of the dies that passed sort."""
     rows: list[Sequence[object]] = [["lot", "wafer", "chip_id", "result"]]
     for lot in lots:
         columns = [lot.identity[field] for field in ("lot", "wafer", "chip_id")]

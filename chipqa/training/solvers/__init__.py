@@ -5,15 +5,3 @@ from chipqa.training.solvers.loss import LogLoss
 from chipqa.training.solvers.newton import Solution, newton
 from chipqa.training.solvers.objective import WORST_LOSS, FitError, Penalty, pointwise
 from chipqa.training.solvers.quadratic import Curvature
-
-__all__ = [
-    "WORST_LOSS",
-    "Curvature",
-    "FitError",
-    "LogLoss",
-    "Penalty",
-    "Solution",
-    "gradient_descent",
-    "newton",
-    "pointwise",
-]

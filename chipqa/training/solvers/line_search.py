@@ -17,7 +17,7 @@ _MAX_BISECTIONS, _NARROWEST = 70, 1e-15  # both reach the rounding of a step's l
 def line_search(
     loss: LogLoss, penalty: Penalty, here: Expansion, target: Floats, gain: float
 ) -> Expansion | None:
-    """None if no point on the way is lower."""
+    """The point to step to, or None if no point on the way is lower."""
     # Only the last steps may hide in the rounding; others must show a gain, or be found stuck.
     ceiling = here.loss + penalty.value(here.theta)
     if gain < SLIGHT_GAIN:

@@ -91,7 +91,7 @@ def _newton_step(here: Expansion, penalty: Penalty) -> tuple[Floats, float]:
 
 
 def _first_guess(loss: LogLoss, penalty: Penalty) -> Expansion:
-    """On many chips, the early steps are taken on a few of them."""
+    """The start of Newton's method. On many chips, the early steps are taken on a few of them."""
     theta = loss.base_rate_theta()
     if loss.chips < _LARGE:
         return loss.expand(theta)

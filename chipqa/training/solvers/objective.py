@@ -40,7 +40,7 @@ class Penalty:
         return float(self.l2 / 2 * (weights @ weights) + self.l1 * np.abs(weights).sum())
 
     def gradient(self, theta: Floats) -> Floats:
-        """Of the L2 part; solvers meet the L1 part's kink by other means."""
+        """The gradient of the L2 part; solvers meet the L1 part's kink by other means."""
         gradient = self.l2 * theta
         gradient[0] = 0.0
         return gradient

@@ -2,5 +2,3 @@
 
 from chipqa.training.wafer.fitting import WaferFit, fit_wafer_step, taken_as_good
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN
-
-__all__ = ["BUDGETED", "LEARNT", "PLAIN", "WaferFit", "fit_wafer_step", "taken_as_good"]

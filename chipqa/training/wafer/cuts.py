@@ -66,7 +66,7 @@ class Tails(NamedTuple):
         }
 
     def factors(self, measured: Measured, dies: Indices) -> Floats:
-        """For each die, the least at which no cut rejects it."""
+        """For each die, the least factor at which no cut rejects it."""
         factors = np.zeros(len(dies))
         for name, least in self.least.items():
             sigmas = measured.sigmas[name].take(dies, axis=1)
@@ -123,7 +123,7 @@ def fit_cuts(measured: Measured, budget: float) -> Cuts:
 
 
 def least_cuts(measured: Measured, budget: float) -> Sides:
-    """Of the measures that apply; infinite for a tail that rejects nothing."""
+    """The least cuts of the measures that apply; infinite for a tail that rejects nothing."""
     scales, found = measured.screens.scales, Sides()
     applies: dict[Measure, object] = {
         "wafer": len(scales.tests),
@@ -149,7 +149,7 @@ def least_cuts(measured: Measured, budget: float) -> Sides:
 def tail_lengths(
     measured: Measured, names: Iterable[Measure], dies: Indices, share: float
 ) -> Sides:
-    """From 1 for a bell curve, where this share of these dies lie farther out."""
+    """Each tail's length, 1 for a bell curve, at the point with this share of these dies beyond."""
     sample, found = dies[:: len(dies) // _SAMPLE_DIES + 1], Sides()
     for name in names:
         sigmas = measured.sigmas[name].take(sample, axis=1)

@@ -25,7 +25,7 @@ class Returns(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """Of training's usual wafer and lot, for which the limits of holds are shown."""
+    """The sizes of training's usual wafer and lot, for which the limits of holds are shown."""
 
     units: int
     unit: str  # what those are
@@ -87,7 +87,7 @@ def _of_returns(returns: Returns, *, has_budget: bool) -> str:
 
 
 def _feature_names(measured: Measured, model: Model, learnt: Learnt) -> list[str]:
-    """In the order of `features`."""
+    """The names of the fitted features, listed in the order of `features`."""
     against = {"wafer": "its wafer", "neighbours": "its neighbours", "others": "the other tests"}
     names = [
         f"{model.tests[test]} against {against[name]}"

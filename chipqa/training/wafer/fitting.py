@@ -74,7 +74,7 @@ def taken_as_good(chips: Chips, options: Options) -> Chips:
 
 
 def fit_wafer_step(chips: Chips, model: Model, options: Options, progress: Progress) -> WaferFit:
-    """From all the chips that were read, unmeasured and unlabelled ones too."""
+    """Fits the wafer step to all the chips that were read, unmeasured and unlabelled ones too."""
     if options.screen == 0 and chips.later is None:
         raise InputError(
             f"{parameter('screen', '0')} asks only for the regression on wafers, which learns from "
@@ -156,7 +156,7 @@ def _with_screens(
 def _measured(
     runs: Runs, moved: Mapping[Group, str], options: Options
 ) -> tuple[Measured, dict[Group, str]]:
-    """Without the mavericks, which it also returns: those that `moved`, and any that it finds."""
+    """Measures all but the mavericks, and returns those too: the `moved`, and any that it finds."""
     chips, chip_step, model = runs.chips, runs.chip_step, runs.model
     good = chip_step.judged & ~chips.bad
     groups = [group for group in runs.groups if good[group.rows].sum() >= FEWEST_DIES]
@@ -209,13 +209,13 @@ def _outcomes(
 
 
 def _rejects_of(step: WaferStep, runs: Runs, wanted: Flags) -> Flags:
-    """Of both steps, as on the line; only on the wafers that have a `wanted` chip."""
+    """The rejects of both steps, as on the line; only on the wafers that have a `wanted` chip."""
     groups = [group for group in runs.groups if wanted[group.rows].any()]
     return wanted & ~screen(replace(runs, wafer_step=step), groups=groups).decisions.accepted
 
 
 def _by_plain_dpat(step: WaferStep, runs: Runs, measured: Measured) -> Iterator[Findings]:
-    """Among the measured dies."""
+    """Plain dynamic PAT's rejects, among the measured dies."""
     places = np.full(len(runs.chips), NONE)
     places[measured.rows] = np.arange(len(measured.rows))
     for rows in (group.rows for group in measured.dies):

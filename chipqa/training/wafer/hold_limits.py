@@ -26,7 +26,7 @@ _LEAST_VARIATION, _SCREEN_VARIATION = 0.15, 0.75
 def fit_hold_limits(
     runs: Runs, groups: Sequence[Group], loss: float | None, levels: dict[str, list[Level]]
 ) -> HoldLimits:
-    """From these groups. `loss` is what the wafer step is expected to reject, if it has a rule."""
+    """Fits the limits to these groups. `loss` is what any screens are expected to reject."""
     screened = None if loss is None else screen_rate(loss)
     lots = by_lot(groups)
 
@@ -73,7 +73,7 @@ def screen_rate(loss: float) -> Rate:
 
 
 def fit_rate(counted: Iterable[tuple[int, int]]) -> Rate:
-    """By the method of moments, with each wafer or lot weighted by its dies."""
+    """Fits a rate by the method of moments, with each wafer or lot weighted by its dies."""
     pairs = np.array([pair for pair in counted if pair[1]], np.float64)
     if not len(pairs):
         return RARE
@@ -102,7 +102,7 @@ def _are_excursions(shares: Floats, sizes: Floats) -> Flags:
 
 
 def of_low_yield(runs: Runs, groups: Sequence[Group]) -> list[Group]:
-    """Those that set no limit for it. A file of only failed chips is no wafer worth naming."""
+    """The groups of too low a yield to set a limit. A file of only failed chips is no wafer."""
     tallies = {group: runs.chip_step.tally(group) for group in groups}
     counts = {g: (t.rejects, t.dies) for g, t in tallies.items() if t.dies > t.rejects}
     if not counts:
@@ -121,7 +121,7 @@ def _program(
     datalogs = in_production(dict.fromkeys(d for group in groups for d in group.datalogs))
 
     def settled(names: Iterable[str | None]) -> list[str]:
-        """None where nearly each lot has its own, as where the name holds a date."""
+        """The distinct names; none if nearly each lot has its own, as with a date in it."""
         distinct = sorted({name for name in names if name})
         return distinct if len(distinct) <= max(2, lots / 2) else []
 

@@ -30,7 +30,7 @@ class Learnt:
 
 
 def learn(measured: Measured, known: Flags, progress: Progress) -> Learnt:
-    """From the dies whose later verdict is `known`."""
+    """Fits the wafer's regression, from the dies whose later verdict is `known`."""
     good, folds = measured.good, measured.folds
     if (bad := int((~good).sum())) < _FEWEST_FAILURES or not (known & good).any():
         failures = counted(bad, "later failure")

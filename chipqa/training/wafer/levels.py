@@ -21,7 +21,7 @@ _SAMPLE_DIES = 2_000
 
 
 class LevelFit:
-    """Of one test step's groups."""
+    """The levels of one test step's groups."""
 
     def __init__(self, runs: Runs, groups: Sequence[Group]) -> None:
         scores, judged = runs.chips.scores, runs.chip_step.judged

@@ -92,7 +92,7 @@ class Losses:
             if own := [loss for loss in self.by_test if (loss.part, loss.rule) == (part, rule)]:
                 tests = (f"{e.test.name} {percent(e.dies / self.good)}" for e in own if e.test)
                 share, named = sum(loss.dies for loss in own) / self.good, listed(tests, 3)
-                yield f"{rule} {percent(share)}" + f" ({named})" * bool(named)
+                yield f"{rule} {percent(share)}" + (f" ({named})" if named else "")
 
     def as_object(self) -> dict[str, Any]:
         return {

@@ -21,7 +21,7 @@ _FEWEST_GROUPS = 3  # of two, neither is the odd one
 
 
 def with_many_outliers(measured: Measured, known: Container[Group]) -> dict[Group, str]:
-    """By the cuts that the median wafer would set, each with what is wrong with it.
+    """The groups with many outliers by the median wafer's cuts, each with what is wrong.
 
     The cuts are of one budget, whatever was asked for. The `known` mavericks play no part.
     """

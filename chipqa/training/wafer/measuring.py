@@ -32,7 +32,7 @@ _MOST_SCORES = 25_000_000  # that are kept: each takes 12 bytes, and as many aga
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """Its arrays have a place for each die that the screens judge."""
+    """The training dies in sigmas. Its arrays have a place for each die that the screens judge."""
 
     screens: Screens  # with no cuts yet
     rows: Indices  # positions among the chips
@@ -53,7 +53,7 @@ def measure(
     mavericks: Container[Group],
     tests: int,
 ) -> Measured:
-    """For groups that each have enough dies. Of the `mavericks`, only the bad dies are kept."""
+    """Measures groups that each have enough dies. Of the `mavericks`, it keeps only bad dies."""
     judged = chip_step.judged
     share = min(1.0, _MOST_SCORES / (np.count_nonzero(judged) * tests))
     drawn = np.random.default_rng(0).random(len(chips)) < share
@@ -124,5 +124,5 @@ def measure(
 
 
 def _nearer_to_zero(some: Floats, others: Floats) -> Floats:
-    """And 0 where their signs differ."""
+    """Of each pair the value that is nearer to 0, and 0 where their signs differ."""
     return np.median([some, others, np.zeros_like(some)], axis=0)

@@ -53,7 +53,7 @@ def _step(runs: Runs, groups: Sequence[Group]) -> Step:
 
 
 def _usual_places(wafers: Sequence[Indices]) -> Indices:
-    """Those on at least half of the wafers, as probing may have stopped on one."""
+    """The places that are on at least half of the wafers, as probing may have stopped on one."""
     places, counts = np.unique(np.concatenate([np.empty(0, np.intp), *wafers]), return_counts=True)
     usual: Indices = places[2 * counts >= len(wafers)]
     return usual if len(usual) <= _MOST_PLACES else usual[:0]

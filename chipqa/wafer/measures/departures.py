@@ -115,7 +115,7 @@ def from_median(readings: Floats) -> Departure:
 
 
 def from_wafer(readings: Floats, sites: Indices) -> Departure:
-    """From the median of the die's own site, by as much as that differs beyond chance."""
+    """Departures from the median of each die's site, as far as that differs beyond chance."""
     whole = from_median(readings)
     if not sites.any():
         return whole
@@ -133,7 +133,7 @@ def from_wafer(readings: Floats, sites: Indices) -> Departure:
 
 
 def from_neighbours(wafer: Departure, group: Group, judged: Flags) -> Departure:
-    """From the median of the nearest dies, once the wafer's slopes and bowl are taken out.
+    """Departures from the nearest dies' median, once the wafer's slopes and bowl are taken out.
 
     Without that, a die on the edge or on a slope would differ from its neighbours for no fault.
     """
@@ -211,7 +211,7 @@ def _weighted(offsets: Floats, basis: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Departures:
-    """Of one group's dies."""
+    """The departures of one group's dies."""
 
     group: Group
     scales: Scales
@@ -225,7 +225,7 @@ class Departures:
 
     @cached_property
     def wafer(self) -> Departure:
-        """In usual sigmas, as is all that follows; and in 32 bits, which are twice as quick."""
+        """Departures in usual sigmas, as are all below; in 32 bits, which are twice as quick."""
         readings, some = self.readings, np.flatnonzero(self.judged)
         levels = quartiles(readings.take(some[:: len(some) // FEWEST_DIES + 1], axis=1))[1]
         offsets = readings - np.nan_to_num(levels)[:, None]
@@ -240,7 +240,7 @@ class Departures:
 
     @property
     def joint_offsets(self) -> Floats:
-        """Not in this wafer's own sigmas, as tests keep their relations in fixed units."""
+        """The joint tests' offsets in usual sigmas, as their relations hold in fixed units."""
         return self.wafer.offsets[self.scales.joint]
 
     @cached_property

@@ -32,7 +32,7 @@ _OWN_WAY = 0.25  # of leverage, beyond the usual: as with four dies or fewer in 
 
 
 def fit_scales(sample: Sequence[tuple[Group, Floats, Flags]]) -> tuple[Scales, Floats]:
-    """For the tests that vary within a wafer; and each one's resolution, in its usual sigmas.
+    """The scales of the tests that vary within a wafer; and their resolutions, in usual sigmas.
 
     Each group comes with its dies' scores, and which of them are judged.
     """
@@ -84,7 +84,7 @@ def _floors(departures: Sequence[Departure], steps: Floats) -> Floats:
 
 
 def tail_ratios(sigmas: Floats, good: Flags, share: float) -> Floats:
-    """From 1: how many times a bell curve's sigmas it takes to hold all but a share of each row."""
+    """How many times a bell curve's sigmas hold all but a share of each row; at least 1."""
     usual = _SHORT_TAIL * NormalDist().inv_cdf(1 - share / 2)
     dies = np.flatnonzero(good)
     if not len(dies):
@@ -101,7 +101,7 @@ def _usual(departures: Sequence[Departure]) -> Floats:
 
 
 def quantiles(rows: Floats, *shares: float) -> Floats:
-    """Of each row's numbers, and NaN where it has none."""
+    """The quantiles of each row's numbers, and NaN where it has none."""
     ranks = np.outer(np.count_nonzero(~np.isnan(rows), axis=1).clip(1) - 1, shares)
     return np.take_along_axis(np.sort(rows), ranks.round().astype(np.intp), axis=1).T
 
@@ -126,7 +126,7 @@ def _knees(readings: Floats) -> Floats:
 
 
 def _skew(departures: Sequence[Departure]) -> Floats:
-    """From 0 to 1: how much longer one tail is than the other, within wafers."""
+    """The skew, from 0 to 1: how much longer one tail is than the other, within wafers."""
     sigmas = [
         each.offsets / np.where(each.spreads > 0, each.spreads, np.nan) for each in departures
     ]
@@ -154,7 +154,7 @@ def fit_basis(offsets: Floats) -> Floats:
 
 
 def _shrunk_basis(offsets: Floats) -> tuple[Floats, Floats]:
-    """With Ledoit and Wolf's shrinkage, which holds with more tests than dies; and leverages."""
+    """The basis by Ledoit and Wolf, which holds with more tests than dies; and the leverages."""
     tests, dies = offsets.shape
     vectors, roots, weights = np.linalg.svd(offsets, full_matrices=False)
     variances = roots**2 / dies

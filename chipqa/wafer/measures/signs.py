@@ -31,12 +31,12 @@ class Sign(NamedTuple):
     chance: float  # that an ordinary die has such a size on any row
 
     def cost(self) -> tuple[float, float]:
-        """To sort by. Of two that lose as much, the clearer comes first."""
+        """The key to sort by. Of two that lose as much, the clearer comes first."""
         return self.loss, -self.size
 
 
 def cuttable(measure: Measure, sigmas: Floats) -> Floats:
-    """With 0 where no screen cuts: for a die that is nearer than usual, and on the second ring."""
+    """The sigmas, with 0 where no screen cuts: nearer than usual, and on the second ring."""
     own = np.nan_to_num(sigmas[:1] if measure == "failures" else sigmas)
     return own.clip(0) if measure == "distance" else own
 

@@ -14,7 +14,7 @@ router = APIRouter(tags=["Operations"])
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(state: StateOf, request: Request) -> Response:
-    """In Prometheus's text format."""
+    """The metrics, in Prometheus's text format."""
     live, problems = state.registry.live, state.registry.problems
     gauges = [
         gauge(

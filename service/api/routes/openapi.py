@@ -40,7 +40,7 @@ _ON_PLACEHOLDERS = (
 
 
 def document(app: FastAPI, served: Served | None, default_model: str) -> dict[str, Any]:
-    """With no model, or for a caller who may not see it, the tests have placeholder names."""
+    """The OpenAPI document. For a caller who may see no model, tests have placeholder names."""
     description = "\n\n".join([app.description, _ON_EXAMPLES if served else _ON_PLACEHOLDERS])
     spec = get_openapi(
         title=app.title, version=app.version, description=description, routes=app.routes
@@ -159,7 +159,7 @@ def _tensor(name: str, datatype: str, value: str | float) -> dict[str, Any]:
 
 
 def _add_examples(spec: dict[str, Any], default_model: str, required: dict[str, str]) -> None:
-    """To every parameter that a route cannot be run without."""
+    """Adds an example to every parameter that a route cannot be run without."""
     for operations in spec["paths"].values():
         for operation in operations.values():
             for parameter in operation.get("parameters", ()):

@@ -28,7 +28,7 @@ Stage = Annotated[
 
 @with_config(STRICT)
 class ChipOutcome(TypedDict):
-    """It names its chip by `chip_id`, or by `x` and `y` with a lot or a wafer."""
+    """An outcome, which names its chip by `chip_id`, or by `x` and `y` with a lot or a wafer."""
 
     chip_id: NotRequired[Identifier | None]
     lot: NotRequired[Identifier | None]

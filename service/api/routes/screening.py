@@ -24,7 +24,7 @@ _MAX_REASON, _MAX_IDS = 2_000, 1_000
 
 @with_config(STRICT)
 class ScreenRequest(TypedDict, total=False):
-    """With no wafer, it is of all the lot's wafers and packaged parts."""
+    """What to screen. With no wafer, it is of all the lot's wafers and packaged parts."""
 
     lot: Identifier | None
     wafer: Identifier | None
@@ -44,7 +44,7 @@ class Signed(TypedDict):
 
 @with_config(STRICT)
 class ReleaseRequest(Signed):
-    """It names holds by their `ids`, or by lot and wafer. A lot alone means the lot's own."""
+    """Holds to release: by `ids`, or by lot and wafer. A lot alone means the lot's own."""
 
     every_wafer: NotRequired[Annotated[bool, Field(description="Those of all its wafers too.")]]
     ids: NotRequired[Annotated[list[Id], Field(max_length=_MAX_IDS)]]
@@ -71,7 +71,7 @@ _SCREENED, _RELEASED = TypeAdapter(ScreenResult), TypeAdapter(Released)
 
 
 async def screen(state: State, scope: Scope, _headers: Headers, body: bytes) -> Reply:
-    """Always by the live version, as it decides what ships."""
+    """Screens a wafer or a lot, always by the live version, as it decides what ships."""
     query, request = parse_query(ModelQuery, scope["query_string"]), parse(SCREEN, body)
     refuse_repeats(body, keys_read=len(request))
     lot, wafer = _text(request.get("lot")), _text(request.get("wafer"))
@@ -89,7 +89,7 @@ async def holds(state: StateOf, query: Annotated[HoldsQuery, Query()]) -> Holds:
 def read_signed(
     schema: TypeAdapter[Any], state: State, scope: Scope, headers: Headers, body: bytes
 ) -> dict[str, Any]:
-    """As the log's methods take it, with the caller's account."""
+    """Reads a signed request as the log's methods take it, with the caller's account."""
     request: dict[str, Any] = parse(schema, body)
     refuse_repeats(body, keys_read=len(request))
     request |= {name: _text(request.get(name)) for name in ("lot", "wafer")}

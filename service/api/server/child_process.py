@@ -98,7 +98,7 @@ class ChildProcess:
 
 
 class _Process:
-    """It ends when its input does, so it never outlives the server."""
+    """A child process. It ends when its input does, so it never outlives the server."""
 
     def __init__(self) -> None:
         self.popen = subprocess.Popen(

@@ -42,5 +42,6 @@ class FewWarnings(logging.Filter):
         if record.levelno != logging.WARNING:
             return True
         minute = int(record.created // 60)
-        self._minute, self._count = minute, 1 + self._count * (minute == self._minute)
+        self._count = self._count + 1 if minute == self._minute else 1
+        self._minute = minute
         return self._count <= _WARNINGS_A_MINUTE

@@ -129,11 +129,11 @@ class FactoryProtocol(HttpToolsProtocol):
 
     @property
     def _in_body(self) -> bool:
-        """If so, `self.cycle` is of the request that is arriving."""
+        """Whether a body is arriving. If so, `self.cycle` is of the request that is arriving."""
         return self._in_request and not self._in_head
 
     def _owes_an_answer(self) -> bool:
-        """To a request that has arrived whole."""
+        """Whether an answer is still due to a request that has arrived whole."""
         if self._in_body:
             return bool(self.pipeline)
         return self.cycle is not None and not self.cycle.response_complete
@@ -146,7 +146,7 @@ class FactoryProtocol(HttpToolsProtocol):
             self._send_refusal(status, cause)
 
     def _send_refusal(self, status: int, cause: str) -> None:
-        """It is the last answer, so it waits for those to earlier requests."""
+        """Sends a refusal. It is the last answer, so it waits for those to earlier requests."""
         if self._owes_an_answer() or self.transport.is_closing():
             return
         if not (self._in_body and self.cycle.response_started):
@@ -200,7 +200,7 @@ class _Output:
 
 @cache
 def _connection_limit() -> int:
-    """It first raises the process's limit on open files, as far as needed and allowed."""
+    """The most connections. It first raises the limit on open files, as far as it may."""
     if sys.platform == "win32":
         files = 512  # all that select() can watch there
     else:

@@ -51,7 +51,7 @@ def reply(request: Any, decider: Decider, decisions: Decisions) -> Reply:
 
 
 def _output(name: str, decider: Decider, decisions: Decisions, binary: bool) -> Any:
-    """Its bytes, or its `data`."""
+    """An output's bytes, or its `data`."""
     if name == "reason":
         if binary:
             return _PADDED_REASONS.take(decisions.reasons).tobytes().replace(b"\xff", b"")

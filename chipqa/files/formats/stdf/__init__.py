@@ -2,5 +2,3 @@
 
 from chipqa.files.formats.stdf.datalog import StdfFile, datalog_tables, is_stdf, read_stdf
 from chipqa.files.formats.stdf.records import names_before_damage
-
-__all__ = ["StdfFile", "datalog_tables", "is_stdf", "names_before_damage", "read_stdf"]

@@ -20,7 +20,7 @@ _FIELDS = {
 
 
 class StatedLimits:
-    """By field and test: the limit in its first record, and the least and greatest in any."""
+    """Each test's limits, by field: that of its first record, and the least and greatest."""
 
     def __init__(self) -> None:
         self._first, self._least, self._greatest = np.empty((3, len(_FIELDS), 0), np.float32)

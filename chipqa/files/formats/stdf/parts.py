@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +67,7 @@ def _key(socket: NDArray[np.uint16], position: NDArray[np.integer]) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """By part record, retests included."""
+    """A file's parts, by part record, retests included."""
 
     records: pa.Table
     passed: Flags
@@ -113,20 +113,27 @@ class Parts:
         columns = {
             "part_id": pa.array([text or None for text in texts(ends, "PART_ID")]),
             "lot": pa.repeat(lot, len(self)),
-            "wafer": pa.array([*wafers.values, None]).take(wafers.codes % (len(wafers.values) + 1)),
+            "wafer": pa.array([*wafers.values, None]).take(
+                pa.array(wafers.codes, mask=~wafers.given)
+            ),
             "x": pa.array(integers(ends, "X_COORD"), mask=nowhere),
             "y": pa.array(integers(ends, "Y_COORD"), mask=nowhere),
             "site": ends["SITE_NUM"].combine_chunks(),
             "retest": pa.array([None, "id", "place", "id"]).take(self._retest_marks()),
             "hard_bin": pa.array(hard_bins, mask=hard_bins == _NO_BIN),
             "soft_bin": pa.array(soft_bins, mask=soft_bins == _NO_BIN),
-            "result": pa.array([None, "fail", "pass"]).take(self.failed + 2 * self.passed),
+            "result": pa.array(["fail", "pass"]).take(
+                pa.array(np.where(self.passed, 1, 0), mask=~(self.passed | self.failed))
+            ),
         }
         known = (name for name, cells in columns.items() if cells.null_count < len(self))
         return {name: columns[name].cast(pa.string()) for name in known}
 
     def _retest_marks(self) -> NDArray[np.uint8]:
-        """Only the file's records show where a wafer with no name begins and ends."""
+        """Each part's marks of a retest.
+
+        Only the file's records show where a wafer with no name begins and ends.
+        """
         again = self.wafers.where(lambda name: isinstance(name, int)) & (self.places != NONE)
         if again.any():
             again[np.unique(self.places, return_index=True)[1]] = False
@@ -195,10 +202,17 @@ def _verdicts(records: Mapping[str, pa.Table]) -> tuple[Flags, Flags]:
     return ~failed & ((flag & _NO_VERDICT == 0) | in_bin_marked("P")), failed
 
 
+class _WaferMark(NamedTuple):
+    position: int
+    head: int
+    kind: str  # WIR opens a wafer, and WRR closes it
+    name: str
+
+
 def _wafers(records: Mapping[str, pa.Table]) -> Coded:
     """Each part's wafer. The name in the closing record (WRR) supersedes the opening one's."""
     marks = sorted(
-        (position, head, kind, name)
+        _WaferMark(position, head, kind, name)
         for kind in ("WIR", "WRR")
         for position, head, name in zip(
             integers(records[kind], "sequence_number").tolist(),
@@ -211,18 +225,18 @@ def _wafers(records: Mapping[str, pa.Table]) -> Coded:
     spans: list[str | int | None] = []  # the wafer between each two marks of each head
     span_of = np.empty(len(heads), np.intp)
     for head in np.unique(heads):
-        own = [mark for mark in marks if mark[1] == head] or marks
-        found = np.searchsorted([mark[0] for mark in own], positions[heads == head])
+        own = [mark for mark in marks if mark.head == head] or marks
+        found = np.searchsorted([mark.position for mark in own], positions[heads == head])
         span_of[heads == head] = len(spans) + found
         for before, after in zip([None, *own], [*own, None], strict=True):
             bounds = ((after, "WRR"), (before, "WIR"))
-            names = [mark[3] for mark, kind in bounds if mark and mark[2] == kind]
+            names = [mark.name for mark, kind in bounds if mark and mark.kind == kind]
             spans.append(next(filter(None, names), len(spans)) if names else None)
     return Coded.of(spans).take(span_of)
 
 
 def _are_dies(places: Indices, passed: Flags, x: Integers, y: Integers, is_usual: bool) -> bool:
-    """Of one wafer, to which only retests come back. A handler uses its few places again.
+    """Whether the places are one wafer's. A handler uses its few places again and again.
 
     Unless that `is_usual` for these files, most records must also have a place of their own.
     """

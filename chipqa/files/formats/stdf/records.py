@@ -31,7 +31,7 @@ _MOST_PADDING = 2**22  # bytes of zeros after the last record
 def read_records(
     origin: str, path: Path, add_results: Callable[[str, pa.RecordBatch], None]
 ) -> dict[str, pa.Table]:
-    """By type, the records about the lot and its parts. Test results are handed on as they come."""
+    """Reads the records of the lot and its parts, by type. Results are handed on as they come."""
     try:
         import stdf_convert
     except ImportError as error:
@@ -114,7 +114,7 @@ def _plainly_named(path: Path) -> Iterator[Path]:
 
 
 def first_fields(records: pa.Table) -> dict[str, Any]:
-    """Of the first record, with None for what is blank."""
+    """The fields of the first record, with None for what is blank."""
     first = records[:1].to_pylist()[0] if len(records) else dict.fromkeys(records.column_names)
     return {name: tidy(v) or None if isinstance(v, str) else v for name, v in first.items()}
 

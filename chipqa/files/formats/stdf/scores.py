@@ -66,7 +66,7 @@ def gather(results: Results, tests: Sequence[StdfTest], parts: Parts, bounds: Bo
 
 
 def as_applied(test: StdfTest, values: Floats, failures: Flags, passed: Flags) -> TestSpec:
-    """With a limit one step tighter where the tester fails a result that equals it.
+    """A test's spec, with a limit one step tighter where a result that equals it fails.
 
     Many testers never set the flags that say so. One that sets just one of the two means it.
     """
@@ -76,7 +76,8 @@ def as_applied(test: StdfTest, values: Floats, failures: Flags, passed: Flags) -
         limit = limits[side]
         if limit is None or spec.low_limit == spec.high_limit:
             continue
-        is_exclusive = test.passes_at_limits == 0b10 >> side or limit in failing
+        only_at_the_other = (0b10, 0b01)[side]
+        is_exclusive = test.passes_at_limits == only_at_the_other or limit in failing
         if is_exclusive and limit not in values[passed]:
             limits[side] = float(str(np.nextafter(np.float32(limit), np.float32(inwards))))
     return replace(spec, low_limit=limits[0], high_limit=limits[1])

@@ -34,7 +34,7 @@ class StdfTest:
         return f"{self.number}:{self.spec.title}{self.pin}"
 
     def named(self, others: Collection[tuple[str, str]]) -> tuple[TestSpec, tuple[str, ...]]:
-        """Its spec and other names, given the type and text of each test that has its number."""
+        """A test's spec and aliases, given the type and text of each test of its number."""
         text = self.spec.title or ""
         if self.kind == "FTR" and any(kind != "FTR" and same == text for kind, same in others):
             text = f"{text} functional".strip()
@@ -48,7 +48,7 @@ class StdfTest:
 
 
 def find_tests(origin: str, results: Results, pin_records: pa.Table) -> list[StdfTest]:
-    """In the order that the tester ran them."""
+    """The file's tests, in the order that the tester ran them."""
     by_number = defaultdict(list)
     for logged in results.logged.values():
         by_number[logged.kind, logged.number].append(logged)
@@ -149,7 +149,7 @@ def _slots(group: Sequence[Logged], pins: dict[int, str]) -> dict[str, list[int]
         for index in sorted({result for result, _ in results if isinstance(result, int)}):
             name = pins.get(index) or f"pin{index}"
             namesakes[name] += 1
-            names[index] = f".{name}" + f" ({namesakes[name]})" * (namesakes[name] > 1)
+            names[index] = f".{name}" + (f" ({namesakes[name]})" if namesakes[name] > 1 else "")
         for result, slot in results:
             slots[names.get(result, f".{result}")].append(slot)
     return slots
