@@ -1,18 +1,17 @@
-"""What the log costs at two sizes, and beside the last release.
+"""What the log costs at two sizes.
 
 python -m benchmarks.decision_log [--postgres] [--sizes N N]
 
 It writes simulated dies of two tests, in lots of 25 wafers of 1,000, to a SQLite file or a
 PostgreSQL server of its own, under TMPDIR. One lot in four has serial numbers in no order, and the
-others number each wafer's dies from 0. The first million get an outcome. The last release does
-the same for those, and its log is then migrated.
+others number each wafer's dies from 0. The first million get an outcome. The last release
+writes a log of those too, whose migration is timed.
 
 Times are CPU time, of this process and its PostgreSQL sessions, so other work on the machine
 counts for little, and waiting for the disk not at all. It needs Linux.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import time
@@ -150,23 +149,13 @@ class Released(Log):
         self.analyze()  # on stale statistics it may take hours
         return add_outcomes(self.database, as_rows(Identity.of(len(good), **columns), good))
 
-    def summary(self, chips, last):
-        from chipqa.log.query import DecisionQuery
-        from chipqa.log.search import Chosen
-        from chipqa.monitoring.summary import summarize
 
-        with self.database.reading() as connection:
-            chosen = Chosen.chips(connection, DecisionQuery(model="default"), last)
-            found = summarize(connection, chosen, "default", self.artifact, lambda _: None)
-        assert found.chips == found.outcomes.known == chips
-
-
-def first_million(log, chips):
-    """Seconds to decide them, to add their outcomes, and for their summary."""
+def fill(log, chips):
+    """Seconds to decide them, and to add their outcomes."""
     deciding = timed(log.decide, 0, chips)
     telling = sum(timed(log.tell, first, LOT) for first in range(0, chips, LOT))
     log.analyze()
-    return deciding, telling, timed(log.summary, chips, chips)
+    return deciding, telling
 
 
 def upkeep(log, chips, backup):
@@ -220,7 +209,7 @@ def main():
     options = parser.parse_args()
     first = options.sizes[0]
     if options.as_released:
-        return print(json.dumps(first_million(Released(options.as_released), first)))
+        return fill(Released(options.as_released), first)
 
     from benchmarks import released
 
@@ -237,14 +226,11 @@ def main():
         log = Log(urls[0])
         stack.enter_context(closing(log.database))
 
-        runs = {"chipqa": first_million(log, first)}
+        seconds = *fill(log, first), timed(log.summary, first, first)
+        for name, each in zip(("Logging", "Their outcomes", "Their summary"), seconds, strict=True):
+            print(f"{name}, {first:,} chips: {each:.2f} s", flush=True)
         command = [sys.executable, "-P", __file__, "--as-released", urls[1], "--sizes", str(first)]
-        output = subprocess.check_output(command, env=released.environment(folder), cwd=folder)
-        runs[released.NAME] = json.loads(output)
-        runs["Ratio"] = [ours / theirs for ours, theirs in zip(*runs.values(), strict=True)]
-        print(f"| {first:,} chips | Logging, s | Their outcomes, s | Their summary, s |")
-        for name, seconds in runs.items():
-            print(f"| {name} | {' | '.join(f'{each:.2f}' for each in seconds)} |", flush=True)
+        subprocess.check_call(command, env=released.environment(folder), cwd=folder)
 
         columns, chips = [], first
         for size in options.sizes:
@@ -262,4 +248,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

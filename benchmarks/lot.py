@@ -1,7 +1,7 @@
 """A lot from its folder to the log and its maps, beside stdf-convert: python -m benchmarks.lot
 
 Both are whole commands, from start to exit, on simulated STDF wafers that are in the page cache.
-The disk is that of all the log's files, beside those of the last release for the same lot.
+The disk is that of all the log's files.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 
 import chipqa
-from benchmarks import released
 from benchmarks.reading import write_stdf
 
 PARSE = (
@@ -26,10 +25,10 @@ INGEST = [Path(sys.executable).with_name("chipqa"), "ingest", "in", "--maps", "o
 WAFERS = 25
 
 
-def timed(command, folder, environment=os.environ):
+def timed(command, folder):
     """Its seconds on the clock, and of CPU."""
     shutil.rmtree(folder / "out", ignore_errors=True)
-    environment = environment | {"CHIPQA_DECISION_LOG": "sqlite:///out/log"}
+    environment = os.environ | {"CHIPQA_DECISION_LOG": "sqlite:///out/log"}
     cpu, start = -sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
     subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start, cpu + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -47,26 +46,18 @@ def megabytes(folder):
     return sum(path.stat().st_size for path in folder.glob("out/log*")) / 1e6
 
 
-def released_megabytes(folder):
-    environment, models = released.environment(folder), ("--models", "released_artifacts")
-    timed([*released.CHIPQA, "train", *folder.glob("past/*"), *models], folder, environment)
-    timed([*released.CHIPQA, "ingest", "in", *models], folder, environment)
-    return megabytes(folder)
-
-
 def main(runs, dies, tests):
-    print("| Dies a wafer | chipqa, s | stdf-convert, s | Ratio | CPU ratio | Maps | MB | Ratio |")
-    print("|" + " ---: |" * 8)
+    print("| Dies a wafer | chipqa, s | stdf-convert, s | Ratio | CPU ratio | Maps | MB |")
+    print("|" + " ---: |" * 7)
     for count in dies:
         with tempfile.TemporaryDirectory() as name:
             prepare(folder := Path(name), count, tests)
             rounds = [[timed(each, folder) for each in (PEER, INGEST)] for _ in range(runs)]
             maps, disk = len(list(folder.glob("out/maps/*"))), megabytes(folder)
-            their_disk = released_megabytes(folder)
         (theirs, their_cpu), (ours, our_cpu) = map(min, zip(*rounds, strict=True))
         print(
             f"| {count:,} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} "
-            f"| {our_cpu / their_cpu:.2f} | {maps} | {disk:.0f} | {disk / their_disk:.2f} |",
+            f"| {our_cpu / their_cpu:.2f} | {maps} | {disk:.0f} |",
             flush=True,
         )
 

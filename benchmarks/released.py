@@ -1,12 +1,10 @@
-"""Running the last release beside today's code, from this clone's history."""
+"""The last release, to write a log for a migration, from this clone's history."""
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 NAME, COMMIT = "0.3.0", "37f7ff9"
-CHIPQA = [sys.executable, "-P", "-c", "from service.cli.main import main; main()"]
 
 
 def environment(folder):

@@ -48,6 +48,7 @@ COMPARISONS = {
     "wide-batch-mlserver": (OURS, BATCH, MLSERVER, V2),
     "wide-one-logged-bare": (LOGGED, ONE, PARSING, ONE),
     "wide-one-logged-mlserver": (LOGGED, ONE, MLSERVER, ONE),
+    "wide-json-logged-mlserver": (LOGGED, V2 + IDS, MLSERVER, V2),
     "wide-binary-logged-mlserver": (LOGGED, BINARY + IDS, MLSERVER, V2),
     "wide-batch-logged-mlserver": (LOGGED, BATCH, MLSERVER, V2),
     "mixed-one-bare": (OURS, ONE, PARSING, ONE),

@@ -3,15 +3,19 @@
 python -m benchmarks.training_speed peers [PROCESS]
 python -m benchmarks.training_speed growth
 python -m benchmarks.training_speed wide
+python -m benchmarks.training_speed screen
 """
 
 import resource
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.training_processes import PROCESSES, as_chips, draw
@@ -124,5 +128,28 @@ def wide():
         print(f"| {len(chips.tests)} | {count:,} | {seconds:.1f} |", flush=True)
 
 
+def screen():
+    """The whole command on a million dies of 200 tests: 1.6 GB of scores, in 100 Parquet files."""
+    random, (x, y) = np.random.default_rng(0), np.divmod(np.arange(10_000), 100)
+    loadings, names = random.normal(0, 0.3, (5, 200)), [f"t{n}" for n in range(200)]
+    with TemporaryDirectory() as folder:
+        Path(folder, "in").mkdir()
+        for wafer in range(100):
+            scores = random.normal(size=(len(x), 5)) @ loadings + random.normal(size=(len(x), 200))
+            failed = np.flatnonzero(random.random(len(x)) < 0.04)
+            scores[failed, random.integers(200, size=len(failed))] = 30
+            dies = {"lot": f"L{wafer // 10}", "wafer": wafer % 10 + 1, "x": x, "y": y}
+            dies["result"] = np.where(scores.max(axis=1) < 20, "pass", "fail")
+            frame = pd.DataFrame(dies | dict(zip(names, scores.T.round(4), strict=True)))
+            frame.to_parquet(Path(folder, "in", f"{wafer}.parquet"))
+        limits = "".join(f"{name},-20,20\n" for name in names)
+        Path(folder, "limits.csv").write_text(f"test,low,high\n{limits}")
+        command = [Path(sys.executable).with_name("chipqa"), "train", "in", "--screen=0.005"]
+        run = partial(subprocess.check_output, [*command, "--limits=limits.csv"], cwd=folder)
+        seconds, _ = best_time(run, 1)
+    print(f"{seconds:.0f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.2f} GB")
+
+
 if __name__ == "__main__":
-    {"peers": peers, "growth": growth, "size": size, "wide": wide}[sys.argv[1]](*sys.argv[2:])
+    parts = {each.__name__: each for each in (peers, growth, size, wide, screen)}
+    parts[sys.argv[1]](*sys.argv[2:])

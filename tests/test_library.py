@@ -13,7 +13,7 @@ import pyarrow.csv
 import pytest
 
 import chipqa as library
-from tests.artifacts import artifact_of, disc_model
+from tests.artifacts import artifact_of, disc_model, publish
 from tests.files.samples import INPUTS
 
 CLEAN = INPUTS / "clean.csv"
@@ -149,3 +149,24 @@ def test_two_versions_are_compared_on_a_table():
     old, new = (library.TrainedModel(artifact_of(disc_model(size))) for size in (0.25, 4))
     table = pd.DataFrame({"chip_id": ["A", "B"], "test1": [0.0, 0.6], "test2": [0.0, 0.6]})
     assert [change["chip_id"] for change in library.compare(old, new, table)["changes"]] == ["B"]
+
+
+def test_the_logs_methods_check_what_they_are_given(tmp_path, monkeypatch):
+    publish(tmp_path / "elsewhere", disc_model())
+    monkeypatch.setenv("CHIPQA_MODELS_DIR", str(tmp_path / "elsewhere"))
+    (tmp_path / "a.csv").write_text("lot,chip_id,test1,test2\nL1,SN1,0.1,0.2\n")
+    with library.open_log(tmp_path / "log.db", create=True) as log:
+        log.ingest(tmp_path / "a.csv")
+        log.record_outcomes([{"chip_id": "SN1", "good": "false"}])
+        assert [each["outcome"] for each in log.decisions(since="2020-01-31")["decisions"]] == [
+            "bad"
+        ]
+        for mistake, cause in (
+            (lambda: log.record_outcomes([{"chip_id": "SN1"}]), "outcome 0 must have `good`"),
+            (lambda: log.decisions(lots="L1"), "there is no `lots` here"),
+            (lambda: log.decisions(decision="pass"), "`decision` must be 'accept' or 'reject'"),
+            (lambda: log.summary(since="today"), "'today' is not a date"),
+            (lambda: log.add_outcomes("a.csv", outcome_label="x"), "there is no `outcome_label`"),
+        ):
+            with pytest.raises(library.InputError, match=cause):
+                mistake()

@@ -37,13 +37,18 @@ def page(
     return Page(decisions=list(in_full(connection, rows[:limit])), next=following)
 
 
-def rows_of(connection: sql.Connection, chosen: Chosen, order: Any, most: int) -> Sequence[Any]:
-    select = chosen.select(*decisions.c.keys(), "overruled")
+def rows_of(
+    connection: sql.Connection, chosen: Chosen, order: Any, most: int, columns: Sequence[str] = ()
+) -> Sequence[Any]:
+    """Rows with these columns, or else with all that `in_full` needs."""
+    select = chosen.select(*columns or (*decisions.c.keys(), "overruled"))
     return connection.execute(select.order_by(order).limit(most)).all()
 
 
-def in_full(connection: sql.Connection, rows: Sequence[Any]) -> Iterator[Decision]:
-    """Turns rows from `rows_of`, to values that JSON can hold."""
+def in_full(
+    connection: sql.Connection, rows: Sequence[Any], *, with_scores: bool = True
+) -> Iterator[Decision]:
+    """The decisions of some `rows_of`, in values that JSON can hold."""
     stages = outcomes.by_stage(connection, {row.chip_key for row in rows})
     files = datalogs.of_ids(connection, (row.datalog for row in rows))
     withdrawn = Withdrawn.of(connection).datalogs if files else ()
@@ -67,7 +72,7 @@ def in_full(connection: sql.Connection, rows: Sequence[Any]) -> Iterator[Decisio
             threshold=block.threshold,
             model=row.model,
             version=row.version,
-            scores=block.as_sent(at),
+            scores=block.as_sent(at) if with_scores else {},
             failed_test=row.failed_test,
             outcome=("good" if all(own.values()) else "bad") if own else None,
             outcomes=[{"stage": stage, "good": good} for stage, good in own.items()],

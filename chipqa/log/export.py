@@ -3,21 +3,22 @@
 import codecs
 import csv
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any, BinaryIO
 
+import numpy as np
 import orjson
 import sqlalchemy as sql
 
+from chipqa.core.arrays import Floats
 from chipqa.core.text import as_text
 from chipqa.log.blocks import INFINITIES
 from chipqa.log.database import Database
 from chipqa.log.entries import in_full, rows_of
-from chipqa.log.logged import blocks_of
+from chipqa.log.logged import blocks_of, scores_of
 from chipqa.log.query import DecisionQuery
-from chipqa.log.record import IDENTITY
+from chipqa.log.record import IDENTITY, column_of
 from chipqa.log.search import Chosen
 
 _FIRST = "time", *IDENTITY, "decision", "reason", "probability", "threshold", "model", "version"
@@ -25,7 +26,9 @@ _LAST = "failed_test", "outcome"
 _OF_TESTER = "passed", "bin", "soft_bin", "file", "tested", "program", "revision"
 _ADDED = *_OF_TESTER, "step", "overruled", "rule", "distance", "withdrawn"
 _MAX_TESTS = 16_000  # a spreadsheet holds 16,384 columns
-_ROWS_AT_ONCE, _CELLS_PER_GROUP = 4_000, 1_000_000  # the second is of Parquet's row groups
+_CELLS_AT_ONCE, _NARROW_ROWS = 1_000_000, 4_000  # each part is a row group in Parquet
+
+Column = list[Any] | Floats
 
 
 class Export:
@@ -47,9 +50,9 @@ class Export:
         writer = csv.writer(codecs.getwriter("utf-8")(file))
         writer.writerow(map(as_text, self.columns))
         count = 0
-        for row in self._rows():
-            writer.writerow([cell if type(cell) is float else _in_csv(cell) for cell in row])
-            count += 1
+        for columns in self._columns_in_parts():
+            writer.writerows(zip(*map(_column_in_csv, columns), strict=True))
+            count += len(columns[0])
         return count
 
     def write_parquet(self, file: BinaryIO) -> int:
@@ -64,16 +67,18 @@ class Export:
         types |= dict.fromkeys(("probability", "threshold", "distance"), arrow.float64())
         tests = zip(self.columns[len(_FIRST + _LAST) :], self._holds_text.values(), strict=False)
         types |= {column: arrow.float64() for column, holds_text in tests if not holds_text}
-        schema, rows, count = arrow.schema(types), self._rows(), 0
+        schema, count = arrow.schema(types), 0
         with parquet.ParquetWriter(file, schema) as writer:
-            while group := list(islice(rows, _CELLS_PER_GROUP // len(self.columns))):
-                writer.write_table(arrow.table(list(zip(*group, strict=True)), schema=schema))
-                count += len(group)
+            for columns in self._columns_in_parts():
+                typed = zip(columns, schema.types, strict=True)
+                arrays = [arrow.array(cells, kind, from_pandas=True) for cells, kind in typed]
+                writer.write_table(arrow.table(arrays, schema=schema))
+                count += len(columns[0])
         return count
 
     def _find_tests(self) -> None:
         """A first pass, as the header comes first."""
-        for connection, rows in self._parts():
+        for connection, rows in self._parts("id", "block"):
             positions = defaultdict(list)
             for row in rows:
                 positions[row.block].append(row.id - row.block)
@@ -98,31 +103,56 @@ class Export:
         for test, is_text in holds_text.items():
             self._holds_text[test] = is_text or self._holds_text.get(test, False)
 
-    def _parts(self) -> Iterator[tuple[sql.Connection, Sequence[Any]]]:
+    def _parts(self, *columns: str) -> Iterator[tuple[sql.Connection, Sequence[Any]]]:
         """Oldest first, in short transactions, so that a slow reader holds nothing up."""
-        rest = self._chosen
+        rest, wide_rows = self._chosen, _CELLS_AT_ONCE // len(self.columns)
+        most = wide_rows if self._wide else _NARROW_ROWS
         while True:
             with self._database.reading() as connection:
-                if not (rows := rows_of(connection, rest, rest.order, _ROWS_AT_ONCE)):
+                if not (rows := rows_of(connection, rest, rest.order, most, columns)):
                     return
                 yield connection, rows
             rest = self._chosen.where(self._chosen.order > rows[-1].id)
 
-    def _rows(self) -> Iterator[list[Any]]:
+    def _columns_in_parts(self) -> Iterator[list[Column]]:
+        numeric = [test for test, is_text in self._holds_text.items() if not is_text]
+        as_sent = not self._wide or self._has_more or len(numeric) < len(self._holds_text)
         for connection, rows in self._parts():
-            yield from [self._cells(row) for row in in_full(connection, rows)]
+            full: list[Any] = list(in_full(connection, rows, with_scores=as_sent))
+            first, last, added = (
+                [column_of(full, name) for name in names] for names in (_FIRST, _LAST, _ADDED)
+            )
+            sent = column_of(full, "scores")
+            if not self._wide:
+                yield [*first, [orjson.dumps(own).decode() for own in sent], *last, *added]
+                continue
+            ids, in_blocks = [row.id for row in rows], [row.block for row in rows]
+            numbers = iter(scores_of(connection, ids, in_blocks, numeric).T.copy())
+            tests = [
+                _as_texts(column_of(sent, test)) if is_text else next(numbers)
+                for test, is_text in self._holds_text.items()
+            ]
+            more = [list(map(self._without_columns, sent))] if self._has_more else []
+            yield [*first, *last, *tests, *added, *more]
 
-    def _cells(self, row: Mapping[str, Any]) -> list[Any]:
-        first, last, added = ([row[name] for name in names] for names in (_FIRST, _LAST, _ADDED))
-        scores = row["scores"]
-        if not self._wide:
-            return [*first, orjson.dumps(scores).decode(), *last, *added]
-        cells = [
-            None if (score := scores.pop(test, None)) is None else (str if text else float)(score)
-            for test, text in self._holds_text.items()
-        ]
-        more = [orjson.dumps(scores).decode() if scores else None] if self._has_more else []
-        return [*first, *last, *cells, *added, *more]
+    def _without_columns(self, scores: dict[str, Any]) -> str | None:
+        rest = {test: score for test, score in scores.items() if test not in self._holds_text}
+        return orjson.dumps(rest).decode() if rest else None
+
+
+def _as_texts(cells: list[Any]) -> list[str | None]:
+    return [None if cell is None else str(cell) for cell in cells]
+
+
+def _column_in_csv(cells: Column) -> list[Any]:
+    if isinstance(cells, list):
+        return list(map(_in_csv, cells))
+    # orjson writes numbers ten times as fast as Python does, but infinity and NaN both as null.
+    numbers = orjson.dumps(cells, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    texts = numbers.decode().replace("null", "").split(",")
+    for at in np.flatnonzero(np.isinf(cells)):
+        texts[at] = str(cells[at])
+    return texts
 
 
 def _in_csv(cell: Any) -> Any:

@@ -1,7 +1,7 @@
 """Reading an inference request."""
 
 import re
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,10 @@ from service.api.deciding.scores import to_array
 from service.api.errors import ApiError, invalid
 from service.api.limits import MAX_CHIPS
 from service.api.schemas import FIELD_COLUMNS
-from service.api.v2.parsing import parse_plainly, parse_request
+from service.api.v2.parsing import parse_request
 from service.api.v2.reply import reply
 from service.api.v2.tensors import Values, read_values
 
-_SHORT_JSON = 2**16  # bytes: enough to name hundreds of binary tensors
 _MATRIX_NAME = re.compile(r"scores|input[-_]*\d*", re.IGNORECASE)
 _LIKE_IDENTITY = re.compile(r"(chip|lot|wafer|x|y|site|station)[-_ ]?(id)?", re.IGNORECASE)
 
@@ -28,9 +27,7 @@ Inputs = dict[str, tuple[Any, Values]]
 
 
 def read_inference(json_length: int, version: Version, body: bytes, budget: Budget) -> Batch:
-    model, head = version.model, body[:json_length]
-    is_short = json_length < min(len(body), _SHORT_JSON)
-    request = _parse_short(head) if is_short else parse_request(head, budget.json_bytes)
+    model, request = version.model, parse_request(body[:json_length], budget.json_bytes)
     tensors = request["inputs"]
     if budget.chips < max(tensor["shape"][0] for tensor in tensors) <= MAX_CHIPS:
         raise OverBudgetError
@@ -55,12 +52,6 @@ def read_inference(json_length: int, version: Version, body: bytes, budget: Budg
             others[name] = sent
     answer = partial(reply, request, version.decider)
     return Batch(Sent(scores, identity, others), answer, _name_absent)
-
-
-@lru_cache(maxsize=32)
-def _parse_short(head: bytes) -> Any:
-    """A client sends the same JSON before each batch of binary tensors. Do not change it."""
-    return parse_plainly(head)
 
 
 def _name_absent(error: AbsentScoresError) -> ApiError:

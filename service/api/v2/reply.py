@@ -18,10 +18,6 @@ OPTIONAL_OUTPUTS = {"failed_test": "BYTES"}  # given only when asked for
 
 _DATATYPES = OUTPUTS | OPTIONAL_OUTPUTS
 _USUAL_OUTPUTS: Any = [{"name": name} for name in OUTPUTS]
-_REASONS = np.array(REASONS, object)
-# Padded to one width with a byte that they do not hold, so that NumPy can look them up.
-_WIDTH = len(encode_text(max(REASONS, key=len)))
-_PADDED_REASONS = np.array([encode_text(r).ljust(_WIDTH, b"\xff") for r in REASONS], f"V{_WIDTH}")
 _BINARY = b"content-type", b"application/octet-stream"
 
 
@@ -52,18 +48,17 @@ def reply(request: Any, decider: Decider, decisions: Decisions) -> Reply:
 
 def _output(name: str, decider: Decider, decisions: Decisions, binary: bool) -> Any:
     """An output's bytes, or its `data`."""
+    if name in ("accept", "probability"):
+        values = decisions.accepted if name == "accept" else decisions.probabilities
+        return values.tobytes() if binary else values
     if name == "reason":
-        if binary:
-            return _PADDED_REASONS.take(decisions.reasons).tobytes().replace(b"\xff", b"")
-        return _REASONS.take(decisions.reasons).tolist()
-    if name == "failed_test":
-        names = _test_names(decider.tests, binary).take(decisions.failed_tests).tolist()
-        return b"".join(names) if binary else names
-    values = decisions.accepted if name == "accept" else decisions.probabilities
-    return values.tobytes() if binary else values
+        texts = _texts(REASONS, binary).take(decisions.reasons).tolist()
+    else:
+        texts = _texts(decider.tests, binary).take(decisions.failed_tests).tolist()
+    return b"".join(texts) if binary else texts
 
 
 @lru_cache(maxsize=64)
-def _test_names(tests: tuple[str, ...], binary: bool) -> NDArray[np.object_]:
-    names = [*tests, ""]  # NO_TEST is the last
-    return np.array([*map(encode_text, names)] if binary else names, object)
+def _texts(words: tuple[str, ...], binary: bool) -> NDArray[np.object_]:
+    texts = [*words, ""]  # NO_TEST is the last
+    return np.array([*map(encode_text, texts)] if binary else texts, object)

@@ -77,10 +77,6 @@ def _from_binary(tensor: Any, raw: memoryview) -> Values:
 
 def _texts(raw: bytes, count: int) -> list[str]:
     """Each is a four-byte length, and then as many bytes."""
-    if len(raw) >= 4 and raw.isascii():  # ids are mostly of one length, and then need no loop
-        texts = raw[4:].decode().split(raw[:4].decode())
-        if len(texts) == count and set(map(len, texts)) == set(_LENGTH.unpack_from(raw)):
-            return texts
     texts, end, length_at = [], 0, _LENGTH.unpack_from
     for _ in range(count):
         start = end + 4
