@@ -35,6 +35,7 @@ from chipqa.log.query import (
     DecisionFilters,
     DecisionQuery,
     Filters,
+    as_time,
     to_nanoseconds,
 )
 from chipqa.log.record import column_of
@@ -79,6 +80,7 @@ if TYPE_CHECKING:  # a server reads no files and trains nothing, and its image l
     from chipqa.training.options import Options
 
 Paths = FilePath | Sequence[FilePath]
+_VERDICTS = TypeAdapter(list[bool])
 
 
 class DecisionLog:
@@ -444,7 +446,7 @@ class DecisionLog:
         fields = "lot", "wafer", "chip_id", "x", "y", "stage"
         identity = Identity.of(len(sent), **{name: column_of(sent, name) for name in fields})
         try:
-            good = np.array(TypeAdapter(list[bool]).validate_python(column_of(sent, "good")), bool)
+            good = np.array(_VERDICTS.validate_python(column_of(sent, "good")), bool)
         except ValidationError as error:
             (at,) = error.errors()[0]["loc"]
             raise InputError(f"outcome {at} must have `good`, as true or false") from None
@@ -452,8 +454,9 @@ class DecisionLog:
 
     # Upkeep
 
-    def prune(self, before: datetime, model: str | None = None) -> int:
+    def prune(self, before: datetime | str, model: str | None = None) -> int:
         """Deletes the decisions made before a time, with their outcomes. Returns how many."""
+        before = as_time(before) or datetime.min
         if to_nanoseconds(before) > to_nanoseconds(datetime.now(UTC)):
             raise InputError(
                 f"{before.isoformat()} is in the future, so that would delete every decision"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from chipqa.core.chips import Chips
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.options import unknown_option
 from chipqa.files.options import Expected, GivenBounds, ReadOptions, Source
+from chipqa.log.errors import LogUnavailableError
 from chipqa.model.datalogs import decide_chips
 from chipqa.store.artifact import Artifact
 from chipqa.store.products import DEFAULT, LiveModels
@@ -121,9 +122,9 @@ def open_log(
     """A decision log, by its URL or its SQLite file; by default, that of CHIPQA_DECISION_LOG.
 
     `models` is the folder of the live ones, by default that of CHIPQA_MODELS_DIR. Only `create`
-    makes a log where there is none, as an empty
-    one would hide that it is lost. `progress` hears how far any migration has come. With
-    None, a call that finds one unfinished after a second raises an error that says how far it is.
+    makes a log where there is none, as an empty one would hide that it is lost.
+    `progress` hears how far any migration has come. With None, a call that finds one unfinished
+    after a second raises an error that says how far it is.
     The `webhook` is by default that of CHIPQA_WEBHOOK, and an empty one is none.
     """
     from chipqa.decision_log import DecisionLog
@@ -141,6 +142,22 @@ def open_log(
     models = models or os.environ.get("CHIPQA_MODELS_DIR", "").strip() or MODELS_DIR
     live = models if isinstance(models, LiveModels) else Path(models)
     return DecisionLog(database, live, Webhook(database, listener) if listener else None)
+
+
+def check_map_folder(folder: Path) -> None:
+    """Refuses the folder that `ingest` writes, as maps from files alone lack people's decisions."""
+    if not folder.exists():
+        return
+    try:
+        with open_log() as log:
+            is_taken = log.keeps_maps_in(folder)
+    except (InputError, LogUnavailableError):  # there may be no log
+        return
+    if is_taken:
+        raise InputError(
+            f"`chipqa ingest` keeps its maps in {folder}, and `screen` would undo any ink or scrap "
+            "there; choose another folder"
+        )
 
 
 def log_url() -> str | None:
@@ -192,7 +209,8 @@ class TrainedModel:
         name, folder = (home.name, home.folder.parent) if home else (DEFAULT, None)
         models = LiveModels({name: self.artifact}, name, folder, is_pinned=True).now()
         if not isinstance(chips, Chips):
-            return Screened.of_files(chips, models, decide_options(options))
+            screened = Screened.of_files(chips, models, decide_options(options))
+            return replace(screened, check_folder=check_map_folder)
         chips = self._chips(chips, options)
         for datalog in chips.identity["datalog"].distinct():
             if self.artifact.wafer_step.trained_on.has_part(datalog.part_type) is False:
@@ -200,7 +218,7 @@ class TrainedModel:
                     f"{datalog.name} is of part type {datalog.part_type}, which is not this "
                     "model's; leave it out, or give the files in place of their chips"
                 )
-        return Screened.of({name: chips}, models)
+        return replace(Screened.of({name: chips}, models), check_folder=check_map_folder)
 
     def save(
         self, folder: str | PathLike[str], name: str = "default", *, promote: bool = False

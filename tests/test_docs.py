@@ -19,7 +19,7 @@ from tests.serving import CHIPQA, Server, clean_environment
 ROOT = Path(__file__).parents[1]
 GUIDE = sorted(ROOT.glob("docs/guide/*.md"))
 PAGES = [ROOT / "README.md", *GUIDE, *sorted(ROOT.glob("docs/*.md"))]
-BESIDE_THE_DEMO = "api.md", "decision-log.md", "outcomes.md"
+BESIDE_THE_DEMO = "README.md", "api.md", "decision-log.md", "outcomes.md"
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 PROGRESS = re.compile(r"^\[ *\d+ s\] .*\n", re.M)
 
@@ -72,7 +72,8 @@ class Terminal(ExitStack):
 )
 def test_examples(page, tmp_path, require):
     require(all(map(shutil.which, ("curl", "jq", "openssl"))), "curl, jq or openssl")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for folder in "examples", "scripts":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     examples = re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.M)[1:]
     assert examples
     with Terminal(tmp_path) as terminal:

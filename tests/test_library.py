@@ -161,11 +161,13 @@ def test_the_logs_methods_check_what_they_are_given(tmp_path, monkeypatch):
         assert [each["outcome"] for each in log.decisions(since="2020-01-31")["decisions"]] == [
             "bad"
         ]
+        assert log.decisions(since=29991231)["decisions"] == []  # a day, not seconds since 1970
         for mistake, cause in (
             (lambda: log.record_outcomes([{"chip_id": "SN1"}]), "outcome 0 must have `good`"),
             (lambda: log.decisions(lots="L1"), "there is no `lots` here"),
             (lambda: log.decisions(decision="pass"), "`decision` must be 'accept' or 'reject'"),
             (lambda: log.summary(since="today"), "'today' is not a date"),
+            (lambda: log.decisions(lot=["L1", "L2"]), "`lot` must be"),
             (lambda: log.add_outcomes("a.csv", outcome_label="x"), "there is no `outcome_label`"),
         ):
             with pytest.raises(library.InputError, match=cause):

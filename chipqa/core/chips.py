@@ -78,13 +78,21 @@ class Chips:
 
     @classmethod
     def of(cls, tests: Sequence[TestSpec], scores: Floats, **fields: Any) -> Self:
-        """Chips with these scores, and with nothing known of the chips but these fields."""
+        """Chips with these scores, of which nothing else is known but these fields."""
         count = len(scores)
         unknown, no_bins = Verdicts.unknown(count), Coded.repeated(None, count)
         unflagged = np.broadcast_to(np.intp(NO_TEST), count)
-        blank: dict[str, Any] = {"identity": Identity(count), "tester": unknown, "label": unknown}
-        blank |= {"flagged": unflagged, "bins": no_bins, "soft_bins": no_bins}
-        return cls(tests, scores, **blank | fields)
+        blank = cls(
+            tests,
+            scores,
+            Identity(count),
+            tester=unknown,
+            flagged=unflagged,
+            bins=no_bins,
+            soft_bins=no_bins,
+            label=unknown,
+        )
+        return replace(blank, **fields)
 
     def __len__(self) -> int:
         return len(self.scores)

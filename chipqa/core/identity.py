@@ -10,10 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 
 from chipqa.core.arrays import Flags, Floats, Indices, Rows
-from chipqa.core.section import (
-    AS_LIST,
-    stored,
-)
+from chipqa.core.section import AS_LIST, stored
 from chipqa.core.specs import Bounds
 from chipqa.core.text import printable
 
@@ -149,7 +146,7 @@ class Coded:
         return type(self)(self.values, self.codes[chips])
 
     def only(self, chips: Flags) -> Self:
-        """The column, with none for the other chips."""
+        """The column with only these chips' values, and none for the others."""
         return type(self)(self.values, np.where(chips, self.codes, NONE))
 
     def map(self, function: Callable[[Any], Any]) -> Self:

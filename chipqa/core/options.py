@@ -1,6 +1,7 @@
 """What all sets of options share: pydantic checks them, and a mistake is an InputError."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -16,11 +17,18 @@ def between_commas(given: object) -> str | None:
 
 
 def _as_names(given: Any) -> list[str]:
-    return [given] if isinstance(given, str) else list(map(str, () if given is None else given))
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [] if given is None else [str(given)]
+    return list(map(str, given))
+
+
+def _as_one(given: object) -> object:
+    return str(given) if isinstance(given, Real) else given
 
 
 # In Python a bin or a position is naturally a number, and one test a string.
-Text = Annotated[str | None, BeforeValidator(between_commas)]
+Text = Annotated[str | None, BeforeValidator(_as_one)]
+Values = Annotated[str | None, BeforeValidator(between_commas)]
 Names = Annotated[list[str], BeforeValidator(_as_names)]
 
 

@@ -49,7 +49,7 @@ def _as_list(item: Any, dtype: type) -> Any:
 
 
 def _open_at(end: float, item: Any) -> Any:
-    """An infinite side is stored as None."""
+    """Annotates an array whose infinite values are stored as None."""
     return stored_as(
         list[item | None],
         lambda values, _: np.array([end if value is None else value for value in values]),

@@ -17,7 +17,7 @@ class Signature(NamedTuple):
 
     @classmethod
     def of(cls, by: str | None, account: str | None = None) -> Self:
-        """Who signs. The account is by default this process's, and stands in for no name."""
+        """Who signs. With no account given, this process's is used, also as a missing name."""
         if by and len(by) > MAX_BY:
             raise InputError(f"{parameter('by')} may have at most {MAX_BY} characters")
         name = printable(" ".join((by or "").split())) or None

@@ -12,7 +12,7 @@ _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that a doubl
 
 
 def shortest(single: NDArray[np.float32]) -> tuple[Floats, Flags]:
-    """Singles' shortest decimals, and which are so. Beyond 1e-14 to 1e6 they are only widened."""
+    """Singles as their shortest decimals, and flags for those in range: 1e-14 to 1e6."""
     with np.errstate(all="ignore"):
         exact = single.astype(np.float64)
         places = 5 - np.floor(np.log10(np.abs(exact)))  # for the six digits that always survive

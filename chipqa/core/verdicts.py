@@ -10,9 +10,7 @@ from pydantic import PlainSerializer
 
 from chipqa.core.arrays import Flags, Rows
 from chipqa.core.identity import Coded, canonical_id
-from chipqa.core.section import (
-    stored,
-)
+from chipqa.core.section import stored
 
 _BIN = re.compile(
     r"(?:hard|soft|hw|sw|final|[hs])?(?:ware)?bin(?:s|ning|no|num|number|code|id)?\d*|[hs]b"

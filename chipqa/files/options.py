@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self
 import pydantic.dataclasses
 
 from chipqa.core.errors import InputError, parameter
-from chipqa.core.options import Checked, Names, Text
+from chipqa.core.options import Checked, Names, Text, Values
 from chipqa.core.specs import TestSpec
 from chipqa.model.decision import Model
 from chipqa.store.artifact import Artifact, Training
@@ -28,14 +28,14 @@ Source = FilePath | Frame | Sequence[FilePath | Frame]
 @pydantic.dataclasses.dataclass(frozen=True, kw_only=True)
 class ReadOptions(Checked):
     label: Text = None
-    accept: Text = None  # the values that mean good, between commas
+    accept: Values = None  # the values that mean good, between commas
     tests: Names = field(default_factory=list)
     exclude: Names = field(default_factory=list)
     limits: Any = None  # files, or `GivenBounds`
     encoding: str | None = None
     labels: Any = None  # a `Source` of later verdicts
     outcome_label: Text = None
-    outcome_accept: Text = None
+    outcome_accept: Values = None
     unlisted: Literal["good"] | None = None  # then later verdicts with no label list bad chips
     layout: FilePath | None = None
     step: Text = None  # which of the files' test steps to train on, or a name for theirs

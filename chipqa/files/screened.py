@@ -1,7 +1,7 @@
 """Datalogs to their products' bins, holds and maps, and those as tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -35,6 +35,7 @@ class Screened:
     judgements: Sequence[Judgement]  # one for each product
     screenings: Mapping[str, Screening]  # by model, in the order of the table
     passed_over: Sequence[PassedOver] = ()
+    check_folder: Callable[[Path], None] = lambda _: None  # raises if maps must not go there
 
     @classmethod
     def of_files(cls, source: Source, models: LiveModels, options: ReadOptions) -> Self:
@@ -94,6 +95,7 @@ class Screened:
         force: bool = False,
     ) -> list[Path]:
         """A held wafer gets none, and loses any that it had, unless `force` releases it."""
+        self.check_folder(Path(folder))
         return write_maps(self.judgements, Path(folder), map_format, device=device, force=force)
 
     def columns(self) -> Columns:

@@ -48,7 +48,7 @@ def rows_of(
 def in_full(
     connection: sql.Connection, rows: Sequence[Any], *, with_scores: bool = True
 ) -> Iterator[Decision]:
-    """The decisions of some `rows_of`, in values that JSON can hold."""
+    """Yields rows from `rows_of` as decisions, in values that JSON can hold."""
     stages = outcomes.by_stage(connection, {row.chip_key for row in rows})
     files = datalogs.of_ids(connection, (row.datalog for row in rows))
     withdrawn = Withdrawn.of(connection).datalogs if files else ()

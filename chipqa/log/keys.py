@@ -88,7 +88,7 @@ def of_requests(model: str, names: Names, numbers: Sequence[int]) -> list[str]:
 
 
 def _no_lot(model: str) -> str:
-    """Stands for no lot in a key, apart for each model's product. No real lot has its space."""
+    """A model's own stand-in for no lot. No real lot's key starts with a space."""
     return f" {model}"
 
 

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from chipqa.core.errors import InputError, parameter
 from chipqa.core.identity import Coded, Identity, canonical_id
-from chipqa.core.options import Checked, Text
+from chipqa.core.options import Checked, Text, Values
 from chipqa.core.text import counted, printable
 from chipqa.files.options import FilePath, Frame, Source
 from chipqa.files.reading import read_outcomes
@@ -38,7 +38,7 @@ class OutcomeOptions(Checked):
     lot: Text = None
     wafer: Text = None
     label: Text = None
-    accept: Text = None
+    accept: Values = None
     returns: bool = False  # a file with no verdicts lists bad chips
     unlisted: Literal["good"] | None = None  # the same, and the lot's other accepted chips are good
     correct: bool = False

@@ -35,10 +35,10 @@ class DecisionFilters(Filters, total=False):
     reason: str | None
 
 
-def as_time(given: datetime | str | None) -> datetime | None:
+def as_time(given: object) -> datetime | None:
     """Reads an ISO time. pydantic's parser would read 20261231 as seconds since 1970."""
     try:
-        return datetime.fromisoformat(given) if isinstance(given, str) else given
+        return None if given is None else datetime.fromisoformat(str(given))
     except ValueError:
         raise InputError(f"{given!r} is not a date; write 2026-03-31 or 2026-03-31T14:00") from None
 

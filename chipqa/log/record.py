@@ -56,7 +56,7 @@ class Record(NamedTuple):
 
     @classmethod
     def joined(cls, records: Sequence[Self]) -> Self:
-        """Joins records, for those of one decider."""
+        """Joins records that have the same decider."""
         if len(records) == 1:
             return records[0]
         deciders, sent, *lists = zip(*records, strict=True)

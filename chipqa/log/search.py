@@ -55,7 +55,7 @@ class Chosen:
 
     @classmethod
     def decisions(cls, connection: sql.Connection, query: DecisionQuery) -> Self:
-        """A query's decisions, of those that have arrived by now."""
+        """The decisions that match a query, have arrived by now, and are not pending."""
         return cls._matching(connection, query).where(IS_NOT_PENDING)
 
     @classmethod
@@ -125,7 +125,7 @@ class Chosen:
 
 
 def _conditions(query: DecisionQuery) -> tuple[list[Any], bool]:
-    """A query's conditions, of which the most telling uses its index; and if that is by id."""
+    """A query's conditions, and whether the index that they use is in decisions' order."""
     values: dict[str, Any] = {}
     for name, key in ("chip_id", "id_key"), ("wafer", "wafer_key"), ("lot", "lot_key"):
         if (spelt := getattr(query, name)) is not None:

@@ -123,7 +123,7 @@ class Writer:
                 waiter.set_result(None)
 
     async def _attempt(self, work: Callable[[], None]) -> bool:
-        """Runs work, and says if it passed. Late work is refused, and later interrupted."""
+        """Runs work; False if it fails. If late, callers are refused; later, it is stopped."""
         self._watchdog = self._loop.call_later(PATIENCE_SECONDS, self._time_out)
         try:
             await self._loop.run_in_executor(self._thread, work)

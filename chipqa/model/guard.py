@@ -7,13 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from chipqa.core.arrays import Flags, Floats
-from chipqa.core.section import (
-    Listed,
-    Positive,
-    as_bytes,
-    check_lengths,
-    stored,
-)
+from chipqa.core.section import Listed, Positive, as_bytes, check_lengths, stored
 from chipqa.model.support import Gap, Support
 
 _ROUNDING = 1e-6  # far more than two ways of summing a squared distance can differ by
@@ -56,9 +50,7 @@ class Guard:
             return self.support.contains(scores, inside) if self.support else inside
 
     def _in_ellipsoid(self, scores: Floats) -> Flags:
-        """A matrix product rounds differently in different batches, so it leaves the very edge to
-        matvec and vecdot, which work chip by chip.
-        """
+        """A matrix product rounds by its batch, so chips on the very edge are taken one by one."""
         offsets, edge = scores - self.centre, self.radius * self.radius
         distances = np.square(self.whitening @ offsets.T).sum(axis=0)
         if (unsure := np.abs(distances - edge) <= _ROUNDING * edge).any():

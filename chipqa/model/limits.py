@@ -10,13 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from chipqa.core.arrays import Codes, Flags, Floats, Indices
-from chipqa.core.section import (
-    Booleans,
-    Highs,
-    Listed,
-    Lows,
-    stored,
-)
+from chipqa.core.section import Booleans, Highs, Listed, Lows, stored
 from chipqa.core.specs import OVER_RANGE, Bounds, TestSpec, beyond, in_single_precision
 
 _NO_FAULTS = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0, np.intp)

@@ -10,12 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from chipqa.core.arrays import Floats, Indices
-from chipqa.core.section import (
-    Listed,
-    Positive,
-    check_lengths,
-    stored,
-)
+from chipqa.core.section import Listed, Positive, check_lengths, stored
 
 MAX_TERMS = 2_000  # theta's covariance, which an artifact holds, is then 32 MB
 

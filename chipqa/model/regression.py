@@ -8,11 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from chipqa.core.arrays import Floats
-from chipqa.core.section import (
-    Listed,
-    check_lengths,
-    stored,
-)
+from chipqa.core.section import Listed, check_lengths, stored
 from chipqa.model.guard import Guard
 from chipqa.model.polynomial import Polynomial
 from chipqa.model.splines import SplineMap

@@ -20,13 +20,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from chipqa.core.arrays import Floats
-from chipqa.core.section import (
-    Listed,
-    Positive,
-    as_bytes,
-    check_lengths,
-    stored,
-)
+from chipqa.core.section import Listed, Positive, as_bytes, check_lengths, stored
 
 _BLOCK_CHIPS = 512  # their radial terms stay in the processor's cache
 _PATH_NODES = 32  # for the integral of the radial terms' gradient

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from chipqa.core.identity import Coded
-from chipqa.core.section import (
-    stored,
-    stored_as,
-)
+from chipqa.core.section import stored, stored_as
 from chipqa.core.verdicts import KnownBins, Verdicts
 
 # For a chip with no score at all that the tester passed. The last accepts it unless its datalog

@@ -166,7 +166,7 @@ def _decision(chips: Chips, decisions: Decisions, at: int) -> dict[str, Any]:
 
 
 def _mistakes(counts: NDArray[np.int64]) -> dict[str, Any]:
-    """Which errs less, from counts by whether A errs, and B. Only differences are evidence."""
+    """Compares A's and B's mistakes by a sign test, from a 2 x 2 table of who errs."""
     (_, only_b), (only_a, both) = counts.tolist()
     p_value = sign_test(only_a, only_b)
     return {

@@ -133,7 +133,7 @@ def has_drifted(test: ScoreBaseline, mean: float, readings: int, tests: int) -> 
 
 
 def _worst_run(worst: Sequence[float], chips: int) -> float:
-    """Training's worst run, for a length between those that training measured."""
+    """The reject rate of training's worst run of this length, by interpolation."""
     if not worst:
         return 0.0
     lengths = run_lengths(len(worst))

@@ -38,7 +38,7 @@ _RECENT_DECISIONS = 250_000  # where a wafer is looked for, if neither it nor it
 def units_of(
     connection: sql.Connection, model: str, lot: str | None, wafer: str | None
 ) -> list[Unit]:
-    """A wafer's units, or all of a lot's. With no lot, those of none: each lot has a wafer 1."""
+    """A wafer's units, or all of a lot's. With no lot, only the units that have no lot."""
     row = schema.units.c
     named = [row.lot_key == key_of(lot), row.lot_key != EXAMPLE_CHIP["lot"]]
     named += [] if wafer is None else [row.wafer_key == key_of(wafer)]

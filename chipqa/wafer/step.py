@@ -95,9 +95,10 @@ class Screens:
     def __post_init__(self) -> None:
         tests, joint = len(self.scales.tests), int(self.scales.joint.sum())
         rows = {measure: len(own.floors) for measure, own in self.measures.items()}
-        if rows != dict(zip(RULE_OF, (tests, tests, joint, 1, 2), strict=True)):
+        by_test = {"wafer": tests, "neighbours": tests, "others": joint}
+        if rows != by_test | {"distance": 1, "failures": 2}:  # the failures are in two rings
             raise ValueError("a screen does not have one cut for each of its tests")
-        features = range(sum(rows.values()) + 4)
+        features = range(sum(rows.values()) + len(by_test) + 1)  # see `features`
         if self.regression and not all(int(name) in features for name in self.regression.tests):
             raise ValueError("the wafer's regression has an unknown feature")
 

@@ -1,7 +1,6 @@
 """`chipqa screen`: both steps on the wafers in files, with their holds and maps."""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from chipqa.core.errors import InputError
 from chipqa.core.options import between_commas
 from chipqa.core.text import counted, listed, printable
 from chipqa.files.options import ReadOptions
-from chipqa.log.errors import LogUnavailableError
+from chipqa.library import check_map_folder
 from chipqa.monitoring import sentences
 from chipqa.store.atomic import write_atomically
 from chipqa.store.products import LiveModels
@@ -24,7 +23,6 @@ from service.cli.options import (
     LayoutFile,
     MapFormat,
     ModelsDir,
-    open_log,
 )
 
 
@@ -61,11 +59,8 @@ def screen(
     files = [file for path in files for file in files_in(path, [models, *filter(None, [maps])])]
     if export_limits and export_limits.resolve() in [file.resolve() for file in files]:
         raise InputError(f"--export-limits would overwrite the datalog {export_limits}")
-    if maps and maps.exists() and _is_the_logs(maps):
-        raise InputError(
-            f"`chipqa ingest` keeps its maps in {maps}, and `screen` would undo any ink or scrap "
-            "there; choose another --maps"
-        )
+    if maps:
+        check_map_folder(maps)
     live = LiveModels.load(models, name, version)
     options = ReadOptions(
         label=label, accept=between_commas(accept), encoding=encoding, layout=layout
@@ -96,9 +91,3 @@ def screen(
         raise InputError(f"no model took {listed(unclaimed, 5)}")
     if holds and not force:
         raise Exit(1)
-
-
-def _is_the_logs(folder: Path) -> bool:
-    with suppress(InputError, LogUnavailableError), open_log() as log:  # there may be no log
-        return log.keeps_maps_in(folder)
-    return False

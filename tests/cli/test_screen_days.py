@@ -560,5 +560,7 @@ def test_screen_does_not_undo_ink_in_the_logs_folder(chipqa):
     )
     assert chipqa("ingest", "in", "--maps", "maps")[0] == 0
     code, _, errors = chipqa("screen", "in", "--maps", "maps")
-    assert (code, "choose another --maps" in errors) == (2, True)
+    assert (code, "choose another folder" in errors) == (2, True)
+    with pytest.raises(library.InputError, match="choose another folder"):
+        library.load("model_artifacts").screening("in").write_maps("maps")
     assert good_dies(MAP) == ALL - {DIE}

@@ -57,7 +57,7 @@ def _renamed(table: Table, names: Mapping[Column, str]) -> Table:
 
 
 def _is_as_known(table: Table, known: Sequence[str], training: Training | None) -> bool:
-    """Whether the table is as wide as training's, but not by an id in place of the label."""
+    """Whether the columns fit training's, and an id has not taken the label's place."""
     if len(known) != len(table.columns):
         return False
     tests = [c for name, c in zip(known, table.columns, strict=True) if _TEST.fullmatch(name)]

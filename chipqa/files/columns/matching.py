@@ -174,7 +174,7 @@ def _varies(values: Floats | None) -> bool:
 
 
 def match_columns(tables: Sequence[Table], skipped: Collection[Column]) -> list[MatchedColumn]:
-    """Matches columns by name, in the first table's order. Any other follows its neighbour."""
+    """Matches columns by name, in the first table's order; new ones follow a neighbour."""
     matched: list[MatchedColumn] = []
     by_part: dict[Column, MatchedColumn] = {}
     for number, table in enumerate(tables):

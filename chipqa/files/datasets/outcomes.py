@@ -86,7 +86,7 @@ def _has_tests(table: Table, proposal: Proposal) -> bool:
 
 
 def _numbered_afresh(file: Proposed) -> Proposed:
-    """The file. A datalog is marked as such, if its tester counted the parts from 0 or 1."""
+    """The file, marked as having its own numbers if its ids count from 0 or 1."""
     ids = coded(column.cells).canonical.values if (column := file.identity.get("chip_id")) else ()
     is_afresh = bool({"0", "1"}.intersection(ids)) and all(map(is_running_number, ids))
     datalog = replace(file.table.datalog, has_own_numbers=is_afresh)

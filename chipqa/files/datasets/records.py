@@ -35,9 +35,9 @@ def read_chips(
             raise file.doubt
         file.table.check_short_rows(file.verdicts)
     label = proposal.verdicts
-    no_scores = np.empty((len(label.good), 0))
-    return Chips(
+    chips = Chips(
         tests=list(tests.values()),
+        scores=np.empty((len(label.good), 0)),
         identity=Identity.joined([_identity(file, proposal, tests) for file in files]),
         tester=Verdicts.joined(list(map(_tester_verdicts, files))),
         flagged=np.concatenate([_flagged(table, list(tests)) for table in tables]),
@@ -49,8 +49,9 @@ def read_chips(
             notes=[*proposal.notes, *reading.notes],
             bin_column=next((file.bins["bin"].name for file in files if file.bins), None),
         ),
-        scores=side_by_side(list(tests), consume=consume) if tests else no_scores,
     )
+    # The scores come last, as nothing can be read from columns that are consumed.
+    return replace(chips, scores=side_by_side(list(tests), consume=consume)) if tests else chips
 
 
 def _identity(file: Proposed, proposal: Proposal, tests: Tests) -> Identity:

@@ -92,8 +92,7 @@ class Text:
     def body(
         self, first: int, last: int, numeric: Sequence[bool], length: int, decimal_mark: str
     ) -> Body | None:
-        """Reads these lines at speed, less any that repeat a line above them, or None if that is
-        unsafe.
+        """Reads these lines quickly, less repeats of the heading. None if that is unsafe.
 
         `numeric` says which columns to parse, and `length` is how many cells a line usually has.
         """

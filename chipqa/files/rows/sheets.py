@@ -88,7 +88,7 @@ def _alike(one: TableReader, other: TableReader) -> bool:
 
 
 def _names_chips(sheet: TableReader) -> bool:
-    """A retest may repeat only a few tests, but says which chips it is of."""
+    """Whether a sheet has ids or places, as a retest of only a few tests does."""
     names = list(filter(None, sheet.heading.names))
     has_id = any(chip_id_rank(name) is not None for name in names)
     return has_id or {"x", "y"} <= set(map(identity_field, names))

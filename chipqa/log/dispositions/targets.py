@@ -44,7 +44,7 @@ class Named(NamedTuple):
                 raise InputError(f"{parameter(kind)} names nothing: {name!r}")
 
     def conditions(self) -> list[Any]:
-        """The conditions on units. With no lot or file, it is of the wafers that have no lot."""
+        """The conditions on units. With no lot or file, they pick the wafers with no lot."""
         found = [] if self.wafer is None else [_UNIT.wafer_key == key_of(self.wafer)]
         return (
             found if self.lot is None and self.file else [*found, _UNIT.lot_key == key_of(self.lot)]

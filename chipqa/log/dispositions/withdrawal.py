@@ -39,7 +39,7 @@ class _Chosen(NamedTuple):
 
 
 def planned(connection: sql.Connection, named: Named, said: Said) -> Record:
-    """A withdrawal's record. With a lot or a wafer, of only the datalogs that have it."""
+    """A withdrawal's record. A lot or a wafer narrows it to the datalogs that have it."""
     named.check()
     chosen = _called(connection, str(named.file))
     if named.lot or named.wafer:

@@ -33,7 +33,7 @@ class _NoRedirects(HTTPRedirectHandler):
 
 
 def _attempt(work: Callable[[], bool | None]) -> bool | None:
-    """Tries to send. No fault may end the thread, or nobody would be told again."""
+    """Runs work and catches any fault, as a dead thread would tell nobody again."""
     try:
         return work()
     except LogUnavailableError:  # which others report
@@ -121,7 +121,7 @@ class Webhook:
         return True
 
     def _record(self) -> None:
-        """Records a sending, again until the log takes it, or the notice would go twice."""
+        """Records the last sending. If that fails, the next round does, lest it go twice."""
         if self._unrecorded:
             notice, is_sent = self._unrecorded
             with self._database.writing(brief=True) as connection:

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 1_024  # SQLite takes 32,766 parameters
 
 
 def fetch(connection: sql.Connection, select: Select) -> list[list[Any]]:
-    """A select's rows, as a list a column. Through JSON, floats are inexact, and flags 0 or 1."""
+    """A select's columns, as lists. Floats are inexact, and SQLite's booleans are 0 or 1."""
     rows = select.subquery("found")
     lists = sql.text(_as_lists(connection, (f'found."{name}"' for name in rows.c.keys())))  # noqa: SIM118
     return _from_lists(connection.execute(sql.select(lists).select_from(rows)).one())
@@ -45,8 +45,7 @@ def hidden(column: sql.ColumnElement[Any]) -> sql.ColumnElement[Any]:
 
 
 def execute(connection: sql.Connection, text: str, *parameters: Sequence[Any]) -> Any:
-    """Runs SQL for what every commit runs, straight on the driver: SQLAlchemy would take most of
-    its time.
+    """Runs SQL straight on the driver, as SQLAlchemy would take most of a commit's time.
 
     Runs it for each set of `?` parameters. Returns the first row of any result.
     """

@@ -115,7 +115,7 @@ def add_manual(
     clause: str,
     file: str | None = None,
 ) -> int:
-    """Adds a person's hold, under the write lock. No screening ends such a hold. Returns its id."""
+    """Adds a hold that no screening ends, under the write lock. Returns its id."""
     name = Unit(extent.lot_key or None, extent.wafer_key or None)
     hold = Hold(name, None, Check.manual, names=(clause,), by_lot=extent.wafer_key is None)
     found = Found(hold, unit.model, unit.lot, unit.wafer)
@@ -257,7 +257,7 @@ def count_open(connection: sql.Connection, field: str, model: str | None = None)
 
 
 def true_in(connection: sql.Connection, lot_keys: Collection[str]) -> dict[Scope, list[Any]]:
-    """The holds: by lot, those that are open or released, and have not lapsed."""
+    """Each lot's holds that have not lapsed, whether open or released."""
     found = defaultdict[Scope, list[Any]](list)
     in_lots = bulk.among(connection, holds.c.lot_key, lot_keys)
     for row in rows_of(connection, None, in_lots, holds.c.lapsed.is_(None)):

@@ -81,7 +81,7 @@ class Comparison:
         return any(wafer.group is self.looks[0].wafer.group for wafer in self.sample)
 
     def ordinary(self, connection: sql.Connection) -> tuple[Screens, Ordinary]:
-        """The good dies, measured by the model's screens, or else by those of a new training.
+        """The screens (the model's, or else uncut ones), and the ordinary dies by them.
 
         The ordinary dies are the others that were accepted, and are not known to have failed since.
         """

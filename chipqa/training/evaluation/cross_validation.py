@@ -47,7 +47,7 @@ def deal_folds(chips: Chips, rare: Flags) -> Folds:
 
 
 def _sorted_by_verdict(groups: Indices, good: Flags) -> bool:
-    """Whether the groups are no wafers, but as a file of passed chips and one of failed ones."""
+    """Whether the groups only split passed chips from failed ones, and are no wafers."""
     without_good = np.bincount(groups, good) == 0
     return bool(np.count_nonzero(without_good[groups]) > np.count_nonzero(~good) / 2)
 

@@ -53,7 +53,7 @@ def fit_guard(scores: Floats, good: Flags) -> Guard:
 
 
 def _strays(distances: Floats, most: int) -> Flags:
-    """Which of the `most` farthest chips that lie beyond a jump in distance."""
+    """Among the `most` farthest chips, those that lie beyond a jump in distance."""
     farthest = np.sort(distances)[-1 - most :]
     before_jumps = farthest[:-1][farthest[1:] > _JUMP * farthest[:-1]]
     strays: Flags = distances > before_jumps.min(initial=np.inf)

@@ -59,20 +59,16 @@ def _rows(artifact: Artifact) -> Iterator[list[str]]:
         test, share = artifact.profiles[at], shares.get(rank.test)
         sides = test.low_limit, test.high_limit
         bounds = ["" if limit is None else f"{limit:.10g}" for limit in sides]
+        need = "required" if artifact.limits.required[at] else "optional"
+        caught = _bar(f"{rank.caught:,}", rank.caught / (most_caught or 1))
         yield [
             f"{place:,}",
             full_name(test),
             test.unit or "",
-            "fitted"
-            if share is not None
-            else "required"
-            if artifact.limits.required[at]
-            else "optional",
+            need if share is None else "fitted",
             *bounds,
             _cpk(rank),
-            _bar(f"{rank.caught:,}", rank.caught / (most_caught or 1))
-            if rank.caught or any(bounds)
-            else "",
+            caught if rank.caught or any(bounds) else "",
             "" if share is None else _bar(f"{share:.1%}", share),
         ]
 

@@ -68,7 +68,7 @@ class LogLoss:
 
     def _sums(self, theta: Floats, with_hessian: bool) -> tuple[float, Floats, Floats]:
         loss, gradient = 0.0, np.zeros(self.size)
-        hessian = np.zeros((self.size * with_hessian,) * 2)
+        hessian = np.zeros((self.size, self.size) if with_hessian else (0, 0))
         for terms, good in self.blocks():
             chips = pointwise(terms @ theta, good)
             loss += chips.loss

@@ -12,13 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from chipqa.core.arrays import Flags, Floats, Indices
-from chipqa.core.section import (
-    Booleans,
-    Numbers,
-    Positions,
-    Positives,
-    stored,
-)
+from chipqa.core.section import Booleans, Numbers, Positions, Positives, stored
 from chipqa.core.specs import OVER_RANGE
 from chipqa.wafer.groups import Group
 

@@ -26,7 +26,7 @@ _COMMAS_A_TENSOR = 10  # besides those between its values
 _MOST_BUDGETS = 8  # a text may be so many times its budget, if the rest is arrays of scores
 _LONG_ARRAY = re.compile(rb'"data"\s*+:\s*+(?=\[[^"}]{512})')
 _MARK = token_hex()  # stands in for an array: no request can hold it
-_STAND_IN = b"9e9"  # for null and NaN, which simdjson takes for no numbers; it is no longer
+_STAND_IN = b"9e9"  # for null and NaN, which simdjson does not read; it fits in either
 _IS_SEPARATOR = np.isin(np.arange(256), list(b"[], \t\r\n"))
 
 
