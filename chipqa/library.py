@@ -146,7 +146,7 @@ def open_log(
 
 def check_map_folder(folder: Path) -> None:
     """Refuses the folder that `ingest` writes, as maps from files alone lack people's decisions."""
-    if not folder.exists():
+    if not any(folder.glob("*")):
         return
     try:
         with open_log() as log:

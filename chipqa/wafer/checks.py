@@ -198,13 +198,13 @@ class Tested:
             yield self.hold(Check.no_places)
 
     def _unknown_bins(self) -> Iterator[Hold]:
-        """A hold for several bins, none known to be good, with no verdict beside them."""
+        """A hold for bins other than 1 that are not known to be good, and have no verdict."""
         runs, limits = self.runs, self.runs.wafer_step.holds
         if runs.model.tester.bins:
             return
         rows = self.group.rows[self.accepted]
         bins = set(runs.chip_step.bins.take(rows[~runs.chips.tester.good[rows]]).distinct())
-        if len(bins) > 1 and bins.difference((limits and limits.grades) or ()):
+        if bins.difference(["1"], (limits and limits.grades) or ()):
             yield self.hold(Check.unknown_bins, names=tuple(sorted(bins, key=natural_order)))
 
     def off_the_map(self) -> Iterator[Hold]:

@@ -74,7 +74,7 @@ class Check(Enum):
     )
     unknown_bins = (
         "unjudged",
-        "its accepted dies are in the bins {names}, and nothing says which of those are good",
+        "nothing says that the bins of its accepted dies are good: {names}",
     )
     no_places = ("unjudged", "its dies have no x and y, so none has neighbours")
     off_the_map = ("unjudged", "its map cannot show {count:,} reject{s} with no x and y{which}")
@@ -88,7 +88,7 @@ class Check(Enum):
     )
     unnamed_retest = (
         "conflict",
-        "{count:,} of its good dies failed in a file that names no wafer either, and may be its "
+        "{count:,} of its good dies failed in a file that names no wafer, and may be its "
         "retest{which}",
     )
     other_axes = ("conflict", "its datalogs and the model disagree on `{subject}`{which}")

@@ -220,22 +220,22 @@ def _rejected(steps: Sequence[Tested]) -> Indices:
 def _unnamed_retests(steps: Mapping[Unit, Sequence[Tested]]) -> dict[Unit, dict[str, int]]:
     """Each unit's `retested_in`.
 
-    Where a lot's files name no wafer, each is taken for one. But a file with far fewer dies may be
-    the retest of any other. That does no harm if one of those has all its failures already.
+    A file that names no wafer is taken for one. But with far fewer dies than another wafer of its
+    lot, it may be that one's retest. It is harmless if all its dies had failed on one of those.
     """
     found = defaultdict[Unit, dict[str, int]](dict)
-    unnamed = {unit: own for unit, own in steps.items() if unit.lot and unit.file}
-    places = {unit: union_of(each.group.places for each in own) for unit, own in unnamed.items()}
-    rejected = {unit: _rejected(own) for unit, own in unnamed.items()}
-    for part in unnamed:
-        lost = {
-            whole: len(np.setdiff1d(np.intersect1d(rejected[part], own), rejected[whole]))
-            for whole, own in places.items()
-            if whole.lot == part.lot and len(own) > 2 * len(places[part])
-        }
-        if all(lost.values()):
-            for whole, count in lost.items():
-                found[whole][part.file or ""] = count
+    parts = [unit for unit in steps if unit.lot and unit.file]
+    lots = {part.lot for part in parts}
+    steps = {unit: own for unit, own in steps.items() if unit.lot in lots}
+    places = {unit: union_of(each.group.places for each in own) for unit, own in steps.items()}
+    good = {unit: np.setdiff1d(own, _rejected(steps[unit])) for unit, own in places.items()}
+    for part in parts:
+        again, failed = places[part], _rejected(steps[part])
+        wholes = [u for u, own in places.items() if u.lot == part.lot and len(own) > 2 * len(again)]
+        if all(np.isin(again, good[whole]).any() for whole in wholes):
+            for whole in wholes:
+                if lost := int(np.isin(failed, good[whole]).sum()):
+                    found[whole][part.file or ""] = lost
     return found
 
 

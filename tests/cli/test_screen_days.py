@@ -525,6 +525,22 @@ def test_a_retest_that_names_no_wafer_holds_any_that_it_may_contradict(held, fir
     assert len(list(Path().glob("maps/*"))) == maps
 
 
+def test_a_retest_is_not_explained_by_a_wafer_that_happens_to_fail_there(held):
+    train_on_text()
+    as_text("in/a.csv", dict.fromkeys(PLACES, "pass") | {OTHER: "fail"}, wafer=False)
+    as_text("in/b.csv", dict.fromkeys(PLACES, "pass") | {DIE: "fail"}, wafer=False)
+    as_text("in/retest.csv", {DIE: "fail", OTHER: "pass"}, wafer=False)
+    assert "conflict" in held()
+    assert [DIE in good_dies(path) for path in Path("maps").iterdir()] == [False]
+
+
+def test_a_retest_in_a_bin_that_is_not_known_to_be_good(held):
+    train_on_text()
+    as_text("in/first.csv", dict.fromkeys(PLACES, "pass"))
+    as_text("in/retest.csv", {DIE: 5}, verdict="Bin")
+    assert held() == {"unjudged"}
+
+
 @pytest.mark.parametrize(("odd", "causes"), [(1, set()), (5, {"unjudged"})])
 def test_several_bins_with_no_word_on_which_are_good(held, odd, causes):
     train_on_text()
@@ -533,7 +549,16 @@ def test_several_bins_with_no_word_on_which_are_good(held, odd, causes):
     assert MAP.exists() == (not causes)
 
 
-def test_a_retests_sheet_may_have_few_of_the_columns(held):
+@pytest.mark.parametrize(
+    ("heading", "row", "lost"),
+    [
+        ("lot wafer x y result vref leak", ["L1", 1, *DIE, "fail", 1.001, 250.5], {DIE}),
+        ("x y result vref leak operator", [*DIE, "fail", 1.001, 250.5, "night"], {DIE}),
+        ("x y result vref leak", [*PLACES[0], "fail", 0.99, 45], {PLACES[0]}),  # the same scores
+        ("x y leak", [*DIE, 50.5], set()),  # for a chart
+    ],
+)
+def test_a_narrow_sheet_is_a_retest_if_it_has_verdicts(held, heading, row, lost):
     train_on_text()
     as_text("whole.csv", dict.fromkeys(PLACES, "pass"))
     names, *rows = csv.reader(Path("whole.csv").read_text().splitlines())
@@ -543,12 +568,12 @@ def test_a_retests_sheet_may_have_few_of_the_columns(held):
         scores = [*map(float, scores), *(n / (k + 3) for k in range(9))]
         book.active.append([lot, int(wafer), int(x), int(y), verdict, *scores])
     retest = book.create_sheet("retest")
-    retest.append(names)
-    retest.append(["L1", 1, *DIE, "fail", 1.001, 250.5])
+    retest.append(heading.split())
+    retest.append(row)
     Path("in").mkdir()
     book.save("in/a.xlsx")
     assert not held()
-    assert good_dies(MAP) == ALL - {DIE}
+    assert good_dies(MAP) == ALL - lost
 
 
 def test_screen_does_not_undo_ink_in_the_logs_folder(chipqa):

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from chipqa.core.arrays import Flags
 from chipqa.core.text import listed
 from chipqa.files.formats import Pages, Sheet
+from chipqa.files.ids import coded
 from chipqa.files.layout import Layout
-from chipqa.files.names import chip_id_rank, identity_field, key, role_of
+from chipqa.files.names import Role, chip_id_rank, identity_field, key, role_of
 from chipqa.files.rows.reader import TableReader, reader_of
 from chipqa.files.size_limits import MAX_HEADING_LINES
 from chipqa.files.table import Table, layout_error
 from chipqa.files.units import split_unit
+
+_VERDICTS = Role.label, Role.bin
 
 
 def page_readers(origin: str, pages: Pages, layout: Layout) -> list[TableReader]:
@@ -51,6 +55,7 @@ def page_tables(origin: str, pages: Pages, layout: Layout) -> list[Table]:
 
     kept: dict[TableReader, Table] = {}
     found = {sheet: sheet.read() for sheet in alike}
+    found = {sheet: _named_as(table, found[main]) for sheet, table in found.items()}
     for sheet in sorted(alike, key=lambda sheet: _fullness(found[sheet]), reverse=True):
         table = found[sheet]
         for earlier in kept.values():
@@ -84,14 +89,29 @@ def _alike(one: TableReader, other: TableReader) -> bool:
     )
     if not (ours and theirs):
         return ours == theirs and one.width == other.width
-    return 2 * len(ours & theirs) > len(theirs) or (ours <= theirs and _names_chips(one))
+    return 2 * len(ours & theirs) > len(theirs) or _is_retest(one, theirs)
 
 
-def _names_chips(sheet: TableReader) -> bool:
-    """Whether a sheet has ids or places, as a retest of only a few tests does."""
+def _is_retest(sheet: TableReader, main_columns: set[str]) -> bool:
+    """Whether a narrow sheet names its chips and judges them, mostly by the main one's tests."""
     names = list(filter(None, sheet.heading.names))
     has_id = any(chip_id_rank(name) is not None for name in names)
-    return has_id or {"x", "y"} <= set(map(identity_field, names))
+    tests = {key(split_unit(name)[0]) for name in names if not role_of(name)}
+    return (
+        (has_id or {"x", "y"} <= set(map(identity_field, names)))
+        and any(role_of(name) in _VERDICTS for name in names)
+        and 2 * len(tests & main_columns) >= len(tests)
+    )
+
+
+def _named_as(table: Table, main: Table) -> Table:
+    """A sheet that lacks the main one's column of lots or wafers is of the only one there."""
+    ours, theirs = ({identity_field(c.name): c for c in each.columns} for each in (table, main))
+    for field in "lot", "wafer":
+        is_lacking = field in theirs and field not in ours and not getattr(table, field)
+        if is_lacking and len(names := coded(theirs[field].cells).distinct()) == 1:
+            table = replace(table, **{field: names[0]})
+    return table
 
 
 def _copies(table: Table, original: Table) -> Flags:
@@ -103,6 +123,8 @@ def _copies(table: Table, original: Table) -> Flags:
     shared = [(c, theirs[key(c.name)]) for c in table.columns if key(c.name) in theirs]
     # A filtered copy may number its rows anew, so its scores are compared first.
     scores = [pair for pair in shared if not role_of(pair[0].name)]
+    if scores:  # a row with another verdict is no copy
+        scores += [pair for pair in shared if role_of(pair[0].name) in _VERDICTS]
     for pairs in filter(None, (scores, shared)):
         rows, originals = (
             list(zip(*(column.cells.to_pylist() for column in side), strict=True))

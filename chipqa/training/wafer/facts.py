@@ -62,6 +62,8 @@ def screen_facts(
         text += f"{losses.of_part(BUDGETED)}. {losses.on_average}"
         if losses.good * options.screen < 3:
             text += f" {losses.good:,} dies are too few to show that so small a budget holds."
+        if measured.good_share < 1:
+            text += f" Its cuts come from a sample of {percent(measured.good_share)} of the dies."
         if not measured.has_places:
             text += " With no places, no chip is compared with neighbours."
         yield "Screen", text

@@ -26,7 +26,7 @@ from chipqa.training.wafer.learning import Learnt, learn
 from chipqa.training.wafer.levels import LevelFit
 from chipqa.training.wafer.losses import BUDGETED, LEARNT, PLAIN, Losses
 from chipqa.training.wafer.mavericks import note_on, with_many_outliers
-from chipqa.training.wafer.measuring import Measured, measure
+from chipqa.training.wafer.measuring import Measured, batches, measure
 from chipqa.training.wafer.steps import fit_trained_on
 from chipqa.wafer.groups import Group
 from chipqa.wafer.measures.departures import FEWEST_DIES
@@ -171,12 +171,16 @@ def _measured(
     chip_step = replace(
         chip_step, judged=chip_step.judged | later, failed=chip_step.failed & ~later
     )
-    measured = measure(chips, chip_step, groups, moved, len(model.tests))
-    if not (more := with_many_outliers(measured, moved)):
-        return measured, dict(moved)
-    del measured  # it may take gigabytes
-    mavericks = {**more, **moved}
-    return measure(chips, chip_step, groups, mavericks, len(model.tests)), mavericks
+    tests, mavericks = len(model.tests), dict(moved)
+    # A sample of a wafer's dies does not show whether it is a maverick, but a batch keeps them all.
+    dealt = batches(groups, moved, chip_step.judged, tests)
+    for batch in dealt:
+        measured = measure(chips, chip_step, batch, moved, tests)
+        mavericks = with_many_outliers(measured, moved) | mavericks
+        if len(dealt) == 1 and mavericks == moved:
+            return measured, mavericks
+        del measured  # it may take gigabytes
+    return measure(chips, chip_step, groups, mavericks, tests), mavericks
 
 
 def _outcomes(

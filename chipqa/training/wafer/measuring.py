@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,20 @@ class Measured:
     good_share: float  # of the good dies that it has: of very many, it is a sample
 
 
+def batches(
+    groups: Sequence[Group], mavericks: Container[Group], judged: Flags, tests: int
+) -> list[Sequence[Group]]:
+    """The groups, dealt into batches that `measure` can keep whole, but of a dozen at least."""
+    ordinary = [group for group in groups if group not in mavericks]
+    count = min(ceil(1 / _share(ordinary, judged, tests)), len(ordinary) // _SAMPLE_GROUPS)
+    return [ordinary[start::count] for start in range(count)] if count > 1 else [groups]
+
+
+def _share(groups: Sequence[Group], judged: Flags, tests: int) -> float:
+    dies = sum(int(np.count_nonzero(judged[group.rows])) for group in groups)
+    return min(1.0, _MOST_SCORES / (dies * tests))
+
+
 def measure(
     chips: Chips,
     chip_step: ChipStep,
@@ -55,7 +70,7 @@ def measure(
 ) -> Measured:
     """Measures groups that each have enough dies. Of the `mavericks`, it keeps only bad dies."""
     judged = chip_step.judged
-    share = min(1.0, _MOST_SCORES / (np.count_nonzero(judged) * tests))
+    share = _share(groups, judged, tests)
     drawn = np.random.default_rng(0).random(len(chips)) < share
     of_mavericks, of_others = judged & chips.bad, judged & (chips.bad | drawn)
     kept = {g: (of_mavericks if g in mavericks else of_others)[g.rows] for g in groups}

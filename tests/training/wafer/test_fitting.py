@@ -266,3 +266,13 @@ def test_a_sample_of_very_many_dies_gives_the_same_loss_and_the_same_odds(monkey
     assert by_sample[::101].mean() == pytest.approx(by_whole[::101].mean(), abs=0.15)
     lost = np.delete(by_sample, slice(None, None, 101)).mean()
     assert sampled.total.low <= lost <= min(sampled.total.high, 0.01)
+
+
+def test_sampling_does_not_hide_a_maverick(monkeypatch):
+    past = wafers("ABCDEFGHIJKL", 4)
+    past.scores[:341:11, 4] += 40
+    monkeypatch.setattr(measuring, "_MOST_SCORES", past.scores.size // 4)
+    summary = " ".join(summary_of(chipqa.train(past, screen=0.005)._run).split())
+    assert "lot A, wafer 1 (" in summary
+    assert summary.count("are outliers") == 1
+    assert "from a sample of" in summary
