@@ -33,7 +33,7 @@ from service.cli.options import (
 
 _GROUPS = {
     "Chips to learn from": "files label accept labels layout",
-    "Usual options": "screen escape_cost name models promote as_json help",
+    "Usual options": "screen escape_cost name models promote as_json",
     "Tests and limits": "tests exclude limits pat dpat pat_tests unmeasured",
     "Product and files": "product step encoding outcome_label outcome_accept unlisted",
     "Training from the log": "from_log lot since until",
@@ -44,7 +44,7 @@ _GROUPS = {
 
 class WithGroups(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        rows = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        rows = {each.name: each.get_help_record(ctx) for each in self.params}
         for title, names in _GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl([rows[name] for name in names.split()])
