@@ -18,6 +18,9 @@ class Role(StrEnum):
     test_count = "a count of tests run"
 
 
+VERDICT_ROLES = Role.label, Role.bin
+
+
 def _any_of(words: str) -> str:
     return f"(?:{'|'.join(words.split())})"
 

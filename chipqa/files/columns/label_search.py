@@ -11,7 +11,15 @@ from chipqa.core.text import listed
 from chipqa.files.cells import is_number, label_value
 from chipqa.files.columns.labels import Label
 from chipqa.files.columns.patterns import own_columns
-from chipqa.files.names import Role, key, role_of, speaks_of_failure, speaks_of_success, words
+from chipqa.files.names import (
+    VERDICT_ROLES,
+    Role,
+    key,
+    role_of,
+    speaks_of_failure,
+    speaks_of_success,
+    words,
+)
 from chipqa.files.table import SEE_INSPECT, Column, Table, layout_error
 
 
@@ -58,7 +66,7 @@ def label_of_list(table: Table) -> Label | None:
         # With gaps, it may list every chip and mark the bad ones.
         marks = _hints_at_a_label(name) and label.has_gaps
         return label if marks or speaks_of_success(name) else None
-    if role_of(name) in (Role.label, Role.bin) and not speaks_of_failure(name):
+    if role_of(name) in VERDICT_ROLES and not speaks_of_failure(name):
         return label
     if "false" not in label.meanings:
         return None

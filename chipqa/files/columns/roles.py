@@ -13,7 +13,15 @@ from chipqa.core.verdicts import Verdicts
 from chipqa.files.columns import patterns, specs
 from chipqa.files.columns.matching import MatchedColumn
 from chipqa.files.columns.patterns import SAMPLE_CHIPS, own_columns
-from chipqa.files.names import Role, identity_field, key, role_of, speaks_of_failure, words
+from chipqa.files.names import (
+    VERDICT_ROLES,
+    Role,
+    identity_field,
+    key,
+    role_of,
+    speaks_of_failure,
+    words,
+)
 from chipqa.files.numbers import as_pass_fail, holds_numbers, logs_verdicts
 from chipqa.files.table import Column, Table, is_unnamed, layout_error
 from chipqa.files.units import is_current
@@ -195,7 +203,7 @@ def _role_by_title(column: MatchedColumn, limits: set[Bounds]) -> Role | None:
         return None if limits else role
     # With limits, these are real tests: to read back a device's id, or count a memory's errors.
     exact = any(low == high != 0 for low, high in limits)
-    tested = exact or (limits and role in (Role.label, Role.bin))
+    tested = exact or (limits and role in VERDICT_ROLES)
     return None if tested or column.spec.unit or not column.is_whole else role
 
 
@@ -234,7 +242,7 @@ def is_pass_fail_test(table: Table, column: Column) -> bool:
     """
     if table.is_stdf or role_of(column.name) or not logs_verdicts(column):
         return False
-    labels = (c for c in table.columns if role_of(c.name) in (Role.label, Role.bin))
+    labels = (c for c in table.columns if role_of(c.name) in VERDICT_ROLES)
     label = next((c.cells for c in labels if not c.cells.null_count), None)
     if label is None or all(c.spec.bounds == OPEN for c in table.columns):
         return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from chipqa.files.cells import fold, is_verdict, is_word
-from chipqa.files.names import Role, chip_id_rank, role_of
+from chipqa.files.names import VERDICT_ROLES, chip_id_rank, role_of
 from chipqa.files.rows.row_kinds import at, filled_width, has_number, marker_of
 from chipqa.files.table import Row
 
@@ -54,7 +54,7 @@ class Categories:
 
 
 def _names_a_key(name: str) -> bool:
-    is_key = role_of(name) in (Role.label, Role.bin) or chip_id_rank(name) is not None
+    is_key = role_of(name) in VERDICT_ROLES or chip_id_rank(name) is not None
     return is_key and not marker_of(name)
 
 

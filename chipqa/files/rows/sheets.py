@@ -11,13 +11,11 @@ from chipqa.core.text import listed
 from chipqa.files.formats import Pages, Sheet
 from chipqa.files.ids import coded
 from chipqa.files.layout import Layout
-from chipqa.files.names import Role, chip_id_rank, identity_field, key, role_of
+from chipqa.files.names import VERDICT_ROLES, chip_id_rank, identity_field, key, role_of
 from chipqa.files.rows.reader import TableReader, reader_of
 from chipqa.files.size_limits import MAX_HEADING_LINES
 from chipqa.files.table import Table, layout_error
 from chipqa.files.units import split_unit
-
-_VERDICTS = Role.label, Role.bin
 
 
 def page_readers(origin: str, pages: Pages, layout: Layout) -> list[TableReader]:
@@ -99,7 +97,7 @@ def _is_retest(sheet: TableReader, main_columns: set[str]) -> bool:
     tests = {key(split_unit(name)[0]) for name in names if not role_of(name)}
     return (
         (has_id or {"x", "y"} <= set(map(identity_field, names)))
-        and any(role_of(name) in _VERDICTS for name in names)
+        and any(role_of(name) in VERDICT_ROLES for name in names)
         and 2 * len(tests & main_columns) >= len(tests)
     )
 
@@ -124,7 +122,7 @@ def _copies(table: Table, original: Table) -> Flags:
     # A filtered copy may number its rows anew, so its scores are compared first.
     scores = [pair for pair in shared if not role_of(pair[0].name)]
     if scores:  # a row with another verdict is no copy
-        scores += [pair for pair in shared if role_of(pair[0].name) in _VERDICTS]
+        scores += [pair for pair in shared if role_of(pair[0].name) in VERDICT_ROLES]
     for pairs in filter(None, (scores, shared)):
         rows, originals = (
             list(zip(*(column.cells.to_pylist() for column in side), strict=True))
